@@ -1,0 +1,43 @@
+"""Array types, and the conversion of users' numbers into arrays."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fpsolve.errors import InputError
+
+Array = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+Indices = NDArray[np.int64]
+
+
+def finite_array(value: Any, name: str) -> Array:
+    """Return `value` as an array of finite real numbers, or say what is wrong with `name`."""
+    try:
+        array = np.array(value).astype(np.float64, casting="same_kind")
+    except (TypeError, ValueError):
+        raise InputError(f"{name} must be real numbers, not {value!r:.60}") from None
+    if not np.isfinite(array).all():
+        raise InputError(f"{name} must be finite, not {array[~np.isfinite(array)][0]}")
+    return array
+
+
+def positive_number(value: Any, name: str) -> float:
+    """Return `value` as one finite number above zero."""
+    array = finite_array(value, name)
+    if array.ndim or array <= 0:
+        raise InputError(f"{name} must be one positive number, not {value!r:.60}")
+    return float(array)
+
+
+def output_times(times: Any) -> Array:
+    """Return `times` as a strictly increasing list that starts at zero or later."""
+    array = np.atleast_1d(finite_array(times, "times"))
+    if array.ndim != 1 or not array.size:
+        raise InputError("times must be a flat list with at least one entry")
+    if array.min() < 0:
+        raise InputError(f"times must not be negative, but one is {array.min():g}; flows start at 0")
+    if (array[1:] <= array[:-1]).any():
+        raise InputError("times must increase; sort them and drop repeats")
+    return array
