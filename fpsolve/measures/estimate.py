@@ -1,0 +1,137 @@
+"""A number, or an array of numbers, with its error."""
+
+import math
+from collections.abc import Iterator
+from decimal import ROUND_CEILING, Context, Decimal, localcontext
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from fpsolve.errors import InputError
+
+
+class Estimate:
+    """A value with its absolute error: a bound, or one standard error if `statistical`.
+
+    `value` and `error` are floats for a scalar and read-only arrays otherwise. `reasons` says for each
+    entry why it is not finite.
+    """
+
+    __slots__ = ("_reasons", "error", "statistical", "value")
+    value: Any
+    error: Any
+    statistical: bool
+    _reasons: Any
+
+    def __init__(
+        self, value: ArrayLike, error: ArrayLike, reasons: ArrayLike = "", statistical: bool = False
+    ) -> None:
+        values = np.array(value)
+        values = values.astype(np.complex128 if values.dtype.kind == "c" else np.float64, copy=False)
+        errors = np.empty(values.shape)
+        try:
+            errors[...] = error
+            if not isinstance(reasons, str):
+                reasons = np.broadcast_to(np.array(reasons, dtype=str), values.shape)
+        except ValueError:
+            raise InputError(f"errors and reasons must fit the shape {values.shape} of the values") from None
+        for name, array in (("value", values), ("error", errors)):
+            array.setflags(write=False)
+            object.__setattr__(self, name, array if array.ndim else array.item())
+        object.__setattr__(self, "_reasons", reasons)
+        object.__setattr__(self, "statistical", statistical)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of `value`."""
+        return np.shape(self.value)
+
+    @property
+    def reasons(self) -> NDArray[np.str_]:
+        """One reason for each entry, empty where there is none."""
+        return np.broadcast_to(np.asarray(self._reasons, dtype=str), self.shape)
+
+    @property
+    def reason(self) -> str:
+        """The distinct reasons in one line, or ""."""
+        return "; ".join(dict.fromkeys(filter(None, self.reasons.ravel().tolist())))
+
+    def __setattr__(self, name: str, value: Any = None) -> None:
+        raise AttributeError("an Estimate cannot be changed")
+
+    __delattr__ = __setattr__
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Estimate, (self.value, self.error, self._reasons, self.statistical)
+
+    def __float__(self) -> float:
+        if np.size(self.value) != 1:
+            raise TypeError(f"an Estimate of shape {self.shape} is not one number; index it first")
+        return float(np.asarray(self.value).item())
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.array(self.value, dtype=dtype, copy=copy if self.shape else True)
+
+    def __bool__(self) -> bool:
+        return True  # otherwise Python asks for the length, which a scalar lacks
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("a scalar Estimate has no length")
+        return self.shape[0]
+
+    def __getitem__(self, index: Any) -> "Estimate":
+        value, error = np.asarray(self.value)[index], np.asarray(self.error)[index]
+        return Estimate(value, error, self.reasons[index], self.statistical)
+
+    def __iter__(self) -> Iterator["Estimate"]:
+        return (self[k] for k in range(len(self)))
+
+    def __format__(self, spec: str) -> str:
+        """Pad the printed form for a spec such as ">24"; apply a numeric one such as ".3f" to the value."""
+        numeric = spec.endswith(tuple("eEfFgG%"))
+        return format(self.value if numeric else str(self), spec)
+
+    def __repr__(self) -> str:
+        values, errors, reasons = np.ravel(self.value), np.ravel(self.error), self.reasons.ravel()
+        text = np.array2string(
+            np.arange(values.size).reshape(self.shape),
+            separator=", ",
+            max_line_width=100,
+            formatter={"int": lambda k: _entry(values[k].item(), float(errors[k]), reasons[k])},
+        )
+        return f"{text} (standard error)" if self.statistical else text
+
+
+def _entry(value: complex, error: float, reason: str) -> str:
+    if not np.isfinite(value):
+        text = str(value)
+    elif error == 0 or not math.isfinite(error):
+        text = f"{value} ± 0" if error == 0 else f"{value:.3g} ± {error}"
+    else:
+        text = _rounded([value.real, value.imag] if isinstance(value, complex) else [value], abs(error))
+    return f"{text} ({reason})" if reason else text
+
+
+def _rounded(parts: list[float], error: float) -> str:
+    """Round to the second digit of the error, and widen the error by as much as the value moves."""
+    with localcontext(Context(prec=1500)):  # sums of doubles are then exact
+        exact, width = [Decimal(part) for part in parts], Decimal(error)
+        largest = max(*map(abs, exact), width)
+        place = max(width.adjusted() - 1, largest.adjusted() - 16)
+        while True:
+            unit = Decimal(1).scaleb(place)
+            shown = [part.quantize(unit) + 0 for part in exact]  # adding zero clears the sign of -0
+            moved = sum(abs(a - b) for a, b in zip(shown, exact, strict=True))
+            # Doubles such as 0.1 lie a hair above their decimals, which should not cost a whole digit.
+            bound = ((width + moved) * (1 - Decimal("1e-13"))).quantize(unit, ROUND_CEILING)
+            if bound < 100 * unit:
+                break
+            place += 1
+        power = 0 if place <= 0 and -4 <= largest.adjusted() < 6 else max(*map(abs, shown), bound).adjusted()
+        value = f"{shown[0].quantize(unit).scaleb(-power):f}"
+        if len(shown) == 2:
+            value += f"{shown[1].quantize(unit).scaleb(-power):+f}j"
+        text = f"{value} ± {bound.scaleb(-power):f}"
+    return f"({text})e{power:+03d}" if power else text

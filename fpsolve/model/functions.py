@@ -1,0 +1,322 @@
+"""Users' functions, given as formulas or callables, behind one interface."""
+
+import inspect
+import math
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, lru_cache
+from typing import Any, TypeAlias, Union
+
+import numpy as np
+import sympy
+
+from fpsolve.arrays import Array, finite_array
+from fpsolve.errors import FpsolveError, InputError
+from fpsolve.model.differences import numerical_gradient
+from fpsolve.model.elementary import call, number, standard_form
+from fpsolve.model.evaluation import Compiled, Evaluator, log_evaluator
+from fpsolve.model.formula import NAME, parse
+from fpsolve.model.structure import is_smooth, total_degree
+
+__all__ = ["Function", "FunctionLike", "coordinates", "numerical_gradient"]
+
+FunctionLike: TypeAlias = Union[str, float, Callable[..., Any], "Function"]
+
+_RADIUS = sympy.Symbol("r")
+_REAL_RADIUS = sympy.Symbol("r", nonnegative=True)
+
+
+def _names(dimension: int, moments: bool) -> list[str]:
+    if moments:
+        return [f"u{k + 1}" for k in range(dimension)]
+    return ["xyz"[k] if k < 3 else f"x{k + 1}" for k in range(dimension)]
+
+
+@cache
+def coordinates(dimension: int) -> tuple[sympy.Symbol, ...]:
+    """Return the real symbols x, y, z, x4, ... in which `Function.expression` is written."""
+    return tuple(sympy.Symbol(name, real=True) for name in _names(dimension, moments=False))
+
+
+class _Formula:
+    """A parsed text, and whatever has been derived from it. Constants stay symbols, so sweeps share it."""
+
+    def __init__(self, text: str, constants: tuple[str, ...], moments: int | None, role: str) -> None:
+        variables = _names(3 if moments is None else moments, moments is not None)
+        names = dict(zip(variables, self.variables(len(variables)), strict=True))
+        if moments is None:
+            names["r"] = _RADIUS
+        self.constants = sympy.symbols(f"c:{len(constants)}")
+        self.node = parse(text, names | dict(zip(constants, self.constants, strict=True)), role)
+        self.radial = bool(self.node.has(_RADIUS))
+        named = [k + 1 for k, name in enumerate(variables) if self.node.has(names[name])]
+        self.least_dimension = max(named, default=0)
+        self.value, self.log, self.gradient = cache(self._value), cache(self._log), cache(self._gradient)
+        self.standard, self.smooth = lru_cache(64)(self._standard), lru_cache(64)(self._smooth)
+        self.degree = lru_cache(64)(self._degree)
+
+    @staticmethod
+    def variables(dimension: int) -> tuple[sympy.Symbol, ...]:
+        return tuple(sympy.symbols(f"q:{dimension}"))
+
+    def _cartesian(self, dimension: int) -> sympy.Expr:
+        axes = self.variables(dimension)
+        radius = call("abs", axes[0]) if dimension == 1 else sympy.sqrt(sum(x**2 for x in axes))
+        return self.node.xreplace({_RADIUS: radius})
+
+    def _value(self, dimension: int) -> Compiled:
+        return Compiled(self._cartesian(dimension), self.variables(dimension), self.constants)
+
+    def _log(self, dimension: int) -> Evaluator:
+        return log_evaluator(self._cartesian(dimension), (*self.variables(dimension), *self.constants))
+
+    def _gradient(self, dimension: int) -> list[Compiled]:
+        node, axes = self._cartesian(dimension), self.variables(dimension)
+        return [Compiled(_derivative(node, x), axes, self.constants, balanced=self.radial) for x in axes]
+
+    def _standard(self, values: tuple[float, ...], dimension: int | None = None) -> sympy.Expr:
+        """Return the formula in SymPy's own terms; without a dimension, r stays a symbol."""
+        axes = coordinates(dimension or self.least_dimension)
+        symbols = dict(zip(self.variables(len(axes)), axes, strict=True))
+        symbols |= dict(zip(self.constants, map(number, values), strict=True))
+        node = standard_form(self.node, symbols | {_RADIUS: _REAL_RADIUS})
+        if dimension is None:
+            return node
+        return node.xreplace({_REAL_RADIUS: sympy.sqrt(sum(x**2 for x in axes))})
+
+    def _smooth(self, values: tuple[float, ...]) -> bool | None:
+        return is_smooth(self.standard(values), _REAL_RADIUS) or None
+
+    def _degree(self, values: tuple[float, ...]) -> int | None:
+        return total_degree(self.standard(values), _REAL_RADIUS)
+
+
+_formula = lru_cache(512)(_Formula)
+
+
+def _derivative(node: sympy.Expr, x: sympy.Expr) -> sympy.Expr:
+    """Return d node / dx. SymPy's own rule for u^a is a u^a / u, which is 0/0 at u = 0."""
+    if not node.has(x) or node == x:
+        return sympy.Integer(node == x)
+    inner = [_derivative(part, x) for part in node.args]
+    if node.is_Add:
+        return sympy.Add(*inner)
+    if node.is_Mul:
+        parts = node.args
+        return sympy.Add(*(sympy.Mul(d, *parts[:k], *parts[k + 1 :]) for k, d in enumerate(inner) if d != 0))
+    if node.is_Pow:
+        base, exponent = node.args
+        return exponent * base ** (exponent - 1) * inner[0] + node * call("log", base) * inner[1]
+    return sympy.Add(*(node.fdiff(k + 1) * d for k, d in enumerate(inner)))
+
+
+class Function:
+    """A real function of a point: a formula, a vectorised callable or a number.
+
+    `role` names it in errors. With `moments=k` its variables are u1..uk rather than x, y, z and r.
+    `least_dimension` is the number of coordinates that it needs, `dimension` the number that a
+    callable's signature fixes, and `radial` whether a formula uses r.
+    """
+
+    source: str | float | Callable[..., Any]
+    constants: dict[str, float]
+    least_dimension: int
+    dimension: int | None
+    radial: bool
+
+    def __init__(
+        self,
+        source: FunctionLike,
+        constants: Mapping[str, float] | None = None,
+        *,
+        role: str = "the function",
+        moments: int | None = None,
+    ) -> None:
+        if isinstance(source, Function):
+            constants = {**source.constants, **(constants or {})}
+            moments = source._moments if moments is None else moments
+            source = source.source
+        self.source, self.role, self._moments = source, role, moments
+        self.constants = {name: _constant(name, value) for name, value in (constants or {}).items()}
+        self._values = tuple(self.constants.values())
+        self._arrays = tuple(map(np.array, self._values))
+        self._formula: _Formula | None = None
+        if callable(source):
+            self.least_dimension, self.dimension = _arity(source, self.constants, role)
+            self.radial = False
+            if moments is not None:
+                self._check_count(moments)
+            return
+        if isinstance(source, str):
+            self._formula = _formula(source, tuple(self.constants), moments, role)
+        elif isinstance(source, int | float | np.integer | np.floating):
+            self._formula = _formula(repr(float(finite_array(source, role))), (), moments, role)
+            self._values = self._arrays = ()
+        else:
+            raise InputError(f"{role} must be a formula, a callable or a number, not {type(source).__name__}")
+        self.least_dimension, self.radial = self._formula.least_dimension, self._formula.radial
+        self.dimension = None
+
+    @property
+    def smooth(self) -> bool | None:
+        """True if it is certainly infinitely differentiable wherever it is finite, else None."""
+        return self._formula.smooth(self._values) if self._formula else None
+
+    @property
+    def degree(self) -> int | None:
+        """The total degree of a polynomial formula (an upper bound if leading terms cancel), else None."""
+        return self._formula.degree(self._values) if self._formula else None
+
+    def expression(self, dimension: int) -> sympy.Expr | None:
+        """Return the formula in `coordinates(dimension)` with its constants filled in; None if callable."""
+        self._check_count(dimension)
+        return self._formula.standard(self._values, dimension) if self._formula else None
+
+    def __call__(self, *coordinates: Array) -> Array:
+        """Return a new array of the values, which may be infinite or NaN, at the broadcast coordinates."""
+        points, shape = self._points(coordinates)
+        if self._formula is None:
+            return self._call_source(points, shape)
+        return _filled(self._formula.value(len(points))(points, self._arrays), points, shape)
+
+    def finite(self, *coordinates: Array) -> Array:
+        """Return the values, or raise if one is not finite."""
+        values = self(*coordinates)
+        if not np.isfinite(values).all():
+            bad = ~np.isfinite(values)
+            raise InputError(
+                f"{self.role} is {values[bad][0]} at {self._place(coordinates, bad)}; "
+                "make it finite there, or choose a box that leaves the point out"
+            )
+        return values
+
+    @np.errstate(all="ignore")
+    def log(self, *coordinates: Array) -> Array:
+        """Return log f. A formula's is taken term by term, so it survives where f would underflow."""
+        points, shape = self._points(coordinates)
+        sign, size = 1.0, np.array(np.nan)
+        if self._formula:
+            sign, size = self._formula.log(len(points))((*points, *self._arrays))
+        result = _filled(size, points, shape)
+        if (unknown := np.isnan(result)).any():
+            values = self(*points)
+            result = np.where(unknown, np.log(np.abs(values)), result)
+            sign = np.where(unknown, values, sign)  # type: ignore[assignment]
+        if (negative := (sign < 0) & (result > -np.inf)).any():
+            place = self._place(points, negative)
+            raise InputError(f"{self.role} is negative at {place}; it must be zero or more everywhere")
+        return result
+
+    def gradient(self, *coordinates: Array) -> tuple[Array, ...]:
+        """Return the partial derivatives. At a kink, such as that of r at 0, the two sides are averaged."""
+        points, shape = self._points(coordinates)
+        if self._formula is None:
+            return numerical_gradient(self, *points)
+        parts = self._formula.gradient(len(points))
+        return tuple(_filled(part(points, self._arrays), points, shape) for part in parts)
+
+    def __repr__(self) -> str:
+        source = getattr(self.source, "__name__", None) or f"{self.source!r:.80}"
+        return f"Function({source}{''.join(f', {k}={c:g}' for k, c in self.constants.items())})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore, (self.source, self.constants, self.role, self._moments)
+
+    def _check_count(self, count: int) -> None:
+        if count < max(self.least_dimension, 1) or self.dimension not in (None, count):
+            noun = "coordinate(s)" if self._moments is None else "moment(s)"
+            raise InputError(
+                f"{self.role} needs {max(self.least_dimension, 1)} {noun} but is given {count}; "
+                "make the dimensions agree"
+            )
+
+    def _points(self, coordinates: Sequence[Array]) -> tuple[list[Array], tuple[int, ...]]:
+        self._check_count(len(coordinates))
+        try:
+            points = [np.asarray(x, np.float64) for x in coordinates]
+            return points, points[0].shape if len(points) == 1 else np.broadcast(*points).shape
+        except (TypeError, ValueError):
+            raise InputError(f"{self.role} needs real coordinates whose shapes broadcast") from None
+
+    def _call_source(self, points: list[Array], shape: tuple[int, ...]) -> Array:
+        assert callable(self.source)
+        # Copies, since the callable may write into its arguments.
+        arguments = [_filled(x, points, shape) for x in points]
+        remedy = "it must take one NumPy array per coordinate and return real values of the same shape"
+        try:
+            with np.errstate(all="ignore"):
+                values = np.asarray(self.source(*arguments, **self.constants))
+                # One number is right for a constant, but not for a sum or a norm over all the points.
+                collapsed = (
+                    not values.ndim
+                    and arguments[0].size > 1
+                    and any(
+                        np.any(self.source(*(x.ravel()[part] for x in arguments), **self.constants) != values)
+                        for part in (slice(1), slice(-1, None))
+                    )
+                )
+        except (FpsolveError, MemoryError):
+            raise
+        except Exception as error:
+            cause = " ".join(f"{type(error).__name__}: {error}".split())
+            raise InputError(f"{self.role} failed on arrays ({cause:.120}); {remedy}") from error
+        if values.dtype.kind not in "biuf":
+            raise InputError(f"{self.role} returned values of type {values.dtype}; {remedy}")
+        if collapsed or values.shape not in (shape, ()):
+            raise InputError(f"{self.role} returned shape {values.shape} for shape {shape}; {remedy}")
+        return np.full(shape, values, dtype=np.float64)
+
+    def _place(self, points: Sequence[Array], chosen: Any) -> str:
+        """Name the first of the chosen points."""
+        names = _names(len(points), self._moments is not None)
+        values = [x[chosen][0] for x in np.broadcast_arrays(*points)]
+        return ", ".join(f"{name} = {value:.6g}" for name, value in zip(names, values, strict=True))
+
+
+def _restore(source: FunctionLike, constants: dict[str, float], role: str, moments: int | None) -> Function:
+    return Function(source, constants, role=role, moments=moments)
+
+
+def _filled(values: Any, points: Sequence[Array], shape: tuple[int, ...]) -> Array:
+    """Return `values` with the full shape, in memory that the caller may overwrite."""
+    if shape and values.shape == shape and id(values) not in map(id, points):
+        return values  # type: ignore[no-any-return]
+    result = np.empty(shape)
+    result[...] = values
+    return result
+
+
+def _constant(name: str, value: Any) -> float:
+    if not (isinstance(name, str) and NAME.fullmatch(name)):
+        raise InputError(f"{name!r:.40} cannot name a constant; use letters, digits and '_'")
+    if (isinstance(value, float) and math.isfinite(value)) or (type(value) is int and abs(value) < 1e308):
+        return float(value)
+    array = finite_array(value, f"the constant {name}")
+    if array.ndim:
+        raise InputError(f"the constant {name} must be one number, not an array of shape {array.shape}")
+    return float(array)
+
+
+def _arity(source: Callable[..., Any], constants: Mapping[str, float], role: str) -> tuple[int, int | None]:
+    """Return the least number of coordinates that a callable takes, and the exact number if it is fixed."""
+    if isinstance(source, np.ufunc):
+        return source.nin, source.nin
+    try:
+        signature = inspect.signature(source)
+    except (TypeError, ValueError):
+        return 0, None
+    try:
+        signature.bind_partial(**constants)
+    except TypeError as error:
+        raise InputError(f"{role} {error}; give only the constants that it takes") from None
+    free = [p for p in signature.parameters.values() if p.name not in constants]
+    required = [p for p in free if p.default is p.empty and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+    for parameter in required:
+        if parameter.name == "t" and len(required) > 1:
+            raise InputError(f"{role} takes 't', but dependence on time is not supported; remove it")
+        if parameter.kind == parameter.KEYWORD_ONLY:
+            raise InputError(f"{role} needs the keyword {parameter.name!r}; give it as a constant")
+    if any(p.kind == p.VAR_POSITIONAL for p in free):
+        return len(required), None
+    if not any(p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD) for p in free):
+        raise InputError(f"{role} takes no coordinates; give it one argument for each")
+    return len(required), len(required) or None

@@ -1,0 +1,29 @@
+"""Settings shared by all tests. Warnings are errors through pyproject.toml."""
+
+import os
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, settings
+
+os.environ["MPLBACKEND"] = "Agg"
+
+settings.register_profile(
+    "fpsolve", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.load_profile("fpsolve")
+
+
+@pytest.fixture(autouse=True)
+def floating_point_faults_raise():
+    """The tails of densities underflow harmlessly; every other fault is a bug."""
+    with np.errstate(all="raise", under="ignore"):
+        yield
+
+
+@pytest.fixture(autouse=True)
+def figures_are_closed():
+    yield
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")
