@@ -1,0 +1,188 @@
+"""Energies F(m). Each is written once, on weighted points, and serves the grid and the particles."""
+
+import numbers
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+
+from fpsolve.arrays import Array, finite_array
+from fpsolve.errors import InputError
+from fpsolve.model.functions import Function, FunctionLike, numerical_gradient
+from fpsolve.model.grid import Measure, Points
+
+PAIRS_AT_ONCE = 1 << 18  # bounds the memory of a direct sum over pairs
+
+
+class Energy:
+    """Base class for an energy F(m). Energies add with `+` and scale with `*`.
+
+    A subclass defines `potential`, and `value` if free energies are wanted. Both get the measure m as
+    weighted points, with `m.points`, `m.weights` and `m.expect(f)`. It may set `dimension`.
+    """
+
+    dimension: int | None = None
+    functions: tuple[Function, ...] = ()  # the functions of space that it is built from
+
+    def value(self, m: Measure) -> float:
+        """Return F(m)."""
+        raise InputError(f"{type(self).__name__} has no value; define value(self, m)")
+
+    def potential(self, m: Measure, *x: Array) -> Array:
+        """Return U[m](x) = δF/δm(m, x), up to a constant, at coordinates that broadcast together."""
+        raise InputError(f"{type(self).__name__} has no potential; define potential(self, m, *x)")
+
+    def gradient(self, m: Measure, *x: Array) -> Points:
+        """Return ∇U[m](x), one array per axis. The default differentiates `potential` numerically."""
+        return numerical_gradient(partial(self.potential, m), *x)
+
+    def terms(self) -> tuple[tuple[float, "Energy"], ...]:
+        """Return the pairs (cᵢ, Fᵢ) of F = Σ cᵢ Fᵢ."""
+        return ((1.0, self),)
+
+    def __add__(self, other: "Energy") -> "Energy":
+        if not isinstance(other, Energy):
+            return NotImplemented
+        return Sum(self.terms() + other.terms())
+
+    def __radd__(self, other: int) -> "Energy":
+        return self if other == 0 else NotImplemented  # where sum() starts
+
+    def __mul__(self, factor: float) -> "Energy":
+        if not isinstance(factor, numbers.Real):
+            return NotImplemented
+        scale = float(finite_array(factor, "the factor of an energy"))
+        return Sum(tuple((scale * weight, term) for weight, term in self.terms()))
+
+    __rmul__ = __mul__
+
+    def __neg__(self) -> "Energy":
+        return self * -1
+
+    def __sub__(self, other: "Energy") -> "Energy":
+        return self + other * -1
+
+
+class Sum(Energy):
+    """F = Σ cᵢ Fᵢ."""
+
+    def __init__(self, terms: Sequence[tuple[float, Energy]]) -> None:
+        self._terms = tuple((weight, term) for weight, term in terms if weight)
+        self.functions = tuple(f for _, term in terms for f in term.functions)
+
+    def terms(self) -> tuple[tuple[float, Energy], ...]:
+        return self._terms
+
+    def value(self, m: Measure) -> float:
+        return sum(weight * term.value(m) for weight, term in self._terms)
+
+    def potential(self, m: Measure, *x: Array) -> Array:
+        zero = np.zeros(np.broadcast(*x).shape)
+        return sum((weight * term.potential(m, *x) for weight, term in self._terms), zero)
+
+    def gradient(self, m: Measure, *x: Array) -> Points:
+        total = np.zeros((len(x), *np.broadcast(*x).shape))
+        for weight, term in self._terms:
+            for axis, part in enumerate(term.gradient(m, *x)):
+                total[axis] += weight * part
+        return tuple(total)
+
+    def __repr__(self) -> str:
+        return " + ".join(f"{c:g} * {term!r}".removeprefix("1 * ") for c, term in self._terms) or "0"
+
+
+class Potential(Energy):
+    """F = ∫V dm, so U = V."""
+
+    def __init__(self, V: FunctionLike, /, **constants: float) -> None:
+        self.function = Function(V, constants, role="the potential")
+        self.functions = (self.function,)
+
+    def value(self, m: Measure) -> float:
+        return m.expect(self.function)
+
+    def potential(self, m: Measure, *x: Array) -> Array:
+        return self.function(*x)
+
+    def gradient(self, m: Measure, *x: Array) -> Points:
+        return self.function.gradient(*x)
+
+    def __repr__(self) -> str:
+        return repr(self.function).replace("Function", "Potential", 1)
+
+
+class Interaction(Energy):
+    """F = ½∬W(x − y) dm dm, so U = W * m. Only the even part of W counts."""
+
+    def __init__(self, W: FunctionLike, /, **constants: float) -> None:
+        self.function = Function(W, constants, role="the interaction")
+        self.functions = (self.function,)
+
+    def value(self, m: Measure) -> float:
+        return float(np.vdot(m.weights, self.potential(m, *m.points))) / 2
+
+    def potential(self, m: Measure, *x: Array) -> Array:
+        def even_part(*d: Array) -> Array:
+            return (self.function(*d) + self.function(*(-s for s in d)))[None] / 2
+
+        return _sum_over_pairs(even_part, m, x)[0]  # type: ignore[no-any-return]
+
+    def gradient(self, m: Measure, *x: Array) -> Points:
+        def odd_part(*d: Array) -> Array:
+            return np.subtract(self.function.gradient(*d), self.function.gradient(*(-s for s in d))) / 2
+
+        return tuple(_sum_over_pairs(odd_part, m, x))
+
+    def __repr__(self) -> str:
+        return repr(self.function).replace("Function", "Interaction", 1)
+
+
+def nearest_image(offset: Array, period: float) -> Array:
+    """Return the shortest offset that is the same modulo the period; a period of 0 means none."""
+    return offset - period * np.rint(offset / period) if period else offset
+
+
+def _sum_over_pairs(kernel: Callable[..., Array], m: Measure, x: Points) -> Array:
+    """Return Σⱼ wⱼ K(x − yⱼ), for a kernel whose components lie along the first axis."""
+    targets, sources, weights = np.broadcast_arrays(*x), m.flat_points(), m.weights.ravel()
+    flat, rows = [t.reshape(-1, 1) for t in targets], max(1, PAIRS_AT_ONCE // weights.size)
+    sums = []
+    for first in range(0, targets[0].size, rows):
+        pairs = zip(flat, sources, m.periods, strict=True)
+        sums.append(kernel(*(nearest_image(t[first : first + rows] - y, L) for t, y, L in pairs)) @ weights)
+    return np.concatenate(sums, axis=1).reshape(-1, *targets[0].shape)
+
+
+class Moments(Energy):
+    """F = g(u₁, u₂, …) with uₖ = ∫φₖ dm, so U = Σ ∂ₖg(u) φₖ."""
+
+    def __init__(
+        self, features: FunctionLike | Sequence[FunctionLike], outer: FunctionLike, **constants: float
+    ) -> None:
+        listed = features if isinstance(features, Sequence) and not isinstance(features, str) else [features]
+        if not listed:
+            raise InputError("Moments needs at least one feature")
+        self.functions = tuple(Function(f, constants, role=f"feature {k + 1}") for k, f in enumerate(listed))
+        self.outer = Function(outer, constants, role="the outer function", moments=len(listed))
+
+    def slopes(self, means: Array) -> Array:
+        """Return ∇g at the given moments, which run along the first axis."""
+        slopes = np.array(self.outer.gradient(*means))
+        if not np.isfinite(slopes).all():
+            raise InputError(f"the outer function has no finite gradient at the moments {means.T.tolist()}")
+        return slopes
+
+    def value(self, m: Measure) -> float:
+        return float(self.outer.finite(*self._means(m)))
+
+    def potential(self, m: Measure, *x: Array) -> Array:
+        return np.tensordot(self.slopes(self._means(m)), [f(*x) for f in self.functions], 1)
+
+    def gradient(self, m: Measure, *x: Array) -> Points:
+        return tuple(np.tensordot(self.slopes(self._means(m)), [f.gradient(*x) for f in self.functions], 1))
+
+    def _means(self, m: Measure) -> Array:
+        return np.array([m.expect(f) for f in self.functions])
+
+    def __repr__(self) -> str:
+        return f"Moments({[f.source for f in self.functions]}, {self.outer.source!r})"

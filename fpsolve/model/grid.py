@@ -1,0 +1,118 @@
+"""The space that a problem lives in, uniform grids on it, and measures made of weighted points."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fpsolve.arrays import Array
+from fpsolve.errors import InputError
+from fpsolve.model.functions import Function, FunctionLike
+
+MAX_CELLS = 20_000_000  # a solve takes about 400 bytes a cell
+
+Points = tuple[Array, ...]  # one array per coordinate; they broadcast against each other
+
+
+def open_mesh(axes: Sequence[Array]) -> Points:
+    """Return the axes shaped so that they broadcast to their tensor product."""
+    return tuple(x.reshape((-1,) + (1,) * (len(axes) - 1 - k)) for k, x in enumerate(axes))
+
+
+@dataclass(frozen=True, eq=False)
+class Domain:
+    """One boundary per axis, and a box of shape (d, 2). On a free axis the box is a guess, or NaN."""
+
+    boundary: tuple[str, ...]
+    box: Array
+
+    @property
+    def dimension(self) -> int:
+        return len(self.boundary)
+
+    @cached_property
+    def free(self) -> tuple[int, ...]:
+        """The axes that run over the whole line."""
+        return tuple(k for k, kind in enumerate(self.boundary) if kind == "free")
+
+    @cached_property
+    def periods(self) -> tuple[float, ...]:
+        """The period of each axis, or 0 if it has none."""
+        sides = zip(self.boundary, self.box.tolist(), strict=True)
+        return tuple(hi - lo if kind == "periodic" else 0.0 for kind, (lo, hi) in sides)
+
+    def clip(self, box: Array) -> Array:
+        """Return `box` with the domain's own ends on each bounded axis."""
+        return np.array([box[k] if k in self.free else self.box[k] for k in range(self.dimension)])
+
+
+class Grid:
+    """Equal cells on a box. `grid[k]` and `grid.axes[k]` are the cell centres along axis k."""
+
+    def __init__(self, box: Array, shape: Sequence[int], periods: Sequence[float]) -> None:
+        self.box, self.shape, self.periods = box, tuple(map(int, shape)), tuple(periods)
+        self.size, self.dimension = math.prod(self.shape), len(self.shape)
+        if self.size > MAX_CELLS:
+            raise InputError(
+                f"a grid of {' x '.join(map(str, self.shape))} cells is too large for memory; "
+                f"use at most {MAX_CELLS:,} cells in all"
+            )
+        ends = box.tolist()
+        self.spacing = tuple((hi - lo) / n for (lo, hi), n in zip(ends, self.shape, strict=True))
+        self.cell_volume = math.prod(self.spacing)
+        # Counting from the middle keeps a symmetric grid symmetric to the last bit.
+        self.axes = tuple(
+            (lo + hi) / 2 + width * np.arange((1 - n) / 2, n / 2)
+            for (lo, hi), width, n in zip(ends, self.spacing, self.shape, strict=True)
+        )
+        self.points = open_mesh(self.axes)
+
+    def __len__(self) -> int:
+        return self.dimension
+
+    def __getitem__(self, axis: int) -> Array:
+        return self.axes[axis]
+
+    def __iter__(self) -> Iterator[Array]:
+        return iter(self.axes)
+
+    def __repr__(self) -> str:
+        sides = " x ".join(f"[{lo:.4g}, {hi:.4g}]" for lo, hi in self.box)
+        return f"Grid({' x '.join(map(str, self.shape))} cells on {sides})"
+
+    def measure(self, mass: Array) -> "Measure":
+        """Return the measure that puts the given mass at each cell centre."""
+        return Measure(self.points, mass.reshape(self.shape), self.periods)
+
+
+@dataclass(frozen=True, eq=False)
+class Measure:
+    """Weighted points: the cells of a grid, or particles. The coordinates broadcast to the weights."""
+
+    points: Points
+    weights: Array
+    periods: tuple[float, ...]
+
+    def expect(self, f: FunctionLike) -> float:
+        """Return the integral of `f`."""
+        function = f if isinstance(f, Function) else Function(f)
+        return float(np.vdot(self.weights, function.finite(*self.points)))
+
+    def flat_points(self) -> Points:
+        """Return the coordinates as flat arrays, in the order of `weights.ravel()`."""
+        return tuple(np.broadcast_to(x, self.weights.shape).ravel() for x in self.points)
+
+    def lumped(self, blocks: int) -> "Measure":
+        """Merge a tensor product of points into at most `blocks` a side, each at its centre of mass."""
+
+        def merge(values: Array) -> Array:
+            for axis, n in enumerate(values.shape):
+                values = np.add.reduceat(values, np.arange(0, n, -(-n // blocks)), axis)
+            return values.ravel()
+
+        mass = merge(self.weights)
+        kept = mass > 0
+        points = tuple(merge(self.weights * x)[kept] / mass[kept] for x in self.points)
+        return Measure(points, mass[kept], self.periods)

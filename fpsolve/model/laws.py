@@ -1,0 +1,209 @@
+"""Initial laws. A law is cut to a bounded axis and renormalised; a Gaussian wraps around a periodic one."""
+
+import itertools
+import math
+from typing import Any
+
+import numpy as np
+
+from fpsolve.arrays import Array, finite_array
+from fpsolve.errors import InputError
+from fpsolve.model.energies import nearest_image
+from fpsolve.model.extent import Extent, locate
+from fpsolve.model.functions import Function, FunctionLike
+from fpsolve.model.grid import Domain
+
+
+class Law:
+    """Base of the initial laws."""
+
+    dimension: int | None = None
+    functions: tuple[Function, ...] = ()  # the functions of space that it is built from
+    smooth: bool | None = None  # None when only a numerical test can tell
+
+    def log_density(self, domain: Domain, *x: Array) -> Array:
+        """Return log m₀(x) up to a constant: −inf where the density is zero."""
+        raise NotImplementedError
+
+    def hint(self) -> Array | None:
+        """Return a box that holds the bulk of the law, if one is known without a search."""
+        return None
+
+    def extent(self, domain: Domain, depth: float) -> Extent:
+        """Return the part of the domain where the density is within exp(−depth) of its peak."""
+        extent = locate(lambda *x: -self.log_density(domain, *x), domain, depth, self.hint())
+        if extent is None:
+            raise InputError(
+                f"the start {self!r} has no finite, positive mass that could be found; "
+                "check that it decays, and give a box around it"
+            )
+        return extent
+
+
+class Gaussian(Law):
+    """N(mean, variance). The variance is one number for all axes, one number each, or a matrix."""
+
+    smooth = True
+
+    def __init__(self, mean: Any, variance: Any) -> None:
+        self.mean = np.atleast_1d(finite_array(mean, "the mean"))
+        spread = finite_array(variance, "the variance")
+        if self.mean.ndim != 1 or not self.mean.size:
+            raise InputError("the mean must be one number for each axis")
+        d = self.dimension = len(self.mean)
+        if spread.shape not in ((), (d,), (d, d)):
+            raise InputError(
+                f"a mean of dimension {d} and a variance of shape {spread.shape} disagree; "
+                f"give one number or a {d} x {d} matrix"
+            )
+        self.covariance = spread if spread.ndim == 2 else spread * np.eye(d)
+        if abs(self.covariance - self.covariance.T).max() > 1e-12 * abs(self.covariance).max():
+            raise InputError("the variance must be a symmetric matrix")
+        try:
+            self.factor = np.linalg.cholesky(self.covariance)
+        except np.linalg.LinAlgError:
+            raise InputError("the variance must be positive (definite); for a point, use Dirac") from None
+        self._whitening = np.linalg.inv(self.factor)
+
+    def log_density(self, domain: Domain, *x: Array) -> Array:
+        offsets = [nearest_image(s - c, L) for s, c, L in zip(x, self.mean, domain.periods, strict=True)]
+        deviations = np.sqrt(self.covariance.diagonal())
+        reach = [math.ceil(9 * s / L) if L else 0 for s, L in zip(deviations, domain.periods, strict=True)]
+        if math.prod(2 * k + 1 for k in reach) > 100_000:
+            raise InputError("the Gaussian is far wider than the period; use Uniform")
+        total = None
+        for image in itertools.product(*(range(-k, k + 1) for k in reach)):
+            moved = [s + k * L for s, k, L in zip(offsets, image, domain.periods, strict=True)]
+            white = (sum(c * s for c, s in zip(row, moved, strict=True)) for row in self._whitening)
+            term = -0.5 * sum(np.square(z) for z in white)
+            total = term if total is None else np.logaddexp(total, term)
+        return np.asarray(total)
+
+    def hint(self) -> Array:
+        return self.mean[:, None] + np.outer(np.sqrt(self.covariance.diagonal()), (-9.0, 9.0))
+
+    def __repr__(self) -> str:
+        return f"Gaussian({self.mean.squeeze().tolist()}, {self.covariance.squeeze().tolist()})"
+
+
+class Density(Law):
+    """The law with density proportional to f."""
+
+    def __init__(self, f: FunctionLike, /, **constants: float) -> None:
+        self.function = Function(f, constants, role="the start")
+        self.functions = (self.function,)
+
+    def log_density(self, domain: Domain, *x: Array) -> Array:
+        return self.function.log(*x)
+
+    def __repr__(self) -> str:
+        return repr(self.function).replace("Function", type(self).__name__, 1)
+
+
+class Gibbs(Density):
+    """The law with density proportional to exp(−f)."""
+
+    def __init__(self, f: FunctionLike, /, **constants: float) -> None:
+        super().__init__(f, **constants)
+        self.smooth = self.function.smooth
+
+    def log_density(self, domain: Domain, *x: Array) -> Array:
+        return -self.function(*x)
+
+
+class Uniform(Law):
+    """The uniform law on a box: (lo, hi) for every axis, or one pair per axis."""
+
+    def __init__(self, box: Any) -> None:
+        self.box = as_box(box, "the box of Uniform")
+        self.dimension = len(self.box) if np.ndim(box) == 2 else None
+
+    def log_density(self, domain: Domain, *x: Array) -> Array:
+        inside = np.True_
+        for s, (lo, hi) in zip(x, np.broadcast_to(self.box, (len(x), 2)), strict=True):
+            inside = inside & (lo <= s) & (s <= hi)
+        return np.where(inside, 0.0, -np.inf)
+
+    def extent(self, domain: Domain, depth: float) -> Extent:
+        box = np.array(np.broadcast_to(self.box, domain.box.shape))
+        walls = domain.clip(box)
+        box[:, 0], box[:, 1] = np.maximum(box[:, 0], walls[:, 0]), np.minimum(box[:, 1], walls[:, 1])
+        if (box[:, 0] >= box[:, 1]).any():
+            raise InputError(f"the start {self!r} lies outside the problem's box; make them overlap")
+        return Extent(box, box.mean(axis=1))
+
+    def __repr__(self) -> str:
+        return f"Uniform({self.box.squeeze().tolist()})"
+
+
+class Dirac(Law):
+    """All the mass at one point."""
+
+    smooth = False
+
+    def __init__(self, point: Any) -> None:
+        self.point = np.atleast_1d(finite_array(point, "the point"))
+        if self.point.ndim != 1 or not self.point.size:
+            raise InputError("the point must be one number for each axis")
+        self.dimension = len(self.point)
+
+    def log_density(self, domain: Domain, *x: Array) -> Array:
+        """Return the logarithm of the part that has a density, which is nothing."""
+        return np.full(np.broadcast(*x).shape, -np.inf)
+
+    def extent(self, domain: Domain, depth: float) -> Extent:
+        point = self.point.copy()
+        for k, (lo, hi) in enumerate(domain.box):
+            if domain.periods[k]:
+                point[k] = lo + (point[k] - lo) % domain.periods[k]
+            elif k not in domain.free and not lo <= point[k] <= hi:
+                raise InputError(f"the start {self!r} lies outside the problem's box; move it inside")
+        return Extent(np.column_stack([point, point]), point)
+
+    def __repr__(self) -> str:
+        return f"Dirac({self.point.squeeze().tolist()})"
+
+
+class Frozen(Law):
+    """A frozen continuous law from `scipy.stats`."""
+
+    def __init__(self, law: Any) -> None:
+        self.law, self.dimension = law, int(getattr(law, "dim", 1))
+
+    @np.errstate(all="ignore")
+    def log_density(self, domain: Domain, *x: Array) -> Array:
+        points = np.stack(np.broadcast_arrays(*x), axis=-1)
+        flat = points.reshape(-1, len(x)) if len(x) > 1 else points.ravel()
+        return np.asarray(self.law.logpdf(flat), dtype=float).reshape(points.shape[:-1])
+
+    @np.errstate(all="ignore")
+    def hint(self) -> Array:
+        draws = np.reshape(self.law.rvs(size=256, random_state=0), (256, -1))
+        if not np.isfinite(draws).all():
+            raise InputError(f"the start {self!r} has invalid parameters")
+        return np.column_stack([draws.min(axis=0), draws.max(axis=0)])
+
+    def __repr__(self) -> str:
+        return f"scipy.stats {getattr(getattr(self.law, 'dist', None), 'name', type(self.law).__name__)}"
+
+
+def as_law(initial: Any) -> Law:
+    """Return one of our laws unchanged, and wrap a frozen `scipy.stats` law."""
+    if isinstance(initial, Law):
+        return initial
+    if hasattr(initial, "logpdf") and hasattr(initial, "rvs") and not callable(initial):
+        return Frozen(initial)
+    raise InputError(
+        "the start must be a Gaussian, Gibbs, Density, Uniform, Dirac or a frozen continuous "
+        f"scipy.stats law, not {initial!r:.60}"
+    )
+
+
+def as_box(box: Any, name: str) -> Array:
+    """Return (lo, hi), or one such pair per axis, as an array of shape (d, 2)."""
+    ends = np.atleast_2d(finite_array(box, name))
+    if ends.ndim != 2 or ends.shape[1] != 2 or not len(ends):
+        raise InputError(f"{name} must be (lo, hi) or one such pair per axis")
+    if (ends[:, 0] >= ends[:, 1]).any():
+        raise InputError(f"{name} must have lo < hi on each axis, not {ends.tolist()}")
+    return ends

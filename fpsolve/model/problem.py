@@ -1,0 +1,124 @@
+"""The statement of a problem: an energy, a diffusion and a domain."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from fpsolve.arrays import positive_number
+from fpsolve.errors import InputError
+from fpsolve.model.energies import Energy, Moments, Potential
+from fpsolve.model.functions import Function
+from fpsolve.model.grid import Domain
+from fpsolve.model.laws import Law, as_box
+
+BOUNDARIES = ("free", "reflect", "periodic")
+
+
+class Problem:
+    """The equation ∂ₜm = D Δm + ∇·(m ∇U[m]) with U = δF/δm.
+
+    `box` is (lo, hi) or one pair per axis. `boundary` is "free" (the whole line, where a box is only a
+    first guess), "reflect" or "periodic", or one of these per axis.
+    """
+
+    def __init__(
+        self,
+        energy: Energy,
+        box: Any = None,
+        diffusion: float = 1.0,
+        boundary: str | Sequence[str] = "free",
+        *,
+        dimension: int | None = None,
+    ) -> None:
+        if not isinstance(energy, Energy):
+            raise InputError(f'the energy must be an Energy such as Potential("x^2/2"), not {energy!r:.60}')
+        self.energy, self.diffusion = energy, positive_number(diffusion, "the diffusion")
+        self.box = None if box is None else as_box(box, "the box")
+        per_axis = isinstance(boundary, Sequence) and not isinstance(boundary, str)
+        self.boundary: tuple[str, ...] = tuple(boundary) if per_axis else (str(boundary),)
+        if not self.boundary or any(kind not in BOUNDARIES for kind in self.boundary):
+            raise InputError(
+                f"the boundary must be one of {BOUNDARIES}, or one per axis, not {boundary!r:.60}"
+            )
+        if self.box is None and set(self.boundary) != {"free"}:
+            raise InputError("a reflecting or periodic boundary needs a box; give box=(lo, hi)")
+        if dimension is not None and not (isinstance(dimension, int | np.integer) and dimension > 0):
+            raise InputError(f"the dimension must be a positive whole number, not {dimension!r:.60}")
+        stated = {
+            "dimension": dimension,
+            "the box": len(box) if np.ndim(box) == 2 else None,
+            "the boundary": len(self.boundary) if per_axis else None,
+            **{f"the energy {type(term).__name__}": term.dimension for _, term in energy.terms()},
+        }
+        self.dimension = _agreed(stated, energy.functions)
+        if self.dimension or any(f.least_dimension for f in energy.functions):
+            self._check_periodic(self._domain(self.dimension or _least(energy.functions)))
+
+    def domain(self, law: Law | None = None) -> Domain:
+        """Return the domain, in the dimension that the problem and the law settle between them."""
+        own, functions = self.energy.functions, self.energy.functions + (law.functions if law else ())
+        d = _agreed({"the problem": self.dimension, "the start": law and law.dimension}, functions)
+        d = d or _least(functions) or int(self.box is not None or bool(law and not law.functions))
+        if not d:
+            raise InputError("nothing settles the dimension; give Problem(..., dimension=d)")
+        if not self.dimension and 0 < _least(own) < d and not any(f.radial for f in own):
+            raise InputError(
+                f"dimensions disagree: the energy has {_least(own)} but the start has {d}; "
+                f"change one, or give Problem(..., dimension={d}) if that is meant"
+            )
+        domain = self._domain(d)
+        if not self.dimension and d != _least(own):
+            self._check_periodic(domain)
+        return domain
+
+    def _domain(self, d: int) -> Domain:
+        box = np.empty((d, 2))
+        box[:] = np.nan if self.box is None else self.box
+        return Domain(self.boundary * (d // len(self.boundary)), box)
+
+    def _check_periodic(self, domain: Domain) -> None:
+        """Refuse a potential, or a feature, that differs between the two ends of a periodic axis."""
+        if not any(domain.periods):
+            return
+        terms = self.energy.terms()
+        potentials = [(c, term.function) for c, term in terms if isinstance(term, Potential)]
+        sums = [[(1.0, f)] for _, term in terms if isinstance(term, Moments) for f in term.functions]
+        # Irrational strides spread the samples through the box in every dimension.
+        shares = np.outer(np.sqrt(np.arange(domain.dimension) + 1.5) * np.e, np.arange(1, 33)) % 1
+        for axis in np.flatnonzero(domain.periods):
+            layers = np.stack([shares] * 3, axis=1)
+            layers[axis, 0], layers[axis, 1] = 0, 1
+            x = [lo + (hi - lo) * s for (lo, hi), s in zip(domain.box.tolist(), layers, strict=True)]
+            for parts in filter(None, [potentials, *sums]):
+                values = np.sum([c * f.finite(*x) for c, f in parts], axis=0)
+                if abs(values[0] - values[1]).max() > 1e-9 * abs(values).max():
+                    raise InputError(
+                        f"{parts[0][1].role} is not periodic on axis {axis + 1} of the box; give the period "
+                        "to full precision, or note that a force with no periodic potential is a drift"
+                    )
+
+    def __repr__(self) -> str:
+        box = None if self.box is None else self.box.squeeze().tolist()
+        boundary = self.boundary[0] if len(self.boundary) == 1 else self.boundary
+        return f"Problem({self.energy!r}, box={box}, diffusion={self.diffusion:g}, boundary={boundary!r})"
+
+
+def _least(functions: Sequence[Function]) -> int:
+    return max((f.least_dimension for f in functions), default=0)
+
+
+def _agreed(stated: dict[str, Any], functions: Sequence[Function]) -> int | None:
+    """Return the dimension that all who state one agree on, if any does."""
+    claims = [*stated.items(), *((f.role, f.dimension) for f in functions)]
+    claims = [(who, d) for who, d in claims if d]
+    if not claims:
+        return None
+    first, d = claims[0]
+    needs = [(f.role, f.least_dimension) for f in functions if f.least_dimension > d]
+    for who, other in claims + needs:
+        if other != d:
+            raise InputError(
+                f"dimensions disagree: {first} has {d} but {who} has {other}; make them the same"
+            )
+    return int(d)
