@@ -45,7 +45,7 @@ class Estimate:
     @property
     def shape(self) -> tuple[int, ...]:
         """The shape of `value`."""
-        return np.shape(self.value)
+        return np.asarray(self.value).shape
 
     @property
     def reasons(self) -> NDArray[np.str_]:

@@ -9,7 +9,8 @@ import numpy as np
 from fpsolve.arrays import Array
 
 _ORDER = 5  # columns of the Richardson table
-_HALVINGS = 80
+_STEPS = 90
+_RATIO = 1.8793  # no simple fraction, so that successive steps are not all multiples of a period
 _TOLERANCE = 1e-12
 _EPS = float(np.finfo(np.float64).eps)
 
@@ -42,8 +43,7 @@ def _largest(values: Array) -> float:
 
 def _first_step(shifted: Shifted, centre: Array, x: Array) -> float:
     """Return a step on the scale of the points, or a longer one if f hardly changes over that."""
-    # With so few binary digits x + step is exact, and the step is still no multiple of a likely period.
-    first = math.ldexp(45 / 64, math.frexp(_largest(x) or 1.0)[1])
+    first = (_largest(x) or 1.0) / _RATIO
     for growth in range(20):
         step = first * 16.0**growth
         if _largest(shifted(step, slice(None)) - centre) > 1e-2 * _largest(centre):
@@ -52,7 +52,7 @@ def _first_step(shifted: Shifted, centre: Array, x: Array) -> float:
 
 
 def _derivative(shifted: Shifted, centre: Array, step: float) -> Array:
-    """Halve h, and extrapolate (f(x+h) - f(x-h)) / 2h in h^2, until each point has settled.
+    """Shrink h, and extrapolate (f(x+h) - f(x-h)) / 2h in h^2, until each point has settled.
 
     The mean (f(x+h) + f(x-h)) / 2 is extrapolated too and must reproduce f(x); otherwise a step that
     jumps over a narrow feature would look converged. A point that never settles keeps its best value.
@@ -60,14 +60,18 @@ def _derivative(shifted: Shifted, centre: Array, step: float) -> Array:
     result, best = np.full(centre.size, np.nan), np.full(centre.size, np.inf)
     active = np.flatnonzero(np.isfinite(centre))
     row: list[Array] = []
-    for _ in range(_HALVINGS):
+    steps: list[float] = []
+    for _ in range(_STEPS):
         if not active.size:
             break
+        mantissa, exponent = math.frexp(step)
+        step = math.ldexp(round(mantissa * 2**16), exponent - 16)  # few digits, so that x + h is not rounded
+        steps.append(step)
         middle = centre[active]
         right, left = shifted(step, active) - middle, shifted(-step, active) - middle
         previous, row = row, [np.array([(right - left) / (2 * step), (right + left) / 2])]
         for column, coarse in enumerate(previous[:_ORDER], start=1):
-            row.append(row[-1] + (row[-1] - coarse) / (4.0**column - 1))
+            row.append(row[-1] + (row[-1] - coarse) / ((steps[-1 - column] / step) ** 2 - 1))
         if len(previous) >= _ORDER:
             slope, change = row[-1][0], np.abs(right) + np.abs(left)
             defect = np.abs(slope - previous[-1][0]) * step + np.abs(row[-1][1]) + _EPS * change
@@ -80,5 +84,5 @@ def _derivative(shifted: Shifted, centre: Array, step: float) -> Array:
             best[active[better]] = relative[better]
             going = ~(settled | flat)
             active, row = active[going], [entry[:, going] for entry in row]
-        step /= 2
+        step /= _RATIO
     return result

@@ -56,6 +56,11 @@ def number(value: float) -> sympy.Expr:
     return Literal(repr(value)) if value > 0 else -Literal(repr(-value))
 
 
+def long_fractions(node: sympy.Expr) -> list[sympy.Expr]:
+    """Return the exact numbers in `node` that must be rounded before a power makes them huge."""
+    return [part for part in node.atoms(sympy.Rational) if max(abs(part.p), part.q) > EXACT]
+
+
 def standard_form(node: sympy.Expr, symbols: Mapping[sympy.Expr, sympy.Expr]) -> sympy.Expr:
     """Return `node` in SymPy's own functions and numbers, with `symbols` replaced."""
     if isinstance(node, Literal):
@@ -76,7 +81,7 @@ def standard_form(node: sympy.Expr, symbols: Mapping[sympy.Expr, sympy.Expr]) ->
             raise InputError("a part of the formula is not a finite real number; check its constants")
         if result.is_Float and float(result) == 0:
             return S.Zero
-    return result
+    return result.xreplace({part: sympy.Float(part, precision=53) for part in long_fractions(result)})
 
 
 def _special(name: str) -> Callable[..., Any]:
@@ -101,10 +106,6 @@ def _step(u: Any) -> sympy.Expr:
     return call("step", u, S.Half)
 
 
-def _bell(u: Any) -> sympy.Expr:
-    return number(2 / math.sqrt(math.pi)) * call("exp", -(u**2))
-
-
 RULES: dict[str, Rule] = {
     "exp": _usual("exp", lambda u: call("exp", u)),
     "log": _usual("log", lambda u: 1 / u),
@@ -120,14 +121,20 @@ RULES: dict[str, Rule] = {
     "asinh": _usual("asinh", lambda u: (u**2 + 1) ** -S.Half, np.arcsinh),
     "acosh": _usual("acosh", lambda u: (u**2 - 1) ** -S.Half, np.arccosh),
     "atanh": _usual("atanh", lambda u: 1 / (1 - u**2), np.arctanh),
-    "erf": _usual("erf", _bell, _special("erf")),
-    "erfc": _usual("erfc", lambda u: -_bell(u), _special("erfc")),
+    "erf": _usual("erf", lambda u: call("bell", u), _special("erf")),
+    "erfc": _usual("erfc", lambda u: -call("bell", u), _special("erfc")),
     "sign": _usual("sign", lambda u: 0),
     "abs": Rule(sympy.Abs, np.abs, abs, _one(lambda u: call("sign", u))),
     "min": Rule(sympy.Min, np.minimum, min, lambda u, w: (_step(w - u), _step(u - w))),
     "max": Rule(sympy.Max, np.maximum, max, lambda u, w: (_step(u - w), _step(w - u))),
-    # The last two cannot be typed. step(u, w) is 0, w or 1 as u is below, at or above zero.
+    # The rest cannot be typed. step(u, w) is 0, w or 1 as u is below, at or above zero.
     "step": Rule(sympy.Heaviside, np.heaviside, lambda u, w: int(u > 0) if u else w, lambda u, w: (0, 0)),
     "brackets": Rule(lambda u, evaluate: u, np.positive, lambda u: u, lambda u: (1,)),
+    "bell": Rule(
+        lambda u, evaluate: 2 / sympy.sqrt(sympy.pi) * sympy.exp(-(u**2)),
+        lambda u: 2 / math.sqrt(math.pi) * np.exp(-u * u),
+        lambda u: 2 / mpmath.sqrt(mpmath.pi) * mpmath.exp(-u * u),
+        lambda u: (-2 * u * call("bell", u),),
+    ),
 }
 _CALLS = {name: type(name, (Call,), {}) for name in RULES}

@@ -72,8 +72,8 @@ def evaluator(node: sympy.Expr, symbols: Sequence[sympy.Expr], precise: bool = F
 def log_evaluator(node: sympy.Expr, symbols: Sequence[sympy.Expr]) -> Evaluator:
     """Return the function that gives (sign f, log|f|) for f = `node`, without forming f."""
     name = name_of(node)
-    if name in ("exp", "cosh", "erfc"):
-        logarithm = {"exp": np.asarray, "cosh": _log_cosh, "erfc": _log_erfc}[name]
+    if name in _LOGARITHMS:
+        logarithm = _LOGARITHMS[name]
         return _apply(lambda u: (1.0, logarithm(u)), evaluator(node.args[0], symbols))
     if name in ("abs", "brackets"):
         outer = RULES[name].double
@@ -86,7 +86,7 @@ def log_evaluator(node: sympy.Expr, symbols: Sequence[sympy.Expr]) -> Evaluator:
             if name_of(part) == "step":
                 result = _apply(_log_switched, evaluator(part, symbols), result)
         return result
-    if node.is_Add and any(name_of(part) in ("exp", "cosh", "erfc") for part in node.atoms(Call)):
+    if node.is_Add and any(name_of(part) in _LOGARITHMS for part in node.atoms(Call)):
         return _fold(_log_sum, [log_evaluator(part, symbols) for part in node.args])
     if name in ("min", "max"):
         parts = [log_evaluator(part, symbols) for part in node.args]
@@ -254,3 +254,6 @@ def _log_erfc(u: Array) -> Any:
     from scipy.special import log_ndtr
 
     return log_ndtr(-math.sqrt(2) * u) + math.log(2)
+
+
+_LOGARITHMS: dict[str, Callable[[Array], Any]] = {"exp": np.asarray, "cosh": _log_cosh, "erfc": _log_erfc}

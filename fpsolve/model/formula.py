@@ -18,7 +18,7 @@ import sympy
 from sympy import S
 
 from fpsolve.errors import InputError
-from fpsolve.model.elementary import EXACT, RULES, Literal, call, number
+from fpsolve.model.elementary import RULES, Literal, call, long_fractions, number
 from fpsolve.model.evaluation import evaluator
 
 MAX_LENGTH = 2000
@@ -30,7 +30,7 @@ _TOKEN = re.compile(
     rf"(?P<number>([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?)|(?P<name>{NAME.pattern})|\*\*|[<>]=|\S"
 )
 _ALIASES = {f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")}
-_FUNCTIONS = {*RULES, *_ALIASES, "sqrt", "heaviside"} - {"step", "brackets"}
+_FUNCTIONS = {*RULES, *_ALIASES, "sqrt", "heaviside"} - {"step", "brackets", "bell"}
 _UNSUPPORTED = {"t": "time", "v": "velocity"}
 
 
@@ -179,8 +179,7 @@ class _Parser:
             return self.finite(math.nan, token)
         if _is_constant(node) and not node.is_Rational:
             return self.finite(_value(node), token)
-        long = [part for part in node.atoms(sympy.Rational) if max(abs(part.p), part.q) > EXACT]
-        return node.xreplace({part: self.finite(float(part), token) for part in long})
+        return node.xreplace({part: self.finite(float(part), token) for part in long_fractions(node)})
 
     def finite(self, value: float, token: _Token) -> sympy.Expr:
         if not math.isfinite(value):

@@ -122,6 +122,7 @@ class Function:
     least_dimension: int
     dimension: int | None
     radial: bool
+    _moments: int | None
 
     def __init__(
         self,

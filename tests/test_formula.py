@@ -1,0 +1,139 @@
+"""The grammar of formulas, and its errors."""
+
+import contextlib
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from fpsolve.errors import InputError
+from fpsolve.model.functions import Function
+
+X = 0.7
+NAMES = "exp log sqrt sin cos tan sinh cosh tanh asin acos atan asinh atanh erf erfc".split()  # noqa: SIM905
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("-x^2", -(X**2)),
+        ("2^-x", 2**-X),
+        ("x^2^3", X**8),
+        ("x**2*3", 3 * X**2),
+        ("1 - x - 2", -1 - X),
+        ("8/x/2", 4 / X),
+        ("2*-x + +x", -X),
+        (" .5e1*x\n+ 2.", 5 * X + 2),
+        ("cos(pi*x)", math.cos(math.pi * X)),
+        ("arctan(x) + arccosh(1 + x)", math.atan(X) + math.acosh(1 + X)),
+        ("min(3, x, 1) + max(-x, -2) + abs(-x)", X),
+        ("sign(-x) + heaviside(x) + heaviside(x - 0.7)", 0.5),
+        ("(x > 0.7) + 2*(x >= 0.7) + 4*(x < 0.7) + 8*(x <= 0.7)", 10),
+        ("(0 < x < 1) + 2*(0 < x < 0.5)", 1),
+        ("x + 1 > 2*x", 1),
+        ("exp(850.5 - 1215*x)", math.exp(850.5 - 1215 * X)),
+        ("(12*x)^0.123456789", (12 * X) ** 0.123456789),
+        ("x^-3 + x^(-3/2) + x^7 + x^(1/3)", X**-3 + X**-1.5 + X**7 + X ** (1 / 3)),
+        *((f"{name}(x)", getattr(math, name)(X)) for name in NAMES),
+    ],
+)
+def test_meaning(text, expected):
+    f = Function(text)
+    assert f(X) == pytest.approx(expected, rel=1e-14, abs=0)
+    if "850" not in text:
+        expression = f.expression(1)
+        value = expression.subs(dict.fromkeys(expression.free_symbols, X))
+        assert float(value) == pytest.approx(expected, rel=1e-14, abs=0)
+
+
+@given(st.floats(allow_nan=False, allow_infinity=False))
+def test_literals_keep_every_bit(value):
+    assert Function(f"{value!r} * x")(1.0) == value
+
+
+def test_high_powers_in_small_units():
+    assert Function("(x/1e-9)^35")(1.1e-9) == pytest.approx(1.1**35, rel=1e-13)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "missing value at character 1"),
+        ("x +* 2", "'x +>>>* 2'"),
+        ("2x", "missing operator at character 2"),
+        ("(x", "unclosed bracket"),
+        ("x)", "unexpected ')'"),
+        ("a*x", "unknown symbol 'a'"),
+        ("foo(x)", "unknown function 'foo'"),
+        ("sin x", "without brackets"),
+        ("sin(x, y)", "give it one"),
+        ("max(x)", "2 to 20 arguments"),
+        ("x*t", "time is not supported"),
+        ("v^2", "velocity is not supported"),
+        ("x.real", "unexpected '.'"),
+        ("x\n@", "unexpected '@'"),
+        ("__import__('os')", "unknown function"),
+        ("x/(1 - 1)", "division by zero"),
+        ("x + sqrt(-1)", "not a finite real"),
+        ("x + log(0)", "not a finite real"),
+        ("1e999*x", "not a finite real"),
+        ("9^9^9^9", "power above 1000"),
+        ("exp(exp(exp(9)))", "not a finite real"),
+        ("(" * 500 + "x" + ")" * 500, "nesting"),
+        ("-" * 500 + "x", "nesting"),
+        ("x+" * 1000 + "x", "shorten"),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_errors_name_the_cause_in_one_line(text, message):
+    with pytest.raises(InputError, match="^the potential") as caught:
+        Function(text, role="the potential")
+    assert message in str(caught.value)
+    assert "\n" not in str(caught.value)
+
+
+def use(text):
+    with contextlib.suppress(InputError):
+        f = Function(text, {"a": 9})
+        x = np.array([-1.0, 0.0, 2.0])
+        assert f(x, x).shape == f.gradient(x, x)[1].shape == (3,)
+        _ = f.degree, f.smooth, f.expression(2), f.log(x, x)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a^a^a^a^a*x",
+        "((999*x)^999)^999",
+        "exp(1e300*log(9*x))",
+        "(x + y + 1)^1000",
+        "x*exp(exp(exp(1/x^2)))",
+        "x*2^2^2^(1/x^2)",
+        "sqrt(" + "tanh(1 + " * 18 + "x" + ")" * 19,
+        "(" * 18 + "x" + "+1)^x" * 18,
+        "(" * 18 + "x" + "+1)*(x>0)" * 18,
+        "+".join(f"x^{k}" for k in range(300)),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_extreme_formulas_finish(text):
+    use(text)
+
+
+formulas = st.recursive(
+    st.sampled_from(["x", "y", "r", "a", "0", "1", "2", "0.1", "999", "1e300", "pi"]),
+    lambda inner: (
+        st.builds("({}{}{})".format, inner, st.sampled_from("+-*/^<"), inner)
+        | st.builds("{}({})".format, st.sampled_from([*NAMES, "abs", "sign", "-"]), inner)
+        | st.builds("max({},{})".format, inner, inner)
+    ),
+    max_leaves=8,
+)
+
+
+@settings(max_examples=200)
+@given(formulas | st.text("xr1.e+-*/^(),<= ²", max_size=12))
+def test_only_input_errors_come_out(text):
+    use(text)
