@@ -1,0 +1,140 @@
+"""Figures of labelled arrays. Each function draws on the given `Axes`, or on new ones, and returns them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fpsolve.arrays import Array, finite_array
+from fpsolve.errors import InputError
+from fpsolve.measures.estimate import Estimate
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# The palette of Okabe and Ito, without its yellow, which is faint on white.
+_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+_DASHES = ("-", "--", ":", "-.")
+_FEW_POINTS = 15  # up to here errors are bars; beyond, a band
+
+
+def plot_curves(
+    x: ArrayLike,
+    curves: Mapping[str, Estimate],
+    *,
+    xlabel: str,
+    ylabel: str,
+    log: bool = False,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw each named curve over `x` with its errors.
+
+    An entry that is not finite, or not positive on a `log` axis, leaves a gap. It is marked on the edge
+    of the frame (a triangle for one that is off the scale, a cross for NaN) and counted in the legend.
+    """
+    x = np.atleast_1d(finite_array(x, "the abscissae"))
+    for name, curve in curves.items():
+        if np.atleast_1d(curve.value).shape != x.shape or x.ndim != 1 or np.iscomplexobj(curve.value):
+            raise InputError(f"the curve {name!r} must have one real value for each of {x.size} abscissae")
+    ax = _axes(ax, xlabel, ylabel)
+    handles, labels = [], []
+    for k, (name, curve) in enumerate(curves.items()):
+        value, error = np.atleast_1d(curve.value, curve.error)
+        shown = np.isfinite(value) & ((value > 0) | (not log))
+        bounded = shown & np.isfinite(error)
+        y, error = np.where(shown, value, np.nan), np.where(bounded, error, np.nan)
+        style = _style(k)
+        few = x.size <= _FEW_POINTS
+        # A point between two gaps has no line, so it needs a marker and a bar even among many.
+        alone = shown & (few | ~np.convolve(shown, [True, False, True])[1:-1])
+        handles += ax.plot(x, y, marker="o" if alone.any() else "", markevery=list(alone), ms=4, **style)
+        ax.vlines(x[alone], (y - error)[alone], (y + error)[alone], color=style["color"])
+        if not few:
+            ax.fill_between(x, y - error, y + error, color=style["color"], alpha=0.25, linewidth=0)
+        _mark_gaps(ax, x[~shown], value[~shown], style["color"])
+        counts = {"off the scale or unknown": (~shown).sum(), "without an error": (shown & ~bounded).sum()}
+        notes = ", ".join(f"{count} {what}" for what, count in counts.items() if count)
+        labels.append(f"{name} ({notes})" if notes else name)
+    if log:
+        if not any(np.isfinite(line.get_ydata()).any() for line in handles):
+            ax.set_ylim(0.1, 10)  # Matplotlib cannot choose a logarithmic range without data
+        ax.set_yscale("log")
+    _legend(ax, handles, labels)
+    return ax
+
+
+def plot_densities(axes: Sequence[Array], densities: Mapping[str, Array], *, ax: Axes | None = None) -> Axes:
+    """Draw densities given at the cell centres `axes`.
+
+    In 1D each is a line. In 2D the last is a filled map and the others are contours at 20%, 50% and 80%
+    of their own peaks. In 3D the same is drawn of the (x, y) marginals.
+    """
+    shape = tuple(len(axis) for axis in axes)
+    if not densities or not shape or min(shape) < 2:
+        raise InputError("give at least one density, on a grid with two or more cells on each axis")
+    for name, density in densities.items():
+        if np.shape(density) != shape:
+            raise InputError(f"the density {name!r} has shape {np.shape(density)}; give it shape {shape}")
+    if len(axes) == 1:
+        ax = _axes(ax, "x", "density")
+        lines = [ax.plot(axes[0], m, **_style(k))[0] for k, m in enumerate(densities.values())]
+        _legend(ax, lines, list(densities))
+        return ax
+
+    from matplotlib.lines import Line2D
+    from matplotlib.patches import Patch
+
+    ax = _axes(ax, "x", "y")
+    *others, last = (_marginal(axes, density) for density in densities.values())
+    # Grey leaves every colour free for the contours.
+    image = ax.pcolormesh(axes[0], axes[1], last.T, cmap="Greys", vmin=0, shading="nearest", rasterized=True)
+    ax.figure.colorbar(image, ax=ax, label="density" if len(axes) == 2 else "marginal density of (x, y)")
+    for k, density in enumerate(others):
+        style = _style(k)
+        levels = np.array([0.2, 0.5, 0.8]) * np.max(density, where=np.isfinite(density), initial=0.0)
+        if levels[0] > 0:
+            ax.contour(*axes[:2], density.T, levels, colors=style["color"], linestyles=style["linestyle"])
+    contours = [Line2D([], [], **_style(k)) for k in range(len(others))]
+    _legend(ax, [*contours, Patch(color="0.4")], list(densities))
+    return ax
+
+
+def _marginal(axes: Sequence[Array], density: Array) -> Array:
+    """Integrate over all axes but the first two, by the midpoint rule."""
+    for axis in reversed(axes[2:]):
+        density = density @ np.gradient(axis)
+    return np.asarray(density)
+
+
+def _mark_gaps(ax: Axes, x: Array, value: Array, colour: str) -> None:
+    for marker, height, chosen in (("^", 1, value > 0), ("v", 0, value <= 0), ("x", 0, np.isnan(value))):
+        if chosen.any():
+            edge = np.full(chosen.sum(), height)
+            ax.plot(x[chosen], edge, marker, color=colour, transform=ax.get_xaxis_transform(), clip_on=False)
+
+
+def _style(k: int) -> dict[str, Any]:
+    rounds, colour = divmod(k, len(_COLOURS))
+    return {"color": _COLOURS[colour], "linestyle": _DASHES[rounds % len(_DASHES)]}
+
+
+def _axes(ax: Axes | None, xlabel: str, ylabel: str) -> Axes:
+    if ax is None:
+        import matplotlib.pyplot as plt
+
+        _, ax = plt.subplots(figsize=(6.4, 4.2), layout="constrained")
+    ax.set_xlabel(xlabel, parse_math=False, usetex=False)
+    ax.set_ylabel(ylabel, parse_math=False, usetex=False)
+    return ax
+
+
+def _legend(ax: Axes, handles: Sequence[Any], labels: Sequence[str]) -> None:
+    if not handles:
+        return
+    # The names go in afterwards: some versions of Matplotlib drop those that start with "_".
+    legend = ax.legend(handles, [""] * len(handles), loc="best", fontsize="small")
+    for text, label in zip(legend.get_texts(), labels, strict=True):
+        text.set(text=label, parse_math=False, usetex=False)
