@@ -1,0 +1,31 @@
+"""Every Python example in the README and the manual runs."""
+
+import re
+import textwrap
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+BLOCK = re.compile(r"^ *```python\b[^\n]*\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
+
+
+def run_examples(page):
+    text, namespace = page.read_text("utf-8"), {"__name__": "__main__"}
+    for block in BLOCK.finditer(text):
+        padding = "\n" * text.count("\n", 0, block.start(1))  # tracebacks then show the page's own lines
+        exec(compile(padding + textwrap.dedent(block[1]), str(page), "exec"), namespace)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run_examples(page)
+
+
+def test_blocks_share_their_names_and_a_broken_one_fails(tmp_path):
+    page = tmp_path / "page.md"
+    page.write_text("```python\na = 0\n```\n```sh\nnot python\n```\n- item\n  ```python\n  1 / a\n  ```\n")
+    with pytest.raises(ZeroDivisionError):
+        run_examples(page)

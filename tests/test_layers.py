@@ -1,0 +1,75 @@
+"""Imports point down the layers only."""
+
+import ast
+import subprocess
+import sys
+from importlib.util import resolve_name
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+# Lowest first. Parts on one level do not import each other; "" is the package's own __init__.
+LAYERS = [
+    ["errors"],
+    ["arrays"],
+    ["model"],
+    ["measures"],
+    ["output"],
+    ["pde", "particles"],
+    ["theory"],
+    ["files"],
+    [""],
+    ["cli"],
+    ["__main__"],
+]
+LEVEL = {part: level for level, parts in enumerate(LAYERS) for part in parts}
+
+
+def wrong_imports(path, source):
+    """Return the modules that the file `path` imports but must not, late imports included."""
+    own = path.with_suffix("").parts[1].replace("__init__", "")
+    assert own in LEVEL, f"give {path} a place in LAYERS"
+    modules = []
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Import):
+            modules += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            base = resolve_name("." * node.level + (node.module or ""), ".".join(path.parts[:-1]))
+            modules += [f"{base}.{alias.name}" for alias in node.names]
+
+    def allowed(module):
+        top, part, *_ = [*module.split("."), ""]
+        if top != "fpsolve":
+            return top not in ("tests", "validation")
+        return part == own or LEVEL.get(part, LEVEL[""]) < LEVEL[own]
+
+    return [module for module in modules if not allowed(module)]
+
+
+def test_imports_point_down():
+    files = sorted((ROOT / "fpsolve").rglob("*.py"))
+    assert files
+    found = {str(file): wrong_imports(file.relative_to(ROOT), file.read_text("utf-8")) for file in files}
+    assert not {file: modules for file, modules in found.items() if modules}
+
+
+@pytest.mark.parametrize(
+    ("path", "source"),
+    [
+        ("fpsolve/pde/a.py", "from fpsolve.particles.b import c"),
+        ("fpsolve/particles/a.py", "from .. import pde"),
+        ("fpsolve/model/a.py", "def f():\n    import fpsolve.output.figures"),
+        ("fpsolve/output/a.py", "from fpsolve import solve"),
+        ("fpsolve/errors.py", "from .arrays import Array"),
+        ("fpsolve/cli.py", "import validation.peers"),
+    ],
+)
+def test_a_wrong_import_is_seen(path, source):
+    assert wrong_imports(Path(path), source)
+
+
+def test_heavy_libraries_are_imported_late():
+    code = "import sys, fpsolve, fpsolve.output.figures; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True).split()
+    assert not {"matplotlib", "scipy.stats"} & set(loaded)
