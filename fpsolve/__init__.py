@@ -1,0 +1,38 @@
+"""A fast solver for the mean-field Fokker–Planck equation, with error bars."""
+
+from fpsolve.errors import AccuracyWarning, ConvergenceError, FpsolveError, InputError, NoEquilibriumError
+from fpsolve.measures.estimate import Estimate
+from fpsolve.model.energies import Energy, Interaction, Moments, Potential
+from fpsolve.model.laws import Density, Dirac, Gaussian, Gibbs, Uniform
+from fpsolve.model.problem import Problem
+from fpsolve.particles.sample import Sample, sample
+from fpsolve.pde.equilibrium import Equilibrium, equilibrium
+from fpsolve.pde.flow import Flow
+from fpsolve.pde.solve import solve
+from fpsolve.theory.cross_validation import cross_validate
+
+__all__ = [
+    "AccuracyWarning",
+    "ConvergenceError",
+    "Density",
+    "Dirac",
+    "Energy",
+    "Equilibrium",
+    "Estimate",
+    "Flow",
+    "FpsolveError",
+    "Gaussian",
+    "Gibbs",
+    "InputError",
+    "Interaction",
+    "Moments",
+    "NoEquilibriumError",
+    "Potential",
+    "Problem",
+    "Sample",
+    "Uniform",
+    "cross_validate",
+    "equilibrium",
+    "sample",
+    "solve",
+]

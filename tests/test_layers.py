@@ -13,6 +13,7 @@ ROOT = Path(__file__).parent.parent
 LAYERS = [
     ["errors"],
     ["arrays"],
+    ["kernels"],
     ["model"],
     ["measures"],
     ["output"],

@@ -95,7 +95,7 @@ def _box(case: Case, depth: float) -> Box:
     lines = [np.linspace(low, high, points) for low, high in window]
     limit, start = tabulate(case.potential, lines) / case.diffusion, tabulate(case.gibbs, lines)
     energies = [p * start + (1 - p) * limit for p in (0, 1, *case.p)]
-    regions = [np.nonzero(energy < energy.min() + depth) for energy in energies]
+    regions = [np.nonzero(energy <= energy.min() + depth) for energy in energies]
     for a in (a for a, kind in enumerate(case.boundary) if kind == "free"):
         # An integrand that reaches the end of the window is not integrable yet, and says nothing.
         inside = [index[a] for index in regions if index[a].min() > 0 and index[a].max() < points - 1]

@@ -1,0 +1,61 @@
+"""Judging how far the last of four approximations is from their limit."""
+
+import numpy as np
+
+from fpsolve.arrays import Array
+from fpsolve.kernels.compiler import inlined, kernel
+
+SLOWEST = 0.3  # the order assumed of a sequence that shows less
+TAIL_SAFETY = 3.0
+
+
+@inlined
+def _tail(a: float, b: float, c: float, d: float, steps: Array, floor: float) -> tuple[float, float]:
+    """Return a bound on |d − limit| and the observed order q, for values at spacings that fall by e^steps.
+
+    The slopes against log h of an error C hᑫ fall like hᑫ, and the error is the last slope divided by q.
+    A last slope that is smaller than the earlier two predict is taken for luck.
+    """
+    first, second, third = abs(b - a) / steps[0], abs(c - b) / steps[1], abs(d - c) / steps[2]
+    first, second = first + 1e-320, second + 1e-320
+    slope = max(third, second * min(1.0, second / first)) + 1e-320
+    recent = 2 * np.log(second / slope) / (steps[1] + steps[2])
+    overall = np.log(first / slope) / (steps[1] + (steps[0] + steps[2]) / 2)
+    order = max(min(recent, overall), SLOWEST)
+    return slope * max(floor * steps[2], TAIL_SAFETY * np.exp(-order * steps[2] / 2) / order), overall
+
+
+@kernel
+def best_limits(
+    values: Array, rules: Array, floors: Array, steps: Array, noise: Array, scale: Array
+) -> Array:
+    """Return, as two rows, the limit with the tightest bound and that bound, for each column of values.
+
+    Each rule turns the values on all grids into four successive approximations; rule 0 takes the last four
+    as they are. The bound is infinite where these move noticeably and show no convergence.
+    """
+    result, four = np.empty((2, values.shape[1])), np.empty(4)
+    for column in range(values.shape[1]):
+        last = values[-1, column]
+        result[0, column], result[1, column] = last, np.inf
+        moved, expected = 0.0, True
+        for k, rule in enumerate(rules):
+            for row in range(4):
+                four[row] = 0.0
+                for grid in range(len(values)):
+                    if rule[row, grid]:
+                        four[row] += rule[row, grid] * (values[grid, column] - last)
+            bound, order = _tail(four[0], four[1], four[2], four[3], steps, floors[k])
+            change, rounding = max(abs(four[3] - four[2]), abs(four[2] - four[1])), 0.0
+            for grid in range(len(values)):
+                rounding += abs(rule[3, grid]) * noise[column]
+            if k == 0:
+                moved, expected = change, order > 1.5
+                if not (order > 0.5 or change < 1e-3 * scale[column] + 4 * rounding):
+                    break
+            elif not (expected or change < 0.1 * moved):
+                continue  # extrapolate only where the grids show the order that the rule removes
+            bound = (change if change < 4 * rounding else bound) + rounding
+            if bound < result[1, column]:
+                result[0, column], result[1, column] = last + four[3], bound
+    return result

@@ -1,0 +1,83 @@
+"""Differences and interpolation along the rows of a table of equally spaced samples."""
+
+import numpy as np
+
+from fpsolve.arrays import Array, Mask
+from fpsolve.kernels.compiler import inlined, kernel
+
+STENCIL = 10  # points in one interpolating polynomial
+SMOOTH_RATIO = 22.0  # halving the stride divides a smooth function's sixth difference by 64
+
+
+@inlined
+def _sixth(f: Array, i: int, s: int) -> float:
+    """Return |Δ⁶f| at stride s, less what round-off could have made of it."""
+    even = f[i - 3 * s] + f[i + 3 * s] + 15 * (f[i - s] + f[i + s])
+    odd = 6 * (f[i - 2 * s] + f[i + 2 * s]) + 20 * f[i]
+    return float(abs(even - odd) - 1e-14 * abs(odd))
+
+
+@kernel
+def irregular(lines: Array, noise: float) -> Mask:
+    """Mark the columns where some row has a sixth difference that does not shrink with the stride."""
+    marks = np.zeros(lines.shape[1], np.bool_)
+    for f in lines:
+        for i in range(9, len(f) - 9):
+            fine = _sixth(f, i, 1)
+            if fine > noise:
+                coarse = 0.0
+                for j in range(i - 3, i + 4):
+                    coarse = max(coarse, _sixth(f, j, 2))
+                marks[i] |= SMOOTH_RATIO * fine > coarse
+    return marks
+
+
+@kernel
+def resolving_stride(lines: Array, negligible: float) -> int:
+    """Return the longest stride 2ᵏ down from which the largest sixth difference keeps shrinking as it should."""
+    stride, before = 1, 0.0
+    while 8 * stride < lines.shape[1]:
+        size = 0.0
+        for f in lines:
+            for i in range(3 * stride, len(f) - 3 * stride, (stride + 3) // 4):
+                size = max(size, _sixth(f, i, stride))
+        # Compare on the same stretch: towards the ends a function may grow fast.
+        if stride > 1 and negligible < size < SMOOTH_RATIO * before:
+            return stride // 2
+        before = 0.0
+        for f in lines:
+            for i in range(6 * stride, len(f) - 6 * stride, (stride + 3) // 4):
+                before = max(before, _sixth(f, i, stride))
+        stride *= 2
+    return lines.shape[1]  # type: ignore[no-any-return]
+
+
+@kernel
+def interpolate_rows(rows: Array, places: Array, periodic: bool) -> Array:
+    """Return the local Lagrange interpolant of each row at fractional indices, in shape (places, rows).
+
+    More than a cell beyond an end it continues as a straight line.
+    """
+    n = rows.shape[1]
+    width = min(STENCIL, n)
+    result, weights = np.zeros((len(places), len(rows))), np.empty(width)
+    barycentric = np.ones(width)
+    for j in range(1, width):
+        barycentric[j] = -barycentric[j - 1] * (width - j) / j
+    for k, place in enumerate(places):
+        first = int(np.floor(place)) + 1 - width // 2
+        if not periodic:
+            first = min(max(first, 0), n - width)
+        for j in range(width):
+            weights[j] = barycentric[j] / (place - (first + j) + 1e-100)
+        if not periodic and not -1 <= place <= n:
+            end, inner = (0, 1) if place < 0 else (width - 1, width - 2)
+            weights[:] = 0.0
+            weights[inner] = -abs(place - (first + end))
+            weights[end] = 1 - weights[inner]
+        weights /= weights.sum()
+        for j in range(width):
+            column = (first + j) % n
+            for row in range(len(rows)):
+                result[k, row] += weights[j] * rows[row, column]
+    return result

@@ -1,0 +1,74 @@
+"""Independent draws from an initial law, cut to the domain or wrapped around it."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from numpy.random import Generator
+
+from fpsolve.arrays import Array
+from fpsolve.errors import InputError
+from fpsolve.model.grid import Domain
+from fpsolve.model.laws import Dirac, Frozen, Gaussian, Law, Uniform
+from fpsolve.particles.envelopes import Envelope, envelope_of, log_density, walls
+
+Draw = Callable[[Generator, int], Array]  # returns points of shape (d, count)
+
+PILOT = 1 << 17  # proposals that measure the bound of the rejection step
+LEAST_ACCEPTANCE = 1e-3
+
+
+@np.errstate(all="ignore")
+def drawer(law: Law, domain: Domain) -> Draw:
+    """Return a function that draws from the law. It is prepared once, and can be sent to other processes.
+
+    A law with a generator of its own uses that. Any other is drawn by rejection: a proposal x from the
+    envelope q is kept with probability m₀(x) / (M q(x)), where M is the largest m₀/q of a pilot.
+    """
+    if isinstance(law, Dirac | Uniform):
+        return partial(_uniform, law.extent(domain, 0.0).box)
+    rng = np.random.default_rng(0)  # the preparation is the same for every seed
+    if isinstance(law, Gaussian | Frozen):
+        law.hint()  # refuses invalid parameters
+        attempt = partial(_cut, law, domain)
+        if (acceptance := attempt(rng, 4096).shape[1] / 4096) > 0.02:
+            return partial(_repeat, attempt, acceptance)
+    envelope = envelope_of(law, domain, rng)
+    x, log_proposal = envelope.propose(rng, PILOT)
+    log_ratio = log_density(law, domain, x) - log_proposal
+    acceptance = float(np.exp(log_ratio - log_ratio.max()).mean())
+    if not acceptance > LEAST_ACCEPTANCE:
+        raise InputError(f"the start {law!r} is too irregular to draw from without bias; use a smoother one")
+    return partial(_repeat, partial(_reject, law, domain, envelope, log_ratio.max()), acceptance)
+
+
+def _uniform(box: Array, rng: Generator, count: int) -> Array:
+    return rng.uniform(box[:, :1], box[:, 1:], (len(box), count))
+
+
+def _cut(law: Gaussian | Frozen, domain: Domain, rng: Generator, count: int) -> Array:
+    """Draw on the whole space, and return the points that fall in the domain."""
+    if isinstance(law, Frozen):
+        x = np.reshape(law.law.rvs(size=count, random_state=rng), (count, -1)).T.astype(np.float64)
+    else:
+        x = law.mean[:, None] + law.factor @ rng.standard_normal((domain.dimension, count))
+        for axis in np.flatnonzero(domain.periods):
+            x[axis] = domain.box[axis, 0] + (x[axis] - domain.box[axis, 0]) % domain.periods[axis]
+    ends = walls(domain)
+    return x.compress(((ends[:, :1] <= x) & (x <= ends[:, 1:])).all(axis=0), axis=1)
+
+
+def _reject(law: Law, domain: Domain, envelope: Envelope, bound: float, rng: Generator, count: int) -> Array:
+    x, log_proposal = envelope.propose(rng, count)
+    shortfall = bound + log_proposal - log_density(law, domain, x)
+    return x.compress(rng.standard_exponential(count) > shortfall, axis=1)
+
+
+@np.errstate(all="ignore")
+def _repeat(attempt: Draw, acceptance: float, rng: Generator, count: int) -> Array:
+    """Repeat an attempt that keeps only some of its points, until there are enough."""
+    batches, missing = [], count
+    while missing > 0:
+        batches.append(attempt(rng, min(int(1.1 * missing / acceptance) + 16, PILOT)))
+        missing -= batches[-1].shape[1]
+    return np.ascontiguousarray(np.hstack(batches)[:, :count])

@@ -1,0 +1,152 @@
+"""Independent replicas of the particle system, and the averages over them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fpsolve.arrays import Array, output_times, positive_number
+from fpsolve.errors import InputError
+from fpsolve.measures.estimate import Estimate
+from fpsolve.model.functions import Function, FunctionLike
+from fpsolve.model.laws import as_law
+from fpsolve.model.problem import Problem
+from fpsolve.output.figures import plot_densities
+from fpsolve.particles.draw import Draw, drawer
+from fpsolve.particles.dynamics import Dynamics, equal_steps
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MAX_COORDINATES = 200_000_000  # times x replicas x particles x d, at 8 bytes each
+MAX_STEPS = 10**9
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Sample:
+    """Particle `positions` of shape (times, replicas, particles, d), from steps of at most `dt`."""
+
+    times: Array
+    positions: Array
+    dt: float
+
+    @property
+    def replicas(self) -> int:
+        return int(self.positions.shape[1])
+
+    @property
+    def particles(self) -> int:
+        return int(self.positions.shape[2])
+
+    def expect(self, f: FunctionLike | Sequence[FunctionLike]) -> Estimate:
+        """Return the mean of f at each time, with one standard error; a list gives shape (times, len(f)).
+
+        The particles of one run are correlated, so the error comes from the spread between replicas.
+        """
+        x = np.moveaxis(self.positions, -1, 0)
+        listed = isinstance(f, Sequence) and not isinstance(f, str)
+        functions: Any = f if listed else [f]
+        if not functions:
+            raise InputError("the list of functions is empty; give at least one")
+        estimate = replica_mean(np.stack([Function(g).finite(*x).mean(axis=2) for g in functions], axis=-1))
+        return estimate if listed else estimate[:, 0]
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw a histogram for each time: of x in 1D, and of (x, y) beyond."""
+        clouds = self.positions[..., :2].reshape(len(self.times), self.replicas * self.particles, -1)
+        count, d = clouds.shape[1:]
+        bins = int(np.clip(2 * count ** (1 / (d + 2)), 8, 100))
+        ends = np.quantile(clouds, [0.002, 0.998], axis=1)  # a few far particles must not set the scale
+        edges = [np.histogram_bin_edges(ends[..., axis], bins) for axis in range(d)]
+        volume = math.prod(e[1] - e[0] for e in edges)
+        densities = {
+            f"t = {t:g}": np.histogramdd(cloud, edges)[0] / (count * volume)
+            for t, cloud in zip(self.times, clouds, strict=True)
+        }
+        return plot_densities([(e[1:] + e[:-1]) / 2 for e in edges], densities, ax=ax)
+
+    def __repr__(self) -> str:
+        return (
+            f"Sample({self.replicas} replicas of {self.particles} particles in {self.positions.shape[3]}D, "
+            f"{len(self.times)} times up to {self.times[-1]:g}, dt={self.dt:.3g})"
+        )
+
+
+def sample(
+    problem: Problem,
+    initial: Any,
+    times: ArrayLike,
+    particles: int,
+    dt: float,
+    replicas: int = 16,
+    seed: int = 0,
+    executor: Executor | None = None,
+) -> Sample:
+    """Run independent replicas of the particle system by Euler–Maruyama.
+
+    Steps are shortened to land on each of `times`. Every replica has its own stream of random numbers,
+    so the result is the same under any `executor`.
+    """
+    dynamics, draw = prepare(problem, initial)
+    times, dt = output_times(times), positive_number(dt, "dt")
+    particles, replicas = whole_number(particles, "particles", 1), whole_number(replicas, "replicas", 1)
+    shape = (len(times), replicas, particles, dynamics.domain.dimension)
+    if math.prod(shape) > MAX_COORDINATES:
+        raise InputError(
+            f"positions of shape {shape} are too large for memory; use fewer times, replicas or particles"
+        )
+    if times[-1] > MAX_STEPS * dt:
+        raise InputError(f"dt = {dt:g} needs more than {MAX_STEPS:,} steps; lengthen it")
+    if executor is not None and not hasattr(executor, "map"):
+        raise InputError(f"the executor must be a concurrent.futures.Executor, not {executor!r:.60}")
+    seeds = np.random.SeedSequence(whole_number(seed, "the seed", 0)).spawn(replicas)
+    run = partial(_replica, dynamics, draw, equal_steps(times, dt), particles)
+    positions = np.empty(shape)
+    for index, path in enumerate(map(run, seeds) if executor is None else executor.map(run, seeds)):
+        positions[:, index] = path
+    return Sample(times, positions, dt)
+
+
+def prepare(problem: Problem, initial: Any) -> tuple[Dynamics, Draw]:
+    """Return the dynamics of a problem, and the function that draws its start."""
+    if not isinstance(problem, Problem):
+        raise InputError(f"the problem must be a Problem(energy), not {problem!r:.60}")
+    law = as_law(initial)
+    domain = problem.domain(law)
+    return Dynamics(problem, domain), drawer(law, domain)
+
+
+def replica_mean(values: Array) -> Estimate:
+    """Return the mean over axis 1, which holds R replicas, with its standard error s/√R."""
+    count = values.shape[1]
+    if count == 1:
+        return Estimate(values[:, 0], np.nan, "one replica has no standard error", statistical=True)
+    return Estimate(values.mean(axis=1), values.std(axis=1, ddof=1) / math.sqrt(count), statistical=True)
+
+
+def whole_number(value: Any, name: str, least: int) -> int:
+    """Return `value` as an integer of at least `least`. A float such as 1e5 will do."""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
+        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r:.60}")
+    return int(value)
+
+
+def _replica(
+    dynamics: Dynamics, draw: Draw, steps: list[tuple[int, float]], count: int, seed: np.random.SeedSequence
+) -> Array:
+    rng = np.random.default_rng(seed)
+    cloud, path = dynamics.start(draw(rng, count)), []
+    for repeats, dt in steps:
+        for _ in range(repeats):
+            cloud = dynamics.step(cloud, dt, rng.standard_normal(cloud.x.shape))
+        path.append(cloud.x.T)
+    return np.array(path)

@@ -1,0 +1,129 @@
+"""The equilibrium m∞ ∝ exp(−U[m∞]/D)."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fpsolve.arrays import Array
+from fpsolve.errors import NoEquilibriumError
+from fpsolve.measures.estimate import Estimate
+from fpsolve.model.grid import Grid
+from fpsolve.model.laws import as_law
+from fpsolve.model.problem import Problem
+from fpsolve.output.figures import plot_densities
+from fpsolve.pde.ladder import Ladder, Outcome
+from fpsolve.pde.landscape import Terrain
+from fpsolve.pde.limit import LOOSE
+from fpsolve.pde.observables import Bulk, FreeEnergies
+from fpsolve.pde.setting import (
+    cell_counts,
+    centred,
+    depth_for,
+    grid_domain,
+    hull,
+    outline,
+    tolerance,
+    well,
+    within_reach,
+)
+from fpsolve.pde.solution import Pinned, Result, Solution, arranged, warn_if_short
+from fpsolve.pde.solvers import Resting
+from fpsolve.pde.start import examine
+from fpsolve.pde.tails import UNCONFINED, Tails
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+ONLY = np.zeros(1, dtype=np.int64)
+
+
+class Equilibrium(Result):
+    """A fixed point of the Gibbs map. Made by `equilibrium`, or found as `Flow.equilibrium`."""
+
+    _times = np.array([np.inf])
+
+    def __init__(self, solver: Resting, box: Array, rtol: float, pinned: Pinned | None = None) -> None:
+        domain, self.problem, self._pinned = solver.terrain.domain, solver.terrain.problem, pinned
+        self._solution = solution = Solution(domain, self._times, rtol, (Ladder(solver, box),), None)
+        if domain.free:
+            # Heavy tails change how the box is chosen, so look at them before the equilibrium is known.
+            rest = solver.anchor or solver.rest_on(Grid(box, (16,) * domain.dimension, domain.periods))
+            self._see_tails(rest.grid, rest.mass)
+        self._bulk: Outcome = self._solution.estimate(Bulk(ONLY, domain.dimension), ONLY)
+        if solution.ladders[0].base is None:
+            raise NoEquilibriumError(
+                "no equilibrium was found in any box: the mass runs away, or the grids within the work limit "
+                "do not resolve it; give a guess to look for an unstable one"
+            )
+        if domain.free:
+            self._see_tails(solution.finest.grid, solution.finest.rest.mass).require_confined()
+
+    @cached_property
+    def density(self) -> Array:
+        """m∞ at the cell centres of `grid`."""
+        return np.asarray(self._own_densities()[0])
+
+    @cached_property
+    def density_error(self) -> Array:
+        """A bound on the error of `density` in each cell."""
+        return np.asarray(self._own_density_errors()[0])
+
+    def expect(self, f: Any) -> Estimate:
+        """Return ∫f dm∞, or one entry for each function in a list."""
+        return self._expect(f)[0]
+
+    def free_energy(self) -> Estimate:
+        """Return 𝓕 = F(m∞) + D∫m∞ log m∞."""
+        return Estimate(*arranged(self._estimate(FreeEnergies(ONLY), ONLY), (1,)))[0]
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw the density."""
+        grid, densities = self._drawn()
+        return plot_densities(grid.axes, {"equilibrium": densities[0]}, ax=ax)
+
+    def __repr__(self) -> str:
+        mean, spread = Estimate(self._bulk.value[0], self._bulk.error[0])
+        return f"Equilibrium(mean {mean}, standard deviation {spread}, on {self.grid})"
+
+    def _see_tails(self, grid: Grid, mass: Array) -> Tails:
+        m = grid.measure(mass)
+        peak = np.array([x[mass.argmax()] for x in m.flat_points()])
+        tails = Tails(self.problem, self._solution.domain, grid.box, peak, [m], None)
+        self._solution = replace(self._solution, tails=tails)
+        return tails
+
+
+def equilibrium(problem: Problem, guess: Any = None, rtol: float = 1e-6, cells: Any = None) -> Equilibrium:
+    """Return the equilibrium near the law `guess`, or without one a stable equilibrium.
+
+    `rtol` applies to the mean and the spread, relative to the spread. `cells` fixes one grid on the box.
+    """
+    law = None if guess is None else as_law(guess)
+    domain, rtol = grid_domain(problem, law), tolerance(rtol)
+    box, depth = domain.box, depth_for(rtol)
+    extent = None if law is None else law.extent(domain, 12.0)
+    if domain.free:
+        found = well(problem, domain, depth, outline(law, domain, extent) if law and extent else None)
+        if found is None:
+            raise NoEquilibriumError(UNCONFINED)
+        box = found[0].box
+        if (tails := Tails(problem, domain, box, found[0].mode, [found[1]], None)).heavy:
+            box = within_reach(box, (well(problem, domain, 4.0, found[1]) or found)[0].box)
+        if not tails.may_vary:
+            tails.require_confined()
+        box = centred(hull(box, extent.box) if extent else box, domain, law)
+    start = examine(law, domain, extent, box) if law and extent else None
+    solver = Resting(Terrain(problem, domain, box), start=start, stable=law is None)
+    result = Equilibrium(solver, box, rtol)
+    if cells is None:
+        warn_if_short(result._bulk.causes, rtol)
+        return result
+    grid = Grid(
+        result.grid.box if problem.box is None else domain.box, cell_counts(cells, domain), domain.periods
+    )
+    result._pinned = Pinned([result._solution.ladders[0].solver.covering(grid.box).run(grid, LOOSE)])
+    return result

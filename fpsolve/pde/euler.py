@@ -1,0 +1,63 @@
+"""The textbook scheme: backward Euler for the masses, on the same Scharfetter–Gummel rates."""
+
+import math
+
+import numpy as np
+
+from fpsolve.arrays import Array
+from fpsolve.kernels.flux import Links, slope
+from fpsolve.pde.landscape import applied
+from fpsolve.pde.rest import Rest
+from fpsolve.pde.run import Run
+
+
+def jump_rates(links: Links, shift: Array) -> Array:
+    """Return the rates (D/Δx²) B(±z) of jumps to the next and to the previous cell, in shape (2, axes, cells)."""
+    rates, size = np.empty((2, *links.rate.shape)), len(shift)
+    slope(
+        links._replace(imbalance=0 * links.imbalance),
+        -shift,
+        shift,
+        np.empty(size),
+        rates,
+        np.empty((3, size)),
+    )
+    return rates
+
+
+def neighbours(shape: tuple[int, ...]) -> Array:
+    """Return the flat index of the next and of the previous cell, cyclically, in shape (2, axes, cells)."""
+    cells = np.arange(math.prod(shape)).reshape(shape)
+    return np.array([[np.roll(cells, way, k).ravel() for k in range(len(shape))] for way in (-1, 1)])
+
+
+def march_euler(rest: Rest, links: Links, phi: Array, times: Array, step_ends: Array) -> Run:
+    """Solve (I − dt L[m_old]) m_new = m_old at each step. Nothing is renormalised.
+
+    The matrix is an M-matrix whose columns add up to one, so masses stay positive and their sum is kept.
+    """
+    from scipy.sparse import csc_array, diags_array
+    from scipy.sparse.linalg import splu
+
+    mass, change = np.exp(phi + rest.log_mass), rest.landscape.about(rest.mass)
+    targets, size = neighbours(rest.grid.shape), len(phi)
+    sources, snapshots, envelope = np.broadcast_to(np.arange(size), targets.shape), [], mass
+    factorised_for = 0.0
+    for end, dt in zip(step_ends, np.diff(step_ends, prepend=0.0), strict=True):
+        if rest.landscape.has_field or abs(dt - factorised_for) > 1e-9 * dt:
+            moves, factorised_for = dt * jump_rates(links, applied(change, mass - rest.mass)), dt
+            arrivals = csc_array((moves.ravel(), (targets.ravel(), sources.ravel())), (size, size))
+            matrix = csc_array(diags_array(1 + moves.sum(axis=(0, 1))) - arrivals)
+            # Pivots on the diagonal keep the signs of the factors, and so of the masses.
+            factors = splu(matrix, "MMD_AT_PLUS_A", diag_pivot_thresh=0.0, options={"SymmetricMode": True})
+        new = factors.solve(mass)
+        for _ in range(1 + int(moves.max() > 1e7)):
+            # Long steps round the diagonal's 1 away. A residual taken flux by flux telescopes, and restores it.
+            flux = moves[0] * new - np.take_along_axis(moves[1] * new, targets[0], axis=1)
+            inflow = (np.take_along_axis(flux, targets[1], axis=1) - flux).sum(axis=0)
+            new = np.maximum(new + factors.solve(mass - new + inflow), 0.0)
+        mass, envelope = new, np.maximum(envelope, new)
+        if end in times:
+            snapshots.append(mass)
+    logs = np.log(np.maximum([*snapshots, envelope], 1e-320))
+    return Run(rest, logs[:-1] - rest.log_mass, logs[-1], step_ends)

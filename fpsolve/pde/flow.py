@@ -1,0 +1,181 @@
+"""The result of `solve`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fpsolve.arrays import Array, finite_array
+from fpsolve.errors import InputError, NoEquilibriumError
+from fpsolve.measures.estimate import Estimate
+from fpsolve.model.laws import Law
+from fpsolve.model.problem import Problem
+from fpsolve.output.figures import plot_curves, plot_densities
+from fpsolve.pde.equilibrium import Equilibrium
+from fpsolve.pde.ladder import Outcome
+from fpsolve.pde.limit import LOOSE
+from fpsolve.pde.sharp import sharp_exponents
+from fpsolve.pde.solution import Pinned, Result, Solution, arranged
+from fpsolve.pde.solvers import Resting
+from fpsolve.pde.trajectory import Trajectory
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MAX_DRAWN = 7  # densities in one figure
+
+
+class Flow(Result):
+    """The law m_t at `times`. With h = m_t/m∞, methods return one entry for each time.
+
+    Whatever the first grids do not settle is solved for again when it is asked for.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        initial: Law,
+        times: Array,
+        p: Array,
+        trace: Callable[[], Trajectory],
+        pinned: Pinned | None,
+    ) -> None:
+        self.problem, self.initial, self.p, self._trace, self._pinned = problem, initial, p, trace, pinned
+        self.times = self._times = times
+        times.setflags(write=False)
+
+    @cached_property
+    def _path(self) -> Trajectory:
+        return self._trace()
+
+    @cached_property
+    def _solution(self) -> Solution:  # type: ignore[override]
+        return self._path.solution
+
+    @cached_property
+    def equilibrium(self) -> Equilibrium:
+        """m∞, the limit of this flow."""
+        if self._path.no_limit:
+            raise NoEquilibriumError(self._path.no_limit)
+        rest = self._solution.finest.rest
+        solver = Resting(rest.landscape.terrain, rest)
+        pinned = self._pinned and Pinned([solver.covering(self.grid.box).run(self.grid, LOOSE)])
+        return Equilibrium(solver, self._solution.ladders[-1].box, self._solution.rtol, pinned)
+
+    @cached_property
+    def density(self) -> Array:
+        """m_t at the cell centres of `grid`, time first."""
+        return self._own_densities()
+
+    @cached_property
+    def density_error(self) -> Array:
+        """A bound on the error of `density`, in the same shape."""
+        return self._own_density_errors()
+
+    @property
+    def mass(self) -> Array:
+        """The total mass on the grid at each time. Adaptive steps are renormalised; see `mass_defect`."""
+        runs = self._pinned.runs if self._pinned else [self._solution.finest]
+        totals = np.concatenate([run.masses.sum(axis=1) for run in runs])
+        return np.append(np.ones(len(self.times) - len(totals)), totals)
+
+    @property
+    def mass_defect(self) -> float:
+        """The mass that all the steps on `grid` gained or lost before they were renormalised."""
+        return (self._pinned.runs[-1] if self._pinned else self._solution.finest).defect
+
+    def log_norm(self, p: ArrayLike) -> Estimate:
+        """Return log‖h‖_p, in shape (times,), or (times, len(p)) for a list.
+
+        It is +inf where the norm is infinite, and −inf where it is zero.
+        """
+        exponents = as_exponents(p)
+        ratios = self._path.norms(exponents, self._pinned)
+        value, error, reasons = arranged(ratios, (len(self.times), len(exponents)))
+        infinite, trivial = np.isinf(value), (exponents == 1) & (not self._path.no_limit)
+        reasons[infinite & (exponents > 1)] = "the norm is infinite"
+        reasons[infinite & (exponents < 1)] = "the norm is zero"
+        value[:, trivial], error[:, trivial], reasons[:, trivial] = 0.0, 0.0, ""
+        estimate = Estimate(
+            value * (exponents - 1), error * abs(exponents - 1), reasons if reasons.any() else ""
+        )
+        return estimate if np.ndim(p) else estimate[:, 0]
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def norm(self, p: ArrayLike) -> Estimate:
+        """Return ‖h‖_p = (∫hᵖ dm∞)^(1/p), and exp ∫log h dm∞ for p = 0."""
+        log = self.log_norm(p)
+        value = np.exp(log.value)
+        error = np.where(np.isinf(log.value), 0.0, value * (np.expm1(log.error) + 2.3e-16) + 5e-324)
+        beyond = np.isfinite(log.value) & (abs(log.value) > 708)
+        reasons = np.where(beyond, "the norm is beyond the range of floats; use log_norm", log.reasons)
+        return Estimate(np.where(beyond, np.nan, value), np.where(beyond, np.nan, error), reasons)
+
+    def hypercontractivity(self, q0: float) -> Estimate:
+        """Return the sharp exponent q*(t), which can be infinite.
+
+        For q₀ > 1 it is the largest q with ‖h_t‖_q ≤ ‖h₀‖_q₀, and for q₀ < 1 the smallest with ‖h_t‖_q ≥ ‖h₀‖_q₀.
+        """
+        first = finite_array(q0, "q0")
+        if first.ndim or first == 1:
+            raise InputError(f"q0 must be one number other than 1, where every norm is 1, not {q0!r:.60}")
+        count, later = len(self.times), np.flatnonzero(self.times > 0)
+        ratio = self._path.at_start.norms(first[None], None)
+        bound, doubt = (float(part[0] * abs(first - 1)) for part in ratio[:2])
+        if not doubt < bound < np.inf:
+            reason = "the norm of the start is infinite or zero" if bound == np.inf else ratio.causes[0]
+            return Estimate(np.full(count, np.nan), np.nan, reason or "the start is the equilibrium")
+        outcome = Outcome(np.full(count, float(first)), np.zeros(count), [""] * (count - len(later)))
+        if len(later):
+            found = sharp_exponents(
+                self._solution, self._estimate, later, bound, doubt, float(np.sign(first - 1))
+            )
+            outcome.value[later], outcome.error[later] = found.value, found.error
+            outcome.causes.extend(found.causes)
+        value, error, reasons = arranged(outcome, (count,))
+        reasons[np.isinf(value)] = "every exponent meets the bound"
+        return Estimate(value, error, reasons)
+
+    def expect(self, f: Any) -> Estimate:
+        """Return ∫f dm_t, in shape (times,), or (times, len(f)) for a list."""
+        return self._expect(f)
+
+    def plot(self, ax: Axes | None = None, p: ArrayLike | None = None) -> Axes:
+        """Draw |log‖h‖_p| against time, by default for the exponents given to `solve`.
+
+        A flow with no equilibrium has no norms, so its density is drawn.
+        """
+        if self._path.no_limit:
+            return self.plot_density(ax)
+        exponents = self.p if p is None else as_exponents(p)
+        norms = self.log_norm(exponents)
+        sizes = Estimate(abs(norms.value), norms.error)
+        curves = {f"p = {q:g}": sizes[:, k] for k, q in enumerate(exponents)}
+        return plot_curves(self.times, curves, xlabel="t", ylabel="|log ‖m_t / m∞‖_p|", log=True, ax=ax)
+
+    def plot_density(self, ax: Axes | None = None) -> Axes:
+        """Draw the density at some of the times, from the first to the last."""
+        grid, densities = self._drawn()
+        chosen = np.unique(
+            np.linspace(0, len(self.times) - 1, MAX_DRAWN if grid.dimension == 1 else 3).round()
+        )
+        return plot_densities(
+            grid.axes, {f"t = {self.times[k]:g}": densities[k] for k in chosen.astype(int)}, ax=ax
+        )
+
+    def __repr__(self) -> str:
+        return (
+            f"Flow({len(self.times)} times up to {self.times[-1]:g}, from {self.initial!r}, on {self.grid})"
+        )
+
+
+def as_exponents(p: Any) -> Array:
+    """Return one exponent, or a list of them, as a flat array."""
+    exponents = np.atleast_1d(finite_array(p, "p"))
+    if exponents.ndim != 1 or not exponents.size:
+        raise InputError("p must be one number or a flat list of numbers")
+    return exponents

@@ -1,0 +1,204 @@
+"""An energy on a grid: U[m]/D as a fixed part plus a mean field."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from fpsolve.arrays import Array
+from fpsolve.errors import InputError
+from fpsolve.kernels.field import Field, Matrices, apply_field
+from fpsolve.model.energies import Energy, Interaction, Moments, Potential, nearest_image
+from fpsolve.model.functions import Function
+from fpsolve.model.grid import Domain, Grid, Measure, Points
+from fpsolve.model.problem import Problem
+from fpsolve.pde.blur import tabulate
+from fpsolve.pde.convolution import as_products, by_fft, offsets
+from fpsolve.pde.survey import Survey, survey
+
+SMALL = 2e-3  # changes of mass below this are taken by interpolation, since a difference would cancel
+
+
+class Terrain:
+    """A problem, with what a close look at its functions has shown within a box."""
+
+    def __init__(self, problem: Problem, domain: Domain, box: Array) -> None:
+        self.problem, self.domain, self.box = problem, domain, box
+        self.terms = [(weight / problem.diffusion, term) for weight, term in problem.energy.terms()]
+        self.has_field = not all(isinstance(term, Potential) for _, term in self.terms)
+        self._surveys: dict[Function, Survey] = {}
+        self.spacing, self.rough = np.full(domain.dimension, np.inf), False
+        centre, offset_box = box.mean(axis=1), np.outer(box[:, 1] - box[:, 0], (-1, 1))
+        for weight, term in self.terms:
+            unit = 1 / abs(weight)
+            if isinstance(term, Interaction):
+                # Convolving with a smooth density smooths a kernel, so its narrow features need no cells.
+                seen = self.look(term.function, offset_box, 0 * centre, unit)
+                self._note(seen, seen.spacing)
+            elif isinstance(term, Potential | Moments):
+                for f in term.functions:
+                    seen = self.look(f, box, centre, unit if isinstance(term, Potential) else None)
+                    self._note(seen, seen.finest)
+            else:
+                sample = Grid(box, (3,) * domain.dimension, domain.periods)
+                m = sample.measure(np.full(sample.size, 1 / sample.size))
+                seen = survey(partial(_own_potential, term, m), box, centre, unit)
+                self._note(seen, seen.spacing)
+
+    def look(self, f: Function, box: Array, through: Array, unit: float | None) -> Survey:
+        """Survey a function, unless it is a polynomial."""
+        plain = f.degree is not None
+        self._surveys[f] = Survey.plain(len(box)) if plain else survey(f, box, through, unit)
+        return self._surveys[f]
+
+    def covering(self, box: Array) -> "Terrain":
+        """Return a terrain whose survey takes in the box, and is not far coarser than it."""
+        inside = (self.box[:, 0] <= box[:, 0]) & (box[:, 1] <= self.box[:, 1])
+        if (inside & (4 * np.diff(box)[:, 0] > np.diff(self.box)[:, 0])).all():
+            return self
+        return Terrain(self.problem, self.domain, box)
+
+    def table(self, f: Function, grid: Grid) -> Array:
+        """Return one of the energy's functions of position on the cells."""
+        return tabulate(f.finite, grid, self._surveys[f])
+
+    def kernel(self, W: Function, grid: Grid) -> Array:
+        """Return the even part of W, at the nearest image, for all offsets between cells."""
+
+        def wrapped(*x: Array) -> Array:
+            return W.finite(*map(nearest_image, x, grid.periods))
+
+        between = offsets(grid)
+        table = tabulate(wrapped, between, self._surveys[W])
+        return ((table + table[::-1]) / 2).reshape(between.shape)
+
+    def potential(self, x: Points) -> Array:
+        """Return the potentials' share of U/D at any points."""
+        parts = (weight * term.function(*x) for weight, term in self.terms if isinstance(term, Potential))
+        return sum(parts, np.zeros(np.broadcast(*x).shape))
+
+    def _note(self, seen: Survey, spacing: Array) -> None:
+        self.spacing, self.rough = np.minimum(self.spacing, spacing), self.rough or seen.rough
+
+
+class Landscape:
+    """U[m]/D = fixed + field(m), for masses m on the cells of a grid. All arrays are flat."""
+
+    def __init__(self, terrain: Terrain, grid: Grid) -> None:
+        self.terrain, self.grid, self.diffusion = terrain, grid, terrain.problem.diffusion
+        self.fixed = np.zeros(grid.size)
+        self.moved = np.zeros(grid.size)  # the share of `fixed` that comes from moment energies
+        self._nonlinear: list[Callable[[Array], Array]] = []
+        self._values: list[Callable[[Array], float]] = []
+        kernels: list[Array] = []
+        shapes: list[Array] = []
+        probes: list[Array] = []
+        for weight, term in terrain.terms:
+            if isinstance(term, Potential):
+                self.fixed += weight * terrain.table(term.function, grid)
+            elif isinstance(term, Interaction):
+                kernels.append(weight * terrain.kernel(term.function, grid))
+            elif isinstance(term, Moments):
+                self._add_moments(weight, term, shapes, probes)
+            else:
+                self._add_own(weight, term)
+        self.fixed += self.moved
+        self.has_field = bool(kernels or shapes or self._nonlinear)
+        self._linear = _linear_field(grid, kernels, shapes, probes)
+        self.field: Field = self._whole_field if self._nonlinear else self._linear
+
+    def __call__(self, mass: Array) -> Array:
+        """Return field(m)."""
+        return applied(self.field, mass)
+
+    def about(self, mass: Array) -> Field:
+        """Return δ ↦ field(m + δ) − field(m), which keeps its relative accuracy however small δ is."""
+        if not self._nonlinear:
+            return self._linear
+        base = self._nonlinear_field(mass)
+
+        def change(delta: Array) -> Array:
+            size = abs(delta).sum()
+            if not 0 < size < np.inf:
+                return 0 * delta
+            if size > SMALL / 4:
+                return self._whole_field(mass + delta) - applied(self._linear, mass) - base
+            # The quotient (field(m + sδ) − field(m)) / s is smooth in s: interpolate it at s = 1.
+            nodes = np.array([-1, -0.5, 0.5, 1]) * SMALL
+            result = applied(self._linear, delta)
+            for node in nodes:
+                others = nodes[nodes != node]
+                weight = np.prod((size - others) / (node - others)) * size / node
+                result += weight * (self._nonlinear_field(mass + delta / size * node) - base)
+            return result
+
+        return change
+
+    def energy(self, mass: Array) -> float:
+        """Return F(m)/D."""
+        quadratic = mass @ (self.fixed + applied(self._linear, mass) / 2)
+        return float(quadratic + sum(value(mass) for value in self._values))
+
+    def _whole_field(self, mass: Array) -> Array:
+        return applied(self._linear, mass) + self._nonlinear_field(mass)
+
+    def _nonlinear_field(self, mass: Array) -> Array:
+        return sum((part(mass) for part in self._nonlinear), np.zeros(len(mass)))
+
+    def _add_moments(self, weight: float, term: Moments, shapes: list[Array], probes: list[Array]) -> None:
+        features = np.array([self.terrain.table(f, self.grid) for f in term.functions])
+        if term.outer.degree is None or term.outer.degree > 2:
+            self._nonlinear.append(lambda mass: weight * term.slopes(features @ mass) @ features)
+            self._values.append(lambda mass: weight * float(term.outer.finite(*(features @ mass))))
+            return
+        # A quadratic outer function makes the field linear. Expand it about the middle, to keep digits.
+        middle, span = features[:, self.grid.size // 2].copy(), np.ptp(features, axis=1)
+        span[span == 0] = 1.0
+        slopes = weight * term.slopes(np.column_stack([middle, middle[:, None] + np.diag(span)]))
+        features -= middle[:, None]
+        self.moved += slopes[:, 0] @ features
+        shapes += list((slopes[:, 1:] - slopes[:, :1]) / span @ features)
+        probes += list(features)
+        self._values.append(lambda _: weight * float(term.outer.finite(*middle)))
+
+    def _add_own(self, weight: float, term: Energy) -> None:
+        def potential(mass: Array) -> Array:
+            values = _own_potential(term, self.grid.measure(mass), *self.grid.points)
+            if not np.isfinite(values).all():
+                raise InputError(f"{type(term).__name__}.potential is not finite on {self.grid}; make it so")
+            return weight * values.ravel()
+
+        self._nonlinear.append(potential)
+        self._values.append(lambda mass: weight * term.value(self.grid.measure(mass)))
+
+
+def applied(field: Field, mass: Array) -> Array:
+    """Return the field that `mass` makes."""
+    out = np.empty(len(mass))
+    apply_field(field, mass, out)
+    return out
+
+
+def _own_potential(term: Energy, m: Measure, *x: Array) -> Array:
+    values, shape = np.asarray(term.potential(m, *x), dtype=float), np.broadcast(*x).shape
+    try:
+        return np.array(np.broadcast_to(values, shape))
+    except ValueError:
+        raise InputError(
+            f"{type(term).__name__}.potential returned shape {values.shape}; return one value for each point"
+        ) from None
+
+
+def _linear_field(grid: Grid, kernels: list[Array], shapes: list[Array], probes: list[Array]) -> Field:
+    table = sum(kernels[1:], kernels[0]) if kernels else None
+    products, none = None if table is None else as_products(table), np.empty((0, grid.size))
+    matrices = Matrices(
+        np.array(grid.shape),
+        none if products is None else products,
+        np.array(shapes) if shapes else none,
+        np.array(probes) if probes else none,
+    )
+    if table is None or products is not None:
+        return matrices
+    convolve = by_fft(table, grid.periods)
+    return (lambda mass: convolve(mass) + applied(matrices, mass)) if shapes else convolve

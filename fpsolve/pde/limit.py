@@ -1,0 +1,70 @@
+"""Following a flow to its end. A free energy that is not convex can have several equilibria to end in."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fpsolve.arrays import Array
+from fpsolve.errors import NoEquilibriumError
+from fpsolve.kernels.stepper import Plan, Record, advance
+from fpsolve.pde.march import Mirror, Stepping, links_of, system_of
+from fpsolve.pde.rest import NEUTRAL, Rest, accelerate
+
+LOOSE = Stepping(1e-2, 3)
+BASIN = 0.15  # in units of the stability margin: a flow this near a stable equilibrium ends in it
+
+
+class Limit(NamedTuple):
+    """Where a flow ends, and whether it came near an unstable equilibrium, where round-off can decide."""
+
+    rest: Rest
+    met_saddle: bool
+
+
+def follow(rest: Rest, phi: Array, time: float, mirrors: tuple[Mirror, ...], stepping: Stepping) -> Limit:
+    """Step on from m = m_ref e^φ, at `time`, until it is plain which equilibrium is the limit.
+
+    Each equilibrium that comes near becomes the reference, so that steps control the distance from it.
+    """
+    phi, met_saddle, system, checked_at = phi.copy(), False, None, np.inf
+    plan = Plan(
+        np.array([1e200]), np.array([-1]), np.array([0.0, 1.0]), stepping.tolerance, stepping.order, False
+    )
+    record = Record(
+        np.array([time, time / 2 or min(rest.grid.spacing) ** 2 / rest.landscape.diffusion, 0, 0]),
+        np.empty((0, 0)),
+        phi.copy(),
+        np.empty(3),
+    )
+    before, then = phi + np.inf, 0.0
+    for _ in range(3000):
+        mass, margin = np.exp(phi + rest.log_mass), rest.gains.margin
+        size = max(_deviation(phi, mass), _deviation(phi, rest.mass))
+        met_saddle |= margin < -NEUTRAL and size < 0.1
+        if size < (BASIN * margin if margin > NEUTRAL else 1e-100):
+            return Limit(rest, met_saddle)
+        change = rest.landscape.about(rest.mass)
+        w = rest.landscape(mass)
+        unrest = _deviation(phi + w - rest.w, mass)
+        if abs(margin) <= NEUTRAL and record.clock[0] > 2 * then:
+            # In a family nothing draws the flow back, so it has to come to a halt by itself.
+            if _deviation(phi - before, mass) < 1e-8 * stepping.tolerance**0.3 and unrest < 1e-8:
+                return Limit(Rest(rest.landscape, rest.w - phi + phi @ mass, unrest), met_saddle)
+            before, then = phi.copy(), record.clock[0]
+        elif unrest < min(0.03 * size, checked_at / 3) and size > 1e-4 and abs(margin) > NEUTRAL:
+            checked_at, near = unrest, accelerate(rest.landscape, w)
+            if near is not None and near.distance(rest) > 1e-6:
+                moved = phi + rest.log_mass - near.log_mass
+                if _deviation(moved, mass) < size / 2:
+                    rest, phi, system, checked_at = near, moved, None, np.inf
+                    continue
+        system = system or system_of(rest, links_of(rest), rest.gains, mirrors)
+        advance(change, system, plan, phi, record)
+        if record.clock[0] > 1e190:
+            break
+    raise NoEquilibriumError("the flow does not settle in an equilibrium")
+
+
+def _deviation(values: Array, mass: Array) -> float:
+    centred = values - values @ mass
+    return float(np.sqrt(mass @ (centred * centred)))

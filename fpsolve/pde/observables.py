@@ -1,0 +1,149 @@
+"""The quantities that users ask for: norms, means, spreads, densities and free energies."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fpsolve.arrays import Array, Indices
+from fpsolve.kernels.norms import norm_integrands, norm_ratios
+from fpsolve.model.functions import Function
+from fpsolve.model.grid import Grid
+from fpsolve.pde.blur import tabulate
+from fpsolve.pde.quantity import Quantity, Reading
+from fpsolve.pde.run import Run
+from fpsolve.pde.survey import Survey, survey
+
+
+class Discrepancy(Quantity):
+    """A quantity that is quadratic in φ once φ is small, and keeps its relative accuracy as it decays."""
+
+    logarithmic = True
+
+    def axes(self, run: Run) -> Sequence[Array]:
+        return run.frame.axes
+
+    def floor(self, run: Run, reading: Reading) -> Array:
+        # A start within round-off of the equilibrium leaves no relative accuracy to keep.
+        at_rest = (30 * run.noise) ** 2 if run.departure < 1e-11 else 0.0
+        return np.asarray(
+            abs(reading.values) * (run.noise / max(run.departure, run.noise)) + at_rest + 1e-305
+        )
+
+    def negligible(self, run: Run) -> float:
+        return run.departure**2 if run.departure < 1e-3 else 0.0
+
+
+class Norms(Discrepancy):
+    """log‖h‖_p / (p − 1), for pairs of a row and an exponent. At p = 1 it is the relative entropy."""
+
+    def __init__(self, rows: Indices, p: Array) -> None:
+        self.rows, self.p = rows, p
+
+    def read(self, run: Run, entries: Indices) -> Reading:
+        values = norm_ratios(*run.frame[1:], self.rows[entries], self.p[entries])
+        return Reading(values, values)
+
+    def integrands(self, run: Run, entries: Indices) -> Array:
+        parts = norm_integrands(*run.frame[1:], self.rows[entries], self.p[entries])
+        if run.departure < 1e-11 or not (parts.max(axis=1) > 1e-290).all():
+            parts[(run.departure < 1e-11) | (parts.max(axis=1) <= 1e-290)] = np.exp(run.frame.log_mass)
+        return parts
+
+    def exponents(self, entries: Indices) -> Array:
+        return self.p[entries]
+
+
+class Means(Quantity):
+    """∫f dm, for pairs of a row and a function. Errors count against the spread of f, or ∫|f| dm if less."""
+
+    def __init__(self, rows: Indices, columns: Indices, functions: Sequence[Function], box: Array) -> None:
+        self.rows, self.columns, self.functions = rows, columns, functions
+        self.surveys = [
+            survey(f, box, box.mean(axis=1), None) if f.degree is None else Survey.plain(len(box))
+            for f in functions
+        ]
+        self.rough = any(seen.rough for seen in self.surveys)
+        self.spacing = np.min([seen.spacing for seen in self.surveys], axis=0)
+        self._tables: dict[Grid, Array] = {}
+
+    def read(self, run: Run, entries: Indices) -> Reading:
+        table, pairs = self._table(run.grid), (self.rows[entries], self.columns[entries])
+        means, sizes = run.masses @ table.T, run.masses @ abs(table.T)
+        # Moments about a mean from the same flow keep their digits far from the origin.
+        spreads = (run.masses @ ((table.T - means[-1]) ** 2) - (means - means[-1]) ** 2).clip(0) ** 0.5
+        return Reading(means[pairs], np.minimum(sizes, spreads)[pairs])
+
+    def integrands(self, run: Run, entries: Indices) -> Array:
+        sizes = abs(self._table(run.grid))
+        sizes[[f.degree == 0 for f in self.functions]] = 1.0
+        return np.asarray(run.masses[self.rows[entries]] * sizes[self.columns[entries]])
+
+    def _table(self, grid: Grid) -> Array:
+        if grid not in self._tables:
+            pairs = zip(self.functions, self.surveys, strict=True)
+            self._tables[grid] = np.array([tabulate(f.finite, grid, seen) for f, seen in pairs])
+        return self._tables[grid]
+
+
+class Bulk(Quantity):
+    """The mean and the standard deviation on each axis, with errors relative to the latter."""
+
+    def __init__(self, rows: Indices, dimension: int) -> None:
+        self.rows, self.shape = rows, (2, dimension)
+
+    def read(self, run: Run, entries: Indices) -> Reading:
+        x, masses = self._coordinates(run), run.masses[self.rows[entries]]
+        means = masses @ x.T
+        spreads = np.sqrt(np.einsum("gn,gdn->gd", masses, (x - means[:, :, None]) ** 2))
+        return Reading(np.stack([means, spreads], axis=1), spreads[:, None])
+
+    def integrands(self, run: Run, entries: Indices) -> Array:
+        (means, spreads), x = np.moveaxis(self.read(run, entries).values, 1, 0), self._coordinates(run)
+        distances = (x - means[:, :, None]) / np.maximum(spreads, run.grid.spacing)[:, :, None]
+        return np.asarray(run.masses[self.rows[entries]] * (1 + (distances**2).sum(axis=1)))
+
+    @staticmethod
+    def _coordinates(run: Run) -> Array:
+        return np.array(np.broadcast_arrays(*run.grid.points)).reshape(run.grid.dimension, -1)
+
+
+class Densities(Quantity):
+    """m at the cell centres of a given grid, with errors relative to its peak."""
+
+    def __init__(self, rows: Indices, grid: Grid) -> None:
+        self.rows, self.grid, self.shape = rows, grid, grid.shape
+
+    def read(self, run: Run, entries: Indices) -> Reading:
+        logs = run.log_density(self.grid.axes)[self.rows[entries]].reshape(-1, *self.shape)
+        peaks = (
+            run.masses[self.rows[entries]].max(axis=1).reshape(-1, *[1] * len(self.shape))
+            / run.grid.cell_volume
+        )
+        # Next to a steep front in the far tails the interpolant can overshoot wildly.
+        values = np.exp(logs if run.exact else np.minimum(logs, np.log(4 * peaks)))
+        for x, (lo, hi) in zip(self.grid.points, run.grid.box, strict=True):
+            values *= (lo <= x) & (x <= hi)
+        return Reading(values, peaks)
+
+    def smoothed(self, errors: Array) -> Array:
+        from scipy.ndimage import maximum_filter
+
+        return np.asarray(
+            maximum_filter(errors, (1, 1, *[max(5, n // 8) for n in self.shape]), mode="nearest")
+        )
+
+
+class FreeEnergies(Quantity):
+    """𝓕 = F + D∫m log m, with errors relative to D."""
+
+    def __init__(self, rows: Indices) -> None:
+        self.rows = rows
+
+    def read(self, run: Run, entries: Indices) -> Reading:
+        landscape, rows = run.rest.landscape, self.rows[entries]
+        logs = run.phi[rows] + (run.rest.log_mass - np.log(run.grid.cell_volume))
+        values = [landscape.energy(m) + m @ log for m, log in zip(run.masses[rows], logs, strict=True)]
+        return Reading(landscape.diffusion * np.array(values), np.full(len(rows), landscape.diffusion))
+
+    def integrands(self, run: Run, entries: Indices) -> Array:
+        return np.asarray(run.masses[self.rows[entries]] * (1 + run.rest.log_mass.max() - run.rest.log_mass))

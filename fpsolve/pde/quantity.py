@@ -1,0 +1,59 @@
+"""What the ladder needs to know of a quantity, in order to choose grids for it and bound its error."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fpsolve.arrays import Array, Indices
+from fpsolve.pde.run import Run
+
+
+class Reading(NamedTuple):
+    """Values on one grid, in shape (entries, ...), and the sizes that their errors are relative to."""
+
+    values: Array
+    scale: Array
+
+
+class Quantity:
+    """Some entries, each measured on the row of a run that `rows` names. Methods take the entries wanted."""
+
+    rows: Indices
+    shape: tuple[int, ...] = ()  # of one entry
+    logarithmic = False  # whether it decays exponentially in time
+    rough = False  # whether it brings other errors than even powers of the spacing
+    heavy = False  # whether its error falls only like a power of the size of the box
+    spacing: Array | float = np.inf  # what the finest grid must reach
+    reach: Array | None = None  # for each entry, a box that must be covered, or NaN
+
+    @property
+    def box_safety(self) -> float:
+        """The error of a box, over the change that a wider one makes."""
+        return 20.0 if self.heavy else 2.0
+
+    def read(self, run: Run, entries: Indices) -> Reading:
+        raise NotImplementedError
+
+    def integrands(self, run: Run, entries: Indices) -> Array:
+        """Return, for each entry, in proportion, how much each point of `self.axes(run)` matters."""
+        return run.masses[self.rows[entries]]
+
+    def axes(self, run: Run) -> Sequence[Array]:
+        return run.grid.axes
+
+    def exponents(self, entries: Indices) -> Array:
+        """Return for each entry the p for which its integrand is like hᵖm∞."""
+        return np.ones(len(entries))
+
+    def floor(self, run: Run, reading: Reading) -> Array:
+        """Return the round-off in the values."""
+        return run.noise * np.maximum(abs(reading.values), reading.scale)
+
+    def negligible(self, run: Run) -> float:
+        """Return an error that is worth reporting even if it exceeds the value."""
+        return 0.0
+
+    def smoothed(self, errors: Array) -> Array:
+        """Return the errors, raised where neighbouring values show that one is small by luck."""
+        return errors

@@ -1,0 +1,148 @@
+"""The fixed point m ∝ exp(−U[m]/D) on one grid."""
+
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from fpsolve.arrays import Array
+from fpsolve.errors import ConvergenceError
+from fpsolve.kernels.anderson import anderson
+from fpsolve.kernels.vectors import gibbs_weights
+from fpsolve.pde.interpolation import interpolate
+from fpsolve.pde.landscape import Landscape, applied
+
+TOLERANCE = 4e-15
+ACCEPTABLE = 1e-9  # round-off can stall a strong interaction, or a family of equilibria, above the tolerance
+NEUTRAL = 1e-4  # a gain this close to −1 belongs to a family of equilibria, or to a critical point
+
+
+class Gains(NamedTuple):
+    """The largest eigenvalues λ, and functions e, of δ(U/D) = λe under the change δm = m(e − ∫e dm).
+
+    Each e has variance one under m. The free energy has the second variation D(1 + λ) in that direction.
+    """
+
+    values: Array
+    modes: Array
+
+    @property
+    def margin(self) -> float:
+        """The least 1 + λ, at most one. An equilibrium is stable if this is positive."""
+        return 1 + float(self.values.min(initial=0.0))
+
+
+class Rest:
+    """The density m ∝ exp(−fixed − w). If `balanced`, it is an equilibrium: w = field(m), up to `residual`."""
+
+    def __init__(self, landscape: Landscape, w: Array, residual: float = 0.0, balanced: bool = True) -> None:
+        self.balanced = balanced
+        self.landscape, self.grid, self.w, self.residual = landscape, landscape.grid, w, residual
+        self.potential, self.mass = landscape.fixed + w, np.empty(len(w))
+        self.log_mass = self.potential.min() - self.potential
+        self.log_mass -= gibbs_weights(self.log_mass, 0.0, w, self.mass)
+
+    @cached_property
+    def gains(self) -> Gains:
+        return gains_at(self.landscape, self.mass)
+
+    def carried_to(self, landscape: Landscape) -> Array:
+        """Return w on the grid of another landscape, as a first guess there."""
+        if not landscape.has_field:
+            return np.zeros(landscape.grid.size)
+        # How U is split into its two parts can depend on the grid, so carry all but the potentials.
+        old, new = self.landscape, landscape
+        return interpolate(old.grid, self.w + old.moved, new.grid.axes) - new.moved
+
+    def distance(self, other: "Rest") -> float:
+        """Return the total variation distance from a density on any grid."""
+        return float(abs(self.mass - Rest(self.landscape, other.carried_to(self.landscape)).mass).sum() / 2)
+
+
+def settle(landscape: Landscape, guess: Array, stable: bool = False) -> Rest:
+    """Return an equilibrium near the guess for w. If it must be `stable`, leave unstable ones downhill."""
+    if not landscape.has_field:
+        return Rest(landscape, np.zeros(len(guess)))
+    rest = accelerate(landscape, guess) or _descend(Rest(landscape, guess))
+    for push in (0.05, 0.2, 0.5, 1.0, 2.0, 4.0):
+        if not stable or rest.gains.margin > -1e-9:
+            break
+        mode = rest.gains.modes[rest.gains.values.argmin()]
+        pushed = (Rest(landscape, rest.w + side * push * mode) for side in (1, -1))
+        ends = [_descend(start) for start in pushed]
+        rest = ends[int(_free_energy_change(*ends) < -1e-9)]
+    return rest
+
+
+def accelerate(landscape: Landscape, guess: Array) -> Rest | None:
+    """Return the equilibrium that Anderson's method reaches from the guess, if it reaches one."""
+    w = guess.copy()
+    residual = anderson(landscape.field, landscape.fixed.min() - landscape.fixed, w, TOLERANCE, 60)
+    return Rest(landscape, w, residual) if residual <= ACCEPTABLE else None
+
+
+def gains_at(landscape: Landscape, mass: Array) -> Gains:
+    """Find the gains by subspace iteration, with enough vectors to hold all that are not small."""
+    size = len(mass)
+    if not landscape.has_field:
+        return Gains(np.empty(0), np.empty((0, size)))
+    change = landscape.about(mass)
+
+    def images(functions: Array) -> Array:
+        # The tiny amplitude linearises a nonlinear field.
+        result = np.array([applied(change, row) for row in functions * (1e-12 * mass)]) * 1e12
+        return np.asarray(result - (result @ mass)[:, None])
+
+    for count in (6, 18, 54):
+        noise = _random_rows(min(count, size), size)
+        basis, image = noise, images(noise - (noise @ mass)[:, None])
+        for sweep in range(5):
+            squares, turn = np.linalg.eigh(image * mass @ image.T)
+            kept = squares > max(1e-13 * squares[-1], 1e-24)
+            if not kept.any():
+                return Gains(np.empty(0), np.empty((0, size)))
+            basis = (turn[:, kept] / np.sqrt(squares[kept])).T @ image
+            image = images(basis)
+            values, turn = np.linalg.eigh(basis * mass @ image.T)
+            # Only gains near −1 decide anything, and a field of low rank is caught whole at once.
+            if values[0] > -0.6 or (not kept.all() and sweep):
+                break
+        if not kept.all() or abs(values).min() < 0.25:
+            break
+    return Gains(values, turn.T @ basis)
+
+
+def _descend(rest: Rest) -> Rest:
+    """Lower the free energy by Newton steps for w = field(m), with 1 + λ replaced by |1 + λ|."""
+    landscape, polished_at = rest.landscape, np.inf
+    for _ in range(300):
+        residual = landscape(rest.mass) - rest.w
+        residual -= residual @ rest.mass
+        values, modes = rest.gains
+        factors = 1 / np.maximum(abs(1 + values), 1e-6)
+        step = residual + ((factors - 1) * (modes @ (rest.mass * residual))) @ modes
+        size = np.sqrt(rest.mass @ step**2)
+        if size < min(1e-4, polished_at / 10) and (rest.gains.margin > -NEUTRAL or size < 1e-10):
+            if polished := accelerate(landscape, rest.w + step):
+                return polished
+            polished_at = size
+        for _ in range(60):
+            trial = Rest(landscape, rest.w + step)
+            if _free_energy_change(rest, trial) < 1e-14:
+                break
+            step /= 2
+        rest = trial
+    raise ConvergenceError("the iteration for the equilibrium did not converge; give a guess close to it")
+
+
+def _free_energy_change(old: Rest, new: Rest) -> float:
+    """Return the change of 𝓕/D, by Simpson's rule on the line between the masses. It needs no value of F."""
+    field = old.landscape
+    mean_field = (field(old.mass) + 4 * field((old.mass + new.mass) / 2) + field(new.mass)) / 6
+    entropy = new.mass @ (new.log_mass - old.log_mass)
+    return float(entropy + (new.mass - old.mass) @ (mean_field - old.w))
+
+
+@lru_cache(8)
+def _random_rows(count: int, size: int) -> Array:
+    return np.random.default_rng(0).standard_normal((count, size))

@@ -1,0 +1,51 @@
+"""Richardson extrapolation over grids, with a bound on what is left."""
+
+from functools import cache
+
+import numpy as np
+
+from fpsolve.arrays import Array
+from fpsolve.kernels.convergence import best_limits
+
+WINDOW = 7  # grids in one extrapolation
+
+# Powers of the spacing that a rule removes, and the least multiple of its last change that bounds its error.
+_EVEN = tuple(range(2, 2 * WINDOW, 2))
+SMOOTH_RULES = (((), 3.0), (_EVEN, 1.0), (_EVEN[:2], 2.0))
+ROUGH_RULES = (((), 6.0), (_EVEN, 5.0), (_EVEN[:1], 6.0), ((2, 3, 4, 5, 6), 5.0), ((1, 2, 3, 4), 5.0))
+
+
+def extrapolate(
+    cells: tuple[int, ...], values: Array, noise: Array, scale: Array, rough: bool, logarithmic: bool
+) -> tuple[Array, Array]:
+    """Return the limits of values on grids of growing `cells`, and bounds on their errors.
+
+    `noise` is the round-off of one value. If `logarithmic`, the logarithm is tried as well: of a decaying
+    value it is the rate, not the value, that has a small error.
+    """
+    rules = _rules(cells, rough)
+    limit, bound = best_limits(values, *rules, noise, scale)
+    if logarithmic:
+        with np.errstate(all="ignore"):
+            logs = np.log(values / values[-1])
+            relative = noise / abs(values[-1]) + 2e-16 * abs(logs).max(axis=0)
+            log_limit, log_bound = best_limits(logs, *rules, relative, np.ones(len(scale)))
+            other = values[-1] * np.exp(log_limit)
+            other_bound = abs(other) * np.expm1(log_bound)
+            # A linear bound is believed only where the values themselves have nearly settled.
+            better = (other_bound < bound) | (abs(logs[-3]) > 0.5)
+            limit, bound = np.where(better, other, limit), np.where(better, other_bound, bound)
+    return limit, bound
+
+
+@cache
+def _rules(cells: tuple[int, ...], rough: bool) -> tuple[Array, Array, Array]:
+    """Return the weights of each rule on the last four windows of grids, its floor, and the steps in log h."""
+    chosen, count = ROUGH_RULES if rough else SMOOTH_RULES, len(cells)
+    spacings, weights = cells[-1] / np.array(cells), np.zeros((len(chosen), 4, count))
+    for k, (powers, _) in enumerate(chosen):
+        for row, end in enumerate(range(count - 3, count + 1)):
+            used = min(len(powers) + 1, end)
+            moments = spacings[end - used : end] ** np.array([0, *powers[: used - 1]])[:, None]
+            weights[k, row, end - used : end] = np.linalg.solve(moments, np.eye(used)[0])
+    return weights, np.array([floor for _, floor in chosen]), np.diff(np.log(cells[-4:]))

@@ -1,0 +1,69 @@
+"""What one grid says: a reference density, and φ = log(m / m_ref) at some times."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from fpsolve.arrays import Array
+from fpsolve.model.grid import Grid, open_mesh
+from fpsolve.pde.interpolation import interpolate
+from fpsolve.pde.rest import NEUTRAL, Rest
+
+
+class Frame(NamedTuple):
+    """Points of a tensor product, the logarithm of m_ref's mass at each, and φ there, time first."""
+
+    axes: Sequence[Array]
+    log_mass: Array
+    phi: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """A solution on one grid."""
+
+    rest: Rest
+    phi: Array
+    envelope: Array  # the largest log mass that each cell has had
+    step_ends: Array
+    departure: float = 1.0  # the size of φ at the start, up to one
+    defect: float = 0.0  # the mass that the steps gained or lost before they were renormalised
+    nodes: Frame | None = None  # finer points, for integrals of a rough start
+    exact: Callable[[Sequence[Array]], Array] | None = None  # log m, where it needs no interpolation
+
+    @property
+    def grid(self) -> Grid:
+        return self.rest.grid
+
+    @property
+    def frame(self) -> Frame:
+        """The points at which to integrate a nonlinear function of φ."""
+        return self.nodes or Frame(self.grid.axes, self.rest.log_mass, self.phi)
+
+    @cached_property
+    def masses(self) -> Array:
+        """The mass of each cell, time first."""
+        return np.exp(self.phi + self.rest.log_mass)
+
+    @property
+    def noise(self) -> float:
+        """The relative error from round-off, and from the residual of the fixed point."""
+        rest = self.rest
+        margin = max(abs(rest.gains.margin), NEUTRAL) if rest.residual > 1e-14 else 1.0
+        return 4e-15 * (4 + len(self.step_ends)) ** 0.5 + rest.residual / margin
+
+    def log_density(self, axes: Sequence[Array]) -> Array:
+        """Return log m on the tensor product of `axes`, flattened, time first."""
+        return self.exact(axes) if self.exact else log_density_at(self.rest, self.phi, axes)
+
+
+def log_density_at(rest: Rest, phi: Array, axes: Sequence[Array]) -> Array:
+    """Interpolate log m + V/D, which is smooth even where the potential V is not."""
+    landscape = rest.landscape
+    smooth = phi + (rest.log_mass + landscape.fixed - landscape.moved - np.log(rest.grid.cell_volume))
+    return np.asarray(
+        interpolate(rest.grid, smooth, axes) - landscape.terrain.potential(open_mesh(axes)).ravel()
+    )

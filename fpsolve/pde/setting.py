@@ -1,0 +1,104 @@
+"""Checking a request, and finding a first box for it."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fpsolve.arrays import Array, finite_array, positive_number
+from fpsolve.errors import InputError
+from fpsolve.model.energies import Potential
+from fpsolve.model.extent import Extent, locate
+from fpsolve.model.grid import Domain, Grid, Measure
+from fpsolve.model.laws import Dirac, Gaussian, Law
+from fpsolve.model.problem import Problem
+from fpsolve.pde.tails import scaled_potential
+
+HEAVY_REACH = {1: 25.0, 2: 2.0, 3: 0.5}  # how many widths of the bulk a box follows a heavy tail
+
+
+def grid_domain(problem: Any, law: Law | None) -> Domain:
+    """Return the domain of a problem that grids can solve."""
+    if not isinstance(problem, Problem):
+        raise InputError(f"the problem must be a Problem(energy), not {problem!r:.60}")
+    domain = problem.domain(law)
+    if domain.dimension > 3:
+        raise InputError(f"grids go up to three dimensions, not {domain.dimension}; use sample")
+    return domain
+
+
+def tolerance(rtol: Any) -> float:
+    """Return a relative tolerance, held to where error bounds still mean something."""
+    return min(positive_number(rtol, "rtol"), 0.03)
+
+
+def cell_counts(cells: Any, domain: Domain) -> list[int]:
+    """Return one number of cells for each axis."""
+    counts = np.atleast_1d(finite_array(cells, "cells"))
+    if counts.shape not in ((1,), (domain.dimension,)) or (counts < 2).any() or (counts % 1).any():
+        raise InputError(
+            f"cells must be a whole number of at least 2, or one for each of the {domain.dimension} axes, "
+            f"not {cells!r:.60}"
+        )
+    return [int(n) for n in np.broadcast_to(counts, domain.dimension)]
+
+
+def depth_for(rtol: float) -> float:
+    """Return how far log densities are followed down for a first box. It is generous, and trimmed later."""
+    return 14 - float(np.log(max(rtol, 1e-14)))
+
+
+def outline(law: Law, domain: Domain, extent: Extent) -> Measure:
+    """Return a few weighted points that stand for a law."""
+    grid = Grid(extent.box, (1 if isinstance(law, Dirac) else 12,) * domain.dimension, domain.periods)
+    logs = np.nan_to_num(law.log_density(domain, *grid.points), nan=-1e300, posinf=0.0, neginf=-1e300)
+    mass = np.exp(logs - logs.max())
+    return grid.measure(mass / mass.sum())
+
+
+def well(problem: Problem, domain: Domain, depth: float, m: Measure | None) -> tuple[Extent, Measure] | None:
+    """Return where exp(−U/D) lives, and the measure that U was taken at, or None if nothing confines it.
+
+    The potentials alone are tried first. Then the mean field joins in, of `m` or of blobs of various sizes.
+    """
+    terms = problem.energy.terms()
+    potentials = [(weight / problem.diffusion, term) for weight, term in terms if isinstance(term, Potential)]
+    if potentials:
+        extent = locate(lambda *x: sum(c * term.function(*x) for c, term in potentials), domain, depth)  # type: ignore[arg-type, return-value]
+        if extent is not None:
+            return extent, m or Measure(tuple(extent.mode[:, None]), np.ones(1), domain.periods)
+    if len(potentials) == len(terms):
+        return None
+    centre = np.nan_to_num(domain.box.mean(axis=1))
+    for variance in ([0.0] if m else []) + [1.0, 1e6, 1e-6]:
+        if variance:
+            blob = Gaussian(centre, variance)
+            m = outline(blob, domain, Extent(domain.clip(blob.hint()), centre))
+        assert m is not None
+        if (extent := locate(partial(scaled_potential, problem, m), domain, depth)) is not None:
+            return extent, m
+    return None
+
+
+def hull(*boxes: Array) -> Array:
+    """Return the smallest box around the given ones."""
+    stacked = np.array(boxes)
+    return np.column_stack([stacked[..., 0].min(axis=0), stacked[..., 1].max(axis=0)])
+
+
+def centred(box: Array, domain: Domain, law: Law | None) -> Array:
+    """Widen a box that is nearly centred on the origin, or on the law, so that a symmetry can show."""
+    box, own = box.copy(), getattr(law, "mean", getattr(law, "point", None))
+    for k in domain.free:
+        for centre in [0.0] if own is None else [own[k], 0.0]:
+            reach = abs(box[k] - centre)
+            if reach.max() - reach.min() < 0.02 * (box[k, 1] - box[k, 0]):
+                box[k] = centre - reach.max(), centre + reach.max()
+                break
+    return domain.clip(box)
+
+
+def within_reach(box: Array, bulk: Array) -> Array:
+    """Cut a box that follows heavy tails down to one that a grid can afford."""
+    limit = bulk + HEAVY_REACH[len(box)] * np.diff(bulk) * (-1, 1)
+    return np.clip(box, limit[:, :1], limit[:, 1:])

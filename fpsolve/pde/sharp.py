@@ -1,0 +1,115 @@
+"""The sharp exponent q*(t): the q farthest from 1 with |log‖h_t‖_q| ≤ |log‖h₀‖_q₀|."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from fpsolve.arrays import Array, Indices, Mask
+from fpsolve.kernels.norms import norm_integrands, sharp_distance
+from fpsolve.pde.ladder import Outcome
+from fpsolve.pde.quantity import Quantity, Reading
+from fpsolve.pde.run import Run
+from fpsolve.pde.solution import Solution
+
+FARTHEST = 1e30  # stands in for an infinite exponent
+
+
+class Distances(Quantity):
+    """|q* − 1|, for pairs of a row and a bound on |log‖h‖_q|. `side` is the sign of q − 1."""
+
+    logarithmic = True
+
+    def __init__(self, rows: Indices, bounds: Array, side: float) -> None:
+        self.rows, self.bounds, self.side = rows, bounds, side
+        self._last = np.ones(len(rows))
+
+    def read(self, run: Run, entries: Indices) -> Reading:
+        pairs = zip(self.rows[entries], self.bounds[entries], strict=True)
+        values = np.array([sharp_distance(run.rest.log_mass, run.phi[row], self.side, b) for row, b in pairs])
+        self._last[entries] = np.where(values < np.inf, values, self._last[entries])
+        return Reading(np.where(values < np.inf, values, np.nan), values)
+
+    def integrands(self, run: Run, entries: Indices) -> Array:
+        q = 1 + self.side * np.nan_to_num(self.read(run, entries).values, nan=FARTHEST)
+        return norm_integrands(run.rest.log_mass, run.phi, self.rows[entries], q)
+
+    def exponents(self, entries: Indices) -> Array:
+        return 1 + self.side * self._last[entries]
+
+
+class Extremes(Quantity):
+    """The supremum of side × log h, which is the limit of |log‖h‖_q|, just well enough to set it against a bound.
+
+    In a steep well h levels off far out, slowly. Otherwise the box has to hold the point where h peaks.
+    """
+
+    rough = True
+
+    def __init__(self, rows: Indices, bound: float, side: float, steep: bool) -> None:
+        self.rows, self.bound, self.side, self.steep = rows, bound, side, steep
+
+    @property
+    def box_safety(self) -> float:
+        return 8.0
+
+    def read(self, run: Run, entries: Indices) -> Reading:
+        values = (self.side * run.phi[self.rows[entries]]).max(axis=1)
+        return Reading(
+            values,
+            np.minimum(
+                3 * abs(self.bound - values) + 0.03 * values, (30 if self.steep else 1) * values + 1e-100
+            ),
+        )
+
+    def integrands(self, run: Run, entries: Indices) -> Array:
+        if self.steep:
+            return super().integrands(run, entries)
+        heights = self.side * run.phi[self.rows[entries]]
+        return np.asarray(heights >= heights.max(axis=1, keepdims=True), dtype=float)
+
+
+def unbounded_exponents(solution: Solution, moments: Indices, bound: float, side: float) -> Mask:
+    """Return for each of these positive times whether no exponent at all reaches the bound."""
+    run, tails, rows = solution.finest, solution.tails, solution.rows(moments)
+    heights = side * run.phi[rows]
+    possible, steep = heights.max(axis=1) < 1.2 * bound, True
+    if tails is not None:
+        flat = tails.curvature.low < np.inf
+        low, high = (side * (1 - w[flat]) for w in tails.start_width[:: int(-side)])
+        steep = not flat.all()
+        if (high < 0).any():
+            possible[:] = False
+        elif (low <= 0).any():  # tails like those of m∞: h is bounded only if it is seen to be
+            peaks = np.array(np.unravel_index(heights.argmax(axis=1), run.grid.shape)).T
+            inside = (peaks > 0) & (peaks < np.array(run.grid.shape) - 1)
+            possible &= inside[:, list(solution.domain.free)].all(axis=1)
+    value, error, _ = solution.estimate(Extremes(rows, bound, side, steep), moments, possible, 0.03)
+    return np.asarray(value + error < bound)
+
+
+def sharp_exponents(
+    solution: Solution,
+    estimate: Callable[..., Outcome],
+    moments: Indices,
+    bound: float,
+    doubt: float,
+    side: float,
+) -> Outcome:
+    """Return q* at positive times, for a bound on |log‖h‖_q| that is known to within `doubt`."""
+    endless = unbounded_exponents(solution, moments, bound - doubt, side)
+    twice = np.tile(moments, 2)
+    distances = Distances(solution.rows(twice), np.repeat([bound - doubt, bound + doubt], len(moments)), side)
+    value, error, causes = estimate(distances, twice, np.tile(~endless, 2))
+    (near, far), errors = value.reshape(2, -1), error.reshape(2, -1)
+    distance = np.where(endless, np.inf, (near + far) / 2)
+    error = np.where(endless, 0.0, abs(far - near) / 2 + errors.max(axis=0) + 2e-16)
+    causes = [one or other for one, other in zip(causes[: len(moments)], causes[len(moments) :], strict=True)]
+    if solution.tails is not None:
+        outermost = np.nan_to_num(1 + side * (distance + error), nan=1.0, posinf=1.0, neginf=1.0)
+        finite, _ = solution.tails.finite_norms(solution.times, moments, outermost)
+        for k in np.flatnonzero(~finite):
+            distance[k], causes[k] = (
+                np.nan,
+                "the exponent is too near the one at which the norm becomes infinite",
+            )
+    return Outcome(1 + side * distance, error, causes)

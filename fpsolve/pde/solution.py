@@ -1,0 +1,183 @@
+"""A solved problem, from which any quantity can be estimated."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fpsolve.arrays import Array, Indices, Mask
+from fpsolve.errors import AccuracyWarning, ConvergenceError, InputError
+from fpsolve.measures.estimate import Estimate
+from fpsolve.model.functions import Function
+from fpsolve.model.grid import Domain, Grid
+from fpsolve.model.laws import Dirac
+from fpsolve.pde.ladder import Ladder, Outcome
+from fpsolve.pde.observables import Densities, Means
+from fpsolve.pde.quantity import Quantity
+from fpsolve.pde.run import Run
+from fpsolve.pde.tails import Tails
+
+MAY_DIVERGE = "the tails are too heavy to show that this mean is finite"
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """A ladder for each stretch of `times`: time zero, if asked for, is solved apart from the flow.
+
+    An equilibrium counts as one time, at infinity. `tails` is None if no axis is free.
+    """
+
+    domain: Domain
+    times: Array
+    rtol: float
+    ladders: tuple[Ladder, ...]
+    tails: Tails | None
+
+    @property
+    def finest(self) -> Run:
+        """The finest run of the last stretch."""
+        if self.ladders[-1].base is None:
+            raise ConvergenceError(
+                "no grid within the work limit resolves this problem; give a box and cells"
+            )
+        return self.ladders[-1].finest
+
+    def rows(self, moments: Indices) -> Indices:
+        """Return the row of its own run that holds each of these indices of `times`."""
+        return np.maximum(moments - (len(self.ladders) - 1), 0)
+
+    def estimate(
+        self, quantity: Quantity, moments: Indices, wanted: Mask | None = None, rtol: float | None = None
+    ) -> Outcome:
+        """Return the wanted entries of a quantity, which belong to the given indices of `times`."""
+        quantity.heavy |= self.tails is not None and self.tails.heavy
+        outcome, wanted = Outcome.unknown(quantity), np.ones(len(moments), bool) if wanted is None else wanted
+        stretches = np.minimum(moments, len(self.ladders) - 1)
+        for k in reversed(range(len(self.ladders))):
+            entries = np.flatnonzero(wanted & (stretches == k))
+            if (
+                k + 1 < len(self.ladders) and self.ladders[k].base is None
+            ):  # the start shares the flow's limit
+                self.ladders[k].solver = replace(
+                    self.ladders[k].solver, anchor=self.ladders[-1].solver.anchor
+                )
+            self.ladders[k].estimate(quantity, entries, rtol or self.rtol, outcome)
+        return outcome
+
+
+class Pinned:
+    """Values from runs that the user's own cells or steps fixed, one for each stretch of times.
+
+    Their error is their distance from a free solution, plus the error of that.
+    """
+
+    def __init__(self, runs: Sequence[Run]) -> None:
+        self.runs = runs
+
+    def compare(self, quantity: Quantity, moments: Indices, reference: Outcome) -> Outcome:
+        value = np.full_like(reference.value, np.nan)
+        settled = ~np.isnan(reference.value.reshape(len(moments), -1)).any(axis=1)
+        for k, run in enumerate(self.runs):
+            entries = np.flatnonzero(settled & (np.minimum(moments, len(self.runs) - 1) == k))
+            if len(entries):
+                value[entries] = quantity.read(run, entries).values
+        with np.errstate(invalid="ignore"):
+            return Outcome(value, abs(value - reference.value) + reference.error, reference.causes)
+
+
+class Result:
+    """What a flow and an equilibrium share: means and densities at `_times`."""
+
+    _times: Array
+    _pinned: Pinned | None
+    _solution: Solution
+
+    @property
+    def grid(self) -> Grid:
+        """The grid that `density` is given on."""
+        return (self._pinned.runs[-1] if self._pinned else self._solution.finest).grid
+
+    def _estimate(
+        self, quantity: Quantity, moments: Indices, wanted: Mask | None = None, rtol: float | None = None
+    ) -> Outcome:
+        outcome = self._solution.estimate(quantity, moments, wanted, rtol)
+        return self._pinned.compare(quantity, moments, outcome) if self._pinned else outcome
+
+    def _expect(self, f: Any) -> Estimate:
+        """Return ∫f dm in shape (times,), or (times, len(f)) for a list."""
+        listed = isinstance(f, Sequence) and not isinstance(f, str)
+        functions = [Function(g) for g in (f if listed else [f])]
+        if not functions:
+            raise InputError("the list of functions is empty; give at least one")
+        solution, shape = self._solution, (len(self._times), len(functions))
+        moments, columns = np.indices(shape).reshape(2, -1)
+        finite = np.ones(shape, dtype=bool)
+        if solution.tails:
+            finite = np.column_stack([solution.tails.finite_mean(g, self._times) for g in functions])
+        start = solution.ladders[0].solver.start
+        at_point = self._times[0] == 0 and start is not None and isinstance(start.law, Dirac)
+        finite[0] &= not at_point
+        box = solution.ladders[-1].box if solution.ladders[-1].base is None else solution.finest.grid.box
+        means = Means(
+            solution.rows(moments), columns, functions, solution.domain.clip(box + np.diff(box) * (-0.3, 0.3))
+        )
+        value, error, reasons = arranged(self._estimate(means, moments, finite.ravel()), shape)
+        reasons[~finite] = MAY_DIVERGE
+        if start is not None and at_point:
+            value[0], reasons[0] = [g.finite(*start.extent.mode) for g in functions], ""
+            error[0] = 1e-15 * abs(value[0])
+        estimate = Estimate(value, error, reasons)
+        return estimate if listed else estimate[:, 0]
+
+    def _densities(self, grid: Grid, rtol: float | None = None) -> tuple[Array, Array]:
+        """Return m on a grid and its error, time first. A point mass fills its cell, with an infinite error."""
+        solution, moments = self._solution, np.arange(len(self._times))
+        start = solution.ladders[0].solver.start
+        at_point = (self._times == 0) & (start is not None and isinstance(start.law, Dirac))
+        value, error, _ = solution.estimate(Densities(solution.rows(moments), grid), moments, ~at_point, rtol)
+        if start is not None and at_point[0]:
+            cell = tuple(abs(x - s).argmin() for x, s in zip(grid.axes, start.extent.mode, strict=True))
+            value[0], error[0] = 0.0, 0.0
+            value[0][cell], error[0][cell] = 1 / grid.cell_volume, np.inf
+        return np.maximum(value, 0.0), error
+
+    def _own_densities(self) -> Array:
+        if not self._pinned:
+            return self._free_densities[0]
+        masses = np.concatenate([run.masses for run in self._pinned.runs])
+        return masses.reshape(-1, *self.grid.shape) / self.grid.cell_volume
+
+    def _own_density_errors(self) -> Array:
+        value, error = self._free_densities
+        return np.asarray(abs(self._own_densities() - value) + error)
+
+    @cached_property
+    def _free_densities(self) -> tuple[Array, Array]:
+        return self._densities(self.grid)
+
+    def _drawn(self) -> tuple[Grid, Array]:
+        """Return a grid fine enough for a figure, and the densities on it."""
+        if self._pinned:
+            return self.grid, self._own_densities()
+        least = {1: 400, 2: 120, 3: 32}[self.grid.dimension]
+        grid = Grid(self.grid.box, np.maximum(self.grid.shape, least).tolist(), self.grid.periods)
+        return grid, self._densities(grid, max(self._solution.rtol, 1e-3))[0]
+
+
+def arranged(outcome: Outcome, shape: tuple[int, ...]) -> tuple[Array, Array, Any]:
+    """Return values, errors, and reasons for the values that are NaN, in a shape."""
+    reasons = np.where(np.isnan(outcome.value), np.array(outcome.causes, dtype=object), "")
+    return outcome.value.reshape(shape), outcome.error.reshape(shape), reasons.reshape(shape)
+
+
+def warn_if_short(causes: Sequence[str], rtol: float) -> None:
+    """Give the one warning that says why some results miss the tolerance."""
+    if named := dict.fromkeys(filter(None, causes)):
+        warnings.warn(
+            f"rtol = {rtol:g} is out of reach, and the error bars say what was reached: {'; '.join(named)}",
+            AccuracyWarning,
+            stacklevel=3,
+        )

@@ -1,0 +1,98 @@
+"""The entry point for flows."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fpsolve.arrays import Array, output_times, positive_number
+from fpsolve.errors import ConvergenceError, InputError
+from fpsolve.model.grid import Grid
+from fpsolve.model.laws import as_law
+from fpsolve.model.problem import Problem
+from fpsolve.pde.euler import march_euler
+from fpsolve.pde.fit import stepping_for
+from fpsolve.pde.flow import Flow, as_exponents
+from fpsolve.pde.run import Run
+from fpsolve.pde.setting import cell_counts, grid_domain, tolerance
+from fpsolve.pde.solution import Pinned, warn_if_short
+from fpsolve.pde.solvers import Flowing
+from fpsolve.pde.trajectory import first_solver, trace
+
+METHODS = ("adaptive", "euler")
+EULER_STEPS = 200  # when no dt is given
+MAX_STEPS = 10_000_000
+
+
+def solve(
+    problem: Problem,
+    initial: Any,
+    times: ArrayLike,
+    rtol: float = 1e-6,
+    p: ArrayLike = (2,),
+    cells: Any = None,
+    method: str = "adaptive",
+    dt: float | None = None,
+) -> Flow:
+    """Solve the flow from the law `initial`, and return it at `times`.
+
+    `rtol` is the relative error of log‖h‖_p for the listed `p`. Where those norms are infinite or do not
+    exist, it applies to the mean and the spread, relative to the spread.
+
+    `cells` fixes one grid, `dt` fixes the steps, and `method="euler"` takes backward Euler steps. Values then
+    come from that one run, and their errors from a comparison with the default solution.
+    """
+    law = as_law(initial)
+    domain, rtol, times, p = grid_domain(problem, law), tolerance(rtol), output_times(times), as_exponents(p)
+    if method not in METHODS:
+        raise InputError(f"the method must be one of {METHODS}, not {method!r:.60}")
+    if dt is None and method == "euler":
+        dt = times[-1] / EULER_STEPS or None
+    ends = None if dt is None else _step_ends(times, positive_number(dt, "dt"))
+    counts = None if cells is None else cell_counts(cells, domain)
+    flow = Flow(problem, law, times, p, partial(trace, problem, domain, law, times, rtol, p), None)
+    if counts is None and ends is None:
+        warn_if_short(flow._path.causes, rtol)
+        return flow
+    if counts is None or problem.box is None:
+        grid = Grid(flow.grid.box, counts or flow.grid.shape, domain.periods)
+    else:
+        grid = Grid(domain.box, counts, domain.periods)
+    solver = first_solver(problem, domain, law, times, rtol)[0]
+    flow._pinned = Pinned(_pinned_runs(solver, grid, times, rtol, p, ends, method))
+    return flow
+
+
+def _step_ends(times: Array, dt: float) -> Array:
+    """Return the ends of equal steps of at most dt between one output time and the next."""
+    if times[-1] > MAX_STEPS * dt:
+        raise InputError(f"dt = {dt:g} needs more than {MAX_STEPS:,} steps; lengthen it")
+    stops = np.union1d(0.0, times)
+    counts = np.ceil(np.diff(stops) / dt * (1 - 1e-12)).astype(int)
+    pieces = (np.linspace(a, b, n + 1)[1:] for a, b, n in zip(stops, stops[1:], counts, strict=False))
+    return np.concatenate([np.empty(0), *pieces])
+
+
+def _pinned_runs(
+    solver: Flowing, grid: Grid, times: Array, rtol: float, p: Array, ends: Array | None, method: str
+) -> list[Run]:
+    stepping = stepping_for(rtol, p, grid.dimension)._replace(budget=np.inf)
+    solver = solver.anchored(grid)
+    for _ in range(3):
+        if not times[-1] or ends is None:
+            run = solver.run(grid, stepping)
+        elif method == "euler":
+            rest = solver.rest_on(grid)
+            run = march_euler(rest, *solver.begin(rest), times, ends)
+        else:
+            run = solver.run(grid, stepping._replace(tolerance=np.inf, schedule=ends))
+        if not np.isfinite(run.phi).all():
+            raise ConvergenceError("the fixed steps are unstable; shorten dt, or leave it out")
+        if (better := solver.corrected([run])) is None:
+            break
+        solver = better
+    if not times[0] == 0 < times[-1]:
+        return [run]
+    return [replace(solver, times=np.zeros(1)).run(grid, stepping), run]

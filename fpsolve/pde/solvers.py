@@ -1,0 +1,201 @@
+"""The three things that are solved on grid after grid: an equilibrium, a start, and a flow."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+
+from fpsolve.arrays import Array
+from fpsolve.errors import NoEquilibriumError
+from fpsolve.kernels.flux import Links
+from fpsolve.kernels.vectors import gibbs_weights
+from fpsolve.model.grid import Grid, open_mesh
+from fpsolve.model.laws import Dirac
+from fpsolve.pde.landscape import Landscape, Terrain
+from fpsolve.pde.limit import LOOSE, follow
+from fpsolve.pde.march import Mirror, Stepping, links_of, march, stiff, symmetries, system_of, tilt
+from fpsolve.pde.rest import NEUTRAL, Rest, gains_at, settle
+from fpsolve.pde.run import Frame, Run, log_density_at
+from fpsolve.pde.start import Start
+
+NO_STEPS = np.empty(0)
+
+
+@dataclass(frozen=True, eq=False)
+class Resting:
+    """Solves for the equilibrium near `anchor`, or else near the field of `start`, or else any."""
+
+    terrain: Terrain
+    anchor: Rest | None = None
+    start: Start | None = None
+    stable: bool = False
+
+    @property
+    def rough(self) -> bool:
+        """Whether errors may have other terms than even powers of the spacing."""
+        return self.terrain.rough
+
+    @property
+    def spacing(self) -> Array:
+        """A spacing on each axis that the finest grid must reach, lest all grids miss a feature alike."""
+        return self.terrain.spacing
+
+    def covering(self, box: Array) -> Self:
+        """Return the solver with surveys that take in the box."""
+        return replace(
+            self, terrain=self.terrain.covering(box), start=self.start and self.start.covering(box)
+        )
+
+    def anchored(self, grid: Grid) -> Self:
+        """Return a solver that has chosen its equilibrium on this grid, and keeps to it on all others."""
+        return self.covering(grid.box)._anchored(grid)
+
+    def prepared(self, coarsest: Grid) -> Self:
+        """Return the solver for a sequence of grids, which must all treat the start alike."""
+        return self
+
+    def run(self, grid: Grid, stepping: Stepping, nudge: float = 0.0) -> Run:
+        """Solve on one grid. `nudge` perturbs the start, to show what round-off can grow into."""
+        return self._run_about(self.rest_on(grid), stepping, nudge)
+
+    def corrected(self, runs: Sequence[Run]) -> Self | None:
+        """Return a better solver if the finest runs show that the anchor was the wrong equilibrium."""
+        rest = runs[-1].rest
+        if self.stable and rest.gains.margin < -1e-9:
+            return replace(self, anchor=settle(rest.landscape, rest.w, stable=True), stable=False)
+        return None
+
+    def rest_on(self, grid: Grid, stable: bool = False) -> Rest:
+        """Return the equilibrium on a grid."""
+        if self.anchor is not None and self.anchor.grid is grid:
+            return self.anchor
+        landscape = Landscape(self.terrain, grid)
+        if self.anchor is not None:
+            return settle(landscape, self.anchor.carried_to(landscape), stable)
+        guess = np.zeros(grid.size)
+        if self.start is not None and landscape.has_field:
+            links = links_of(Rest(landscape, guess))
+            blurred = self.start.seen.rough or self.start.is_narrow(grid)
+            guess = landscape(np.exp(self.start.log_masses(grid, links, blurred)))
+        return settle(landscape, guess, stable)
+
+    def _anchored(self, grid: Grid) -> Self:
+        return replace(self, anchor=self.rest_on(grid, self.stable))
+
+    def _run_about(self, rest: Rest, stepping: Stepping, nudge: float) -> Run:
+        return Run(rest, np.zeros((1, rest.grid.size)), rest.log_mass, NO_STEPS)
+
+
+@dataclass(frozen=True, eq=False)
+class Flowing(Resting):
+    """Solves for the flow at `times`: all positive, or zero alone.
+
+    If `balanced`, the reference is the flow's limit. If not, there is none, and it is uniform.
+    """
+
+    times: Array = field(kw_only=True)
+    balanced: bool = True
+    blurred: bool = False
+    mirrors: tuple[Mirror, ...] = ()
+
+    @property
+    def origin(self) -> Start:
+        assert self.start is not None
+        return self.start
+
+    @property
+    def rough(self) -> bool:
+        # The blur leaves even powers, unless it is folded at a wall or meets a kink of the integrand.
+        walls = "reflect" in self.terrain.domain.boundary
+        return self.terrain.rough or (self.blurred and (walls or self.times[-1] == 0))
+
+    def prepared(self, coarsest: Grid) -> Self:
+        return replace(self, blurred=self.origin.seen.rough or self.origin.is_narrow(coarsest))
+
+    def corrected(self, runs: Sequence[Run]) -> Self | None:
+        rest = runs[-1].rest
+        if not (self.balanced and rest.landscape.has_field) or self._in_family:
+            return None
+        limit = follow(rest, runs[-1].phi[-1], self.times[-1], self.mirrors, LOOSE)
+        if limit.met_saddle:
+            for run, nudge in zip(runs, (1e-9, -1e-9), strict=False):
+                phi = self.begin(run.rest)[1] + nudge * tilt(run.grid)
+                other = follow(run.rest, phi, 0.0, self.mirrors, Stepping(1e-5, 5)).rest
+                if other.distance(limit.rest) > 0.02:
+                    raise NoEquilibriumError(
+                        "the start lies too near the edge between two basins to tell which equilibrium "
+                        "the flow ends in"
+                    )
+        return None if limit.rest is rest else replace(self, anchor=limit.rest)
+
+    def rest_on(self, grid: Grid, stable: bool = False) -> Rest:
+        if self.balanced:
+            return super().rest_on(grid)
+        landscape = Landscape(self.terrain, grid)
+        return Rest(landscape, -landscape.fixed, balanced=False)
+
+    def begin(self, rest: Rest) -> tuple[Links, Array]:
+        """Return the links, and φ at time zero."""
+        links = links_of(rest)
+        return links, self.origin.log_masses(rest.grid, links, self.blurred) - rest.log_mass
+
+    @property
+    def _in_family(self) -> bool:
+        return self.balanced and self.anchor is not None and _same_family(self.anchor)
+
+    def _anchored(self, grid: Grid) -> Self:
+        solver, rest = self.prepared(grid), self.rest_on(grid)
+        links, phi = solver.begin(rest)
+        mirrors = symmetries(rest, phi, links)
+        if self.balanced and rest.gains.margin < NEUTRAL:
+            rest = follow(rest, phi, 0.0, mirrors, LOOSE).rest
+        return replace(solver, anchor=rest, mirrors=mirrors)
+
+    def _run_about(self, rest: Rest, stepping: Stepping, nudge: float) -> Run:
+        links, phi = self.begin(rest)
+        departure = float(np.sqrt(rest.mass @ np.minimum(phi * phi, 1)))
+        if self.times[-1] == 0:
+            start = phi + rest.log_mass
+            rest = follow(rest, phi, 0.0, self.mirrors, stepping).rest if self._in_family else rest
+            return self._at_start(Run(rest, (start - rest.log_mass)[None], start, NO_STEPS, departure))
+        if nudge:
+            phi += nudge * tilt(rest.grid)
+        gains = None
+        if not self.balanced:
+            gains = gains_at(rest.landscape, np.exp(phi + rest.log_mass))
+        elif self.anchor is None or len(stiff(self.anchor.gains)):
+            gains = rest.gains
+        record = march(rest, system_of(rest, links, gains, self.mirrors), phi, self.times, stepping)
+        snapshots = record.snapshots
+        if self._in_family:  # each grid's flow stops at its own member
+            limit = follow(rest, phi, self.times[-1], self.mirrors, stepping).rest
+            rest, snapshots = limit, snapshots + (rest.log_mass - limit.log_mass)
+        return Run(rest, snapshots, record.envelope, record.step_ends, departure, float(record.clock[3]))
+
+    def _at_start(self, run: Run) -> Run:
+        """Add the start itself, not blurred and not softened, on points that resolve it."""
+        rest, law = run.rest, self.origin.law
+        if isinstance(law, Dirac):
+            return run
+        axes, log_mass, weights = rest.grid.axes, rest.log_mass, np.log([rest.grid.cell_volume])
+        if self.blurred:
+            rule = self.origin.rule(rest.grid)
+            axes, weights = tuple(rule.nodes), rule.log_weights
+            log_mass = log_density_at(rest, 0 * rest.w, axes) + weights
+            log_mass -= _log_sum(log_mass)
+        raw = np.maximum(self.origin.log_density(open_mesh(axes)).ravel() + weights, -1e200)
+        total = _log_sum(raw)
+
+        def exact(axes: Sequence[Array]) -> Array:
+            return law.log_density(self.terrain.domain, *open_mesh(axes)).reshape(1, -1) - total
+
+        return replace(run, nodes=Frame(axes, log_mass, (raw - total - log_mass)[None]), exact=exact)
+
+
+def _same_family(rest: Rest) -> bool:
+    return bool((abs(1 + rest.gains.values) <= NEUTRAL).any()) and rest.gains.margin >= -NEUTRAL
+
+
+def _log_sum(log_masses: Array) -> float:
+    return gibbs_weights(log_masses, 0.0, log_masses, np.empty(len(log_masses)))

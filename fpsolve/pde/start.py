@@ -1,0 +1,109 @@
+"""An initial law on a grid."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from fpsolve.arrays import Array
+from fpsolve.errors import InputError
+from fpsolve.kernels.flux import Links, jumps
+from fpsolve.kernels.vectors import gibbs_weights, largest
+from fpsolve.model.extent import Extent
+from fpsolve.model.grid import Domain, Grid, Points, open_mesh
+from fpsolve.model.laws import Dirac, Gaussian, Gibbs, Law
+from fpsolve.pde.blur import Quadrature, quadrature, spread
+from fpsolve.pde.survey import Feature, Survey, survey
+
+STEEPEST = 8.0  # the fall of log m from one cell to the next, beyond that of the equilibrium
+DEPTH = 25.0  # of the law's extent
+
+
+class Start(NamedTuple):
+    """A law, where it lies, and what a close look within `box` has shown."""
+
+    law: Law
+    domain: Domain
+    extent: Extent
+    box: Array
+    seen: Survey
+
+    def covering(self, box: Array) -> "Start":
+        """Return the start with a survey that takes in the box."""
+        if (self.box[:, 0] <= box[:, 0]).all() and (box[:, 1] <= self.box[:, 1]).all():
+            return self
+        return examine(self.law, self.domain, self.extent, box)
+
+    def is_narrow(self, grid: Grid) -> bool:
+        """Return whether the law's whole extent covers too few cells for point values."""
+        lengths = (self.extent.box[:, 1] - self.extent.box[:, 0]) / grid.spacing
+        return bool((lengths < 9).any() or (2 * self.seen.spacing < grid.spacing).any())
+
+    def log_density(self, x: Points) -> Array:
+        """Return log m₀ up to a constant, or raise where it is not a number."""
+        values = self.law.log_density(self.domain, *x)
+        if not (values < np.inf).all():
+            bad = ~(values < np.inf)
+            place = ", ".join(f"{s[bad][0]:.6g}" for s in np.broadcast_arrays(*x))
+            raise InputError(f"the start {self.law!r} is not finite at {place}; make it finite there")
+        return values
+
+    def rule(self, grid: Grid) -> Quadrature:
+        """Return a quadrature rule that resolves the law, however rough or narrow it is."""
+        whole = [
+            (Feature((lo + hi) / 2, (hi - lo) / 2),) * (hi - lo < n * h / 2)
+            for (lo, hi), n, h in zip(self.extent.box.tolist(), grid.shape, grid.spacing, strict=True)
+        ]
+        return quadrature(grid, [a + b for a, b in zip(self.seen.features, whole, strict=True)])
+
+    def log_masses(self, grid: Grid, links: Links, blurred: bool) -> Array:
+        """Return the logarithms of the cells' masses, which are all positive and add up to one."""
+        values = self._blurred(grid) if blurred else self.log_density(grid.points).ravel()
+        if values.max() == -np.inf:
+            raise InputError(f"the start {self.law!r} has no mass on {grid}; make them overlap")
+        values = np.maximum(values - values.max(), -1e12)
+        if largest(jumps(links.layout, values).ravel()) > STEEPEST:
+            values = _softened(values, grid, links.drift)
+        return np.asarray(values - gibbs_weights(values, 0.0, values, np.empty(len(values))))
+
+    @np.errstate(divide="ignore")
+    def _blurred(self, grid: Grid) -> Array:
+        if isinstance(self.law, Dirac):
+            point = Quadrature(list(self.extent.mode[:, None]), [np.ones(1)] * grid.dimension)
+            return np.log(spread(grid, point, np.ones(1)))
+        rule = self.rule(grid)
+        values = self.log_density(open_mesh(rule.nodes))
+        peak = max(values.max(), -1e300)
+        masses = spread(grid, rule, np.exp(values - peak)) / grid.cell_volume
+        deep = self.law.log_density(self.domain, *grid.points).ravel() - peak
+        return np.where(masses > 1e-280, np.log(masses), np.fmin(deep, -600.0))
+
+
+def examine(law: Law, domain: Domain, extent: Extent, box: Array) -> Start:
+    """Survey the law within a box."""
+    seen = Survey.plain(domain.dimension)
+    if isinstance(law, Dirac):
+        seen = seen._replace(rough=True)
+    elif isinstance(law, Gaussian):
+        # A thin ridge is narrower than either of its marginals.
+        seen = seen._replace(spacing=0.7 / np.sqrt(np.linalg.inv(law.covariance).diagonal()))
+    elif not (isinstance(law, Gibbs) and law.function.degree is not None):
+        seen = survey(partial(law.log_density, domain), box, extent.mode)
+    return Start(law, domain, extent, box, seen)
+
+
+def _softened(values: Array, grid: Grid, drift: Array) -> Array:
+    """Raise log m until it falls by at most STEEPEST + max(z, 0) along any link, in either direction.
+
+    Steeper falls are beyond the grid anyway, and the rates e^(jump) would make the first steps tiny.
+    """
+    table = values.reshape(grid.shape)
+    for axis, n in enumerate(grid.shape):
+        lines, z = np.moveaxis(table, axis, -1), np.moveaxis(drift[axis].reshape(grid.shape), axis, -1)
+        laps = 2 if grid.periods[axis] else 1
+        for climb in (np.roll(z, 1, -1), -z[..., ::-1]):
+            fall = np.tile(STEEPEST + np.maximum(climb, 0), laps).cumsum(axis=-1)
+            cone = (np.maximum.accumulate(np.tile(lines, laps) + fall, axis=-1) - fall)[..., -n:]
+            lines = np.where(cone > lines + 1e-3, cone, lines)[..., ::-1]
+        table = np.moveaxis(lines, -1, axis)
+    return table.ravel()

@@ -1,0 +1,265 @@
+"""Deciding from the tails which integrals are finite. On a box they all are.
+
+Far out, m∞ ≈ exp(−b) and m_t ≈ exp(−b/w), so ∫hᵖ dm∞ is finite just when p + (1 − p)w > 0. For Gaussians w is
+the ratio of the variances. It relaxes as w′ = 2κ(1 − w), where κ is the curvature of U at infinity: at once
+in a well steeper than a parabola, and never in a shallower one.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
+
+import numpy as np
+
+from fpsolve.arrays import Array, Mask
+from fpsolve.errors import NoEquilibriumError
+from fpsolve.model.energies import Interaction, Moments, Potential
+from fpsolve.model.extent import directions
+from fpsolve.model.functions import Function
+from fpsolve.model.grid import Domain, Measure, Points
+from fpsolve.model.growth import OCTAVES, STEEPEST, Bracket, Growth, growth, ratio, valley
+from fpsolve.model.laws import Law
+from fpsolve.model.problem import Problem
+
+UNCONFINED = "there is no equilibrium: nothing confines the mass; add a potential that grows in every direction, or walls"
+NEAR = 2 ** np.arange(-6, 5, 1 / 6)  # radii at which the tails can still matter to a finite integral
+
+
+def scaled_potential(problem: Problem, m: Measure, *x: Array) -> Array:
+    """Return U[m]/D at far points, to which pairs see only the outline of m."""
+    parts = (
+        weight * np.asarray(term.potential(m.lumped(3) if isinstance(term, Interaction) else m, *x))
+        for weight, term in problem.energy.terms()
+    )
+    return sum(parts, np.zeros(np.broadcast(*x).shape)) / problem.diffusion
+
+
+class Tails:
+    """The far behaviour of b = U[m∞]/D and of a = −log m₀, along rays from `origin` in the free axes.
+
+    `measures` are m₀, m at each of `times`, and m∞, or just one if the far field is the same for all.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        domain: Domain,
+        box: Array,
+        origin: Array,
+        measures: Sequence[Measure],
+        law: Law | None,
+    ) -> None:
+        self.problem, self.domain, self.measures, self.law = problem, domain, measures, law
+        self.origin, self.sizes = origin, np.diff(box)[list(domain.free), 0]
+        count = len(domain.free)
+        self.units = directions(count, 2 if count == 2 else 1)
+        self.steps = self.units[:, None] * 2.0 ** OCTAVES[:, None]  # rays, octaves, free axes
+        self.b = self._growth(self._potential)
+        self.a = self._growth(self._depth) if law else self.b
+        for f, rise in [(self._potential, self.b), (self._depth, self.a)][: 2 if law else 1]:
+            gains = rise.gain_at(rise.octave.min())
+            if count > 1 and 0 < gains.min() < 0.02 * gains.max():
+                self._add_valley(f)
+
+    @property
+    def confined(self) -> bool:
+        """Whether exp(−b) has a finite integral."""
+        return bool((self.b.gain > 1.001 * len(self.domain.free) * np.log(2)).all())
+
+    @property
+    def heavy(self) -> bool:
+        """Whether the start or the equilibrium falls off like a power, or nearly."""
+        return bool(((self.a.power < 0.4) | ((self.b.power < 0.4) & self.confined)).any())
+
+    @property
+    @np.errstate(all="ignore")
+    def may_vary(self) -> bool:
+        """Whether the growth of U[m] may depend on m."""
+        terms = [term for _, term in self.problem.energy.terms() if not isinstance(term, Potential)]
+        if not terms or not (self.confined and (self.b.power > 1.5).all()):
+            return bool(terms)
+        far, middle = (self._points(self.steps[:, k]) for k in (-1, -11))
+        features = (f for term in terms if isinstance(term, Moments) for f in term.functions)
+        steep = (not abs(f(*far)).max() <= 2**15 * abs(f(*middle)).max() for f in features)
+        return any(steep) or not all(isinstance(term, Interaction | Moments) for term in terms)
+
+    def require_confined(self) -> None:
+        if not self.confined:
+            raise NoEquilibriumError(UNCONFINED)
+
+    @cached_property
+    def curvature(self) -> Bracket:
+        """κ on each ray."""
+        lengths = np.linalg.norm(self.steps[:, -1] * self.sizes, axis=1)
+        two = np.full(len(lengths), 2.0)
+        parabola = Growth(two, 0 * two, 0.375 * lengths**2 / self.problem.diffusion, 0 * two + OCTAVES[-1])
+        return ratio(self.b, parabola)
+
+    @cached_property
+    def start_width(self) -> Bracket:
+        """w at time zero. Beyond one dimension a ray can be fed from the widest tail on its side."""
+        a, b = self._per_octave(self.a), self._per_octave(self.b)
+        own = ratio(b, a)
+        if len(self.steps) == 2:
+            return own
+        rays, feeders = np.nonzero(self.steps[:, -1] @ self.steps[:, -1].T > 0)
+        fed = np.zeros(len(self.steps))
+        np.maximum.at(fed, rays, ratio(b.at(rays), a.at(feeders)).high)
+        return Bracket(own.low, fed)
+
+    @np.errstate(all="ignore")
+    def widths(self, times: Array) -> Bracket:
+        """Return bounds on w, in shape (times, rays or principal axes)."""
+        if (exact := self._gaussian_widths(times)) is not None:
+            return exact
+        (low, high), kappa, pulls = self.start_width, self.curvature, self._pulls()
+        if len(self.steps) > 2:  # paths may bend from ray to ray
+            finite = kappa.high < np.inf
+            kappa = Bracket(
+                np.where(finite, kappa.low.min(), kappa.low),
+                np.where(finite, kappa.high[finite].max(initial=0), np.inf),
+            )
+        rates, rows = np.array(kappa)[:, None], []
+        for k, (t, span) in enumerate(zip(times, np.diff(times, prepend=0.0), strict=True)):
+            if t == 0:
+                rows.append(ratio(self._per_octave(self.b), self._per_octave(self.a)))
+                continue
+            pull = np.array(pulls[min(k, len(pulls) - 1)])[None]
+            memory = np.exp(-2 * rates * pull * span)
+            ends = [
+                np.where(rates == np.inf, 0, np.where(w == np.inf, w, memory * w)) + (1 - memory) / pull
+                for w in (low, high)
+            ]
+            low, high = (
+                np.nan_to_num(ends[0], nan=0, posinf=np.inf).min(axis=(0, 1)),
+                np.nan_to_num(ends[1], nan=np.inf, posinf=np.inf).max(axis=(0, 1)),
+            )
+            rows.append(Bracket(low, high))
+        return Bracket(*np.moveaxis(np.array(rows), 1, 0))
+
+    @np.errstate(all="ignore")
+    def finite_norms(self, times: Array, rows: Array, p: Array) -> tuple[Mask, Mask]:
+        """Return whether log‖h‖_p is certainly finite, and certainly infinite, for pairs of a time and p."""
+        q = p[:, None]
+        margins = q + (1 - q) * np.array(self.widths(times))[:, rows]
+        finite, infinite = (margins > 0).all(axis=(0, 2)), (margins < 0).all(axis=0).any(axis=1)
+        # At p = 0 the integrand is (a − b) m∞, and later at most R² m∞.
+        tame = (self.b.power > 0.1).all() & ((times[rows] > 0) | (self.a.power < STEEPEST).all())
+        return finite | ((p > 0) & (p <= 1)) | ((p == 0) & tame), infinite
+
+    @np.errstate(all="ignore")
+    def finite_mean(self, f: Function, times: Array) -> Mask:
+        """Return for each time whether ∫|f| dm is certainly finite."""
+        if f.degree is not None and not self.heavy:
+            return np.ones(len(times), dtype=bool)
+        size = self._growth(lambda *x: np.fmax.accumulate(np.log1p(abs(f(*x))), axis=1))
+        bounded = ~(size.gain > 1e-3)
+        below_a, below_b = (
+            np.where(bounded, 0, ratio(size, self._per_octave(g)).high) for g in (self.a, self.b)
+        )
+        if not self.confined:
+            return np.full(len(times), (below_a < 1).all() and (size.power < 1.9).all())
+        w = self.widths(times).high
+        w = w if w.shape[1] == len(bounded) else w.max(axis=1, keepdims=True)
+        with_start = (w == np.inf) | (times[:, None] == 0)
+        share = np.where(
+            with_start,
+            below_a,
+            np.where((w == 0) | bounded, np.where(size.power < 1.9, 0, np.inf), below_b * w),
+        )
+        return np.asarray((share < 0.999).all(axis=1))
+
+    @np.errstate(all="ignore")
+    def origins(self, times: Array, p: Array, depth: float) -> Array | None:
+        """Return for each pair (t, p) a box around the starting points that feed ∫h_tᵖ dm∞.
+
+        Mass from y adds exp(−p(a − γb)(y)) to it, with γ = c/(1 + c) and c = (p − 1)e^(−2κt).
+        """
+        slowest = self.curvature.low.min()
+        if (slowest == np.inf and times.all()) or (self.a.power == np.inf).all():
+            return None
+        x = self._points(self.units[:, None] * NEAR[:, None])
+        c = np.maximum(p - 1, 0) * np.where(times > 0, np.exp(-2 * slowest * times), 1)
+        heights = self._depth(*x).ravel() - (c / (1 + c))[:, None] * self._potential(*x).ravel()
+        heights[np.isnan(heights)] = np.inf
+        low = heights <= heights.min(axis=1, keepdims=True) + depth / np.sqrt(np.maximum(p, 1))[:, None]
+        low &= ~low.reshape(len(p), -1, len(NEAR))[:, :, -1].any(axis=1, keepdims=True) & (c > 0)[:, None]
+        places = np.where(low[:, None], np.array(x).reshape(len(x), -1), np.nan)
+        return np.stack([np.fmin.reduce(places, axis=2), np.fmax.reduce(places, axis=2)], axis=-1)
+
+    def _points(self, steps: Array) -> Points:
+        x = np.zeros((self.domain.dimension, *steps.shape[:-1]))
+        x[list(self.domain.free)] = np.moveaxis(steps * self.sizes, -1, 0)
+        return tuple(row + centre for row, centre in zip(x, self.origin, strict=True))
+
+    def _potential(self, *x: Array) -> Array:
+        return scaled_potential(self.problem, self.measures[-1], *x)
+
+    def _depth(self, *x: Array) -> Array:
+        assert self.law is not None
+        return -self.law.log_density(self.domain, *x)
+
+    @np.errstate(all="ignore")
+    def _growth(self, f: Callable[..., Array]) -> Growth:
+        return growth(f(*self._points(self.steps)))
+
+    def _add_valley(self, f: Callable[..., Array]) -> None:
+        floor = valley(lambda steps: f(*self._points(steps)), self.units, 2.0**OCTAVES)
+        self.steps = np.concatenate([self.steps, floor[None]])
+        self.b = self._growth(self._potential)
+        self.a = self._growth(self._depth) if self.law else self.b
+
+    def _per_octave(self, f: Growth) -> Growth:
+        """Return the growth of minus the log mass in an octave of radii, which differs for power laws."""
+        return f._replace(gain=f.gain - len(self.domain.free) * np.log(2))
+
+    def _pulls(self) -> list[Bracket]:
+        """Bound the limit of U[m_t]/U[m∞] from each output time on, by what the measures show."""
+        ones = np.ones(len(self.steps))
+        if len(self.measures) == 1:
+            return [Bracket(ones, ones)]
+        seen = [
+            ratio(self._growth(partial(scaled_potential, self.problem, m)), self.b) for m in self.measures
+        ]
+        lows, highs = (np.array(part)[::-1] for part in zip(*seen, strict=True))
+        low, high = np.minimum.accumulate(lows)[::-1], np.maximum.accumulate(highs)[::-1]
+        pad = (high - low) / 4
+        return list(map(Bracket, np.maximum(low - pad, 0), high + pad))
+
+    def _gaussian_widths(self, times: Array) -> Bracket | None:
+        """Return the eigenvalues of W = I + e^(−At)(W₀ − I)e^(−At), if a and b are quadratic forms far out."""
+        d = self.domain.dimension
+        if d == 1 or len(self.domain.free) < d or any(np.ptp(pull) > 1e-3 for pull in self._pulls()):
+            return None
+        precision, doubt = self._quadratic_form(self.b)
+        if precision is None:
+            return None
+        rates, turn = np.linalg.eigh(precision)
+        start = np.zeros((d, d))
+        if not (self.a.power - self.a.doubt > 2).all():
+            form, more = self._quadratic_form(self.a)
+            if form is None:
+                return None
+            root = turn * np.sqrt(rates)
+            start, doubt = root.T @ np.linalg.inv(form) @ root, doubt + more
+        decay = np.exp(-self.problem.diffusion * np.outer(times, rates))
+        w = 1 + np.linalg.eigvalsh(decay[:, :, None] * (start - np.eye(d)) * decay[:, None, :])
+        slack = 2 * doubt * (1 + abs(w - 1).max(axis=1, keepdims=True))
+        return Bracket(np.maximum(w - slack, 0), np.where((times[:, None] == 0) & ~start.any(), 0, w + slack))
+
+    def _quadratic_form(self, f: Growth) -> tuple[Array | None, float]:
+        """Return the positive matrix B of f ≈ x·Bx/2 and its relative doubt, if there is one."""
+        if not ((abs(f.power - 2) <= f.doubt) & (f.doubt < 0.05)).all():
+            return None, np.inf
+        d, units = len(self.sizes), self.steps[:, -1] / 2.0 ** OCTAVES[-1]
+        products, heights = (
+            (units[:, :, None] * units[:, None, :]).reshape(len(units), -1),
+            f.gain / 4**f.octave / 0.375,
+        )
+        form = np.linalg.lstsq(products, heights)[0]
+        misfit, spectrum = abs(products @ form / heights - 1).max(), np.linalg.eigvalsh(form.reshape(d, d))
+        doubt = (misfit + f.doubt.max()) * spectrum[-1] / spectrum[0]
+        return (
+            (form.reshape(d, d) / np.outer(self.sizes, self.sizes), doubt)
+            if 0 < doubt < 0.1
+            else (None, np.inf)
+        )

@@ -1,0 +1,175 @@
+"""Solving a flow with nothing fixed: finding its limit, its tails and its first grids."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from fpsolve.arrays import Array, Indices
+from fpsolve.errors import NoEquilibriumError
+from fpsolve.model.grid import Domain
+from fpsolve.model.laws import Dirac, Law
+from fpsolve.model.problem import Problem
+from fpsolve.pde.finiteness import finite_norms
+from fpsolve.pde.ladder import Ladder, Outcome
+from fpsolve.pde.landscape import Terrain
+from fpsolve.pde.observables import Bulk, Norms
+from fpsolve.pde.setting import centred, depth_for, hull, outline, well, within_reach
+from fpsolve.pde.solution import Pinned, Solution
+from fpsolve.pde.solvers import Flowing
+from fpsolve.pde.start import examine
+from fpsolve.pde.tails import UNCONFINED, Tails
+
+NEAR_THRESHOLD = "the tails are too near the threshold to tell whether the norm is finite"
+RUNS_AWAY = "there is no equilibrium that the flow tends to within any box"
+
+
+class Trajectory:
+    """A `solution` at `times`. `no_limit` says why there is no m∞, if there is none."""
+
+    def __init__(self, solution: Solution, no_limit: str = "") -> None:
+        self.solution, self.no_limit = solution, no_limit
+        self.causes: list[str] = []  # why the results that rtol applies to miss it
+        self._norms: dict[float, Outcome] = {}
+
+    @cached_property
+    def at_start(self) -> "Trajectory":
+        """The same flow at time zero alone, more finely: its norms are bounds that others are set against."""
+        solution, ladder = self.solution, self.solution.ladders[-1]
+        zero = np.zeros(1)
+        first = Ladder(replace(_flowing(ladder), times=zero), ladder.box)
+        return Trajectory(
+            replace(solution, times=zero, ladders=(first,), rtol=solution.rtol / 10), self.no_limit
+        )
+
+    def norms(self, p: Array, pinned: Pinned | None) -> Outcome:
+        """Return log‖h‖_p / (p − 1) for every time and exponent, flattened."""
+        count = len(self.solution.times)
+        if new := [q for q in dict.fromkeys(p.tolist()) if q not in self._norms]:
+            value, error, causes = self._new_norms(np.array(new))
+            for k, q in enumerate(new):
+                self._norms[q] = Outcome(value[k :: len(new)], error[k :: len(new)], causes[k :: len(new)])
+        values, errors, reasons = zip(*(self._norms[q] for q in p.tolist()), strict=True)
+        outcome = Outcome(
+            np.ravel(values, "F"), np.ravel(errors, "F"), [row[k] for k in range(count) for row in reasons]
+        )
+        if pinned is None:
+            return outcome
+        moments, exponents = self._pairs(p)
+        value, error, causes = pinned.compare(Norms(self.solution.rows(moments), exponents), moments, outcome)
+        infinite = np.isinf(outcome.value)
+        return Outcome(np.where(infinite, np.inf, value), np.where(infinite, 0.0, error), causes)
+
+    def bulk(self, moments: Indices) -> list[str]:
+        """Settle the mean and the spread at some times, and return why any misses rtol."""
+        solution = self.solution
+        if solution.times[0] == 0 and len(solution.times) > 1:
+            moments = moments[moments > 0]
+        if not len(moments):
+            return []
+        causes = solution.estimate(Bulk(solution.rows(moments), solution.domain.dimension), moments).causes
+        return (
+            []
+            if solution.times[-1] == 0 and isinstance(_flowing(solution.ladders[0]).origin.law, Dirac)
+            else causes
+        )
+
+    def _pairs(self, p: Array) -> tuple[Indices, Array]:
+        count = len(self.solution.times)
+        return np.arange(count).repeat(len(p)), np.concatenate([p] * count)
+
+    def _new_norms(self, p: Array) -> Outcome:
+        solution, (moments, p) = self.solution, self._pairs(p)
+        norms = Norms(solution.rows(moments), p)
+        if self.no_limit:
+            return Outcome.unknown(norms)._replace(causes=[self.no_limit] * len(p))
+        start = _flowing(solution.ladders[0]).origin
+        finite, infinite = finite_norms(start, solution.tails, solution.times, moments, p)
+        if solution.tails is not None and (p[finite] > 1).any():
+            norms.reach = solution.tails.origins(solution.times[moments], p, depth_for(solution.rtol) - 8)
+        outcome = solution.estimate(norms, moments, finite)
+        outcome.value[infinite], outcome.error[infinite] = np.inf, 0.0
+        for k in np.flatnonzero(~finite):
+            outcome.causes[k] = "" if infinite[k] else NEAR_THRESHOLD
+        return outcome
+
+
+def trace(problem: Problem, domain: Domain, law: Law, times: Array, rtol: float, p: Array) -> Trajectory:
+    """Solve for the norms of the listed exponents, or for the mean and the spread where there are none."""
+    solver, box, tails = first_solver(problem, domain, law, times, rtol)
+    moments, no_limit = np.arange(len(times)), UNCONFINED
+    if solver.balanced:
+        try:
+            return _with_limit(_solution(solver, box, times, rtol, tails), p[p != 1])
+        except NoEquilibriumError as error:
+            no_limit = str(error)
+    path = Trajectory(_solution(replace(solver, balanced=False), box, times, rtol, tails), no_limit)
+    path.causes = path.bulk(moments)
+    return path
+
+
+def first_solver(
+    problem: Problem, domain: Domain, law: Law, times: Array, rtol: float
+) -> tuple[Flowing, Array, Tails | None]:
+    """Return a solver for the positive times, a generous box, and the tails as far as they are known yet."""
+    depth, box, tails, balanced = depth_for(rtol), domain.box, None, True
+    extent = law.extent(domain, depth - 6)
+    if domain.free:
+        m = outline(law, domain, extent)
+        found = well(problem, domain, depth, m)
+        spread = 2 * np.sqrt(problem.diffusion * depth * (times[-1] or 1e-12)) * np.array([-1, 1])
+        box = hull(extent.box, found[0].box) if found else extent.box + spread
+        tails = Tails(problem, domain, box, extent.mode, [found[1] if found else m], law)
+        balanced = found is not None and (tails.confined or tails.may_vary)
+        if tails.heavy:
+            core = law.extent(domain, 4.0)
+            inner = well(problem, domain, 4.0 if (tails.b.power < 0.4).any() else depth, m)
+            box = within_reach(box, hull(core.box, inner[0].box) if inner else core.box + spread)
+            extent = core._replace(box=np.clip(extent.box, box[:, :1], box[:, 1:]))
+            tails = Tails(problem, domain, box, extent.mode, tails.measures, law)
+        box = centred(box, domain, law)
+    start, later = examine(law, domain, extent, box), times[times > 0] if times[-1] else times
+    return (
+        Flowing(Terrain(problem, domain, box), start=start, times=later.copy(), balanced=balanced),
+        box,
+        tails,
+    )
+
+
+def _solution(solver: Flowing, box: Array, times: Array, rtol: float, tails: Tails | None) -> Solution:
+    solvers = [replace(solver, times=np.zeros(1))] * bool(times[0] == 0 < times[-1]) + [solver]
+    return Solution(solver.terrain.domain, times, rtol, tuple(Ladder(one, box) for one in solvers), tails)
+
+
+def _with_limit(solution: Solution, p: Array) -> Trajectory:
+    path, times, tails = Trajectory(solution), solution.times, solution.tails
+    moments = np.arange(len(times))
+    if tails is not None and tails.may_vary:
+        path.bulk(moments)
+        _require_limit(solution)
+        run = solution.finest
+        masses = [np.exp(_flowing(solution.ladders[-1]).begin(run.rest)[1] + run.rest.log_mass), *run.masses]
+        measures = [
+            run.grid.measure(mass) for mass in [masses[0]] * int(times[0] == 0) + masses + [run.rest.mass]
+        ]
+        tails = Tails(tails.problem, tails.domain, run.grid.box, tails.origin, measures, tails.law)
+        tails.require_confined()
+        path = Trajectory(replace(solution, tails=tails))
+    settled = np.zeros(len(times), dtype=bool)
+    if len(p):
+        value, _, causes = path.norms(p, None)
+        settled, path.causes = np.isfinite(value).reshape(len(times), -1).any(axis=1), causes
+    path.causes += path.bulk(moments[~settled])
+    _require_limit(solution)
+    return path
+
+
+def _require_limit(solution: Solution) -> None:
+    ladder = solution.ladders[-1]
+    if ladder.base is None and ladder.solver.terrain.has_field:
+        raise NoEquilibriumError(RUNS_AWAY)
+
+
+def _flowing(ladder: Ladder) -> Flowing:
+    assert isinstance(ladder.solver, Flowing)
+    return ladder.solver
