@@ -67,8 +67,7 @@ def _scan(f: Callable[..., Array], domain: Domain, depth: float, refinement: int
     heights = _heights(f, rays(domain, origin, directions(len(domain.free)), radii))
     if heights.min() == np.inf:
         return None
-    low = _may_be_low(heights, heights.min() + depth).any(axis=0)
-    last = len(low) - 1 - int(low[::-1].argmax())
+    last = np.nonzero(_may_be_low(heights, heights.min() + depth))[1].max()
     reach = radii[last + 1] * (1, 1.5, 2)[count - 1] if last + 1 < len(radii) else np.inf
     return domain.clip(np.tile([-reach, reach], (domain.dimension, 1)))
 

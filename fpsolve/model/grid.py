@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fpsolve.arrays import Array
+from fpsolve.arrays import Array, Mask
 from fpsolve.errors import InputError
 from fpsolve.model.functions import Function, FunctionLike
 
@@ -38,6 +38,11 @@ class Domain:
         return tuple(k for k, kind in enumerate(self.boundary) if kind == "free")
 
     @cached_property
+    def is_free(self) -> Mask:
+        """A column that marks the free axes."""
+        return np.array([[kind == "free"] for kind in self.boundary])
+
+    @cached_property
     def periods(self) -> tuple[float, ...]:
         """The period of each axis, or 0 if it has none."""
         sides = zip(self.boundary, self.box.tolist(), strict=True)
@@ -45,7 +50,7 @@ class Domain:
 
     def clip(self, box: Array) -> Array:
         """Return `box` with the domain's own ends on each bounded axis."""
-        return np.array([box[k] if k in self.free else self.box[k] for k in range(self.dimension)])
+        return np.where(self.is_free, box, self.box)
 
 
 class Grid:
@@ -63,7 +68,7 @@ class Grid:
         self.spacing = tuple((hi - lo) / n for (lo, hi), n in zip(ends, self.shape, strict=True))
         self.cell_volume = math.prod(self.spacing)
         # Counting from the middle keeps a symmetric grid symmetric to the last bit.
-        self.axes = tuple(
+        self.axes: tuple[Array, ...] = tuple(
             (lo + hi) / 2 + width * np.arange((1 - n) / 2, n / 2)
             for (lo, hi), width, n in zip(ends, self.spacing, self.shape, strict=True)
         )

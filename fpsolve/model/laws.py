@@ -178,9 +178,12 @@ class Frozen(Law):
 
     @np.errstate(all="ignore")
     def hint(self) -> Array:
-        draws = np.reshape(self.law.rvs(size=256, random_state=0), (256, -1))
+        try:
+            draws = np.reshape(self.law.rvs(size=256, random_state=0), (256, -1))
+        except ValueError:  # SciPy checks a law's parameters only when it is used
+            draws = np.array(np.nan)
         if not np.isfinite(draws).all():
-            raise InputError(f"the start {self!r} has invalid parameters")
+            raise InputError(f"the start {self!r} has invalid parameters; check its shape, place and scale")
         return np.column_stack([draws.min(axis=0), draws.max(axis=0)])
 
     def __repr__(self) -> str:

@@ -110,8 +110,8 @@ def _least(functions: Sequence[Function]) -> int:
 
 def _agreed(stated: dict[str, Any], functions: Sequence[Function]) -> int | None:
     """Return the dimension that all who state one agree on, if any does."""
-    claims = [*stated.items(), *((f.role, f.dimension) for f in functions)]
-    claims = [(who, d) for who, d in claims if d]
+    everyone = [*stated.items(), *((f.role, f.dimension) for f in functions)]
+    claims = [(who, int(d)) for who, d in everyone if d]
     if not claims:
         return None
     first, d = claims[0]
@@ -121,4 +121,4 @@ def _agreed(stated: dict[str, Any], functions: Sequence[Function]) -> int | None
             raise InputError(
                 f"dimensions disagree: {first} has {d} but {who} has {other}; make them the same"
             )
-    return int(d)
+    return d
