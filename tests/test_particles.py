@@ -48,7 +48,12 @@ def wrapped_normal(x):
 STARTS = {
     "gaussian": (space(2), Gaussian([1, 2], [[2, 1], [1, 3]]), lambda x: x.sum(1), stats.norm(3, 7**0.5).cdf),
     "cut": (boxed((0, 1)), Gaussian(0, 1), first, stats.truncnorm(0, 1).cdf),
-    "cut far out": (boxed((30, 40)), Gaussian(0, 1), first, lambda x: 1 - stats.norm.sf(x) / stats.norm.sf(30)),
+    "cut far out": (
+        boxed((30, 40)),
+        Gaussian(0, 1),
+        first,
+        lambda x: 1 - stats.norm.sf(x) / stats.norm.sf(30),
+    ),
     "wrapped": (boxed((0, 1), "periodic"), Gaussian(0.9, 0.09), first, wrapped_normal),
     "uniform": (boxed((0, 1)), Uniform((0.5, 3)), first, stats.uniform(0.5, 0.5).cdf),
     "frozen": (boxed((0, 2), "periodic"), stats.expon(), first, stats.truncexpon(2).cdf),
@@ -60,14 +65,29 @@ STARTS = {
         first,
         mixture(stats.norm(), stats.norm(2, 1e-3)),
     ),
-    "far apart": (space(), Gibbs("(abs(x)-50)^2/2e-4"), first, mixture(*map(stats.norm, (-50, 50), [0.01] * 2))),
-    "rough": (boxed((0, 1)), Density("1 + cos(2000*pi*x)"), lambda x: first(x) * 1000 % 1, lambda s: s + np.sin(2 * np.pi * s) / (2 * np.pi)),
+    "far apart": (
+        space(),
+        Gibbs("(abs(x)-50)^2/2e-4"),
+        first,
+        mixture(*map(stats.norm, (-50, 50), [0.01] * 2)),
+    ),
+    "rough": (
+        boxed((0, 1)),
+        Density("1 + cos(2000*pi*x)"),
+        lambda x: first(x) * 1000 % 1,
+        lambda s: s + np.sin(2 * np.pi * s) / (2 * np.pi),
+    ),
     "pole": (boxed((0, 1)), Density("x^(-0.7)"), first, lambda x: x**0.3),
     "inner pole": (space(), Density("exp(-abs(x-0.3))/sqrt(abs(x-0.3))"), first, stats.dgamma(0.5, 0.3).cdf),
     "cauchy": (space(), Density("1/(1+x^2)"), first, stats.cauchy.cdf),
     "very heavy": (space(), Density("(1+abs(x))^(-1.2)"), radius, stats.lomax(0.2).cdf),
     "disc": (space(2), Density(lambda x, y: x**2 + y**2 < 1), radius, np.square),
-    "thin ring": (space(2), Gibbs("(r-1)^2/2e-6 + log(r)"), lambda x: np.arctan2(*x.T), stats.uniform(-np.pi, 2 * np.pi).cdf),
+    "thin ring": (
+        space(2),
+        Gibbs("(r-1)^2/2e-6 + log(r)"),
+        lambda x: np.arctan2(*x.T),
+        stats.uniform(-np.pi, 2 * np.pi).cdf,
+    ),
     "ridge": (space(2), Gibbs("(x-y)^2/2e-4 + x^2/2"), first, stats.norm.cdf),
     "heavy 3D": (space(3), Density("(1+r^2)^(-2)"), first, stats.cauchy.cdf),
     "6D": (space(6), Gibbs("(r/100)^4"), lambda x: (radius(x) / 100) ** 4, stats.gamma(1.5).cdf),
@@ -89,7 +109,9 @@ def test_a_point_start_is_wrapped():
     assert (run.positions == 0.25).all()
 
 
-@pytest.mark.parametrize("law", [Density("1/(1+abs(x))"), Gibbs("-x^2"), Density("0*x"), stats.norm(0, -1)])
+@pytest.mark.parametrize(
+    "law", [Density("1/(1+abs(x))"), Gibbs("-x^2"), Density("0*x"), Gibbs("x^2 + sqrt(x)"), stats.norm(0, -1)]
+)
 def test_a_start_that_is_no_law_is_refused(law):
     with pytest.raises(InputError, match="the start"):
         sample(WELL, law, [0], 10, dt=1)

@@ -35,6 +35,10 @@ def drawer(law: Law, domain: Domain) -> Draw:
             return partial(_repeat, attempt, acceptance)
     envelope = envelope_of(law, domain, rng)
     x, log_proposal = envelope.propose(rng, PILOT)
+    inside = _within(domain, x)
+    if (undefined := np.isnan(law.log_density(domain, *inside))).any():
+        point = inside[:, undefined.argmax()].tolist()
+        raise InputError(f"the start {law!r} is not finite at {point}; make it finite there")
     log_ratio = log_density(law, domain, x) - log_proposal
     acceptance = float(np.exp(log_ratio - log_ratio.max()).mean())
     if not acceptance > LEAST_ACCEPTANCE:
@@ -54,6 +58,10 @@ def _cut(law: Gaussian | Frozen, domain: Domain, rng: Generator, count: int) -> 
         x = law.mean[:, None] + law.factor @ rng.standard_normal((domain.dimension, count))
         for axis in np.flatnonzero(domain.periods):
             x[axis] = domain.box[axis, 0] + (x[axis] - domain.box[axis, 0]) % domain.periods[axis]
+    return _within(domain, x)
+
+
+def _within(domain: Domain, x: Array) -> Array:
     ends = walls(domain)
     return x.compress(((ends[:, :1] <= x) & (x <= ends[:, 1:])).all(axis=0), axis=1)
 

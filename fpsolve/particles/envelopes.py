@@ -87,8 +87,7 @@ class Boxes:
         upper, middle, lower, roughest = self._probe(corner, width)
         if middle.max() == -np.inf:
             raise InputError(f"the start {self.law!r} is too narrow to draw from; widen it, or use Dirac")
-        # A box that looks empty keeps a little weight, since mass may hide between its probes.
-        floor = np.full(upper.size, np.logaddexp.reduce(middle) - np.log(100 * upper.size))
+        floor = np.full(upper.size, -np.inf)  # what a box's ancestors saw, in case its own probes miss it
         for _ in range(60 * d):
             log_volume = np.log(width).sum(axis=0)
             log_share = log_volume - np.logaddexp.reduce(middle + log_volume)
@@ -107,8 +106,11 @@ class Boxes:
                 for kept, added in zip(old, new, strict=True)
             )
         log_volume = np.log(width).sum(axis=0)
+        log_mass = np.logaddexp.reduce(middle + log_volume)
+        # A box that looks empty keeps a little weight, since mass may hide between its probes.
+        floor = np.maximum(floor, log_mass - np.log(100 * np.ptp(ends, axis=1).prod()))
         self.corner, self.width, self.height = corner, width, np.maximum(upper, floor)
-        self.share = np.exp(middle + log_volume - np.logaddexp.reduce(middle + log_volume))
+        self.share = np.exp(middle + log_volume - log_mass)
         self.cumulative = np.cumsum(np.exp(self.height + log_volume - (self.height + log_volume).max()))
 
     def _probe(self, corner: Array, width: Array) -> tuple[Array, Array, Array, Any]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -70,8 +71,8 @@ class CrossValidation:
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw histograms of the particles' x over the grid's density, or over its marginal in x."""
-        grid, times = self.flow.grid, self.sample.times
-        marginals = self.flow.density.reshape(len(times), grid.shape[0], -1).sum(axis=2)
+        (grid, densities), times = self.flow._drawn(), self.sample.times
+        marginals = densities.reshape(len(times), grid.shape[0], -1).sum(axis=2)
         marginals = marginals * grid.cell_volume / grid.spacing[0]
         ax = plot_densities(grid.axes[:1], {f"t = {t:g}": marginals[k] for k, t in enumerate(times)}, ax=ax)
         clouds = self.sample.positions[..., 0].reshape(len(times), -1)
@@ -83,23 +84,28 @@ class CrossValidation:
         return ax
 
     def __repr__(self) -> str:
-        table = [("t", "mean of", "grid", "particles", "step bias", "N bias", "difference", "limit", "")]
+        table = [["t", "mean of", "grid", "particles", "step bias", "N bias", "difference", "limit", ""]]
         for _, rows in itertools.groupby(self.comparisons, lambda row: row.time):
             row = max(rows, key=lambda row: (not row.agrees, abs(row.difference) / row.limit))
             numbers = (row.grid.value, row.particles.value, row.step_bias, row.size_bias, row.difference)
-            texts = [f"{number:.4f}" for number in (*numbers, row.limit)]
-            table.append((f"{row.time:g}", row.function, *texts, "" if row.agrees else "differs"))
-        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+            texts = [f"{number:7.4f}" for number in (*numbers, row.limit)]
+            table.append([f"{row.time:g}", row.function, *texts, "" if row.agrees else "differs"])
         verdict = "agree" if self.agrees else "DISAGREE"
-        passed, run = sum(row.agrees for row in self.comparisons), self.sample
+        passed, total, run = sum(row.agrees for row in self.comparisons), len(self.comparisons), self.sample
         return "\n".join(
             [
-                f"Grid and particles {verdict}: {passed} of {len(self.comparisons)} means are within limits.",
+                f"Grid and particles {verdict}: {passed} of {total} means are within limits.",
                 f"{run.replicas} replicas of {run.particles} particles, steps of at most {run.dt:.2g}. "
                 "The worst mean at each time:",
-                *("  ".join(map(str.rjust, line, widths)).rstrip() for line in table),
+                aligned(table),
             ]
         )
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> str:
+    """Return rows of text as an indented table."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(["", *map(str.ljust, row, widths)]).rstrip() for row in rows)
 
 
 def cross_validate(
@@ -126,12 +132,13 @@ def cross_validate(
         distinct = list(dict.fromkeys(itertools.chain(*waves)))
         on_grid = flow.expect(distinct)
     count = runs.fine.shape[2]
-    steps = np.maximum.accumulate([max(steps, default=0.0) for steps in schedule])
     if sample is None:
-        sample, step_shares = Sample(times, runs.fine, steps[-1] / 2), np.full(len(times), 0.5)
-    else:
-        given = np.maximum.accumulate([dt for _, dt in equal_steps(times, sample.dt)])
-        step_shares = np.divide(given, steps, out=np.zeros(len(times)), where=steps > 0)
+        longest = max(itertools.chain(*schedule), default=0.0)
+        sample, step_shares = Sample(times, runs.fine, longest / 2), np.full(len(times), 0.5)
+    else:  # each step adds a bias in proportion to dt²
+        ours = np.cumsum([np.square(steps).sum() for steps in schedule])
+        theirs = np.cumsum([repeats * dt**2 for repeats, dt in equal_steps(times, sample.dt)])
+        step_shares = np.divide(theirs, ours, out=np.zeros(len(times)), where=ours > 0)
     level, rows = FALSE_ALARMS / sum(map(len, waves)), []
     for k, time in enumerate(times.tolist()):
         seen, fine, coarse, halves = (_means(waves[k], x[k]) for x in (sample.positions, *runs))
@@ -175,9 +182,9 @@ def _study(
     while True:
         schedule, pilot = choose_steps(dynamics, x, times, tolerance, rng)
         if given is not None:
-            # A bias can be scaled down to a shorter step, but not up to a longer one.
-            theirs = [[dt] * repeats for repeats, dt in equal_steps(times, given.dt)]
-            schedule = theirs if sum(map(len, theirs)) <= sum(map(len, schedule)) else schedule
+            # The sample's steps are equal, so these must be. A bias scales down to a shorter step, not up.
+            safe = min((min(steps) for steps in schedule if len(steps) > 1), default=times[-1])
+            schedule = [[dt] * repeats for repeats, dt in equal_steps(times, max(safe, given.dt))]
         replicas = int(np.clip(COARSE_STEPS / (1 + sum(map(len, schedule))), FEW_REPLICAS, REPLICAS))
         try:
             starts = np.split(everyone, REPLICAS, axis=1)[:replicas]
@@ -243,7 +250,7 @@ def _means(waves: list[_Wave], positions: Array) -> Array:
 
 
 def _margin(values: Array, level: float) -> Array:
-    """Return the half-width of Student's interval for the mean of each row, which fails with chance `level`."""
+    """Return the half-width of Student's interval for each row's mean, which fails with chance `level`."""
     from scipy.special import stdtrit
 
     return np.asarray(-stdtrit(values.shape[1] - 1, level / 2) * replica_mean(values).error)

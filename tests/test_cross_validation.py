@@ -1,0 +1,89 @@
+"""The two solvers agree on one problem, and disagree on two."""
+
+import numpy as np
+import pytest
+
+import fpsolve as fp
+
+WELL, RING, PUSH = "x^4/4 - x^2/2", "(r^2-2)^2/8 + 0.3*x*y", fp.Interaction("2*exp(-r^2/2)")
+CIRCLE = fp.Potential("0.5*cos(2*x)") + fp.Interaction("-1.2*cos(x)")
+FLOWS = {
+    "well": (fp.Problem(fp.Potential(WELL) + PUSH), fp.Gibbs(f"{WELL} - 1.5*x")),
+    "ring": (fp.Problem(fp.Potential(RING) + PUSH), fp.Gibbs(f"{RING} - x - 0.5*y")),
+    "circle": (fp.Problem(CIRCLE, (0, 2 * np.pi), boundary="periodic"), fp.Gibbs("-2*cos(x-1)")),
+    "walls": (fp.Problem(fp.Potential("x"), (0, 2), boundary="reflect"), fp.Uniform((0, 2))),
+    "point": (fp.Problem(fp.Potential("x^4/4") + fp.Moments("x", "u1^2/2")), fp.Dirac(1)),
+}
+SPRING = fp.Problem(fp.Potential("x^2/2"))
+
+
+@pytest.mark.parametrize(("problem", "start"), FLOWS.values(), ids=FLOWS)
+def test_the_solvers_agree(problem, start):
+    check = fp.cross_validate(problem, start, [0, 0.5, 1])
+    assert check.agrees, check
+    assert max(row.limit for row in check.comparisons) < 0.1  # wide limits would agree with anything
+
+
+@pytest.mark.parametrize(
+    ("name", "other"),
+    [
+        ("well", fp.Potential(WELL)),
+        ("well", fp.Potential(f"{WELL} + 0.3*x") + PUSH),
+        ("ring", fp.Potential("(r^2-2)^2/8 - 0.3*x*y") + PUSH),
+    ],
+    ids=["no interaction", "tilt", "correlation"],
+)
+def test_particles_with_another_energy_disagree(name, other):
+    (problem, start), times = FLOWS[name], [0.5, 1]
+
+    def check(energy):
+        particles = fp.sample(fp.Problem(energy), start, times, 150, dt=0.025, replicas=32)
+        return fp.cross_validate(problem, start, times, sample=particles)
+
+    assert check(problem.energy).agrees
+    wrong = check(other)
+    assert not wrong.agrees
+    assert "DISAGREE" in repr(wrong)
+
+
+def test_a_long_step_is_blamed_on_the_step():
+    start = fp.Gaussian(0, 1)
+    check = fp.cross_validate(SPRING, start, [3], sample=fp.sample(SPRING, start, [3], 40_000, dt=0.1))
+    assert check.agrees
+    # The grid stays at N(0, 1) and the particles go to N(0, 1/0.95), where cos(kx) has the mean e^(−k²v/2).
+    row = check.comparisons[1]
+    assert row.function.startswith("cos")
+    mean = row.grid.value
+    assert row.step_bias == pytest.approx(mean ** (1 / 0.95) - mean, rel=0.2)
+    assert row.size_bias == 0
+
+
+def test_one_replica_and_some_of_its_times_will_do():
+    start = fp.Gaussian(1, 0.5)
+    particles = fp.sample(SPRING, start, [0.2, 0.5, 1], 20_000, dt=0.02, replicas=1)
+    assert fp.cross_validate(SPRING, start, [0.5], sample=particles).agrees
+    assert not fp.cross_validate(SPRING, fp.Gaussian(1.2, 0.5), [0.5], sample=particles).agrees
+
+
+def test_the_seed_settles_the_result():
+    runs = [fp.cross_validate(SPRING, fp.Gaussian(1, 1), [0.5], seed).sample.positions for seed in (1, 1, 2)]
+    assert (runs[0] == runs[1]).all()
+    assert (runs[0] != runs[2]).all()
+
+
+def test_the_figure_shows_the_marginal_and_its_histogram():
+    problem = fp.Problem(fp.Potential("r^2/2"))
+    ax = fp.cross_validate(problem, fp.Gaussian([1, 0], 1), [1]).plot()
+    heights, edges, _ = ax.patches[0].get_data()
+    for x, density in (ax.lines[0].get_data(), ((edges[1:] + edges[:-1]) / 2, heights)):
+        exact = np.exp(-((x - np.exp(-1)) ** 2) / 2) / np.sqrt(2 * np.pi)
+        np.testing.assert_allclose(density, exact, atol=0.035)
+
+
+def test_a_sample_that_does_not_fit_is_refused():
+    start = fp.Gaussian(0, 1)
+    plane = fp.sample(fp.Problem(fp.Potential("r^2")), fp.Dirac([0, 0]), [1], 4, 0.1)
+    early = fp.sample(SPRING, start, [0.5], 4, 0.1)
+    for given, message in ((plane, "dimensions disagree"), (early, "lacks t = 1"), ([1], "result of sample")):
+        with pytest.raises(fp.InputError, match=message):
+            fp.cross_validate(SPRING, start, [1], sample=given)
