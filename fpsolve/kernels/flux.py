@@ -120,3 +120,28 @@ def excess_mass(mass: Array, log_mass: Array, phi: Array, out: Array) -> float:
     for i in range(len(out)):
         out[i] = (out[i] - surplus * mass[i]) * (1 / (1 + surplus))
     return surplus
+
+
+@kernel
+def typical_differences(links: Links, phi: Array, rows: Indices, exponents: Array, weights: Array) -> Array:
+    """Return two measures of coarseness, in shape (2, entries, axes), as root mean squares under the weights.
+
+    The first is the jump of log m or log m_ref to a neighbour. The second is the root of a bound on the second
+    difference of log(hᵖm_ref).
+    """
+    result, back = np.zeros((2, len(rows), len(links.layout))), np.empty((3, weights.shape[1]))
+    for k in range(len(rows)):
+        own, power = jumps(links.layout, phi[rows[k]]), max(abs(exponents[k]), 1.0)
+        for axis in range(len(links.layout)):
+            cells, stride = links.layout[axis, 0], links.layout[axis, 1]
+            ahead, drift, rate = own[axis], links.drift[axis], links.rate[axis]
+            from_previous(ahead, cells, stride, back[0])
+            from_previous(drift, cells, stride, back[1])
+            from_previous(rate, cells, stride, back[2])
+            for i in range(len(ahead)):
+                steepest = max(abs(drift[i]), abs(ahead[i] - drift[i]), abs(back[1, i]), abs(back[0, i] - back[1, i]))
+                bend = power * abs(ahead[i] - back[0, i]) + abs(drift[i] - back[1, i])
+                result[0, k, axis] += weights[k, i] * steepest**2
+                result[1, k, axis] += weights[k, i] * bend * (rate[i] > 0) * (back[2, i] > 0)
+        result[:, k] /= total(weights[k]) + 1e-300
+    return np.sqrt(result)

@@ -19,7 +19,7 @@ from fpsolve.kernels.vectors import (
 )
 
 TAIL_TOLERANCE = 0.3  # the step error allowed in φ where no integrand has weight
-REPLAY_SLACK = 4.0  # by how much a step that another grid chose may exceed the tolerance
+REPLAY_SLACK = 2.0  # by how much a step that another grid chose may exceed the tolerance
 FADED = 1e-155  # below this φ² underflows, and φ is set to zero
 
 
@@ -48,7 +48,7 @@ class Plan(NamedTuple):
 class Record(NamedTuple):
     """What a march leaves behind."""
 
-    clock: Array  # the time, the next step size, the next stop, and the mass defect summed so far
+    clock: Array  # the time, the next step size, the next stop, the mass defect so far, and the largest step error
     snapshots: Array
     envelope: Array  # the largest log m that each cell has had
     step_ends: Array
@@ -70,13 +70,15 @@ def advance(field: Field, system: System, plan: Plan, phi: Array, record: Record
         pieces = max(1.0, np.ceil((plan.stops[stop] - t) / clock[1] - 0.05))
         dt = (plan.stops[stop] - t) / pieces
         _step(field, system, plan.order, phi, dt, work, couplings, factors, probes)
-        error = _step_error(system, plan, new, defect, spare)
+        relative = _step_error(system, plan, new, defect, spare)
+        error = max(relative / plan.tolerance, largest(defect) / TAIL_TOLERANCE) + 1e-30
         accepted = error <= (REPLAY_SLACK if clock[1] == np.inf else 1.0) or plan.tolerance == np.inf
         growth = min(5.0, max(0.1, 0.85 * error ** (-1 / plan.order))) if error < np.inf else 0.1
         clock[1] = max(dt * growth, clock[1] if accepted and growth > 1 else 0.0)
         if not accepted:
             continue
         clock[3] += abs(_accept(system, new, phi, record.envelope, spare))
+        clock[4] = max(clock[4], relative)
         clock[0] = record.step_ends[taken] = t + dt if pieces > 1 else plan.stops[stop]
         taken += 1
         if pieces == 1:
@@ -152,19 +154,19 @@ def _begin(system: System, excess: Array, probes: Array, new: Array, defect: Arr
 
 @kernel
 def _step_error(system: System, plan: Plan, phi: Array, defect: Array, weights: Array) -> float:
-    """Return the error of a step in units of the tolerance.
+    """Return the relative error of a step.
 
     It is the root mean square of the defect under hᵖm_ref, relative to that of φ while φ is small: the
     norms then keep their relative accuracy as they decay.
     """
-    error = largest(defect) / TAIL_TOLERANCE
-    if not error < np.inf:
+    error = 0.0
+    if not largest(defect) < np.inf:
         return np.inf
     for p in plan.exponents:
         gibbs_weights(system.log_mass, p, phi, weights)
         size, wrong = root_mean_square(weights, phi), root_mean_square(weights, defect)
-        error = max(error, wrong / (plan.tolerance * max(min(size, np.sqrt(size)), FADED)))
-    return error + 1e-30
+        error = max(error, wrong / max(min(size, np.sqrt(size)), FADED))
+    return error
 
 
 @kernel

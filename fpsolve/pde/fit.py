@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from fpsolve.arrays import Array, Indices, Mask
-from fpsolve.kernels.flux import jumps
+from fpsolve.kernels.flux import typical_differences
 from fpsolve.model.grid import Grid
 from fpsolve.pde.march import Stepping, TooCostly, links_of
 from fpsolve.pde.quantity import Quantity
@@ -16,16 +16,17 @@ from fpsolve.pde.solvers import Flowing, Resting
 from fpsolve.pde.tower import BUDGET, Tower, affordable_cells, multiple
 
 TRIAL_CELLS = {1: 48, 2: 28, 3: 18}
-TAIL_SHARE = 0.003  # of rtol: the share of an integrand that may lie outside the box, on each side
-DRIFT, BEND = 1.3, 0.8  # typical jumps of log m, and roots of its second differences, on the coarsest grid
-ROUNDS = 24
+TAIL_SHARE = 0.001  # of rtol: the share of an integrand that may lie outside the box, on each side
+DRIFT, BEND = 1.5, 0.8  # typical jumps of log m, and roots of its second differences, on the coarsest grid
+ROUNDS = 20
+FARTHEST = {1: 12.0, 2: 4.0, 3: 2.5}  # times the first box; cells grow like its square on each axis
 
 
 def stepping_for(rtol: float, exponents: Array, dimension: int) -> Stepping:
     """Return steps whose error, as a rule, comes out well within rtol."""
-    order = 4 if rtol > 3e-5 else 5 if rtol > 3e-6 else 6
+    order = 4 if rtol > 3e-4 else 5 if rtol > 2e-5 else 6
     weights = tuple({float(exponents.min()), float(exponents.max())})
-    return Stepping(max(rtol, 1e-12), order, weights, budget=4 * BUDGET[dimension])
+    return Stepping(max(rtol / 4, 3e-13), order, weights, budget=4 * BUDGET[dimension])
 
 
 def towers(
@@ -36,9 +37,12 @@ def towers(
     Entries that would need a much larger box get their own, and those that no box holds are never yielded.
     """
     domain, share = solver.terrain.domain, TAIL_SHARE * rtol
-    d, free = domain.dimension, np.isin(np.arange(domain.dimension), domain.free)
+    d = domain.dimension
     shape, waited = np.full(d, TRIAL_CELLS[d]), 0
-    for _ in range(ROUNDS):
+    if quantity.reach is not None:  # leave out at once what is beyond any grid
+        lengths = np.nan_to_num(np.diff(quantity.reach[entries])[..., 0] / np.diff(box)[:, 0])
+        entries = entries[lengths.max(axis=1) < FARTHEST[d]]
+    for _ in range(ROUNDS if len(entries) else 0):
         stepping = stepping_for(rtol, quantity.exponents(entries), d)
         grid = Grid(box, shape, domain.periods)
         try:
@@ -47,39 +51,34 @@ def towers(
         except TooCostly:
             return
         bounds = supports(trial, quantity, entries, share)
-        spills = spilling(trial, quantity, entries, bounds, share) & free[:, None]
-        held = ~spills.any(axis=(1, 2))
-        # The last trial may be a poor guide to what it does not hold, so those entries choose the spacing last.
-        wanted = _spacing(trial, quantity, entries[held] if held.any() else entries)
-        evaluations = 3 * len(trial.step_ends) * stepping.evaluations
-        most = affordable_cells(d, evaluations)
-        inner = np.where(free[:, None], _hull(bounds[held] if held.any() else bounds), box)
-        sharp = (np.array(grid.spacing) < 3 * wanted).all() or 1.5 * grid.size > most / 2
-        if not sharp:
-            # Zoom in on what matters, with a margin, since a coarse trial blurs it.
-            margin = 2 * np.outer(grid.spacing, (-1, 1)) + 0.1 * np.diff(inner) * (-1, 1)
-            box = _centred(
-                np.clip(inner + margin, box[:, :1], box[:, 1:]) if held.all() else box, box, solver
-            )
-            spacing = np.maximum(1.5 * wanted, np.array(grid.spacing) / 8)
-            shape = _within(np.maximum(np.diff(box)[:, 0] / spacing, TRIAL_CELLS[d]), most / 2)
-            continue
-        waited += bool(held.any())
-        if held.all() or (held.any() and waited > 2):
-            wanted = np.minimum(wanted, 2 * np.minimum(solver.spacing, quantity.spacing))
-            yield _tower(solver, _centred(inner, box, solver), wanted, most, rtol, stepping), entries[held]
-            entries, waited = entries[~held], 0
-            if not len(entries):
+        spills = spilling(trial, quantity, entries, share, bounds)
+        held, wanted = ~spills.any(axis=(1, 2)), _spacings(trial, quantity, entries)
+        most = affordable_cells(d, 3 * len(trial.step_ends) * stepping.evaluations)
+        finest = 1.5 * grid.size > most / 2
+        # A coarse trial blurs a narrow density, and misplaces an integrand that lies far out on a slope.
+        coarseness = (grid.spacing / wanted).max(axis=1)
+        served = held & ((coarseness < 2.5) | finest)
+        waited += bool(served.any())
+        if served.all() or (served.any() and waited > 2):
+            inner = _centred(domain.clip(_hull(bounds[served])), box, solver)
+            spacing = np.minimum(wanted[served].min(axis=0), 2 * np.minimum(solver.spacing, quantity.spacing))
+            yield _tower(solver, inner, spacing, most, rtol, stepping), entries[served]
+            if served.all():
                 return
-        if (
-            np.array(grid.spacing) > 6 * _spacing(trial, quantity, entries)
-        ).any() and 1.5 * grid.size > most / 2:
+            entries, waited = entries[~served], 0
+            bounds, spills, wanted, coarseness = (part[~served] for part in (bounds, spills, wanted, coarseness))
+        if finest and coarseness.min() > 4:
             waited = 3
-            if not held.any():
+            if not served.any():
                 return
-        grown = box + 0.4 * np.diff(box) * (-1, 1) * spills.any(axis=0)
-        shape = _within(np.maximum(np.diff(grown)[:, 0] / np.maximum(grid.spacing, wanted), shape), most / 2)
-        box = _centred(grown, box, solver)
+        # Zoom in on what matters, with a margin, and grow where an integrand that is resolved meets the wall.
+        inner = _hull(bounds)
+        inner += (2 * np.array(grid.spacing)[:, None] + 0.15 * np.diff(inner)) * (-1, 1)
+        fitted = np.clip(inner, box[:, :1], box[:, 1:]) if coarseness.max() > 2.5 else box
+        fitted = fitted + 0.4 * np.diff(fitted) * (-1, 1) * spills[(coarseness < 4) | finest].any(axis=0)
+        box = _centred(domain.clip(fitted), box, solver)
+        spacing = np.clip(wanted.min(axis=0), np.array(grid.spacing) / 8, np.diff(box)[:, 0] / TRIAL_CELLS[d])
+        shape = _within(np.diff(box)[:, 0] / spacing, most / 2)
 
 
 def supports(run: Run, quantity: Quantity, entries: Indices, share: float) -> Array:
@@ -95,13 +94,16 @@ def supports(run: Run, quantity: Quantity, entries: Indices, share: float) -> Ar
     return bounds
 
 
-def spilling(run: Run, quantity: Quantity, entries: Indices, bounds: Array, share: float) -> Mask:
-    """Return, for each entry, axis and side, whether its support reaches the wall."""
-    if quantity.heavy and share < 1e-3:
-        bounds = supports(
-            run, quantity, entries, 1e-3
-        )  # no box holds such tails; the error says what is lost
-    return np.asarray((bounds - run.grid.box) * (-1, 1) > -0.01 * np.array(run.grid.spacing)[:, None])
+def spilling(run: Run, quantity: Quantity, entries: Indices, share: float, bounds: Array | None = None) -> Mask:
+    """Return, for each entry, axis and side, whether its support reaches a wall that cuts a free axis."""
+    grid, free = run.grid, run.rest.landscape.terrain.domain.is_free
+    if not free.any():
+        return np.zeros((len(entries), grid.dimension, 2), dtype=bool)
+    if quantity.heavy:  # no box holds such tails, and the error says what is lost
+        bounds = supports(run, quantity, entries, max(share, 1e-3))
+    elif bounds is None:
+        bounds = supports(run, quantity, entries, share)
+    return np.asarray(free & ((bounds - grid.box) * (-1, 1) > -0.01 * np.array(grid.spacing)[:, None]))
 
 
 def _quantiles(weights: Array, axes: Sequence[Array], grid: Grid, share: float) -> Array:
@@ -121,36 +123,18 @@ def _hull(boxes: Array) -> Array:
     return np.column_stack([np.fmin.reduce(boxes[..., 0]), np.fmax.reduce(boxes[..., 1])])
 
 
-def _spacing(run: Run, quantity: Quantity, entries: Indices) -> Array:
-    """Return the spacing on each axis at which the scheme begins to show its order where the entries live."""
-    rest, rows, grid = run.rest, quantity.rows[entries], run.grid
-    links = links_of(rest)
-    on_cells = quantity.axes(run)[0].size == grid.shape[0]
-    weights = quantity.integrands(run, entries) if on_cells else rest.mass[None]
-    weights = weights / (weights.sum(axis=1, keepdims=True) + 1e-300)
-    own = np.array([jumps(links.layout, phi) for phi in run.phi]) * (on_cells and len(run.step_ends) > 0)
-    own, powers = own[rows], quantity.exponents(entries)[:, None, None]
-    drift = np.maximum(abs(links.drift), abs(own - links.drift))
-    bend = np.maximum(abs(powers), 1) * _bends(own, grid) + _bends(links.drift, grid)
-    typical = [
-        np.sqrt(np.einsum("gn,gdn->gd", weights + 0 * powers[:, 0], x).max(axis=0)) for x in (drift**2, bend)
-    ]
+def _spacings(run: Run, quantity: Quantity, entries: Indices) -> Array:
+    """Return for each entry and axis the spacing at which the scheme begins to show its order."""
+    rest, links = run.rest, links_of(run.rest)
+    on_cells = quantity.axes(run)[0].size == run.grid.shape[0]
+    weights = quantity.integrands(run, entries) if on_cells else np.tile(rest.mass, (len(entries), 1))
+    phi = run.phi if on_cells else 0 * run.phi
+    slopes, bends = typical_differences(links, phi, quantity.rows[entries], quantity.exponents(entries), weights)
     # On its way the mass may meet stronger drifts. A geometric mean discounts brief slides down steep walls.
     path = np.exp(run.envelope)
-    transit = np.expm1(np.log1p(abs(links.drift)) @ path / path.sum())
-    coarseness = np.maximum(np.maximum(typical[0], transit) / DRIFT, typical[1] / BEND)
-    return np.asarray(np.array(grid.spacing) / np.maximum(coarseness, 1e-9))
-
-
-def _bends(slopes: Array, grid: Grid) -> Array:
-    """Return |second differences| from the jumps along each axis, which are on the last but one axis."""
-    table = slopes.reshape(*slopes.shape[:-1], *grid.shape)
-    bends = np.zeros(table.shape)
-    for k, n in enumerate(grid.shape):
-        head, tail = (..., k, *[slice(None)] * k), [slice(None)] * (grid.dimension - 1 - k)
-        inner = (*head, slice(1, n - 1), *tail)
-        bends[inner] = abs(table[inner] - table[(*head, slice(0, n - 2), *tail)])
-    return bends.reshape(slopes.shape)
+    transit = np.expm1(np.log1p(abs(links.drift)) @ path / path.sum()) * (len(run.step_ends) > 0)
+    coarseness = np.maximum(np.maximum(slopes, transit) / DRIFT, bends / BEND)
+    return np.asarray(run.grid.spacing / np.maximum(coarseness, 1e-9))
 
 
 def _centred(box: Array, old: Array, solver: Resting) -> Array:

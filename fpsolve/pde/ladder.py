@@ -5,19 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fpsolve.arrays import Array, Indices
+from fpsolve.arrays import Array, Indices, Mask
 from fpsolve.errors import NoEquilibriumError
-from fpsolve.pde.fit import spilling, supports, towers
+from fpsolve.pde.extrapolation import Extrapolation
+from fpsolve.pde.fit import spilling, towers
 from fpsolve.pde.march import TooCostly
-from fpsolve.pde.quantity import Quantity, Reading
-from fpsolve.pde.richardson import WINDOW, extrapolate
+from fpsolve.pde.quantity import Quantity
 from fpsolve.pde.run import Run
 from fpsolve.pde.solvers import Resting
-from fpsolve.pde.tower import Tower, multiple
+from fpsolve.pde.tower import Tower
 
-TIME_SAFETY = 2.0
 TIGHTEST = 3e-13  # the tolerance of a step below which round-off takes over
-USELESS = 0.3  # beyond this relative error the grids are too coarse for their differences to bound anything
 CAUSES = (
     "finer grids would pass the work limit or gain nothing",
     "shorter time steps would pass the work limit or gain nothing",
@@ -73,9 +71,8 @@ class Ladder:
         """Fill in those entries of the outcome that can be settled."""
         solver, box = self.solver, self.box
         if self.base is not None and len(entries):
-            run, free = self.finest, list(solver.terrain.domain.free)
-            spills = spilling(run, quantity, entries, supports(run, quantity, entries, rtol), rtol)
-            held = ~spills[:, free].any(axis=(1, 2))
+            run = self.finest
+            held = ~spilling(run, quantity, entries, rtol / 10).any(axis=(1, 2))
             if held.any():
                 _record(outcome, entries[held], _climb(*self.base, quantity, entries[held], rtol))
             entries = entries[~held]
@@ -113,36 +110,47 @@ def _record(outcome: Outcome, entries: Indices, attempt: _Attempt | None) -> Non
 
 def _climb(tower: Tower, rung: int, quantity: Quantity, entries: Indices, rtol: float) -> _Attempt | None:
     """Mend the largest error that can be mended, until the sum is within rtol or nothing more helps."""
-    best, twin, stalls, widenings = None, rung - 2, 0, 0
+    best, checked, stalls, widenings = None, rung, 0, 0
     for _ in range(100):
         try:
-            twin = twin if rung - twin < 5 else rung - 2
-            now = _attempt(tower, rung, twin, quantity, entries, rtol)
+            limit = Extrapolation(tower, rung, quantity, entries, rtol)
+            steps, stepping = len(tower.run(rung).step_ends), tower.stepping
+            can_climb = tower.affords(rung + 1, steps)
+            unmet = limit.loads(limit.grid_error) > 0.6
+            may_widen = widenings < 8 and not quantity.heavy
+            # The trial runs were coarser, and may have misplaced an integrand.
+            if unmet.any() and may_widen and rung > tower.top:
+                spills = spilling(tower.run(rung), quantity, entries[unmet], 30 * rtol).any(axis=0)
+                if spills.any() and (wider := _widened(tower, rung - 1, spills)).affords(rung, steps):
+                    tower, rung, widenings = wider, rung - 1, widenings + 1
+                    continue
+            # Twins cost more than a rung, so they wait until the grids agree, or have long failed to.
+            if unmet.any() and rung < checked + 3 and can_climb:
+                rung += 1
+                continue
+            now, checked = _attempt(limit), rung
         except TooCostly:
             break
         previous, best = best, _merged(best, now)
-        unmet = ~(best.loads.sum(axis=0) <= 1)
-        if not unmet.any():
+        totals = best.loads.sum(axis=0)
+        if (totals <= 1).all():
             break
-        grid, time, box = np.nan_to_num(now.loads[:, unmet], nan=1e300, posinf=1e300)
-        if previous is not None:
-            gained = best.loads.sum(axis=0) < 0.8 * previous.loads.sum(axis=0)
-            # Close to round-off, errors that have stopped falling will not start again.
-            stalls = 0 if gained.any() or (rtol * best.loads.sum(axis=0)).max() > 1e-7 else stalls + 1
-            if stalls > 3:
-                break
-        steps, stepping = len(tower.run(rung).step_ends), tower.stepping
-        # Twins on grids that are still far from the limit say little, so their errors wait their turn.
-        urgent = np.maximum(0.25, 1e-3 * grid)
-        if (box > urgent).any() and widenings < 5 and not quantity.heavy:
-            wider = _widened(tower, rung)
-            if wider.affords(wider.top, steps):
-                tower, rung, twin, widenings = wider, wider.top, wider.top - 2, widenings + 1
+        # Close to round-off, errors that have stopped falling will not start again.
+        if previous is not None and rtol * totals.max() < 1e-7:
+            stalls = 0 if (totals < 0.7 * previous.loads.sum(axis=0)).any() else stalls + 1
+        if stalls > 1:
+            break
+        grid, time, box = np.minimum(now.loads[:, totals > 1], 1e300)
+        if (box > np.maximum(0.2, grid)).any() and may_widen:
+            wider = _widened(tower, rung, spilling(tower.run(rung), quantity, entries[totals > 1], rtol).any(axis=0))
+            if wider.affords(rung, steps):
+                tower, widenings = wider, widenings + 1
                 continue
-        if (time > urgent).any() and stepping.tolerance > TIGHTEST:
-            factor = float(np.clip(0.1 / time.max(), 1e-3, 0.25))
+        # Extrapolation magnifies uneven time errors, so these count even when the grid's error is larger.
+        if (urgent := time > np.maximum(0.4, 0.02 * grid)).any() and stepping.tolerance > TIGHTEST:
+            factor = float(np.clip(0.1 / time[urgent].max(), 1e-3, 0.25))
             if tower.affords(rung - 1, steps * factor ** (-1 / stepping.order)):
-                exponents = quantity.exponents(entries[unmet])
+                exponents = quantity.exponents(entries[totals > 1])
                 stepping = stepping._replace(
                     tolerance=max(stepping.tolerance * factor, TIGHTEST),
                     exponents=tuple({*stepping.exponents, float(exponents.min()), float(exponents.max())}),
@@ -150,61 +158,16 @@ def _climb(tower: Tower, rung: int, quantity: Quantity, entries: Indices, rtol: 
                 tower = replace(tower, top=rung, stepping=stepping)
                 continue
         # Where the other errors cannot be mended, a grid error below them is small enough.
-        if (grid < np.where(time + box < 0.8, 0.0, time + box)).all() or not tower.affords(rung + 1, steps):
+        if (grid < np.where(time + box < 0.8, 0.0, time + box)).all() or not can_climb:
             break
         rung += 1
     return best
 
 
-def _attempt(
-    tower: Tower, rung: int, twin: int, quantity: Quantity, entries: Indices, rtol: float
-) -> _Attempt:
-    finest, solver = tower.run(rung), tower.solver
-    rungs = range(max(0, rung - WINDOW - 2), rung + 1)
-    readings = [quantity.read(tower.run(k), entries) for k in rungs]
-    last: Reading = readings[-1]
-    shape, scale = last.values.shape, last.scale + 0 * last.values
-    noise = quantity.floor(finest, last)
-    value, grid = extrapolate(
-        tuple(map(multiple, rungs)),
-        np.array([reading.values.ravel() for reading in readings]),
-        noise.ravel(),
-        scale.ravel(),
-        solver.rough or quantity.rough,
-        quantity.logarithmic,
-    )
-    value, errors = value.reshape(shape), np.zeros((3, *shape))
-    errors[0] = (
-        grid.reshape(shape)
-        if (finest.grid.spacing <= np.minimum(solver.spacing, quantity.spacing)).all()
-        else np.inf
-    )
-
-    def change(k: int, other: Run) -> Array:
-        base = readings[k - rungs[0]].values
-        with np.errstate(all="ignore"):
-            difference = abs(quantity.read(other, entries).values - base)
-            return (
-                np.where(difference > 0, difference * abs(value / base), difference)
-                if quantity.logarithmic
-                else difference
-            )
-
-    if len(finest.step_ends):
-        errors[1] = TIME_SAFETY * change(twin, tower.halved(twin))
-    if solver.terrain.domain.free:
-        errors[2] = quantity.box_safety * change(twin - 1, tower.widened(twin - 1))
-    if quantity.logarithmic:
-        scale = np.where(np.isfinite(value), abs(value), scale)
-    errors = quantity.smoothed(np.nan_to_num(errors, nan=np.inf, posinf=np.inf))
-    with np.errstate(all="ignore"):
-        loads = (
-            (errors / np.maximum(rtol * scale, 30 * noise + 1e-320)).reshape(3, len(entries), -1).max(axis=2)
-        )
-    worthwhile = USELESS * scale + 1e4 * noise + quantity.negligible(finest)
-    return _Attempt(
-        tower, rung, value, errors.sum(axis=0), worthwhile, np.nan_to_num(loads, nan=np.inf, posinf=np.inf)
-    )
+def _attempt(limit: Extrapolation) -> _Attempt:
+    errors = np.array([limit.grid_error, limit.time_error(), limit.box_error()])
+    loads = np.array([limit.loads(error) for error in errors])
+    return _Attempt(limit.tower, limit.rung, limit.value, errors.sum(axis=0), limit.worthwhile, loads)
 
 
 def _merged(old: _Attempt | None, new: _Attempt) -> _Attempt:
@@ -221,10 +184,10 @@ def _merged(old: _Attempt | None, new: _Attempt) -> _Attempt:
     return _Attempt(new.tower, new.rung, value, error, worthwhile, np.where(kept, old.loads, new.loads))
 
 
-def _widened(tower: Tower, rung: int) -> Tower:
-    """Return the tower with about a quarter more of the same cells on each free axis."""
-    free = tower.solver.terrain.domain.free
-    units = tuple(unit + (k in free) * max(1, round(unit / 4)) for k, unit in enumerate(tower.units))
-    more = (np.array(units) / tower.units - 1) / 2
-    box = tower.box + more[:, None] * np.diff(tower.box) * (-1, 1)
-    return replace(tower, solver=tower.solver.covering(box), box=box, units=units, top=rung)
+def _widened(tower: Tower, rung: int, spills: Mask) -> Tower:
+    """Return the tower with more of the same cells: a third more on each spilling side, or a seventh on all."""
+    shares = spills / 3 if spills.any() else tower.solver.terrain.domain.is_free * np.full(2, 1 / 7)
+    units = np.ceil(tower.units * (1 + shares.sum(axis=1)))
+    shares = shares * ((units / tower.units - 1) / np.maximum(shares.sum(axis=1), 1e-9))[:, None]
+    box = tower.box + shares * np.diff(tower.box) * (-1, 1)
+    return replace(tower, solver=tower.solver.covering(box), box=box, units=tuple(map(int, units)), top=rung)

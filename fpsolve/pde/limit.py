@@ -31,7 +31,7 @@ def follow(rest: Rest, phi: Array, time: float, mirrors: tuple[Mirror, ...], ste
         np.array([1e200]), np.array([-1]), np.array([0.0, 1.0]), stepping.tolerance, stepping.order, False
     )
     record = Record(
-        np.array([time, time / 2 or min(rest.grid.spacing) ** 2 / rest.landscape.diffusion, 0, 0]),
+        np.array([time, time / 2 or min(rest.grid.spacing) ** 2 / rest.landscape.diffusion, 0, 0, 0]),
         np.empty((0, 0)),
         phi.copy(),
         np.empty(3),

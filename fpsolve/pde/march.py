@@ -70,7 +70,7 @@ def march(rest: Rest, system: System, phi: Array, times: Array, stepping: Steppi
     slots[stops.searchsorted(times)] = np.arange(len(times))
     plan = Plan(stops, slots, np.array(stepping.exponents), stepping.tolerance, stepping.order, replay)
     record = Record(
-        np.array([0.0, np.inf if replay else times[0] / 16, 0.0, 0.0]),
+        np.array([0.0, np.inf if replay else times[0] / 16, 0.0, 0.0, 0.0]),
         np.empty((len(times), size)),
         phi + rest.log_mass,
         np.empty(max(ATTEMPTS_PER_CALL // (size * stepping.evaluations), 2)),

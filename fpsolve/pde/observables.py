@@ -129,7 +129,7 @@ class Densities(Quantity):
         from scipy.ndimage import maximum_filter
 
         return np.asarray(
-            maximum_filter(errors, (1, 1, *[max(5, n // 8) for n in self.shape]), mode="nearest")
+            maximum_filter(errors, (1, *[max(5, n // 8) for n in self.shape]), mode="nearest")
         )
 
 

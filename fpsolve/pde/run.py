@@ -31,6 +31,7 @@ class Run:
     step_ends: Array
     departure: float = 1.0  # the size of φ at the start, up to one
     defect: float = 0.0  # the mass that the steps gained or lost before they were renormalised
+    step_error: float = 0.0  # the largest relative error that one step estimated for itself
     nodes: Frame | None = None  # finer points, for integrals of a rough start
     exact: Callable[[Sequence[Array]], Array] | None = None  # log m, where it needs no interpolation
 

@@ -30,6 +30,7 @@ class Resting:
     anchor: Rest | None = None
     start: Start | None = None
     stable: bool = False
+    blurred: bool = False  # whether the start is
 
     @property
     def rough(self) -> bool:
@@ -96,7 +97,6 @@ class Flowing(Resting):
 
     times: Array = field(kw_only=True)
     balanced: bool = True
-    blurred: bool = False
     mirrors: tuple[Mirror, ...] = ()
 
     @property
@@ -171,7 +171,7 @@ class Flowing(Resting):
         if self._in_family:  # each grid's flow stops at its own member
             limit = follow(rest, phi, self.times[-1], self.mirrors, stepping).rest
             rest, snapshots = limit, snapshots + (rest.log_mass - limit.log_mass)
-        return Run(rest, snapshots, record.envelope, record.step_ends, departure, float(record.clock[3]))
+        return Run(rest, snapshots, record.envelope, record.step_ends, departure, *record.clock[3:].tolist())
 
     def _at_start(self, run: Run) -> Run:
         """Add the start itself, not blurred and not softened, on points that resolve it."""

@@ -174,15 +174,18 @@ class Tails:
 
         Mass from y adds exp(−p(a − γb)(y)) to it, with γ = c/(1 + c) and c = (p − 1)e^(−2κt).
         """
-        slowest = self.curvature.low.min()
-        if (slowest == np.inf and times.all()) or (self.a.power == np.inf).all():
+        kappa = self.curvature.low[: len(self.units)]
+        if (kappa.min() == np.inf and times.all()) or (self.a.power == np.inf).all():
             return None
         x = self._points(self.units[:, None] * NEAR[:, None])
-        c = np.maximum(p - 1, 0) * np.where(times > 0, np.exp(-2 * slowest * times), 1)
-        heights = self._depth(*x).ravel() - (c / (1 + c))[:, None] * self._potential(*x).ravel()
+        c = np.maximum(p - 1, 0)[:, None] * np.where(times[:, None] > 0, np.exp(-2 * np.outer(times, kappa)), 1)
+        heights = self._depth(*x) - (c / (1 + c))[:, :, None] * self._potential(*x)
         heights[np.isnan(heights)] = np.inf
-        low = heights <= heights.min(axis=1, keepdims=True) + depth / np.sqrt(np.maximum(p, 1))[:, None]
-        low &= ~low.reshape(len(p), -1, len(NEAR))[:, :, -1].any(axis=1, keepdims=True) & (c > 0)[:, None]
+        ceiling = heights.min(axis=(1, 2)) + depth / np.sqrt(np.maximum(p, 1))
+        low = (heights <= ceiling[:, None, None]) & c.any(axis=1)[:, None, None]
+        if len(self.units) > 2:  # off the principal axes the formula is rough, and may see no end where there is one
+            low &= ~low[:, :, -1].any(axis=1)[:, None, None]
+        low = low.reshape(len(p), -1)
         places = np.where(low[:, None], np.array(x).reshape(len(x), -1), np.nan)
         return np.stack([np.fmin.reduce(places, axis=2), np.fmax.reduce(places, axis=2)], axis=-1)
 

@@ -14,8 +14,8 @@ from fpsolve.pde.solvers import Resting
 WIDENING = 0.1  # of the box, on each free side
 NUDGE = 3e-15  # the size of round-off in a start
 # Evaluations of φ′ in a cell that one run may take, by dimension. One costs some tens of nanoseconds.
-BUDGET = {1: 3e7, 2: 8e7, 3: 8e7}
-MAX_CELLS = {1: 100_000, 2: 600_000, 3: 1_200_000}
+BUDGET = {1: 1.5e7, 2: 4e7, 3: 6e7}
+MAX_CELLS = {1: 60_000, 2: 600_000, 3: 1_200_000}
 
 
 def multiple(rung: int) -> int:
