@@ -66,9 +66,7 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(required=True)
     summary = "solve the built-in example, check it against particles, and draw it"
     run = commands.add_parser("run", help=summary, description=summary)
-    run.add_argument(
-        "--out", type=Path, default="fpsolve-out", metavar="DIR", help="folder for figures (%(default)s)"
-    )
+    run.add_argument("--out", type=Path, default="fpsolve-out", metavar="DIR", help="folder for figures (%(default)s)")
     run.add_argument("--json", action="store_true", help="print the results as JSON")
     run.set_defaults(command=_run)
     return parser
@@ -122,9 +120,7 @@ def _writing_to(folder: Path) -> Iterator[None]:
 
 def _as_text(job: Job, found: Findings, figures: list[Path]) -> str:
     norms = [
-        (f"{t:g}", f"{p:g}", str(found.log_norm[i, j]))
-        for i, t in enumerate(job.times)
-        for j, p in enumerate(job.p)
+        (f"{t:g}", f"{p:g}", str(found.log_norm[i, j])) for i, t in enumerate(job.times) for j, p in enumerate(job.p)
     ]
     exponents = [(f"{t:g}", str(q)) for t, q in zip(job.times, found.exponent, strict=True)]
     sections = [

@@ -228,6 +228,4 @@ def test_both_solvers_refuse(solver, settings, message):
     ],
 )
 def test_solve_refuses(settings, message):
-    assert_refused(
-        lambda: fp.solve(**{"problem": SPRING, "initial": START, "times": [1]} | settings), message
-    )
+    assert_refused(lambda: fp.solve(**{"problem": SPRING, "initial": START, "times": [1]} | settings), message)

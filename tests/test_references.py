@@ -47,9 +47,7 @@ def test_gaussian_norm_matches_the_determinant_formula_in_high_precision(t, p):
 
 
 def test_variance_alone_keeps_its_digits_at_1e_200():
-    assert_allclose(
-        OrnsteinUhlenbeck(0, 1.5).at(115).log_norm(3), 2 * 0.5**2 * math.exp(-460) / 4, rtol=1e-12
-    )
+    assert_allclose(OrnsteinUhlenbeck(0, 1.5).at(115).log_norm(3), 2 * 0.5**2 * math.exp(-460) / 4, rtol=1e-12)
 
 
 def test_gaussian_norms_are_infinite_past_their_thresholds():

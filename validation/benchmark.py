@@ -134,15 +134,11 @@ def parse_options(cases: list[str]) -> argparse.Namespace:
     def any_of(choices: list[Any]) -> dict[str, Any]:
         return {"nargs": "+", "choices": choices, "default": choices}
 
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--cases", **any_of(cases))
     parser.add_argument("--peers", **any_of([*ORDINARY, *SPECIALIST]))
     parser.add_argument("--targets", type=float, **any_of([1e-2, 1e-3, 1e-4, 1e-6]) | {"default": [1e-6]})
-    parser.add_argument(
-        "--all", action="store_true", help=f"include the runs that take over {SLOW_SECONDS} s"
-    )
+    parser.add_argument("--all", action="store_true", help=f"include the runs that take over {SLOW_SECONDS} s")
     parser.add_argument("--rounds", type=int, default=7, help="rounds of repeats (default: 7)")
     parser.add_argument("--peers-only", action="store_true", help="leave fpsolve out")
     return parser.parse_args()

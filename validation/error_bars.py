@@ -79,9 +79,7 @@ class Survey:
     def misses(self) -> list[str]:
         """A line for each broken promise: a true value outside its bar, a false finite norm, an exception."""
         lines = [line for outcome in self.outcomes for line in outcome.describe("outside", "falsely finite")]
-        return lines + [
-            f"trial {o.trial.index} ({o.trial.family}) raised {o.crash}" for o in self.outcomes if o.crash
-        ]
+        return lines + [f"trial {o.trial.index} ({o.trial.family}) raised {o.crash}" for o in self.outcomes if o.crash]
 
     @property
     def short_share(self) -> float:
@@ -95,9 +93,7 @@ class Survey:
 
     @property
     def passed(self) -> bool:
-        return (
-            not self.misses and self.short_share <= MAX_SHORT_SHARE and self.median_ratio <= MAX_MEDIAN_RATIO
-        )
+        return not self.misses and self.short_share <= MAX_SHORT_SHARE and self.median_ratio <= MAX_MEDIAN_RATIO
 
     def report(self) -> str:
         groups = {name: [o for o in self.outcomes if o.trial.family == name] for name in FAMILIES}
@@ -148,9 +144,7 @@ def run_trial(seed: int, index: int, cache: Path | None = None) -> Outcome:
             estimate = fp.solve(*problem_and_start(trial.case), times, rtol=trial.rtol, p=p).log_norm(p)
     except Exception as error:  # one failure must not hide the other trials; it fails the survey
         unknown = np.full_like(trial.truth.value, np.nan)
-        return Outcome(
-            trial, unknown, unknown, time.perf_counter() - began, f"{type(error).__name__}: {error}"
-        )
+        return Outcome(trial, unknown, unknown, time.perf_counter() - began, f"{type(error).__name__}: {error}")
     return Outcome(trial, estimate.value, estimate.error, time.perf_counter() - began)
 
 
@@ -169,17 +163,11 @@ def survey(
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--count", type=int, default=500, help="number of trials (default: 500)")
-    parser.add_argument(
-        "--only", type=int, metavar="INDEX", help="print one trial as Python code, and run it"
-    )
-    parser.add_argument(
-        "--family", nargs="+", choices=FAMILIES, default=list(FAMILIES), help="skip the others"
-    )
+    parser.add_argument("--only", type=int, metavar="INDEX", help="print one trial as Python code, and run it")
+    parser.add_argument("--family", nargs="+", choices=FAMILIES, default=list(FAMILIES), help="skip the others")
     parser.add_argument("--jobs", type=int, default=1, help="number of processes")
     parser.add_argument("--cache", type=Path, metavar="DIR", help="keep the reference values here")
     options = parser.parse_args()

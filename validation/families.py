@@ -137,9 +137,7 @@ def _kinked(dice: Dice, blank: Case) -> Draw:
         return case, lambda _: dry_friction(point, slope, case.diffusion, case.times, case.p)
     reach = u(1.5, 3)
     potential, start = f"{dice.signed(0.3, 1.5)}*x + {u(0.2, 0.8)}*x^2", f"{u(0.2, 1.5)}*cos({u(0.7, 2)}*x)"
-    half = replace(
-        blank, potential=potential, start=("Gibbs", start), boundary=("reflect",), box=((0.0, reach),)
-    )
+    half = replace(blank, potential=potential, start=("Gibbs", start), boundary=("reflect",), box=((0.0, reach),))
     case = replace(
         half,
         potential=substitute(potential, x=distance),

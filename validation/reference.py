@@ -76,9 +76,7 @@ def log_norms(log_h: Array, log_weight: Array, exponents: tuple[float, ...]) -> 
         if abs(rough) > 0.1:
             return rough
         # Near equilibrium the mean is close to one, and only expm1 keeps the digits of its logarithm.
-        terms = np.where(
-            values < 1, weight * np.expm1(np.minimum(values, 1)), np.exp(values + log_weight) - weight
-        )
+        terms = np.where(values < 1, weight * np.expm1(np.minimum(values, 1)), np.exp(values + log_weight) - weight)
         return math.log1p(terms.sum())
 
     log_h = log_h - log_mean_exp(log_h)
@@ -139,9 +137,7 @@ def _convolution(case: Case, nodes: list[Array]) -> Field:
         return lambda mass: matrix.dot(mass)
     # The SVD writes W(x, y) as a short sum of products, each of which acts on one axis at a time.
     (x, x_index), (y, y_index) = (np.unique(gap.round(14), return_inverse=True) for gap in gaps)
-    left, sizes, right = np.linalg.svd(
-        kernel(x[:, None], y) + np.zeros((len(x), len(y))), full_matrices=False
-    )
+    left, sizes, right = np.linalg.svd(kernel(x[:, None], y) + np.zeros((len(x), len(y))), full_matrices=False)
     kept = sizes > 1e-14 * sizes[0]
     across = np.ascontiguousarray((left * sizes).T[kept][:, x_index.reshape(gaps[0].shape)])
     along = np.ascontiguousarray(right[kept][:, y_index.reshape(gaps[1].shape).T])
@@ -212,9 +208,7 @@ def _evolve(
         def jacobian(_: float, flat: Array) -> Array:
             """The derivative of the rate with the mean field frozen, which is all that Newton needs."""
             both = flat + chemical_potential(flat.reshape(shape)).ravel()
-            terms = (
-                (d.dot(both) + drift.ravel())[:, None] * d for d, drift in zip(gradient, drifts, strict=True)
-            )
+            terms = ((d.dot(both) + drift.ravel())[:, None] * d for d, drift in zip(gradient, drifts, strict=True))
             return np.asarray(sum(terms, laplacian))
 
         with warnings.catch_warnings(action="ignore", category=ODEintWarning):

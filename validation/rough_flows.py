@@ -45,9 +45,7 @@ def uniform_start(
     return _table(entry, times, p)
 
 
-def dry_friction(
-    point: float, slope: float, diffusion: float, times: Sequence[float], p: Sequence[float]
-) -> Truth:
+def dry_friction(point: float, slope: float, diffusion: float, times: Sequence[float], p: Sequence[float]) -> Truth:
     """The flow in V = k |x| from a Dirac law at y. With s^2 = 2Dt and Phi the normal distribution function,
 
         m_t(x) = exp(-(x - y)^2 / 2s^2 - k (|x| - |y|) / 2D - k^2 t / 4D) / sqrt(2 pi s^2)
@@ -74,9 +72,7 @@ def dry_friction(
     return _table(entry, times, p)
 
 
-def _table(
-    entry: Callable[[float, float], tuple[float, float]], times: Sequence[float], p: Sequence[float]
-) -> Truth:
+def _table(entry: Callable[[float, float], tuple[float, float]], times: Sequence[float], p: Sequence[float]) -> Truth:
     table = np.array([[entry(t, exponent) for exponent in p] for t in times])
     return Truth(table[..., 0], table[..., 1])
 

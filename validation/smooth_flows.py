@@ -73,8 +73,7 @@ def product(first: Case, second: Case, angle: float = 0.0) -> Case:
         first,
         potential=" + ".join(substitute(case.potential, x=x) for case, x in factors),
         start=("Gibbs", " + ".join(substitute(case.gibbs, x=x) for case, x in factors)),
-        interaction=" + ".join(substitute(case.interaction, x=x) for case, x in factors if case.interaction)
-        or None,
+        interaction=" + ".join(substitute(case.interaction, x=x) for case, x in factors if case.interaction) or None,
         moments=(tuple(features), " + ".join(outers)) if features else None,
         boundary=first.boundary + second.boundary,
         box=first.box + second.box,
@@ -108,9 +107,7 @@ def _free(dice: Dice, blank: Case) -> Case:
     shape = dice.pick(["double", "double", "convex", "wavy", "soft"])
     potential = {
         "double": f"{u(0.15, 0.5)}*x^4 - {u(0.1, 1)}*x^2 + {dice.signed(0, 0.4)}*x",
-        "convex": dice.pick(
-            [f"{u(0.1, 0.5)}*x^4 + {u(0, 1)}*x^2", f"x^6/6 + {u(0, 1)}*x^2", f"{u(1, 2)}*cosh(x)"]
-        ),
+        "convex": dice.pick([f"{u(0.1, 0.5)}*x^4 + {u(0, 1)}*x^2", f"x^6/6 + {u(0, 1)}*x^2", f"{u(1, 2)}*cosh(x)"]),
         "wavy": f"{u(0.4, 1)}*x^2 + {u(0.2, 0.8)}*cos({u(1, 2.5)}*x + {u(0, 6)})",
         "soft": f"{typed(d * u(2, 4))}*sqrt({u(1, 2)} + x^2)",
     }[shape]

@@ -11,15 +11,15 @@ MEMORY = 10
 
 @for_any_field
 def anderson(field: Field, log_base: Array, w: Array, tolerance: float, iterations: int) -> float:
-    """Iterate w ↦ field(m), with m ∝ exp(log_base − w), in place. Return the last residual.
+    """Iterate w ↦ field(m), with m ∝ exp(log_base − w), in place. Keep the best, and return its residual.
 
     The residual is the largest change of w, apart from a constant, relative to 1 + max |w|. Differences
     of residuals are kept orthonormal, so the least-squares mix of earlier iterates is a projection.
     """
-    work = np.zeros((5 + 2 * MEMORY, len(w)))
+    work = np.zeros((6 + 2 * MEMORY, len(w)))
     mass, image, residual, old_image, old_residual = work[0], work[1], work[2], work[3], work[4]
-    residual_steps, image_steps = work[5 : 5 + MEMORY], work[5 + MEMORY :]
-    kept, size = 0, np.inf
+    residual_steps, image_steps = work[5 : 5 + MEMORY], work[5 + MEMORY : -1]
+    kept, best, least, improved = 0, work[-1], np.inf, 0
     for iteration in range(iterations):
         gibbs_weights(log_base, -1.0, w, mass)
         apply_field(field, mass, image)
@@ -28,7 +28,10 @@ def anderson(field: Field, log_base: Array, w: Array, tolerance: float, iteratio
         add_multiple(residual, -1.0, w)
         residual -= total(residual) / len(w)
         size = largest(residual) / scale
-        if not size > tolerance:
+        if size < least:
+            least, improved = size, iteration
+            assign_multiple(best, 1.0, w)
+        if not size > tolerance or (least < 1e-10 and iteration > improved + 3):  # round-off has taken over
             break
         if iteration:
             kept %= MEMORY
@@ -53,4 +56,5 @@ def anderson(field: Field, log_base: Array, w: Array, tolerance: float, iteratio
         assign_multiple(w, 1.0, image)
         for k in range(kept):
             add_multiple(w, -dot(residual_steps[k], residual), image_steps[k])
-    return size
+    assign_multiple(w, 1.0, best)
+    return least

@@ -10,11 +10,12 @@ TAIL_SAFETY = 3.0
 
 
 @inlined
-def _tail(a: float, b: float, c: float, d: float, steps: Array, floor: float) -> tuple[float, float]:
+def _tail(a: float, b: float, c: float, d: float, steps: Array, floor: Array) -> tuple[float, float]:
     """Return a bound on |d − limit| and the observed order q, for values at spacings that fall by e^steps.
 
     The slopes against log h of an error C hᑫ fall like hᑫ, and the error is the last slope divided by q.
-    A last slope that is smaller than the earlier two predict is taken for luck.
+    A last slope that is smaller than the earlier two predict is taken for luck, and the bound is at least
+    the `floor` multiples of the last three changes.
     """
     first, second, third = abs(b - a) / steps[0], abs(c - b) / steps[1], abs(d - c) / steps[2]
     first, second = first + 1e-320, second + 1e-320
@@ -22,13 +23,12 @@ def _tail(a: float, b: float, c: float, d: float, steps: Array, floor: float) ->
     recent = 2 * np.log(second / slope) / (steps[1] + steps[2])
     overall = np.log(first / slope) / (steps[1] + (steps[0] + steps[2]) / 2)
     order = max(min(recent, overall), SLOWEST)
-    return slope * max(floor * steps[2], TAIL_SAFETY * np.exp(-order * steps[2] / 2) / order), overall
+    least = steps[2] * max(floor[0] * slope, floor[1] * second, floor[2] * first)
+    return max(least, slope * TAIL_SAFETY * np.exp(-order * steps[2] / 2) / order), overall
 
 
 @kernel
-def best_limits(
-    values: Array, rules: Array, floors: Array, steps: Array, noise: Array, scale: Array
-) -> Array:
+def best_limits(values: Array, rules: Array, floors: Array, steps: Array, noise: Array, scale: Array) -> Array:
     """Return, as two rows, the limit with the tightest bound and that bound, for each column of values.
 
     Each rule turns the values on all grids into four successive approximations; rule 0 takes the last four

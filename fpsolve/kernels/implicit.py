@@ -17,16 +17,14 @@ class Factors(NamedTuple):
 
 
 @kernel
-def factorise(layout: Indices, couplings: Array, modes: Array, probes: Array, h: float, out: Factors) -> None:
-    """Factorise Π (I − hLₐ) − hL Σ modeₖ probeₖᵀ, where (Lₐx)ᵢ = upperᵢ(xᵢ₊₁ − xᵢ) + lowerᵢ(xᵢ₋₁ − xᵢ)."""
+def factorise(layout: Indices, couplings: Array, pushes: Array, probes: Array, h: float, out: Factors) -> None:
+    """Factorise Π (I − hLₐ) − h Σ pushₖ probeₖᵀ, where (Lₐx)ᵢ = upperᵢ(xᵢ₊₁ − xᵢ) + lowerᵢ(xᵢ₋₁ − xᵢ)."""
     for axis in range(len(layout)):
         _factorise_axis(layout[axis], couplings[0, axis], couplings[1, axis], h, out.chains[axis])
-    for k in range(len(modes)):
-        # With P the product over axes, P⁻¹hLu = P⁻¹u − u.
+    for k in range(len(pushes)):
         column = out.updates[k]
-        assign_multiple(column, 1.0, modes[k])
+        assign_multiple(column, h, pushes[k])
         substitute(layout, out, probes[:0], column)
-        add_multiple(column, -1.0, modes[k])
         for earlier in range(k):
             add_multiple(column, dot(probes[earlier], column), out.updates[earlier])
         assign_multiple(column, 1 / (1 - dot(probes[k], column)), column)

@@ -60,7 +60,7 @@ def advance(field: Field, system: System, plan: Plan, phi: Array, record: Record
     size, d, clock = len(phi), len(system.links.layout), record.clock
     work, couplings = np.empty((12, size)), np.empty((2, 2, d, size))
     factors = Factors(np.empty((d, 4, size)), np.empty_like(system.modes))
-    probes, taken = np.empty_like(system.modes), 0
+    lowrank, taken = np.empty((2, len(system.modes), size)), 0
     new, defect, spare = work[0], work[1], work[2]
     for _ in range(len(record.step_ends)):
         t, stop = clock[0], int(clock[2])
@@ -69,7 +69,7 @@ def advance(field: Field, system: System, plan: Plan, phi: Array, record: Record
         # Equal steps to the stop leave no sliver at the end.
         pieces = max(1.0, np.ceil((plan.stops[stop] - t) / clock[1] - 0.05))
         dt = (plan.stops[stop] - t) / pieces
-        _step(field, system, plan.order, phi, dt, work, couplings, factors, probes)
+        _step(field, system, plan.order, phi, dt, work, couplings, factors, lowrank)
         relative = _step_error(system, plan, new, defect, spare)
         error = max(relative / plan.tolerance, largest(defect) / TAIL_TOLERANCE) + 1e-30
         accepted = error <= (REPLAY_SLACK if clock[1] == np.inf else 1.0) or plan.tolerance == np.inf
@@ -100,7 +100,7 @@ def _step(
     work: Array,
     couplings: Array,
     factors: Factors,
-    probes: Array,
+    lowrank: Array,
 ) -> None:
     """Put φ(t + dt) in work[0], and its difference from the next lower order in work[1].
 
@@ -109,13 +109,20 @@ def _step(
     """
     new, defect, first, change, delta = work[0], work[1], work[2], work[3], work[4]
     point, excess, shift, scratch = work[5], work[6], work[7], work[8:]
-    layout = system.links.layout
+    layout, pushes, probes = system.links.layout, lowrank[0], lowrank[1]
     excess_mass(system.mass, system.log_mass, phi, excess)
     apply_field(field, excess, shift)
     slope(system.links, phi, shift, first, couplings[0], scratch)
     _begin(system, excess, probes, new, defect)
+    for k in range(len(pushes)):  # the derivative of φ′ as the shift moves along a mode
+        size = 1e-6 / largest(system.modes[k])
+        assign_multiple(point, 1.0, shift)
+        add_multiple(point, size, system.modes[k])
+        slope(system.links, phi, point, delta, couplings[1], scratch)
+        add_multiple(delta, -1.0, first)
+        assign_multiple(pushes[k], 1 / size, delta)
     for k in range(1, order + 1):
-        factorise(layout, couplings[0], system.modes, probes, dt / k, factors)
+        factorise(layout, couplings[0], pushes, probes, dt / k, factors)
         assign_multiple(change, dt / k, first)
         substitute(layout, factors, probes, change)
         for _ in range(k - 1):
@@ -165,7 +172,7 @@ def _step_error(system: System, plan: Plan, phi: Array, defect: Array, weights: 
     for p in plan.exponents:
         gibbs_weights(system.log_mass, p, phi, weights)
         size, wrong = root_mean_square(weights, phi), root_mean_square(weights, defect)
-        error = max(error, wrong / max(min(size, np.sqrt(size)), FADED))
+        error = max(error, wrong / max(min(size, 1.0 if p == 1 else np.sqrt(size)), FADED))
     return error
 
 

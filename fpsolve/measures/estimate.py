@@ -24,9 +24,7 @@ class Estimate:
     statistical: bool
     _reasons: Any
 
-    def __init__(
-        self, value: ArrayLike, error: ArrayLike, reasons: ArrayLike = "", statistical: bool = False
-    ) -> None:
+    def __init__(self, value: ArrayLike, error: ArrayLike, reasons: ArrayLike = "", statistical: bool = False) -> None:
         values = np.array(value)
         values = values.astype(np.complex128 if values.dtype.kind == "c" else np.float64, copy=False)
         errors = np.empty(values.shape)

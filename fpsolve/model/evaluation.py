@@ -120,10 +120,7 @@ class Compiled:
         if not math.isnan(np.vdot(result, result)):  # the quickest search for a NaN
             return result
         result = np.array(result)
-        axes = [
-            np.broadcast_to(x if used else 0.0, result.shape)
-            for x, used in zip(points, self.used, strict=True)
-        ]
+        axes = [np.broadcast_to(x if used else 0.0, result.shape) for x, used in zip(points, self.used, strict=True)]
         failures = 0
         for index in np.flatnonzero(np.isnan(result)):
             limit = self._limit(tuple(float(x.flat[index]) for x in axes), tuple(map(float, constants)))
@@ -155,10 +152,7 @@ class Compiled:
         found = []
         for direction in _DIRECTIONS:
             for step in (distance, -distance):
-                moved = [
-                    mpmath.mpf(x) + step * direction[axis % 3] * (1 + axis // 3)
-                    for axis, x in enumerate(point)
-                ]
+                moved = [mpmath.mpf(x) + step * direction[axis % 3] * (1 + axis // 3) for axis, x in enumerate(point)]
                 try:
                     found.append(self._precise()([*moved, *map(mpmath.mpf, constants)]))
                 except ArithmeticError:

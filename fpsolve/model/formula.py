@@ -26,9 +26,7 @@ MAX_DEPTH = 20
 MAX_POWER = 1000
 
 NAME = re.compile(r"[^\W\d]\w*")
-_TOKEN = re.compile(
-    rf"(?P<number>([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?)|(?P<name>{NAME.pattern})|\*\*|[<>]=|\S"
-)
+_TOKEN = re.compile(rf"(?P<number>([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?)|(?P<name>{NAME.pattern})|\*\*|[<>]=|\S")
 _ALIASES = {f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")}
 _FUNCTIONS = {*RULES, *_ALIASES, "sqrt", "heaviside"} - {"step", "brackets", "bell"}
 _UNSUPPORTED = {"t": "time", "v": "velocity"}

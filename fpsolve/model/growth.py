@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fpsolve.arrays import Array, Mask
+from fpsolve.arrays import Array, Indices
 
 OCTAVES = np.arange(-24, 21)  # rays are sampled at 2ᵏ times the size of the problem
 STEEPEST = 12.0  # powers beyond this, and exponential growth, are not told apart
@@ -23,7 +23,7 @@ class Growth(NamedTuple):
     gain: Array
     octave: Array
 
-    def at(self, rays: Array | Mask) -> "Growth":
+    def at(self, rays: Indices) -> "Growth":
         return Growth(*(part[rays] for part in self))
 
     def gain_at(self, octave: Array) -> Array:
@@ -48,7 +48,8 @@ def growth(values: Array) -> Growth:
     doubt = 3 * abs(powers - power[:, None]).max(axis=1) + 2e-7
     unclear = ~(doubt < np.inf)
     power, doubt = np.where(unclear, 0.0, power), np.where(unclear, 1.0, doubt)
-    ended = (last < values.shape[1] - 1) & ~(abs(gain) * 2 ** np.maximum(power, 1) > UNDERFLOW / 4)
+    cut = ~finite[:, -1] & ~(values[np.arange(len(last)), (last + 1) % values.shape[1]] < 0)
+    ended = cut & ~(gain * 2 ** np.maximum(power, 1) > UNDERFLOW / 4)
     ended |= ~finite.any(axis=1)
     return Growth(np.where(ended, np.inf, power), doubt, np.where(ended, np.inf, gain), OCTAVES[last] + 0.0)
 
@@ -60,7 +61,10 @@ def ratio(f: Growth, g: Growth) -> Bracket:
     octave = np.minimum(f.octave, g.octave)
     middle = f.gain_at(octave) / g.gain_at(octave)
     unknown = ~(doubt < 0.5) | ~(middle > 0)
-    low, high = np.where(unknown, 0.0, middle * np.exp(-doubt)), np.where(unknown, np.inf, middle * np.exp(doubt))
+    low, high = (
+        np.where(unknown, 0.0, middle * np.exp(-doubt)),
+        np.where(unknown, np.inf, middle * np.exp(doubt)),
+    )
     apart, limit = abs(gap) > doubt, np.where(gap > 0, np.inf, 0.0)
     return Bracket(np.where(apart, limit, low), np.where(apart, limit, high))
 

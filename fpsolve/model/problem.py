@@ -38,9 +38,7 @@ class Problem:
         per_axis = isinstance(boundary, Sequence) and not isinstance(boundary, str)
         self.boundary: tuple[str, ...] = tuple(boundary) if per_axis else (str(boundary),)
         if not self.boundary or any(kind not in BOUNDARIES for kind in self.boundary):
-            raise InputError(
-                f"the boundary must be one of {BOUNDARIES}, or one per axis, not {boundary!r:.60}"
-            )
+            raise InputError(f"the boundary must be one of {BOUNDARIES}, or one per axis, not {boundary!r:.60}")
         if self.box is None and set(self.boundary) != {"free"}:
             raise InputError("a reflecting or periodic boundary needs a box; give box=(lo, hi)")
         if dimension is not None and not (isinstance(dimension, int | np.integer) and dimension > 0):
@@ -118,7 +116,5 @@ def _agreed(stated: dict[str, Any], functions: Sequence[Function]) -> int | None
     needs = [(f.role, f.least_dimension) for f in functions if f.least_dimension > d]
     for who, other in claims + needs:
         if other != d:
-            raise InputError(
-                f"dimensions disagree: {first} has {d} but {who} has {other}; make them the same"
-            )
+            raise InputError(f"dimensions disagree: {first} has {d} but {who} has {other}; make them the same")
     return d

@@ -88,9 +88,7 @@ def _stiffness(dynamics: Dynamics, old: Cloud, new: Cloud, dt: float) -> float:
     It is the largest of dt·|Δb|/|ΔX| and dt·|b|/spread in root mean square, and a tenth of the former for
     the worst particle, which has only to be stable.
     """
-    moves = [
-        nearest_image(s, period) for s, period in zip(new.x - old.x, dynamics.domain.periods, strict=True)
-    ]
+    moves = [nearest_image(s, period) for s, period in zip(new.x - old.x, dynamics.domain.periods, strict=True)]
     distance = np.maximum(np.square(moves).sum(axis=0), 2 * dynamics.problem.diffusion * dt)
     change = np.square(new.force - old.force).sum(axis=0)
     spread = np.maximum(old.x.var(axis=1), 2 * dynamics.problem.diffusion * dt)

@@ -102,8 +102,7 @@ class Boxes:
             old = (corner, width, floor, upper, middle, lower, roughest)
             new = (corners, widths, floors, *self._probe(corners, widths))
             corner, width, floor, upper, middle, lower, roughest = (
-                np.concatenate([kept[..., ~split], added], axis=-1)
-                for kept, added in zip(old, new, strict=True)
+                np.concatenate([kept[..., ~split], added], axis=-1) for kept, added in zip(old, new, strict=True)
             )
         log_volume = np.log(width).sum(axis=0)
         log_mass = np.logaddexp.reduce(middle + log_volume)

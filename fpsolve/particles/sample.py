@@ -99,9 +99,7 @@ def sample(
     particles, replicas = whole_number(particles, "particles", 1), whole_number(replicas, "replicas", 1)
     shape = (len(times), replicas, particles, dynamics.domain.dimension)
     if math.prod(shape) > MAX_COORDINATES:
-        raise InputError(
-            f"positions of shape {shape} are too large for memory; use fewer times, replicas or particles"
-        )
+        raise InputError(f"positions of shape {shape} are too large for memory; use fewer times, replicas or particles")
     if times[-1] > MAX_STEPS * dt:
         raise InputError(f"dt = {dt:g} needs more than {MAX_STEPS:,} steps; lengthen it")
     if executor is not None and not hasattr(executor, "map"):

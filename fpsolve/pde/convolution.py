@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
@@ -29,7 +30,7 @@ def as_products(table: Array) -> Array | None:
         return _toeplitz(table)[None] if 2 * cells[0] <= MATRIX_BUDGET else None
     terms: list[Array] = []
     while len(terms) <= limit:
-        pivot = np.unravel_index(abs(rest).argmax(), rest.shape)
+        pivot: Any = np.unravel_index(abs(rest).argmax(), rest.shape)
         if abs(rest[pivot]) <= 4e-15 * size:
             return np.reshape(terms, (len(terms), sum(n * n for n in cells)))
         lines = [rest[(*pivot[:k], slice(None), *pivot[k + 1 :])] for k in range(rest.ndim)]

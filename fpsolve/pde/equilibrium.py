@@ -112,18 +112,18 @@ def equilibrium(problem: Problem, guess: Any = None, rtol: float = 1e-6, cells: 
             raise NoEquilibriumError(UNCONFINED)
         box = found[0].box
         if (tails := Tails(problem, domain, box, found[0].mode, [found[1]], None)).heavy:
-            box = within_reach(box, (well(problem, domain, 4.0, found[1]) or found)[0].box)
+            box = within_reach(box, (well(problem, domain, 4.0, found[1]) or found)[0].box, 20.0)
         if not tails.may_vary:
             tails.require_confined()
         box = centred(hull(box, extent.box) if extent else box, domain, law)
     start = examine(law, domain, extent, box) if law and extent else None
+    if start is not None:
+        start.log_density(Grid(box, (16,) * domain.dimension, domain.periods).points)  # refuses one that is no number
     solver = Resting(Terrain(problem, domain, box), start=start, stable=law is None)
     result = Equilibrium(solver, box, rtol)
     if cells is None:
         warn_if_short(result._bulk.causes, rtol)
         return result
-    grid = Grid(
-        result.grid.box if problem.box is None else domain.box, cell_counts(cells, domain), domain.periods
-    )
+    grid = Grid(result.grid.box if problem.box is None else domain.box, cell_counts(cells, domain), domain.periods)
     result._pinned = Pinned([result._solution.ladders[0].solver.covering(grid.box).run(grid, LOOSE)])
     return result

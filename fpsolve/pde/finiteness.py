@@ -11,9 +11,7 @@ from fpsolve.pde.tails import Tails
 UNDERFLOW = -650.0
 
 
-def finite_norms(
-    start: Start, tails: Tails | None, times: Array, moments: Indices, p: Array
-) -> tuple[Mask, Mask]:
+def finite_norms(start: Start, tails: Tails | None, times: Array, moments: Indices, p: Array) -> tuple[Mask, Mask]:
     """Return whether log‖h‖_p is certainly finite, and certainly infinite, for pairs of a time and p."""
     finite, infinite = np.ones(len(p), dtype=bool), np.zeros(len(p), dtype=bool)
     if tails is not None:

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from fpsolve.arrays import Array, Indices, Mask
+from fpsolve.errors import NoEquilibriumError
 from fpsolve.kernels.flux import typical_differences
 from fpsolve.model.grid import Grid
 from fpsolve.pde.march import Stepping, TooCostly, links_of
@@ -18,14 +19,14 @@ from fpsolve.pde.tower import BUDGET, Tower, affordable_cells, multiple
 TRIAL_CELLS = {1: 48, 2: 28, 3: 18}
 TAIL_SHARE = 0.001  # of rtol: the share of an integrand that may lie outside the box, on each side
 DRIFT, BEND = 1.5, 0.8  # typical jumps of log m, and roots of its second differences, on the coarsest grid
-ROUNDS = 20
+ROUNDS, RUNAWAY = 20, 6
 FARTHEST = {1: 12.0, 2: 4.0, 3: 2.5}  # times the first box; cells grow like its square on each axis
 
 
 def stepping_for(rtol: float, exponents: Array, dimension: int) -> Stepping:
     """Return steps whose error, as a rule, comes out well within rtol."""
     order = 4 if rtol > 3e-4 else 5 if rtol > 2e-5 else 6
-    weights = tuple({float(exponents.min()), float(exponents.max())})
+    weights = tuple({1.0, float(exponents.min()), float(exponents.max())})
     return Stepping(max(rtol / 4, 3e-13), order, weights, budget=4 * BUDGET[dimension])
 
 
@@ -38,18 +39,22 @@ def towers(
     """
     domain, share = solver.terrain.domain, TAIL_SHARE * rtol
     d = domain.dimension
-    shape, waited = np.full(d, TRIAL_CELLS[d]), 0
+    shape, waited, escapes = np.full(d, TRIAL_CELLS[d]), 0, 0
     if quantity.reach is not None:  # leave out at once what is beyond any grid
         lengths = np.nan_to_num(np.diff(quantity.reach[entries])[..., 0] / np.diff(box)[:, 0])
         entries = entries[lengths.max(axis=1) < FARTHEST[d]]
     for _ in range(ROUNDS if len(entries) else 0):
         stepping = stepping_for(rtol, quantity.exponents(entries), d)
-        grid = Grid(box, shape, domain.periods)
+        grid = Grid(box, shape.tolist(), domain.periods)
         try:
             solver = solver.anchored(grid)
             trial = solver.run(grid, stepping._replace(tolerance=0.02, order=3))
         except TooCostly:
             return
+        # An equilibrium that stays pressed to the wall as the box grows is only the wall's doing.
+        pressed = trial.rest.balanced and _at_wall(trial)
+        if (escapes := escapes + pressed) > RUNAWAY:
+            raise NoEquilibriumError("there is no equilibrium to end in: the mass runs to the wall of every box")
         bounds = supports(trial, quantity, entries, share)
         spills = spilling(trial, quantity, entries, share, bounds)
         held, wanted = ~spills.any(axis=(1, 2)), _spacings(trial, quantity, entries)
@@ -67,7 +72,7 @@ def towers(
                 return
             entries, waited = entries[~served], 0
             bounds, spills, wanted, coarseness = (part[~served] for part in (bounds, spills, wanted, coarseness))
-        if finest and coarseness.min() > 4:
+        if finest and coarseness.min() > 4 and not pressed:
             waited = 3
             if not served.any():
                 return
@@ -75,8 +80,11 @@ def towers(
         inner = _hull(bounds)
         inner += (2 * np.array(grid.spacing)[:, None] + 0.15 * np.diff(inner)) * (-1, 1)
         fitted = np.clip(inner, box[:, :1], box[:, 1:]) if coarseness.max() > 2.5 else box
-        fitted = fitted + 0.4 * np.diff(fitted) * (-1, 1) * spills[(coarseness < 4) | finest].any(axis=0)
+        fitted = fitted + 0.4 * np.diff(fitted) * (-1, 1) * spills[(coarseness < 4) | finest | pressed].any(axis=0)
         box = _centred(domain.clip(fitted), box, solver)
+        if pressed:  # grow fast, and leave the resolution for later
+            box = _centred(grid.box + 2 * (np.maximum((box - grid.box) * (-1, 1), 0) * (-1, 1)), grid.box, solver)
+            continue
         spacing = np.clip(wanted.min(axis=0), np.array(grid.spacing) / 8, np.diff(box)[:, 0] / TRIAL_CELLS[d])
         shape = _within(np.diff(box)[:, 0] / spacing, most / 2)
 
@@ -104,6 +112,12 @@ def spilling(run: Run, quantity: Quantity, entries: Indices, share: float, bound
     elif bounds is None:
         bounds = supports(run, quantity, entries, share)
     return np.asarray(free & ((bounds - grid.box) * (-1, 1) > -0.01 * np.array(grid.spacing)[:, None]))
+
+
+def _at_wall(run: Run) -> bool:
+    """Return whether the reference density peaks near a wall that cuts a free axis."""
+    peak, shape = np.unravel_index(run.rest.mass.argmax(), run.grid.shape), run.grid.shape
+    return any(abs((peak[k] + 0.5) / shape[k] - 0.5) > 0.47 for k in run.rest.landscape.terrain.domain.free)
 
 
 def _quantiles(weights: Array, axes: Sequence[Array], grid: Grid, share: float) -> Array:
@@ -153,16 +167,12 @@ def _within(cells: Array, most: float) -> Indices:
     return np.asarray(2 * np.maximum(np.ceil(cells / 2), 4).astype(int))
 
 
-def _tower(
-    solver: Resting, box: Array, spacing: Array, most: float, rtol: float, stepping: Stepping
-) -> Tower:
+def _tower(solver: Resting, box: Array, spacing: Array, most: float, rtol: float, stepping: Stepping) -> Tower:
     d, top = len(box), 3 + (rtol < 3e-5) + (rtol < 1e-7)
     units = np.diff(box)[:, 0] / spacing / multiple(0)
     units *= min(1.0, most / (units.prod() * multiple(top + 1) ** d)) ** (1 / d)
     # Even counts put the kink of a nearest image on a cell centre.
     evens = [2 if period else 1 for period in solver.terrain.domain.periods]
-    counts = tuple(
-        even * math.ceil(max(unit - 0.2, 2) / even) for unit, even in zip(units, evens, strict=True)
-    )
+    counts = tuple(even * math.ceil(max(unit - 0.2, 2) / even) for unit, even in zip(units, evens, strict=True))
     tower = Tower(solver, box, counts, top, stepping)
     return replace(tower, solver=solver.prepared(tower.grid(0)))

@@ -20,7 +20,6 @@ from fpsolve.pde.ladder import Outcome
 from fpsolve.pde.limit import LOOSE
 from fpsolve.pde.sharp import sharp_exponents
 from fpsolve.pde.solution import Pinned, Result, Solution, arranged
-from fpsolve.pde.solvers import Resting
 from fpsolve.pde.trajectory import Trajectory
 
 if TYPE_CHECKING:
@@ -61,8 +60,7 @@ class Flow(Result):
         """m∞, the limit of this flow."""
         if self._path.no_limit:
             raise NoEquilibriumError(self._path.no_limit)
-        rest = self._solution.finest.rest
-        solver = Resting(rest.landscape.terrain, rest)
+        solver = self._path.solver.for_limit()
         pinned = self._pinned and Pinned([solver.covering(self.grid.box).run(self.grid, LOOSE)])
         return Equilibrium(solver, self._solution.ladders[-1].box, self._solution.rtol, pinned)
 
@@ -100,9 +98,7 @@ class Flow(Result):
         reasons[infinite & (exponents > 1)] = "the norm is infinite"
         reasons[infinite & (exponents < 1)] = "the norm is zero"
         value[:, trivial], error[:, trivial], reasons[:, trivial] = 0.0, 0.0, ""
-        estimate = Estimate(
-            value * (exponents - 1), error * abs(exponents - 1), reasons if reasons.any() else ""
-        )
+        estimate = Estimate(value * (exponents - 1), error * abs(exponents - 1), reasons if reasons.any() else "")
         return estimate if np.ndim(p) else estimate[:, 0]
 
     @np.errstate(over="ignore", invalid="ignore")
@@ -131,9 +127,7 @@ class Flow(Result):
             return Estimate(np.full(count, np.nan), np.nan, reason or "the start is the equilibrium")
         outcome = Outcome(np.full(count, float(first)), np.zeros(count), [""] * (count - len(later)))
         if len(later):
-            found = sharp_exponents(
-                self._solution, self._estimate, later, bound, doubt, float(np.sign(first - 1))
-            )
+            found = sharp_exponents(self._solution, self._estimate, later, bound, doubt, float(np.sign(first - 1)))
             outcome.value[later], outcome.error[later] = found.value, found.error
             outcome.causes.extend(found.causes)
         value, error, reasons = arranged(outcome, (count,))
@@ -160,17 +154,11 @@ class Flow(Result):
     def plot_density(self, ax: Axes | None = None) -> Axes:
         """Draw the density at some of the times, from the first to the last."""
         grid, densities = self._drawn()
-        chosen = np.unique(
-            np.linspace(0, len(self.times) - 1, MAX_DRAWN if grid.dimension == 1 else 3).round()
-        )
-        return plot_densities(
-            grid.axes, {f"t = {self.times[k]:g}": densities[k] for k in chosen.astype(int)}, ax=ax
-        )
+        chosen = np.unique(np.linspace(0, len(self.times) - 1, MAX_DRAWN if grid.dimension == 1 else 3).round())
+        return plot_densities(grid.axes, {f"t = {self.times[k]:g}": densities[k] for k in chosen.astype(int)}, ax=ax)
 
     def __repr__(self) -> str:
-        return (
-            f"Flow({len(self.times)} times up to {self.times[-1]:g}, from {self.initial!r}, on {self.grid})"
-        )
+        return f"Flow({len(self.times)} times up to {self.times[-1]:g}, from {self.initial!r}, on {self.grid})"
 
 
 def as_exponents(p: Any) -> Array:

@@ -110,17 +110,17 @@ def _record(outcome: Outcome, entries: Indices, attempt: _Attempt | None) -> Non
 
 def _climb(tower: Tower, rung: int, quantity: Quantity, entries: Indices, rtol: float) -> _Attempt | None:
     """Mend the largest error that can be mended, until the sum is within rtol or nothing more helps."""
-    best, checked, stalls, widenings = None, rung, 0, 0
+    best, checked, stalls, widenings, hopeless = None, rung, 0, 0, False
     for _ in range(100):
         try:
             limit = Extrapolation(tower, rung, quantity, entries, rtol)
             steps, stepping = len(tower.run(rung).step_ends), tower.stepping
-            can_climb = tower.affords(rung + 1, steps)
+            can_climb = tower.affords(rung + 1 + 4 * hopeless, steps)
             unmet = limit.loads(limit.grid_error) > 0.6
             may_widen = widenings < 8 and not quantity.heavy
             # The trial runs were coarser, and may have misplaced an integrand.
             if unmet.any() and may_widen and rung > tower.top:
-                spills = spilling(tower.run(rung), quantity, entries[unmet], 30 * rtol).any(axis=0)
+                spills = spilling(tower.run(rung), quantity, entries[unmet], 30 * rtol)
                 if spills.any() and (wider := _widened(tower, rung - 1, spills)).affords(rung, steps):
                     tower, rung, widenings = wider, rung - 1, widenings + 1
                     continue
@@ -135,14 +135,19 @@ def _climb(tower: Tower, rung: int, quantity: Quantity, entries: Indices, rtol: 
         totals = best.loads.sum(axis=0)
         if (totals <= 1).all():
             break
+        # Slow gains that are far from enough deserve only a part of the budget.
+        if previous is not None and previous.tower is tower:
+            hopeless = bool((totals[totals > 1] > np.maximum(300, previous.loads.sum(axis=0)[totals > 1] / 5)).all())
         # Close to round-off, errors that have stopped falling will not start again.
         if previous is not None and rtol * totals.max() < 1e-7:
             stalls = 0 if (totals < 0.7 * previous.loads.sum(axis=0)).any() else stalls + 1
         if stalls > 1:
             break
         grid, time, box = np.minimum(now.loads[:, totals > 1], 1e300)
-        if (box > np.maximum(0.2, grid)).any() and may_widen:
-            wider = _widened(tower, rung, spilling(tower.run(rung), quantity, entries[totals > 1], rtol).any(axis=0))
+        if not may_widen and (grid + time < box).all():
+            break
+        if (box > np.maximum(0.2, np.maximum(grid, time))).any() and may_widen:
+            wider = _widened(tower, rung, spilling(tower.run(rung), quantity, entries[totals > 1], rtol))
             if wider.affords(rung, steps):
                 tower, widenings = wider, widenings + 1
                 continue
@@ -186,7 +191,7 @@ def _merged(old: _Attempt | None, new: _Attempt) -> _Attempt:
 
 def _widened(tower: Tower, rung: int, spills: Mask) -> Tower:
     """Return the tower with more of the same cells: a third more on each spilling side, or a seventh on all."""
-    shares = spills / 3 if spills.any() else tower.solver.terrain.domain.is_free * np.full(2, 1 / 7)
+    shares = spills.any(axis=0) / 3 if spills.any() else tower.solver.terrain.domain.is_free * np.full(2, 1 / 7)
     units = np.ceil(tower.units * (1 + shares.sum(axis=1)))
     shares = shares * ((units / tower.units - 1) / np.maximum(shares.sum(axis=1), 1e-9))[:, None]
     box = tower.box + shares * np.diff(tower.box) * (-1, 1)

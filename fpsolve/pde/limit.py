@@ -27,16 +27,15 @@ def follow(rest: Rest, phi: Array, time: float, mirrors: tuple[Mirror, ...], ste
     Each equilibrium that comes near becomes the reference, so that steps control the distance from it.
     """
     phi, met_saddle, system, checked_at = phi.copy(), False, None, np.inf
-    plan = Plan(
-        np.array([1e200]), np.array([-1]), np.array([0.0, 1.0]), stepping.tolerance, stepping.order, False
-    )
+    plan = Plan(np.array([1e200]), np.array([-1]), np.array([0.0, 1.0]), stepping.tolerance, stepping.order, False)
     record = Record(
         np.array([time, time / 2 or min(rest.grid.spacing) ** 2 / rest.landscape.diffusion, 0, 0, 0]),
         np.empty((0, 0)),
         phi.copy(),
         np.empty(3),
     )
-    before, then = phi + np.inf, 0.0
+    before, then = np.inf, 0.0
+    relaxation = np.sum(np.diff(rest.grid.box) ** 2) / (40 * rest.landscape.diffusion)
     for _ in range(3000):
         mass, margin = np.exp(phi + rest.log_mass), rest.gains.margin
         size = max(_deviation(phi, mass), _deviation(phi, rest.mass))
@@ -46,11 +45,12 @@ def follow(rest: Rest, phi: Array, time: float, mirrors: tuple[Mirror, ...], ste
         change = rest.landscape.about(rest.mass)
         w = rest.landscape(mass)
         unrest = _deviation(phi + w - rest.w, mass)
-        if abs(margin) <= NEUTRAL and record.clock[0] > 2 * then:
+        if abs(margin) <= NEUTRAL and record.clock[0] > 2 * then + relaxation:
             # In a family nothing draws the flow back, so it has to come to a halt by itself.
-            if _deviation(phi - before, mass) < 1e-8 * stepping.tolerance**0.3 and unrest < 1e-8:
+            # A slow drift that goes on and on is the grid's own, which pins a family to its cells.
+            if unrest < 1e-13 or before / 1.5 < unrest < 1e-6:
                 return Limit(Rest(rest.landscape, rest.w - phi + phi @ mass, unrest), met_saddle)
-            before, then = phi.copy(), record.clock[0]
+            before, then = unrest, record.clock[0]
         elif unrest < min(0.03 * size, checked_at / 3) and size > 1e-4 and abs(margin) > NEUTRAL:
             checked_at, near = unrest, accelerate(rest.landscape, w)
             if near is not None and near.distance(rest) > 1e-6:

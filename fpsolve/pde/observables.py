@@ -25,9 +25,7 @@ class Discrepancy(Quantity):
     def floor(self, run: Run, reading: Reading) -> Array:
         # A start within round-off of the equilibrium leaves no relative accuracy to keep.
         at_rest = (30 * run.noise) ** 2 if run.departure < 1e-11 else 0.0
-        return np.asarray(
-            abs(reading.values) * (run.noise / max(run.departure, run.noise)) + at_rest + 1e-305
-        )
+        return np.asarray(abs(reading.values) * (run.noise / max(run.departure, run.noise)) + at_rest + 1e-305)
 
     def negligible(self, run: Run) -> float:
         return run.departure**2 if run.departure < 1e-3 else 0.0
@@ -59,8 +57,7 @@ class Means(Quantity):
     def __init__(self, rows: Indices, columns: Indices, functions: Sequence[Function], box: Array) -> None:
         self.rows, self.columns, self.functions = rows, columns, functions
         self.surveys = [
-            survey(f, box, box.mean(axis=1), None) if f.degree is None else Survey.plain(len(box))
-            for f in functions
+            survey(f, box, box.mean(axis=1), None) if f.degree is None else Survey.plain(len(box)) for f in functions
         ]
         self.rough = any(seen.rough for seen in self.surveys)
         self.spacing = np.min([seen.spacing for seen in self.surveys], axis=0)
@@ -115,10 +112,7 @@ class Densities(Quantity):
 
     def read(self, run: Run, entries: Indices) -> Reading:
         logs = run.log_density(self.grid.axes)[self.rows[entries]].reshape(-1, *self.shape)
-        peaks = (
-            run.masses[self.rows[entries]].max(axis=1).reshape(-1, *[1] * len(self.shape))
-            / run.grid.cell_volume
-        )
+        peaks = run.masses[self.rows[entries]].max(axis=1).reshape(-1, *[1] * len(self.shape)) / run.grid.cell_volume
         # Next to a steep front in the far tails the interpolant can overshoot wildly.
         values = np.exp(logs if run.exact else np.minimum(logs, np.log(4 * peaks)))
         for x, (lo, hi) in zip(self.grid.points, run.grid.box, strict=True):
@@ -128,9 +122,7 @@ class Densities(Quantity):
     def smoothed(self, errors: Array) -> Array:
         from scipy.ndimage import maximum_filter
 
-        return np.asarray(
-            maximum_filter(errors, (1, *[max(5, n // 8) for n in self.shape]), mode="nearest")
-        )
+        return np.asarray(maximum_filter(errors, (1, *[max(5, n // 8) for n in self.shape]), mode="nearest"))
 
 
 class FreeEnergies(Quantity):

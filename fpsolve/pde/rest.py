@@ -63,7 +63,7 @@ def settle(landscape: Landscape, guess: Array, stable: bool = False) -> Rest:
     """Return an equilibrium near the guess for w. If it must be `stable`, leave unstable ones downhill."""
     if not landscape.has_field:
         return Rest(landscape, np.zeros(len(guess)))
-    rest = accelerate(landscape, guess) or _descend(Rest(landscape, guess))
+    rest = accelerate(landscape, guess) or _descend(_tamed(landscape, guess))
     for push in (0.05, 0.2, 0.5, 1.0, 2.0, 4.0):
         if not stable or rest.gains.margin > -1e-9:
             break
@@ -112,6 +112,15 @@ def gains_at(landscape: Landscape, mass: Array) -> Gains:
     return Gains(values, turn.T @ basis)
 
 
+def _tamed(landscape: Landscape, guess: Array) -> Rest:
+    """Scale a guess down while that lowers the free energy: a strong field can press all the mass to a wall."""
+    best = Rest(landscape, guess)
+    for share in 0.25 ** np.arange(1, 12):
+        trial = Rest(landscape, share * (guess + landscape.moved) - landscape.moved)
+        best = trial if _free_energy_change(best, trial) < -1e-3 else best
+    return best
+
+
 def _descend(rest: Rest) -> Rest:
     """Lower the free energy by Newton steps for w = field(m), with 1 + λ replaced by |1 + λ|."""
     landscape, polished_at = rest.landscape, np.inf
@@ -121,7 +130,7 @@ def _descend(rest: Rest) -> Rest:
         values, modes = rest.gains
         factors = 1 / np.maximum(abs(1 + values), 1e-6)
         step = residual + ((factors - 1) * (modes @ (rest.mass * residual))) @ modes
-        size = np.sqrt(rest.mass @ step**2)
+        size = float(np.sqrt(rest.mass @ step**2))
         if size < min(1e-4, polished_at / 10) and (rest.gains.margin > -NEUTRAL or size < 1e-10):
             if polished := accelerate(landscape, rest.w + step):
                 return polished

@@ -9,21 +9,26 @@ from fpsolve.kernels.convergence import best_limits
 
 WINDOW = 7  # grids in one extrapolation
 
-# Powers of the spacing that a rule removes, and the least multiple of its last change that bounds its error.
-_EVEN = tuple(range(2, 2 * WINDOW, 2))
-SMOOTH_RULES = (((), 3.0), (_EVEN, 1.0), (_EVEN[:2], 2.0))
-ROUGH_RULES = (((), 6.0), (_EVEN, 5.0), (_EVEN[:1], 6.0), ((2, 3, 4, 5, 6), 5.0), ((1, 2, 3, 4), 5.0))
+Rules = tuple[tuple[tuple[int, ...], tuple[float, float, float]], ...]
+
+# The powers of the spacing that a rule removes, and the multiples of its last three changes that its error
+# bound is at least. A rule with few powers can pause at a turning point, so it has to have been still for longer.
+_EVEN, _BOLD, _WARY = tuple(range(2, 2 * WINDOW, 2)), (2.0, 0.15, 0.0), (4.0, 3.0, 0.5)
+SMOOTH_RULES = (((), _WARY), (_EVEN, _BOLD), (_EVEN[:2], _WARY))
+# Layers at a wall, where the start need not meet the boundary condition, slow the last digits down.
+WALL_RULES = (((), _WARY), (_EVEN, (2.0, 0.8, 0.0)), (_EVEN[:2], _WARY))
+ROUGH_RULES = tuple((powers, _WARY) for powers in ((), _EVEN, _EVEN[:1], (2, 3, 4), (2, 3, 4, 5, 6), (1, 2, 3, 4)))
 
 
 def extrapolate(
-    cells: tuple[int, ...], values: Array, noise: Array, scale: Array, rough: bool, logarithmic: bool
+    cells: tuple[int, ...], values: Array, noise: Array, scale: Array, chosen: Rules, logarithmic: bool
 ) -> tuple[Array, Array]:
     """Return the limits of values on grids of growing `cells`, and bounds on their errors.
 
     `noise` is the round-off of one value. If `logarithmic`, the logarithm is tried as well: of a decaying
     value it is the rate, not the value, that has a small error.
     """
-    rules = _rules(cells, rough)
+    rules = _rules(cells, chosen)
     limit, bound = best_limits(values, *rules, noise, scale)
     if logarithmic:
         with np.errstate(all="ignore"):
@@ -33,15 +38,15 @@ def extrapolate(
             other = values[-1] * np.exp(log_limit)
             other_bound = abs(other) * np.expm1(log_bound)
             # A linear bound is believed only where the values themselves have nearly settled.
-            better = (other_bound < bound) | (abs(logs[-3]) > 0.5)
+            better = (other_bound < bound) | ((abs(logs[-3]) > 0.5) & (relative < 1e-3))
             limit, bound = np.where(better, other, limit), np.where(better, other_bound, bound)
     return limit, bound
 
 
 @cache
-def _rules(cells: tuple[int, ...], rough: bool) -> tuple[Array, Array, Array]:
+def _rules(cells: tuple[int, ...], chosen: Rules) -> tuple[Array, Array, Array]:
     """Return the weights of each rule on the last four windows of grids, its floor, and the steps in log h."""
-    chosen, count = ROUGH_RULES if rough else SMOOTH_RULES, len(cells)
+    count = len(cells)
     spacings, weights = cells[-1] / np.array(cells), np.zeros((len(chosen), 4, count))
     for k, (powers, _) in enumerate(chosen):
         for row, end in enumerate(range(count - 3, count + 1)):

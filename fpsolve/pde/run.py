@@ -1,5 +1,6 @@
 """What one grid says: a reference density, and φ = log(m / m_ref) at some times."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -47,14 +48,14 @@ class Run:
     @cached_property
     def masses(self) -> Array:
         """The mass of each cell, time first."""
-        return np.exp(self.phi + self.rest.log_mass)
+        return np.asarray(np.exp(self.phi + self.rest.log_mass))
 
     @property
     def noise(self) -> float:
         """The relative error from round-off, and from the residual of the fixed point."""
         rest = self.rest
         margin = max(abs(rest.gains.margin), NEUTRAL) if rest.residual > 1e-14 else 1.0
-        return 4e-15 * (4 + len(self.step_ends)) ** 0.5 + rest.residual / margin
+        return 4e-15 * math.sqrt(4 + len(self.step_ends)) + rest.residual / margin
 
     def log_density(self, axes: Sequence[Array]) -> Array:
         """Return log m on the tensor product of `axes`, flattened, time first."""
@@ -65,6 +66,4 @@ def log_density_at(rest: Rest, phi: Array, axes: Sequence[Array]) -> Array:
     """Interpolate log m + V/D, which is smooth even where the potential V is not."""
     landscape = rest.landscape
     smooth = phi + (rest.log_mass + landscape.fixed - landscape.moved - np.log(rest.grid.cell_volume))
-    return np.asarray(
-        interpolate(rest.grid, smooth, axes) - landscape.terrain.potential(open_mesh(axes)).ravel()
-    )
+    return np.asarray(interpolate(rest.grid, smooth, axes) - landscape.terrain.potential(open_mesh(axes)).ravel())

@@ -14,7 +14,7 @@ from fpsolve.model.laws import Dirac, Gaussian, Law
 from fpsolve.model.problem import Problem
 from fpsolve.pde.tails import scaled_potential
 
-HEAVY_REACH = {1: 25.0, 2: 2.0, 3: 0.5}  # how many widths of the bulk a box follows a heavy tail
+HEAVY_REACH = {1: 4.0, 2: 1.0, 3: 0.3}  # how many widths of the bulk a box follows a heavy tail
 
 
 def grid_domain(problem: Any, law: Law | None) -> Domain:
@@ -62,14 +62,16 @@ def well(problem: Problem, domain: Domain, depth: float, m: Measure | None) -> t
     The potentials alone are tried first. Then the mean field joins in, of `m` or of blobs of various sizes.
     """
     terms = problem.energy.terms()
-    potentials = [(weight / problem.diffusion, term) for weight, term in terms if isinstance(term, Potential)]
+    centre = np.nan_to_num(domain.box.mean(axis=1))
+    potentials = [term.function for _, term in terms if isinstance(term, Potential)]
     if potentials:
-        extent = locate(lambda *x: sum(c * term.function(*x) for c, term in potentials), domain, depth)  # type: ignore[arg-type, return-value]
-        if extent is not None:
+        point = Measure(tuple(centre[:, None]), np.ones(1), domain.periods)
+        if (extent := locate(partial(scaled_potential, problem, point, kinds=Potential), domain, depth)) is not None:
             return extent, m or Measure(tuple(extent.mode[:, None]), np.ones(1), domain.periods)
+    for V in potentials:
+        V.finite(*(centre + 0.618)[:, None])  # a potential that is no number is the likelier cause
     if len(potentials) == len(terms):
         return None
-    centre = np.nan_to_num(domain.box.mean(axis=1))
     for variance in ([0.0] if m else []) + [1.0, 1e6, 1e-6]:
         if variance:
             blob = Gaussian(centre, variance)
@@ -98,7 +100,7 @@ def centred(box: Array, domain: Domain, law: Law | None) -> Array:
     return domain.clip(box)
 
 
-def within_reach(box: Array, bulk: Array) -> Array:
+def within_reach(box: Array, bulk: Array, generosity: float = 1.0) -> Array:
     """Cut a box that follows heavy tails down to one that a grid can afford."""
-    limit = bulk + HEAVY_REACH[len(box)] * np.diff(bulk) * (-1, 1)
+    limit = bulk + generosity ** (1 / len(box) ** 2) * HEAVY_REACH[len(box)] * np.diff(bulk) * (-1, 1)
     return np.clip(box, limit[:, :1], limit[:, 1:])

@@ -56,9 +56,7 @@ class Extremes(Quantity):
         values = (self.side * run.phi[self.rows[entries]]).max(axis=1)
         return Reading(
             values,
-            np.minimum(
-                3 * abs(self.bound - values) + 0.03 * values, (30 if self.steep else 1) * values + 1e-100
-            ),
+            np.minimum(3 * abs(self.bound - values) + 0.03 * values, (30 if self.steep else 1) * values + 1e-100),
         )
 
     def integrands(self, run: Run, entries: Indices) -> Array:

@@ -40,9 +40,7 @@ class Solution:
     def finest(self) -> Run:
         """The finest run of the last stretch."""
         if self.ladders[-1].base is None:
-            raise ConvergenceError(
-                "no grid within the work limit resolves this problem; give a box and cells"
-            )
+            raise ConvergenceError("no grid within the work limit resolves this problem; give a box and cells")
         return self.ladders[-1].finest
 
     def rows(self, moments: Indices) -> Indices:
@@ -58,12 +56,8 @@ class Solution:
         stretches = np.minimum(moments, len(self.ladders) - 1)
         for k in reversed(range(len(self.ladders))):
             entries = np.flatnonzero(wanted & (stretches == k))
-            if (
-                k + 1 < len(self.ladders) and self.ladders[k].base is None
-            ):  # the start shares the flow's limit
-                self.ladders[k].solver = replace(
-                    self.ladders[k].solver, anchor=self.ladders[-1].solver.anchor
-                )
+            if k + 1 < len(self.ladders) and self.ladders[k].base is None:  # the start shares the flow's limit
+                self.ladders[k].solver = replace(self.ladders[k].solver, anchor=self.ladders[-1].solver.anchor)
             self.ladders[k].estimate(quantity, entries, rtol or self.rtol, outcome)
         return outcome
 

@@ -44,9 +44,7 @@ class Resting:
 
     def covering(self, box: Array) -> Self:
         """Return the solver with surveys that take in the box."""
-        return replace(
-            self, terrain=self.terrain.covering(box), start=self.start and self.start.covering(box)
-        )
+        return replace(self, terrain=self.terrain.covering(box), start=self.start and self.start.covering(box))
 
     def anchored(self, grid: Grid) -> Self:
         """Return a solver that has chosen its equilibrium on this grid, and keeps to it on all others."""
@@ -124,16 +122,19 @@ class Flowing(Resting):
                 other = follow(run.rest, phi, 0.0, self.mirrors, Stepping(1e-5, 5)).rest
                 if other.distance(limit.rest) > 0.02:
                     raise NoEquilibriumError(
-                        "the start lies too near the edge between two basins to tell which equilibrium "
-                        "the flow ends in"
+                        "the start lies too near the edge between two basins to tell which equilibrium the flow ends in"
                     )
-        return None if limit.rest is rest else replace(self, anchor=limit.rest)
+        return None if limit.rest is rest or limit.rest.distance(rest) < 1e-6 else replace(self, anchor=limit.rest)
 
     def rest_on(self, grid: Grid, stable: bool = False) -> Rest:
         if self.balanced:
             return super().rest_on(grid)
         landscape = Landscape(self.terrain, grid)
         return Rest(landscape, -landscape.fixed, balanced=False)
+
+    def for_limit(self) -> Resting:
+        """Return a solver for m∞. In a family only the flow itself can tell which member that is."""
+        return _Ending(**vars(self)) if self._in_family else Resting(self.terrain, self.anchor)
 
     def begin(self, rest: Rest) -> tuple[Links, Array]:
         """Return the links, and φ at time zero."""
@@ -158,7 +159,8 @@ class Flowing(Resting):
         if self.times[-1] == 0:
             start = phi + rest.log_mass
             rest = follow(rest, phi, 0.0, self.mirrors, stepping).rest if self._in_family else rest
-            return self._at_start(Run(rest, (start - rest.log_mass)[None], start, NO_STEPS, departure))
+            run = Run(rest, (start - rest.log_mass)[None], start, NO_STEPS, departure)
+            return self._at_start(replace(run, step_error=4 * stepping.tolerance * self._in_family))
         if nudge:
             phi += nudge * tilt(rest.grid)
         gains = None
@@ -191,6 +193,14 @@ class Flowing(Resting):
             return law.log_density(self.terrain.domain, *open_mesh(axes)).reshape(1, -1) - total
 
         return replace(run, nodes=Frame(axes, log_mass, (raw - total - log_mass)[None]), exact=exact)
+
+
+class _Ending(Flowing):
+    """Solves for the flow, and keeps only its limit."""
+
+    def _run_about(self, rest: Rest, stepping: Stepping, nudge: float) -> Run:
+        run = super()._run_about(rest, stepping, nudge)
+        return replace(run, phi=np.zeros((1, rest.grid.size)), nodes=None, exact=None)
 
 
 def _same_family(rest: Rest) -> bool:

@@ -7,12 +7,13 @@ in a well steeper than a parabola, and never in a shallower one.
 
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
+from types import UnionType
 
 import numpy as np
 
-from fpsolve.arrays import Array, Mask
+from fpsolve.arrays import Array, Indices, Mask
 from fpsolve.errors import NoEquilibriumError
-from fpsolve.model.energies import Interaction, Moments, Potential
+from fpsolve.model.energies import Energy, Interaction, Moments, Potential
 from fpsolve.model.extent import directions
 from fpsolve.model.functions import Function
 from fpsolve.model.grid import Domain, Measure, Points
@@ -20,15 +21,17 @@ from fpsolve.model.growth import OCTAVES, STEEPEST, Bracket, Growth, growth, rat
 from fpsolve.model.laws import Law
 from fpsolve.model.problem import Problem
 
-UNCONFINED = "there is no equilibrium: nothing confines the mass; add a potential that grows in every direction, or walls"
+UNCONFINED = "there is no equilibrium: nothing confines the mass; add walls, or a potential that grows on all sides"
+HEAVY = 0.75  # log densities that fall with a lower power need too large a box
 NEAR = 2 ** np.arange(-6, 5, 1 / 6)  # radii at which the tails can still matter to a finite integral
 
 
-def scaled_potential(problem: Problem, m: Measure, *x: Array) -> Array:
-    """Return U[m]/D at far points, to which pairs see only the outline of m."""
+def scaled_potential(problem: Problem, m: Measure, *x: Array, kinds: type | UnionType = Energy) -> Array:
+    """Return U[m]/D at far points, to which pairs see only the outline of m. Only terms of some `kinds` count."""
     parts = (
         weight * np.asarray(term.potential(m.lumped(3) if isinstance(term, Interaction) else m, *x))
         for weight, term in problem.energy.terms()
+        if isinstance(term, kinds)
     )
     return sum(parts, np.zeros(np.broadcast(*x).shape)) / problem.diffusion
 
@@ -68,7 +71,7 @@ class Tails:
     @property
     def heavy(self) -> bool:
         """Whether the start or the equilibrium falls off like a power, or nearly."""
-        return bool(((self.a.power < 0.4) | ((self.b.power < 0.4) & self.confined)).any())
+        return bool(((self.a.power < HEAVY) | ((self.b.power < HEAVY) & self.confined)).any())
 
     @property
     @np.errstate(all="ignore")
@@ -137,14 +140,14 @@ class Tails:
         return Bracket(*np.moveaxis(np.array(rows), 1, 0))
 
     @np.errstate(all="ignore")
-    def finite_norms(self, times: Array, rows: Array, p: Array) -> tuple[Mask, Mask]:
+    def finite_norms(self, times: Array, rows: Indices, p: Array) -> tuple[Mask, Mask]:
         """Return whether log‖h‖_p is certainly finite, and certainly infinite, for pairs of a time and p."""
         q = p[:, None]
         margins = q + (1 - q) * np.array(self.widths(times))[:, rows]
         finite, infinite = (margins > 0).all(axis=(0, 2)), (margins < 0).all(axis=0).any(axis=1)
         # At p = 0 the integrand is (a − b) m∞, and later at most R² m∞.
         tame = (self.b.power > 0.1).all() & ((times[rows] > 0) | (self.a.power < STEEPEST).all())
-        return finite | ((p > 0) & (p <= 1)) | ((p == 0) & tame), infinite
+        return finite | ((p > 0) & (p <= 1)) | ((p == 0) & tame), np.asarray(infinite)
 
     @np.errstate(all="ignore")
     def finite_mean(self, f: Function, times: Array) -> Mask:
@@ -153,9 +156,7 @@ class Tails:
             return np.ones(len(times), dtype=bool)
         size = self._growth(lambda *x: np.fmax.accumulate(np.log1p(abs(f(*x))), axis=1))
         bounded = ~(size.gain > 1e-3)
-        below_a, below_b = (
-            np.where(bounded, 0, ratio(size, self._per_octave(g)).high) for g in (self.a, self.b)
-        )
+        below_a, below_b = (np.where(bounded, 0, ratio(size, self._per_octave(g)).high) for g in (self.a, self.b))
         if not self.confined:
             return np.full(len(times), (below_a < 1).all() and (size.power < 1.9).all())
         w = self.widths(times).high
@@ -174,15 +175,24 @@ class Tails:
 
         Mass from y adds exp(−p(a − γb)(y)) to it, with γ = c/(1 + c) and c = (p − 1)e^(−2κt).
         """
-        kappa = self.curvature.low[: len(self.units)]
-        if (kappa.min() == np.inf and times.all()) or (self.a.power == np.inf).all():
-            return None
-        x = self._points(self.units[:, None] * NEAR[:, None])
-        c = np.maximum(p - 1, 0)[:, None] * np.where(times[:, None] > 0, np.exp(-2 * np.outer(times, kappa)), 1)
-        heights = self._depth(*x) - (c / (1 + c))[:, :, None] * self._potential(*x)
-        heights[np.isnan(heights)] = np.inf
-        ceiling = heights.min(axis=(1, 2)) + depth / np.sqrt(np.maximum(p, 1))
-        low = (heights <= ceiling[:, None, None]) & c.any(axis=1)[:, None, None]
+        kappa, powers = (part[: len(self.units), None] for part in (self.curvature.low, self.b.power))
+        steps = self.units[:, None] * NEAR[:, None]
+        # The moments of a stand-in for m∞ may tilt U a great deal, though they leave its growth alone.
+        kinds = Energy if len(self.measures) > 1 else Potential | Interaction
+        a = self._depth(*(x := self._points(steps)))
+        b = scaled_potential(self.problem, self.measures[-1], *x, kinds=kinds)
+        b -= np.fmin.reduce(b, axis=None)
+        if steep := bool((kappa == np.inf).any()):
+            # In a steep well the curvature that counts is the one at y, which for b = cRᵏ is D b′² / (kb).
+            slopes = np.diff(b, prepend=b[:, :1]) / np.linalg.norm(steps * self.sizes, axis=2) / (1 - NEAR[0] / NEAR[1])
+            local = self.problem.diffusion * slopes**2 / (np.minimum(powers, STEEPEST) * b + 1e-300)
+            kappa = np.where(kappa == np.inf, local, kappa)
+        c = np.maximum(p - 1, 0)[:, None, None] * np.exp(
+            -2 * np.fmin(times[:, None, None] * kappa, 700 * np.sign(times)[:, None, None])
+        )
+        heights = np.fmin(a - c / (1 + c) * b, np.inf)
+        ceiling = (np.fmin.reduce(a, axis=None) if steep else heights.min(axis=(1, 2))) + 1 + depth / np.maximum(p, 1)
+        low = (heights <= ceiling[:, None, None]) & (p > 1)[:, None, None]
         if len(self.units) > 2:  # off the principal axes the formula is rough, and may see no end where there is one
             low &= ~low[:, :, -1].any(axis=1)[:, None, None]
         low = low.reshape(len(p), -1)
@@ -206,7 +216,7 @@ class Tails:
         return growth(f(*self._points(self.steps)))
 
     def _add_valley(self, f: Callable[..., Array]) -> None:
-        floor = valley(lambda steps: f(*self._points(steps)), self.units, 2.0**OCTAVES)
+        floor = valley(lambda steps: f(*self._points(steps)), self.units, np.exp2(OCTAVES))
         self.steps = np.concatenate([self.steps, floor[None]])
         self.b = self._growth(self._potential)
         self.a = self._growth(self._depth) if self.law else self.b
@@ -220,9 +230,7 @@ class Tails:
         ones = np.ones(len(self.steps))
         if len(self.measures) == 1:
             return [Bracket(ones, ones)]
-        seen = [
-            ratio(self._growth(partial(scaled_potential, self.problem, m)), self.b) for m in self.measures
-        ]
+        seen = [ratio(self._growth(partial(scaled_potential, self.problem, m)), self.b) for m in self.measures]
         lows, highs = (np.array(part)[::-1] for part in zip(*seen, strict=True))
         low, high = np.minimum.accumulate(lows)[::-1], np.maximum.accumulate(highs)[::-1]
         pad = (high - low) / 4
@@ -261,8 +269,4 @@ class Tails:
         form = np.linalg.lstsq(products, heights)[0]
         misfit, spectrum = abs(products @ form / heights - 1).max(), np.linalg.eigvalsh(form.reshape(d, d))
         doubt = (misfit + f.doubt.max()) * spectrum[-1] / spectrum[0]
-        return (
-            (form.reshape(d, d) / np.outer(self.sizes, self.sizes), doubt)
-            if 0 < doubt < 0.1
-            else (None, np.inf)
-        )
+        return (form.reshape(d, d) / np.outer(self.sizes, self.sizes), doubt) if 0 < doubt < 0.1 else (None, np.inf)

@@ -14,7 +14,7 @@ from fpsolve.pde.solvers import Resting
 WIDENING = 0.1  # of the box, on each free side
 NUDGE = 3e-15  # the size of round-off in a start
 # Evaluations of φ′ in a cell that one run may take, by dimension. One costs some tens of nanoseconds.
-BUDGET = {1: 1.5e7, 2: 4e7, 3: 6e7}
+BUDGET = {1: 3e7, 2: 4e7, 3: 6e7}
 MAX_CELLS = {1: 60_000, 2: 600_000, 3: 1_200_000}
 
 
@@ -39,9 +39,7 @@ class Tower:
     _runs: dict[tuple[str, int], Run] = field(default_factory=dict, init=False)
 
     def grid(self, rung: int) -> Grid:
-        return Grid(
-            self.box, [unit * multiple(rung) for unit in self.units], self.solver.terrain.domain.periods
-        )
+        return Grid(self.box, [unit * multiple(rung) for unit in self.units], self.solver.terrain.domain.periods)
 
     def run(self, rung: int) -> Run:
         if ("", rung) not in self._runs:
@@ -72,7 +70,7 @@ class Tower:
 
     def affords(self, rung: int, steps: float) -> bool:
         """Return whether a run of so many steps on a rung is within the budget."""
-        cells = math.prod(self.units) * multiple(rung) ** len(self.units)
+        cells = math.prod(unit * multiple(rung) for unit in self.units)
         return cells <= affordable_cells(len(self.units), steps * self.stepping.evaluations)
 
 

@@ -18,10 +18,9 @@ from fpsolve.pde.setting import centred, depth_for, hull, outline, well, within_
 from fpsolve.pde.solution import Pinned, Solution
 from fpsolve.pde.solvers import Flowing
 from fpsolve.pde.start import examine
-from fpsolve.pde.tails import UNCONFINED, Tails
+from fpsolve.pde.tails import HEAVY, UNCONFINED, Tails
 
 NEAR_THRESHOLD = "the tails are too near the threshold to tell whether the norm is finite"
-RUNS_AWAY = "there is no equilibrium that the flow tends to within any box"
 
 
 class Trajectory:
@@ -32,15 +31,18 @@ class Trajectory:
         self.causes: list[str] = []  # why the results that rtol applies to miss it
         self._norms: dict[float, Outcome] = {}
 
+    @property
+    def solver(self) -> Flowing:
+        """The solver for the last stretch of times."""
+        return _flowing(self.solution.ladders[-1])
+
     @cached_property
     def at_start(self) -> "Trajectory":
         """The same flow at time zero alone, more finely: its norms are bounds that others are set against."""
         solution, ladder = self.solution, self.solution.ladders[-1]
         zero = np.zeros(1)
-        first = Ladder(replace(_flowing(ladder), times=zero), ladder.box)
-        return Trajectory(
-            replace(solution, times=zero, ladders=(first,), rtol=solution.rtol / 10), self.no_limit
-        )
+        first = Ladder(replace(self.solver, times=zero), ladder.box)
+        return Trajectory(replace(solution, times=zero, ladders=(first,), rtol=solution.rtol / 10), self.no_limit)
 
     def norms(self, p: Array, pinned: Pinned | None) -> Outcome:
         """Return log‖h‖_p / (p − 1) for every time and exponent, flattened."""
@@ -68,11 +70,7 @@ class Trajectory:
         if not len(moments):
             return []
         causes = solution.estimate(Bulk(solution.rows(moments), solution.domain.dimension), moments).causes
-        return (
-            []
-            if solution.times[-1] == 0 and isinstance(_flowing(solution.ladders[0]).origin.law, Dirac)
-            else causes
-        )
+        return [] if solution.times[-1] == 0 and isinstance(_flowing(solution.ladders[0]).origin.law, Dirac) else causes
 
     def _pairs(self, p: Array) -> tuple[Indices, Array]:
         count = len(self.solution.times)
@@ -123,7 +121,7 @@ def first_solver(
         balanced = found is not None and (tails.confined or tails.may_vary)
         if tails.heavy:
             core = law.extent(domain, 4.0)
-            inner = well(problem, domain, 4.0 if (tails.b.power < 0.4).any() else depth, m)
+            inner = well(problem, domain, 4.0 if (tails.b.power < HEAVY).any() else depth, m)
             box = within_reach(box, hull(core.box, inner[0].box) if inner else core.box + spread)
             extent = core._replace(box=np.clip(extent.box, box[:, :1], box[:, 1:]))
             tails = Tails(problem, domain, box, extent.mode, tails.measures, law)
@@ -146,28 +144,18 @@ def _with_limit(solution: Solution, p: Array) -> Trajectory:
     moments = np.arange(len(times))
     if tails is not None and tails.may_vary:
         path.bulk(moments)
-        _require_limit(solution)
         run = solution.finest
         masses = [np.exp(_flowing(solution.ladders[-1]).begin(run.rest)[1] + run.rest.log_mass), *run.masses]
-        measures = [
-            run.grid.measure(mass) for mass in [masses[0]] * int(times[0] == 0) + masses + [run.rest.mass]
-        ]
+        measures = [run.grid.measure(mass) for mass in [masses[0]] * int(times[0] == 0) + masses + [run.rest.mass]]
         tails = Tails(tails.problem, tails.domain, run.grid.box, tails.origin, measures, tails.law)
         tails.require_confined()
         path = Trajectory(replace(solution, tails=tails))
     settled = np.zeros(len(times), dtype=bool)
     if len(p):
         value, _, causes = path.norms(p, None)
-        settled, path.causes = np.isfinite(value).reshape(len(times), -1).any(axis=1), causes
+        settled[:], path.causes = np.isfinite(value).reshape(len(times), -1).any(axis=1), causes
     path.causes += path.bulk(moments[~settled])
-    _require_limit(solution)
     return path
-
-
-def _require_limit(solution: Solution) -> None:
-    ladder = solution.ladders[-1]
-    if ladder.base is None and ladder.solver.terrain.has_field:
-        raise NoEquilibriumError(RUNS_AWAY)
 
 
 def _flowing(ladder: Ladder) -> Flowing:

@@ -43,14 +43,12 @@ def spectral(
     else:
         grid = Discrete(case, n, trim, tol)
         pairs = [
-            fourier_matrices(n, dx) if grid.periodic else mirror_matrices(n, dx, order // 2)
-            for dx in grid.spacings
+            fourier_matrices(n, dx) if grid.periodic else mirror_matrices(n, dx, order // 2) for dx in grid.spacings
         ]
         first, diffusive = [pair[0] for pair in pairs], [case.diffusion * pair[1] for pair in pairs]
     settled = grid.field(grid.limit)
     drift = [
-        -tabulate(case.potential, grid.axes, case.coordinates[a])
-        - d.dot(settled.swapaxes(0, a)).swapaxes(0, a)
+        -tabulate(case.potential, grid.axes, case.coordinates[a]) - d.dot(settled.swapaxes(0, a)).swapaxes(0, a)
         for a, d in enumerate(first)
     ]
     if cap:
@@ -66,17 +64,11 @@ def spectral(
     return grid.norms_of_logs(path + grid.log_limit.ravel())
 
 
-def _line_equation(
-    grid: Discrete, settled: Array, first: Array, diffusive: Array, drift: Array
-) -> tuple[Rate, Rate]:
+def _line_equation(grid: Discrete, settled: Array, first: Array, diffusive: Array, drift: Array) -> tuple[Rate, Rate]:
     """Return du/dt and its Jacobian, which includes the mean field where that is a small matrix."""
     limit, diffusion = grid.limit, grid.diffusion
     linear, gradient = diffusive + drift[:, None] * first, np.sqrt(diffusion) * first
-    response = (
-        grid.field(np.diag(limit / diffusion))
-        if grid.case.interaction and len(limit) <= DENSE_NODES
-        else None
-    )
+    response = grid.field(np.diag(limit / diffusion)) if grid.case.interaction and len(limit) <= DENSE_NODES else None
 
     def chemical_potential(u: Array) -> Array:
         if response is None:

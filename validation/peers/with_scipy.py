@@ -45,9 +45,7 @@ def scipy_ivp(case: Case, n: int, tol: float, method: str = "BDF", trim: float =
 
     # Unless the absolute tolerance scales with m_inf, errors in the tails ruin the norms.
     start, atol = np.exp(grid.log_start).ravel(), tol * grid.limit.ravel()
-    return grid.norms(
-        adaptive_steps(gummel.rate_of_change, start, case.times, method, tol, atol, jacobian, band)
-    )
+    return grid.norms(adaptive_steps(gummel.rate_of_change, start, case.times, method, tol, atol, jacobian, band))
 
 
 def scipy_richardson(case: Case, n: int, tol: float, method: str = "BDF", trim: float = 1.0) -> Array:

@@ -1,0 +1,92 @@
+"""A quantity's limit over the rungs of a tower, and the three parts of its error."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from fpsolve.arrays import Array, Indices
+from fpsolve.pde.quantity import Quantity
+from fpsolve.pde.richardson import ROUGH_RULES, SMOOTH_RULES, WALL_RULES, WINDOW, extrapolate
+from fpsolve.pde.run import Run
+from fpsolve.pde.tower import Tower, multiple
+
+USELESS = 0.3  # beyond this relative error the grids are too coarse for their differences to bound anything
+HELD = 0.02
+TIME_SAFETY = 2.0  # the error of the steps, over the change that halving them makes
+# A twin two rungs down is cheap, but may see less than the finest grid would: of the box, much less.
+COARSE_TIME, COARSE_BOX = 1.5, 8.0
+
+
+class Extrapolation:
+    """The limit `value` of some entries, from the rungs up to `rung`. Errors have the shape of `value`."""
+
+    def __init__(self, tower: Tower, rung: int, quantity: Quantity, entries: Indices, rtol: float) -> None:
+        self.tower, self.rung, self.quantity, self.entries = tower, rung, quantity, entries
+        finest, solver = tower.run(rung), tower.solver
+        rungs = range(max(0, rung - WINDOW - 2), rung + 1)
+        self._readings = {k: quantity.read(tower.run(k), entries) for k in rungs}
+        last = self._readings[rung]
+        shape, noise = last.values.shape, quantity.floor(finest, last)
+        scale = last.scale if last.scale.shape == shape else np.broadcast_to(last.scale, shape).copy()
+        walls = "reflect" in solver.terrain.domain.boundary
+        value, error = extrapolate(
+            tuple(map(multiple, rungs)),
+            np.array([reading.values.ravel() for reading in self._readings.values()]),
+            noise.ravel(),
+            scale.ravel(),
+            ROUGH_RULES if solver.rough or quantity.rough else WALL_RULES if walls else SMOOTH_RULES,
+            quantity.logarithmic,
+        )
+        if (finest.grid.spacing > np.minimum(solver.spacing, quantity.spacing)).any():
+            error[:] = np.inf  # every grid may have missed the same feature
+        self.value, self.grid_error = value.reshape(shape), self._tidied(error.reshape(shape))
+        scale = np.fmin(abs(self.value), 1e300) if quantity.logarithmic else np.fmin(scale, 1e300)
+        self._scale, self._noise = scale, noise
+        self.worthwhile = USELESS * scale + 1e4 * noise + quantity.negligible(finest)
+        self._allowed = np.fmax(rtol * scale, 30 * noise + 1e-320)
+
+    @np.errstate(over="ignore")
+    def loads(self, error: Array) -> Array:
+        """Return for each entry its largest error, in units of the error allowed."""
+        return np.asarray((error / self._allowed).reshape(len(self.entries), -1).max(axis=1))
+
+    def time_error(self) -> Array:
+        """Bound the error of the time steps, and what round-off has grown into."""
+        finest = self.tower.run(self.rung)
+        # Errors of several steps can cancel in a twin and not in the limit, so each step's own estimate counts too.
+        own = self._tidied(2 * finest.step_error * self._scale)
+        if not len(finest.step_ends):
+            return own
+        # A blurred start sharpens with the grid. So does its first time error, which extrapolation then magnifies.
+        if self.tower.solver.blurred:
+            return own + 2 * TIME_SAFETY * self._change(self.tower.halved, self.rung)
+        return own + TIME_SAFETY * self._twinned(self.tower.halved, TIME_SAFETY, COARSE_TIME)
+
+    def box_error(self) -> Array:
+        """Bound the error from cutting the free axes to a box."""
+        if not self.tower.solver.terrain.domain.free:
+            return np.zeros(self.value.shape)
+        safety = self.quantity.box_safety
+        error = safety * self._twinned(self.tower.widened, safety, COARSE_BOX)
+        # The next widening would change less only if the box already holds nearly all of the integrand.
+        return error if self.quantity.heavy else np.where(error > HELD * self.worthwhile, np.inf, error)
+
+    def _twinned(self, twin: Callable[[int], Run], safety: float, coarse_factor: float) -> Array:
+        """Return the change that a twin makes: on a coarse rung if that shows it to be harmless."""
+        change = coarse_factor * self._change(twin, self.rung - 2)
+        # On a rung that is far from the limit, a twin can err either way.
+        distant = abs(self._readings[self.rung - 2].values - self.value) > self.worthwhile
+        if distant.any() or safety * self.loads(change).max() > 0.6:
+            return self._change(twin, self.rung)
+        return change
+
+    @np.errstate(all="ignore")
+    def _change(self, twin: Callable[[int], Run], rung: int) -> Array:
+        base = self._readings[rung].values
+        change = abs(self.quantity.read(twin(rung), self.entries).values - base)
+        if self.quantity.logarithmic:
+            change = np.where(abs(base) > self._noise, change * abs(self.value / base), change)
+        return self._tidied(change)
+
+    def _tidied(self, error: Array) -> Array:
+        return self.quantity.smoothed(np.fmin(error, np.inf))
