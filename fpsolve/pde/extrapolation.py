@@ -11,7 +11,7 @@ from fpsolve.pde.run import Run
 from fpsolve.pde.tower import Tower, multiple
 
 USELESS = 0.3  # beyond this relative error the grids are too coarse for their differences to bound anything
-HELD = 0.02
+HELD = 0.02  # of that: the largest error of a box that a wider one is trusted to measure
 TIME_SAFETY = 2.0  # the error of the steps, over the change that halving them makes
 # A twin two rungs down is cheap, but may see less than the finest grid would: of the box, much less.
 COARSE_TIME, COARSE_BOX = 1.5, 8.0
@@ -54,29 +54,31 @@ class Extrapolation:
         """Bound the error of the time steps, and what round-off has grown into."""
         finest = self.tower.run(self.rung)
         # Errors of several steps can cancel in a twin and not in the limit, so each step's own estimate counts too.
-        own = self._tidied(2 * finest.step_error * self._scale)
+        own = self._tidied(1.5 * finest.step_error * self._scale)
         if not len(finest.step_ends):
             return own
         # A blurred start sharpens with the grid. So does its first time error, which extrapolation then magnifies.
         if self.tower.solver.blurred:
             return own + 2 * TIME_SAFETY * self._change(self.tower.halved, self.rung)
-        return own + TIME_SAFETY * self._twinned(self.tower.halved, TIME_SAFETY, COARSE_TIME)
+        return own + TIME_SAFETY * self._twinned(self.tower.halved, TIME_SAFETY, COARSE_TIME, np.inf)
 
     def box_error(self) -> Array:
         """Bound the error from cutting the free axes to a box."""
         if not self.tower.solver.terrain.domain.free:
             return np.zeros(self.value.shape)
         safety = self.quantity.box_safety
-        error = safety * self._twinned(self.tower.widened, safety, COARSE_BOX)
+        error = safety * self._twinned(self.tower.widened, safety, COARSE_BOX, 0.45)
         # The next widening would change less only if the box already holds nearly all of the integrand.
         return error if self.quantity.heavy else np.where(error > HELD * self.worthwhile, np.inf, error)
 
-    def _twinned(self, twin: Callable[[int], Run], safety: float, coarse_factor: float) -> Array:
+    def _twinned(self, twin: Callable[[int], Run], safety: float, coarse_factor: float, limit: float) -> Array:
         """Return the change that a twin makes: on a coarse rung if that shows it to be harmless."""
-        change = coarse_factor * self._change(twin, self.rung - 2)
+        # A twin that an earlier attempt ran on a higher rung is free, and nearer the truth.
+        rung = max([self.rung - 2, *(k for k in self.tower.twins(twin.__name__) if k <= self.rung)])
+        change = coarse_factor ** ((self.rung - rung) / 2) * self._change(twin, rung)
         # On a rung that is far from the limit, a twin can err either way.
-        distant = abs(self._readings[self.rung - 2].values - self.value) > self.worthwhile
-        if distant.any() or safety * self.loads(change).max() > 0.6:
+        distant = abs(self._readings[rung].values - self.value) > self.worthwhile
+        if distant.any() or safety * self.loads(change).max() > limit:
             return self._change(twin, self.rung)
         return change
 

@@ -27,7 +27,7 @@ def stepping_for(rtol: float, exponents: Array, dimension: int) -> Stepping:
     """Return steps whose error, as a rule, comes out well within rtol."""
     order = 4 if rtol > 3e-4 else 5 if rtol > 2e-5 else 6
     weights = tuple({1.0, float(exponents.min()), float(exponents.max())})
-    return Stepping(max(rtol / 4, 3e-13), order, weights, budget=4 * BUDGET[dimension])
+    return Stepping(max(rtol / 5, 3e-13), order, weights, budget=4 * BUDGET[dimension])
 
 
 def towers(

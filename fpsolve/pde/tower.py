@@ -68,6 +68,10 @@ class Tower:
             self._runs["widened", rung] = self.solver.run(grid, stepping)
         return self._runs["widened", rung]
 
+    def twins(self, kind: str) -> list[int]:
+        """Return the rungs whose "halved" or "widened" twin has been run."""
+        return [rung for name, rung in self._runs if name == kind]
+
     def affords(self, rung: int, steps: float) -> bool:
         """Return whether a run of so many steps on a rung is within the budget."""
         cells = math.prod(unit * multiple(rung) for unit in self.units)

@@ -1,0 +1,146 @@
+"""Refining grid, time steps and box, until some entries of a quantity are known to a tolerance."""
+
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from fpsolve.arrays import Array, Indices, Mask
+from fpsolve.pde.extrapolation import Extrapolation
+from fpsolve.pde.fit import spilling
+from fpsolve.pde.march import TooCostly
+from fpsolve.pde.quantity import Quantity
+from fpsolve.pde.tower import Tower
+
+TIGHTEST = 3e-13  # the tolerance of a step below which round-off takes over
+WIDENINGS = 8
+
+
+class Attempt(NamedTuple):
+    """What one rung of a tower gives. `loads` has the errors of grid, time and box over the error allowed."""
+
+    tower: Tower
+    rung: int
+    value: Array
+    error: Array
+    worthwhile: Array  # the largest error that still means something
+    loads: Array
+
+
+class Climb:
+    """Mends the largest error that can be mended, until their sum is within rtol or nothing more helps."""
+
+    def __init__(self, tower: Tower, rung: int, quantity: Quantity, entries: Indices, rtol: float) -> None:
+        self.tower, self.rung, self.quantity, self.entries, self.rtol = tower, rung, quantity, entries, rtol
+        self.best: Attempt | None = None
+        self._widenings = 0 if quantity.heavy else WIDENINGS
+        self._checked = rung  # where the twins were last run
+        self._stalls, self._hopeless = 0, False
+
+    def run(self) -> Attempt | None:
+        """Return the best that was reached, or None if no run was within the budget."""
+        with suppress(TooCostly):
+            for _ in range(100):
+                limit = Extrapolation(self.tower, self.rung, self.quantity, self.entries, self.rtol)
+                if not (self._mend_grid(limit.loads(limit.grid_error)) or self._mend_any(limit)):
+                    break
+        return self.best
+
+    def _mend_grid(self, loads: Array) -> bool:
+        """Go on without twins, which cost more than a rung, until the grids agree or have long failed to."""
+        unmet = self.entries[loads > 0.5]
+        if not len(unmet):
+            return False
+        if self.rung > self.tower.top and self._widenings:
+            # The trial runs were coarser, and may have misplaced an integrand.
+            spills = spilling(self.tower.run(self.rung), self.quantity, unmet, 30 * self.rtol)
+            if spills.any() and self._widen(spills, self.rung - 1):
+                return True
+        # Where rungs are dear and several are still to come, a fault of steps or box is best found early.
+        early = self.best is None and len(self.tower.units) > 1 and 100 < loads.max() < 0.02 / self.rtol
+        return not early and self.rung < self._checked + 3 and self._refine()
+
+    def _mend_any(self, limit: Extrapolation) -> bool:
+        errors = np.array([limit.grid_error, limit.time_error(), limit.box_error()])
+        loads = np.array([limit.loads(error) for error in errors])
+        previous, self._checked = self.best, self.rung
+        now = Attempt(self.tower, self.rung, limit.value, errors.sum(axis=0), limit.worthwhile, loads)
+        self.best = _merged(previous, now)
+        unmet = self.best.loads.sum(axis=0) > 1
+        if not unmet.any() or (previous is not None and self._stalled(previous, self.best, unmet)):
+            return False
+        grid, time, box = np.minimum(loads[:, unmet], 1e300)
+        if not self._widenings and (grid + time < box).all():
+            return False
+        # A twin on grids that are far from their limit says little, and extrapolation magnifies time errors.
+        believed = (time + box > 0.85) & (grid < np.maximum(0.02 / self.rtol, np.maximum(time, box)))
+        if (believed & (box > time)).any():
+            spills = spilling(self.tower.run(self.rung), self.quantity, self.entries[unmet], self.rtol)
+            if self._widen(spills, self.rung):
+                return True
+        urgent = (time > 0.4) & (believed | ((time > 0.1 * grid) & (grid > 3)))
+        if urgent.any() and self._tighten(time[urgent].max(), self.entries[unmet]):
+            return True
+        # Where the other errors cannot be mended, a grid error below them is small enough.
+        return not (grid < np.where(time + box < 0.9, 0.0, time + box)).all() and self._refine()
+
+    def _stalled(self, old: Attempt, new: Attempt, unmet: Mask) -> bool:
+        before, after = old.loads.sum(axis=0)[unmet], new.loads.sum(axis=0)[unmet]
+        if old.tower is new.tower:
+            self._hopeless = bool((after > np.maximum(300, before / 2 ** (new.rung - old.rung))).all())
+        # Close to round-off, errors that have stopped falling will not start again.
+        if self.rtol * after.max() < 1e-7:
+            self._stalls = 0 if (after < 0.7 * before).any() else self._stalls + 1
+        return self._stalls > 1
+
+    @property
+    def _steps(self) -> int:
+        return len(self.tower.run(self.rung).step_ends)
+
+    def _refine(self) -> bool:
+        # Slow gains that are far from enough deserve only a part of the budget.
+        affordable = self.tower.affords(self.rung + (3 if self._hopeless else 1), self._steps)
+        self.rung += affordable
+        return affordable
+
+    def _tighten(self, load: float, entries: Indices) -> bool:
+        stepping, factor = self.tower.stepping, float(np.clip(0.2 / load, 1e-3, 0.3))
+        steps = self._steps * factor ** (-1 / stepping.order)
+        if stepping.tolerance <= TIGHTEST or not self.tower.affords(self.rung - 1, steps):
+            return False
+        exponents = self.quantity.exponents(entries)
+        stepping = stepping._replace(
+            tolerance=max(stepping.tolerance * factor, TIGHTEST),
+            exponents=tuple({*stepping.exponents, float(exponents.min()), float(exponents.max())}),
+        )
+        self.tower = replace(self.tower, top=self.rung, stepping=stepping)
+        return True
+
+    def _widen(self, spills: Mask, rung: int) -> bool:
+        """Add more of the same cells: a third more on each spilling side, or else a seventh on all."""
+        tower = self.tower
+        shares = spills.any(axis=0) / 3 if spills.any() else tower.solver.terrain.domain.is_free * np.full(2, 1 / 7)
+        units = np.ceil(tower.units * (1 + shares.sum(axis=1)))
+        shares = shares * ((units / tower.units - 1) / np.maximum(shares.sum(axis=1), 1e-9))[:, None]
+        box = tower.box + shares * np.diff(tower.box) * (-1, 1)
+        wider = replace(tower, box=box, units=tuple(map(int, units)), top=rung)
+        if not (self._widenings and wider.affords(self.rung - 1, self._steps)):
+            return False
+        self.tower, self.rung = replace(wider, solver=tower.solver.covering(box)), rung
+        self._widenings -= 1
+        return True
+
+
+def _merged(old: Attempt | None, new: Attempt) -> Attempt:
+    """Return the new attempt, with those entries of the old one that were clearly better."""
+    if old is None:
+        return new
+    # An old entry that the new one contradicts was wrong, however small its bound.
+    with np.errstate(invalid="ignore"):
+        agrees = ~(abs(old.value - new.value) > old.error + new.error).reshape(len(new.value), -1).any(axis=1)
+    before, after = old.loads.sum(axis=0), new.loads.sum(axis=0)
+    kept = agrees & (after > 1) & (before < after) & (before * 30 > after)
+    wide = kept.reshape(-1, *[1] * (new.value.ndim - 1))
+    value, error, worthwhile = (np.where(wide, a, b) for a, b in zip(old[2:5], new[2:5], strict=True))
+    return Attempt(new.tower, new.rung, value, error, worthwhile, np.where(kept, old.loads, new.loads))
