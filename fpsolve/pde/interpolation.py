@@ -1,4 +1,4 @@
-"""Carrying smooth functions from a grid to other points."""
+"""Carrying smooth functions from a grid, or from the ends of time steps, to other points."""
 
 from collections.abc import Sequence
 
@@ -16,3 +16,16 @@ def interpolate(grid: Grid, values: Array, axes: Sequence[Array]) -> Array:
         rows = np.ascontiguousarray(table.reshape(len(centres), -1).T)
         table = interpolate_rows(rows, (x - centres[0]) / h, period > 0).T
     return np.ascontiguousarray(table).reshape(*values.shape[:-1], -1)
+
+
+def lagrange_weights(nodes: Array, places: Array, width: int = 8) -> Array:
+    """Return the matrix that takes values at increasing nodes to their local interpolant at the places."""
+    first = np.clip(nodes.searchsorted(places) - width // 2, 0, len(nodes) - width)
+    columns, rows = first[:, None] + np.arange(width), np.arange(len(places))[:, None]
+    windows, own = np.lib.stride_tricks.sliding_window_view(nodes, width), np.eye(width)
+    spans = (windows[:, :, None] - windows[:, None, :]) / nodes[-1] + own
+    gaps = (places[:, None] - nodes[columns]) / nodes[-1] + 1e-100
+    weights = 1 / (spans.prod(axis=2)[first] * gaps)
+    matrix = np.zeros((len(places), len(nodes)))
+    matrix[rows, columns] = weights / weights.sum(axis=1, keepdims=True)
+    return matrix

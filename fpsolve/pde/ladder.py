@@ -85,10 +85,11 @@ class Ladder:
 
 
 def _record(outcome: Outcome, entries: Indices, attempt: Attempt | None) -> None:
-    for k, entry in enumerate(entries):
-        if attempt is None or not (attempt.error[k] <= attempt.worthwhile[k]).all():
-            outcome.causes[entry] = NO_CONVERGENCE
-            continue
-        outcome.value[entry], outcome.error[entry] = attempt.value[k], attempt.error[k]
-        loads = attempt.loads[:, k]
-        outcome.causes[entry] = CAUSES[loads.argmax()] if loads.sum() > 1 else ""
+    causes = [NO_CONVERGENCE] * len(entries)
+    if attempt is not None:
+        good = (attempt.error <= attempt.worthwhile).reshape(len(entries), -1).all(axis=1)
+        outcome.value[entries[good]], outcome.error[entries[good]] = attempt.value[good], attempt.error[good]
+        named = np.where(good, np.where(attempt.loads.sum(axis=0) > 1, attempt.loads.argmax(axis=0), 3), 4)
+        causes = [(*CAUSES, "", NO_CONVERGENCE)[k] for k in named.tolist()]
+    for entry, cause in zip(entries.tolist(), causes, strict=True):
+        outcome.causes[entry] = cause

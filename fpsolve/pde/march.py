@@ -11,10 +11,12 @@ from fpsolve.errors import ConvergenceError
 from fpsolve.kernels.flux import Links, jumps
 from fpsolve.kernels.stepper import Plan, Record, System, advance
 from fpsolve.model.grid import Grid
+from fpsolve.pde.interpolation import lagrange_weights
 from fpsolve.pde.rest import Gains, Rest
 
 ATTEMPTS_PER_CALL = 2_000_000  # times cells; between calls Python can notice Ctrl-C
 MAX_ATTEMPTS = 400_000
+MANY_TIMES = 40
 
 Mirror = tuple[int, ...]  # the axes that a symmetry reverses
 
@@ -63,7 +65,27 @@ def stiff(gains: Gains) -> Indices:
 
 
 def march(rest: Rest, system: System, phi: Array, times: Array, stepping: Stepping) -> Record:
-    """Step φ through the positive `times`, in place. The record lists the ends of all steps."""
+    """Step φ to the last of the positive `times`, in place. The record has φ at each, and the ends of all steps.
+
+    Steps end on the times, unless these far outnumber the steps. Then φ is interpolated between steps.
+    """
+    ends = stepping.schedule
+    if ends is None and len(times) > MANY_TIMES:
+        free = _through(rest, system, phi.copy(), times[[0, -1]], stepping).step_ends
+        if 2 * max(len(free), MANY_TIMES / 2) < len(times):
+            ends = cut(free, -(-MANY_TIMES // 2 // len(free)))
+    if ends is None or np.array_equal(ends[ends.searchsorted(times)], times):
+        return _through(rest, system, phi, times, stepping)
+    record = _through(rest, system, phi, ends, stepping._replace(schedule=ends))
+    return record._replace(snapshots=lagrange_weights(ends, times) @ record.snapshots)
+
+
+def cut(ends: Array, pieces: int) -> Array:
+    """Return the ends of steps that are each cut into equal pieces."""
+    return np.ravel(ends[:, None] - np.diff(ends, prepend=0.0)[:, None] * np.arange(pieces - 1, -1, -1) / pieces)
+
+
+def _through(rest: Rest, system: System, phi: Array, times: Array, stepping: Stepping) -> Record:
     replay, size = stepping.schedule is not None, len(phi)
     stops = times if stepping.schedule is None else stepping.schedule
     slots = np.full(len(stops), -1)

@@ -7,7 +7,7 @@ import numpy as np
 
 from fpsolve.arrays import Array
 from fpsolve.model.grid import Grid
-from fpsolve.pde.march import Stepping
+from fpsolve.pde.march import Stepping, cut
 from fpsolve.pde.run import Run
 from fpsolve.pde.solvers import Resting
 
@@ -50,9 +50,7 @@ class Tower:
     def halved(self, rung: int) -> Run:
         """Return the run of a rung with each time step cut in two, and its start nudged."""
         if ("halved", rung) not in self._runs:
-            ends = np.append(0.0, self.run(rung).step_ends)
-            halves = np.column_stack([(ends[1:] + ends[:-1]) / 2, ends[1:]]).ravel()
-            tolerance = self.stepping.tolerance / 2
+            halves, tolerance = cut(self.run(rung).step_ends, 2), self.stepping.tolerance / 2
             stepping = self.stepping._replace(schedule=halves, tolerance=tolerance, budget=np.inf)
             self._runs["halved", rung] = self.solver.run(self.grid(rung), stepping, NUDGE)
         return self._runs["halved", rung]
