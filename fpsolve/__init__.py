@@ -6,6 +6,8 @@ from fpsolve.model.energies import Energy, Interaction, Moments, Potential
 from fpsolve.model.laws import Density, Dirac, Gaussian, Gibbs, Uniform
 from fpsolve.model.problem import Problem
 from fpsolve.particles.sample import Sample, sample
+from fpsolve.pde.continuation import Continuation, continuation
+from fpsolve.pde.equilibria import equilibria
 from fpsolve.pde.equilibrium import Equilibrium, equilibrium
 from fpsolve.pde.flow import Flow
 from fpsolve.pde.solve import solve
@@ -13,6 +15,7 @@ from fpsolve.theory.cross_validation import cross_validate
 
 __all__ = [
     "AccuracyWarning",
+    "Continuation",
     "ConvergenceError",
     "Density",
     "Dirac",
@@ -31,7 +34,9 @@ __all__ = [
     "Problem",
     "Sample",
     "Uniform",
+    "continuation",
     "cross_validate",
+    "equilibria",
     "equilibrium",
     "sample",
     "solve",

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fpsolve.arrays import Array
-from fpsolve.errors import NoEquilibriumError
+from fpsolve.errors import ConvergenceError, InputError, NoEquilibriumError
 from fpsolve.measures.estimate import Estimate
 from fpsolve.model.grid import Grid
-from fpsolve.model.laws import as_law
+from fpsolve.model.laws import Law, as_law
 from fpsolve.model.problem import Problem
 from fpsolve.output.figures import plot_densities
 from fpsolve.pde.ladder import Ladder, Outcome
@@ -32,12 +32,15 @@ from fpsolve.pde.setting import (
 )
 from fpsolve.pde.solution import Pinned, Result, Solution, arranged, warn_if_short
 from fpsolve.pde.solvers import Resting
-from fpsolve.pde.start import examine
+from fpsolve.pde.spectrum import Margin, Rates, decay_rates
+from fpsolve.pde.start import Start, examine
+from fpsolve.pde.states import Keeping
 from fpsolve.pde.tails import UNCONFINED, Tails
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+MOST_RATES = 100
 ONLY = np.zeros(1, dtype=np.int64)
 
 
@@ -80,6 +83,31 @@ class Equilibrium(Result):
         """Return 𝓕 = F(m∞) + D∫m∞ log m∞."""
         return Estimate(*arranged(self._estimate(FreeEnergies(ONLY), ONLY), (1,)))[0]
 
+    def spectrum(self, k: int) -> Estimate:
+        """Return the k slowest decay rates of the linearised flow, ascending, without the zero of the mass.
+
+        A negative rate is a growth. A continuous family of equilibria has a zero rate along it.
+        """
+        if isinstance(k, bool) or not isinstance(k, int | np.integer) or not 0 < k <= MOST_RATES:
+            raise InputError(f"the number of rates must be a whole number from 1 to {MOST_RATES}, not {k!r:.60}")
+        outcome = decay_rates(self._solution, int(k))
+        settled = ~np.isnan(outcome.value)
+        warn_if_short([outcome.causes[j] for j in np.flatnonzero(settled)], self._solution.rtol)
+        if self._pinned:
+            rates = Rates(int(k))
+            outcome = self._pinned.compare(rates, rates.rows, outcome)
+        return Estimate(*arranged(outcome, (int(k),)))
+
+    @cached_property
+    def stable(self) -> bool:
+        """Whether no small change grows. A rate that is zero within its error, as in a family, counts as stable."""
+        if abs(margin := self._solution.finest.rest.gains.margin) > 0.3:
+            return margin > 0
+        value, error, causes = self._solution.estimate(Margin(), ONLY)
+        if np.isnan(value[0]):
+            raise ConvergenceError(f"the stability cannot be settled: {causes[0]}; give a box with walls")
+        return bool(value[0] + error[0] > -1e-9)
+
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the density."""
         grid, densities = self._drawn()
@@ -103,7 +131,22 @@ def equilibrium(problem: Problem, guess: Any = None, rtol: float = 1e-6, cells: 
     `rtol` applies to the mean and the spread, relative to the spread. `cells` fixes one grid on the box.
     """
     law = None if guess is None else as_law(guess)
-    domain, rtol = grid_domain(problem, law), tolerance(rtol)
+    rtol = tolerance(rtol)
+    terrain, start = first_terrain(problem, law, rtol)
+    domain, box = terrain.domain, terrain.box
+    solver = Resting(terrain, stable=True) if start is None else Keeping(terrain, start=start)
+    result = Equilibrium(solver, box, rtol)
+    if cells is None:
+        warn_if_short(result._bulk.causes, rtol)
+        return result
+    grid = Grid(result.grid.box if problem.box is None else domain.box, cell_counts(cells, domain), domain.periods)
+    result._pinned = Pinned([result._solution.ladders[0].solver.covering(grid.box).run(grid, LOOSE)])
+    return result
+
+
+def first_terrain(problem: Problem, law: Law | None, rtol: float) -> tuple[Terrain, Start | None]:
+    """Return the problem on a generous first box that also holds the law, and the law as a start."""
+    domain = grid_domain(problem, law)
     box, depth = domain.box, depth_for(rtol)
     extent = None if law is None else law.extent(domain, 12.0)
     if domain.free:
@@ -119,11 +162,4 @@ def equilibrium(problem: Problem, guess: Any = None, rtol: float = 1e-6, cells: 
     start = examine(law, domain, extent, box) if law and extent else None
     if start is not None:
         start.log_density(Grid(box, (16,) * domain.dimension, domain.periods).points)  # refuses one that is no number
-    solver = Resting(Terrain(problem, domain, box), start=start, stable=law is None)
-    result = Equilibrium(solver, box, rtol)
-    if cells is None:
-        warn_if_short(result._bulk.causes, rtol)
-        return result
-    grid = Grid(result.grid.box if problem.box is None else domain.box, cell_counts(cells, domain), domain.periods)
-    result._pinned = Pinned([result._solution.ladders[0].solver.covering(grid.box).run(grid, LOOSE)])
-    return result
+    return Terrain(problem, domain, box), start

@@ -63,13 +63,13 @@ def settle(landscape: Landscape, guess: Array, stable: bool = False) -> Rest:
     """Return an equilibrium near the guess for w. If it must be `stable`, leave unstable ones downhill."""
     if not landscape.has_field:
         return Rest(landscape, np.zeros(len(guess)))
-    rest = accelerate(landscape, guess) or _descend(_tamed(landscape, guess))
+    rest = accelerate(landscape, guess) or descend(_tamed(landscape, guess))
     for push in (0.05, 0.2, 0.5, 1.0, 2.0, 4.0):
         if not stable or rest.gains.margin > -1e-9:
             break
         mode = rest.gains.modes[rest.gains.values.argmin()]
         pushed = (Rest(landscape, rest.w + side * push * mode) for side in (1, -1))
-        ends = [_descend(start) for start in pushed]
+        ends = [descend(start) for start in pushed]
         rest = ends[int(_free_energy_change(*ends) < -1e-9)]
     return rest
 
@@ -86,12 +86,9 @@ def gains_at(landscape: Landscape, mass: Array) -> Gains:
     size = len(mass)
     if not landscape.has_field:
         return Gains(np.empty(0), np.empty((0, size)))
-    change = landscape.about(mass)
 
     def images(functions: Array) -> Array:
-        # The tiny amplitude linearises a nonlinear field.
-        result = np.array([applied(change, row) for row in functions * (1e-12 * mass)]) * 1e12
-        return np.asarray(result - (result @ mass)[:, None])
+        return responses(landscape, mass, functions * mass)
 
     for count in (6, 18, 54):
         noise = _random_rows(min(count, size), size)
@@ -112,6 +109,14 @@ def gains_at(landscape: Landscape, mass: Array) -> Gains:
     return Gains(values, turn.T @ basis)
 
 
+def responses(landscape: Landscape, mass: Array, changes: Array) -> Array:
+    """Return the derivative of the field at `mass` along each row of changes, less its mean."""
+    change = landscape.about(mass)
+    # The tiny amplitude linearises a nonlinear field.
+    result = np.array([applied(change, row) for row in 1e-12 * changes]) * 1e12
+    return np.asarray(result - (result @ mass)[:, None])
+
+
 def _tamed(landscape: Landscape, guess: Array) -> Rest:
     """Scale a guess down while that lowers the free energy: a strong field can press all the mass to a wall."""
     best = Rest(landscape, guess)
@@ -121,10 +126,10 @@ def _tamed(landscape: Landscape, guess: Array) -> Rest:
     return best
 
 
-def _descend(rest: Rest) -> Rest:
+def descend(rest: Rest, steps: int = 300) -> Rest:
     """Lower the free energy by Newton steps for w = field(m), with 1 + λ replaced by |1 + λ|."""
     landscape, polished_at = rest.landscape, np.inf
-    for _ in range(300):
+    for _ in range(steps):
         residual = landscape(rest.mass) - rest.w
         residual -= residual @ rest.mass
         values, modes = rest.gains

@@ -1,0 +1,137 @@
+"""Following a branch of equilibria on one grid by pseudo-arclength steps, and locating a change of stability."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from fpsolve.arrays import Array
+from fpsolve.errors import ConvergenceError
+from fpsolve.pde.landscape import Landscape
+from fpsolve.pde.modes import curvatures
+from fpsolve.pde.rest import Rest
+from fpsolve.pde.states import FLAT, imbalance, spread, wall_mass
+
+SPAN = 6.0  # the length of the interval, in the units in which a change of w has its spread
+LONGEST = 0.3  # step
+UNSTABLE = -1e-6  # a second variation below this is negative, and not the zero of a family
+
+Landscapes = Callable[[float], Landscape]  # of the place in the interval, from 0 to SPAN
+
+
+class Point(NamedTuple):
+    """An equilibrium at a place in the interval. Steps between points are arrays: w, and then the place."""
+
+    rest: Rest
+    place: float
+
+    @property
+    def state(self) -> Array:
+        return np.append(self.rest.w, self.place)
+
+    @property
+    def unstable(self) -> int:
+        """The number of unstable directions."""
+        return int((1 + self.rest.gains.values < UNSTABLE).sum())
+
+    @property
+    def neutral(self) -> int:
+        """The number of directions along a family."""
+        return int((abs(1 + self.rest.gains.values) <= -UNSTABLE).sum())
+
+    def dual(self, step: Array) -> Array:
+        """Return the row that takes the inner product with a step."""
+        return np.append(self.rest.mass * (step[:-1] - self.rest.mass @ step[:-1]), step[-1])
+
+    def length(self, step: Array) -> float:
+        return float(np.hypot(spread(self.rest, step[:-1]), step[-1]))
+
+
+def corrected(landscapes: Landscapes, state: Array, direction: Array, tolerance: float = 1e-8) -> Point | None:
+    """Solve w = field(m) by Newton steps at right angles to `direction`, which stay regular at a fold."""
+    slope, last = None, np.inf
+    for count in range(30):
+        place = float(np.clip(state[-1], 0, SPAN))
+        point = Point(Rest(landscapes(place), state[:-1]), place)
+        rest, residual = point.rest, imbalance(point.rest)
+        if slope is None or count % 4 == 3:
+            shift = 1e-6 if place < SPAN / 2 else -1e-6
+            slope = (imbalance(Rest(landscapes(place + shift), rest.w)) - residual) / shift
+            (values, modes), mass, row = rest.gains, rest.mass, point.dual(direction)
+        # Along the modes the Jacobian is 1 + λ, and across them it is one.
+        along = modes @ (mass * np.array([residual, slope])).T
+        across = np.array([residual, slope]) - along.T @ modes
+        matrix = np.diag(np.append(1 + values, row[-1] + row[:-1] @ across[1]))
+        matrix[:-1, -1], matrix[-1, :-1] = -along[:, 1], modes @ row[:-1]
+        scales = np.append(np.maximum(abs(1 + values), 1), 1)
+        target = np.append(along[:, 0], -row[:-1] @ across[0])
+        shares = np.linalg.lstsq(matrix / scales[:, None], target / scales, rcond=FLAT)[0]
+        step = np.append(shares[:-1] @ modes + across[0] + shares[-1] * across[1], shares[-1])
+        size = point.length(step)
+        if size < tolerance or last / 2 < size < 1e-8:
+            return point
+        if not size < min(1.0, 2 * last):
+            return None
+        state, last = point.state + step, size
+    return None
+
+
+def followed(landscapes: Landscapes, start: Point, way: float) -> list[Point]:
+    """Return the points after `start`, up to an end of the interval, a wall of the box or the start again."""
+    points, sideways = [start], np.append(0 * start.rest.w, 1.0)
+    direction, step = way * sideways, 0.01
+    while len(points) < 2000:
+        here = points[-1]
+        if (here.place == SPAN and direction[-1] > 0) or (here.place == 0 and direction[-1] < 0):
+            return points[1:]
+        aim = here.state + step * direction
+        if beyond := not 0 <= aim[-1] <= SPAN:
+            end = float(np.clip(aim[-1], 0, SPAN))
+            aim = here.state + (end - here.place) / direction[-1] * direction
+        new = corrected(landscapes, aim, sideways if beyond else direction)
+        miss = np.inf if new is None else here.length(new.state - aim) / step * (len(points) > 1)
+        # Short steps keep to their own branch, and part changes of stability that lie close together.
+        if new is None or miss > 0.15 or (step > 0.01 and _hides_a_change(here, new)):
+            if (step := step / 2) < 1e-6:
+                break
+            continue
+        if wall_mass(new.rest) > 1e-5:
+            return points[1:]
+        new = new._replace(place=end) if beyond else new
+        points.append(new)
+        direction = (new.state - here.state) / new.length(new.state - here.state)
+        if len(points) > 8 and new.length(start.state - new.state) < step and way * direction[-1] > 0:
+            return [*points[1:], start]
+        step = min(step * (2.0 if miss < 0.05 else 1.0), LONGEST)
+    raise ConvergenceError("a branch of equilibria could not be followed; make the problem smooth in the parameter")
+
+
+def crossing(landscapes: Landscapes, state: Array, step: Array, which: int, neutral: int) -> tuple[Point, float] | None:
+    """Return where curvature number `which` is zero, near `state` + s `step`, and the error of that place.
+
+    The secant method starts from s = 0 and 1. The zeros of a family, `neutral` in number, are left out.
+    """
+    tried: list[tuple[float, float, Point]] = []
+    s = 0.0
+    for _ in range(25):
+        if (point := corrected(landscapes, state + s * step, step / abs(step).max(), 1e-12)) is None:
+            return None
+        values = curvatures(point.rest)
+        tried.append((s, float(np.delete(values, abs(values).argsort()[:neutral])[which]), point))
+        if len(tried) == 1:
+            s = 1.0
+            continue
+        (before, old, _), (_, new, _) = tried[-2:]
+        if abs(new) < 1e-11:
+            slope = abs(tried[1][2].place - tried[0][2].place) / abs(tried[1][1] - tried[0][1])
+            return point, 2 * slope * (abs(new) + 1e-12) + 1e-11
+        if new == old:
+            return None
+        s -= new * (s - before) / (new - old)
+    return None
+
+
+def _hides_a_change(here: Point, new: Point) -> bool:
+    """Return whether a step changes a small curvature by so much that it may have crossed zero twice."""
+    old, now = (np.sort(np.append(1 + point.rest.gains.values, np.ones(8)))[:8] for point in (here, new))
+    return bool((abs(now - old) > 0.05 + 0.5 * np.minimum(abs(old), abs(now))).any())

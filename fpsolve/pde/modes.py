@@ -1,0 +1,105 @@
+"""The slowest modes of the linearised flow φ′ = −LHφ on one grid, where H = 1 + K and K is the mean field."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fpsolve.arrays import Array
+from fpsolve.kernels.jacobi import graded_eigh
+from fpsolve.pde.generator import Generator
+from fpsolve.pde.rest import Rest, responses
+
+CONVERGED = 1e-13  # squared residuals, and so relative errors of the rates
+SPARE = 2  # modes beyond those wanted, which speed the last ones up
+
+
+class Modes(NamedTuple):
+    """Ascending rates, what each would be without the mean field, their round-off, and where each lives."""
+
+    rates: Array
+    bare: Array
+    noise: Array
+    weights: Array
+
+
+def slowest_modes(rest: Rest, count: int) -> Modes:
+    """Solve Lμ = φ, Hφ = λμ by a block Davidson method, with φ and μ in one growing space.
+
+    There L = RᵀR, and the rates are the eigenvalues of the symmetric R H Rᵀ, whatever the signs of H. The space
+    always holds the committors, so the tiny rows of R that belong to crossings between wells are exact.
+    """
+    generator = Generator(rest)
+    root, wells, block = generator.root, len(generator.pins), count + SPARE
+    fixed = np.linalg.qr(generator.committors.T)[0].T
+    basis, fields, stiffness = fixed, _field(rest, root, fixed), np.empty((0, 0))
+    noise = np.random.default_rng(0).standard_normal((block + 2, len(root)))
+    new = np.vstack([generator.relax(_beyond(fixed, generator.relax(noise))), rest.gains.modes * root])
+    for _ in range(300):
+        new = _orthonormal(basis, new)
+        basis, fields = np.vstack([basis, new]), np.vstack([fields, _field(rest, root, new)])
+        crossings = generator.crossings @ basis[:, generator.pins].T
+        old, stiffness = stiffness, np.zeros((len(basis) - wells,) * 2)
+        stiffness[: len(old), : len(old)] = old
+        stiffness[len(old) :] = generator(new) @ basis[wells:].T
+        inner = np.linalg.cholesky(stiffness - crossings[:, wells:].T @ crossings[:, wells:]).T
+        factor = np.vstack([crossings, np.pad(inner, ((0, 0), (wells, 0)))])
+        coupling = basis @ fields.T if rest.landscape.has_field else np.zeros((len(basis),) * 2)
+        reduced = factor @ (np.eye(len(basis)) + coupling) @ factor.T
+        rates, vectors = (graded_eigh if wells > 1 else np.linalg.eigh)((reduced + reduced.T) / 2)
+        largest, rates, vectors = abs(rates).max(), rates[:block], vectors[:, :block]
+        shares, drives = vectors.T @ factor, np.linalg.solve(inner, vectors[wells - 1 :]).T
+        phi, bare = shares @ basis, (shares**2).sum(axis=1)
+        residuals = generator(generator.inner(drives @ basis[wells:])) - phi
+        new = generator.relax(residuals)
+        errors = abs(np.einsum("kn,kn->k", new, residuals))
+        if rest.landscape.has_field:
+            missed = _beyond(basis, shares @ fields)
+            errors += (missed**2).sum(axis=1) / np.maximum(bare, abs(rates))
+            new = np.vstack([new[errors > CONVERGED], missed[(missed**2).sum(axis=1) > 1e-3 * CONVERGED * bare]])
+        else:
+            new = new[errors > CONVERGED]
+        if errors[:count].max() <= CONVERGED or len(basis) == len(root):
+            break
+        if len(basis) > wells + 8 * block + len(rest.gains.values):
+            turn = np.linalg.qr(np.vstack([shares[:, wells:], drives]).T)[0].T
+            stiffness = turn @ (np.tril(stiffness) + np.tril(stiffness, -1).T) @ turn.T
+            basis, fields = (np.vstack([rows[:wells], turn @ rows[wells:]]) for rows in (basis, fields))
+    round_off = (10 * errors + 1e-12) * np.maximum(bare, abs(rates)) + 1e-15 * largest * (wells == 1) + 1e-300
+    weights = phi**2 / bare[:, None] + generator.paths()
+    chosen = np.minimum(np.arange(count), len(rates) - 1)  # a very coarse grid has too few modes
+    return Modes(rates[chosen], bare[chosen], round_off[chosen], weights[chosen])
+
+
+def curvatures(rest: Rest) -> Array:
+    """Return the least eigenvalues 1 + λ of H, ascending: the gains, sharpened by block Krylov steps."""
+    root = np.exp(rest.log_mass / 2)
+    basis, fields, new = root[None], 0 * root[None], rest.gains.modes * root
+    for _ in range(5):
+        new = _field(rest, root, added := _orthonormal(basis, new))
+        basis, fields = np.vstack([basis, added]), np.vstack([fields, new])
+        new = _beyond(basis, new)
+        new = new[np.linalg.norm(new, axis=1) > 1e-8]
+    return np.sort(np.append(1 + np.linalg.eigvalsh(basis[1:] @ fields[1:].T), 1.0))
+
+
+def _field(rest: Rest, root: Array, rows: Array) -> Array:
+    """Return Kψ for each row."""
+    if not (rest.landscape.has_field and len(rows)):
+        return np.zeros(rows.shape)
+    return root * responses(rest.landscape, rest.mass, root * _beyond(root[None], rows))
+
+
+def _beyond(basis: Array, rows: Array) -> Array:
+    return np.asarray(rows - rows @ basis.T @ basis)
+
+
+def _orthonormal(basis: Array, rows: Array) -> Array:
+    """Return orthonormal rows for what these add to an orthonormal basis."""
+    rows = rows / (abs(rows).max(axis=1, keepdims=True) + 1e-300)
+    rows /= np.linalg.norm(rows, axis=1, keepdims=True) + 1e-300
+    for least in (1e-20, 0.1):
+        rows = _beyond(basis, rows)
+        squares, turn = np.linalg.eigh(rows @ rows.T)
+        kept = squares > max(least, 1e-13 * squares.max(initial=0.0))
+        rows = (turn[:, kept] / np.sqrt(squares[kept])).T @ rows
+    return rows

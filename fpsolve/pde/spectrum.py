@@ -1,0 +1,134 @@
+"""Decay rates about an equilibrium, and its stability, in the limit of fine grids and large boxes."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fpsolve.arrays import Array, Indices
+from fpsolve.model.grid import Grid
+from fpsolve.pde.ladder import Ladder, Outcome
+from fpsolve.pde.modes import Modes, curvatures, slowest_modes
+from fpsolve.pde.quantity import Quantity, Reading
+from fpsolve.pde.rest import Rest
+from fpsolve.pde.run import Run
+from fpsolve.pde.setting import hull
+from fpsolve.pde.solution import Solution
+from fpsolve.pde.states import Keeping
+from fpsolve.pde.tails import scaled_potential
+
+CONTINUOUS = "the tails are so shallow that the spectrum may be continuous here"
+CROWDED = "some rates lie too close together for the grids to tell them apart"
+SCAN_CELLS = {1: 1001, 2: 101, 3: 31}
+SHELLS = 12  # doublings of the box that are searched for places where a mode can live
+APART = 0.03  # a relative gap that the error of a grid does not close
+
+
+class Rates(Quantity):
+    """The `count` slowest rates. One that the mean field cancels counts against the rate without it."""
+
+    def __init__(self, count: int) -> None:
+        self.rows = np.zeros(count, dtype=np.int64)
+        self._modes: dict[Rest, Modes] = {}
+
+    def modes(self, run: Run) -> Modes:
+        if run.rest not in self._modes:
+            self._modes[run.rest] = slowest_modes(run.rest, len(self.rows))
+        return self._modes[run.rest]
+
+    def read(self, run: Run, entries: Indices) -> Reading:
+        rates, bare = (part[entries] for part in self.modes(run)[:2])
+        return Reading(rates, np.maximum(abs(rates), 0.01 * bare))
+
+    def integrands(self, run: Run, entries: Indices) -> Array:
+        return self.modes(run).weights[entries]
+
+    def floor(self, run: Run, reading: Reading) -> Array:
+        modes = self.modes(run)
+        own = abs(reading.values[:, None] - modes.rates).argmin(axis=1)
+        return np.asarray(modes.noise[own] + run.noise * np.maximum(modes.bare, abs(modes.rates))[own])
+
+
+class Margin(Quantity):
+    """The least second variation of 𝓕/D, over changes of variance one."""
+
+    rows = np.zeros(1, dtype=np.int64)
+
+    def read(self, run: Run, entries: Indices) -> Reading:
+        return Reading(least := curvatures(run.rest)[:1], np.maximum(abs(least), 0.01))
+
+    def floor(self, run: Run, reading: Reading) -> Array:
+        return np.asarray((1e-12 + run.noise) * (1 + reading.scale))
+
+
+def decay_rates(solution: Solution, count: int) -> Outcome:
+    """Return the slowest rates about the equilibrium that a solution holds."""
+    rest, rtol = solution.finest.rest, solution.rtol
+    rough = slowest_modes(rest, count + 3 ** (rest.grid.dimension - 1) + 1).rates
+    # A rate just beyond the last may overtake it in the limit, so the cut goes at a gap.
+    gaps = np.append(np.diff(rough) > APART * abs(rough[1:]), True)
+    rates = Rates(count + int(gaps[count - 1 :].argmax()))
+    rough, box = rough[: len(rates.rows)], rest.grid.box
+    wanted = np.ones(len(rough), dtype=bool)
+    if solution.domain.free:
+        places, heights, edge = _hollows(rest)
+        wanted = rough < edge
+        if (low := heights <= max(rough[wanted].max(initial=0.0), 0.0)).any():
+            reach = solution.domain.clip(np.column_stack([places[:, low].min(axis=1), places[:, low].max(axis=1)]))
+            rates.reach = np.tile(reach, (len(rough), 1, 1))
+            box = hull(box, solution.domain.clip(reach + 0.1 * np.diff(reach) * (-1, 1)))
+    solution = replace(solution, ladders=(Ladder(Keeping(rest.landscape.terrain, rest), box),))
+    for tighter in (1.0, 1e-3):
+        value, error, causes = solution.estimate(rates, rates.rows, wanted, tighter * rtol)
+        if solution.ladders[0].base is None:
+            break
+        finest = rates.read(solution.finest, np.arange(len(value)))
+        value, error = _in_order(value, error, finest.values)
+        short = ~(error <= rtol * finest.scale)
+        settled = not (short & np.array([not cause for cause in causes]))[:count].any()
+        causes = [(cause or CROWDED) * bool(misses) for cause, misses in zip(causes, short, strict=True)]
+        if settled or rest.grid.dimension == 3:
+            break
+    causes = [cause if asked else CONTINUOUS for cause, asked in zip(causes, wanted, strict=True)]
+    return Outcome(value[:count], error[:count], causes[:count])
+
+
+def _in_order(value: Array, error: Array, on_grid: Array) -> tuple[Array, Array]:
+    """Sort limits whose order may differ from that on the grids, and bound the error of each place.
+
+    Two rates that the grid couples by c, with a true gap δ, are √(δ² + c²) apart. Their extrapolation then
+    moves by only δ²/2c while it misses δ, so gaps that close towards the limit get that much more error.
+    """
+    value, error = value.copy(), error.copy()
+    known = np.flatnonzero(~np.isnan(value))
+    limits, bounds, gaps = value[known], error[known], np.diff(on_grid[known])
+    hidden = np.sqrt(abs(gaps) * np.minimum(bounds[1:], bounds[:-1])) * (abs(np.diff(limits)) < gaps / 2)
+    bounds = bounds + np.maximum(np.append(hidden, 0.0), np.append(0.0, hidden))[: len(known)]
+    value[known] = middle = np.sort(limits)
+    error[known] = np.maximum(np.sort(limits + bounds) - middle, middle - np.sort(limits - bounds))
+    return value, error
+
+
+@np.errstate(all="ignore")
+def _hollows(rest: Rest) -> tuple[Array, Array, float]:
+    """Return points near and far, Q = D(|∇b|²/4 − Δb/2) at each for b = U/D, and the limit of Q at infinity.
+
+    L is −DΔ + Q on √m φ. So modes of rate λ live where Q < λ, however little mass is there, and the spectrum
+    is continuous from the limit of Q on. Each free axis adds its share if positive, with the lesser slope.
+    """
+    terrain, d = rest.landscape.terrain, rest.grid.dimension
+    domain, m, cells = terrain.domain, rest.grid.measure(rest.mass), SCAN_CELLS[d]
+    places, heights, lowest = [], [], []
+    for shell in range(1, SHELLS + 1):
+        box = domain.clip(rest.grid.box + (2**shell - 1) / 2 * np.diff(rest.grid.box) * (-1, 1))
+        grid = Grid(box, (cells,) * d, domain.periods)
+        b, height = scaled_potential(terrain.problem, m, *grid.points), np.zeros(grid.shape)
+        for axis in domain.free:
+            left, right = -np.diff(b, axis=axis, prepend=np.nan), np.diff(b, axis=axis, append=np.nan)
+            slope = np.minimum(abs(left), abs(right)) * (left * right < 0)
+            height += np.maximum(slope**2 / 4 - (left + right) / 2, 0) / grid.spacing[axis] ** 2
+        outer = (abs(np.indices(grid.shape)[list(domain.free)] - cells // 2) >= cells // 4 - 1).any(axis=0)
+        seen = (outer | (shell == 1)) & np.isfinite(height)
+        places.append(np.array(np.broadcast_arrays(*grid.points))[:, seen])
+        heights.append(terrain.problem.diffusion * height[seen])
+        lowest.append(heights[-1].min(initial=np.inf))
+    return np.hstack(places), np.hstack(heights), 0.0 if lowest[-1] < 0.99 * lowest[-2] else 0.999 * lowest[-1]

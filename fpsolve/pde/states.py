@@ -1,0 +1,179 @@
+"""Finding equilibria on one grid, whether they are stable or not."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from fpsolve.arrays import Array
+from fpsolve.errors import ConvergenceError
+from fpsolve.model.grid import Grid
+from fpsolve.pde.landscape import Landscape, Terrain
+from fpsolve.pde.march import links_of
+from fpsolve.pde.rest import NEUTRAL, Rest, accelerate, descend, gains_at, settle
+from fpsolve.pde.solvers import Resting
+
+FLAT = 1e-7  # a second variation below this is that of a family, along which Newton's method must not move
+MOST_STATES = 40
+BLOB_PLACES = {1: (0, -0.1, 0.1, -0.2, 0.2, -0.3, 0.3, -0.4, 0.4), 2: (0, -0.25, 0.25), 3: (-0.2, 0.2)}
+SEARCH_CELLS = {1: (64, 1024), 2: (32, 96), 3: (18, 36)}  # on each axis: at first, and at most
+
+
+class Keeping(Resting):
+    """Solves for the equilibrium nearest to the anchor or the start, even if it repels every iteration."""
+
+    def rest_on(self, grid: Grid, stable: bool = False) -> Rest:
+        if not self.terrain.has_field or (self.anchor is not None and self.anchor.grid is grid):
+            return super().rest_on(grid, stable)
+        landscape = Landscape(self.terrain, grid)
+        if self.anchor is not None:
+            guess = self.anchor.carried_to(landscape)
+        else:
+            assert self.start is not None
+            links = links_of(Rest(landscape, np.zeros(grid.size)))
+            blurred = self.start.seen.rough or self.start.is_narrow(grid)
+            guess = imitating(landscape, np.exp(self.start.log_masses(grid, links, blurred)))
+        return newton(landscape, guess) or settle(landscape, guess)
+
+
+def newton(landscape: Landscape, guess: Array) -> Rest | None:
+    """Return the equilibrium that damped Newton steps for w = field(m) reach, if they reach one."""
+    rest = Rest(landscape, guess)
+    for _ in range(40):
+        residual, (values, modes) = imbalance(rest), rest.gains
+        factors = np.where(abs(1 + values) > FLAT, 1 / np.where(values == -1, 1, 1 + values), 0.0)
+        inverse = (factors - 1)[:, None] * modes * rest.mass
+        step = residual + inverse @ residual @ modes
+        size = spread(rest, step)
+        if size < 1e-2 and (done := accelerate(landscape, rest.w + step)):
+            if spread(rest, done.w - rest.w) < 2 * size + 1e-6:
+                return done
+        for share in min(1.0, 1 / (size + 1e-300)) * 0.5 ** np.arange(7):
+            trial = Rest(landscape, rest.w + share * step)
+            left = imbalance(trial)
+            if spread(rest, left + inverse @ left @ modes) < size:
+                break
+        else:
+            return None
+        rest = trial
+    return None
+
+
+def imbalance(rest: Rest) -> Array:
+    """Return field(m) − w, less its mean."""
+    residual = rest.landscape(rest.mass) - rest.w
+    return np.asarray(residual - residual @ rest.mass)
+
+
+def spread(rest: Rest, change: Array) -> float:
+    """Return the standard deviation of a change of w: the size of the relative change that it makes in m."""
+    return float(np.sqrt(rest.mass @ (change - rest.mass @ change) ** 2))
+
+
+def imitating(landscape: Landscape, mass: Array) -> Array:
+    """Return the field of `mass`, shifted along its strong modes until its Gibbs state has the same moments there.
+
+    A gain λ magnifies the error of a guess λ times, so the field alone can point at quite another state.
+    """
+    w, (values, modes) = landscape(mass), gains_at(landscape, mass)
+    modes = modes[abs(values) > 1]
+    rest = Rest(landscape, w - modes @ (mass * w) @ modes)
+    for _ in range(30 * bool(len(modes))):
+        means = modes @ rest.mass
+        covariance = (modes - means[:, None]) * rest.mass @ (modes - means[:, None]).T
+        step = np.linalg.solve(covariance + 1e-6 * np.eye(len(modes)), means) @ modes
+        trials = (Rest(landscape, rest.w + step / 2**k) for k in range(30))
+        better = next((trial for trial in trials if mass @ (trial.log_mass - rest.log_mass) > 1e-8), None)
+        if better is None:
+            break
+        rest = better
+    return rest.w
+
+
+def free_energy(rest: Rest) -> float:
+    """Return 𝓕/D."""
+    return rest.landscape.energy(rest.mass) + float(rest.mass @ (rest.log_mass - np.log(rest.grid.cell_volume)))
+
+
+def alike(one: Rest, other: Rest) -> bool:
+    """Return whether two equilibria of one landscape are the same, or belong to one continuous family."""
+    if abs(one.mass - other.mass).sum() < 1e-4:
+        return True
+    neutral = all((abs(1 + rest.gains.values) < NEUTRAL / 10).any() for rest in (one, other))
+    return neutral and abs(free_energy(one) - free_energy(other)) < 1e-6
+
+
+def wall_mass(rest: Rest) -> float:
+    """Return the most mass in a layer of cells at a wall that cuts a free axis."""
+    mass, free = rest.mass.reshape(rest.grid.shape), rest.landscape.terrain.domain.free
+    return max((float(mass.take(end, axis).sum()) for axis in free for end in (0, -1)), default=0.0)
+
+
+def states_on(landscape: Landscape, known: Sequence[Rest] = ()) -> list[Rest]:
+    """Return the distinct equilibria that are reached from around and between those found.
+
+    The search sets out from the `known` ones, or else from blobs.
+    """
+    found = list(known)
+
+    def guesses() -> Iterator[Array]:
+        if not known:
+            yield np.zeros(landscape.grid.size)
+            yield from map(landscape, _blobs(landscape.grid))
+        for k, rest in enumerate(found):  # the list grows meanwhile
+            for mode, push in itertools.product(rest.gains.modes[rest.gains.values < -0.8][:6], (0.4, -0.4, 2, -2)):
+                yield rest.w + push * mode
+            for other in found[:k][:8]:
+                yield imitating(landscape, (rest.mass + other.mass) / 2)
+
+    for guess in guesses():
+        ends = [newton(landscape, guess)]
+        if ends[0] is None or (ends[0].gains.margin < -NEUTRAL and len(found) < 12):
+            with suppress(ConvergenceError):
+                ends.append(descend(Rest(landscape, guess), 40))
+        for rest in filter(None, ends):
+            if not any(alike(rest, other) for other in found):
+                found.append(rest)
+        if len(found) >= MOST_STATES:
+            raise ConvergenceError(f"there are {MOST_STATES} equilibria or more; ask for one by equilibrium(guess=…)")
+    return found
+
+
+def search(terrain: Terrain, box: Array) -> list[Rest]:
+    """Return the equilibria on a grid that holds and resolves them, without those that only its walls make."""
+    domain, (least, most) = terrain.domain, SEARCH_CELLS[len(box)]
+    cells, widenings, states = np.full(len(box), least), 0, []
+    for _ in range(8):
+        grid = Grid(box, cells.tolist(), domain.periods)
+        found = states_on(Landscape(terrain := terrain.covering(box), grid))
+        held = [rest for rest in found if wall_mass(rest) < 1e-9]
+        if widenings and len(held) < len(states) and len(held) < len(found):
+            break
+        states, bends = held, np.max([_bends(rest) for rest in held] or [0 * cells], axis=0)
+        wanted = np.maximum(cells * bends / 0.6, np.diff(box)[:, 0] / terrain.spacing)
+        finer = np.clip(2 * np.ceil(wanted / 2), cells, most).astype(int)
+        if (finer > 1.2 * cells).any():
+            cells, states = finer, []
+        elif len(held) < len(found) and widenings < 3:
+            box, widenings = domain.clip(box + np.diff(box) * (-0.5, 0.5)), widenings + 1
+            cells = np.where(domain.is_free[:, 0], np.minimum(2 * cells, most), cells)
+        else:
+            break
+    return states or held
+
+
+def _bends(rest: Rest) -> Array:
+    """Return for each axis the spacing over the width of the peaks of m."""
+    mass, potential = rest.mass.reshape(rest.grid.shape), rest.potential.reshape(rest.grid.shape)
+    inside = (mass.take(range(1, n - 1), axis) for axis, n in enumerate(mass.shape))
+    return np.sqrt([(part * abs(np.diff(potential, 2, axis))).sum() for axis, part in enumerate(inside)])
+
+
+def _blobs(grid: Grid) -> Iterator[Array]:
+    """Yield the uniform masses, and narrow ones at places spread through the box."""
+    yield np.full(grid.size, 1 / grid.size)
+    for place in itertools.product(BLOB_PLACES[len(grid)], repeat=len(grid)):
+        offsets = ((x - lo) / (hi - lo) - 0.5 - s for x, (lo, hi), s in zip(grid.points, grid.box, place, strict=True))
+        mass = np.exp(-sum((offset / 0.06) ** 2 for offset in offsets)).ravel()
+        yield mass / mass.sum()
