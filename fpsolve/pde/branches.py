@@ -9,11 +9,12 @@ from fpsolve.arrays import Array
 from fpsolve.errors import ConvergenceError
 from fpsolve.pde.landscape import Landscape
 from fpsolve.pde.modes import curvatures
-from fpsolve.pde.rest import Rest
+from fpsolve.pde.rest import NEUTRAL, Rest
 from fpsolve.pde.states import FLAT, imbalance, spread, wall_mass
 
 SPAN = 6.0  # the length of the interval, in the units in which a change of w has its spread
 LONGEST = 0.3  # step
+PRESSED = 1e-5  # the mass at a wall of the box at which a branch is left
 UNSTABLE = -1e-6  # a second variation below this is negative, and not the zero of a family
 
 Landscapes = Callable[[float], Landscape]  # of the place in the interval, from 0 to SPAN
@@ -35,20 +36,29 @@ class Point(NamedTuple):
         return int((1 + self.rest.gains.values < UNSTABLE).sum())
 
     @property
-    def neutral(self) -> int:
-        """The number of directions along a family."""
-        return int((abs(1 + self.rest.gains.values) <= -UNSTABLE).sum())
+    def family(self) -> Array:
+        """The changes of w that lead along a continuous family, as rows."""
+        return self.rest.gains.modes[abs(1 + self.rest.gains.values) <= -UNSTABLE]
 
     def dual(self, step: Array) -> Array:
         """Return the row that takes the inner product with a step."""
         return np.append(self.rest.mass * (step[:-1] - self.rest.mass @ step[:-1]), step[-1])
 
+    def towards(self, other: "Point") -> Array:
+        """Return the step of length one that points at another point."""
+        return (other.state - self.state) / other.length(other.state - self.state)
+
     def length(self, step: Array) -> float:
         return float(np.hypot(spread(self.rest, step[:-1]), step[-1]))
 
 
-def corrected(landscapes: Landscapes, state: Array, direction: Array, tolerance: float = 1e-8) -> Point | None:
-    """Solve w = field(m) by Newton steps at right angles to `direction`, which stay regular at a fold."""
+def corrected(
+    landscapes: Landscapes, state: Array, direction: Array, family: Array, tolerance: float = 1e-8
+) -> Point | None:
+    """Solve w = field(m) by Newton steps at right angles to `direction` and to the `family`.
+
+    The first keeps the steps regular at a fold, and the second keeps them from sliding along the family.
+    """
     slope, last = None, np.inf
     for count in range(30):
         place = float(np.clip(state[-1], 0, SPAN))
@@ -57,19 +67,20 @@ def corrected(landscapes: Landscapes, state: Array, direction: Array, tolerance:
         if slope is None or count % 4 == 3:
             shift = 1e-6 if place < SPAN / 2 else -1e-6
             slope = (imbalance(Rest(landscapes(place + shift), rest.w)) - residual) / shift
-            (values, modes), mass, row = rest.gains, rest.mass, point.dual(direction)
+            (values, modes), mass = rest.gains, rest.mass
+            rows = np.array([point.dual(row) for row in (direction, *np.pad(family, ((0, 0), (0, 1))))])
         # Along the modes the Jacobian is 1 + λ, and across them it is one.
         along = modes @ (mass * np.array([residual, slope])).T
         across = np.array([residual, slope]) - along.T @ modes
-        matrix = np.diag(np.append(1 + values, row[-1] + row[:-1] @ across[1]))
-        matrix[:-1, -1], matrix[-1, :-1] = -along[:, 1], modes @ row[:-1]
-        scales = np.append(np.maximum(abs(1 + values), 1), 1)
-        target = np.append(along[:, 0], -row[:-1] @ across[0])
+        border = rows[:, -1:] + rows[:, :-1] @ across[1:].T
+        matrix = np.block([[np.diag(1 + values), -along[:, 1:]], [rows[:, :-1] @ modes.T, border]])
+        scales = np.append(np.maximum(abs(1 + values), 1), np.ones(len(rows)))
+        target = np.append(along[:, 0], -rows[:, :-1] @ across[0])
         shares = np.linalg.lstsq(matrix / scales[:, None], target / scales, rcond=FLAT)[0]
         step = np.append(shares[:-1] @ modes + across[0] + shares[-1] * across[1], shares[-1])
         size = point.length(step)
         if size < tolerance or last / 2 < size < 1e-8:
-            return point
+            return point if abs(target / scales).max() < 1e-6 else None
         if not size < min(1.0, 2 * last):
             return None
         state, last = point.state + step, size
@@ -88,36 +99,44 @@ def followed(landscapes: Landscapes, start: Point, way: float) -> list[Point]:
         if beyond := not 0 <= aim[-1] <= SPAN:
             end = float(np.clip(aim[-1], 0, SPAN))
             aim = here.state + (end - here.place) / direction[-1] * direction
-        new = corrected(landscapes, aim, sideways if beyond else direction)
+        new = corrected(landscapes, aim, sideways if beyond else direction, here.family)
         miss = np.inf if new is None else here.length(new.state - aim) / step * (len(points) > 1)
         # Short steps keep to their own branch, and part changes of stability that lie close together.
         if new is None or miss > 0.15 or (step > 0.01 and _hides_a_change(here, new)):
-            if (step := step / 2) < 1e-6:
-                break
-            continue
-        if wall_mass(new.rest) > 1e-5:
+            if new and miss < 1 and len(points) > 1 and 4 * step < here.length(here.state - points[-2].state):
+                direction = here.towards(new)  # the last chord is too long to stand for the tangent
+            if (step := step / 2) > 1e-6:
+                continue
+            # Stuck on a fork, the branch ends there. Those that leave the fork are found from the one it met.
+            regular = [k for k, point in enumerate(points) if _nearly_flat(point) <= len(start.family)]
+            if regular and regular[-1] + 1 < len(points):
+                return points[1 : regular[-1] + 1]
+            break
+        if wall_mass(new.rest) > PRESSED:
             return points[1:]
         new = new._replace(place=end) if beyond else new
         points.append(new)
-        direction = (new.state - here.state) / new.length(new.state - here.state)
+        direction = here.towards(new)
         if len(points) > 8 and new.length(start.state - new.state) < step and way * direction[-1] > 0:
             return [*points[1:], start]
         step = min(step * (2.0 if miss < 0.05 else 1.0), LONGEST)
     raise ConvergenceError("a branch of equilibria could not be followed; make the problem smooth in the parameter")
 
 
-def crossing(landscapes: Landscapes, state: Array, step: Array, which: int, neutral: int) -> tuple[Point, float] | None:
+def crossing(
+    landscapes: Landscapes, state: Array, step: Array, which: int, family: Array
+) -> tuple[Point, float] | None:
     """Return where curvature number `which` is zero, near `state` + s `step`, and the error of that place.
 
-    The secant method starts from s = 0 and 1. The zeros of a family, `neutral` in number, are left out.
+    The secant method starts from s = 0 and 1. The zero curvatures along the `family` are left out.
     """
     tried: list[tuple[float, float, Point]] = []
     s = 0.0
     for _ in range(25):
-        if (point := corrected(landscapes, state + s * step, step / abs(step).max(), 1e-12)) is None:
+        if (point := corrected(landscapes, state + s * step, step / abs(step).max(), family, 1e-12)) is None:
             return None
         values = curvatures(point.rest)
-        tried.append((s, float(np.delete(values, abs(values).argsort()[:neutral])[which]), point))
+        tried.append((s, float(np.delete(values, abs(values).argsort()[: len(family)])[which]), point))
         if len(tried) == 1:
             s = 1.0
             continue
@@ -129,6 +148,10 @@ def crossing(landscapes: Landscapes, state: Array, step: Array, which: int, neut
             return None
         s -= new * (s - before) / (new - old)
     return None
+
+
+def _nearly_flat(point: Point) -> int:
+    return int((abs(1 + point.rest.gains.values) < NEUTRAL).sum())
 
 
 def _hides_a_change(here: Point, new: Point) -> bool:

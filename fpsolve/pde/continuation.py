@@ -17,14 +17,14 @@ from fpsolve.model.functions import Function
 from fpsolve.model.grid import Grid
 from fpsolve.model.problem import Problem
 from fpsolve.output.diagram import plot_branches
-from fpsolve.pde.branches import SPAN, Landscapes, Point, corrected, crossing, followed
+from fpsolve.pde.branches import PRESSED, SPAN, Landscapes, Point, corrected, crossing, followed
 from fpsolve.pde.equilibrium import first_terrain
 from fpsolve.pde.interpolation import interpolate
 from fpsolve.pde.landscape import Landscape, Terrain
 from fpsolve.pde.rest import Rest
 from fpsolve.pde.richardson import ROUGH_RULES, WALL_RULES, extrapolate
 from fpsolve.pde.setting import hull
-from fpsolve.pde.states import SEARCH_CELLS, alike, newton, search, states_on
+from fpsolve.pde.states import SEARCH_CELLS, alike, newton, search, states_on, wall_mass
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -84,7 +84,7 @@ def continuation(make_problem: Callable[[float], Problem], interval: Any) -> Con
     curves: list[list[Point]] = []
     critical: list[Estimate] = []
     for seed in seeds:  # the list grows meanwhile
-        if any(_passes(landscapes, curve, seed) for curve in curves):
+        if wall_mass(seed.rest) > PRESSED or any(_passes(landscapes, curve, seed) for curve in curves):
             continue
         ahead = followed(landscapes, seed, 1.0)
         behind = [] if ahead and ahead[-1] is seed else followed(landscapes, seed, -1.0)
@@ -155,7 +155,7 @@ def _passes(landscapes: Landscapes, curve: list[Point], seed: Point) -> bool:
         step = other.state - one.state
         share = one.dual(step) @ (seed.state - one.state) / (one.length(step) ** 2 + 1e-300)
         if 0 <= share <= 1 and one.length(one.state + share * step - seed.state) < 0.1 * one.length(step):
-            point = corrected(landscapes, one.state + share * step, step)
+            point = corrected(landscapes, one.state + share * step, step, one.family)
             if point and seed.length(point.state - seed.state) < 1e-3:
                 return True
     return False
@@ -165,13 +165,13 @@ def _changes(path: _Path, landscapes: Landscapes, one: Point, other: Point) -> l
     """Return the points between two at which a curvature changes sign, with the limit of the parameter there."""
     changes: list[tuple[Point, Estimate]] = []
     step, (least, most) = other.state - one.state, sorted((one.unstable, other.unstable))
+    family = min(one.family, other.family, key=len)
     for which in range(least, most):
-        located = partial(crossing, which=which, neutral=min(one.neutral, other.neutral))
-        found = located(landscapes, one.state, step)
+        found = crossing(landscapes, one.state, step, which, family)
         if found is None:
             changes.append((one, _unsettled(path, one)))
         elif not any(abs(found[0].place - point.place) < 1e-8 for point, _ in changes):
-            changes.append((found[0], _limit(path, found[0], 0.01 * step, located)))
+            changes.append((found[0], _limit(path, found[0], 0.01 * step, which, family)))
     return changes
 
 
@@ -179,14 +179,15 @@ def _unsettled(path: _Path, point: Point) -> Estimate:
     return Estimate(np.nan, np.nan, f"stability changes near {path.value(point.place):.4g}, but the grids disagree")
 
 
-def _limit(path: _Path, point: Point, step: Array, located: Callable[..., tuple[Point, float] | None]) -> Estimate:
+def _limit(path: _Path, point: Point, step: Array, which: int, family: Array) -> Estimate:
     """Locate a crossing on finer grids and in a wider box, and extrapolate."""
     places, noise, grid = [], 0.0, point.rest.grid
     for quarters, margin in [*((quarters, 0.0) for quarters in REFINEMENTS), (4, 0.15)]:
         landscapes = lru_cache(4)(partial(path.landscape, path.cells * quarters // 4, margin))
         there = landscapes(point.place)
         state = np.append(point.rest.carried_to(there), point.place)
-        found = located(landscapes, state, np.append(interpolate(grid, step[:-1], there.grid.axes), step[-1]))
+        carried = interpolate(grid, np.vstack([step[:-1], family]), there.grid.axes)
+        found = crossing(landscapes, state, np.append(carried[0], step[-1]), which, carried[1:])
         if found is None:
             return _unsettled(path, point)
         places.append(found[0].place)
@@ -204,19 +205,24 @@ def _order_parameter(branches: Sequence[Branch]) -> tuple[str, list[Array]]:
     """Return the name of the first plain statistic that varies along the branches, and its values."""
     tables = [[_statistics(rest) for rest in branch._rests] for branch in branches]
     names = list(tables[0][0])
-    ranges = np.ptp([list(row.values()) for table in tables for row in table], axis=0)
-    name = names[int((ranges >= 0.05 * ranges.max()).argmax())]
-    return name, [np.array([row[name] for row in table]) for table in tables]
+    values = np.array([list(row.values()) for table in tables for row in table])
+    ranges, noise = np.ptp(values, axis=0), 1e-9 * abs(values).max() + 1e-300
+    name = names[int((ranges + 1e3 * noise >= 0.05 * ranges.max()).argmax())]
+    # Round-off alone must not fill the frame.
+    return name, [noise * np.round([row[name] / noise for row in table]) for table in tables]
 
 
 def _statistics(rest: Rest) -> dict[str, float]:
     """Return means, or sizes of Fourier modes on periodic axes, and then spreads."""
-    first, second = {}, {}
+    first: dict[str, float] = {}
+    second: dict[str, float] = {}
     for name, x, period in zip("xyz", rest.grid.measure(rest.mass).flat_points(), rest.grid.periods, strict=False):
         if period:
             for k in range(1, 9):
-                first[f"size of Fourier mode {k} in {name}"] = abs(rest.mass @ np.exp(2j * np.pi * k * x / period))
+                first[f"size of Fourier mode {k} in {name}"] = abs(
+                    np.dot(rest.mass, np.exp(2j * np.pi * k * x / period))
+                )
         else:
-            first[f"mean of {name}"] = mean = rest.mass @ x
-            second[f"standard deviation of {name}"] = np.sqrt(rest.mass @ (x - mean) ** 2)
+            first[f"mean of {name}"] = mean = float(rest.mass @ x)
+            second[f"standard deviation of {name}"] = float(rest.mass @ (x - mean) ** 2) ** 0.5
     return first | second

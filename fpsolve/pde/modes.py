@@ -86,7 +86,7 @@ def _field(rest: Rest, root: Array, rows: Array) -> Array:
     """Return Kψ for each row."""
     if not (rest.landscape.has_field and len(rows)):
         return np.zeros(rows.shape)
-    return root * responses(rest.landscape, rest.mass, root * _beyond(root[None], rows))
+    return np.asarray(root * responses(rest.landscape, rest.mass, root * _beyond(root[None], rows)))
 
 
 def _beyond(basis: Array, rows: Array) -> Array:
@@ -102,4 +102,4 @@ def _orthonormal(basis: Array, rows: Array) -> Array:
         squares, turn = np.linalg.eigh(rows @ rows.T)
         kept = squares > max(least, 1e-13 * squares.max(initial=0.0))
         rows = (turn[:, kept] / np.sqrt(squares[kept])).T @ rows
-    return rows
+    return np.asarray(rows)

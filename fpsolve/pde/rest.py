@@ -93,7 +93,8 @@ def gains_at(landscape: Landscape, mass: Array) -> Gains:
     for count in (6, 18, 54):
         noise = _random_rows(min(count, size), size)
         basis, image = noise, images(noise - (noise @ mass)[:, None])
-        for sweep in range(5):
+        nearest = np.inf
+        for sweep in range(20):
             squares, turn = np.linalg.eigh(image * mass @ image.T)
             kept = squares > max(1e-13 * squares[-1], 1e-24)
             if not kept.any():
@@ -102,9 +103,13 @@ def gains_at(landscape: Landscape, mass: Array) -> Gains:
             image = images(basis)
             values, turn = np.linalg.eigh(basis * mass @ image.T)
             # Only gains near −1 decide anything, and a field of low rank is caught whole at once.
-            if values[0] > -0.6 or (not kept.all() and sweep):
+            if values[0] > -0.6 or (len(basis) < count and sweep):
                 break
-        if not kept.all() or abs(values).min() < 0.25:
+            # One that is very near must be sharp, to tell a family from a weakly stable state.
+            before, nearest = nearest, abs(1 + values).min()
+            if sweep >= 4 and (nearest > 0.01 or abs(nearest - before) < 1e-10):
+                break
+        if len(basis) < count or abs(values).min() < 0.25:
             break
     return Gains(values, turn.T @ basis)
 

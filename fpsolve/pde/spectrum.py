@@ -1,6 +1,9 @@
 """Decay rates about an equilibrium, and its stability, in the limit of fine grids and large boxes."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -63,12 +66,8 @@ class Margin(Quantity):
 def decay_rates(solution: Solution, count: int) -> Outcome:
     """Return the slowest rates about the equilibrium that a solution holds."""
     rest, rtol = solution.finest.rest, solution.rtol
-    rough = slowest_modes(rest, count + 3 ** (rest.grid.dimension - 1) + 1).rates
-    # A rate just beyond the last may overtake it in the limit, so the cut goes at a gap.
-    gaps = np.append(np.diff(rough) > APART * abs(rough[1:]), True)
-    rates = Rates(count + int(gaps[count - 1 :].argmax()))
-    rough, box = rough[: len(rates.rows)], rest.grid.box
-    wanted = np.ones(len(rough), dtype=bool)
+    rough, box = _up_to_a_gap(rest, count), rest.grid.box
+    rates, wanted = Rates(len(rough)), np.ones(len(rough), dtype=bool)
     if solution.domain.free:
         places, heights, edge = _hollows(rest)
         wanted = rough < edge
@@ -90,6 +89,15 @@ def decay_rates(solution: Solution, count: int) -> Outcome:
             break
     causes = [cause if asked else CONTINUOUS for cause, asked in zip(causes, wanted, strict=True)]
     return Outcome(value[:count], error[:count], causes[:count])
+
+
+def _up_to_a_gap(rest: Rest, count: int) -> Array:
+    """Return `count` rates on one grid, and those so close beyond that they may overtake them in the limit."""
+    for more in (1, 4, 12):
+        rates = slowest_modes(rest, count + more).rates
+        if (gaps := (np.diff(rates) > APART * abs(rates[1:]))[count - 1 :]).any():
+            return rates[: count + int(gaps.argmax())]
+    return rates
 
 
 def _in_order(value: Array, error: Array, on_grid: Array) -> tuple[Array, Array]:
@@ -116,19 +124,47 @@ def _hollows(rest: Rest) -> tuple[Array, Array, float]:
     is continuous from the limit of Q on. Each free axis adds its share if positive, with the lesser slope.
     """
     terrain, d = rest.landscape.terrain, rest.grid.dimension
-    domain, m, cells = terrain.domain, rest.grid.measure(rest.mass), SCAN_CELLS[d]
+    domain, cells = terrain.domain, SCAN_CELLS[d]
+    potential = partial(scaled_potential, terrain.problem, rest.grid.measure(rest.mass))
     places, heights, lowest = [], [], []
     for shell in range(1, SHELLS + 1):
         box = domain.clip(rest.grid.box + (2**shell - 1) / 2 * np.diff(rest.grid.box) * (-1, 1))
         grid = Grid(box, (cells,) * d, domain.periods)
-        b, height = scaled_potential(terrain.problem, m, *grid.points), np.zeros(grid.shape)
+        b, height = potential(*grid.points), np.zeros(grid.shape)
         for axis in domain.free:
             left, right = -np.diff(b, axis=axis, prepend=np.nan), np.diff(b, axis=axis, append=np.nan)
             slope = np.minimum(abs(left), abs(right)) * (left * right < 0)
             height += np.maximum(slope**2 / 4 - (left + right) / 2, 0) / grid.spacing[axis] ** 2
         outer = (abs(np.indices(grid.shape)[list(domain.free)] - cells // 2) >= cells // 4 - 1).any(axis=0)
         seen = (outer | (shell == 1)) & np.isfinite(height)
-        places.append(np.array(np.broadcast_arrays(*grid.points))[:, seen])
-        heights.append(terrain.problem.diffusion * height[seen])
+        points, height = np.array(np.broadcast_arrays(*grid.points))[:, seen], height[seen]
+        # The floor of a slanting valley is lowest along every axis, however it slopes.
+        if len(domain.free) > 1 and (flat := height == 0).any():
+            height[flat] = _floor_slopes(potential, points[:, flat], np.array(grid.spacing)) / 4
+        places.append(points)
+        heights.append(terrain.problem.diffusion * height)
         lowest.append(heights[-1].min(initial=np.inf))
-    return np.hstack(places), np.hstack(heights), 0.0 if lowest[-1] < 0.99 * lowest[-2] else 0.999 * lowest[-1]
+    fading = all(outer < 0.99 * inner for inner, outer in pairwise(lowest[-5:]))
+    return np.hstack(places), np.hstack(heights), 0.0 if fading else 0.999 * lowest[-1]
+
+
+def _floor_slopes(f: Callable[..., Array], points: Array, spacing: Array) -> Array:
+    """Return |∇f|² on the floor of the valley at each column of points, or zero near a critical point.
+
+    Newton steps for ∇f = 0 are taken in those principal directions in which they stay within two cells.
+    """
+    d, h = len(points), 1e-3
+    stencil, middle = h * (np.indices((3,) * d).reshape(d, -1, 1) - 1), 3**d // 2
+    for _ in range(25):
+        values = f(*(points[:, None] + spacing[:, None, None] * stencil))
+        values = np.nan_to_num(values, posinf=0.0, neginf=0.0).reshape(*(3,) * d, points.shape[1])
+        slopes = np.array(np.gradient(values, h, axis=range(d), edge_order=2))
+        hessians = np.array(np.gradient(slopes, h, axis=range(1, d + 1))).reshape(d, d, 3**d, -1)
+        bends, turn = np.linalg.eigh(hessians[:, :, middle].T / np.outer(spacing, spacing))
+        along = np.einsum("nij,in->nj", turn, slopes.reshape(d, 3**d, -1)[:, middle] / spacing[:, None])
+        taken = abs(along) * abs(turn / spacing[:, None]).max(axis=1) < 2 * abs(bends)
+        step = np.einsum("nij,nj->in", turn, np.where(taken, along / bends, 0.0))
+        points = points - step
+        if abs(step.T / spacing).max() < 1e-6:
+            break
+    return np.asarray((along**2 * ~taken).sum(axis=1))

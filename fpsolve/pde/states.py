@@ -46,9 +46,9 @@ def newton(landscape: Landscape, guess: Array) -> Rest | None:
         inverse = (factors - 1)[:, None] * modes * rest.mass
         step = residual + inverse @ residual @ modes
         size = spread(rest, step)
-        if size < 1e-2 and (done := accelerate(landscape, rest.w + step)):
-            if spread(rest, done.w - rest.w) < 2 * size + 1e-6:
-                return done
+        done = accelerate(landscape, rest.w + step) if size < 1e-2 else None
+        if done and spread(rest, done.w - rest.w) < 2 * size + 1e-6:
+            return done
         for share in min(1.0, 1 / (size + 1e-300)) * 0.5 ** np.arange(7):
             trial = Rest(landscape, rest.w + share * step)
             left = imbalance(trial)
@@ -143,7 +143,8 @@ def states_on(landscape: Landscape, known: Sequence[Rest] = ()) -> list[Rest]:
 def search(terrain: Terrain, box: Array) -> list[Rest]:
     """Return the equilibria on a grid that holds and resolves them, without those that only its walls make."""
     domain, (least, most) = terrain.domain, SEARCH_CELLS[len(box)]
-    cells, widenings, states = np.full(len(box), least), 0, []
+    cells, widenings = np.full(len(box), least), 0
+    states: list[Rest] = []
     for _ in range(8):
         grid = Grid(box, cells.tolist(), domain.periods)
         found = states_on(Landscape(terrain := terrain.covering(box), grid))
