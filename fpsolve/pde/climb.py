@@ -101,6 +101,7 @@ class Climb:
     def _refine(self) -> bool:
         # Slow gains that are far from enough deserve only a part of the budget.
         affordable = self.tower.affords(self.rung + (3 if self._hopeless else 1), self._steps)
+        affordable = affordable and self.tower.grid(self.rung + 1).size <= self.quantity.most_cells
         self.rung += affordable
         return affordable
 

@@ -94,7 +94,7 @@ class Equilibrium(Result):
         settled = ~np.isnan(outcome.value)
         warn_if_short([outcome.causes[j] for j in np.flatnonzero(settled)], self._solution.rtol)
         if self._pinned:
-            rates = Rates(int(k))
+            rates = Rates(int(k), self.grid.dimension)
             outcome = self._pinned.compare(rates, rates.rows, outcome)
         return Estimate(*arranged(outcome, (int(k),)))
 

@@ -58,7 +58,7 @@ def towers(
         bounds = supports(trial, quantity, entries, share)
         spills = spilling(trial, quantity, entries, share, bounds)
         held, wanted = ~spills.any(axis=(1, 2)), _spacings(trial, quantity, entries)
-        most = affordable_cells(d, 3 * len(trial.step_ends) * stepping.evaluations)
+        most = min(affordable_cells(d, 3 * len(trial.step_ends) * stepping.evaluations), quantity.most_cells)
         finest = 1.5 * grid.size > most / 2
         # A coarse trial blurs a narrow density, and misplaces an integrand that lies far out on a slope.
         coarseness = (grid.spacing / wanted).max(axis=1)

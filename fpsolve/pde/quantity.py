@@ -25,6 +25,7 @@ class Quantity:
     rough = False  # whether it brings other errors than even powers of the spacing
     heavy = False  # whether its error falls only like a power of the size of the box
     spacing: Array | float = np.inf  # what the finest grid must reach
+    most_cells = np.inf  # a limit of its own, if reading it costs more than a run
     reach: Array | None = None  # for each entry, a box that must be covered, or NaN
 
     @property

@@ -22,6 +22,8 @@ from fpsolve.pde.tails import scaled_potential
 CONTINUOUS = "the tails are so shallow that the spectrum may be continuous here"
 CROWDED = "some rates lie too close together for the grids to tell them apart"
 SCAN_CELLS = {1: 1001, 2: 101, 3: 31}
+ROUGH_CELLS = {1: 4000, 2: 96, 3: 32}  # on each axis, for a first look at the rates
+WORK = {1: 1e6, 2: 5e5, 3: 3e6}  # cells times modes on one grid
 SHELLS = 12  # doublings of the box that are searched for places where a mode can live
 APART = 0.03  # a relative gap that the error of a grid does not close
 
@@ -29,8 +31,8 @@ APART = 0.03  # a relative gap that the error of a grid does not close
 class Rates(Quantity):
     """The `count` slowest rates. One that the mean field cancels counts against the rate without it."""
 
-    def __init__(self, count: int) -> None:
-        self.rows = np.zeros(count, dtype=np.int64)
+    def __init__(self, count: int, dimension: int) -> None:
+        self.rows, self.most_cells = np.zeros(count, dtype=np.int64), WORK[dimension] / (count + 5)
         self._modes: dict[Rest, Modes] = {}
 
     def modes(self, run: Run) -> Modes:
@@ -66,8 +68,10 @@ class Margin(Quantity):
 def decay_rates(solution: Solution, count: int) -> Outcome:
     """Return the slowest rates about the equilibrium that a solution holds."""
     rest, rtol = solution.finest.rest, solution.rtol
-    rough, box = _up_to_a_gap(rest, count), rest.grid.box
-    rates, wanted = Rates(len(rough)), np.ones(len(rough), dtype=bool)
+    solver, box = Keeping(rest.landscape.terrain, rest), rest.grid.box
+    cells = np.minimum(rest.grid.shape, ROUGH_CELLS[len(box)]).tolist()
+    rough = _up_to_a_gap(solver.rest_on(Grid(box, cells, rest.grid.periods)), count)
+    rates, wanted = Rates(len(rough), len(box)), np.ones(len(rough), dtype=bool)
     if solution.domain.free:
         places, heights, edge = _hollows(rest)
         wanted = rough < edge
@@ -75,7 +79,7 @@ def decay_rates(solution: Solution, count: int) -> Outcome:
             reach = solution.domain.clip(np.column_stack([places[:, low].min(axis=1), places[:, low].max(axis=1)]))
             rates.reach = np.tile(reach, (len(rough), 1, 1))
             box = hull(box, solution.domain.clip(reach + 0.1 * np.diff(reach) * (-1, 1)))
-    solution = replace(solution, ladders=(Ladder(Keeping(rest.landscape.terrain, rest), box),))
+    solution = replace(solution, ladders=(Ladder(solver, box),))
     for tighter in (1.0, 1e-3):
         value, error, causes = solution.estimate(rates, rates.rows, wanted, tighter * rtol)
         if solution.ladders[0].base is None:
