@@ -94,11 +94,12 @@ def test_two_dimensions():
     check(rates(turned, 1, 1e-3, diffusion=0.0044), [slow], 1e-3)
 
 
-def test_rates_that_nearly_cross():
+@pytest.mark.parametrize(("coupling", "rtol"), [(1e-4, 1e-3), (1e-5, 1e-4)])
+def test_rates_that_nearly_cross(coupling, rtol):
     """The grid splits the second rates far more than the coupling does."""
-    low, high = 1 - 1e-4, 1 + 1e-4
-    found = rates(fp.Potential("(x^2 + y^2)/2 + 1e-4*x*y"), 4, 1e-3)
-    check(found, [low, high, 2 * low, low + high], 1e-3)
+    low, high = 1 - coupling, 1 + coupling
+    found = rates(fp.Potential("(x^2 + y^2)/2 + c*x*y", c=coupling), 4, rtol)
+    check(found, [low, high, 2 * low, low + high], rtol)
 
 
 def test_three_dimensions():

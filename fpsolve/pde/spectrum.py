@@ -112,9 +112,10 @@ def _in_order(value: Array, error: Array, on_grid: Array) -> tuple[Array, Array]
     """
     value, error = value.copy(), error.copy()
     known = np.flatnonzero(~np.isnan(value))
-    limits, bounds, gaps = value[known], error[known], np.diff(on_grid[known])
-    hidden = np.sqrt(abs(gaps) * np.minimum(bounds[1:], bounds[:-1])) * (abs(np.diff(limits)) < gaps / 2)
-    bounds = bounds + np.maximum(np.append(hidden, 0.0), np.append(0.0, hidden))[: len(known)]
+    limits, bounds = value[known], error[known]
+    gaps, left = (abs(rates[:, None] - rates) for rates in (on_grid[known], limits))
+    hidden = np.sqrt(gaps * np.minimum.outer(bounds, bounds)) * (left < gaps / 2)
+    bounds = bounds + hidden.max(axis=1, initial=0.0)
     value[known] = middle = np.sort(limits)
     error[known] = np.maximum(np.sort(limits + bounds) - middle, middle - np.sort(limits - bounds))
     return value, error
