@@ -14,6 +14,7 @@ from fpsolve.measures.estimate import Estimate
 from fpsolve.model.functions import Function
 from fpsolve.model.grid import Domain, Grid
 from fpsolve.model.laws import Dirac
+from fpsolve.pde.finiteness import has_strong_pole
 from fpsolve.pde.ladder import Ladder, Outcome
 from fpsolve.pde.observables import Densities, Means
 from fpsolve.pde.quantity import Quantity
@@ -21,6 +22,7 @@ from fpsolve.pde.run import Run
 from fpsolve.pde.tails import Tails
 
 MAY_DIVERGE = "the tails are too heavy to show that this mean is finite"
+POLE = "the function has a pole that cannot be integrated"
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,11 +117,12 @@ class Result:
         at_point = self._times[0] == 0 and start is not None and isinstance(start.law, Dirac)
         finite[0] &= not at_point
         box = solution.ladders[-1].box if solution.ladders[-1].base is None else solution.finest.grid.box
-        means = Means(
-            solution.rows(moments), columns, functions, solution.domain.clip(box + np.diff(box) * (-0.3, 0.3))
-        )
-        value, error, reasons = arranged(self._estimate(means, moments, finite.ravel()), shape)
-        reasons[~finite] = MAY_DIVERGE
+        box = solution.domain.clip(box + np.diff(box) * (-0.3, 0.3))
+        means = Means(solution.rows(moments), columns, functions, box)
+        pairs = zip(functions, means.surveys, strict=True)
+        poles = np.array([has_strong_pole(g, solution.domain, box, seen) for g, seen in pairs])
+        value, error, reasons = arranged(self._estimate(means, moments, (finite & ~poles).ravel()), shape)
+        reasons[~finite], reasons[:, poles] = MAY_DIVERGE, POLE
         if start is not None and at_point:
             value[0], reasons[0] = [g.finite(*start.extent.mode) for g in functions], ""
             error[0] = 1e-15 * abs(value[0])

@@ -1,11 +1,10 @@
 """Deciding from the tails which integrals are finite. On a box they all are.
 
-Far out, m∞ ≈ exp(−b) and m_t ≈ exp(−b/w), so ∫hᵖ dm∞ is finite just when p + (1 − p)w > 0. For Gaussians w is
-the ratio of the variances. It relaxes as w′ = 2κ(1 − w), where κ is the curvature of U at infinity: at once
-in a well steeper than a parabola, and never in a shallower one.
+Far out, m∞ ≈ exp(−b) and m_t ≈ exp(−b/w), so ∫hᵖ dm∞ is finite just when p + (1 − p)w > 0.
+The module `widths` says how w changes with time.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property, partial
 from types import UnionType
 
@@ -14,12 +13,13 @@ import numpy as np
 from fpsolve.arrays import Array, Indices, Mask
 from fpsolve.errors import NoEquilibriumError
 from fpsolve.model.energies import Energy, Interaction, Moments, Potential
-from fpsolve.model.extent import directions
 from fpsolve.model.functions import Function
-from fpsolve.model.grid import Domain, Measure, Points
-from fpsolve.model.growth import OCTAVES, STEEPEST, Bracket, Growth, growth, ratio, valley
+from fpsolve.model.grid import Domain, Measure
+from fpsolve.model.growth import OCTAVES, STEEPEST, Bracket, Growth, ratio
 from fpsolve.model.laws import Law
 from fpsolve.model.problem import Problem
+from fpsolve.pde.rays import Rays
+from fpsolve.pde.widths import gaussian_widths, pooled, relaxed
 
 UNCONFINED = "there is no equilibrium: nothing confines the mass; add walls, or a potential that grows on all sides"
 HEAVY = 0.75  # log densities that fall with a lower power need too large a box
@@ -52,16 +52,13 @@ class Tails:
         law: Law | None,
     ) -> None:
         self.problem, self.domain, self.measures, self.law = problem, domain, measures, law
-        self.origin, self.sizes = origin, np.diff(box)[list(domain.free), 0]
-        count = len(domain.free)
-        self.units = directions(count, 2 if count == 2 else 1)
-        self.steps = self.units[:, None] * 2.0 ** OCTAVES[:, None]  # rays, octaves, free axes
-        self.b = self._growth(self._potential)
-        self.a = self._growth(self._depth) if law else self.b
+        self.origin, self.rays = origin, Rays.around(origin, domain, box, self._depth if law else None)
+        self.a, self.b = self._growths()
         for f, rise in [(self._potential, self.b), (self._depth, self.a)][: 2 if law else 1]:
             gains = rise.gain_at(rise.octave.min())
-            if count > 1 and 0 < gains.min() < 0.02 * gains.max():
-                self._add_valley(f)
+            if len(domain.free) > 1 and 0 < gains.min() < 0.02 * gains.max():
+                self.rays = self.rays.with_valley(f)
+                self.a, self.b = self._growths()
 
     @property
     def confined(self) -> bool:
@@ -80,7 +77,7 @@ class Tails:
         terms = [term for _, term in self.problem.energy.terms() if not isinstance(term, Potential)]
         if not terms or not (self.confined and (self.b.power > 1.5).all()):
             return bool(terms)
-        far, middle = (self._points(self.steps[:, k]) for k in (-1, -11))
+        far, middle = (self.rays.points(self.rays.steps[:, [k]]) for k in (-1, -11))
         features = (f for term in terms if isinstance(term, Moments) for f in term.functions)
         steep = (not abs(f(*far)).max() <= 2**15 * abs(f(*middle)).max() for f in features)
         return any(steep) or not all(isinstance(term, Interaction | Moments) for term in terms)
@@ -92,7 +89,7 @@ class Tails:
     @cached_property
     def curvature(self) -> Bracket:
         """κ on each ray."""
-        lengths = np.linalg.norm(self.steps[:, -1] * self.sizes, axis=1)
+        lengths = np.linalg.norm(self.rays.steps[:, -1] * self.rays.sizes, axis=1)
         two = np.full(len(lengths), 2.0)
         parabola = Growth(two, 0 * two, 0.375 * lengths**2 / self.problem.diffusion, 0 * two + OCTAVES[-1])
         return ratio(self.b, parabola)
@@ -102,41 +99,28 @@ class Tails:
         """w at time zero. Beyond one dimension a ray can be fed from the widest tail on its side."""
         a, b = self._per_octave(self.a), self._per_octave(self.b)
         own = ratio(b, a)
-        if len(self.steps) == 2:
+        if self.rays.on_a_line:
             return own
-        rays, feeders = np.nonzero(self.steps[:, -1] @ self.steps[:, -1].T > 0)
-        fed = np.zeros(len(self.steps))
+        rays, feeders = np.nonzero(self.rays.steps[:, -1] @ self.rays.steps[:, -1].T > 0)
+        fed = np.zeros(len(self.rays.steps))
         np.maximum.at(fed, rays, ratio(b.at(rays), a.at(feeders)).high)
         return Bracket(own.low, fed)
 
     @np.errstate(all="ignore")
     def widths(self, times: Array) -> Bracket:
         """Return bounds on w, in shape (times, rays or principal axes)."""
-        if (exact := self._gaussian_widths(times)) is not None:
-            return exact
-        (low, high), kappa, pulls = self.start_width, self.curvature, self._pulls()
-        if len(self.steps) > 2:  # paths may bend from ray to ray
-            finite = kappa.high < np.inf
-            kappa = Bracket(
-                np.where(finite, kappa.low.min(), kappa.low),
-                np.where(finite, kappa.high[finite].max(initial=0), np.inf),
-            )
-        rates, rows = np.array(kappa)[:, None], []
-        for k, (t, span) in enumerate(zip(times, np.diff(times, prepend=0.0), strict=True)):
-            if t == 0:
+        pulls = self._pulls()
+        if len(self.domain.free) == self.domain.dimension > 1 and not any(np.ptp(pull) > 1e-3 for pull in pulls):
+            exact = gaussian_widths(self.rays, self.a, self.b, self.problem.diffusion, times)
+            if exact is not None:
+                return exact
+        width, kappa, rows = self.start_width, self.curvature if self.rays.on_a_line else pooled(self.curvature), []
+        for k, span in enumerate(np.diff(times, prepend=0.0)):
+            if span == 0:
                 rows.append(ratio(self._per_octave(self.b), self._per_octave(self.a)))
-                continue
-            pull = np.array(pulls[min(k, len(pulls) - 1)])[None]
-            memory = np.exp(-2 * rates * pull * span)
-            ends = [
-                np.where(rates == np.inf, 0, np.where(w == np.inf, w, memory * w)) + (1 - memory) / pull
-                for w in (low, high)
-            ]
-            low, high = (
-                np.nan_to_num(ends[0], nan=0, posinf=np.inf).min(axis=(0, 1)),
-                np.nan_to_num(ends[1], nan=np.inf, posinf=np.inf).max(axis=(0, 1)),
-            )
-            rows.append(Bracket(low, high))
+            else:
+                width = relaxed(width, kappa, pulls[min(k, len(pulls) - 1)], span)
+                rows.append(width)
         return Bracket(*np.moveaxis(np.array(rows), 1, 0))
 
     @np.errstate(all="ignore")
@@ -144,7 +128,7 @@ class Tails:
         """Return whether log‖h‖_p is certainly finite, and certainly infinite, for pairs of a time and p."""
         q = p[:, None]
         margins = q + (1 - q) * np.array(self.widths(times))[:, rows]
-        finite, infinite = (margins > 0).all(axis=(0, 2)), (margins < 0).all(axis=0).any(axis=1)
+        finite, infinite = (margins > 0).all(axis=(0, 2)), np.asarray(margins.max(axis=0) < 0).any(axis=1)
         # At p = 0 the integrand is (a − b) m∞, and later at most R² m∞.
         tame = (self.b.power > 0.1).all() & ((times[rows] > 0) | (self.a.power < STEEPEST).all())
         return finite | ((p > 0) & (p <= 1)) | ((p == 0) & tame), np.asarray(infinite)
@@ -154,19 +138,16 @@ class Tails:
         """Return for each time whether ∫|f| dm is certainly finite."""
         if f.degree is not None and not self.heavy:
             return np.ones(len(times), dtype=bool)
-        size = self._growth(lambda *x: np.fmax.accumulate(np.log1p(abs(f(*x))), axis=1))
+        size = self.rays.growth(lambda *x: np.fmax.accumulate(np.log1p(abs(f(*x))), axis=1))
         bounded = ~(size.gain > 1e-3)
         below_a, below_b = (np.where(bounded, 0, ratio(size, self._per_octave(g)).high) for g in (self.a, self.b))
         if not self.confined:
             return np.full(len(times), (below_a < 1).all() and (size.power < 1.9).all())
         w = self.widths(times).high
         w = w if w.shape[1] == len(bounded) else w.max(axis=1, keepdims=True)
-        with_start = (w == np.inf) | (times[:, None] == 0)
-        share = np.where(
-            with_start,
-            below_a,
-            np.where((w == 0) | bounded, np.where(size.power < 1.9, 0, np.inf), below_b * w),
-        )
+        # The limit of log|f| over −log m_t has to be below one. A narrow start has Gaussian tails later.
+        later = np.where((w == 0) | bounded, np.where(size.power < 1.9, 0, np.inf), below_b * w)
+        share = np.where((w == np.inf) | (times[:, None] == 0), below_a, later)
         return np.asarray((share < 0.999).all(axis=1))
 
     @np.errstate(all="ignore")
@@ -175,34 +156,29 @@ class Tails:
 
         Mass from y adds exp(−p(a − γb)(y)) to it, with γ = c/(1 + c) and c = (p − 1)e^(−2κt).
         """
-        kappa, powers = (part[: len(self.units), None] for part in (self.curvature.low, self.b.power))
-        steps = self.units[:, None] * NEAR[:, None]
+        kappa, powers = (part[: len(self.rays.units), None] for part in (self.curvature.low, self.b.power))
+        steps = self.rays.units[:, None] * NEAR[:, None]
         # The moments of a stand-in for m∞ may tilt U a great deal, though they leave its growth alone.
         kinds = Energy if len(self.measures) > 1 else Potential | Interaction
-        a = self._depth(*(x := self._points(steps)))
+        a = self._depth(*(x := self.rays.points(steps)))
         b = scaled_potential(self.problem, self.measures[-1], *x, kinds=kinds)
-        b -= np.fmin.reduce(b, axis=None)
+        b = np.where(b < np.inf, b - np.fmin.reduce(b, axis=None), np.nan)  # a callable may overflow
         if steep := bool((kappa == np.inf).any()):
             # In a steep well the curvature that counts is the one at y, which for b = cRᵏ is D b′² / (kb).
-            slopes = np.diff(b, prepend=b[:, :1]) / np.linalg.norm(steps * self.sizes, axis=2) / (1 - NEAR[0] / NEAR[1])
+            strides = np.linalg.norm(steps * self.rays.sizes, axis=2) * (1 - NEAR[0] / NEAR[1])
+            slopes = np.diff(b, prepend=b[:, :1]) / strides
             local = self.problem.diffusion * slopes**2 / (np.minimum(powers, STEEPEST) * b + 1e-300)
             kappa = np.where(kappa == np.inf, local, kappa)
-        c = np.maximum(p - 1, 0)[:, None, None] * np.exp(
-            -2 * np.fmin(times[:, None, None] * kappa, 700 * np.sign(times)[:, None, None])
-        )
+        elapsed = np.where(times[:, None, None] > 0, np.fmin(times[:, None, None] * kappa, 700), 0.0)
+        c = np.maximum(p - 1, 0)[:, None, None] * np.exp(-2 * elapsed)
         heights = np.fmin(a - c / (1 + c) * b, np.inf)
         ceiling = (np.fmin.reduce(a, axis=None) if steep else heights.min(axis=(1, 2))) + 1 + depth / np.maximum(p, 1)
-        low = (heights <= ceiling[:, None, None]) & (p > 1)[:, None, None]
-        if len(self.units) > 2:  # off the principal axes the formula is rough, and may see no end where there is one
+        low = (heights <= ceiling[:, None, None]) & (heights < np.inf) & (p > 1)[:, None, None]
+        if not self.rays.on_a_line:  # off the principal axes the formula is rough, and may miss an end
             low &= ~low[:, :, -1].any(axis=1)[:, None, None]
         low = low.reshape(len(p), -1)
         places = np.where(low[:, None], np.array(x).reshape(len(x), -1), np.nan)
         return np.stack([np.fmin.reduce(places, axis=2), np.fmax.reduce(places, axis=2)], axis=-1)
-
-    def _points(self, steps: Array) -> Points:
-        x = np.zeros((self.domain.dimension, *steps.shape[:-1]))
-        x[list(self.domain.free)] = np.moveaxis(steps * self.sizes, -1, 0)
-        return tuple(row + centre for row, centre in zip(x, self.origin, strict=True))
 
     def _potential(self, *x: Array) -> Array:
         return scaled_potential(self.problem, self.measures[-1], *x)
@@ -211,15 +187,9 @@ class Tails:
         assert self.law is not None
         return -self.law.log_density(self.domain, *x)
 
-    @np.errstate(all="ignore")
-    def _growth(self, f: Callable[..., Array]) -> Growth:
-        return growth(f(*self._points(self.steps)))
-
-    def _add_valley(self, f: Callable[..., Array]) -> None:
-        floor = valley(lambda steps: f(*self._points(steps)), self.units, np.exp2(OCTAVES))
-        self.steps = np.concatenate([self.steps, floor[None]])
-        self.b = self._growth(self._potential)
-        self.a = self._growth(self._depth) if self.law else self.b
+    def _growths(self) -> tuple[Growth, Growth]:
+        b = self.rays.growth(self._potential)
+        return self.rays.growth(self._depth) if self.law else b, b
 
     def _per_octave(self, f: Growth) -> Growth:
         """Return the growth of minus the log mass in an octave of radii, which differs for power laws."""
@@ -227,46 +197,11 @@ class Tails:
 
     def _pulls(self) -> list[Bracket]:
         """Bound the limit of U[m_t]/U[m∞] from each output time on, by what the measures show."""
-        ones = np.ones(len(self.steps))
+        ones = np.ones(len(self.rays.steps))
         if len(self.measures) == 1:
             return [Bracket(ones, ones)]
-        seen = [ratio(self._growth(partial(scaled_potential, self.problem, m)), self.b) for m in self.measures]
+        seen = [ratio(self.rays.growth(partial(scaled_potential, self.problem, m)), self.b) for m in self.measures]
         lows, highs = (np.array(part)[::-1] for part in zip(*seen, strict=True))
         low, high = np.minimum.accumulate(lows)[::-1], np.maximum.accumulate(highs)[::-1]
         pad = (high - low) / 4
         return list(map(Bracket, np.maximum(low - pad, 0), high + pad))
-
-    def _gaussian_widths(self, times: Array) -> Bracket | None:
-        """Return the eigenvalues of W = I + e^(−At)(W₀ − I)e^(−At), if a and b are quadratic forms far out."""
-        d = self.domain.dimension
-        if d == 1 or len(self.domain.free) < d or any(np.ptp(pull) > 1e-3 for pull in self._pulls()):
-            return None
-        precision, doubt = self._quadratic_form(self.b)
-        if precision is None:
-            return None
-        rates, turn = np.linalg.eigh(precision)
-        start = np.zeros((d, d))
-        if not (self.a.power - self.a.doubt > 2).all():
-            form, more = self._quadratic_form(self.a)
-            if form is None:
-                return None
-            root = turn * np.sqrt(rates)
-            start, doubt = root.T @ np.linalg.inv(form) @ root, doubt + more
-        decay = np.exp(-self.problem.diffusion * np.outer(times, rates))
-        w = 1 + np.linalg.eigvalsh(decay[:, :, None] * (start - np.eye(d)) * decay[:, None, :])
-        slack = 2 * doubt * (1 + abs(w - 1).max(axis=1, keepdims=True))
-        return Bracket(np.maximum(w - slack, 0), np.where((times[:, None] == 0) & ~start.any(), 0, w + slack))
-
-    def _quadratic_form(self, f: Growth) -> tuple[Array | None, float]:
-        """Return the positive matrix B of f ≈ x·Bx/2 and its relative doubt, if there is one."""
-        if not ((abs(f.power - 2) <= f.doubt) & (f.doubt < 0.05)).all():
-            return None, np.inf
-        d, units = len(self.sizes), self.steps[:, -1] / 2.0 ** OCTAVES[-1]
-        products, heights = (
-            (units[:, :, None] * units[:, None, :]).reshape(len(units), -1),
-            f.gain / 4**f.octave / 0.375,
-        )
-        form = np.linalg.lstsq(products, heights)[0]
-        misfit, spectrum = abs(products @ form / heights - 1).max(), np.linalg.eigvalsh(form.reshape(d, d))
-        doubt = (misfit + f.doubt.max()) * spectrum[-1] / spectrum[0]
-        return (form.reshape(d, d) / np.outer(self.sizes, self.sizes), doubt) if 0 < doubt < 0.1 else (None, np.inf)

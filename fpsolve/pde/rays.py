@@ -1,0 +1,60 @@
+"""Rays that run to infinity along the free axes, and how functions grow on them."""
+
+from collections.abc import Callable
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from fpsolve.arrays import Array
+from fpsolve.model.extent import directions
+from fpsolve.model.grid import Domain, Points
+from fpsolve.model.growth import OCTAVES, UNDERFLOW, Growth, growth, valley
+
+FEET = np.array([0.001, 0.191, 0.382, 0.618, 0.809, 0.999])  # shares of a bounded axis at which rays start
+
+
+class Rays(NamedTuple):
+    """Rays from their `feet`, in units of the `sizes` of a box. All are straight but those along valleys."""
+
+    free: list[int]
+    sizes: Array
+    feet: Array  # rays, axes
+    units: Array  # straight rays, free axes
+    steps: Array  # rays, octaves, free axes
+
+    @staticmethod
+    def around(origin: Array, domain: Domain, box: Array, depth: Callable[..., Array] | None) -> "Rays":
+        """Return rays in all directions from the origin, and from across each bounded axis, where tails can differ.
+
+        `depth` is minus the log density of a start. Feet where that has all but underflowed would show no tail.
+        """
+        free, feet = list(domain.free), [origin[None]]
+        for axis in set(range(domain.dimension)) - set(free):
+            feet.append(np.tile(origin, (len(FEET), 1)))
+            feet[-1][:, axis] = box[axis, 0] + np.diff(box[axis]) * FEET
+        places, star = np.concatenate(feet), directions(len(free), 2 if len(free) == 2 else 1)
+        if depth is not None and len(places) > 1:
+            depths = depth(*places.T)
+            places = places[~(depths > depths[0] + UNDERFLOW)]
+        units = np.tile(star, (len(places), 1))
+        steps = units[:, None] * 2.0 ** OCTAVES[:, None]
+        return Rays(free, np.diff(box)[free, 0], places.repeat(len(star), axis=0), units, steps)
+
+    @property
+    def on_a_line(self) -> bool:
+        """Whether there is one ray each way, so that no path leads from one to another."""
+        return len(self.steps) == 2
+
+    def points(self, steps: Array, feet: Array | None = None) -> Points:
+        """Return the points at steps of shape (rays, samples, free axes), by default on the first rays."""
+        x = np.zeros((self.feet.shape[1], *steps.shape[:-1]))
+        x[self.free] = np.moveaxis(steps * self.sizes, -1, 0)
+        return tuple(x + (self.feet[: len(steps)] if feet is None else feet).T[:, :, None])
+
+    def growth(self, f: Callable[..., Array]) -> Growth:
+        return growth(lambda steps: f(*self.points(steps)), self.steps)
+
+    def with_valley(self, f: Callable[..., Array]) -> Self:
+        """Return the rays with one more, on which f is least."""
+        floor = valley(lambda steps: f(*self.points(steps, self.feet[:1])), self.units, np.exp2(OCTAVES))
+        return self._replace(feet=np.vstack([self.feet, self.feet[0]]), steps=np.vstack([self.steps, floor[None]]))
