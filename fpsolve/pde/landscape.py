@@ -152,7 +152,9 @@ class Landscape:
             self._values.append(lambda mass: weight * float(term.outer.finite(*(features @ mass))))
             return
         # A quadratic outer function makes the field linear. Expand it about the middle, to keep digits.
-        middle, span = features[:, self.grid.size // 2].copy(), np.ptp(features, axis=1)
+        # The mean of the central cells leaves `fixed` with every symmetry of the energy.
+        central = features.reshape(-1, *self.grid.shape)[:, *(slice((n - 1) // 2, n // 2 + 1) for n in self.grid.shape)]
+        middle, span = central.reshape(len(features), -1).mean(axis=1), np.ptp(features, axis=1)
         span[span == 0] = 1.0
         slopes = weight * term.slopes(np.column_stack([middle, middle[:, None] + np.diag(span)]))
         features -= middle[:, None]
