@@ -1,0 +1,91 @@
+"""What the scheme keeps exactly, on random potentials, interactions, grids, boundaries and steps."""
+
+from typing import NamedTuple
+
+import numpy as np
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import fpsolve as fp
+from fpsolve.kernels.flux import slope
+from fpsolve.kernels.norms import norm_ratios
+from fpsolve.model.grid import Grid
+from fpsolve.pde.euler import march_euler
+from fpsolve.pde.landscape import Landscape, Terrain
+from fpsolve.pde.march import Stepping, links_of, march, system_of
+from fpsolve.pde.rest import Rest, settle
+
+few = settings(max_examples=40)
+steps = st.floats(-4, 6).map(lambda power: 10.0**power)
+
+
+class State(NamedTuple):
+    rest: Rest
+    phi: np.ndarray
+
+
+@st.composite
+def states(draw):
+    """An equilibrium on a grid, and a jagged density beside it."""
+    d = draw(st.integers(1, 3))
+    shape = [draw(st.integers(3, (40, 10, 6)[d - 1])) for _ in range(d)]
+    boundary = [draw(st.sampled_from(["free", "reflect", "periodic"])) for _ in range(d)]
+    height, phase, coupling = draw(st.floats(-3, 3)), draw(st.floats(0, 6)), draw(st.floats(-0.2, 2))
+
+    def potential(*x):
+        wells = sum(s**2 / 2 for s, kind in zip(x, boundary, strict=True) if kind != "periodic")
+        return wells + height * np.cos(sum(x) + phase)
+
+    def kernel(*x):
+        return coupling * np.exp(sum(np.cos(s) - 1 for s in x))
+
+    box = np.array([(-np.pi, np.pi)] * d)
+    problem = fp.Problem(fp.Potential(potential) + fp.Interaction(kernel), box, draw(st.floats(0.3, 3)), boundary)
+    domain = problem.domain(None)
+    grid = Grid(box, shape, domain.periods)
+    rest = settle(Landscape(Terrain(problem, domain, box), grid), np.zeros(grid.size))
+    phi = draw(st.floats(0.01, 4)) * np.random.default_rng(draw(st.integers(0, 99))).normal(size=grid.size)
+    return State(rest, phi - np.log(rest.mass @ np.exp(phi)))
+
+
+@few
+@given(states())
+def test_fluxes_telescope(state):
+    rest, phi = state
+    links, mass, rate = links_of(rest), rest.mass * np.exp(phi), np.empty(len(phi))
+    shift = rest.landscape(mass) - rest.w
+    slope(links, phi, shift, rate, np.empty((2, *links.rate.shape)), np.empty((3, len(phi))))
+    assert abs(mass @ rate) < 1e-13 * (mass @ abs(rate))
+
+
+@few
+@given(states(), steps)
+def test_euler_keeps_mass_and_sign(state, dt):
+    rest, phi = state
+    times = dt * np.arange(1, 6)
+    masses = march_euler(rest, links_of(rest), phi, times, times).masses
+    assert abs(masses.sum(axis=1) - 1).max() < 1e-12
+    assert masses.min() > 1e-300  # so nothing was clipped at zero
+    assert (masses[0] != np.exp(phi + rest.log_mass)).any()
+
+
+@few
+@given(states(), steps)
+def test_the_equilibrium_does_not_move(state, dt):
+    rest, times, zero = state.rest, np.array([dt]), 0 * state.phi
+    assert abs(march_euler(rest, links_of(rest), zero, times, times).phi).max() < 1e-11
+    # About a uniform reference the equilibrium is a state like any other, whose fluxes have to cancel.
+    flat = Rest(rest.landscape, -rest.landscape.fixed, balanced=False)
+    system, phi = system_of(flat, links_of(flat), None, ()), rest.log_mass - flat.log_mass
+    record = march(flat, system, phi.copy(), np.minimum(times, 10), Stepping(1e-6, 6))
+    assert abs(record.snapshots[0] - phi).max() < 1e-9
+
+
+@few
+@given(states(), st.floats(1e-3, 1))
+def test_norms_grow_with_the_exponent(state, time):
+    rest, phi = state
+    system = system_of(rest, links_of(rest), rest.gains, ())
+    snapshots = march(rest, system, phi.copy(), np.array([time]), Stepping(1e-3, 4)).snapshots
+    p = np.array([-20, -3, -1e-6, 0, 0.5, 0.501, 1, 1.001, 2, 5, 20])
+    assert (np.diff((p - 1) * norm_ratios(rest.log_mass, snapshots, np.zeros(len(p), dtype=int), p)) > 0).all()
