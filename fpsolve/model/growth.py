@@ -43,7 +43,7 @@ def growth(f: Callable[[Array], Array], steps: Array) -> Growth:
     """Read the growth of f at `steps`, which have shape (rays, OCTAVES, coordinates)."""
     values = f(steps)
     tail, last = _last_finite(values, 5)
-    found = _fitted(np.diff(tail), OCTAVES[last] + 0.0, 1)
+    found = _fitted(np.diff(tail), OCTAVES[last].astype(float), 1)
     rays, nowhere = np.arange(len(last)), ~(abs(values) < HUGE).any(axis=1)
     cut = ~(abs(values[:, -1]) < HUGE) & ~(values[rays, (last + 1) % len(OCTAVES)] < 0)
     early = cut & ~(tail[:, -1] - values[:, 0] > 4 * UNDERFLOW)
