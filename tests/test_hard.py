@@ -58,3 +58,10 @@ def test_the_mean_of_a_scipy_law_with_edges(law):
 def test_the_chance_of_an_event(edge):
     flow = fp.solve(SPRING, fp.Gaussian(1, 1), [0, 1], 1e-4)
     assert_holds(flow.expect(lambda x: x > edge), ndtr(np.exp(-flow.times) - edge), 1e-3)
+
+
+def test_a_spike_between_all_samples_is_found_by_the_number_that_names_it():
+    share = 1e-3 / (1 + 1e-3)
+    flow = fp.solve(fp.Problem(fp.Potential("x^2/2")), fp.Density("exp(-(x-.5)^2/2) + 10*exp(-(x-2)^2/2e-8)"), [0.5])
+    mean = flow.expect("x")
+    assert abs(mean.value[0] - (0.5 + 1.5 * share) * np.exp(-0.5)) <= mean.error[0] < 1e-5

@@ -2,6 +2,7 @@
 
 import inspect
 import math
+import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, lru_cache
 from typing import Any, TypeAlias, Union
@@ -47,6 +48,7 @@ class _Formula:
             names["r"] = _RADIUS
         self.constants = sympy.symbols(f"c:{len(constants)}")
         self.node = parse(text, names | dict(zip(constants, self.constants, strict=True)), role)
+        self.numbers = tuple(float(number) for number in re.findall(r"(?<![\w.])\d*\.?\d+(?:[eE][-+]?\d+)?", text))
         self.radial = bool(self.node.has(_RADIUS))
         named = [k + 1 for k, name in enumerate(variables) if self.node.has(names[name])]
         self.least_dimension = max(named, default=0)
@@ -166,6 +168,11 @@ class Function:
     def degree(self) -> int | None:
         """The total degree of a polynomial formula (an upper bound if leading terms cancel), else None."""
         return self._formula.degree(self._values) if self._formula else None
+
+    @property
+    def numbers(self) -> tuple[float, ...] | None:
+        """The numbers and constants that a formula names; None for a callable."""
+        return self._formula.numbers + self._values if self._formula else None
 
     def expression(self, dimension: int) -> sympy.Expr | None:
         """Return the formula in `coordinates(dimension)` with its constants filled in; None if callable."""

@@ -80,7 +80,7 @@ class Extrapolation:
         distant = abs(self._readings[rung].values - self.value) > self.worthwhile
         if distant.any() or safety * self.loads(change).max() > limit:
             return self._change(twin, self.rung)
-        return change
+        return np.asarray(change)
 
     @np.errstate(all="ignore")
     def _change(self, twin: Callable[[int], Run], rung: int) -> Array:

@@ -1,7 +1,7 @@
 """An energy on a grid: U[m]/D as a fixed part plus a mean field."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from fpsolve.pde.convolution import as_products, by_fft, offsets
 from fpsolve.pde.survey import Survey, survey
 
 SMALL = 2e-3  # changes of mass below this are taken by interpolation, since a difference would cancel
+NODES, BARYCENTRIC = np.array([-1, -0.5, 0.5, 1]) * SMALL, np.array([-1, 2, -2, 1])
 
 
 class Terrain:
@@ -48,7 +49,7 @@ class Terrain:
     def look(self, f: Function, box: Array, through: Array, unit: float | None) -> Survey:
         """Survey a function, unless it is a polynomial."""
         plain = f.degree is not None
-        self._surveys[f] = Survey.plain(len(box)) if plain else survey(f, box, through, unit)
+        self._surveys[f] = Survey.plain(len(box)) if plain else survey(f, box, through, unit, [f])
         return self._surveys[f]
 
     def covering(self, box: Array) -> "Terrain":
@@ -87,7 +88,7 @@ class Landscape:
     def __init__(self, terrain: Terrain, grid: Grid) -> None:
         self.terrain, self.grid, self.diffusion = terrain, grid, terrain.problem.diffusion
         self.fixed = np.zeros(grid.size)
-        self.moved = np.zeros(grid.size)  # the share of `fixed` that comes from moment energies
+        self.moved = np.zeros(grid.size)  # the share of `fixed` that comes from quadratic mean-field energies
         self._nonlinear: list[Callable[[Array], Array]] = []
         self._values: list[Callable[[Array], float]] = []
         kernels: list[Array] = []
@@ -96,6 +97,8 @@ class Landscape:
         for weight, term in terrain.terms:
             if isinstance(term, Potential):
                 self.fixed += weight * terrain.table(term.function, grid)
+            elif isinstance(term, Interaction) and (term.function.degree or 3) <= 2 and not any(grid.periods):
+                self._add_springs(weight, term.function, shapes, probes)
             elif isinstance(term, Interaction):
                 kernels.append(weight * terrain.kernel(term.function, grid))
             elif isinstance(term, Moments):
@@ -122,15 +125,11 @@ class Landscape:
             if not 0 < size < np.inf:
                 return 0 * delta
             if size > SMALL / 4:
-                return self._whole_field(mass + delta) - applied(self._linear, mass) - base
+                return applied(self._linear, delta) + self._nonlinear_field(mass + delta) - base
             # The quotient (field(m + sδ) − field(m)) / s is smooth in s: interpolate it at s = 1.
-            nodes = np.array([-1, -0.5, 0.5, 1]) * SMALL
-            result = applied(self._linear, delta)
-            for node in nodes:
-                others = nodes[nodes != node]
-                weight = np.prod((size - others) / (node - others)) * size / node
-                result += weight * (self._nonlinear_field(mass + delta / size * node) - base)
-            return result
+            weights = BARYCENTRIC / (size - NODES)
+            changes = self._nonlinear_field(mass + NODES[:, None] * (delta / size)) - base
+            return np.asarray(applied(self._linear, delta) + (weights * size / (weights.sum() * NODES)) @ changes)
 
         return change
 
@@ -143,12 +142,13 @@ class Landscape:
         return applied(self._linear, mass) + self._nonlinear_field(mass)
 
     def _nonlinear_field(self, mass: Array) -> Array:
-        return sum((part(mass) for part in self._nonlinear), np.zeros(len(mass)))
+        """Return the rest of the field, for one row of masses or several."""
+        return reduce(np.add, (part(mass) for part in self._nonlinear))
 
     def _add_moments(self, weight: float, term: Moments, shapes: list[Array], probes: list[Array]) -> None:
         features = np.array([self.terrain.table(f, self.grid) for f in term.functions])
         if term.outer.degree is None or term.outer.degree > 2:
-            self._nonlinear.append(lambda mass: weight * term.slopes(features @ mass) @ features)
+            self._nonlinear.append(lambda mass: weight * term.slopes(features @ mass.T).T @ features)
             self._values.append(lambda mass: weight * float(term.outer.finite(*(features @ mass))))
             return
         # A quadratic outer function makes the field linear. Expand it about the middle, to keep digits.
@@ -163,8 +163,21 @@ class Landscape:
         probes += list(features)
         self._values.append(lambda _: weight * float(term.outer.finite(*middle)))
 
+    def _add_springs(self, weight: float, W: Function, shapes: list[Array], probes: list[Array]) -> None:
+        """Add W(x) = c + x·Hx/2, whose field x·Hx/2 − x·H∫y dm needs only the mean."""
+        box, d = self.grid.box, self.grid.dimension
+        x = np.array(np.broadcast_arrays(*self.grid.points)).reshape(d, -1) - box.mean(axis=1, keepdims=True)
+        steps = np.diag(box[:, 1] - box[:, 0])
+        forces = weight * np.subtract(W.gradient(*steps), W.gradient(*-steps)) / (2 * steps.diagonal()) @ x
+        self.moved += (x * forces).sum(axis=0) / 2
+        shapes += list(-forces)
+        probes += list(x)
+        self._values.append(lambda _: weight * float(W.finite(*np.zeros(d))) / 2)
+
     def _add_own(self, weight: float, term: Energy) -> None:
         def potential(mass: Array) -> Array:
+            if mass.ndim > 1:
+                return np.array([potential(row) for row in mass])
             values = _own_potential(term, self.grid.measure(mass), *self.grid.points)
             if not np.isfinite(values).all():
                 raise InputError(f"{type(term).__name__}.potential is not finite on {self.grid}; make it so")

@@ -57,7 +57,8 @@ class Means(Quantity):
     def __init__(self, rows: Indices, columns: Indices, functions: Sequence[Function], box: Array) -> None:
         self.rows, self.columns, self.functions = rows, columns, functions
         self.surveys = [
-            survey(f, box, box.mean(axis=1), None) if f.degree is None else Survey.plain(len(box)) for f in functions
+            survey(f, box, box.mean(axis=1), None, [f]) if f.degree is None else Survey.plain(len(box))
+            for f in functions
         ]
         self.rough = any(seen.rough for seen in self.surveys)
         self.spacing = np.min([seen.spacing for seen in self.surveys], axis=0)

@@ -88,7 +88,7 @@ def examine(law: Law, domain: Domain, extent: Extent, box: Array) -> Start:
         # A thin ridge is narrower than either of its marginals.
         seen = seen._replace(spacing=0.7 / np.sqrt(np.linalg.inv(law.covariance).diagonal()))
     elif not (isinstance(law, Gibbs) and law.function.degree is not None):
-        seen = survey(partial(law.log_density, domain), box, extent.mode)
+        seen = survey(partial(law.log_density, domain), box, extent.mode, parts=law.functions)
     return Start(law, domain, extent, box, seen)
 
 

@@ -1,14 +1,16 @@
 """Looking at a function much more closely than a grid does, for kinks, jumps and narrow bumps."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from fpsolve.arrays import Array
 from fpsolve.kernels.stencils import irregular, resolving_stride
+from fpsolve.model.functions import Function
 
 SAMPLES = {1: 2048, 2: 768, 3: 384}  # on each line
+CLOSER = {1: 16, 2: 2, 3: 1}  # times as many for a callable
 LINES = 12  # along each axis, beyond one dimension
 MARGIN = 12  # samples kept on each side of a feature, since differences need neighbours
 MAX_FEATURES = 12
@@ -45,12 +47,17 @@ class Survey(NamedTuple):
         return np.array([min([h, *more]) for h, more in zip(self.spacing, needs, strict=True)])
 
 
-def survey(f: Callable[..., Array], box: Array, through: Array, unit: float | None = 1.0) -> Survey:
+def survey(
+    f: Callable[..., Array], box: Array, through: Array, unit: float | None = 1.0, parts: Sequence[Function] = ()
+) -> Survey:
     """Sample f / unit on lines across the box, the first of them through a given point.
 
-    Without a unit, the range of f serves as one.
+    Without a unit, the range of f serves as one. `parts` are the functions that f is made of. A spike in a formula
+    lies, as a rule, at a number that the formula names. A callable names none, so it is sampled more finely.
     """
-    d = len(box)
+    d, named = len(box), [part.numbers for part in parts]
+    count = SAMPLES[d] * (1 if named and None not in named else CLOSER[d])
+    landmarks = np.array([0.0, *{sign * c for numbers in named for c in numbers or () for sign in (1, -1)}])
     spacing, features, rough = np.full(d, np.inf), [], False
     # Irrational strides spread the lines through the box, and keep samples off round numbers.
     shares = np.outer(np.sqrt(np.arange(d) + 1.5) * np.e, np.arange(LINES if d > 1 else 1)) % 1
@@ -58,14 +65,17 @@ def survey(f: Callable[..., Array], box: Array, through: Array, unit: float | No
     feet[:, 0] = through
     for axis, (lo, hi) in enumerate(box.tolist()):
         lines = _Lines(f, feet, axis, unit)
-        x, table, noise = lines.sample(lo, hi, SAMPLES.get(d, 384))
+        x, table, noise = lines.sample(lo, hi, count)
         stretches = _stretches(x, table, noise)
+        unseen = [c for c in landmarks.tolist() if lo < c < hi and not any(a < c < b for a, b in stretches)]
+        spikes = lines.spikes(np.array(unseen), x[1] - x[0], noise) if unseen else []
         if not stretches:
             spacing[axis] = (x[1] - x[0]) * resolving_stride(table, 100 * noise)
-        rough |= bool(stretches)
-        if len(stretches) > MAX_FEATURES and d > 1:  # a curved edge, which each line meets elsewhere
-            lines.feet, stretches = feet[:, :1], _stretches(x, table[:1], noise)
-        features.append(lines.close_in(stretches[: 8 * MAX_FEATURES], hi - lo))
+        rough |= bool(stretches + spikes)
+        # A curved or slanted edge meets each line elsewhere, so that no cut along the axis follows it.
+        if d > 1 and len(stretches) > 2 * len(first := _stretches(x, table[:1], noise)) + 2:
+            lines.feet, stretches = feet[:, :1], first
+        features.append(lines.close_in(stretches[: 8 * MAX_FEATURES] + spikes, hi - lo))
     return Survey(spacing, tuple(features), rough)
 
 
@@ -75,11 +85,29 @@ class _Lines:
     def __init__(self, f: Callable[..., Array], feet: Array, axis: int, unit: float | None) -> None:
         self.f, self.feet, self.axis, self.unit = f, feet, axis, unit
 
-    @np.errstate(all="ignore")
     def sample(self, lo: float, hi: float, count: int) -> tuple[Array, Array, float]:
         """Return places, the values there, and the size below which differences mean nothing."""
         step = (hi - lo) / count
         x = lo + step * np.arange(0.382, count)
+        table = self._values(x)
+        # Far from the origin the places themselves are rounded.
+        slope = abs(table[0, count // 4] - table[0, count // 4 + 1]) / step
+        return x, table, NOISE + min(1e-13 * max(abs(lo), abs(hi)) * slope, 1e-4)
+
+    def spikes(self, centres: Array, step: float, noise: float) -> list[tuple[float, float]]:
+        """Return a stretch around each centre that stands out from its neighbours, just wide enough to show why."""
+        found, stencil = {}, np.arange(-MARGIN, MARGIN + 1)
+        for _ in range(8):
+            marks = irregular(self._values((centres[:, None] + step * stencil).ravel()), noise)
+            centres = centres[marks[MARGIN :: len(stencil)]]
+            if not len(centres):
+                break
+            found |= {c: (c - MARGIN * step, c + MARGIN * step) for c in centres.tolist()}
+            step /= 8
+        return list(found.values())
+
+    @np.errstate(all="ignore")
+    def _values(self, x: Array) -> Array:
         table = self.f(*(x[None] if k == self.axis else foot[:, None] for k, foot in enumerate(self.feet)))
         finite = np.isfinite(table)
         if self.unit is None:
@@ -87,9 +115,7 @@ class _Lines:
         table = table / self.unit
         if not finite.all():
             table[~finite] = abs(table[finite]).max(initial=0.0) + NOTHING
-        # Far from the origin the places themselves are rounded.
-        slope = abs(table[0, count // 4] - table[0, count // 4 + 1]) / step if finite.all() else 0.0
-        return x, table, NOISE + min(1e-13 * max(abs(lo), abs(hi)) * slope, 1e-4)
+        return table
 
     def close_in(self, stretches: list[tuple[float, float]], width: float) -> tuple[Feature, ...]:
         """Magnify each stretch until the function looks smooth, or until no digits are left."""
