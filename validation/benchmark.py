@@ -110,7 +110,8 @@ def verdict(name: str, target: float, entrants: dict[str, Entrant]) -> tuple[boo
         return True, f"{heading}: NOT MET, fpsolve's true error is {ours.error:.2e}."
     rivals, factor = GOALS.get((name, target), (ORDINARY, None))
     timed = [entrants[rival] for rival in rivals if rival in entrants and entrants[rival].timings]
-    finishers = [entrant for entrant in timed if entrant.error <= target]
+    # Settings were tuned to the edge, where round-off decides. A near miss counts in the peer's favour.
+    finishers = [entrant for entrant in timed if entrant.error <= 2 * target]
     if not finishers:
         return False, f"{heading}: undecided, no run of {', '.join(rivals)} reached the target."
     best = min(finishers, key=lambda entrant: entrant.seconds)
