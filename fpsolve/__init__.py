@@ -2,7 +2,7 @@
 
 from fpsolve.errors import AccuracyWarning, ConvergenceError, FpsolveError, InputError, NoEquilibriumError
 from fpsolve.measures.estimate import Estimate
-from fpsolve.model.energies import Energy, Interaction, Moments, Potential
+from fpsolve.model.energies import Bounds, Energy, Interaction, Moments, Potential
 from fpsolve.model.laws import Density, Dirac, Gaussian, Gibbs, Uniform
 from fpsolve.model.problem import Problem
 from fpsolve.particles.sample import Sample, sample
@@ -11,10 +11,12 @@ from fpsolve.pde.equilibria import equilibria
 from fpsolve.pde.equilibrium import Equilibrium, equilibrium
 from fpsolve.pde.flow import Flow
 from fpsolve.pde.solve import solve
+from fpsolve.theory.constants import constants
 from fpsolve.theory.cross_validation import cross_validate
 
 __all__ = [
     "AccuracyWarning",
+    "Bounds",
     "Continuation",
     "ConvergenceError",
     "Density",
@@ -34,6 +36,7 @@ __all__ = [
     "Problem",
     "Sample",
     "Uniform",
+    "constants",
     "continuation",
     "cross_validate",
     "equilibria",

@@ -1,17 +1,28 @@
 """Energies F(m). Each is written once, on weighted points, and serves the grid and the particles."""
 
+import math
 import numbers
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from fpsolve.arrays import Array, finite_array
 from fpsolve.errors import InputError
 from fpsolve.model.functions import Function, FunctionLike, numerical_gradient
-from fpsolve.model.grid import Measure, Points
+from fpsolve.model.grid import Domain, Measure, Points
 
 PAIRS_AT_ONCE = 1 << 18  # bounds the memory of a direct sum over pairs
+
+
+class Bounds(NamedTuple):
+    """What is proved about one energy F, for every m and before any division by D. The defaults claim nothing."""
+
+    convex: bool | None = None  # along straight lines in m
+    lipschitz: float = math.inf  # |∇U[m](x) − ∇U[m′](x)| ≤ lipschitz · W₁(m, m′)
+    oscillation: float = math.inf  # max U[m] − min U[m] is at most this
+    curvature: tuple[float, float] = (-math.inf, math.inf)  # the eigenvalues of ∇²U[m] lie between these
 
 
 class Energy:
@@ -35,6 +46,10 @@ class Energy:
     def gradient(self, m: Measure, *x: Array) -> Points:
         """Return ∇U[m](x), one array per axis. The default differentiates `potential` numerically."""
         return numerical_gradient(partial(self.potential, m), *x)
+
+    def bounds(self, domain: Domain) -> Bounds:
+        """Return what is known of this energy on the domain. A subclass defines it so that `constants` can use it."""
+        return Bounds()
 
     def terms(self) -> tuple[tuple[float, "Energy"], ...]:
         """Return the pairs (cᵢ, Fᵢ) of F = Σ cᵢ Fᵢ."""

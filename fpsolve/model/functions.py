@@ -4,7 +4,7 @@ import inspect
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any, TypeAlias, Union
 
 import numpy as np
@@ -54,7 +54,7 @@ class _Formula:
         self.least_dimension = max(named, default=0)
         self.value, self.log, self.gradient = cache(self._value), cache(self._log), cache(self._gradient)
         self.standard, self.smooth = lru_cache(64)(self._standard), lru_cache(64)(self._smooth)
-        self.degree = lru_cache(64)(self._degree)
+        self.degree, self.summands = lru_cache(64)(self._degree), cache(self._summands)
 
     @staticmethod
     def variables(dimension: int) -> tuple[sympy.Symbol, ...]:
@@ -67,6 +67,10 @@ class _Formula:
 
     def _value(self, dimension: int) -> Compiled:
         return Compiled(self._cartesian(dimension), self.variables(dimension), self.constants)
+
+    def _summands(self, dimension: int) -> list[Compiled]:
+        parts = sympy.Add.make_args(self._cartesian(dimension))
+        return [Compiled(part, self.variables(dimension), self.constants) for part in parts]
 
     def _log(self, dimension: int) -> Evaluator:
         return log_evaluator(self._cartesian(dimension), (*self.variables(dimension), *self.constants))
@@ -185,6 +189,15 @@ class Function:
         if self._formula is None:
             return self._call_source(points, shape)
         return _filled(self._formula.value(len(points))(points, self._arrays), points, shape)
+
+    def summands(self, dimension: int) -> list[Callable[..., Array]]:
+        """Return the terms of a formula that is a sum, as functions of the coordinates; otherwise itself alone."""
+
+        def evaluate(part: Compiled, *coordinates: Array) -> Array:
+            points, shape = self._points(coordinates)
+            return _filled(part(points, self._arrays), points, shape)
+
+        return [partial(evaluate, part) for part in self._formula.summands(dimension)] if self._formula else [self]
 
     def finite(self, *coordinates: Array) -> Array:
         """Return the values, or raise if one is not finite."""

@@ -1,0 +1,125 @@
+"""A log-Sobolev constant of exp(−U[m]/D) for every m, by Proposition 3.3.
+
+A split (κ, b) writes a function as one with ∇² ≥ κ plus one of oscillation b, and gives ρ = (κ/2)e⁻ᵇ.
+Splits of a sum add. Linear terms cost nothing, since they leave the Hessian alone.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import reduce
+
+import numpy as np
+
+from fpsolve.arrays import Array
+from fpsolve.model.energies import Bounds
+from fpsolve.theory.fields import Field, total
+from fpsolve.theory.terms import Terms
+
+Candidate = tuple[float, str]
+
+
+def log_sobolev(terms: Terms) -> Candidate:
+    """Return the best ρ found, or 0, and a sentence on its origin."""
+    nothing = "No split of U/D into a strongly convex part and a bounded part was found that serves for every m."
+    return max([(0.0, nothing), *_candidates(terms)], key=lambda found: found[0])
+
+
+def _candidates(terms: Terms) -> Iterator[Candidate]:
+    d, periods = terms.domain.dimension, terms.domain.periods
+    fixed, whole = terms.potentials, terms.potential
+    varying: list[tuple[Field | None, Bounds]] = [(None, bounds) for _, bounds in terms.own]
+    varying += [part for term in terms.moments for part in term.parts]
+    if terms.kernels and terms.kernel.hessian is not None and terms.domain.free:
+        # A quadratic W gives W * m = W plus a linear tilt, whose size is that of the mean.
+        whole = total(whole, [*fixed, (1.0, terms.kernel.f)], whole.sources + terms.kernel.sources)
+        varying.append((None, Bounds(curvature=(0.0, 0.0))))
+    elif terms.kernels:
+        varying.append((None, terms.kernel_bounds))
+    mean_field = [_splits(bounds) for _, bounds in varying]
+    if terms.kernels and terms.kernel.hessian is None and not any(periods):
+        mean_field[-1] = terms.kernel.splits  # averaging the shifts of W keeps each split of W
+    if not any(periods):
+        yield _convex([whole.splits, *mean_field])
+    if not terms.domain.free:
+        yield _flat(whole, periods, whole.oscillation + sum(bounds.oscillation for _, bounds in varying))
+    if d == 1:
+        return
+    pieces = [(c, part) for c, f in fixed for part in f.summands(d)]
+    pieces += [] if whole is terms.potential else [(1.0, terms.kernel.f)]
+    apart = [total(whole, [piece], ()).separable for piece in pieces]
+    split = total(whole, [piece for piece, alone in zip(pieces, apart, strict=True) if alone], whole.sources)
+    coupled = [piece for piece, alone in zip(pieces, apart, strict=True) if not alone]
+    axes, rest = [split.along(k) for k in range(d)], total(whole, coupled, whole.sources)
+    if coupled and replace(rest, sources=()).hessian is not None:
+        rest = replace(rest, sources=())
+    if not any(periods):
+        yield _convex([_side_by_side([axis.splits for axis in axes]), *([rest.splits] if coupled else []), *mean_field])
+    yield _product(axes, periods, varying, rest.oscillation if coupled else 0.0)
+
+
+def _splits(bounds: Bounds) -> Array:
+    """Return the two splits of a term: all of it in the Hessian, or all of it in the bounded part."""
+    table = np.array([(bounds.curvature[0], 0.0), (0.0, bounds.oscillation)])
+    return np.asarray(table[np.isfinite(table).all(axis=1)])
+
+
+def _add(first: Array, second: Array) -> Array:
+    """Return the splits of a sum, without those that another beats on both counts."""
+    table = (first[:, None] + second).reshape(-1, 2)
+    table = table[np.lexsort((table[:, 1], -table[:, 0]))]
+    return np.asarray(table[table[:, 1] <= np.minimum.accumulate(table[:, 1])])
+
+
+def _side_by_side(tables: Sequence[Array]) -> Array:
+    """Return the splits of Σ vₖ(xₖ): the least curvature counts, and the oscillations add."""
+    kappa = np.concatenate(tables)[:, 0]
+    cost = sum(np.where(t[:, 0] >= kappa[:, None], t[:, 1], np.inf).min(axis=1, initial=np.inf) for t in tables)
+    return np.asarray(np.column_stack([kappa, cost])[np.isfinite(cost)])
+
+
+def _convex(tables: Sequence[Array]) -> Candidate:
+    table = reduce(_add, tables, np.zeros((1, 2)))
+    if not len(table):
+        return 0.0, ""
+    kappa, swing = table[np.argmax(table[:, 0] * np.exp(-table[:, 1]))]
+    if not swing:
+        return float(kappa / 2), f"∇²U/D ≥ {kappa:.4g} for every m, and ρ is half of that (Bakry–Émery)."
+    return float(kappa / 2 * np.exp(-swing)), (
+        f"For every m, U/D is a part with Hessian at least {kappa:.4g} plus a part of oscillation at most "
+        f"{swing:.4g} (Bakry–Émery and Holley–Stroock)."
+    )
+
+
+def _flat(field: Field, periods: Sequence[float], swing: float) -> Candidate:
+    """Perturb the uniform law, which has ρ = π²/2L² on an interval and 2π²/L² on a circle."""
+    uniform = float((np.where(periods, 2.0, 0.5) * (np.pi / np.ptp(field.box, axis=1)) ** 2).min())
+    return uniform * math.exp(-swing), (
+        f"The uniform law on the box has ρ = {uniform:.4g}, and U/D has oscillation at most {swing:.4g} "
+        "for every m (Holley–Stroock)."
+    )
+
+
+def _product(
+    axes: Sequence[Field], periods: Sequence[float], varying: Sequence[tuple[Field | None, Bounds]], swing: float
+) -> Candidate:
+    """A product has the least ρ of its factors. Whatever couples the axes must be bounded."""
+    shares: list[list[Bounds]] = [[] for _ in axes]
+    for feature, bounds in varying:
+        if feature and feature.separable:
+            for k, share in enumerate(shares):
+                share.extend([bounds] if np.ptp(feature.along(k).values) else [])
+        elif bounds.curvature == (0.0, 0.0):
+            for share in shares:
+                share.append(bounds)
+        else:
+            swing += bounds.oscillation
+    factors = []
+    for axis, period, share in zip(axes, periods, shares, strict=True):
+        flat = _flat(axis, [period], axis.oscillation + sum(bounds.oscillation for bounds in share))[0]
+        factors.append(flat if period else max(flat, _convex([axis.splits, *map(_splits, share)])[0]))
+    coupling = f", times a factor whose logarithm has oscillation at most {swing:.4g}" if swing else ""
+    return min(factors) * math.exp(-swing), (
+        f"For every m, the Gibbs map is a product of laws on the axes, each with ρ ≥ {min(factors):.4g}{coupling} "
+        "(Proposition 3.3 and tensorisation)."
+    )
