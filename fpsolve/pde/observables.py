@@ -65,18 +65,19 @@ class Means(Quantity):
         self._tables: dict[Grid, Array] = {}
 
     def read(self, run: Run, entries: Indices) -> Reading:
-        table, pairs = self._table(run.grid), (self.rows[entries], self.columns[entries])
+        table, pairs = self.table(run.grid), (self.rows[entries], self.columns[entries])
         means, sizes = run.masses @ table.T, run.masses @ abs(table.T)
         # Moments about a mean from the same flow keep their digits far from the origin.
         spreads = (run.masses @ ((table.T - means[-1]) ** 2) - (means - means[-1]) ** 2).clip(0) ** 0.5
         return Reading(means[pairs], np.minimum(sizes, spreads)[pairs])
 
     def integrands(self, run: Run, entries: Indices) -> Array:
-        sizes = abs(self._table(run.grid))
+        sizes = abs(self.table(run.grid))
         sizes[[f.degree == 0 for f in self.functions]] = 1.0
         return np.asarray(run.masses[self.rows[entries]] * sizes[self.columns[entries]])
 
-    def _table(self, grid: Grid) -> Array:
+    def table(self, grid: Grid) -> Array:
+        """Return the functions on the cells, blurred if they are rough."""
         if grid not in self._tables:
             pairs = zip(self.functions, self.surveys, strict=True)
             self._tables[grid] = np.array([tabulate(f.finite, grid, seen) for f, seen in pairs])
@@ -134,8 +135,11 @@ class FreeEnergies(Quantity):
 
     def read(self, run: Run, entries: Indices) -> Reading:
         landscape, rows = run.rest.landscape, self.rows[entries]
-        logs = run.phi[rows] + (run.rest.log_mass - np.log(run.grid.cell_volume))
-        values = [landscape.energy(m) + m @ log for m, log in zip(run.masses[rows], logs, strict=True)]
+        masses, logs = run.masses[rows], run.phi[rows] + (run.rest.log_mass - np.log(run.grid.cell_volume))
+        if run.exact:  # a rough start is integrated on its own points
+            masses, logs = np.exp(run.frame.log_mass + run.frame.phi)[rows], run.exact(run.frame.axes)[rows]
+        entropies = (masses * np.where(masses > 0, logs, 0.0)).sum(axis=1)
+        values = [landscape.energy(m) + entropy for m, entropy in zip(run.masses[rows], entropies, strict=True)]
         return Reading(landscape.diffusion * np.array(values), np.full(len(rows), landscape.diffusion))
 
     def integrands(self, run: Run, entries: Indices) -> Array:

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fpsolve.arrays import Array, Indices
+from fpsolve.arrays import Array, Indices, Mask
 from fpsolve.errors import NoEquilibriumError
 from fpsolve.model.grid import Domain
 from fpsolve.model.laws import Dirac, Law
@@ -48,7 +48,7 @@ class Trajectory:
         """Return log‖h‖_p / (p − 1) for every time and exponent, flattened."""
         count = len(self.solution.times)
         if new := [q for q in dict.fromkeys(p.tolist()) if q not in self._norms]:
-            value, error, causes = self._new_norms(np.array(new))
+            value, error, causes = self.norms_at(*self._pairs(np.array(new)))
             for k, q in enumerate(new):
                 self._norms[q] = Outcome(value[k :: len(new)], error[k :: len(new)], causes[k :: len(new)])
         values, errors, reasons = zip(*(self._norms[q] for q in p.tolist()), strict=True)
@@ -76,13 +76,18 @@ class Trajectory:
         count = len(self.solution.times)
         return np.arange(count).repeat(len(p)), np.concatenate([p] * count)
 
-    def _new_norms(self, p: Array) -> Outcome:
-        solution, (moments, p) = self.solution, self._pairs(p)
+    def finite_at(self, moments: Indices, p: Array) -> tuple[Mask, Mask]:
+        """Return whether log‖h‖_p is certainly finite, and certainly infinite, for pairs of a moment and p."""
+        solution = self.solution
+        return finite_norms(_flowing(solution.ladders[0]).origin, solution.tails, solution.times, moments, p)
+
+    def norms_at(self, moments: Indices, p: Array) -> Outcome:
+        """Return log‖h‖_p / (p − 1) for pairs of a moment and p."""
+        solution = self.solution
         norms = Norms(solution.rows(moments), p)
         if self.no_limit:
             return Outcome.unknown(norms)._replace(causes=[self.no_limit] * len(p))
-        start = _flowing(solution.ladders[0]).origin
-        finite, infinite = finite_norms(start, solution.tails, solution.times, moments, p)
+        finite, infinite = self.finite_at(moments, p)
         if solution.tails is not None and (p[finite] > 1).any():
             norms.reach = solution.tails.origins(solution.times[moments], p, depth_for(solution.rtol) - 8)
         outcome = solution.estimate(norms, moments, finite)

@@ -1,0 +1,84 @@
+"""The decay rate: the limit of −d/dt log|log‖h_t‖_p|."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fpsolve.arrays import Array
+from fpsolve.kernels.norms import norm_ratios
+from fpsolve.measures.estimate import Estimate
+from fpsolve.pde.march import Stepping, TooCostly
+from fpsolve.pde.trajectory import Trajectory
+
+DEPTHS = (70.0, 400.0)  # the e-folds by which the entropy is followed down: the second if the first falls short
+SHARES = 2.0 ** np.arange(-5, 1)  # of the last time
+UNSETTLED = "the rate has not settled; a slower mode may be hidden in the error of the start"
+NO_DECAY = "the flow shows no exponential decay that can be followed"
+
+
+def decay_rates(path: Trajectory, p: Array, gap: Estimate) -> Estimate:
+    """Return the rate for each exponent, from the mean rates between times that double.
+
+    No rate is below twice the spectral `gap`, so a bar that is in doubt reaches down to that.
+    """
+    value, error, reasons = np.full(len(p), np.nan), np.full(len(p), np.nan), np.full(len(p), NO_DECAY, dtype=object)
+    slowest = 2 * np.nan_to_num(max(np.real(gap.value) - gap.error, 0.0))
+    fastest = 2 * (np.real(gap.value) + gap.error)
+    rtol, pending = 10 * path.solution.rtol, np.arange(len(p))
+    for depth in DEPTHS:
+        if not len(pending) or (end := _time_to_fall(path, depth)) is None:
+            break
+        times, again = end * SHARES, []
+        norms, doubts, causes = path.at(times, rtol).norms(p[pending], None)
+        for column, k in enumerate(pending):
+            own = slice(column, None, len(pending))
+            found = _limit(times, norms[own], doubts[own])
+            if found is None:
+                if np.isnan(value[k]):
+                    reasons[k] = "the norm stays infinite or zero" if np.isinf(norms[own][-1]) else causes[own][-1]
+                continue
+            rate, bar, followed, settled = found
+            # Only a symmetry keeps the slowest mode out for certain.
+            trusted = settled and followed and (bool(path.solver.mirrors) or rate - bar <= fastest)
+            bar += 0.0 if trusted else abs(rate - slowest)
+            if not error[k] <= bar:
+                value[k], error[k], reasons[k] = rate, bar, "" if trusted else UNSETTLED
+            if followed and bar > rtol * rate:
+                again.append(k)
+        pending = np.array(again, dtype=int)
+    return Estimate(value, error, np.where(np.isnan(value) & (reasons == ""), NO_DECAY, reasons))
+
+
+def _limit(times: Array, norms: Array, doubts: Array) -> tuple[float, float, bool, bool] | None:
+    """Return the last mean rate, its bar, whether the last time is resolved, and whether the rates converge."""
+    known = np.flatnonzero(np.isfinite(norms) & (doubts < 0.05 * norms))
+    if len(known) < 3:
+        return None
+    spans, slack = np.diff(times[known]), -np.log1p(-doubts[known] / norms[known])
+    rates, bars = -np.diff(np.log(norms[known])) / spans, (slack[1:] + slack[:-1]) / spans
+    changes = abs(np.diff(rates))
+    # Changes that shrink by 0.6 or faster add up to at most 1.5 times the last.
+    settled = changes[-1] <= 2 * (bars[-1] + bars[-2]) or (len(changes) > 1 and changes[-1] < 0.6 * changes[-2])
+    return rates[-1], bars[-1] + 2 * changes[-1], known[-1] == len(times) - 1, bool(settled)
+
+
+def _time_to_fall(path: Trajectory, depth: float) -> float | None:
+    """Return about when the entropy is e^(−depth) times its size at the start, by crude runs that grow longer."""
+    run = path.solution.finest
+    if run.departure < 1e-11:
+        return None
+    end, goal = 100 * min(run.grid.spacing) ** 2 / run.rest.landscape.diffusion, depth - 2 * np.log(run.departure)
+    for _ in range(25):
+        times = end * np.arange(1, 17) / 16
+        try:
+            trial = replace(path.solver, times=times).run(run.grid, Stepping(0.02, 3, budget=2e8))
+        except TooCostly:
+            return None
+        falls = -np.log(norm_ratios(trial.rest.log_mass, trial.phi, np.arange(16), np.ones(16)) + 1e-300)
+        if falls[-1] > goal:
+            if falls[0] < goal:
+                return float(np.interp(goal, falls, times))
+            end /= 8
+        else:
+            end *= 4
+    return None

@@ -1,0 +1,122 @@
+"""Entropies and Fisher informations, written in φ = log h so that they keep their digits as they decay.
+
+Throughout, c = (U[m] − U[m∞])/D, so that log(m/m̂) = φ + c up to a constant.
+"""
+
+import numpy as np
+
+from fpsolve.arrays import Array, Indices
+from fpsolve.kernels.norms import divergences
+from fpsolve.measures.derivatives import gradient
+from fpsolve.model.energies import Interaction, Potential
+from fpsolve.pde.interpolation import interpolate
+from fpsolve.pde.landscape import applied
+from fpsolve.pde.observables import Discrepancy
+from fpsolve.pde.quantity import Reading
+from fpsolve.pde.rest import Rest
+from fpsolve.pde.run import Run
+
+NEAR = 0.05  # a change of mass below which a difference of energies would cancel
+FIELD_NOISE = 1e-11  # the relative error of c, where a nonlinear field is interpolated
+
+
+def excess(log_mass: Array, phi: Array) -> Array:
+    """Return m − m∞, with its relative accuracy."""
+    near = np.exp(log_mass) * np.expm1(np.minimum(phi, 1.0))
+    return np.where(phi < 1, near, np.exp(log_mass + phi) - np.exp(log_mass))
+
+
+def field_change(run: Run, row: int) -> Array:
+    """Return c. With no equilibrium the reference is uniform, and c is all of U[m]/D."""
+    rest = run.rest
+    if not rest.balanced:
+        return rest.landscape.fixed + rest.landscape(run.masses[row])
+    return applied(rest.landscape.about(rest.mass), excess(rest.log_mass, run.phi[row]))
+
+
+class Functional(Discrepancy):
+    """A quantity that is measured on one row at a time."""
+
+    def __init__(self, rows: Indices) -> None:
+        self.rows = rows
+
+    def measure(self, run: Run, entry: int) -> tuple[float, Array]:
+        """Return the value of an entry, and in proportion what each point adds to it."""
+        raise NotImplementedError
+
+    def read(self, run: Run, entries: Indices) -> Reading:
+        values = np.array([self.measure(run, k)[0] for k in entries])
+        return Reading(values, abs(values))
+
+    def integrands(self, run: Run, entries: Indices) -> Array:
+        parts = np.array([self.measure(run, k)[1] for k in entries])
+        lost = (run.departure < 1e-11) | ~(parts.max(axis=1) > 1e-290)
+        parts[lost] = run.rest.mass if parts.shape[1] == run.grid.size else np.exp(run.frame.log_mass)
+        return parts
+
+    def floor(self, run: Run, reading: Reading) -> Array:
+        linear = all(isinstance(term, Potential | Interaction) for _, term in run.rest.landscape.terrain.terms)
+        return super().floor(run, reading) + (0.0 if linear else FIELD_NOISE) * abs(reading.values)
+
+
+class Gaps(Functional):
+    """𝓕(m) − 𝓕(m∞) = D H(m|m∞) + D∫₀¹∫c[m∞ + sδ] dδ ds, where δ = m − m∞."""
+
+    def measure(self, run: Run, entry: int) -> tuple[float, Array]:
+        row, frame, parts = self.rows[entry], run.frame, np.empty(len(run.frame.log_mass))
+        entropy = divergences(frame.log_mass, frame.phi[row], 1.0, parts)
+        remainder = _remainder(run.rest, excess(run.rest.log_mass, run.phi[row]))
+        return run.rest.landscape.diffusion * (entropy + remainder), parts
+
+
+class GibbsEntropies(Functional):
+    """H(m|m̂), where m̂ = m∞ e^(−c)/Z."""
+
+    def measure(self, run: Run, entry: int) -> tuple[float, Array]:
+        row, (axes, log_mass, phi) = self.rows[entry], run.frame
+        c = field_change(run, row)
+        if len(log_mass) != len(c):
+            c = interpolate(run.grid, c, axes)
+        c = c - np.exp(log_mass) @ c
+        c += np.log1p(excess(log_mass, -c).sum()) if abs(c).max() < 30 else np.logaddexp.reduce(log_mass - c)
+        parts = np.empty(len(c))
+        return divergences(log_mass - c, phi[row] + c, 1.0, parts), parts
+
+
+class Informations(Functional):
+    """∫∇(φ + ac)·∇(φ + bc) hᵖ dm∞ / ∫hᵖ dm∞, where `fields` is (a, b)."""
+
+    def __init__(self, rows: Indices, p: Array, fields: tuple[int, int]) -> None:
+        self.rows, self.p, self.fields = rows, p, fields
+        self._products: dict[tuple[Run, int], Array] = {}
+
+    def axes(self, run: Run) -> tuple[Array, ...]:
+        return run.grid.axes
+
+    def exponents(self, entries: Indices) -> Array:
+        return self.p[entries]
+
+    def measure(self, run: Run, entry: int) -> tuple[float, Array]:
+        row = self.rows[entry]
+        if (run, row) not in self._products:
+            c = field_change(run, row) if any(self.fields) else 0.0
+            slopes = {a: gradient(run.grid, run.phi[row] + a * c) for a in set(self.fields)}
+            self._products[run, row] = (slopes[self.fields[0]] * slopes[self.fields[1]]).sum(axis=0)
+        logs = run.rest.log_mass + self.p[entry] * run.phi[row]
+        weights = np.exp(logs - logs.max())
+        parts = weights * self._products[run, row] / weights.sum()
+        return float(parts.sum()), abs(parts)
+
+
+def _remainder(rest: Rest, delta: Array) -> float:
+    """Return what F(m∞ + δ)/D has beyond its tangent at m∞."""
+    landscape = rest.landscape
+    if not landscape.has_field:
+        return 0.0
+    change = landscape.about(rest.mass)
+    if change is landscape.field:  # it is linear
+        return float(delta @ applied(change, delta)) / 2
+    if abs(delta).sum() > NEAR:
+        return landscape.energy(rest.mass + delta) - landscape.energy(rest.mass) - float(rest.potential @ delta)
+    nodes, weights = np.polynomial.legendre.leggauss(5)
+    return float(weights @ [delta @ applied(change, (1 + s) / 2 * delta) for s in nodes]) / 2

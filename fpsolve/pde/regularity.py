@@ -1,0 +1,72 @@
+"""Whether entropies, informations and distances are finite. On a grid they all are."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from fpsolve.arrays import Array, Mask
+from fpsolve.model.functions import Function
+from fpsolve.model.grid import open_mesh
+from fpsolve.model.growth import STEEPEST
+from fpsolve.model.laws import Dirac
+from fpsolve.pde.solution import Solution
+from fpsolve.pde.solvers import Flowing
+from fpsolve.pde.survey import survey
+from fpsolve.pde.tails import scaled_potential
+
+Weight = Callable[[Array, Array], Array]  # how an integrand grows, from |U[m∞]|/D and 1 + |x|²
+
+
+def light_tails(solution: Solution, weight: Weight) -> Mask:
+    """Return for each time whether m certainly integrates a weight."""
+    tails = solution.tails
+    if tails is None or not (tails.heavy or (tails.b.power >= STEEPEST).any()):
+        return np.ones(len(solution.times), dtype=bool)
+
+    def size(*x: Array) -> Array:
+        squares = sum(((s - centre) ** 2 for s, centre in zip(x, tails.origin, strict=True)), np.ones(1))
+        return weight(abs(scaled_potential(tails.problem, tails.measures[-1], *x)), squares)
+
+    return tails.finite_mean(Function(size), solution.times)
+
+
+@np.errstate(all="ignore")
+def start_information(solver: Flowing, p: float) -> float:
+    """Return 0 if ∫|∇h₀^(p/2)|² dm∞ is finite near every sharp feature and wall, inf if it is not, and NaN in doubt.
+
+    The share of a neighbourhood has to fall as that shrinks a hundredfold. Across a jump it grows a hundredfold.
+    """
+    start, terrain = solver.origin, solver.terrain
+    if isinstance(start.law, Dirac):
+        return np.inf
+    box, domain, growths = start.box, start.domain, [0.0]
+    seen = [start.seen, *([survey(lambda *x: terrain.potential(x), box, start.extent.mode)] if terrain.rough else [])]
+    others = [
+        np.append(lo + (hi - lo) * np.arange(0.382, 12) / 12, s)
+        for (lo, hi), s in zip(start.extent.box, start.extent.mode, strict=True)
+    ]
+
+    def share(axis: int, centre: float, radius: float) -> float:
+        lo, hi = box[axis]
+        x = centre + radius * np.array([-1, -0.1, 0.1, 1])
+        x = x if domain.periods[axis] else x[(lo < x) & (x < hi)]
+        if len(x) < 2:
+            return 0.0
+        points = open_mesh([lo + (x - lo) % (hi - lo) if k == axis else s for k, s in enumerate(others)])
+        V, log_m = terrain.potential(points), start.law.log_density(domain, *points)
+        logs = np.moveaxis(log_m + (V - V.min(axis=axis, keepdims=True)), axis, -1)
+        peak = start.law.log_density(domain, *open_mesh(others))
+        roots = np.exp((p or 1e-3) / 2 * (logs - np.max(peak, initial=-1e300, where=np.isfinite(peak))))
+        steps = abs(np.diff(roots))
+        return float((np.where(steps < 1e-12 * roots[..., 1:], 0.0, steps) ** 2 / np.diff(x)).sum())
+
+    for axis, (lo, hi) in enumerate(box.tolist()):
+        sharp = [f.centre for one in seen for f in one.features[axis] if not f.radius]
+        for centre in sharp + ([] if axis in domain.free else [lo, hi]):
+            far, near = (share(axis, centre, (hi - lo) * radius) for radius in (1e-6, 1e-8))
+            growths.append(near / (far + 1e-300))
+    worst = np.max(growths)
+    if worst < 0.5:
+        return 0.0
+    # In several dimensions a line through a point exaggerates it, so only a jump is certain.
+    return np.inf if (worst > 0.99 if len(box) == 1 else 99 < worst < 101) else np.nan
