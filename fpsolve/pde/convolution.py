@@ -48,12 +48,17 @@ def by_fft(table: Array, periods: tuple[float, ...]) -> Callable[[Array], Array]
     sizes = [n if L else fft.next_fast_len(2 * n - 1, True) for n, L in zip(cells, periods, strict=True)]
     circular = np.zeros(sizes)
     circular[np.ix_(*(np.arange(1 - n, n) % size for n, size in zip(cells, sizes, strict=True)))] = table
-    transform, inside = fft.rfftn(circular).real.copy(), tuple(map(slice, cells))
+    transform = fft.rfftn(circular).real.copy()
 
     def convolve(mass: Array) -> Array:
-        spectrum = fft.rfftn(mass.reshape(cells), sizes)
+        # One axis at a time, so that no line of padding is transformed, either way.
+        spectrum = fft.rfft(mass.reshape(cells), sizes[-1])
+        for axis in reversed(range(len(cells) - 1)):
+            spectrum = fft.fft(spectrum, sizes[axis], axis, overwrite_x=True)
         spectrum *= transform
-        return np.reshape(fft.irfftn(spectrum, sizes, overwrite_x=True)[inside], math.prod(cells))
+        for axis, n in enumerate(cells[:-1]):
+            spectrum = fft.ifft(spectrum, axis=axis, overwrite_x=True)[(slice(None),) * axis + (slice(n),)]
+        return np.reshape(fft.irfft(spectrum, sizes[-1])[..., : cells[-1]], math.prod(cells))
 
     return convolve
 

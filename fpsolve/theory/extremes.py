@@ -20,7 +20,7 @@ Line = Callable[[Array], Array]
 Score = Callable[[Array, Array], Array]  # of places and steps, with the coordinates on the last axis
 
 
-def _quotients(x: Array, values: Array, order: int) -> tuple[Array, Array]:
+def quotients(x: Array, values: Array, order: int) -> tuple[Array, Array]:
     """Return order! times the divided differences along the last axis, and bounds on their round-off."""
     noise = ROUND_OFF * abs(values)
     for k in range(1, order + 1):
@@ -44,8 +44,8 @@ def line_maximum(f: Line, x: Array, values: Array, distance: Array, order: int) 
     """Return a bound on the derivative of f of order 0, 1 or 2, given its values at the ascending places x."""
     if not (values > -HUGE).all() or (order == 0 and not (values < HUGE).all()):
         return math.inf
-    quotients, noise = _quotients(x, values, order)
-    scores = np.nan_to_num(quotients - noise, nan=-np.inf, posinf=np.inf, neginf=-np.inf)
+    rates, noise = quotients(x, values, order)
+    scores = np.nan_to_num(rates - noise, nan=-np.inf, posinf=np.inf, neginf=-np.inf)
     size = abs(scores.max()) if order else np.ptp(values)
     beyond = far_growth(scores, distance[: len(scores)], float(size))
     if not beyond + size < HUGE:
@@ -62,12 +62,12 @@ def _close_in(f: Line, x: Array, k: int, order: int, best: float, doubt: float, 
     gain = 0.0
     for _ in range(24 if order else 8):
         x = np.linspace(x[max(k - 1, 0)], x[min(k + order + 1, len(x) - 1)], 33)
-        quotients, noise = _quotients(x, f(x), order)
-        k = int(np.argmax(quotients - noise))
+        rates, noise = quotients(x, f(x), order)
+        k = int(np.argmax(rates - noise))
         size = max(size, abs(best)) if order else size
         if not noise[k] <= max(MARGIN * size, doubt):
             break
-        gain = max(float(quotients[k] - noise[k]) - best, 0.0)
+        gain = max(float(rates[k] - noise[k]) - best, 0.0)
         if gain:
             best, doubt = best + gain, float(noise[k])
         if order and gain <= MARGIN * size / 100:
@@ -122,4 +122,6 @@ def cloud_maximum(score: Score, x: Array, steps: Array, distance: Array, box: Ar
     gain = history[-1] - history[len(history) // 2]
     if not (gain <= 0.1 * size and history[-1] - scores.max() <= 10 * size):
         return math.inf
-    return history[-1] + 2 * gain + beyond + 10 * MARGIN * (abs(history[-1]) if order else size)
+    # A direction that is slightly off mixes in the other curvatures, so the margin counts their usual size too.
+    usual = float(np.median(abs(scores[np.isfinite(scores) & (distance < 2)])))
+    return history[-1] + 2 * gain + beyond + 10 * MARGIN * (max(abs(history[-1]), usual) if order else size)

@@ -10,7 +10,7 @@ import numpy as np
 
 from fpsolve.arrays import Array
 from fpsolve.model.functions import Function
-from fpsolve.theory.extremes import FAR, HUGE, MARGIN, ROUND_OFF, cloud_maximum, line_maximum, quotient
+from fpsolve.theory.extremes import FAR, HUGE, MARGIN, ROUND_OFF, cloud_maximum, line_maximum, quotient, quotients
 
 RADII = np.geomspace(1e-4, FAR, 13 * 24 + 1)
 CURVATURES = 2.0 ** np.arange(-8, 10, 0.25)  # tried for the convex part, in units of 1/length²
@@ -204,6 +204,11 @@ def _envelope_gaps(x: Array, values: Array, centre: float, curvatures: Sequence[
     """Return (κ, gap) for ascending κ. The slopes of the envelope are the isotonic regression of the slopes."""
     from scipy.optimize import isotonic_regression
 
+    # Far out, crowded samples differ by round-off alone, which would pass for a dent.
+    bends, noise = quotients(x, values, 2)
+    crowded = np.minimum(np.diff(x)[1:], np.diff(x)[:-1]) < 1e-4 * abs(x[1:-1] - centre)
+    kept = np.concatenate([[True], ~crowded | (abs(bends) > 4 * noise), [True]])
+    x, values = x[kept], values[kept]
     widths, middles = np.diff(x), (x[1:] + x[:-1]) / 2 - centre
     slopes, found = np.diff(values) / widths, []
     for kappa in filter(math.isfinite, curvatures):

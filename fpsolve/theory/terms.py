@@ -112,7 +112,7 @@ class MomentTerm:
         hessian = self.outer.hessian
         if hessian is None:
             return None
-        used = hessian.any(axis=1)
+        used = np.count_nonzero(hessian, axis=1).tolist()
         rows = [f.gradient if bent else np.zeros(len(f.box)) for f, bent in zip(self.features, used, strict=True)]
         if any(row is None for row in rows):
             return None
