@@ -12,12 +12,17 @@ from numpy.typing import ArrayLike
 from fpsolve.arrays import Array, finite_array
 from fpsolve.errors import InputError, NoEquilibriumError
 from fpsolve.measures.estimate import Estimate
+from fpsolve.model.functions import Function
 from fpsolve.model.laws import Law
 from fpsolve.model.problem import Problem
 from fpsolve.output.figures import plot_curves, plot_densities
+from fpsolve.pde.decay import decay_rates
 from fpsolve.pde.equilibrium import Equilibrium
+from fpsolve.pde.functionals import Gaps
 from fpsolve.pde.ladder import Outcome
 from fpsolve.pde.limit import LOOSE
+from fpsolve.pde.measuring import Measures
+from fpsolve.pde.observables import FreeEnergies
 from fpsolve.pde.sharp import sharp_exponents
 from fpsolve.pde.solution import Pinned, Result, Solution, arranged
 from fpsolve.pde.trajectory import Trajectory
@@ -54,6 +59,10 @@ class Flow(Result):
     @cached_property
     def _solution(self) -> Solution:  # type: ignore[override]
         return self._path.solution
+
+    @cached_property
+    def _measures(self) -> Measures:
+        return Measures(self._path, self._estimate)
 
     @cached_property
     def equilibrium(self) -> Equilibrium:
@@ -138,6 +147,74 @@ class Flow(Result):
         """Return ∫f dm_t, in shape (times,), or (times, len(f)) for a list."""
         return self._expect(f)
 
+    def decay_rate(self, p: ArrayLike) -> Estimate:
+        """Return the limit of −d/dt log|log‖h‖_p|: one number, or one for each p of a list.
+
+        The flow is solved on for as long as that takes, whatever its `times`.
+        """
+        exponents = as_exponents(p)
+        if (exponents == 1).any():
+            raise InputError("p must not be 1, where every norm is 1; take any other exponent")
+        if self._path.no_limit:
+            rates = Estimate(np.nan * exponents, np.nan, self._path.no_limit)
+        else:
+            rates = decay_rates(self._path, exponents, self.equilibrium.spectrum(1)[0])
+        return rates if np.ndim(p) else rates[0]
+
+    def entropy(self) -> Estimate:
+        """Return H(m|m∞) = ∫log h dm."""
+        return self._measures.entropy()[:, 0]
+
+    def free_energy(self) -> Estimate:
+        """Return 𝓕(m) = F(m) + D∫m log m."""
+        return self._measures.entropic(FreeEnergies, limit=False)[:, 0]
+
+    def free_energy_gap(self) -> Estimate:
+        """Return 𝓕(m) − 𝓕(m∞), which keeps its relative accuracy as it decays."""
+        return self._measures.entropic(Gaps)[:, 0]
+
+    def gibbs_entropy(self) -> Estimate:
+        """Return H(m|m̂), where m̂ ∝ exp(−U[m]/D)."""
+        return self._measures.gibbs_entropy()[:, 0]
+
+    def fisher(self) -> Estimate:
+        """Return ∫|∇log h|² dm."""
+        return self._measures.information(np.ones(1), (0, 0), np.ones(1))[:, 0]
+
+    def dissipation(self) -> Estimate:
+        """Return ∫|∇U[m] + D∇log m|² dm, which is −d𝓕/dt."""
+        return self._measures.information(np.ones(1), (1, 1), np.full(1, self.problem.diffusion**2))[:, 0]
+
+    def lp_growth(self, p: ArrayLike) -> Estimate:
+        """Return (1 − p)∫hᵖ ∇log h·(D∇log h + ∇U[m] − ∇U[m∞]) dm∞ / ∫hᵖ dm∞, which is d/dt log‖h‖_p."""
+        exponents = as_exponents(p)
+        growth = self._measures.information(exponents, (0, 1), (1 - exponents) * self.problem.diffusion)
+        return growth if np.ndim(p) else growth[:, 0]
+
+    def wasserstein(self, order: int) -> Estimate:
+        """Return W₁ or W₂ from m to m∞. Beyond one dimension the bar spans a lower and an upper bound."""
+        if np.ndim(order) or order not in (1, 2):
+            raise InputError(f"the order must be 1 or 2, not {order!r:.60}")
+        return self._measures.wasserstein(int(order))[:, 0]
+
+    def tail(self, f: Any, r: ArrayLike) -> Estimate:
+        """Return m[f − ∫f dm ≥ r], in shape (times,), or (times, len(r)) for a list."""
+        tails = self._measures.tail(Function(f), _flat(r, "r"), self._expect([f])[:, 0])
+        return tails if np.ndim(r) else tails[:, 0]
+
+    def rate_of(self, quantity: str, p: ArrayLike | None = None) -> Estimate:
+        """Return d/dt of "free_energy", or of "log_norm" at p, from differences in time of solved states."""
+        if quantity == "free_energy" and p is None:
+            return self._measures.free_energy_rate()[:, 0]
+        if quantity != "log_norm" or p is None:
+            raise InputError('ask for rate_of("free_energy") or rate_of("log_norm", p)')
+        rates = self._measures.log_norm_rate(as_exponents(p))
+        return rates if np.ndim(p) else rates[:, 0]
+
+    def residual(self) -> Estimate:
+        """Return the residual of the equation over ∂ₜm, both in L²(1/m). Its bar holds zero if m is a solution."""
+        return self._measures.residual()[:, 0]
+
     def plot(self, ax: Axes | None = None, p: ArrayLike | None = None) -> Axes:
         """Draw |log‖h‖_p| against time, by default for the exponents given to `solve`.
 
@@ -163,7 +240,11 @@ class Flow(Result):
 
 def as_exponents(p: Any) -> Array:
     """Return one exponent, or a list of them, as a flat array."""
-    exponents = np.atleast_1d(finite_array(p, "p"))
-    if exponents.ndim != 1 or not exponents.size:
-        raise InputError("p must be one number or a flat list of numbers")
-    return exponents
+    return _flat(p, "p")
+
+
+def _flat(given: Any, name: str) -> Array:
+    numbers = np.atleast_1d(finite_array(given, name))
+    if numbers.ndim != 1 or not numbers.size:
+        raise InputError(f"{name} must be one number or a flat list of numbers")
+    return numbers

@@ -161,7 +161,7 @@ class Measures:
         table = self._table(lambda potential, squares: potential**2 / squares, limit, p)
         exponents = p[table.columns]
         if (p != 1).any() and not self.path.no_limit:
-            finite, infinite = self.path.finite_norms(table.moments, exponents)
+            finite, infinite = self.path.finite_at(table.moments, exponents)
             table.close(infinite & (exponents != 1), "the norm is infinite or zero")
             table.close(~finite & (exponents != 1), NEAR_THRESHOLD)
         table.close(factors[table.columns] == 0, "", 0.0)

@@ -39,10 +39,20 @@ class Trajectory:
     @cached_property
     def at_start(self) -> "Trajectory":
         """The same flow at time zero alone, more finely: its norms are bounds that others are set against."""
-        solution, ladder = self.solution, self.solution.ladders[-1]
-        zero = np.zeros(1)
-        first = Ladder(replace(self.solver, times=zero), ladder.box)
-        return Trajectory(replace(solution, times=zero, ladders=(first,), rtol=solution.rtol / 10), self.no_limit)
+        return self.at(np.zeros(1), self.solution.rtol / 10)
+
+    def at(self, times: Array, rtol: float | None = None) -> "Trajectory":
+        """Return the same flow at other times: all positive, or zero alone."""
+        solution = self.solution
+        ladder = Ladder(replace(self.solver, times=times), solution.ladders[-1].box)
+        return Trajectory(replace(solution, times=times, ladders=(ladder,), rtol=rtol or solution.rtol), self.no_limit)
+
+    def reach(self, moments: Indices, p: Array) -> Array | None:
+        """Return for pairs of a time and p a box around the starting points that feed ∫hᵖ dm∞, if any matters."""
+        solution = self.solution
+        if solution.tails is None or not (p > 1).any():
+            return None
+        return solution.tails.origins(solution.times[moments], p, depth_for(solution.rtol) - 8)
 
     def norms(self, p: Array, pinned: Pinned | None) -> Outcome:
         """Return log‖h‖_p / (p − 1) for every time and exponent, flattened."""
@@ -88,8 +98,7 @@ class Trajectory:
         if self.no_limit:
             return Outcome.unknown(norms)._replace(causes=[self.no_limit] * len(p))
         finite, infinite = self.finite_at(moments, p)
-        if solution.tails is not None and (p[finite] > 1).any():
-            norms.reach = solution.tails.origins(solution.times[moments], p, depth_for(solution.rtol) - 8)
+        norms.reach = self.reach(moments, np.where(finite, p, 1.0))
         outcome = solution.estimate(norms, moments, finite)
         outcome.value[infinite], outcome.error[infinite] = np.inf, 0.0
         for k in np.flatnonzero(~finite):
