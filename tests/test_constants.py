@@ -50,7 +50,8 @@ def test_a_double_well_gets_the_best_split_at_any_scale_and_as_a_product():
     ]:
         found = derive(energy)
         assert 0.98 * best < found.rho * scale**2 <= best, energy
-        assert (found.lipschitz, found.convex, found.bounded_hessian) == (0, True, False)
+        assert (found.lipschitz, found.convex) == (0, True)
+        assert found.bounded_hessian is (None if callable(energy.functions[0].source) else False)
 
 
 @pytest.mark.parametrize(
@@ -60,6 +61,7 @@ def test_a_double_well_gets_the_best_split_at_any_scale_and_as_a_product():
         Potential("sqrt(1 + x^2)"),
         Potential("abs(x)^1.5"),
         Potential("log(1 + x^2)"),
+        TRAP + Interaction("-log(abs(x))"),
         Potential("x^2 + sqrt(1 + y^2)"),
         Potential("(x - 2*y)^2 + sqrt(1 + (2*x + y)^2)"),
         TRAP + Moments("x^2", "-u1^2"),
@@ -162,6 +164,11 @@ def test_an_own_energy_states_its_bounds():
     assert "bounds" in silent.sources["rho"]
     assert (stated.convex, stated.rho, stated.lipschitz) == (True, pytest.approx(0.75), 0.5)
     assert derive(TRAP - Stated()).convex is None
+
+
+def test_overflow_and_constant_features_mislead_nothing():
+    assert derive(Potential("x^2 + log(cosh(x))")).bounded_hessian is not False
+    assert derive(TRAP + Moments("1", "u1^4")).rho == pytest.approx(0.5)
 
 
 def test_the_law_settles_the_dimension():

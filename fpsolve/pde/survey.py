@@ -96,7 +96,8 @@ class _Lines:
 
     def spikes(self, centres: Array, step: float, noise: float) -> list[tuple[float, float]]:
         """Return a stretch around each centre that stands out from its neighbours, just wide enough to show why."""
-        found, stencil = {}, np.arange(-MARGIN, MARGIN + 1)
+        found: dict[float, tuple[float, float]] = {}
+        stencil = np.arange(-MARGIN, MARGIN + 1)
         for _ in range(8):
             marks = irregular(self._values((centres[:, None] + step * stencil).ravel()), noise)
             centres = centres[marks[MARGIN :: len(stencil)]]

@@ -76,6 +76,7 @@ def _bounded_hessian(terms: Terms) -> tuple[bool | None, str]:
         return True, f"‖∇²U‖/D ≤ {largest(np.sum([(0, 0), *(ends for _, ends in parts)], axis=0)):.4g} for every m."
     for name, field in fields:
         # One part that is certainly unbounded settles it, as nothing is left to cancel it.
-        if unbounded == [name] and (field.profile or all(source.degree is not None for source in field.sources)):
-            return False, f"The Hessian of {name} grows without bound, far away or at a kink."
+        # Only a polynomial is certain: elsewhere overflow and round-off can look the same as growth.
+        if unbounded == [name] and all(source.degree is not None for source in field.sources):
+            return False, f"The Hessian of {name} is unbounded."
     return None, f"No bound was found for the Hessian of {' or '.join(dict.fromkeys(unbounded))}."

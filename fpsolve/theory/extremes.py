@@ -97,7 +97,7 @@ def cloud_maximum(score: Score, x: Array, steps: Array, distance: Array, box: Ar
 
     def inside(x: Array, step: Array) -> Array:
         fits = ((x - abs(step) >= box[:, 0]) & (x + abs(step) <= box[:, 1])).all(axis=-1) | (order == 0)
-        values = score(np.clip(x, box[:, 0], box[:, 1]), step * fits[..., None])
+        values = score(np.clip(x, box[:, 0], box[:, 1]), step * np.expand_dims(fits, -1))
         return np.where(fits & ~np.isnan(values), values, -np.inf)
 
     scores = inside(x, steps)

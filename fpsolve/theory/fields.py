@@ -172,6 +172,11 @@ class Field:
         doubt = ROUND_OFF * abs(eigenvalues).max()
         return float(eigenvalues[0] - doubt), float(eigenvalues[-1] + doubt)
 
+    def _has_pole(self) -> bool:
+        """Return whether f is unbounded near the bulk, on a line. Samples would cut a pole to a finite height."""
+        near = np.clip(self.centre[:, None] + 16 * self.length[:, None] * (-1, 1), *self.box[0])
+        return not replace(self, box=near).oscillation < math.inf
+
     @cached_property
     def splits(self) -> Array:
         """Rows (κ, b) such that f is a function with ∇² ≥ κ plus one of oscillation b.
@@ -182,7 +187,7 @@ class Field:
         found = [(lowest, 0.0)]
         if self.hessian is None or np.isfinite(self.box).all():
             found.append((0.0, self.oscillation))
-            if line and (line.values > -HUGE).all():
+            if line and (line.values > -HUGE).all() and (lowest > -math.inf or not line._has_pole()):
                 ladder = CURVATURES / line.length[0] ** 2
                 tried = [0.0, *(max(lowest, 0.0) + ladder), *(lowest * SHARES if lowest < 0 else ())]
                 kept = line.values < HUGE

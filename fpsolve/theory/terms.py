@@ -78,6 +78,8 @@ class MomentTerm:
         self.weight, self.energy = weight, energy
         self.features = [replace(space, f=f, sources=(f,)) for f in energy.functions]
         box = np.array([feature.range for feature in self.features])
+        constant = np.ptp(box, axis=1) < 1e-9 * abs(box).max(axis=1)
+        box[constant] += 1e-3 * abs(box[constant]) * (-1, 1)  # leaves room for differences
         near = np.array([feature.at(space.centre + np.outer([-1, 0, 1], space.length)) for feature in self.features])
         length = np.where(np.isfinite(box).all(axis=1), np.ptp(box, axis=1) / 8, np.ptp(near, axis=1) / 2)
         centre = np.where(np.isfinite(box).all(axis=1), box.mean(axis=1), near[:, 1])
