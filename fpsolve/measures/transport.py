@@ -32,6 +32,7 @@ def line_distance(base: Array, mass: Array, change: Array, order: int, periodic:
     costs = (middle**2 + np.diff(shape) ** 2 / 12) * resistance
     if size * (costs @ (abs(middle) * resistance)) < LINEAR * costs.sum():
         return size * float(np.sqrt(costs.sum()))
+    base, mass = base + 1e-100, mass + 1e-100  # or the slopes of the quantiles overflow
     if periodic:
         squared = _least(lambda c: _quantile_cost(base, mass, 1.0, c * size), -1.0, 1.0)
     else:
@@ -44,7 +45,9 @@ def knothe_cost(grid: Grid, log_base: Array, log_mass: Array, free: tuple[int, .
 
     T matches the quantiles of the first axis, then those of the second given the first, and so on.
     """
-    source, target, squares = log_base.reshape(1, -1), log_mass.reshape(1, -1), np.zeros(1)
+    source: Array = log_base[None]
+    target: Array = log_mass[None]
+    squares: Array = np.zeros(1)
     for axis, (n, h) in enumerate(zip(grid.shape, grid.spacing, strict=True)):
         source, target = source.reshape(len(source), n, -1), target.reshape(len(target), n, -1)
         own, other = _scores(source, axis in free), _scores(target, axis in free)

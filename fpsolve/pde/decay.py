@@ -10,8 +10,11 @@ from fpsolve.measures.estimate import Estimate
 from fpsolve.pde.march import Stepping, TooCostly
 from fpsolve.pde.trajectory import Trajectory
 
-DEPTHS = (70.0, 400.0)  # the e-folds by which the entropy is followed down: the second if the first falls short
+# By dimension: the e-folds by which the entropy is followed down, if need be in turn, and the tolerance over rtol.
+DEPTHS = {1: (70.0, 400.0), 2: (40.0,), 3: (30.0,)}
+LOOSER = {1: 10.0, 2: 1e3, 3: 1e4}
 SHARES = 2.0 ** np.arange(-5, 1)  # of the last time
+MORE_CELLS = 6  # than the flow itself needed
 UNSETTLED = "the rate has not settled; a slower mode may be hidden in the error of the start"
 NO_DECAY = "the flow shows no exponential decay that can be followed"
 
@@ -24,12 +27,15 @@ def decay_rates(path: Trajectory, p: Array, gap: Estimate) -> Estimate:
     value, error, reasons = np.full(len(p), np.nan), np.full(len(p), np.nan), np.full(len(p), NO_DECAY, dtype=object)
     slowest = 2 * np.nan_to_num(max(np.real(gap.value) - gap.error, 0.0))
     fastest = 2 * (np.real(gap.value) + gap.error)
-    rtol, pending = 10 * path.solution.rtol, np.arange(len(p))
-    for depth in DEPTHS:
+    d = path.solution.domain.dimension
+    rtol, pending = min(LOOSER[d] * path.solution.rtol, 0.01), np.arange(len(p))
+    for depth in DEPTHS[d]:
         if not len(pending) or (end := _time_to_fall(path, depth)) is None:
             break
         times, again = end * SHARES, []
-        norms, doubts, causes = path.at(times, rtol).norms(p[pending], None)
+        # A mode that only the grid excites never converges, and would use up all the work that is allowed.
+        moments, most = np.arange(len(times)).repeat(len(pending)), MORE_CELLS * path.solution.finest.grid.size
+        norms, doubts, causes = path.at(times, rtol).norms_at(moments, np.tile(p[pending], len(times)), most)
         for column, k in enumerate(pending):
             own = slice(column, None, len(pending))
             found = _limit(times, norms[own], doubts[own])
@@ -57,9 +63,11 @@ def _limit(times: Array, norms: Array, doubts: Array) -> tuple[float, float, boo
     spans, slack = np.diff(times[known]), -np.log1p(-doubts[known] / norms[known])
     rates, bars = -np.diff(np.log(norms[known])) / spans, (slack[1:] + slack[:-1]) / spans
     changes = abs(np.diff(rates))
-    # Changes that shrink by 0.6 or faster add up to at most 1.5 times the last.
-    settled = changes[-1] <= 2 * (bars[-1] + bars[-2]) or (len(changes) > 1 and changes[-1] < 0.6 * changes[-2])
-    return rates[-1], bars[-1] + 2 * changes[-1], known[-1] == len(times) - 1, bool(settled)
+    # Changes that go on shrinking by s < 0.6 add up to s/(1 − s) < 2.5 s times the last.
+    shrink = changes[-1] / (changes[-2] + 1e-300) if len(changes) > 1 else 1.0
+    settled = changes[-1] <= 2 * (bars[-1] + bars[-2]) or shrink < 0.6
+    bar = bars[-1] + np.clip(5 * shrink, 0.25, 2.0) * changes[-1]
+    return rates[-1], bar, known[-1] == len(times) - 1, bool(settled)
 
 
 def _time_to_fall(path: Trajectory, depth: float) -> float | None:

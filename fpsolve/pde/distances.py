@@ -56,7 +56,7 @@ class Distances(Quantity):
         base -= np.log(np.exp(base).sum())
         ratio -= np.log1p(excess(base, ratio).sum())
         masses = np.exp(base), np.exp(base + ratio), excess(base, ratio)
-        return fine.spacing[0] * line_distance(*masses, self.order, line.periods[0] > 0)
+        return float(fine.spacing[0]) * line_distance(*masses, self.order, line.periods[0] > 0)
 
     def _ceiling(self, logs: Array) -> Array:
         return np.asarray(np.max([np.roll(logs, 1), logs, np.roll(logs, -1)], axis=0).repeat(self.pieces) + 3)
@@ -90,7 +90,7 @@ class DistanceBounds(Distances):
             )
             # A marginal that is lost in round-off adds nothing.
             lower.append(self._along(Grid(grid.box[k : k + 1], [n], grid.periods[k : k + 1]), base, mass - base))
-        return np.array([upper, upper + np.linalg.norm(np.nan_to_num(lower))]) / gain
+        return np.array([upper / gain, (upper + np.linalg.norm(np.nan_to_num(lower))) / gain])
 
 
 class Exceedances(Quantity):
@@ -113,9 +113,7 @@ class Exceedances(Quantity):
         parts, means = self._parts(run, entries), self._means.integrands(run, entries)
         totals = parts.sum(axis=1, keepdims=True)
         shares = np.where(totals > self._unseen(run, entries)[:, None], parts / (totals + 1e-300), 0.0)
-        return np.asarray(
-            shares + (means + 1e-9 * run.masses[self.rows[entries]]) / (means.sum(axis=1)[:, None] + 1e-9)
-        )
+        return np.asarray(shares + run.masses[self.rows[entries]] + means / (means.sum(axis=1)[:, None] + 1e-300))
 
     def floor(self, run: Run, reading: Reading) -> Array:
         return np.where(reading.values < reading.scale, reading.scale, 0.0) + 100 * run.noise * reading.values

@@ -46,9 +46,9 @@ class Table:
     def filled(self, outcome: Outcome, factor: float | Array = 1.0) -> Estimate:
         """Return the table, with an outcome times a factor in its open entries."""
         value, error, reasons = arranged(outcome, self.value.shape)
-        found = (value * factor, error * abs(factor), reasons)
-        known = (self.value, self.error, self.reasons)
-        return Estimate(*(np.where(self.open, a, b).reshape(self.shape) for a, b in zip(found, known, strict=True)))
+        pairs = [(value * factor, self.value), (error * np.abs(factor), self.error), (reasons, self.reasons)]
+        value, error, reasons = (np.where(self.open, found, known).reshape(self.shape) for found, known in pairs)
+        return Estimate(value, error, reasons)
 
 
 class Measures:
@@ -91,7 +91,7 @@ class Measures:
     def tail(self, f: Function, levels: Array, means: Estimate) -> Estimate:
         table = Table(len(self.times), len(levels))
         table.close(~np.isfinite(means.value[table.moments]), means.reasons[table.moments])
-        table.close(self._at_point(table), "", 1.0 * (levels[table.columns] <= 0))
+        table.close(self._at_point(table), "", (levels[table.columns] <= 0).astype(float))
         box = self.solution.finest.grid.box
         box = self.solution.domain.clip(box + np.diff(box) * (-0.3, 0.3))
         quantity = Exceedances(self._rows(table), levels[table.columns], f, box)
@@ -100,7 +100,7 @@ class Measures:
         return table.filled(Outcome(np.clip(value, 0.0, 1.0), error, causes))
 
     def free_energy_rate(self) -> Estimate:
-        table = self._entropic_table(limit=False)
+        table = self._table(lambda potential, squares: potential + potential**2 / squares, limit=False)
         self._close_start(table)
         return table.filled(self._slopes(table, FreeEnergies if self.path.no_limit else Gaps))
 

@@ -91,14 +91,14 @@ class Trajectory:
         solution = self.solution
         return finite_norms(_flowing(solution.ladders[0]).origin, solution.tails, solution.times, moments, p)
 
-    def norms_at(self, moments: Indices, p: Array) -> Outcome:
+    def norms_at(self, moments: Indices, p: Array, most_cells: float = np.inf) -> Outcome:
         """Return log‖h‖_p / (p − 1) for pairs of a moment and p."""
         solution = self.solution
         norms = Norms(solution.rows(moments), p)
         if self.no_limit:
             return Outcome.unknown(norms)._replace(causes=[self.no_limit] * len(p))
         finite, infinite = self.finite_at(moments, p)
-        norms.reach = self.reach(moments, np.where(finite, p, 1.0))
+        norms.reach, norms.most_cells = self.reach(moments, np.where(finite, p, 1.0)), most_cells
         outcome = solution.estimate(norms, moments, finite)
         outcome.value[infinite], outcome.error[infinite] = np.inf, 0.0
         for k in np.flatnonzero(~finite):
