@@ -13,6 +13,8 @@ from fpsolve.pde.flow import Flow
 from fpsolve.pde.solve import solve
 from fpsolve.theory.constants import constants
 from fpsolve.theory.cross_validation import cross_validate
+from fpsolve.theory.report import Report
+from fpsolve.theory.verify import verify
 
 __all__ = [
     "AccuracyWarning",
@@ -34,6 +36,7 @@ __all__ = [
     "NoEquilibriumError",
     "Potential",
     "Problem",
+    "Report",
     "Sample",
     "Uniform",
     "constants",
@@ -43,4 +46,5 @@ __all__ = [
     "equilibrium",
     "sample",
     "solve",
+    "verify",
 ]

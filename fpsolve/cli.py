@@ -19,6 +19,8 @@ from fpsolve.model.problem import Problem
 from fpsolve.pde.flow import Flow
 from fpsolve.pde.solve import solve
 from fpsolve.theory.cross_validation import CrossValidation, aligned, cross_validate
+from fpsolve.theory.report import Report
+from fpsolve.theory.verify import verify
 
 
 class Job(NamedTuple):
@@ -40,6 +42,7 @@ class Findings(NamedTuple):
     log_norm: Estimate
     exponent: Estimate
     check: CrossValidation
+    report: Report
 
 
 def example() -> Job:
@@ -64,7 +67,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("fpsolve", description="Solve the mean-field Fokker-Planck equation.")
     commands = parser.add_subparsers(required=True)
-    summary = "solve the built-in example, check it against particles, and draw it"
+    summary = "solve the built-in example, check it against particles and the theorems, and draw it"
     run = commands.add_parser("run", help=summary, description=summary)
     run.add_argument("--out", type=Path, default="fpsolve-out", metavar="DIR", help="folder for figures (%(default)s)")
     run.add_argument("--json", action="store_true", help="print the results as JSON")
@@ -90,7 +93,8 @@ def _study(job: Job) -> Findings:
     summary = {f"mean of {f}": mean for f, mean in zip(means, flow.equilibrium.expect(means), strict=True)}
     summary["free energy"] = flow.equilibrium.free_energy()
     check = cross_validate(job.problem, job.initial, job.times)
-    return Findings(flow, summary, flow.log_norm(job.p), flow.hypercontractivity(job.q0), check)
+    report = verify(job.problem, job.initial, q0=job.q0)
+    return Findings(flow, summary, flow.log_norm(job.p), flow.hypercontractivity(job.q0), check, report)
 
 
 def _draw(found: Findings, folder: Path) -> list[Path]:
@@ -102,12 +106,15 @@ def _draw(found: Findings, folder: Path) -> list[Path]:
         "norms.png": found.flow.plot,
         "particles.png": found.check.plot,
     }
+    figures = {name: Figure(figsize=(6.4, 4.2), layout="constrained") for name in plots}
     for name, plot in plots.items():
-        figure = Figure(figsize=(6.4, 4.2), layout="constrained")
-        plot(figure.add_subplot())
+        plot(figures[name].add_subplot())
+    figures["theorems.png"] = sheet = Figure(figsize=(13.2, 10.2), layout="constrained")
+    found.report.plot(sheet.subplots(3, 3).ravel().tolist())
+    for name, figure in figures.items():
         with _writing_to(folder):
             figure.savefig(folder / name, dpi=150)
-    return [folder / name for name in plots]
+    return [folder / name for name in figures]
 
 
 @contextmanager
@@ -129,6 +136,7 @@ def _as_text(job: Job, found: Findings, figures: list[Path]) -> str:
         "Norms of h = m_t / m_inf\n" + aligned([("t", "p", "log ||h||_p"), *norms]),
         f"Hypercontractivity exponent, from q0 = {job.q0:g}\n" + aligned([("t", "q*(t)"), *exponents]),
         repr(found.check),
+        repr(found.report),
         "Figures\n" + aligned([(str(path),) for path in figures]),
     ]
     return "\n\n".join(sections)
@@ -153,6 +161,7 @@ def _as_json(job: Job, found: Findings, figures: list[Path]) -> str:
             "dt": check.sample.dt,
             "comparisons": [row._asdict() | {"agrees": row.agrees} for row in check.comparisons],
         },
+        "verify": found.report.as_dict(),
         "figures": [str(path) for path in figures],
     }
     return json.dumps(_plain(record), indent=2, allow_nan=False)

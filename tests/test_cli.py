@@ -58,8 +58,12 @@ def test_the_exponent_grows_and_the_particles_agree(record):
     assert record["cross_validation"]["agrees"] is True
 
 
+def test_the_theorems_hold(record):
+    assert [check["verdict"] for check in record["verify"]["checks"].values()] == ["holds"] * 9
+
+
 def test_the_figures_are_drawn(record):
-    assert len(record["figures"]) == 4
+    assert len(record["figures"]) == 5
     assert all(imread(path, "png").std() > 0.05 for path in record["figures"])
 
 
@@ -75,7 +79,7 @@ def test_the_text_has_every_part_on_any_console(encoding, sign, tmp_path, monkey
     assert cli.main(["run"]) == 0
     console.seek(0)
     text = console.read()
-    assert all(part in text for part in ("free energy", "q*(t)", "Grid and particles agree"))
+    assert all(part in text for part in ("free energy", "q*(t)", "Grid and particles agree", "Theorem 2.4"))
     rows = re.findall(rf"^ +[\d.]+ +-?\d +(\S+) {re.escape(sign)} \S+$", text, re.MULTILINE)
     np.testing.assert_allclose(np.array(rows, dtype=float), np.ravel(WELL["log_norm"]), rtol=1e-6)
     assert (tmp_path / "fpsolve-out/norms.png").exists()

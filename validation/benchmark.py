@@ -5,6 +5,8 @@
 The error is the largest relative one over the log norms of a case. fpsolve is given only `rtol`, equal to
 the target, and `p`; its time covers the problem, the box, the solution and the error bars. Imports, formula
 parsing and compilation are not timed for anyone. Each time is the best of interleaved repeats.
+
+`--verify` instead sets the CPU time of `verify` against that of one default `solve`.
 """
 
 import argparse
@@ -38,6 +40,7 @@ GOALS = {
     ("circle1d", 1e-6): (ORDINARY, 2),
     ("ring2d", 1e-6): (("scipy_richardson",), 20),
 }
+VERIFY_GOAL = 30  # default solves that one `verify` may cost
 
 
 @dataclass
@@ -124,6 +127,28 @@ def verdict(name: str, target: float, entrants: dict[str, Entrant]) -> tuple[boo
     return bool(factor and ratio < factor), sentence + "."
 
 
+def verify_costs(cases: dict[str, Case], rounds: int) -> int:
+    """Print the best CPU times of a default `solve` and of `verify`, and return whether any misses the goal."""
+    import fpsolve as fp
+
+    def seconds(call: Callable[..., Any], case: Case, *more: Any) -> float:
+        arguments, began = problem_and_start(case), time.process_time()
+        call(*arguments, *more)
+        return time.process_time() - began
+
+    print("| case | solve, ms | verify, ms | ratio | goal |\n" + "|---" * 5 + "|")
+    missed = False
+    for name, case in cases.items():
+        timings = [(seconds(fp.solve, case, case.times), seconds(fp.verify, case)) for _ in range(rounds + 1)]
+        solving, verifying = 1e3 * np.min(timings[1:], axis=0)  # the first round compiles
+        ratio = verifying / solving
+        missed |= ratio > VERIFY_GOAL
+        goal = f"{VERIFY_GOAL}: {'NOT MET' if ratio > VERIFY_GOAL else 'met'}"
+        print(f"| {name} | {solving:.1f} | {verifying:.0f} | {ratio:.1f} | {goal} |", flush=True)
+    print("", versions(), sep="\n")
+    return int(missed)
+
+
 def versions() -> str:
     found = [f"Python {platform.python_version()}"]
     for package in ("fpsolve", "numpy", "scipy", "numba", "FiPy", "py-pde"):
@@ -142,12 +167,15 @@ def parse_options(cases: list[str]) -> argparse.Namespace:
     parser.add_argument("--all", action="store_true", help=f"include the runs that take over {SLOW_SECONDS} s")
     parser.add_argument("--rounds", type=int, default=7, help="rounds of repeats (default: 7)")
     parser.add_argument("--peers-only", action="store_true", help="leave fpsolve out")
+    parser.add_argument("--verify", action="store_true", help="time verify against solve, without the peers")
     return parser.parse_args()
 
 
 def main() -> int:
     flows = load_flows()
     options = parse_options(list(flows))
+    if options.verify:
+        return verify_costs({name: flows[name][0] for name in options.cases}, options.rounds)
     solvers = options.peers if options.peers_only else ["fpsolve", *options.peers]
     print("| case | target | solver | true error | ms | time / fpsolve's | setting |\n" + "|---" * 7 + "|")
     verdicts = []

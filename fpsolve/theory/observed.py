@@ -1,0 +1,30 @@
+"""The decay rate of a flow, measured no further than a comparison needs."""
+
+import numpy as np
+
+from fpsolve.arrays import Array
+from fpsolve.measures.estimate import Estimate
+from fpsolve.pde.decay import _limit, decay_rates
+from fpsolve.pde.flow import Flow
+
+FOLDS = np.array([8.0, 16.0, 32.0])  # by which the slowest mode has decayed at the times of a first look
+RTOL = 0.04  # of the norms at those times
+WIDEST = 0.25  # the relative bar beyond which a first look says too little
+
+
+def observed_rates(flow: Flow, p: Array, gap: Estimate, floor: float = 0.0) -> Estimate:
+    """Return the rates of `Flow.decay_rate`, from a short run if that already shows them to be above `floor`.
+
+    A short run may miss a slower mode, so its bars reach down to twice the spectral `gap`, below which no rate lies.
+    """
+    slowest = 2 * (gap.value - gap.error)
+    if slowest > floor:
+        times = FOLDS / slowest
+        moments, columns = np.indices((len(times), len(p))).reshape(2, -1)
+        norms, doubts, _ = flow._path.at(times, RTOL).norms_at(moments, p[columns])
+        found = [_limit(times, norms[columns == k], doubts[columns == k]) for k in range(len(p))]
+        rates, bars = np.array([(np.nan, np.nan) if one is None else one[:2] for one in found]).T
+        bars = np.maximum(bars, abs(rates - slowest))
+        if (bars < np.minimum(WIDEST * rates, rates - floor)).all():
+            return Estimate(rates, bars)
+    return decay_rates(flow._path, p, gap)

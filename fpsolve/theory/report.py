@@ -1,0 +1,194 @@
+"""Claims, the verdicts on them, and reports. Nothing here knows a particular theorem."""
+
+from __future__ import annotations
+
+import itertools
+import textwrap
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fpsolve.arrays import Array
+from fpsolve.measures.estimate import Estimate
+from fpsolve.output.claims import panels, plot_sides
+from fpsolve.theory.cross_validation import aligned
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+HOLDS, UNDECIDED, VIOLATED, NOT_APPLICABLE = "holds", "undecided", "violated", "not applicable"
+BY_GRAVITY = (HOLDS, UNDECIDED, VIOLATED)
+CLOSE = 1e-4  # bars that overlap count as equality if together they are this narrow, relatively
+UNKNOWN = Estimate(np.nan, np.nan, "nothing was measured")
+
+
+@np.errstate(all="ignore")
+def through(f: Callable[..., ArrayLike], *arguments: Estimate) -> Estimate:
+    """Return the range of f over the bars of its arguments. f must be monotone in each."""
+    ends = [(a.value - a.error, a.value + a.error) for a in arguments]
+    corners = np.array([f(*corner) for corner in itertools.product(*ends)])
+    low, high = corners.min(axis=0), corners.max(axis=0)
+    error = np.where(low == high, 0.0, high / 2 - low / 2) + 1e-15 * abs(np.where(np.isinf(high), 0.0, high))
+    reason = "; ".join(dict.fromkeys(a.reason for a in arguments if np.isnan(a.value).any()))
+    return Estimate(low / 2 + high / 2, error, np.where(np.isnan(low), reason, ""))
+
+
+@dataclass(frozen=True, eq=False)
+class Claim:
+    """That `measured` stands in `relation` to `bound`, at each of the points `at` on the axis `along`."""
+
+    label: str
+    at: Array
+    measured: Estimate
+    relation: Literal["<=", ">=", "=="]
+    bound: Estimate
+    along: str = "t"
+
+    @property
+    @np.errstate(all="ignore")
+    def margin(self) -> Estimate:
+        """The room between the sides, relative to the larger: from 1 (far inside) through 0 to negative (beyond)."""
+        measured, bound = self.measured.value, self.bound.value
+        gap = {"<=": bound - measured, ">=": measured - bound, "==": -abs(bound - measured)}[self.relation]
+        size = np.maximum(np.maximum(abs(measured), abs(bound)), np.finfo(float).tiny)
+        error = self.measured.error + self.bound.error
+        endless = np.isinf(gap) & np.isfinite(error)
+        reasons = np.where(np.isnan(measured), self.measured.reasons, self.bound.reasons)
+        return Estimate(np.where(endless, np.sign(gap), gap / size), error / size, np.where(np.isnan(gap), reasons, ""))
+
+    @property
+    def verdicts(self) -> list[str]:
+        """One for each point. A side that is NaN leaves its point undecided."""
+        room, error = self.margin.value, self.margin.error
+        holds = (room > error) | ((abs(room) <= error) & (error <= CLOSE))
+        return [str(verdict) for verdict in np.select([room < -error, holds], [VIOLATED, HOLDS], UNDECIDED)]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Check:
+    """The result for one statement. Its verdict is the gravest over all the points of its `claims`.
+
+    `measured`, `bound` and `margin` are those of the point that decides: the tightest with that verdict.
+    `reason` names the hypothesis that fails, or says why the check is undecided.
+    """
+
+    name: str
+    source: str
+    claims: Sequence[Claim] = ()
+    obstacle: str = ""  # why there are no claims
+    applicable: bool = True
+
+    @property
+    def verdict(self) -> str:
+        if not self.claims:
+            return UNDECIDED if self.applicable else NOT_APPLICABLE
+        claim, k = self._deciding
+        return claim.verdicts[k]
+
+    @property
+    def measured(self) -> Estimate:
+        return self._there(lambda claim: claim.measured)
+
+    @property
+    def bound(self) -> Estimate:
+        return self._there(lambda claim: claim.bound)
+
+    @property
+    def margin(self) -> Estimate:
+        return self._there(lambda claim: claim.margin)
+
+    @property
+    def where(self) -> str:
+        """The claim and the point that decide."""
+        if not self.claims:
+            return ""
+        claim, k = self._deciding
+        return f"{claim.label}, at {claim.along} = {claim.at[k]:.3g}"
+
+    @property
+    def reason(self) -> str:
+        if self.claims and self.verdict == UNDECIDED:
+            return self.margin.reason or f"the bars overlap the bound, and are wider than a relative {CLOSE:g}"
+        return self.obstacle
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw both sides of every claim."""
+        sides = {claim.label: (claim.at, claim.measured, claim.bound) for claim in self.claims}
+        along = self.claims[0].along if self.claims else ""
+        return plot_sides(sides, title=f"{self.name}: {self.verdict}", xlabel=along, remark=self.obstacle, ax=ax)
+
+    def as_dict(self) -> dict[str, Any]:
+        names = ("source", "verdict", "reason", "where", "measured", "bound", "margin")
+        return {name: getattr(self, name) for name in names}
+
+    def __repr__(self) -> str:
+        rows = [(name, str(getattr(self, name))) for name in ("where", "measured", "bound", "margin")]
+        heading = f"{self.name} ({self.source}): {self.verdict}" + (f": {self.reason}" if self.reason else "")
+        return f"{heading}\n{aligned(rows)}" if self.claims else heading
+
+    @property
+    def _deciding(self) -> tuple[Claim, int]:
+        points = [
+            ((-BY_GRAVITY.index(verdict), np.nan_to_num(room, nan=np.inf)), claim, k)
+            for claim in self.claims
+            for k, (verdict, room) in enumerate(zip(claim.verdicts, claim.margin.value, strict=True))
+        ]
+        return min(points, key=lambda point: point[0])[1:]
+
+    def _there(self, side: Callable[[Claim], Estimate]) -> Estimate:
+        if not self.claims:
+            return UNKNOWN
+        claim, k = self._deciding
+        return side(claim)[k]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Report(Mapping[str, Check]):
+    """Checks by name, with the `constants` that they used, `rates` to compare, and `notes` on the hypotheses."""
+
+    checks: Sequence[Check]
+    constants: Mapping[str, float | None] = field(default_factory=dict)
+    rates: Mapping[str, Estimate] = field(default_factory=dict)
+    notes: Sequence[str] = ()
+
+    def __getitem__(self, name: str) -> Check:
+        return {check.name: check for check in self.checks}[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return (check.name for check in self.checks)
+
+    def __len__(self) -> int:
+        return len(self.checks)
+
+    def plot(self, axes: Sequence[Axes] | None = None) -> Sequence[Axes]:
+        """Draw every check, each on its own axes."""
+        chosen = panels(len(self), axes)
+        return [check.plot(ax) for check, ax in zip(self.checks, chosen, strict=True)]
+
+    def as_dict(self) -> dict[str, Any]:
+        checks = {check.name: check.as_dict() for check in self.checks}
+        return {"checks": checks, "constants": self.constants, "rates": self.rates, "notes": self.notes}
+
+    def __repr__(self) -> str:
+        table = [["check", "source", "verdict", "measured", "bound", "margin"]]
+        for check in self.checks:
+            figures = (f"{check.measured:.5g}", f"{check.bound:.5g}", f"{check.margin:+.1e}")
+            table.append([check.name, check.source, check.verdict, *(figures if check.claims else [""] * 3)])
+        reasons = [
+            f"{', '.join(check.name for check in self.checks if check.reason == reason)}: {reason}."
+            for reason in dict.fromkeys(check.reason for check in self.checks if check.reason)
+        ]
+        sections = {
+            "Checks, each at its tightest point": aligned(table),
+            "Why": _listed(reasons),
+            "Decay rates": aligned([(name, str(rate)) for name, rate in self.rates.items()]),
+            "Hypotheses": _listed(self.notes),
+        }
+        return "\n\n".join(f"{title}\n{body}" for title, body in sections.items() if body)
+
+
+def _listed(sentences: Sequence[str]) -> str:
+    return "\n".join(textwrap.fill(text, 110, initial_indent="  - ", subsequent_indent="    ") for text in sentences)

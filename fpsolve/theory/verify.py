@@ -1,0 +1,181 @@
+"""Checking the convergence theorems on one problem: which apply, at which times, and how finely."""
+
+import warnings
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fpsolve.arrays import Array, finite_array, output_times, positive_number
+from fpsolve.errors import AccuracyWarning, ConvergenceError, InputError, NoEquilibriumError
+from fpsolve.measures.estimate import Estimate
+from fpsolve.model.laws import Law, as_law
+from fpsolve.model.problem import Problem
+from fpsolve.pde.equilibrium import equilibrium
+from fpsolve.pde.flow import Flow
+from fpsolve.pde.setting import grid_domain
+from fpsolve.pde.solve import solve
+from fpsolve.theory import statements
+from fpsolve.theory.constants import constants
+from fpsolve.theory.observed import observed_rates
+from fpsolve.theory.report import CLOSE, UNDECIDED, Check, Claim, Report, through
+from fpsolve.theory.statements import Given, NotApplicableError
+
+# Most inequalities have room, which a rough flow shows. An undecided check moves on to the next tolerance.
+CRUDE, ROUGH, FINE, FINEST = 0.05, 3e-3, 0.4 * CLOSE, 0.02 * CLOSE
+HORIZON = 4.5  # unless the times are the user's, q − 1 is followed until it has grown by e to this power
+
+
+class Statement(NamedTuple):
+    """How to make the claims, the hypotheses that they need, and the stretch of time to test them on."""
+
+    source: str
+    claims: Callable[[Flow, Given], list[Claim]]
+    needs: tuple[str, ...]
+    stretch: str = "whole"
+    tolerances: tuple[float, ...] = (ROUGH, FINE, FINEST)
+
+
+RHO, RHO_AND_M = ("convex", "rho"), ("convex", "rho", "lipschitz")
+STATEMENTS = {
+    "energy_decay": Statement("Theorem 2.1", statements.energy_decay, RHO),
+    "l2_decay": Statement("Proposition 2.2", statements.l2_decay, RHO_AND_M),
+    "hypercontractivity": Statement("Proposition 2.3", statements.hypercontractivity, RHO_AND_M),
+    "reverse_hypercontractivity": Statement(
+        "Proposition 2.3", partial(statements.hypercontractivity, side=-1), RHO_AND_M
+    ),
+    "lp_decay": Statement("Theorem 2.4", statements.lp_decay, RHO),
+    "concentration": Statement("Theorem 2.5", statements.concentration, RHO, tolerances=(CRUDE, ROUGH, FINE)),
+    "dissipation": Statement("Proposition 4.7", statements.dissipation, (), "early", (FINE, FINEST)),
+    "entropy_sandwich": Statement("Lemma 4.9", statements.entropy_sandwich, RHO_AND_M),
+    "lp_growth": Statement("Proposition 4.13", statements.lp_growth, (), "early", (FINE, FINEST)),
+}
+
+
+def verify(
+    problem: Problem,
+    initial: Any,
+    rho: float | None = None,
+    lipschitz: float | None = None,
+    times: ArrayLike | None = None,
+    q0: ArrayLike | None = None,
+) -> Report:
+    """Test the statements of Chen, Ren and Wang on the flow from `initial`.
+
+    `rho` and `lipschitz` are the log-Sobolev constant ρ and the constant M of F/D. They are used as given, or else
+    derived from the energy. `q0` is the first exponent of hypercontractivity: one above 1, one below, or one of each.
+    """
+    law = as_law(initial)
+    grid_domain(problem, law)
+    exponents, asked = _first_exponents(q0), None if times is None else _user_times(times)
+    used, failures, notes = _hypotheses(problem, law, rho, lipschitz)
+    rho, lipschitz = (np.nan if value is None else value for value in used.values())
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", AccuracyWarning)  # every verdict weighs the bars that were reached
+        slowest = _slowest_rates(problem, law)
+        given = Given(rho, lipschitz, problem.diffusion, slowest[0], exponents, HORIZON if asked is None else np.inf)
+        obstacle = failures.get("convex") or failures.get("rho", "")
+        promised = Estimate(np.nan, np.nan, obstacle) if obstacle else Estimate(given.rate, 1e-9 * given.rate)
+        stretches = asked or _own_times(slowest.value, promised.value, problem.diffusion)
+
+        @cache
+        def flow(stretch: str, rtol: float) -> Flow:
+            return solve(problem, law, stretches[stretch], rtol, p=statements.BELOW_ONE)
+
+        checks = {name: _check(name, given, failures, flow) for name in STATEMENTS}
+        decay = checks["lp_decay"]
+        observed, gap = (decay.measured, given.gap) if decay.claims else _observed(partial(flow, "whole", ROUGH))
+    rates = {"theorem, 4 rho D": promised, "observed": observed, "twice the gap": through(lambda g: 2 * g, gap)}
+    return Report(list(checks.values()), used, rates, notes)
+
+
+def _check(name: str, given: Given, failures: dict[str, str], flow: Callable[[str, float], Flow]) -> Check:
+    statement = STATEMENTS[name]
+    result = partial(Check, name, statement.source)
+    if failed := [failures[need] for need in statement.needs if need in failures]:
+        return result(obstacle=failed[0], applicable=False)
+    check = None
+    for rtol in statement.tolerances:
+        try:
+            solved = flow(statement.stretch, rtol)
+            if solved._path.no_limit and name != "dissipation":
+                raise NotApplicableError(solved._path.no_limit)
+            check = result(statement.claims(solved, given))
+        except (NotApplicableError, NoEquilibriumError) as error:
+            return result(obstacle=str(error), applicable=False)
+        except ConvergenceError as error:
+            return check or result(obstacle=str(error))
+        if check.verdict != UNDECIDED:
+            break
+    assert check is not None
+    return check
+
+
+def _hypotheses(
+    problem: Problem, law: Law, rho: float | None, lipschitz: float | None
+) -> tuple[dict[str, float | None], dict[str, str], list[str]]:
+    """Return ρ and M, the hypotheses that fail by name, and sentences on where everything came from."""
+    stated = {}
+    if rho is not None:
+        stated["rho"] = positive_number(rho, "rho")
+    if lipschitz is not None:
+        number = finite_array(lipschitz, "lipschitz")
+        if number.ndim or number < 0:
+            raise InputError(f"lipschitz must be one number that is not negative, not {lipschitz!r:.60}")
+        stated["lipschitz"] = float(number)
+    derived = constants(problem, law)
+    used = {"rho": derived.rho, "lipschitz": derived.lipschitz} | stated
+    failures, notes = {}, [f"Convexity: {derived.sources['convex']}"]
+    if derived.convex is False:
+        failures["convex"] = "F is not convex (2.1)"
+    elif derived.convex is None and rho is None:
+        failures["convex"] = "F could not be shown to be convex (2.1); give rho to test it all the same"
+    for name, meaning in (("rho", "log-Sobolev constant (2.3)"), ("lipschitz", "Lipschitz constant M (2.2)")):
+        if used[name] is None or (name == "rho" and not used[name]):
+            used[name], failures[name] = None, f"no {meaning} could be derived; give {name}"
+        value = "unknown" if used[name] is None else f"{used[name]:.6g}"
+        notes.append(f"{name} = {value}: {'as given.' if name in stated else derived.sources[name]}")
+    if not derived.bounded_hessian:
+        notes.append("The paper assumes a bounded Hessian of U (2.4), which is not shown here. The checks still run.")
+    return used, failures, notes
+
+
+def _first_exponents(q0: ArrayLike | None) -> tuple[float, ...]:
+    q = np.empty(0) if q0 is None else finite_array(q0, "q0").ravel()
+    if (q == 1).any() or (q > 1).sum() > 1 or (q < 1).sum() > 1:
+        raise InputError(f"q0 must be one exponent above 1, one below 1, or one of each, not {q0!r:.60}")
+    return tuple(q.tolist())
+
+
+def _user_times(times: ArrayLike) -> dict[str, Array]:
+    whole = np.union1d(0.0, output_times(times))
+    if len(whole) < 2:
+        raise InputError("the checks need a positive time; give one, or leave the times out")
+    return {"whole": whole, "early": whole[1:]}
+
+
+def _own_times(rates: Array, promised: float, diffusion: float) -> dict[str, Array]:
+    """Return times from the scale of the quick modes to that of the slowest."""
+    quick = np.nanmax([*abs(rates), promised, diffusion if np.isnan(rates).all() else 0.0])
+    slow = next((2 * rate for rate in rates if rate > 1e-9 * quick), quick)
+    whole = np.append(0.0, np.geomspace(0.5 / quick, 8 / max(slow, quick / 8), 5))
+    return {"whole": whole, "early": whole[2:4]}
+
+
+def _slowest_rates(problem: Problem, law: Law) -> Estimate:
+    try:
+        return equilibrium(problem, law, ROUGH).spectrum(2)
+    except (NoEquilibriumError, ConvergenceError) as error:
+        return Estimate(np.full(2, np.nan), np.nan, str(error))
+
+
+def _observed(flow: Callable[[], Flow]) -> tuple[Estimate, Estimate]:
+    """Return the decay rate and the gap where no theorem applies, so that m∞ may depend on the start."""
+    try:
+        gap = flow().equilibrium.spectrum(1)[0]
+        return observed_rates(flow(), np.array(statements.BELOW_ONE), gap)[0], gap
+    except (NoEquilibriumError, ConvergenceError) as error:
+        unknown = Estimate(np.nan, np.nan, str(error))
+        return unknown, unknown
