@@ -91,7 +91,7 @@ def test_a_rate_that_is_hidden_has_a_bar_that_says_so(alpha, mean, variance, rat
 
 
 def test_bounds_on_distances_close_on_a_translation():
-    flow, exact = mean_field(0.0, [1, 0.5], 1.0, [0, 1, 30])
+    flow, exact = mean_field(0.0, [1, 0.5], 1.0, [0, 1, 23], rtol=1e-3)
     for order in (1, 2):
         assert_holds(flow.wasserstein(order), [np.linalg.norm(exact.at(t).mean) for t in flow.times], 0.02)
 

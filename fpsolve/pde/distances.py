@@ -23,6 +23,7 @@ class Distances(Quantity):
     logarithmic = True
     pieces = 32  # of a cell, so that it matters little where in it a kink or a quantile falls
     noise = 1e-9
+    most_cells = 4000.0
 
     def __init__(self, rows: Indices, order: int) -> None:
         self.rows, self.order = rows, order
@@ -73,6 +74,7 @@ class DistanceBounds(Distances):
     rough = True
     pieces = 4
     noise = 1e-6
+    most_cells = np.inf
 
     def _measure(self, run: Run, phi: Array) -> Array:
         grid, log_mass = run.grid, run.rest.log_mass
