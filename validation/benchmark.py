@@ -136,7 +136,7 @@ def verify_costs(cases: dict[str, Case], rounds: int) -> int:
         call(*arguments, *more)
         return time.process_time() - began
 
-    print("| case | solve, ms | verify, ms | ratio | goal |\n" + "|---" * 5 + "|")
+    print("| case | solve, ms | verify, ms | ratio | goal | checks that apply |\n" + "|---" * 6 + "|")
     missed = False
     for name, case in cases.items():
         timings = [(seconds(fp.solve, case, case.times), seconds(fp.verify, case)) for _ in range(rounds + 1)]
@@ -144,7 +144,8 @@ def verify_costs(cases: dict[str, Case], rounds: int) -> int:
         ratio = verifying / solving
         missed |= ratio > VERIFY_GOAL
         goal = f"{VERIFY_GOAL}: {'NOT MET' if ratio > VERIFY_GOAL else 'met'}"
-        print(f"| {name} | {solving:.1f} | {verifying:.0f} | {ratio:.1f} | {goal} |", flush=True)
+        applying = sum(check.applicable for check in fp.verify(*problem_and_start(case)).values())
+        print(f"| {name} | {solving:.1f} | {verifying:.0f} | {ratio:.1f} | {goal} | {applying} |", flush=True)
     print("", versions(), sep="\n")
     return int(missed)
 
@@ -175,7 +176,11 @@ def main() -> int:
     flows = load_flows()
     options = parse_options(list(flows))
     if options.verify:
-        return verify_costs({name: flows[name][0] for name in options.cases}, options.rounds)
+        cases = {name: flows[name][0] for name in options.cases}
+        if "ring2d" in cases:  # the same ring without its tilt, where all nine checks apply
+            well = "(x^2+y^2-2)^2/8"
+            cases["round2d"] = replace(cases["ring2d"], potential=well, start=("Gibbs", f"{well}-x-0.5*y"))
+        return verify_costs(cases, options.rounds)
     solvers = options.peers if options.peers_only else ["fpsolve", *options.peers]
     print("| case | target | solver | true error | ms | time / fpsolve's | setting |\n" + "|---" * 7 + "|")
     verdicts = []

@@ -192,8 +192,13 @@ def _finiteness(flow: Flow, p: float) -> tuple[Mask, Mask]:
 
 
 def _clearly_finite(flow: Flow, p: float) -> Mask:
-    """Return for each time whether log‖h‖_p is finite with room to spare: near the threshold no grid holds it."""
-    return _finiteness(flow, 1 + 1.5 * (p - 1))[0]
+    """Return for each time whether log‖h‖_p is finite with room to spare, in p and in time.
+
+    Near the threshold, and just after it has become finite, a norm is fed from beyond any grid.
+    """
+    finite = _finiteness(flow, 1 + 1.5 * (p - 1))[0].copy()
+    finite[1:-1] &= _finiteness(flow, p)[0][:-2]
+    return finite
 
 
 def _require_finite(flow: Flow, exponents: Sequence[float]) -> None:

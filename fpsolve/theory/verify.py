@@ -24,7 +24,7 @@ from fpsolve.theory.report import CLOSE, UNDECIDED, Check, Claim, Report, throug
 from fpsolve.theory.statements import Given, NotApplicableError
 
 # Most inequalities have room, which a rough flow shows. An undecided check moves on to the next tolerance.
-CRUDE, ROUGH, FINE, FINEST = 0.05, 3e-3, 0.4 * CLOSE, 0.02 * CLOSE
+ROUGH, FINE, FINEST = 3e-3, 0.4 * CLOSE, 0.02 * CLOSE
 HORIZON = 4.5  # unless the times are the user's, q − 1 is followed until it has grown by e to this power
 
 
@@ -47,7 +47,7 @@ STATEMENTS = {
         "Proposition 2.3", partial(statements.hypercontractivity, side=-1), RHO_AND_M
     ),
     "lp_decay": Statement("Theorem 2.4", statements.lp_decay, RHO),
-    "concentration": Statement("Theorem 2.5", statements.concentration, RHO, tolerances=(CRUDE, ROUGH, FINE)),
+    "concentration": Statement("Theorem 2.5", statements.concentration, RHO),
     "dissipation": Statement("Proposition 4.7", statements.dissipation, (), "early", (FINE, FINEST)),
     "entropy_sandwich": Statement("Lemma 4.9", statements.entropy_sandwich, RHO_AND_M),
     "lp_growth": Statement("Proposition 4.13", statements.lp_growth, (), "early", (FINE, FINEST)),
@@ -107,7 +107,7 @@ def _check(name: str, given: Given, failures: dict[str, str], flow: Callable[[st
             return result(obstacle=str(error), applicable=False)
         except ConvergenceError as error:
             return check or result(obstacle=str(error))
-        if check.verdict != UNDECIDED:
+        if check.verdict != UNDECIDED or (rtol <= FINE and any(solved._path.causes)):  # finer is out of reach
             break
     assert check is not None
     return check
