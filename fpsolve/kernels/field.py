@@ -19,7 +19,7 @@ class Matrices(NamedTuple):
     """The linear map m ↦ Σᵣ (Aᵣ₁ ⊗ Aᵣ₂ ⊗ …) m + Σₖ shapeₖ (probeₖ · m)."""
 
     cells: Indices
-    products: Array  # row r holds the transposes of Aᵣ₁, Aᵣ₂, …, flattened one after the other
+    products: Array  # row r holds the transposes of Aᵣ₁, Aᵣ₂, …, flattened one after the other; in 1D, the offsets
     shapes: Array
     probes: Array
 
@@ -37,7 +37,7 @@ def apply_matrices(field: Matrices, mass: Array, out: Array) -> None:
     for r in range(len(field.products)):
         product = field.products[r]
         if len(field.cells) == 1:
-            _add_rows(product, mass, out)
+            _add_convolution(product, mass, out)
             continue
         values, used = mass, 0
         for n in field.cells:
@@ -48,16 +48,15 @@ def apply_matrices(field: Matrices, mass: Array, out: Array) -> None:
 
 
 @kernel
-def _add_rows(matrix: Array, weights: Array, out: Array) -> None:
-    """Add the weighted rows of a flattened square matrix: at this size a call to BLAS costs more."""
+def _add_convolution(line: Array, mass: Array, out: Array) -> None:
+    """Add Σⱼ W(i − j) massⱼ. In one dimension the line of offsets stays in the fastest cache, and a matrix would not."""
     n = len(out)
-    rows = matrix.reshape(n, n)
     for j in range(0, n - 3, 4):
-        a, b, c, d = weights[j], weights[j + 1], weights[j + 2], weights[j + 3]
+        a, b, c, d, window = mass[j], mass[j + 1], mass[j + 2], mass[j + 3], line[n - 4 - j :]
         for i in range(n):
-            out[i] += a * rows[j, i] + b * rows[j + 1, i] + c * rows[j + 2, i] + d * rows[j + 3, i]
+            out[i] += a * window[i + 3] + b * window[i + 2] + c * window[i + 1] + d * window[i]
     for j in range(n - n % 4, n):
-        add_multiple(out, weights[j], rows[j])
+        add_multiple(out, mass[j], line[n - 1 - j :])
 
 
 def apply_field(field: Field, mass: Array, out: Array) -> None:

@@ -49,7 +49,7 @@ class Climb:
 
     def _mend_grid(self, loads: Array) -> bool:
         """Go on without twins, which cost more than a rung, until the grids agree or have long failed to."""
-        unmet = self.entries[loads > 0.5]
+        unmet = self.entries[loads > 0.6]
         if not len(unmet):
             return False
         if self.rung > self.tower.top and self._widenings:

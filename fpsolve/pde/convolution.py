@@ -27,7 +27,7 @@ def as_products(table: Array) -> Array | None:
     cells = [(n + 1) // 2 for n in table.shape]
     limit, rest, size = MATRIX_BUDGET // sum(cells), table, abs(table).max()
     if table.ndim == 1:
-        return _toeplitz(table)[None] if 2 * cells[0] <= MATRIX_BUDGET else None
+        return table[None] if limit else None
     terms: list[Array] = []
     while len(terms) <= limit:
         pivot: Any = np.unravel_index(abs(rest).argmax(), rest.shape)

@@ -54,33 +54,34 @@ class Extrapolation:
         """Bound the error of the time steps, and what round-off has grown into."""
         finest = self.tower.run(self.rung)
         # Errors of several steps can cancel in a twin and not in the limit, so each step's own estimate counts too.
-        own = self._tidied(1.5 * finest.step_error * self._scale)
+        tame = self.tower.solver.tame
+        own = self._tidied((0.75 if tame else 1.5) * finest.step_error * self._scale)
         if not len(finest.step_ends):
             return own
         # A blurred start sharpens with the grid. So does its first time error, which extrapolation then magnifies.
         if self.tower.solver.blurred:
             return own + 2 * TIME_SAFETY * self._change(self.tower.halved, self.rung)
-        return own + TIME_SAFETY * self._twinned(self.tower.halved, TIME_SAFETY, COARSE_TIME, np.inf)
+        return own + TIME_SAFETY * self._twinned(self.tower.halved, 4 if tame else 2, COARSE_TIME)
 
     def box_error(self) -> Array:
         """Bound the error from cutting the free axes to a box."""
         if not self.tower.solver.terrain.domain.free:
             return np.zeros(self.value.shape)
         safety = self.quantity.box_safety
-        error = safety * self._twinned(self.tower.widened, safety, COARSE_BOX, 0.45)
+        error = safety * self._twinned(self.tower.widened, 2, COARSE_BOX)
+        if self.loads(error).max() > 0.45:
+            error = safety * self._change(self.tower.widened, self.rung)
         # The next widening would change less only if the box already holds nearly all of the integrand.
         return error if self.quantity.heavy else np.where(error > HELD * self.worthwhile, np.inf, error)
 
-    def _twinned(self, twin: Callable[[int], Run], safety: float, coarse_factor: float, limit: float) -> Array:
-        """Return the change that a twin makes: on a coarse rung if that shows it to be harmless."""
+    def _twinned(self, twin: Callable[[int], Run], drop: int, coarse_factor: float) -> Array:
+        """Return the change that a twin makes, up to `drop` rungs down, raised for what it may miss there."""
         # A twin that an earlier attempt ran on a higher rung is free, and nearer the truth.
-        rung = max([self.rung - 2, *(k for k in self.tower.twins(twin.__name__) if k <= self.rung)])
-        change = coarse_factor ** ((self.rung - rung) / 2) * self._change(twin, rung)
+        rung = max([0, self.rung - drop, *(k for k in self.tower.twins(twin.__name__) if k <= self.rung)])
         # On a rung that is far from the limit, a twin can err either way.
-        distant = abs(self._readings[rung].values - self.value) > self.worthwhile
-        if distant.any() or safety * self.loads(change).max() > limit:
-            return self._change(twin, self.rung)
-        return np.asarray(change)
+        while rung < self.rung and (abs(self._readings[rung].values - self.value) > self.worthwhile / 2).any():
+            rung += 1
+        return np.asarray(coarse_factor ** min((self.rung - rung) / 2, 1) * self._change(twin, rung))
 
     @np.errstate(all="ignore")
     def _change(self, twin: Callable[[int], Run], rung: int) -> Array:

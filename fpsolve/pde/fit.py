@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -18,16 +17,18 @@ from fpsolve.pde.tower import BUDGET, Tower, affordable_cells, multiple
 
 TRIAL_CELLS = {1: 48, 2: 28, 3: 18}
 TAIL_SHARE = 0.001  # of rtol: the share of an integrand that may lie outside the box, on each side
-DRIFT, BEND = 1.5, 0.8  # typical jumps of log m, and roots of its second differences, on the coarsest grid
+DRIFT, BEND = 1.4, 0.65  # typical jumps of log m, and roots of its second differences, on the coarsest grid
 ROUNDS, RUNAWAY = 20, 6
 FARTHEST = {1: 12.0, 2: 4.0, 3: 2.5}  # times the first box; cells grow like its square on each axis
 
 
-def stepping_for(rtol: float, exponents: Array, dimension: int) -> Stepping:
+def stepping_for(rtol: float, exponents: Array, dimension: int, tame: bool = False) -> Stepping:
     """Return steps whose error, as a rule, comes out well within rtol."""
     order = 4 if rtol > 3e-4 else 5 if rtol > 2e-5 else 6
     weights = tuple({1.0, float(exponents.min()), float(exponents.max())})
-    return Stepping(max(rtol / 5, 3e-13), order, weights, budget=4 * BUDGET[dimension])
+    return Stepping(
+        max(rtol / (2.5 if tame and order == 6 else 5), 3e-13), order, weights, budget=4 * BUDGET[dimension]
+    )
 
 
 def towers(
@@ -44,10 +45,10 @@ def towers(
         lengths = np.nan_to_num(np.diff(quantity.reach[entries])[..., 0] / np.diff(box)[:, 0])
         entries = entries[lengths.max(axis=1) < FARTHEST[d]]
     for _ in range(ROUNDS if len(entries) else 0):
-        stepping = stepping_for(rtol, quantity.exponents(entries), d)
         grid = Grid(box, shape.tolist(), domain.periods)
         try:
             solver = solver.anchored(grid)
+            stepping = stepping_for(rtol, quantity.exponents(entries), d, solver.tame)
             trial = solver.run(grid, stepping._replace(tolerance=0.02, order=3))
         except TooCostly:
             return
@@ -174,5 +175,5 @@ def _tower(solver: Resting, box: Array, spacing: Array, most: float, rtol: float
     # Even counts put the kink of a nearest image on a cell centre.
     evens = [2 if period else 1 for period in solver.terrain.domain.periods]
     counts = tuple(even * math.ceil(max(unit - 0.2, 2) / even) for unit, even in zip(units, evens, strict=True))
-    tower = Tower(solver, box, counts, top, stepping)
-    return replace(tower, solver=solver.prepared(tower.grid(0)))
+    coarsest = Tower(solver, box, counts, top, stepping).grid(0)
+    return Tower(solver.prepared(coarsest), box, counts, top, stepping)

@@ -38,6 +38,11 @@ class Resting:
         return self.terrain.rough
 
     @property
+    def tame(self) -> bool:
+        """Whether the solution is smooth from the start, so that time errors are much the same on all grids."""
+        return not (self.rough or self.blurred or "reflect" in self.terrain.domain.boundary)
+
+    @property
     def spacing(self) -> Array:
         """A spacing on each axis that the finest grid must reach, lest all grids miss a feature alike."""
         return self.terrain.spacing
