@@ -49,7 +49,7 @@ def apply_matrices(field: Matrices, mass: Array, out: Array) -> None:
 
 @kernel
 def _add_convolution(line: Array, mass: Array, out: Array) -> None:
-    """Add Σⱼ W(i − j) massⱼ. In one dimension the line of offsets stays in the fastest cache, and a matrix would not."""
+    """Add Σⱼ W(i − j) massⱼ. The line of offsets stays in the fastest cache, where a matrix would not."""
     n = len(out)
     for j in range(0, n - 3, 4):
         a, b, c, d, window = mass[j], mass[j + 1], mass[j + 2], mass[j + 3], line[n - 4 - j :]

@@ -38,7 +38,7 @@ def decay_rates(path: Trajectory, p: Array, gap: Estimate) -> Estimate:
         norms, doubts, causes = path.at(times, rtol).norms_at(moments, np.tile(p[pending], len(times)), most)
         for column, k in enumerate(pending):
             own = slice(column, None, len(pending))
-            found = _limit(times, norms[own], doubts[own])
+            found = limit_of_slopes(times, norms[own], doubts[own])
             if found is None:
                 if np.isnan(value[k]):
                     reasons[k] = "the norm stays infinite or zero" if np.isinf(norms[own][-1]) else causes[own][-1]
@@ -55,7 +55,7 @@ def decay_rates(path: Trajectory, p: Array, gap: Estimate) -> Estimate:
     return Estimate(value, error, np.where(np.isnan(value) & (reasons == ""), NO_DECAY, reasons))
 
 
-def _limit(times: Array, norms: Array, doubts: Array) -> tuple[float, float, bool, bool] | None:
+def limit_of_slopes(times: Array, norms: Array, doubts: Array) -> tuple[float, float, bool, bool] | None:
     """Return the last mean rate, its bar, whether the last time is resolved, and whether the rates converge."""
     known = np.flatnonzero(np.isfinite(norms) & (doubts < 0.05 * norms))
     if len(known) < 3:

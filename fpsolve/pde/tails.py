@@ -139,14 +139,16 @@ class Tails:
         if f.degree is not None and not self.heavy:
             return np.ones(len(times), dtype=bool)
         size = self.rays.growth(lambda *x: np.fmax.accumulate(np.log1p(abs(f(*x))), axis=1))
-        bounded = ~(size.gain > 1e-3)
+        # A function that oscillates sets new records now and then, but small ones.
+        heights = np.log1p(abs(f(*self.rays.points(self.rays.steps))))
+        bounded = ~(size.gain > 1e-3) | (heights[:, -10:].max() < heights[:, :-10].max() + 0.3)
         below_a, below_b = (np.where(bounded, 0, ratio(size, self._per_octave(g)).high) for g in (self.a, self.b))
         if not self.confined:
             return np.full(len(times), (below_a < 1).all() and (size.power < 1.9).all())
         w = self.widths(times).high
         w = w if w.shape[1] == len(bounded) else w.max(axis=1, keepdims=True)
         # The limit of log|f| over −log m_t has to be below one. A narrow start has Gaussian tails later.
-        later = np.where((w == 0) | bounded, np.where(size.power < 1.9, 0, np.inf), below_b * w)
+        later = np.where((w == 0) | bounded, np.where(bounded | (size.power < 1.9), 0, np.inf), below_b * w)
         share = np.where((w == np.inf) | (times[:, None] == 0), below_a, later)
         return np.asarray((share < 0.999).all(axis=1))
 

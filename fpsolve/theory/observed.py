@@ -4,7 +4,7 @@ import numpy as np
 
 from fpsolve.arrays import Array
 from fpsolve.measures.estimate import Estimate
-from fpsolve.pde.decay import _limit, decay_rates
+from fpsolve.pde.decay import limit_of_slopes, decay_rates
 from fpsolve.pde.flow import Flow
 
 FOLDS = np.array([8.0, 16.0, 32.0])  # by which the slowest mode has decayed at the times of a first look
@@ -22,9 +22,9 @@ def observed_rates(flow: Flow, p: Array, gap: Estimate, floor: float = 0.0) -> E
         times = FOLDS / slowest
         moments, columns = np.indices((len(times), len(p))).reshape(2, -1)
         norms, doubts, _ = flow._path.at(times, RTOL).norms_at(moments, p[columns])
-        found = [_limit(times, norms[columns == k], doubts[columns == k]) for k in range(len(p))]
+        found = [limit_of_slopes(times, norms[columns == k], doubts[columns == k]) for k in range(len(p))]
         rates, bars = np.array([(np.nan, np.nan) if one is None else one[:2] for one in found]).T
-        bars = np.maximum(bars, abs(rates - slowest))
-        if (bars < np.minimum(WIDEST * rates, rates - floor)).all():
-            return Estimate(rates, bars)
+        highest = rates + bars
+        if ((slowest < highest) & (highest - slowest < 2 * WIDEST * rates)).all():
+            return Estimate((highest + slowest) / 2, (highest - slowest) / 2)
     return decay_rates(flow._path, p, gap)
