@@ -87,3 +87,8 @@ def test_a_sample_that_does_not_fit_is_refused():
     for given, message in ((plane, "dimensions disagree"), (early, "lacks t = 1"), ([1], "result of sample")):
         with pytest.raises(fp.InputError, match=message):
             fp.cross_validate(SPRING, start, [1], sample=given)
+
+
+def test_a_wave_whose_far_values_look_like_growth_still_has_a_mean():
+    problem = fp.Problem(fp.Potential("(r^2-2)^2/8") + fp.Interaction("2*exp(-r^2/2)"))
+    assert fp.cross_validate(problem, fp.Gibbs("(r^2-2)^2/8-x-.5*y"), [0.2, 1]).agrees

@@ -115,9 +115,3 @@ def test_a_bounded_wave_has_a_mean_whatever_the_tails(k):
     mean, shrunk = flow.expect(f"cos({k}*x + 1)"), k * np.exp(-flow.times)
     exact = np.cos(1) * np.sin(shrunk) / shrunk * np.exp((shrunk**2 - k**2) / 2)
     assert (abs(mean.value - exact) <= mean.error).all()
-
-
-def test_no_ray_takes_a_bounded_wave_for_a_growing_function():
-    flow = fp.solve(fp.Problem(fp.Potential("(r^2-2)^2/8")), fp.Gibbs("(r^2-2)^2/8 - x - y/2"), [1], rtol=1e-2)
-    waves = [f"cos({k:.3f}*(x - 0.487))" for k in np.linspace(0.5, 1.5, 40)]
-    assert (abs(flow.expect(waves).value) < 1).all()
