@@ -4,6 +4,7 @@ from fpsolve.errors import AccuracyWarning, ConvergenceError, FpsolveError, Inpu
 from fpsolve.measures.estimate import Estimate
 from fpsolve.model.energies import Bounds, Energy, Interaction, Moments, Potential
 from fpsolve.model.laws import Density, Dirac, Gaussian, Gibbs, Uniform
+from fpsolve.model.network import TwoLayerNetwork
 from fpsolve.model.problem import Problem
 from fpsolve.particles.sample import Sample, sample
 from fpsolve.pde.continuation import Continuation, continuation
@@ -38,6 +39,7 @@ __all__ = [
     "Problem",
     "Report",
     "Sample",
+    "TwoLayerNetwork",
     "Uniform",
     "constants",
     "continuation",
