@@ -13,17 +13,17 @@ from numpy.typing import NDArray
 
 from fpsolve.arrays import Array
 from fpsolve.kernels.compiler import inlined, kernel, reduction
+from fpsolve.kernels.vectors import dot, total
 
 Singles = NDArray[np.float32]
 
-STORED = 1 << 20  # activations kept between the two passes, which is what a processor's cache holds
+STORED = 1 << 18  # activations kept between the two passes, which is what a processor's cache holds
 GROUP = 128  # neurons summed in single precision, so that round-off does not grow with their number
 _ROUNDER = 1.5 * 2.0**23 + 127  # adding it rounds to a whole number, whose exponent bits land in the low bits
 _LOG2_E = 1.4426950408889634
-# 2^r on |r| ≤ ½, interpolated at Chebyshev points: the relative error is 1.1e-7.
-_P0, _P1, _P2, _P3, _P4, _P5 = map(
-    single, np.polynomial.Chebyshev.interpolate(np.exp2, 5, (-0.5, 0.5)).convert(kind=np.polynomial.Polynomial).coef
-)
+# 2^r = (q + r)/(q − r) with q = r coth(½ r log 2). A line in r² through the Chebyshev points of |r| ≤ ½ stands for q.
+_NODES = np.cos(np.array([0.1, 0.3]) * np.pi) / 2
+_Q1, _Q0 = np.polyfit(_NODES**2, _NODES / np.tanh(_NODES / (2 * _LOG2_E)), 1).astype(single)
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -38,32 +38,40 @@ def _power_of_two(_: Any, rounded: Any) -> Any:
 
 
 @inlined
-def _logistic(t: Any) -> Any:
-    """Return 1/(1 + 2^t). It saturates beyond |t| = 40, well before slow subnormal numbers arise."""
-    t = single(-40) if t < single(-40) else t
-    t = single(40) if t > single(40) else t
-    rounded = t + single(_ROUNDER)
-    r = t - (rounded - single(_ROUNDER))
-    series = _P0 + r * (_P1 + r * (_P2 + r * (_P3 + r * (_P4 + r * _P5))))
-    return single(1) / (single(1) + series * _power_of_two(rounded))
+def _bounded(t: Any) -> Any:
+    """Return t within ±40, where the sigmoid has saturated and no slow subnormal numbers arise."""
+    return min(max(t, single(-40)), single(40))
 
 
 @inlined
-def _forward(z: Singles, slopes: Singles, bias: Any, height: Any, s: Singles, output: Singles) -> None:
-    """Set sₖ = 1/(1 + 2^(slopes·zₖ + bias)), and add height × sₖ to the output."""
-    a0, a1 = slopes[0], slopes[1]
-    if len(z) == 2:
-        for k in range(len(s)):
-            s[k] = a0 * z[0, k] + (a1 * z[1, k] + bias)
-    else:
-        s[:] = bias
-        for j in range(0, len(z), 2):
-            a0, a1 = slopes[j], slopes[j + 1]
-            for k in range(len(s)):
-                s[k] += a0 * z[j, k] + a1 * z[j + 1, k]
-    for k in range(len(s)):
-        s[k] = value = _logistic(s[k])
-        output[k] += height * value
+def _logistic(t: Any) -> Any:
+    """Return 1/(1 + 2^t) to 4e-7 for a bounded t, from 2^t = 2^k 2^r with |r| ≤ ½."""
+    rounded = t + single(_ROUNDER)
+    r = t - (rounded - single(_ROUNDER))
+    q = _Q0 + _Q1 * (r * r)
+    return (q - r) / ((q - r) + (q + r) * _power_of_two(rounded))
+
+
+@kernel
+def _forward(z: Singles, slopes: Singles, biases: Singles, heights: Singles, s: Singles, output: Singles) -> None:
+    """Set sᵢₖ = 1/(1 + 2^(slopesᵢ·zₖ + biasesᵢ)), and add Σᵢ heightsᵢ sᵢₖ to the output."""
+    for i in range(len(s)):
+        a0, a1, bias, height = slopes[i, 0], slopes[i, 1], biases[i], heights[i]
+        # Two short loops beat one long one, whose chain of operations would keep the processor waiting.
+        if len(z) == 2:
+            for k in range(len(output)):
+                s[i, k] = _bounded(a0 * z[0, k] + (a1 * z[1, k] + bias))
+        else:
+            for k in range(len(output)):
+                s[i, k] = a0 * z[0, k] + (a1 * z[1, k] + bias)
+            for j in range(2, len(z), 2):
+                a0, a1, last = slopes[i, j], slopes[i, j + 1], j + 2 == len(z)
+                for k in range(len(output)):
+                    t = a0 * z[j, k] + (a1 * z[j + 1, k] + s[i, k])
+                    s[i, k] = _bounded(t) if last else t
+        for k in range(len(output)):
+            s[i, k] = value = _logistic(s[i, k])
+            output[k] += height * value
 
 
 @reduction
@@ -87,6 +95,13 @@ def _backward(z: Singles, s: Singles, residual: Singles, sums: Array) -> None:
 
 
 @kernel
+def _shift(target: Any, source: Array, amount: float) -> None:
+    """Copy source + amount to the start of the target."""
+    for k in range(len(source)):
+        target[k] = source[k] + amount
+
+
+@kernel
 def loss_and_gradient(
     inputs: Array, labels: Array, gain: float, clip: float, neurons: Array, weights: Array
 ) -> tuple[float, Array]:
@@ -97,7 +112,7 @@ def loss_and_gradient(
     (d, size), count = inputs.shape, len(weights)
     even = d + d % 2
     # Inputs are taken about their middle, lest a·z and b cancel in single precision.
-    middle = np.array([row.sum() / size for row in inputs])
+    middle = np.array([total(row) / size for row in inputs])
     slopes, biases = np.zeros((count, even), single), np.empty(count, single)
     clipped, heights, offset = np.empty(count), np.empty(count, single), 0.0
     for i in range(count):
@@ -111,28 +126,26 @@ def loss_and_gradient(
 
     tile = min(max(STORED // count // 64, 2) * 64, 1024, -(-size // 32) * 32)
     z, s = np.zeros((even, tile), single), np.empty((count, tile), single)
-    output, residual = np.zeros(tile, single), np.empty(tile)
-    sums, total, squares = np.zeros((count, even + 2)), 0.0, 0.0
+    output, missing = np.zeros(tile, single), np.empty(tile)  # `missing` is −r
+    sums, summed, squares = np.zeros((count, even + 2)), 0.0, 0.0
     for first in range(0, size, tile):
         used = min(tile, size - first)
-        for k in range(used):
-            residual[k] = offset - labels[first + k]
-            for j in range(d):
-                z[j, k] = inputs[j, first + k] - middle[j]
+        _shift(missing, labels[first : first + used], -offset)
+        for j in range(d):
+            _shift(z[j], inputs[j, first : first + used], -middle[j])
         for group in range(0, count, GROUP):
-            for i in range(group, min(group + GROUP, count)):
-                _forward(z, slopes[i], biases[i], heights[i], s[i], output)
+            rows = slice(group, group + GROUP)
+            _forward(z, slopes[rows], biases[rows], heights[rows], s[rows], output)
             for k in range(tile):
-                residual[k] += output[k]
+                missing[k] -= output[k]
                 output[k] = 0
-        residual[used:] = 0  # the last tile is padded
-        for r in residual:
-            total, squares = total + r, squares + r * r
-        _backward(z, s, residual.astype(single), sums)
+        missing[used:] = 0  # the last tile is padded
+        summed, squares = summed - total(missing), squares + dot(missing, missing)
+        _backward(z, s, (-missing).astype(single), sums)
 
     gradient = np.empty((d + 2, count))
     for i in range(count):
-        gradient[0, i] = (gain * sums[i, 0] + (1 - gain) * total) / size if abs(neurons[0, i]) < clip else 0.0
+        gradient[0, i] = (gain * sums[i, 0] + (1 - gain) * summed) / size if abs(neurons[0, i]) < clip else 0.0
         factor = gain**2 * clipped[i] / size
         for j in range(d):
             gradient[j + 1, i] = factor * (sums[i, j + 1] + middle[j] * sums[i, -1])

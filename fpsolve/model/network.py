@@ -1,6 +1,5 @@
 """The loss of a two-layer network, as an energy on the law of its neurons."""
 
-import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -43,7 +42,7 @@ class TwoLayerNetwork(Energy):
         m, z = self._as_measure(neurons), self.inputs if inputs is None else _as_rows(inputs)
         if z.shape[1] != self.inputs.shape[1]:
             raise InputError(f"the inputs have shape {z.shape}; give {self.inputs.shape[1]} columns, as in training")
-        c, *inner = (np.array(x, ndmin=m.weights.ndim) for x in self._checked(m.points))
+        c, *inner = (np.array(x, ndmin=m.weights.ndim) for x in self._neurons(m))
         # On a grid φ does not vary along c, which is therefore summed first.
         flat = tuple(axis for axis, n in enumerate(np.broadcast(*inner).shape) if n == 1)
         heights = (m.weights * self._clipped(c)).sum(axis=flat).ravel()
@@ -63,9 +62,10 @@ class TwoLayerNetwork(Energy):
 
     def gradient(self, m: Measure, *x: Array) -> Points:
         """Return ∇U: in single precision at the particles that make up m, and in double precision elsewhere."""
-        if m.weights.ndim == 1 and all(a is b or np.array_equal(a, b) for a, b in zip(x, m.points, strict=False)):
+        pairs = zip(self._checked(x), self._neurons(m), strict=True)
+        if m.weights.ndim == 1 and all(a is b or np.array_equal(a, b) for a, b in pairs):
             return tuple(self.backpropagate(m)[1])
-        (c, *inner), shares, g = self._checked(np.broadcast_arrays(*x)), self._shares(m), self._gain
+        (c, *inner), shares, g = np.broadcast_arrays(*x), self._shares(m), self._gain
         pulls = shares[:, None] * np.column_stack([self.inputs, np.ones(len(shares))])
         outer_sum, inner_sums = np.zeros(c.shape), np.zeros((*c.shape, len(inner)))
         for k, phi in self._batches(self.inputs, inner):
@@ -75,9 +75,9 @@ class TwoLayerNetwork(Energy):
 
     def backpropagate(self, m: Measure) -> tuple[float, Array]:
         """Return F(m), and ∇U[m] at the particles of m in shape (d + 2, N), from one pass in single precision."""
-        neurons = np.array(self._checked(m.points), dtype=float)
+        neurons = np.array(self._neurons(m), dtype=float)
         if neurons.shape[1:] != (m.weights.size,):
-            neurons = np.array(m.flat_points(), dtype=float)
+            raise InputError("backpropagate needs a flat list of particles; on a grid, use gradient")
         return loss_and_gradient(self._columns, self.labels, self._gain, self.clip, neurons, m.weights.ravel())
 
     def bounds(self, domain: Domain) -> Bounds:
@@ -86,24 +86,13 @@ class TwoLayerNetwork(Energy):
         |U| ≤ L(mean|y| + L), and M = 1 + L²(g²/4)²(1 + mean|z|²) bounds the mean of |∇Φ|².
         The kinks of ℓ leave the curvature unbounded.
         """
-        if any(domain.periods):
-            raise InputError('a network is not periodic in its weights; use the boundary "free" or "reflect"')
         steepest, moment = self.clip * self._gain**2 / 4, float(np.square(self.inputs).sum(axis=1).mean())
         oscillation = 2 * self.clip * (float(abs(self.labels).mean()) + self.clip)
         return Bounds(True, 1 + steepest * steepest * (1 + moment), oscillation)
 
-    def modes(self, *inner: Array) -> tuple[Array, Array, float]:
-        """Return ψ, η and the rest in F = ½ Σⱼ (∫ℓψⱼ dm − ηⱼ)² + rest, for measures on the given points (a, b).
-
-        The singular values of φ(a·zₖ + b) fall fast, so a few rows ψⱼ stand for all the data, to round-off.
-        """
-        size = len(self.labels)
-        table = np.concatenate([phi for _, phi in self._batches(self.inputs, list(inner))], axis=-1)
-        left, values, right = np.linalg.svd(table.reshape(-1, size).T / math.sqrt(size), full_matrices=False)
-        kept = values >= 1e-14 * values[0]
-        targets = self.labels @ left[:, kept] / math.sqrt(size)
-        rest = float(np.square(self.labels / math.sqrt(size) - left[:, kept] @ targets).sum()) / 2
-        return (values[kept, None] * right[kept]).reshape(-1, *table.shape[:-1]), targets, rest
+    def activations(self, *inner: Array) -> Array:
+        """Return φ(a·zₖ + b) at the points (a, b), with k on the last axis."""
+        return np.concatenate([phi for _, phi in self._batches(self.inputs, list(inner))], axis=-1)
 
     def _batches(self, z: Array, inner: list[Array]) -> Iterator[tuple[slice, Array]]:
         """Yield slices of the data, and φ(a·zₖ + b) with k on the last axis."""
@@ -123,6 +112,11 @@ class TwoLayerNetwork(Energy):
         if len(x) != self.dimension:
             raise InputError(f"a neuron (c, a, b) of this network has {self.dimension} coordinates, not {len(x)}")
         return x
+
+    def _neurons(self, m: Measure) -> Points:
+        if any(m.periods):
+            raise InputError('a network is not periodic in its weights; use the boundary "free" or "reflect"')
+        return self._checked(m.points)
 
     def _as_measure(self, neurons: Measure | ArrayLike) -> Measure:
         if isinstance(neurons, Measure):

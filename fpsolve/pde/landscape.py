@@ -11,6 +11,7 @@ from fpsolve.kernels.field import Field, Matrices, apply_field
 from fpsolve.model.energies import Energy, Interaction, Moments, Potential, nearest_image
 from fpsolve.model.functions import Function
 from fpsolve.model.grid import Domain, Grid, Measure, Points
+from fpsolve.model.network import TwoLayerNetwork
 from fpsolve.model.problem import Problem
 from fpsolve.pde.blur import tabulate
 from fpsolve.pde.convolution import as_products, by_fft, offsets
@@ -103,6 +104,8 @@ class Landscape:
                 kernels.append(weight * terrain.kernel(term.function, grid))
             elif isinstance(term, Moments):
                 self._add_moments(weight, term, shapes, probes)
+            elif isinstance(term, TwoLayerNetwork):
+                self._add_network(weight, term)
             else:
                 self._add_own(weight, term)
         self.fixed += self.moved
@@ -173,6 +176,23 @@ class Landscape:
         shapes += list(-forces)
         probes += list(x)
         self._values.append(lambda _: weight * float(W.finite(*np.zeros(d))) / 2)
+
+    def _add_network(self, weight: float, term: TwoLayerNetwork) -> None:
+        """Add a network. Its neuron ℓ(c) φ(az + b) is a product, so a table on the plane (a, b) is enough."""
+        grid, phi = self.grid, term.activations(*self.grid.points[1:]).reshape(-1, len(term.labels))
+        line = Grid(grid.box[:1], grid.shape[:1], grid.periods[:1])
+        self.terrain.look(term.truncation, line.box, line.box.mean(axis=1), None)
+        heights = self.terrain.table(term.truncation, line)
+
+        def residuals(mass: Array) -> Array:
+            return np.asarray(heights @ mass.reshape(*mass.shape[:-1], len(heights), -1) @ phi - term.labels)
+
+        def potential(mass: Array) -> Array:
+            plane = residuals(mass) @ phi.T * (weight / len(term.labels))
+            return np.asarray(heights[:, None] * plane[..., None, :]).reshape(mass.shape)
+
+        self._nonlinear.append(potential)
+        self._values.append(lambda mass: weight * float(np.mean(residuals(mass) ** 2)) / 2)
 
     def _add_own(self, weight: float, term: Energy) -> None:
         def potential(mass: Array) -> Array:
