@@ -1,9 +1,13 @@
 """The two solvers agree on one problem, and disagree on two."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import fpsolve as fp
+from fpsolve.theory import cross_validation
+from validation.particle_calibration import z_scores
 
 WELL, RING, PUSH = "x^4/4 - x^2/2", "(r^2-2)^2/8 + 0.3*x*y", fp.Interaction("2*exp(-r^2/2)")
 CIRCLE = fp.Potential("0.5*cos(2*x)") + fp.Interaction("-1.2*cos(x)")
@@ -21,7 +25,7 @@ SPRING = fp.Problem(fp.Potential("x^2/2"))
 def test_the_solvers_agree(problem, start):
     check = fp.cross_validate(problem, start, [0, 0.5, 1])
     assert check.agrees, check
-    assert max(row.limit for row in check.comparisons) < 0.1  # wide limits would agree with anything
+    assert max(row.limit for row in check.comparisons) < 0.02  # wide limits would agree with anything
 
 
 @pytest.mark.parametrize(
@@ -56,6 +60,8 @@ def test_a_long_step_is_blamed_on_the_step():
     mean = row.grid.value
     assert row.step_bias == pytest.approx(mean ** (1 / 0.95) - mean, rel=0.2)
     assert row.size_bias == 0
+    assert check.dominant == "step bias"
+    assert "step bias dominates" in repr(check)
 
 
 def test_one_replica_and_some_of_its_times_will_do():
@@ -92,3 +98,23 @@ def test_a_sample_that_does_not_fit_is_refused():
 def test_a_wave_whose_far_values_look_like_growth_still_has_a_mean():
     problem = fp.Problem(fp.Potential("(r^2-2)^2/8") + fp.Interaction("2*exp(-r^2/2)"))
     assert fp.cross_validate(problem, fp.Gibbs("(r^2-2)^2/8-x-.5*y"), [0.2, 1]).agrees
+
+
+@pytest.mark.parametrize(("name", "factor"), [("well", 1.05), ("point", 0.95)])
+def test_a_diffusion_off_by_five_percent_is_caught(name, factor, monkeypatch):
+    problem, start = FLOWS[name]
+    dynamics, draw = cross_validation.prepare(problem, start)
+    wrong = replace(dynamics, problem=fp.Problem(problem.energy, diffusion=factor))
+    monkeypatch.setattr(cross_validation, "prepare", lambda *_: (wrong, draw))
+    assert not fp.cross_validate(problem, start, [1]).agrees
+
+
+@pytest.mark.parametrize(("particles", "replicas", "cause"), [(4, 400, "finite-N bias"), (100, 8, "sampling noise")])
+def test_the_dominant_error_is_named(particles, replicas, cause):
+    problem, start = fp.Problem(fp.Potential("x^2/2") + fp.Interaction("x^2")), fp.Gaussian(0, 0.3)
+    run = fp.sample(problem, start, [1], particles, 0.01, replicas)
+    assert fp.cross_validate(problem, start, [1], sample=run).dominant == cause
+
+
+def test_standard_errors_are_calibrated():
+    assert 0.6 < np.sqrt(np.square(z_scores(20)).mean()) < 1.5  # three deviations for twenty seeds

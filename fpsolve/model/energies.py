@@ -144,7 +144,10 @@ class Interaction(Energy):
 
     def gradient(self, m: Measure, *x: Array) -> Points:
         def odd_part(*d: Array) -> Array:
-            return np.subtract(self.function.gradient(*d), self.function.gradient(*(-s for s in d))) / 2
+            odd = np.subtract(self.function.gradient(*d), self.function.gradient(*(-s for s in d))) / 2
+            if np.isnan(odd).any():  # a point exerts no force on itself, even at a pole of W
+                odd[:, ~np.any(d, axis=0)] = 0
+            return odd
 
         return tuple(_sum_over_pairs(odd_part, m, x))
 

@@ -1,8 +1,8 @@
-"""Numerical values of parsed formulas. Expressions become nested closures; no code is generated."""
+"""Numerical values of parsed formulas. Expressions become nested closures, or trees for the compiler."""
 
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 import sympy
 
 from fpsolve.arrays import Array
+from fpsolve.kernels.formulas import Tree
 from fpsolve.model.elementary import RULES, Call, Literal, name_of
 
 Evaluator = Callable[[Sequence[Any]], Any]  # takes one value for each symbol
@@ -67,6 +68,32 @@ def evaluator(node: sympy.Expr, symbols: Sequence[sympy.Expr], precise: bool = F
         return -min((symbols.index(s) for s in node.free_symbols if s in symbols), default=len(symbols))
 
     return build(node)
+
+
+def tree_of(node: sympy.Expr, leaves: Mapping[sympy.Expr, Tree]) -> Tree:
+    """Return `node` as a tree for `compile_loop`, with the operations that `evaluator` takes."""
+    if isinstance(node, Literal) or node.is_Rational:
+        return ("number", float(node.name if isinstance(node, Literal) else node))
+    if node.is_Symbol:
+        return leaves[node]
+    if _divides(node):
+        return ("divide", ("number", 1.0), tree_of(node.base**-node.exp, leaves))
+    parts = [tree_of(part, leaves) for part in node.args]
+    if node.is_Add:
+        return ("add", *parts)
+    if node.is_Mul:
+        factors = list(zip(node.args, parts, strict=True))
+        above = [tree for part, tree in factors if not _divides(part)]
+        below = [tree[2] for part, tree in factors if _divides(part)]
+        result: Tree = ("divide", ("multiply", ("number", 1.0), *above), *below)
+        for part, tree in factors:
+            result = ("switch", tree, result) if name_of(part) == "step" else result
+        return result
+    if node.is_Pow:
+        if not (node.exp.is_Rational and node.exp.q <= 2 and node.exp.p <= _PRODUCTS):
+            return ("power", *parts)
+        return ("multiply", *[parts[0] if node.exp.q == 1 else ("sqrt", parts[0])] * int(node.exp.p))
+    return parts[0] if name_of(node) == "brackets" else (name_of(node), *parts)
 
 
 def log_evaluator(node: sympy.Expr, symbols: Sequence[sympy.Expr]) -> Evaluator:

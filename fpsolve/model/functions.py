@@ -12,9 +12,10 @@ import sympy
 
 from fpsolve.arrays import Array, finite_array
 from fpsolve.errors import FpsolveError, InputError
+from fpsolve.kernels.formulas import Tree
 from fpsolve.model.differences import numerical_gradient
 from fpsolve.model.elementary import call, number, standard_form
-from fpsolve.model.evaluation import Compiled, Evaluator, log_evaluator
+from fpsolve.model.evaluation import Compiled, Evaluator, log_evaluator, tree_of
 from fpsolve.model.formula import NAME, parse
 from fpsolve.model.structure import is_smooth, total_degree
 
@@ -234,6 +235,18 @@ class Function:
             return numerical_gradient(self, *points)
         parts = self._formula.gradient(len(points))
         return tuple(_filled(part(points, self._arrays), points, shape) for part in parts)
+
+    def trees(self, point: Sequence[Tree], variable: Callable[[float], Tree]) -> list[Tree]:
+        """Return a formula and its partial derivatives at `point`. `variable` makes the leaf for a constant."""
+        assert self._formula
+        leaves = [*point, *map(variable, self._values)]
+        parts = [self._formula.value(len(point)), *self._formula.gradient(len(point))]
+        return [tree_of(part.node, dict(zip(part.symbols, leaves, strict=True))) for part in parts]
+
+    def even(self, dimension: int) -> bool:
+        """Return True if the form of a formula shows that f(−x) = f(x)."""
+        node = self.expression(dimension)
+        return node is not None and bool(node.xreplace({x: -x for x in coordinates(dimension)}) == node)
 
     def __repr__(self) -> str:
         source = getattr(self.source, "__name__", None) or f"{self.source!r:.80}"

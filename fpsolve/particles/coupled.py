@@ -8,6 +8,7 @@ from numpy.random import Generator
 
 from fpsolve.arrays import Array
 from fpsolve.errors import ConvergenceError
+from fpsolve.kernels.normals import fill_normal, stream_from
 from fpsolve.model.energies import Potential, nearest_image
 from fpsolve.particles.dynamics import Cloud, Dynamics
 
@@ -30,11 +31,13 @@ def coupled_runs(dynamics: Dynamics, starts: list[Array], schedule: Schedule, rn
     independent = all(isinstance(term, Potential) for _, term in dynamics.problem.energy.terms())
     parts = [slice(None)] if independent else [slice(None), slice(count // 2), slice(count // 2, None)]
     runs = Coupled(*np.empty((3, len(schedule), len(starts), count, d)))
+    stream, normal = stream_from(rng), np.empty((2, d, count))
     for replica, x in enumerate(starts):
         fine, clouds = dynamics.start(x), [dynamics.start(x[:, part]) for part in parts]
         for time, steps in enumerate(schedule):
             for dt in steps:
-                first, second = rng.standard_normal((2, d, count))
+                fill_normal(stream, normal)
+                first, second = normal
                 fine = dynamics.step(dynamics.step(fine, dt / 2, first), dt / 2, second)
                 both = (first + second) / math.sqrt(2)
                 clouds = [dynamics.step(c, dt, both[:, part]) for c, part in zip(clouds, parts, strict=True)]

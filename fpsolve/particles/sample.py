@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 
 from fpsolve.arrays import Array, output_times, positive_number
 from fpsolve.errors import InputError
+from fpsolve.kernels.normals import stream_from
 from fpsolve.measures.estimate import Estimate
 from fpsolve.model.functions import Function, FunctionLike
 from fpsolve.model.laws import as_law
@@ -105,7 +106,9 @@ def sample(
     if executor is not None and not hasattr(executor, "map"):
         raise InputError(f"the executor must be a concurrent.futures.Executor, not {executor!r:.60}")
     seeds = np.random.SeedSequence(whole_number(seed, "the seed", 0)).spawn(replicas)
-    run = partial(_replica, dynamics, draw, equal_steps(times, dt), particles)
+    steps = equal_steps(times, dt)
+    dynamics = dynamics.sized(particles, replicas * sum(repeats for repeats, _ in steps))
+    run = partial(_replica, dynamics, draw, steps, particles)
     positions = np.empty(shape)
     for index, path in enumerate(map(run, seeds) if executor is None else executor.map(run, seeds)):
         positions[:, index] = path
@@ -143,8 +146,8 @@ def _replica(
 ) -> Array:
     rng = np.random.default_rng(seed)
     cloud, path = dynamics.start(draw(rng, count)), []
+    stream = stream_from(rng)
     for repeats, dt in steps:
-        for _ in range(repeats):
-            cloud = dynamics.step(cloud, dt, rng.standard_normal(cloud.x.shape))
+        cloud = dynamics.advance(cloud, repeats, dt, stream)
         path.append(cloud.x.T)
     return np.array(path)

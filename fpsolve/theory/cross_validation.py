@@ -15,12 +15,16 @@ from numpy.typing import ArrayLike
 from fpsolve.arrays import Array, output_times
 from fpsolve.errors import AccuracyWarning, ConvergenceError, InputError
 from fpsolve.measures.estimate import Estimate
-from fpsolve.model.energies import Moments, Potential, nearest_image
+from fpsolve.model.energies import Interaction, Moments, Potential
 from fpsolve.model.problem import Problem
 from fpsolve.output.figures import plot_densities
 from fpsolve.particles.coupled import Coupled, Schedule, choose_steps, coupled_runs
 from fpsolve.particles.draw import Draw
 from fpsolve.particles.dynamics import Dynamics, equal_steps
+from fpsolve.particles.forces import FUSED_PAIR
+from fpsolve.particles.fusion import fusable
+from fpsolve.particles.mesh import Mesh
+from fpsolve.particles.probes import means, probes_for
 from fpsolve.particles.sample import Sample, prepare, replica_mean, whole_number
 from fpsolve.pde.solve import solve
 
@@ -31,9 +35,11 @@ if TYPE_CHECKING:
 
 FALSE_ALARMS = 0.003  # for a whole call, shared equally among its comparisons
 STIFFNESS = 0.2  # λ·dt of the coarse steps
-HIGHER_ORDERS = 0.5  # the share of a measured bias that is allowed for its terms beyond the first order
-REPLICAS, FEW_REPLICAS = 24, 8
-COARSE_STEPS = 2400  # over all replicas; longer flows get fewer replicas
+HIGHER_ORDERS = 0.25  # the share of a measured bias that is allowed for its terms beyond the first order
+FEW_REPLICAS = 8
+# Particles and replicas. Their product brings the noise well below the effect of a diffusion that is off by 5%.
+LINEAR, PAIRS, UNKNOWN = (8192, 32), (128, 1024), (96, 64)  # by the cost of a step
+FULL_STEPS = 40  # longer flows get fewer replicas
 
 
 class Comparison(NamedTuple):
@@ -46,6 +52,16 @@ class Comparison(NamedTuple):
     step_bias: float
     size_bias: float
     limit: float
+
+    @property
+    def errors(self) -> dict[str, float]:
+        """The size of each reason why the two means differ. The noise is one standard error."""
+        return {
+            "sampling noise": float(np.nan_to_num(self.particles.error)),
+            "step bias": abs(self.step_bias),
+            "finite-N bias": abs(self.size_bias),
+            "grid error": float(self.grid.error),
+        }
 
     @property
     def difference(self) -> float:
@@ -68,6 +84,17 @@ class CrossValidation:
     @property
     def agrees(self) -> bool:
         return all(row.agrees for row in self.comparisons)
+
+    @property
+    def errors(self) -> dict[str, float]:
+        """Sampling noise, step bias, finite-N bias and grid error, in root mean square over the comparisons."""
+        rows = [row.errors for row in self.comparisons]
+        return {name: math.hypot(*(row[name] for row in rows)) / math.sqrt(len(rows)) for name in rows[0]}
+
+    @property
+    def dominant(self) -> str:
+        """The name of the largest of the `errors`."""
+        return max(self.errors, key=self.errors.__getitem__)
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw histograms of the particles' x over the grid's density, or over its marginal in x."""
@@ -98,6 +125,9 @@ class CrossValidation:
                 f"{run.replicas} replicas of {run.particles} particles, steps of at most {run.dt:.2g}. "
                 "The worst mean at each time:",
                 aligned(table),
+                f"The {self.dominant} dominates the known errors: "
+                + ", ".join(f"{name} {size:.1e}" for name, size in self.errors.items())
+                + ".",
             ]
         )
 
@@ -116,7 +146,7 @@ def cross_validate(
     The bias of a particle mean is a·dt + b/N to first order. Both terms are measured on `problem`, by
     coupled runs with half the step and half the particles. A mean agrees if, with them taken off,
 
-        |particles − grid| ≤ t · standard errors + (|a·dt| + |b/N|)/2 + grid error,
+        |particles − grid| ≤ t · standard errors + (|a·dt| + |b/N|)/4 + grid error,
 
     where t is Student's quantile with Bonferroni's correction.
     """
@@ -128,9 +158,12 @@ def cross_validate(
         warnings.simplefilter("ignore", AccuracyWarning)  # the grid's error is part of every limit
         flow = solve(problem, initial, times, rtol=1e-3)
         runs, schedule, pilot = _study(dynamics, draw, times, sample, rng)
-        waves = _waves(pilot, dynamics.domain.periods)
-        distinct = list(dict.fromkeys(itertools.chain(*waves)))
+        probes = probes_for(pilot, dynamics.domain.periods)
+        distinct = list(dict.fromkeys(itertools.chain(*probes)))
         on_grid = flow.expect(distinct)
+    # A law with heavy tails may lack a moment.
+    exists = dict(zip(distinct, np.isfinite(on_grid.value + on_grid.error).all(axis=0), strict=True))
+    probes = [[probe for probe in listed if probe.bounded or exists[probe]] for listed in probes]
     count = runs.fine.shape[2]
     if sample is None:
         longest = max(itertools.chain(*schedule), default=0.0)
@@ -139,20 +172,26 @@ def cross_validate(
         ours = np.cumsum([np.square(steps).sum() for steps in schedule])
         theirs = np.cumsum([repeats * dt**2 for repeats, dt in equal_steps(times, sample.dt)])
         step_shares = np.divide(theirs, ours, out=np.zeros(len(times)), where=ours > 0)
-    level, rows = FALSE_ALARMS / sum(map(len, waves)), []
+    level, rows = FALSE_ALARMS / sum(map(len, probes)), []
     for k, time in enumerate(times.tolist()):
-        seen, fine, coarse, halves = (_means(waves[k], x[k]) for x in (sample.positions, *runs))
+        fine, coarse, halves = (means(probes[k], x[k]) for x in runs)
+        seen = fine if sample.positions is runs.fine else means(probes[k], sample.positions[k])
         step, size = 2 * (coarse - fine) * step_shares[k], (halves - coarse) * count / sample.particles
-        if sample.replicas >= FEW_REPLICAS:
-            noise = _margin(seen, level)
+        particles = replica_mean(seen)
+        if seen is fine:  # the corrections come from the same replicas, so one interval covers all
+            noise = _margin(seen - step - size, level)
+        elif sample.replicas >= FEW_REPLICAS:
+            noise = _margin(seen, level) + _margin(step + size, level)
         else:  # too few to show their own spread, which falls as the root of the number of particles
-            noise = _margin(fine, level) * math.sqrt(runs.fine[k].size / sample.positions[k].size)
-        step_bias, size_bias, particles = step.mean(axis=1), size.mean(axis=1), replica_mean(seen)
-        limits = noise + _margin(step + size, level) + HIGHER_ORDERS * (abs(step_bias) + abs(size_bias))
-        for j, wave in enumerate(waves[k]):
-            grid = on_grid[k, distinct.index(wave)]
+            scale = math.sqrt(runs.fine[k].size / sample.positions[k].size)
+            noise = scale * _margin(fine, level) + _margin(step + size, level)
+            particles = Estimate(particles.value, scale * replica_mean(fine).error, statistical=True)
+        step_bias, size_bias = step.mean(axis=1), size.mean(axis=1)
+        limits = noise + HIGHER_ORDERS * (abs(step_bias) + abs(size_bias))
+        for j, probe in enumerate(probes[k]):
+            grid = on_grid[k, distinct.index(probe)]
             biases, limit = (float(step_bias[j]), float(size_bias[j])), float(limits[j] + grid.error + 1e-12)
-            rows.append(Comparison(time, str(wave), grid, particles[j], *biases, limit))
+            rows.append(Comparison(time, str(probe), grid, particles[j], *biases, limit))
     return CrossValidation(tuple(rows), flow, sample)
 
 
@@ -167,86 +206,44 @@ def _at_times(sample: Sample, times: Array, dimension: int) -> Sample:
     return replace(sample, times=times, positions=sample.positions[matches.argmax(axis=1)])
 
 
+def _sizes(dynamics: Dynamics, cloud: Array, given: Sample | None, rng: np.random.Generator) -> tuple[int, int]:
+    """Return the number of particles, and the most replicas, for a run that ends like `cloud`."""
+    costly = [term for _, term in dynamics.problem.energy.terms() if not isinstance(term, Potential | Moments)]
+    if given is not None:  # only the biases are wanted, and coupling makes those precise
+        return min(given.particles + given.particles % 2, 256) if costly else 2048, 24
+    if not costly:
+        return LINEAR
+    if dynamics.domain.dimension < 3 and all(type(term) is Interaction for term in costly):
+        mesh = Mesh(sum(costly[1:], costly[0]), dynamics.domain.periods)
+        if mesh.gradient(cloud.take(rng.integers(cloud.shape[1], size=LINEAR[0]), axis=1), FUSED_PAIR) is not None:
+            return LINEAR
+    return PAIRS if all(map(fusable, costly)) else UNKNOWN
+
+
 def _study(
     dynamics: Dynamics, draw: Draw, times: Array, given: Sample | None, rng: np.random.Generator
 ) -> tuple[Coupled, Schedule, Array]:
     """Return coupled runs, their coarse steps, and the positions of the pilot that chose those."""
-    cheap = all(isinstance(term, Potential | Moments) for _, term in dynamics.problem.energy.terms())
-    count = 2048 if cheap else 96  # other energies may cost N² a step
-    if given is not None and not cheap:
-        count = min(count, given.particles + given.particles % 2)
-    everyone = draw(rng, REPLICAS * count)
+    scout = choose_steps(dynamics, draw(rng, 64), times[-1:], STIFFNESS, rng)[1]
+    count, most = _sizes(dynamics, scout[-1].T, given, rng)
+    everyone = draw(rng, most * count)
     # The outermost starts join the pilot, since they are the first to blow up.
     outermost = everyone[:, [*everyone.argmin(axis=1), *everyone.argmax(axis=1)]]
-    x, tolerance = np.hstack([draw(rng, max(count, 96)), outermost]), STIFFNESS
+    x, tolerance = np.hstack([draw(rng, min(max(count, 96), 2048)), outermost]), STIFFNESS
     while True:
         schedule, pilot = choose_steps(dynamics, x, times, tolerance, rng)
         if given is not None:
             # The sample's steps are equal, so these must be. A bias scales down to a shorter step, not up.
             safe = min((min(steps) for steps in schedule if len(steps) > 1), default=times[-1])
             schedule = [[dt] * repeats for repeats, dt in equal_steps(times, max(safe, given.dt))]
-        replicas = int(np.clip(COARSE_STEPS / (1 + sum(map(len, schedule))), FEW_REPLICAS, REPLICAS))
+        total = 1 + sum(map(len, schedule))
+        replicas = int(np.clip(most * FULL_STEPS / total, FEW_REPLICAS, most))
         try:
-            starts = np.split(everyone, REPLICAS, axis=1)[:replicas]
-            return coupled_runs(dynamics, starts, schedule, rng), schedule, pilot
+            starts = np.split(everyone, most, axis=1)[:replicas]
+            return coupled_runs(dynamics.sized(count, 3 * replicas * total), starts, schedule, rng), schedule, pilot
         except ConvergenceError:
             if (tolerance := tolerance / 2) < STIFFNESS / 8:
                 raise
-
-
-@dataclass(frozen=True)
-class _Wave:
-    """cos or sin of k·(x − c). These are smooth and bounded, so any law has their means."""
-
-    kind: str
-    k: tuple[float, ...]
-    centre: tuple[float, ...]
-
-    def __call__(self, *x: Array) -> Array:
-        phase = sum(k * (s - c) for k, s, c in zip(self.k, x, self.centre, strict=True))
-        return np.asarray(np.cos(phase) if self.kind == "cos" else np.sin(phase))
-
-    def __str__(self) -> str:
-        terms = (f"{k:.3g}({s}{-c:+.3g})" for k, s, c in zip(self.k, "xyz", self.centre, strict=False) if k)
-        return f"{self.kind}({' + '.join(terms)})"
-
-
-def _waves(pilot: Array, periods: tuple[float, ...]) -> list[list[_Wave]]:
-    """Return for each time the waves of one and two radians a spread, on each axis and each pair of axes.
-
-    They sample the characteristic function, and so see the place, width, skew and correlation of a law.
-    """
-    axes = np.eye(len(periods))
-    orders = [*axes, *(2 * axes), *(a + b for a, b in itertools.combinations(axes, 2))]
-    waves: list[list[_Wave]] = []
-    centre, spread = np.full(len(periods), np.inf), np.ones(len(periods))
-    for cloud in pilot[::-1]:  # backwards, so that a point start borrows the width of a later time
-        middle, width = np.array([_place(x, period) for x, period in zip(cloud.T, periods, strict=True)]).T
-        width = np.where(width > 0, width, spread)
-        # A law that has hardly moved keeps its waves, which saves work on the grid.
-        if (abs(middle - centre) > spread).any() or (abs(np.log2(width / spread)) > 0.7).any():
-            centre, spread = middle, width
-        units = [
-            2 * math.pi / period * max(1, round(period / (2 * math.pi * s))) if period else 1 / s
-            for s, period in zip(spread.tolist(), periods, strict=True)
-        ]
-        vectors = [tuple((order * units).tolist()) for order in orders]
-        waves.append([_Wave(kind, k, tuple(centre.tolist())) for k in vectors for kind in ("sin", "cos")])
-    return waves[::-1]
-
-
-def _place(x: Array, period: float) -> tuple[float, float]:
-    """Return the middle of the points, and the distance from it that holds 68% of them."""
-    if period:
-        anchor = np.angle(np.exp(2j * math.pi * x / period).mean()) * period / (2 * math.pi)
-        x = anchor + nearest_image(x - anchor, period)
-    middle = float(np.median(x))
-    return middle, float(np.quantile(abs(x - middle), 0.68))
-
-
-def _means(waves: list[_Wave], positions: Array) -> Array:
-    """Return the mean of each wave in each replica, in shape (waves, replicas)."""
-    return np.array([wave(*np.moveaxis(positions, -1, 0)).mean(axis=1) for wave in waves])
 
 
 def _margin(values: Array, level: float) -> Array:

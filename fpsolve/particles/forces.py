@@ -1,0 +1,64 @@
+"""The force −∇U[μ] on each particle, by the cheapest of compiled loops, a mesh and the energy's own gradient."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fpsolve.arrays import Array
+from fpsolve.errors import InputError
+from fpsolve.kernels.particles import Program, set_forces, workspace
+from fpsolve.model.energies import Energy, Interaction, Sum
+from fpsolve.model.grid import Measure
+from fpsolve.particles.fusion import fusable, fuse
+from fpsolve.particles.mesh import LEAST_PARTICLES, Mesh
+
+Terms = Sequence[tuple[float, Energy]]
+
+FUSED_PAIR, NUMPY_PAIR = 1.0, 30.0  # rough nanoseconds a pair
+
+
+class Forces:
+    """Maps positions of shape (d, N) to forces. With `fused`, the terms that are formulas are compiled."""
+
+    def __init__(self, energy: Energy, periods: tuple[float, ...], fused: bool) -> None:
+        self.terms, self.periods = energy.terms(), periods
+        self.compiled = [(c, term) for c, term in self.terms if fused and fusable(term)]
+        self.others = [(c, term) for c, term in self.terms if not (fused and fusable(term))]
+        self.program = fuse(self.compiled, periods) if self.compiled else None
+        pairs = [(c, term) for c, term in self.terms if type(term) is Interaction]
+        self.mesh = Mesh(Sum(pairs), periods) if pairs else None
+        self.pair_cost = NUMPY_PAIR if any(type(term) is Interaction for _, term in self.others) else FUSED_PAIR
+
+    def whole_program(self, x: Array) -> Program | None:
+        """Return a private copy of the program, if it is all there is to the force on clouds like x."""
+        if self.program is None or self.others or (self.mesh and x.shape[1] >= LEAST_PARTICLES):
+            return None
+        spacing, table = self.mesh.table(x) if self.mesh else (0.0, self.program.table)
+        return self.program._replace(values=self.program.values.copy(), spacing=spacing, table=table)
+
+    def __call__(self, x: Array) -> Array:
+        meshed = self.mesh.gradient(x, self.pair_cost) if self.mesh else None
+        force, left = np.zeros(x.shape), self.others
+        if self.program:
+            pairs = self.program.pairs if meshed is None else 0
+            program = self.program._replace(pairs=pairs, values=self.program.values.copy())
+            set_forces(program, x, force, *workspace(program.moments, x))
+            if not np.isfinite(force).all():  # perhaps a removable singularity, which only NumPy's path fills in
+                force[:], left = 0, list(self.terms)
+        if meshed is not None:
+            force -= meshed
+            left = [(c, term) for c, term in left if type(term) is not Interaction]
+        if left:
+            self._subtract_gradients(left, x, force)
+        return force
+
+    def _subtract_gradients(self, terms: Terms, x: Array, force: Array) -> None:
+        points = tuple(x)
+        empirical = Measure(points, np.full(x.shape[1], 1 / x.shape[1]), self.periods)
+        for weight, term in terms:
+            gradient = term.gradient(empirical, *points)
+            try:
+                for row, part in zip(force, gradient, strict=True):
+                    row -= weight * part
+            except (TypeError, ValueError):
+                raise InputError("an energy's gradient must return one array for each axis") from None
