@@ -11,8 +11,11 @@ from fpsolve.pde.continuation import Continuation, continuation
 from fpsolve.pde.equilibria import equilibria
 from fpsolve.pde.equilibrium import Equilibrium, equilibrium
 from fpsolve.pde.flow import Flow
+from fpsolve.pde.joint import JointFlow, solve_joint
 from fpsolve.pde.solve import solve
+from fpsolve.theory.chaos import verify_chaos
 from fpsolve.theory.constants import constants
+from fpsolve.theory.coupling import Coupling, couple
 from fpsolve.theory.cross_validation import cross_validate
 from fpsolve.theory.report import Report
 from fpsolve.theory.verify import verify
@@ -22,6 +25,7 @@ __all__ = [
     "Bounds",
     "Continuation",
     "ConvergenceError",
+    "Coupling",
     "Density",
     "Dirac",
     "Energy",
@@ -33,6 +37,7 @@ __all__ = [
     "Gibbs",
     "InputError",
     "Interaction",
+    "JointFlow",
     "Moments",
     "NoEquilibriumError",
     "Potential",
@@ -43,10 +48,13 @@ __all__ = [
     "Uniform",
     "constants",
     "continuation",
+    "couple",
     "cross_validate",
     "equilibria",
     "equilibrium",
     "sample",
     "solve",
+    "solve_joint",
     "verify",
+    "verify_chaos",
 ]
