@@ -8,7 +8,7 @@ import pytest
 from nbclient import NotebookClient
 
 ROOT = Path(__file__).parent.parent
-NAMES = ["lp-convergence", "hypercontractivity", "flow-2d", "phase-transition"]
+NAMES = ["lp-convergence", "hypercontractivity", "flow-2d", "phase-transition", "chaos-and-training"]
 
 
 def outputs(notebook):
