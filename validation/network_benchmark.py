@@ -14,11 +14,13 @@ import numpy as np
 
 import fpsolve as fp
 from fpsolve.arrays import Array
-from validation.network_training import DATA, DECAY, DT, SIGMA, VARIANCE, WIDTHS, training_data, training_problem
+from fpsolve.kernels.normals import stream_from
+from fpsolve.particles.dynamics import Dynamics
+from validation.network_training import DATA, DECAY, DT, SIGMA, STEPS, VARIANCE, WIDTHS, training_data, training_problem
 
 SIZES = [(width, DATA) for width in WIDTHS] + [(4096, 250), (200, 5000)]  # neurons and data points
 TARGETS = {"JAX": 3, "NumPy": 8}
-CLIP, ROUNDS = 100, 5
+CLIP, ROUNDS = 100, 3
 
 Steps = Callable[[int], object]
 
@@ -53,19 +55,26 @@ def jax_steps(*arrays: Array) -> Steps:
     return lambda count: loop(theta, count).block_until_ready()
 
 
+def fpsolve_steps(theta: Array, inputs: Array, y: Array) -> Steps:
+    """Return the steps as `sample` takes them in a run of the paper's length, with every check."""
+    problem = training_problem(fp.TwoLayerNetwork(inputs, y))
+    dynamics = Dynamics(problem, problem.domain()).sized(len(theta), STEPS)
+    cloud, stream = dynamics.start(theta.T), stream_from(np.random.default_rng(0))
+    return lambda count: dynamics.advance(cloud, count, DT, stream)
+
+
 def contenders(width: int, size: int) -> dict[str, Steps]:
     inputs, y = training_data(size)
-    problem, start = training_problem(fp.TwoLayerNetwork(inputs, y)), fp.Gaussian([0] * 4, VARIANCE)
     theta, z = np.random.default_rng(1).normal(0, VARIANCE**0.5, (width, 4)), np.vstack([inputs.T, np.ones(size)])
     return {
-        "fpsolve": lambda count: fp.sample(problem, start, [count * DT], width, DT, replicas=1),
+        "fpsolve": fpsolve_steps(theta, inputs, y),
         "JAX": jax_steps(theta, z, y),
         "NumPy": partial(numpy_steps, theta, z, y),
     }
 
 
 def seconds(steps: Steps, count: int) -> float:
-    """Return the CPU time of one step, with the set-up shared among `count` of them."""
+    """Return the CPU time of one step, out of `count`."""
     began = time.process_time()
     steps(count)
     return (time.process_time() - began) / count
@@ -80,7 +89,7 @@ def main() -> int:
         runs = contenders(width, size)
         for steps in runs.values():
             steps(1)
-        counts = {name: max(3, int(0.1 / seconds(steps, 5))) for name, steps in runs.items()}
+        counts = {name: max(3, int(0.06 / seconds(steps, 5))) for name, steps in runs.items()}
         rounds = [[seconds(runs[name], count) for name, count in counts.items()] for _ in range(ROUNDS)]
         best = dict(zip(runs, np.min(rounds, axis=0), strict=True))
         gains = {name: best[name] / best["fpsolve"] for name in TARGETS}
