@@ -111,4 +111,4 @@ def _values(term: Energy, period: float, *x: Array) -> Array:
         return n * term.outer(*(np.asarray(sum(map(f, x))) / n for f in term.functions))
     points, weights = np.stack(x, axis=-1), np.full(n, 1 / n)
     values = [term.value(Measure((point,), weights, (period,))) for point in points.reshape(-1, n)]
-    return np.array(values).reshape(points.shape[:-1]) * n
+    return np.array([n * value for value in values]).reshape(points.shape[:-1])
