@@ -18,7 +18,7 @@ from fpsolve.particles.forces import Forces
 
 WORTH_FUSING = 2e7  # evaluations of a force in NumPy that take about as long as a compilation
 OVERHEAD = 3000  # the fixed cost of a step in NumPy, in such evaluations
-BATCH = 1 << 17  # particle steps in one compiled call, which cannot be interrupted
+BATCH = 1 << 17  # about the particle steps in one compiled call, which cannot be interrupted
 BLOW_UP = "the particles blew up; shorten dt, and check that the energy is finite and confines them"
 
 
@@ -71,7 +71,7 @@ class Dynamics:
         while steps:
             if program := self._force.whole_program(cloud.x):
                 x, force, overshot = cloud.x.copy(), cloud.force.copy(), cloud.overshot.copy()
-                batch, noise = min(steps, 1 + BATCH // count), self._noise(dt)
+                batch, noise = min(steps, 256 + BATCH // count), self._noise(dt)
                 done, x, force = march(program, x, force, overshot, batch, dt, noise, self._walls, stream, normal)
                 cloud, steps = Cloud(x, force, overshot), steps - done
                 if done == batch:

@@ -85,7 +85,7 @@ class Mesh:
         z = np.hstack([z, np.zeros((d, 1)), np.diag(self.origin.periods) / 2])
         stencils = np.eye(d)[:, :, None, None] * np.arange(-3, 4)
         h = width / 8
-        while (2 * width / h) ** d <= MAX_NODES:
+        while (width / h) ** d <= MAX_NODES:
             values = self._kernel(*(z[:, None, :, None] + h * stencils))
             error = 2 * 5 / 1024 * abs(np.diff(values, NODES)).sum(axis=1).max()
             if error <= TOLERANCE * strongest:
