@@ -54,7 +54,7 @@ class Mesh:
         if not h or widths[0] / h > x.shape[1]:
             return 0.0, np.empty(0)
         reach = int(_round_up(1.25 * widths[0]) / h) + NODES
-        return h, -self._kernel(h * np.arange(-reach, reach + 1))[0]
+        return h, -self._kernel(h * np.arange(-reach, reach + 1, dtype=np.float64))[0]
 
     def _fit(self, x: Array) -> tuple[float, list[float]]:
         """Return the spacing for a cloud, with room to grow by a quarter, or 0; and the cloud's widths."""
