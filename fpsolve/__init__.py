@@ -3,6 +3,7 @@
 from fpsolve.errors import AccuracyWarning, ConvergenceError, FpsolveError, InputError, NoEquilibriumError
 from fpsolve.measures.estimate import Estimate
 from fpsolve.model.energies import Bounds, Energy, Interaction, Moments, Potential
+from fpsolve.model.kinetic import KineticProblem
 from fpsolve.model.laws import Density, Dirac, Gaussian, Gibbs, Uniform
 from fpsolve.model.network import TwoLayerNetwork
 from fpsolve.model.problem import Problem
@@ -38,6 +39,7 @@ __all__ = [
     "InputError",
     "Interaction",
     "JointFlow",
+    "KineticProblem",
     "Moments",
     "NoEquilibriumError",
     "Potential",

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numba.extending import overload
 
 from fpsolve.arrays import Array, Indices
 from fpsolve.kernels.compiler import driver, kernel
@@ -32,6 +33,18 @@ class System(NamedTuple):
     modes: Array  # the part Σ gainₖ modeₖ modeₖᵀ of the mean field is taken implicitly
     gains: Array
     mirrors: Indices  # permutations of the cells that leave the flow unchanged
+    smallest: float = FADED  # the size of φ below which steps need not keep its relative accuracy
+
+
+class Scheme:
+    """Base of the dynamics whose φ′ is more than `slope` under a mean field. They run between compiled kernels."""
+
+    def slope(self, t: float, phi: Array, out: Array, couplings: Array, scratch: Array) -> None:
+        """Set φ′, and the couplings of a tridiagonal approximation to its Jacobian, as `flux.slope` does."""
+        raise NotImplementedError
+
+    def tidy(self, phi: Array) -> None:
+        """Restore, in place, what a step keeps only to its tolerance. The total mass is restored afterwards."""
 
 
 class Plan(NamedTuple):
@@ -55,7 +68,7 @@ class Record(NamedTuple):
 
 
 @for_any_field
-def advance(field: Field, system: System, plan: Plan, phi: Array, record: Record) -> int:
+def advance(field: Field | Scheme, system: System, plan: Plan, phi: Array, record: Record) -> int:
     """Step φ towards the last stop, for at most len(step_ends) attempts. Return the steps taken."""
     size, d, clock = len(phi), len(system.links.layout), record.clock
     work, couplings = np.empty((12, size)), np.empty((2, 2, d, size))
@@ -69,7 +82,7 @@ def advance(field: Field, system: System, plan: Plan, phi: Array, record: Record
         # Equal steps to the stop leave no sliver at the end.
         pieces = max(1.0, np.ceil((plan.stops[stop] - t) / clock[1] - 0.05))
         dt = (plan.stops[stop] - t) / pieces
-        _step(field, system, plan.order, phi, dt, work, couplings, factors, lowrank)
+        _step(field, system, plan.order, phi, t, dt, work, couplings, factors, lowrank)
         relative = _step_error(system, plan, new, defect, spare)
         error = max(relative / plan.tolerance, largest(defect) / TAIL_TOLERANCE) + 1e-30
         accepted = error <= (REPLAY_SLACK if clock[1] == np.inf else 1.0) or plan.tolerance == np.inf
@@ -77,6 +90,7 @@ def advance(field: Field, system: System, plan: Plan, phi: Array, record: Record
         clock[1] = max(dt * growth, clock[1] if accepted and growth > 1 else 0.0)
         if not accepted:
             continue
+        _tidy(field, new)
         clock[3] += abs(_accept(system, new, phi, record.envelope, spare))
         clock[4] = max(clock[4], relative)
         clock[0] = record.step_ends[taken] = t + dt if pieces > 1 else plan.stops[stop]
@@ -92,10 +106,11 @@ def advance(field: Field, system: System, plan: Plan, phi: Array, record: Record
 
 @driver
 def _step(
-    field: Field,
+    field: Field | Scheme,
     system: System,
     order: int,
     phi: Array,
+    t: float,
     dt: float,
     work: Array,
     couplings: Array,
@@ -110,9 +125,7 @@ def _step(
     new, defect, first, change, delta = work[0], work[1], work[2], work[3], work[4]
     point, excess, shift, scratch = work[5], work[6], work[7], work[8:]
     layout, pushes, probes = system.links.layout, lowrank[0], lowrank[1]
-    excess_mass(system.mass, system.log_mass, phi, excess)
-    apply_field(field, excess, shift)
-    slope(system.links, phi, shift, first, couplings[0], scratch)
+    _rate(field, system, t, phi, first, couplings[0], work)
     _begin(system, excess, probes, new, defect)
     for k in range(len(pushes)):  # the derivative of φ′ as the shift moves along a mode
         size = 1e-6 / largest(system.modes[k])
@@ -125,11 +138,9 @@ def _step(
         factorise(layout, couplings[0], pushes, probes, dt / k, factors)
         assign_multiple(change, dt / k, first)
         substitute(layout, factors, probes, change)
-        for _ in range(k - 1):
+        for done in range(1, k):
             _add(phi, change, point)
-            excess_mass(system.mass, system.log_mass, point, excess)
-            apply_field(field, excess, shift)
-            slope(system.links, point, shift, delta, couplings[1], scratch)
+            _rate(field, system, t + done * dt / k, point, delta, couplings[1], work)
             substitute(layout, factors, probes, delta)
             add_multiple(change, dt / k, delta)
         # The Lagrange weight of h = dt/k at 0. Without k = 1 it would be (k − 1)/k of this.
@@ -139,6 +150,33 @@ def _step(
         add_multiple(new, weight, change)
         add_multiple(defect, weight / k, change)
     add_multiple(new, 1.0, phi)
+
+
+def _rate(
+    field: Field | Scheme, system: System, t: float, phi: Array, out: Array, couplings: Array, work: Array
+) -> None:
+    """Set φ′ and its couplings."""
+    if isinstance(field, Scheme):
+        field.slope(t, phi, out, couplings, work[8:])
+    else:
+        _gradient_rate(field, system, t, phi, out, couplings, work)  # type: ignore[no-untyped-call]
+
+
+def _gradient_rate(field, system, t, phi, out, couplings, work):  # type: ignore[no-untyped-def]
+    excess, shift = work[6], work[7]
+    excess_mass(system.mass, system.log_mass, phi, excess)
+    apply_field(field, excess, shift)
+    slope(system.links, phi, shift, out, couplings, work[8:])
+
+
+def _tidy(field: Field | Scheme, phi: Array) -> None:
+    if isinstance(field, Scheme):
+        field.tidy(phi)
+
+
+# Compiled code only ever meets a plain mean field.
+overload(_rate, strict=False)(lambda field, system, t, phi, out, couplings, work: _gradient_rate)
+overload(_tidy, strict=False)(lambda field, phi: lambda field, phi: None)
 
 
 @kernel
@@ -172,7 +210,7 @@ def _step_error(system: System, plan: Plan, phi: Array, defect: Array, weights: 
     for p in plan.exponents:
         gibbs_weights(system.log_mass, p, phi, weights)
         size, wrong = root_mean_square(weights, phi), root_mean_square(weights, defect)
-        error = max(error, wrong / max(min(size, 1.0 if p == 1 else np.sqrt(size)), FADED))
+        error = max(error, wrong / max(min(size, 1.0 if p == 1 else np.sqrt(size)), system.smallest))
     return error
 
 

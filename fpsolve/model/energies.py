@@ -51,6 +51,13 @@ class Energy:
         """Return what is known of this energy on the domain. A subclass defines it so that `constants` can use it."""
         return Bounds()
 
+    def at(self, t: float) -> "Energy":
+        """Return the energy frozen at a time. Unless frozen, it is the energy at t = 0."""
+        terms = self.terms()
+        if not any(f.timed for f in self.functions):
+            return self
+        return Sum([(c, Potential(term.function.at(t)) if isinstance(term, Potential) else term) for c, term in terms])
+
     def terms(self) -> tuple[tuple[float, "Energy"], ...]:
         """Return the pairs (cᵢ, Fᵢ) of F = Σ cᵢ Fᵢ."""
         return ((1.0, self),)
@@ -110,7 +117,7 @@ class Potential(Energy):
     """F = ∫V dm, so U = V."""
 
     def __init__(self, V: FunctionLike, /, **constants: float) -> None:
-        self.function = Function(V, constants, role="the potential")
+        self.function = Function(V, constants, role="the potential", timed=True)
         self.functions = (self.function,)
 
     def value(self, m: Measure) -> float:

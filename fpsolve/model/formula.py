@@ -29,7 +29,6 @@ NAME = re.compile(r"[^\W\d]\w*")
 _TOKEN = re.compile(rf"(?P<number>([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?)|(?P<name>{NAME.pattern})|\*\*|[<>]=|\S")
 _ALIASES = {f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")}
 _FUNCTIONS = {*RULES, *_ALIASES, "sqrt", "heaviside"} - {"step", "brackets", "bell"}
-_UNSUPPORTED = {"t": "time", "v": "velocity"}
 
 
 class _Token(NamedTuple):
@@ -130,8 +129,8 @@ class _Parser:
             return number(math.pi)
         if name in _FUNCTIONS:
             return self.settle(self.function(token), token)
-        if name in _UNSUPPORTED:
-            remedy = f"dependence on {_UNSUPPORTED[name]} is not supported, so remove it or give it a value"
+        if name == "t":
+            remedy = "only a potential, a drift and the diffusion may depend on time, so remove it or give it a value"
             raise self.error(token, f"the variable {name!r}", remedy)
         if self.ahead[-1].text == "(":
             known = ", ".join(sorted(_FUNCTIONS - set(_ALIASES)))

@@ -46,11 +46,11 @@ class _Formula:
         variables = _names(3 if moments is None else moments, moments is not None)
         names = dict(zip(variables, self.variables(len(variables)), strict=True))
         if moments is None:
-            names["r"] = _RADIUS
+            names |= {"r": _RADIUS, "v": names["y"]}  # a velocity is the second coordinate of (x, v)
         self.constants = sympy.symbols(f"c:{len(constants)}")
         self.node = parse(text, names | dict(zip(constants, self.constants, strict=True)), role)
         self.numbers = tuple(float(number) for number in re.findall(r"(?<![\w.])\d*\.?\d+(?:[eE][-+]?\d+)?", text))
-        self.radial = bool(self.node.has(_RADIUS))
+        self.radial, self.kinetic = bool(self.node.has(_RADIUS)), "v" in set(NAME.findall(text)) - set(constants)
         named = [k + 1 for k, name in enumerate(variables) if self.node.has(names[name])]
         self.least_dimension = max(named, default=0)
         self.value, self.log, self.gradient = cache(self._value), cache(self._log), cache(self._gradient)
@@ -121,7 +121,8 @@ class Function:
 
     `role` names it in errors. With `moments=k` its variables are u1..uk rather than x, y, z and r.
     `least_dimension` is the number of coordinates that it needs, `dimension` the number that a
-    callable's signature fixes, and `radial` whether a formula uses r.
+    callable's signature fixes, and `radial` whether a formula uses r. If it may be `timed`, and names t, its
+    values are those at t = 0, and `at` gives the others.
     """
 
     source: str | float | Callable[..., Any]
@@ -138,13 +139,17 @@ class Function:
         *,
         role: str = "the function",
         moments: int | None = None,
+        timed: bool = False,
     ) -> None:
         if isinstance(source, Function):
-            constants = {**source.constants, **(constants or {})}
+            constants = {**source._declared, **(constants or {})}
             moments = source._moments if moments is None else moments
             source = source.source
         self.source, self.role, self._moments = source, role, moments
         self.constants = {name: _constant(name, value) for name, value in (constants or {}).items()}
+        self.timed = timed and "t" not in self.constants and _names_time(source)
+        if self.timed:
+            self.constants["t"] = 0.0
         self._values = tuple(self.constants.values())
         self._arrays = tuple(map(np.array, self._values))
         self._formula: _Formula | None = None
@@ -163,6 +168,20 @@ class Function:
             raise InputError(f"{role} must be a formula, a callable or a number, not {type(source).__name__}")
         self.least_dimension, self.radial = self._formula.least_dimension, self._formula.radial
         self.dimension = None
+
+    def at(self, t: float) -> "Function":
+        """Return the function frozen at a time."""
+        if not self.timed:
+            return self
+        frozen = object.__new__(Function)
+        vars(frozen).update(vars(self), timed=False, constants=self.constants | {"t": float(t)})
+        frozen._values, frozen._arrays = (*self._values[:-1], float(t)), (*self._arrays[:-1], np.array(float(t)))
+        return frozen
+
+    @property
+    def kinetic(self) -> bool:
+        """Whether a formula names the velocity v."""
+        return self._formula is not None and self._formula.kinetic
 
     @property
     def smooth(self) -> bool | None:
@@ -250,10 +269,14 @@ class Function:
 
     def __repr__(self) -> str:
         source = getattr(self.source, "__name__", None) or f"{self.source!r:.80}"
-        return f"Function({source}{''.join(f', {k}={c:g}' for k, c in self.constants.items())})"
+        return f"Function({source}{''.join(f', {k}={c:g}' for k, c in self._declared.items())})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restore, (self.source, self.constants, self.role, self._moments)
+        return _restore, (self.source, self._declared, self.role, self._moments, self.timed)
+
+    @property
+    def _declared(self) -> dict[str, float]:
+        return {name: c for name, c in self.constants.items() if name != "t" or not self.timed}
 
     def _check_count(self, count: int) -> None:
         if count < max(self.least_dimension, 1) or self.dimension not in (None, count):
@@ -306,8 +329,19 @@ class Function:
         return ", ".join(f"{name} = {value:.6g}" for name, value in zip(names, values, strict=True))
 
 
-def _restore(source: FunctionLike, constants: dict[str, float], role: str, moments: int | None) -> Function:
-    return Function(source, constants, role=role, moments=moments)
+def _restore(
+    source: FunctionLike, constants: dict[str, float], role: str, moments: int | None, timed: bool
+) -> Function:
+    return Function(source, constants, role=role, moments=moments, timed=timed)
+
+
+def _names_time(source: Any) -> bool:
+    if isinstance(source, str):
+        return "t" in NAME.findall(source)
+    try:
+        return "t" in list(inspect.signature(source).parameters)[1:]
+    except (TypeError, ValueError):
+        return False
 
 
 def _filled(values: Any, points: Sequence[Array], shape: tuple[int, ...]) -> Array:
@@ -346,7 +380,7 @@ def _arity(source: Callable[..., Any], constants: Mapping[str, float], role: str
     required = [p for p in free if p.default is p.empty and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
     for parameter in required:
         if parameter.name == "t" and len(required) > 1:
-            raise InputError(f"{role} takes 't', but dependence on time is not supported; remove it")
+            raise InputError(f"{role} takes 't', but only a potential, a drift and the diffusion may depend on time")
         if parameter.kind == parameter.KEYWORD_ONLY:
             raise InputError(f"{role} needs the keyword {parameter.name!r}; give it as a constant")
     if any(p.kind == p.VAR_POSITIONAL for p in free):

@@ -1,13 +1,15 @@
 """The statement of a problem: an energy, a diffusion and a domain."""
 
-from collections.abc import Sequence
+import inspect
+from collections.abc import Callable, Sequence
+from copy import copy
 from typing import Any
 
 import numpy as np
 
 from fpsolve.arrays import positive_number
 from fpsolve.errors import InputError
-from fpsolve.model.energies import Energy, Moments, Potential
+from fpsolve.model.energies import Energy, Moments, Potential, Sum
 from fpsolve.model.functions import Function
 from fpsolve.model.grid import Domain
 from fpsolve.model.laws import Law, as_box
@@ -16,24 +18,32 @@ BOUNDARIES = ("free", "reflect", "periodic")
 
 
 class Problem:
-    """The equation ∂ₜm = D Δm + ∇·(m ∇U[m]) with U = δF/δm.
+    """The equation ∂ₜm = D Δm + ∇·(m (∇U[m] − b)) with U = δF/δm, and a `drift` b of one function per axis.
 
     `box` is (lo, hi) or one pair per axis. `boundary` is "free" (the whole line, where a box is only a
-    first guess), "reflect" or "periodic", or one of these per axis.
+    first guess), "reflect" or "periodic", or one of these per axis. Potentials, the drift and the diffusion may
+    depend on t. The attributes then hold their values at t = 0, and `at` gives the others.
     """
 
     def __init__(
         self,
-        energy: Energy,
+        energy: Energy | None,
         box: Any = None,
-        diffusion: float = 1.0,
+        diffusion: Any = 1.0,
         boundary: str | Sequence[str] = "free",
-        *,
+        drift: Any = None,
         dimension: int | None = None,
     ) -> None:
+        energy = Sum(()) if energy is None and drift is not None else energy
         if not isinstance(energy, Energy):
             raise InputError(f'the energy must be an Energy such as Potential("x^2/2"), not {energy!r:.60}')
-        self.energy, self.diffusion = energy, positive_number(diffusion, "the diffusion")
+        self.energy, self._schedule = energy, _as_schedule(diffusion)
+        self.diffusion = self.diffusion_at(0.0)
+        parts = drift if isinstance(drift, Sequence) and not isinstance(drift, str) else [drift] * (drift is not None)
+        self.drift = tuple(Function(b, role=f"the drift on axis {k + 1}", timed=True) for k, b in enumerate(parts))
+        self.functions = energy.functions + self.drift
+        if any(f.kinetic for f in self.functions):
+            raise InputError("the velocity v has no place in an energy or a drift; a KineticProblem adds v²/2 itself")
         self.box = None if box is None else as_box(box, "the box")
         per_axis = isinstance(boundary, Sequence) and not isinstance(boundary, str)
         self.boundary: tuple[str, ...] = tuple(boundary) if per_axis else (str(boundary),)
@@ -45,13 +55,37 @@ class Problem:
             raise InputError(f"the dimension must be a positive whole number, not {dimension!r:.60}")
         stated = {
             "dimension": dimension,
+            "the drift": len(self.drift),
             "the box": len(box) if np.ndim(box) == 2 else None,
             "the boundary": len(self.boundary) if per_axis else None,
             **{f"the energy {type(term).__name__}": term.dimension for _, term in energy.terms()},
         }
-        self.dimension = _agreed(stated, energy.functions)
+        self.dimension = _agreed(stated, self.functions)
         if self.dimension or any(f.least_dimension for f in energy.functions):
             self._check_periodic(self._domain(self.dimension or _least(energy.functions)))
+
+    @property
+    def timed(self) -> bool:
+        """Whether anything depends on time."""
+        return not isinstance(self._schedule, float) or any(f.timed for f in self.functions)
+
+    def diffusion_at(self, t: float) -> float:
+        """Return D(t)."""
+        D = self._schedule
+        if isinstance(D, float):
+            return D
+        value = D.at(t)(np.zeros(())) if isinstance(D, Function) else _called(D, t)
+        return positive_number(value, f"the diffusion at t = {t:g}")
+
+    def at(self, t: float) -> "Problem":
+        """Return the problem frozen at a time."""
+        if not self.timed:
+            return self
+        frozen = copy(self)
+        frozen.energy, frozen.drift = self.energy.at(t), tuple(b.at(t) for b in self.drift)
+        frozen.functions = frozen.energy.functions + frozen.drift
+        frozen.diffusion = frozen._schedule = self.diffusion_at(t)
+        return frozen
 
     def domain(self, law: Law | None = None) -> Domain:
         """Return the domain, in the dimension that the problem and the law settle between them."""
@@ -100,6 +134,33 @@ class Problem:
         box = None if self.box is None else self.box.squeeze().tolist()
         boundary = self.boundary[0] if len(self.boundary) == 1 else self.boundary
         return f"Problem({self.energy!r}, box={box}, diffusion={self.diffusion:g}, boundary={boundary!r})"
+
+
+def gradient_flow(problem: Any, purpose: str) -> Problem:
+    """Return the problem if it is the plain gradient flow of an energy, which is what `purpose` needs."""
+    if not isinstance(problem, Problem):
+        raise InputError(f"for {purpose} the problem must be a Problem(energy), not {problem!r:.60}")
+    if problem.drift or problem.timed:
+        raise InputError(f"{purpose} needs the gradient flow of one energy, with no drift and no dependence on time")
+    return problem
+
+
+def _as_schedule(diffusion: Any) -> float | Function | Callable[..., Any]:
+    if callable(diffusion):
+        return diffusion  # type: ignore[no-any-return]
+    if not isinstance(diffusion, str):
+        return positive_number(diffusion, "the diffusion")
+    schedule = Function(diffusion, role="the diffusion", timed=True)
+    if schedule.least_dimension or schedule.radial:
+        raise InputError("the diffusion may depend on t, but not on the position")
+    return schedule if schedule.timed else positive_number(schedule(np.zeros(())), "the diffusion")
+
+
+def _called(schedule: Callable[..., Any], t: float) -> Any:
+    try:
+        return schedule(t=t) if "t" in inspect.signature(schedule).parameters else schedule(t)
+    except Exception as error:
+        raise InputError(f"the diffusion failed at t = {t:g} ({error}); it must take the time alone") from error
 
 
 def _least(functions: Sequence[Function]) -> int:

@@ -18,7 +18,7 @@ from fpsolve.kernels.normals import stream_from
 from fpsolve.measures.estimate import Estimate
 from fpsolve.model.functions import Function, FunctionLike
 from fpsolve.model.laws import as_law
-from fpsolve.model.problem import Problem
+from fpsolve.model.problem import Problem, gradient_flow
 from fpsolve.output.figures import plot_densities
 from fpsolve.particles.draw import Draw, drawer
 from fpsolve.particles.dynamics import Dynamics, equal_steps
@@ -117,10 +117,8 @@ def sample(
 
 def prepare(problem: Problem, initial: Any) -> tuple[Dynamics, Draw]:
     """Return the dynamics of a problem, and the function that draws its start."""
-    if not isinstance(problem, Problem):
-        raise InputError(f"the problem must be a Problem(energy), not {problem!r:.60}")
     law = as_law(initial)
-    domain = problem.domain(law)
+    domain = gradient_flow(problem, "sample").domain(law)
     return Dynamics(problem, domain), drawer(law, domain)
 
 

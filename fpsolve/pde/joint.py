@@ -13,7 +13,7 @@ from fpsolve.errors import ConvergenceError, InputError
 from fpsolve.measures.estimate import Estimate
 from fpsolve.model.joint import joint_problem, product_law
 from fpsolve.model.laws import as_law
-from fpsolve.model.problem import Problem
+from fpsolve.model.problem import Problem, gradient_flow
 from fpsolve.pde.flow import Flow
 from fpsolve.pde.quantity import Quantity, Reading
 from fpsolve.pde.run import Run
@@ -127,7 +127,7 @@ def solve_joint(problem: Problem, initial: Any, times: ArrayLike, particles: int
     Entropies are pure numbers, so `rtol` is their absolute error, and that of 𝓕ᴺ/D.
     """
     law, rtol = as_law(initial), tolerance(rtol)
-    line = grid_domain(problem, law)
+    line = grid_domain(gradient_flow(problem, "solve_joint"), law)
     if line.dimension != 1 or not isinstance(particles, int | np.integer) or particles not in (2, 3):
         raise InputError(
             f"the grid holds 2 or 3 particles in 1D, not {particles!r:.40} in {line.dimension}D; for others use couple"

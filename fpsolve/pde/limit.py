@@ -42,7 +42,7 @@ def follow(rest: Rest, phi: Array, time: float, mirrors: tuple[Mirror, ...], ste
         met_saddle |= margin < -NEUTRAL and size < 0.1
         if size < (BASIN * margin if margin > NEUTRAL else 1e-100):
             return Limit(rest, met_saddle)
-        change = rest.landscape.about(rest.mass)
+        change = rest.motion()
         w = rest.landscape(mass)
         unrest = _deviation(phi + w - rest.w, mass)
         if abs(margin) <= NEUTRAL and record.clock[0] > 2 * then + relaxation:

@@ -97,7 +97,7 @@ def _through(rest: Rest, system: System, phi: Array, times: Array, stepping: Ste
         phi + rest.log_mass,
         np.empty(max(ATTEMPTS_PER_CALL // (size * stepping.evaluations), 2)),
     )
-    field, ends, chunk = rest.landscape.about(rest.mass), [], len(record.step_ends)
+    field, ends, chunk = rest.motion(), [], len(record.step_ends)
     allowed = min(stepping.budget / (size * stepping.evaluations), MAX_ATTEMPTS) + 2 * len(stops)
     for attempts in itertools.count(chunk, chunk):
         ends.append(record.step_ends[: advance(field, system, plan, phi, record)].copy())

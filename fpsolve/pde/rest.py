@@ -8,6 +8,8 @@ import numpy as np
 from fpsolve.arrays import Array
 from fpsolve.errors import ConvergenceError
 from fpsolve.kernels.anderson import anderson
+from fpsolve.kernels.field import Field
+from fpsolve.kernels.stepper import Scheme
 from fpsolve.kernels.vectors import gibbs_weights
 from fpsolve.pde.interpolation import interpolate
 from fpsolve.pde.landscape import Landscape, applied
@@ -45,6 +47,10 @@ class Rest:
     @cached_property
     def gains(self) -> Gains:
         return gains_at(self.landscape, self.mass)
+
+    def motion(self) -> Field | Scheme:
+        """Return what moves φ = log(m / this density): here the change of the mean field."""
+        return self.landscape.about(self.mass)
 
     def carried_to(self, landscape: Landscape) -> Array:
         """Return w on the grid of another landscape, as a first guess there."""

@@ -17,7 +17,7 @@ from fpsolve.errors import AccuracyWarning, ConvergenceError, InputError, NoEqui
 from fpsolve.measures.estimate import Estimate
 from fpsolve.model.energies import Potential
 from fpsolve.model.laws import as_law
-from fpsolve.model.problem import Problem
+from fpsolve.model.problem import Problem, gradient_flow
 from fpsolve.particles.sample import whole_number
 from fpsolve.pde.flow import Flow
 from fpsolve.pde.joint import JointFlow, solve_joint
@@ -223,7 +223,7 @@ def verify_chaos(
     `rho` and `lipschitz` are as in `verify`. The step `dt` is by default a tenth of the time of the quickest low mode.
     """
     law = as_law(initial)
-    dimension = grid_domain(problem, law).dimension
+    dimension = grid_domain(gradient_flow(problem, "verify_chaos"), law).dimension
     counts = sorted({whole_number(n, "particles", 2) for n in np.ravel(np.array(particles, dtype=object))})
     if len(counts) < 2:
         raise InputError("the scaling in N needs two different numbers of particles; give a list such as [16, 256]")

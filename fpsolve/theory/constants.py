@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from fpsolve.errors import InputError
 from fpsolve.model.laws import as_law
-from fpsolve.model.problem import Problem
+from fpsolve.model.problem import Problem, gradient_flow
 from fpsolve.theory.convexity import convexity
 from fpsolve.theory.extremes import ROUND_OFF
 from fpsolve.theory.sobolev import log_sobolev
@@ -34,9 +33,7 @@ class Constants:
 
 def constants(problem: Problem, law: Any = None) -> Constants:
     """Derive convexity, ρ and M from the energy, on the safe side. The law only helps to settle the dimension."""
-    if not isinstance(problem, Problem):
-        raise InputError(f"constants needs a Problem, not {problem!r:.60}; wrap an energy as Problem(energy)")
-    domain = problem.domain(None if law is None else as_law(law))
+    domain = gradient_flow(problem, "constants").domain(None if law is None else as_law(law))
     with np.errstate(all="ignore"):
         terms = Terms(problem.energy, problem.diffusion, domain)
         convex, (rho, split) = convexity(terms), log_sobolev(terms)

@@ -15,7 +15,7 @@ from fpsolve.errors import ConvergenceError, InputError
 from fpsolve.measures.estimate import Estimate
 from fpsolve.model.energies import Sum, nearest_image
 from fpsolve.model.grid import Measure
-from fpsolve.model.problem import Problem
+from fpsolve.model.problem import Problem, gradient_flow
 from fpsolve.particles.draw import Draw
 from fpsolve.particles.dynamics import Cloud, Dynamics, equal_steps
 from fpsolve.particles.sample import prepare, replica_mean, whole_number
@@ -95,7 +95,7 @@ def couple(
 
     The steps are Heun's. Euler's would part the two systems by O(dt), which hides the N^(−1/2) that is sought.
     """
-    dynamics, draw = prepare(problem, initial)
+    dynamics, draw = prepare(gradient_flow(problem, "couple"), initial)
     times, dt = output_times(times), positive_number(dt, "dt")
     counts = [whole_number(n, "particles", 1) for n in np.ravel(np.array(particles, dtype=object))]
     replicas = whole_number(replicas, "replicas", 3)

@@ -4,7 +4,7 @@ import numpy as np
 
 from fpsolve.arrays import Array
 from fpsolve.measures.estimate import Estimate
-from fpsolve.pde.decay import limit_of_slopes, decay_rates
+from fpsolve.pde.decay import decay_rates, limit_of_slopes
 from fpsolve.pde.flow import Flow
 
 FOLDS = np.array([8.0, 16.0, 32.0])  # by which the slowest mode has decayed at the times of a first look

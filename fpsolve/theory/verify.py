@@ -12,7 +12,7 @@ from fpsolve.arrays import Array, finite_array, output_times, positive_number
 from fpsolve.errors import AccuracyWarning, ConvergenceError, InputError, NoEquilibriumError
 from fpsolve.measures.estimate import Estimate
 from fpsolve.model.laws import Law, as_law
-from fpsolve.model.problem import Problem
+from fpsolve.model.problem import Problem, gradient_flow
 from fpsolve.pde.equilibrium import equilibrium
 from fpsolve.pde.flow import Flow
 from fpsolve.pde.setting import grid_domain
@@ -68,7 +68,7 @@ def verify(
     derived from the energy. `q0` is the first exponent of hypercontractivity: one above 1, one below, or one of each.
     """
     law = as_law(initial)
-    grid_domain(problem, law)
+    grid_domain(gradient_flow(problem, "verify"), law)
     exponents, asked = _first_exponents(q0), None if times is None else _user_times(times)
     used, failures, notes = _hypotheses(problem, law, rho, lipschitz)
     rho, lipschitz = (np.nan if value is None else value for value in used.values())
