@@ -6,6 +6,7 @@ from fpsolve.model.energies import Bounds, Energy, Interaction, Moments, Potenti
 from fpsolve.model.kinetic import KineticProblem
 from fpsolve.model.laws import Density, Dirac, Gaussian, Gibbs, Uniform
 from fpsolve.model.network import TwoLayerNetwork
+from fpsolve.model.populations import CrossInteraction, CrossMoment, Populations
 from fpsolve.model.problem import Problem
 from fpsolve.particles.sample import Sample, sample
 from fpsolve.pde.continuation import Continuation, continuation
@@ -27,6 +28,8 @@ __all__ = [
     "Continuation",
     "ConvergenceError",
     "Coupling",
+    "CrossInteraction",
+    "CrossMoment",
     "Density",
     "Dirac",
     "Energy",
@@ -42,6 +45,7 @@ __all__ = [
     "KineticProblem",
     "Moments",
     "NoEquilibriumError",
+    "Populations",
     "Potential",
     "Problem",
     "Report",

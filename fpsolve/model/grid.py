@@ -99,6 +99,10 @@ class Measure:
     points: Points
     weights: Array
     periods: tuple[float, ...]
+    # Within `Populations`: the laws of all, their weights, and the place of this one.
+    populations: tuple["Measure", ...] = ()
+    shares: tuple[float, ...] = ()
+    index: int = 0
 
     def expect(self, f: FunctionLike) -> float:
         """Return the integral of `f`."""

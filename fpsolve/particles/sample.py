@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,10 +18,12 @@ from fpsolve.kernels.normals import stream_from
 from fpsolve.measures.estimate import Estimate
 from fpsolve.model.functions import Function, FunctionLike
 from fpsolve.model.laws import as_law
+from fpsolve.model.populations import Populations
 from fpsolve.model.problem import Problem, gradient_flow
 from fpsolve.output.figures import plot_densities
 from fpsolve.particles.draw import Draw, drawer
 from fpsolve.particles.dynamics import Dynamics, equal_steps
+from fpsolve.particles.populations import side_by_side
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -80,8 +82,12 @@ class Sample:
         )
 
 
-def sample(
-    problem: Problem,
+@overload
+def sample(problem: Populations, *arguments: Any, **options: Any) -> tuple[Sample, ...]: ...
+@overload
+def sample(problem: Problem, *arguments: Any, **options: Any) -> Sample: ...
+def sample(  # type: ignore[misc]
+    problem: Problem | Populations,
     initial: Any,
     times: ArrayLike,
     particles: int,
@@ -89,11 +95,11 @@ def sample(
     replicas: int = 16,
     seed: int = 0,
     executor: Executor | None = None,
-) -> Sample:
+) -> Sample | tuple[Sample, ...]:
     """Run independent replicas of the particle system by Euler–Maruyama.
 
     Steps are shortened to land on each of `times`. Every replica has its own stream of random numbers,
-    so the result is the same under any `executor`.
+    so the result is the same under any `executor`. `Populations` give one sample each, of `particles` each.
     """
     dynamics, draw = prepare(problem, initial)
     times, dt = output_times(times), positive_number(dt, "dt")
@@ -112,11 +118,16 @@ def sample(
     positions = np.empty(shape)
     for index, path in enumerate(map(run, seeds) if executor is None else executor.map(run, seeds)):
         positions[:, index] = path
+    if isinstance(problem, Populations):
+        return tuple(Sample(times, block, dt) for block in np.split(positions, len(problem), axis=-1))
     return Sample(times, positions, dt)
 
 
-def prepare(problem: Problem, initial: Any) -> tuple[Dynamics, Draw]:
+def prepare(problem: Problem | Populations, initial: Any) -> tuple[Dynamics, Draw]:
     """Return the dynamics of a problem, and the function that draws its start."""
+    if isinstance(problem, Populations):
+        joint, space, draw = side_by_side(problem, initial)
+        return Dynamics(joint, space), draw
     law = as_law(initial)
     domain = gradient_flow(problem, "sample").domain(law)
     return Dynamics(problem, domain), drawer(law, domain)

@@ -1,0 +1,55 @@
+"""P populations of N particles in d dimensions, run as one cloud of N points in P·d dimensions."""
+
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from fpsolve.arrays import Array
+from fpsolve.errors import InputError
+from fpsolve.model.energies import Energy
+from fpsolve.model.grid import Domain, Measure, Points
+from fpsolve.model.populations import Populations
+from fpsolve.model.problem import Problem
+from fpsolve.particles.draw import Draw, drawer
+from fpsolve.particles.forces import Forces
+
+
+class SideBySide(Energy):
+    """Gives block k of the coordinates the force of population k, from the blocks' own empirical measures."""
+
+    def __init__(self, populations: Populations, domain: Domain) -> None:
+        self.populations, self.periods = populations, domain.periods
+        self.parts = [populations.split(k) for k in range(len(populations))]
+
+    def gradient(self, m: Measure, *x: Array) -> Points:
+        clouds = np.array(x).reshape(len(self.parts), len(self.periods), -1)
+        measures = self.populations.together([Measure(tuple(cloud), m.weights, self.periods) for cloud in clouds])
+        gradient = -np.array([forces(cloud) for forces, cloud in zip(self._forces, clouds, strict=True)])
+        for rows, (_, shared), own in zip(gradient, self.parts, measures, strict=True):
+            for weight, term in shared.terms():
+                parts = term.gradient(own, *own.points)
+                try:
+                    for row, part in zip(rows, parts, strict=True):
+                        row += weight * part
+                except (TypeError, ValueError):
+                    raise InputError("an energy's gradient must return one array for each axis") from None
+        return tuple(gradient.reshape(len(x), -1))
+
+    @cached_property
+    def _forces(self) -> list[Forces]:
+        return [Forces(solitary, self.periods, False) for solitary, _ in self.parts]
+
+
+def side_by_side(populations: Populations, initial: Any) -> tuple[Problem, Domain, Draw]:
+    """Return the problem of the joint cloud, its domain, and the function that draws its start."""
+    laws, count = populations.laws(initial), len(populations)
+    domain = populations.domain(laws)
+    joint = Domain(domain.boundary * count, np.tile(domain.box, (count, 1)))
+    box = None if populations.box is None else joint.box
+    problem = Problem(SideBySide(populations, domain), box, populations.diffusion, joint.boundary)
+    return problem, joint, partial(_draw_all, [drawer(law, domain) for law in laws])
+
+
+def _draw_all(draws: list[Draw], rng: np.random.Generator, count: int) -> Array:
+    return np.vstack([draw(rng, count) for draw in draws])
