@@ -9,12 +9,13 @@ from numpy.random import Generator
 from fpsolve.arrays import Array
 from fpsolve.errors import ConvergenceError
 from fpsolve.kernels.normals import fill_normal, stream_from
-from fpsolve.model.energies import Potential, nearest_image
-from fpsolve.particles.dynamics import Cloud, Dynamics
+from fpsolve.model.energies import Potential
+from fpsolve.particles.dynamics import Dynamics
 
 Schedule = list[list[float]]  # the steps on the way to each output time
 
 MAX_STEPS = 50_000
+LEAST_TIMED_STEPS = 37  # a force that changes in time can look the same at both ends of a long step
 
 
 class Coupled(NamedTuple):
@@ -31,7 +32,7 @@ def coupled_runs(dynamics: Dynamics, starts: list[Array], schedule: Schedule, rn
     independent = all(isinstance(term, Potential) for _, term in dynamics.problem.energy.terms())
     parts = [slice(None)] if independent else [slice(None), slice(count // 2), slice(count // 2, None)]
     runs = Coupled(*np.empty((3, len(schedule), len(starts), count, d)))
-    stream, normal = stream_from(rng), np.empty((2, d, count))
+    stream, normal = stream_from(rng), np.empty((2, dynamics.axes, count))
     for replica, x in enumerate(starts):
         fine, clouds = dynamics.start(x), [dynamics.start(x[:, part]) for part in parts]
         for time, steps in enumerate(schedule):
@@ -49,14 +50,11 @@ def coupled_runs(dynamics: Dynamics, starts: list[Array], schedule: Schedule, rn
 def choose_steps(
     dynamics: Dynamics, x: Array, times: Array, tolerance: float, rng: Generator
 ) -> tuple[Schedule, Array]:
-    """Return steps whose `_stiffness` in a pilot run from x is near `tolerance`, and the pilot's positions.
+    """Return steps whose `stiffness` in a pilot run from x is near `tolerance`, and the pilot's positions.
 
     The steps are then fixed: steps that reacted to a run's own noise would bias it.
     """
-    domain = dynamics.domain
-    # On a bounded axis the noise of one step must stay well inside the box.
-    lengths = [hi - lo for k, (lo, hi) in enumerate(domain.box.tolist()) if k not in domain.free]
-    longest = tolerance * min(lengths, default=math.inf) ** 2 / (16 * dynamics.problem.diffusion)
+    longest = times[-1] / LEAST_TIMED_STEPS if dynamics.problem.timed else math.inf
     cloud, dt, trials = dynamics.start(x), math.inf, 0
     schedule: Schedule = []
     positions = []
@@ -71,8 +69,8 @@ def choose_steps(
                 )
             step = left / max(math.ceil(left / dt), 1)
             try:
-                moved = dynamics.step(cloud, step, rng.standard_normal(x.shape))
-                excess = _stiffness(dynamics, cloud, moved, step) / tolerance
+                moved = dynamics.step(cloud, step, rng.standard_normal(cloud.force.shape))
+                excess = dynamics.stiffness(cloud, moved, step) / tolerance
             except ConvergenceError:
                 excess = math.inf
             if excess < 2:
@@ -82,19 +80,3 @@ def choose_steps(
         schedule.append(steps)
         positions.append(cloud.x.T)
     return schedule, np.array(positions)
-
-
-@np.errstate(all="ignore")
-def _stiffness(dynamics: Dynamics, old: Cloud, new: Cloud, dt: float) -> float:
-    """Return how long a step was, without units. It is λ·dt for a linear force b = −λx in equilibrium.
-
-    It is the largest of dt·|Δb|/|ΔX| and dt·|b|/spread in root mean square, and a tenth of the former for
-    the worst particle, which has only to be stable.
-    """
-    moves = [nearest_image(s, period) for s, period in zip(new.x - old.x, dynamics.domain.periods, strict=True)]
-    distance = np.maximum(np.square(moves).sum(axis=0), 2 * dynamics.problem.diffusion * dt)
-    change = np.square(new.force - old.force).sum(axis=0)
-    spread = np.maximum(old.x.var(axis=1), 2 * dynamics.problem.diffusion * dt)
-    drift = np.square(old.force).mean(axis=1) / spread
-    rates = [change.sum() / distance.sum(), drift.max(), (change / distance).max() / 100]
-    return dt * math.sqrt(np.nan_to_num(rates, nan=np.inf).max())

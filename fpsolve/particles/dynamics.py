@@ -1,9 +1,9 @@
-"""One Euler–Maruyama step of the particle system dXᵢ = −∇U[μ](Xᵢ) dt + √(2D) dWᵢ, with μ = Σ δ_Xⱼ / N."""
+"""One Euler–Maruyama step of the particle system dXᵢ = (b − ∇U[μ])(Xᵢ) dt + √(2D) dWᵢ, with μ = Σ δ_Xⱼ / N."""
 
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from fpsolve.arrays import Array, Mask
 from fpsolve.errors import ConvergenceError, InputError
 from fpsolve.kernels.normals import Stream, fill_normal
 from fpsolve.kernels.particles import KINDS, march, move, stable
-from fpsolve.model.energies import Interaction
+from fpsolve.model.energies import Interaction, nearest_image
 from fpsolve.model.grid import Domain
 from fpsolve.model.problem import Problem
 from fpsolve.particles.forces import Forces
@@ -28,6 +28,7 @@ class Cloud(NamedTuple):
     x: Array
     force: Array
     overshot: Mask
+    t: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,12 @@ class Dynamics:
     problem: Problem
     domain: Domain
     fused: bool = False  # whether formulas are compiled
+    order: ClassVar[int] = 1  # the bias of a mean falls like dt to this power
+
+    @property
+    def axes(self) -> int:
+        """The number of coordinates that feel a force and get noise."""
+        return self.domain.dimension
 
     def sized(self, particles: int, steps: int) -> "Dynamics":
         """Return these dynamics, fused if that pays over so many steps. No clock or cache has a say."""
@@ -46,7 +53,7 @@ class Dynamics:
     @np.errstate(all="ignore")
     def start(self, x: Array) -> Cloud:
         x = np.ascontiguousarray(x, np.float64)
-        force = self._force(x)
+        force = self._force(x[: self.axes])
         if not np.isfinite(force).all():
             point = x[:, np.isfinite(force).all(axis=0).argmin()].tolist()
             raise InputError(f"the force is not finite at the starting point {point}; move the start or box")
@@ -54,26 +61,29 @@ class Dynamics:
 
     @np.errstate(all="ignore")
     def step(self, cloud: Cloud, dt: float, normal: Array) -> Cloud:
-        """Return X + b dt + √(2D dt) ξ, brought back into the domain, for standard normal ξ."""
-        x, noise, overshot = np.empty(cloud.x.shape), self._noise(dt), cloud.overshot.copy()
+        """Return X + force·dt + √(2D dt) ξ, brought back into the domain, for standard normal ξ.
+
+        The force is that at the start of the step, and D that in its middle.
+        """
+        x, noise, overshot = np.empty(cloud.x.shape), self._noise(dt, cloud.t), cloud.overshot.copy()
         if np.shape(normal) != x.shape:
             raise InputError(f"the noise has shape {np.shape(normal)}; give it the positions' shape {x.shape}")
         if move(cloud.x, cloud.force, float(dt), noise, np.ascontiguousarray(normal), self._walls, x):
-            force = self._force(x)
+            force = self._force(x, cloud.t + dt)
             if stable(cloud.force, force, float(dt), noise, overshot):
-                return Cloud(x, force, overshot)
+                return Cloud(x, force, overshot, cloud.t + dt)
         raise ConvergenceError(BLOW_UP)
 
     @np.errstate(all="ignore")
     def advance(self, cloud: Cloud, steps: int, dt: float, stream: Stream) -> Cloud:
         """Return the cloud after equal steps with noise from the stream, in one compiled loop if possible."""
-        normal, count = np.empty(cloud.x.shape), cloud.x.shape[1]
+        normal, count = np.empty(cloud.force.shape), cloud.x.shape[1]
         while steps:
-            if program := self._force.whole_program(cloud.x):
+            if self._marches and (program := self._force.whole_program(cloud.x)):
                 x, force, overshot = cloud.x.copy(), cloud.force.copy(), cloud.overshot.copy()
-                batch, noise = min(steps, 256 + BATCH // count), self._noise(dt)
+                batch, noise = min(steps, 256 + BATCH // count), self._noise(dt, cloud.t)
                 done, x, force = march(program, x, force, overshot, batch, dt, noise, self._walls, stream, normal)
-                cloud, steps = Cloud(x, force, overshot), steps - done
+                cloud, steps = Cloud(x, force, overshot, cloud.t + done * dt), steps - done
                 if done == batch:
                     continue
             else:
@@ -81,12 +91,42 @@ class Dynamics:
             cloud, steps = self.step(cloud, dt, normal), steps - 1
         return cloud
 
-    def _noise(self, dt: float) -> float:
-        return math.sqrt(2 * self.problem.diffusion * dt)
+    @np.errstate(all="ignore")
+    def stiffness(self, old: Cloud, new: Cloud, dt: float) -> float:
+        """Return how long a step was, without units. It is λ·dt for a linear force b = −λx in equilibrium.
+
+        It is the largest of dt·|Δb|/|ΔX|, dt·|b|/spread in root mean square, |Δ log D|, and 16D·dt/length² of a
+        bounded axis, since the noise of one step must stay well inside the box.
+        """
+        variance = self._noise(dt, old.t) ** 2
+        drift = np.square(old.force).mean(axis=1) / np.maximum(old.x.var(axis=1), variance)
+        cooling = abs(math.log(self.problem.diffusion_at(new.t) / self.problem.diffusion_at(old.t)))
+        rate = np.nan_to_num([self._slope(old, new, variance), np.sqrt(drift.max())], nan=np.inf).max()
+        return max(dt * float(rate), cooling, 8 * variance / self._shortest**2)
+
+    def _slope(self, old: Cloud, new: Cloud, least: float) -> float:
+        """Return |Δb|/|ΔX| in root mean square, or a tenth of it for the worst particle, which need only be stable."""
+        moves = [nearest_image(s, period) for s, period in zip(new.x - old.x, self.domain.periods, strict=True)]
+        distance = np.maximum(np.square(moves[: self.axes]).sum(axis=0), least)
+        change = np.square(new.force - old.force).sum(axis=0)
+        return float(np.sqrt(np.maximum(change.sum() / distance.sum(), (change / distance).max() / 100)))
+
+    def _noise(self, dt: float, t: float) -> float:
+        return math.sqrt(2 * self.problem.diffusion_at(t + dt / 2) * dt)
+
+    @cached_property
+    def _marches(self) -> bool:
+        """Whether the compiled loop, which knows no time, takes the steps of `step`."""
+        return not self.problem.timed
+
+    @cached_property
+    def _shortest(self) -> float:
+        """The length of the shortest bounded axis."""
+        return float(np.where(self.domain.is_free, np.inf, np.diff(self.domain.box)).min())
 
     @cached_property
     def _force(self) -> Forces:
-        return Forces(self.problem.energy, self.domain.periods, self.fused)
+        return Forces(self.problem.energy, self.domain.periods[: self.axes], self.fused, self.problem.drift)
 
     @cached_property
     def _walls(self) -> Array:

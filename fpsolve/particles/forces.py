@@ -1,4 +1,4 @@
-"""The force −∇U[μ] on each particle, by the cheapest of compiled loops, a mesh and the energy's own gradient."""
+"""The force b − ∇U[μ] on each particle, by the cheapest of compiled loops, a mesh and the energy's own gradient."""
 
 from collections.abc import Sequence
 
@@ -8,8 +8,9 @@ from fpsolve.arrays import Array
 from fpsolve.errors import InputError
 from fpsolve.kernels.particles import Program, set_forces, workspace
 from fpsolve.model.energies import Energy, Interaction, Sum
+from fpsolve.model.functions import Function
 from fpsolve.model.grid import Measure
-from fpsolve.particles.fusion import fusable, fuse
+from fpsolve.particles.fusion import fixed_formulas, fusable, fuse
 from fpsolve.particles.mesh import LEAST_PARTICLES, Mesh
 
 Terms = Sequence[tuple[float, Energy]]
@@ -20,36 +21,39 @@ FUSED_PAIR, NUMPY_PAIR = 1.0, 30.0  # rough nanoseconds a pair
 class Forces:
     """Maps positions of shape (d, N) to forces. With `fused`, the terms that are formulas are compiled."""
 
-    def __init__(self, energy: Energy, periods: tuple[float, ...], fused: bool) -> None:
-        self.terms, self.periods = energy.terms(), periods
+    def __init__(self, energy: Energy, periods: tuple[float, ...], fused: bool, drift: Sequence[Function] = ()) -> None:
+        self.terms, self.periods, self.drift = energy.terms(), periods, drift
         self.compiled = [(c, term) for c, term in self.terms if fused and fusable(term)]
         self.others = [(c, term) for c, term in self.terms if not (fused and fusable(term))]
-        self.program = fuse(self.compiled, periods) if self.compiled else None
+        compiled_drift, self.other_drift = (drift, ()) if fused and fixed_formulas(drift) else ((), drift)
+        self.program = fuse(self.compiled, periods, compiled_drift) if self.compiled or compiled_drift else None
         pairs = [(c, term) for c, term in self.terms if type(term) is Interaction]
         self.mesh = Mesh(Sum(pairs), periods) if pairs else None
         self.pair_cost = NUMPY_PAIR if any(type(term) is Interaction for _, term in self.others) else FUSED_PAIR
 
     def whole_program(self, x: Array) -> Program | None:
         """Return a private copy of the program, if it is all there is to the force on clouds like x."""
-        if self.program is None or self.others or (self.mesh and x.shape[1] >= LEAST_PARTICLES):
+        if self.program is None or self.others or self.other_drift or (self.mesh and x.shape[1] >= LEAST_PARTICLES):
             return None
         spacing, table = self.mesh.table(x) if self.mesh else (0.0, self.program.table)
         return self.program._replace(values=self.program.values.copy(), spacing=spacing, table=table)
 
-    def __call__(self, x: Array) -> Array:
+    def __call__(self, x: Array, t: float = 0.0) -> Array:
         meshed = self.mesh.gradient(x, self.pair_cost) if self.mesh else None
-        force, left = np.zeros(x.shape), self.others
+        force, left, drift = np.zeros(x.shape), self.others, self.other_drift
         if self.program:
             pairs = self.program.pairs if meshed is None else 0
             program = self.program._replace(pairs=pairs, values=self.program.values.copy())
             set_forces(program, x, force, *workspace(program.moments, x))
             if not np.isfinite(force).all():  # perhaps a removable singularity, which only NumPy's path fills in
-                force[:], left = 0, list(self.terms)
+                force[:], left, drift = 0, list(self.terms), self.drift
         if meshed is not None:
             force -= meshed
             left = [(c, term) for c, term in left if type(term) is not Interaction]
         if left:
-            self._subtract_gradients(left, x, force)
+            self._subtract_gradients([(c, term.at(t)) for c, term in left], x, force)
+        for axis, b in enumerate(drift):
+            force[axis] += b.at(t)(*x)
         return force
 
     def _subtract_gradients(self, terms: Terms, x: Array, force: Array) -> None:

@@ -11,13 +11,18 @@ from fpsolve.model.functions import Function
 
 
 def fusable(term: Energy) -> bool:
-    """Return whether a term is built from formulas alone. A subclass may have a gradient of its own."""
+    """Return whether a term is built from fixed formulas alone. A subclass may have a gradient of its own."""
     functions = (*term.functions, term.outer) if isinstance(term, Moments) else term.functions
-    return type(term) in (Potential, Moments, Interaction) and not any(callable(f.source) for f in functions)
+    return type(term) in (Potential, Moments, Interaction) and fixed_formulas(functions)
 
 
-def fuse(terms: Sequence[tuple[float, Energy]], periods: tuple[float, ...]) -> Program:
-    """Compile −∇U of fusable terms. Constants and weights stay variables, so that a sweep compiles once."""
+def fixed_formulas(functions: Sequence[Function]) -> bool:
+    """Return whether all the functions are formulas that do not depend on time."""
+    return not any(callable(f.source) or f.timed for f in functions)
+
+
+def fuse(terms: Sequence[tuple[float, Energy]], periods: tuple[float, ...], drift: Sequence[Function] = ()) -> Program:
+    """Compile b − ∇U of fusable terms. Constants and weights stay variables, so that a sweep compiles once."""
     moments = sum(len(term.functions) for _, term in terms if isinstance(term, Moments))
     values = [0.0] * moments
 
@@ -34,7 +39,7 @@ def fuse(terms: Sequence[tuple[float, Energy]], periods: tuple[float, ...]) -> P
         for s, period in zip(x, periods, strict=True)
     ]
     features: list[Tree] = []
-    local: list[list[Tree]] = []
+    local: list[list[Tree]] = [[trees(b, x)[0] for b in drift]] if drift else []
     pairs: list[list[Tree]] = []
     for weight, term in terms:
         if isinstance(term, Interaction):

@@ -17,13 +17,15 @@ from fpsolve.errors import InputError
 from fpsolve.kernels.normals import stream_from
 from fpsolve.measures.estimate import Estimate
 from fpsolve.model.functions import Function, FunctionLike
+from fpsolve.model.kinetic import KineticProblem
 from fpsolve.model.laws import as_law
 from fpsolve.model.populations import Populations
-from fpsolve.model.problem import Problem, gradient_flow
+from fpsolve.model.problem import Problem
 from fpsolve.output.figures import plot_densities
 from fpsolve.particles.draw import Draw, drawer
 from fpsolve.particles.dynamics import Dynamics, equal_steps
 from fpsolve.particles.populations import side_by_side
+from fpsolve.particles.splitting import Splitting
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -34,11 +36,15 @@ MAX_STEPS = 10**9
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Sample:
-    """Particle `positions` of shape (times, replicas, particles, d), from steps of at most `dt`."""
+    """Particle `positions` of shape (times, replicas, particles, d), from steps of at most `dt`.
+
+    In a `kinetic` sample the last axis lists x, then v.
+    """
 
     times: Array
     positions: Array
     dt: float
+    kinetic: bool = False
 
     @property
     def replicas(self) -> int:
@@ -58,7 +64,10 @@ class Sample:
         functions: Any = f if listed else [f]
         if not functions:
             raise InputError("the list of functions is empty; give at least one")
-        estimate = replica_mean(np.stack([Function(g).finite(*x).mean(axis=2) for g in functions], axis=-1))
+        functions = [Function(g) for g in functions]
+        if any(g.kinetic for g in functions) and not (self.kinetic and len(x) == 2):
+            raise InputError("a formula's v is the velocity of a kinetic problem in one dimension; use a callable")
+        estimate = replica_mean(np.stack([g.finite(*x).mean(axis=2) for g in functions], axis=-1))
         return estimate if listed else estimate[:, 0]
 
     def plot(self, ax: Axes | None = None) -> Axes:
@@ -85,9 +94,9 @@ class Sample:
 @overload
 def sample(problem: Populations, *arguments: Any, **options: Any) -> tuple[Sample, ...]: ...
 @overload
-def sample(problem: Problem, *arguments: Any, **options: Any) -> Sample: ...
+def sample(problem: Problem | KineticProblem, *arguments: Any, **options: Any) -> Sample: ...
 def sample(  # type: ignore[misc]
-    problem: Problem | Populations,
+    problem: Problem | KineticProblem | Populations,
     initial: Any,
     times: ArrayLike,
     particles: int,
@@ -96,7 +105,7 @@ def sample(  # type: ignore[misc]
     seed: int = 0,
     executor: Executor | None = None,
 ) -> Sample | tuple[Sample, ...]:
-    """Run independent replicas of the particle system by Euler–Maruyama.
+    """Run independent replicas of the particle system by Euler–Maruyama, or by BAOAB if it is kinetic.
 
     Steps are shortened to land on each of `times`. Every replica has its own stream of random numbers,
     so the result is the same under any `executor`. `Populations` give one sample each, of `particles` each.
@@ -120,16 +129,20 @@ def sample(  # type: ignore[misc]
         positions[:, index] = path
     if isinstance(problem, Populations):
         return tuple(Sample(times, block, dt) for block in np.split(positions, len(problem), axis=-1))
-    return Sample(times, positions, dt)
+    return Sample(times, positions, dt, isinstance(dynamics, Splitting))
 
 
-def prepare(problem: Problem | Populations, initial: Any) -> tuple[Dynamics, Draw]:
+def prepare(problem: Problem | KineticProblem | Populations, initial: Any) -> tuple[Dynamics, Draw]:
     """Return the dynamics of a problem, and the function that draws its start."""
     if isinstance(problem, Populations):
         joint, space, draw = side_by_side(problem, initial)
         return Dynamics(joint, space), draw
     law = as_law(initial)
-    domain = gradient_flow(problem, "sample").domain(law)
+    if not isinstance(problem, Problem | KineticProblem):
+        raise InputError(f"the problem must be a Problem(energy) or a KineticProblem(energy), not {problem!r:.60}")
+    domain = problem.domain(law)
+    if isinstance(problem, KineticProblem):
+        return Splitting(problem.spatial, domain, friction=problem.friction), drawer(law, domain)
     return Dynamics(problem, domain), drawer(law, domain)
 
 

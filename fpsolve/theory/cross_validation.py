@@ -16,6 +16,7 @@ from fpsolve.arrays import Array, output_times
 from fpsolve.errors import AccuracyWarning, ConvergenceError, InputError
 from fpsolve.measures.estimate import Estimate
 from fpsolve.model.energies import Interaction, Moments, Potential
+from fpsolve.model.kinetic import KineticProblem
 from fpsolve.model.problem import Problem
 from fpsolve.output.figures import plot_densities
 from fpsolve.particles.coupled import Coupled, Schedule, choose_steps, coupled_runs
@@ -139,7 +140,7 @@ def aligned(rows: Sequence[Sequence[str]]) -> str:
 
 
 def cross_validate(
-    problem: Problem, initial: Any, times: ArrayLike, seed: int = 0, sample: Sample | None = None
+    problem: Problem | KineticProblem, initial: Any, times: ArrayLike, seed: int = 0, sample: Sample | None = None
 ) -> CrossValidation:
     """Compare the grid with particles: a given `sample`, or a new one.
 
@@ -148,10 +149,11 @@ def cross_validate(
 
         |particles − grid| ≤ t · standard errors + (|a·dt| + |b/N|)/4 + grid error,
 
-    where t is Student's quantile with Bonferroni's correction.
+    where t is Student's quantile with Bonferroni's correction. For a kinetic problem a·dt² replaces a·dt.
     """
     dynamics, draw = prepare(problem, initial)
     times, rng = output_times(times), np.random.default_rng(whole_number(seed, "the seed", 0))
+    kinetic, order = isinstance(problem, KineticProblem), dynamics.order
     if sample is not None:
         sample = _at_times(sample, times, dynamics.domain.dimension)
     with warnings.catch_warnings():
@@ -167,16 +169,17 @@ def cross_validate(
     count = runs.fine.shape[2]
     if sample is None:
         longest = max(itertools.chain(*schedule), default=0.0)
-        sample, step_shares = Sample(times, runs.fine, longest / 2), np.full(len(times), 0.5)
-    else:  # each step adds a bias in proportion to dt²
-        ours = np.cumsum([np.square(steps).sum() for steps in schedule])
-        theirs = np.cumsum([repeats * dt**2 for repeats, dt in equal_steps(times, sample.dt)])
+        sample, step_shares = Sample(times, runs.fine, longest / 2, kinetic), np.full(len(times), 0.5**order)
+    else:  # each step adds a bias in proportion to dt^(order + 1)
+        ours = np.cumsum([np.power(steps, order + 1).sum() for steps in schedule])
+        theirs = np.cumsum([repeats * dt ** (order + 1) for repeats, dt in equal_steps(times, sample.dt)])
         step_shares = np.divide(theirs, ours, out=np.zeros(len(times)), where=ours > 0)
     level, rows = FALSE_ALARMS / sum(map(len, probes)), []
     for k, time in enumerate(times.tolist()):
         fine, coarse, halves = (means(probes[k], x[k]) for x in runs)
         seen = fine if sample.positions is runs.fine else means(probes[k], sample.positions[k])
-        step, size = 2 * (coarse - fine) * step_shares[k], (halves - coarse) * count / sample.particles
+        step = (coarse - fine) / (1 - 0.5**order) * step_shares[k]
+        size = (halves - coarse) * count / sample.particles
         particles = replica_mean(seen)
         if seen is fine:  # the corrections come from the same replicas, so one interval covers all
             noise = _margin(seen - step - size, level)
@@ -213,9 +216,10 @@ def _sizes(dynamics: Dynamics, cloud: Array, given: Sample | None, rng: np.rando
         return min(given.particles + given.particles % 2, 256) if costly else 2048, 24
     if not costly:
         return LINEAR
-    if dynamics.domain.dimension < 3 and all(type(term) is Interaction for term in costly):
-        mesh = Mesh(sum(costly[1:], costly[0]), dynamics.domain.periods)
-        if mesh.gradient(cloud.take(rng.integers(cloud.shape[1], size=LINEAR[0]), axis=1), FUSED_PAIR) is not None:
+    if dynamics.axes < 3 and all(type(term) is Interaction for term in costly):
+        mesh = Mesh(sum(costly[1:], costly[0]), dynamics.domain.periods[: dynamics.axes])
+        x = cloud[: dynamics.axes].take(rng.integers(cloud.shape[1], size=LINEAR[0]), axis=1)
+        if mesh.gradient(x, FUSED_PAIR) is not None:
             return LINEAR
     return PAIRS if all(map(fusable, costly)) else UNKNOWN
 
