@@ -12,9 +12,12 @@ from fpsolve.arrays import Array
 from fpsolve.errors import ConvergenceError, InputError, NoEquilibriumError
 from fpsolve.measures.estimate import Estimate
 from fpsolve.model.grid import Grid
+from fpsolve.model.kinetic import KineticProblem
 from fpsolve.model.laws import Law, as_law
+from fpsolve.model.phase import PhaseProblem
 from fpsolve.model.problem import Problem
 from fpsolve.output.figures import plot_densities
+from fpsolve.pde.kinetic_spectrum import kinetic_rates
 from fpsolve.pde.ladder import Ladder, Outcome
 from fpsolve.pde.landscape import Terrain
 from fpsolve.pde.limit import LOOSE
@@ -64,6 +67,8 @@ class Equilibrium(Result):
             )
         if domain.free:
             self._see_tails(solution.finest.grid, solution.finest.rest.mass).require_confined()
+        if isinstance(self.problem, PhaseProblem):
+            self.problem = self.problem.kinetic  # type: ignore[assignment]
 
     @cached_property
     def density(self) -> Array:
@@ -90,6 +95,8 @@ class Equilibrium(Result):
         """
         if isinstance(k, bool) or not isinstance(k, int | np.integer) or not 0 < k <= MOST_RATES:
             raise InputError(f"the number of rates must be a whole number from 1 to {MOST_RATES}, not {k!r:.60}")
+        if isinstance(problem := self._solution.ladders[0].solver.terrain.problem, PhaseProblem):
+            return kinetic_rates(problem, self._solution, int(k))
         outcome = decay_rates(self._solution, int(k))
         settled = ~np.isnan(outcome.value)
         warn_if_short([outcome.causes[j] for j in np.flatnonzero(settled)], self._solution.rtol)
@@ -125,13 +132,17 @@ class Equilibrium(Result):
         return tails
 
 
-def equilibrium(problem: Problem, guess: Any = None, rtol: float = 1e-6, cells: Any = None) -> Equilibrium:
+def equilibrium(
+    problem: Problem | KineticProblem, guess: Any = None, rtol: float = 1e-6, cells: Any = None
+) -> Equilibrium:
     """Return the equilibrium near the law `guess`, or without one a stable equilibrium.
 
     `rtol` applies to the mean and the spread, relative to the spread. `cells` fixes one grid on the box.
     """
     law = None if guess is None else as_law(guess)
     rtol = tolerance(rtol)
+    if isinstance(problem, KineticProblem):
+        problem = PhaseProblem(problem, law)
     terrain, start = first_terrain(problem, law, rtol)
     domain, box = terrain.domain, terrain.box
     solver = Resting(terrain, stable=True) if start is None else Keeping(terrain, start=start)

@@ -5,8 +5,9 @@ from collections.abc import Callable
 import numpy as np
 
 from fpsolve.arrays import Array, Indices
+from fpsolve.model.phase import PhaseProblem
 from fpsolve.pde.quantity import Quantity
-from fpsolve.pde.richardson import ROUGH_RULES, SMOOTH_RULES, WALL_RULES, WINDOW, extrapolate
+from fpsolve.pde.richardson import ROUGH_RULES, SMOOTH_RULES, TRANSPORT_RULES, WALL_RULES, WINDOW, extrapolate
 from fpsolve.pde.run import Run
 from fpsolve.pde.tower import Tower, multiple
 
@@ -29,12 +30,13 @@ class Extrapolation:
         shape, noise = last.values.shape, quantity.floor(finest, last)
         scale = last.scale if last.scale.shape == shape else np.broadcast_to(last.scale, shape).copy()
         walls = "reflect" in solver.terrain.domain.boundary
+        smooth = TRANSPORT_RULES if isinstance(solver.terrain.problem, PhaseProblem) else SMOOTH_RULES
         value, error = extrapolate(
             tuple(map(multiple, rungs)),
             np.array([reading.values.ravel() for reading in self._readings.values()]),
             noise.ravel(),
             scale.ravel(),
-            ROUGH_RULES if solver.rough or quantity.rough else WALL_RULES if walls else SMOOTH_RULES,
+            ROUGH_RULES if solver.rough or quantity.rough else WALL_RULES if walls else smooth,
             quantity.logarithmic,
         )
         if (finest.grid.spacing > np.minimum(solver.spacing, quantity.spacing)).any():

@@ -10,11 +10,14 @@ from numpy.typing import ArrayLike
 from fpsolve.arrays import Array, output_times, positive_number
 from fpsolve.errors import ConvergenceError, InputError
 from fpsolve.model.grid import Grid
+from fpsolve.model.kinetic import KineticProblem
 from fpsolve.model.laws import as_law
+from fpsolve.model.phase import PhaseProblem
 from fpsolve.model.problem import Problem
 from fpsolve.pde.euler import march_euler
 from fpsolve.pde.fit import stepping_for
 from fpsolve.pde.flow import Flow, as_exponents
+from fpsolve.pde.kinetic_flow import KineticFlow
 from fpsolve.pde.run import Run
 from fpsolve.pde.setting import cell_counts, grid_domain, tolerance
 from fpsolve.pde.solution import Pinned, warn_if_short
@@ -27,7 +30,7 @@ MAX_STEPS = 10_000_000
 
 
 def solve(
-    problem: Problem,
+    problem: Problem | KineticProblem,
     initial: Any,
     times: ArrayLike,
     rtol: float = 1e-6,
@@ -45,6 +48,10 @@ def solve(
     come from that one run, and their errors from a comparison with the default solution.
     """
     law = as_law(initial)
+    if isinstance(problem, KineticProblem):
+        problem = PhaseProblem(problem, law)
+        if method == "euler":
+            raise InputError("backward Euler steps are for overdamped flows; leave the method out")
     domain, rtol, times, p = grid_domain(problem, law), tolerance(rtol), output_times(times), as_exponents(p)
     if method not in METHODS:
         raise InputError(f"the method must be one of {METHODS}, not {method!r:.60}")
@@ -52,7 +59,8 @@ def solve(
         dt = times[-1] / EULER_STEPS or None
     ends = None if dt is None else _step_ends(times, positive_number(dt, "dt"))
     counts = None if cells is None else cell_counts(cells, domain)
-    flow = Flow(problem, law, times, p, partial(trace, problem, domain, law, times, rtol, p), None)
+    kind: type[Flow] = KineticFlow if isinstance(problem, PhaseProblem) else Flow
+    flow = kind(problem, law, times, p, partial(trace, problem, domain, law, times, rtol, p), None)
     if counts is None and ends is None:
         warn_if_short(flow._path.causes, rtol)
         return flow

@@ -9,8 +9,10 @@ from fpsolve.arrays import Array, Indices, Mask
 from fpsolve.errors import NoEquilibriumError
 from fpsolve.model.grid import Domain
 from fpsolve.model.laws import Dirac, Law
+from fpsolve.model.phase import PhaseProblem
 from fpsolve.model.problem import Problem
 from fpsolve.pde.finiteness import finite_norms
+from fpsolve.pde.kinetic import as_kinetic
 from fpsolve.pde.ladder import Ladder, Outcome
 from fpsolve.pde.landscape import Terrain
 from fpsolve.pde.observables import Bulk, Norms
@@ -141,11 +143,10 @@ def first_solver(
             tails = Tails(problem, domain, box, extent.mode, tails.measures, law)
         box = centred(box, domain, law)
     start, later = examine(law, domain, extent, box), times[times > 0] if times[-1] else times
-    return (
-        Flowing(Terrain(problem, domain, box), start=start, times=later.copy(), balanced=balanced),
-        box,
-        tails,
-    )
+    solver = Flowing(Terrain(problem, domain, box), start=start, times=later.copy(), balanced=balanced)
+    if isinstance(problem, PhaseProblem):
+        solver, tails = as_kinetic(solver, tails)
+    return solver, box, tails
 
 
 def _solution(solver: Flowing, box: Array, times: Array, rtol: float, tails: Tails | None) -> Solution:
@@ -161,7 +162,7 @@ def _with_limit(solution: Solution, p: Array) -> Trajectory:
         run = solution.finest
         masses = [np.exp(_flowing(solution.ladders[-1]).begin(run.rest)[1] + run.rest.log_mass), *run.masses]
         measures = [run.grid.measure(mass) for mass in [masses[0]] * int(times[0] == 0) + masses + [run.rest.mass]]
-        tails = Tails(tails.problem, tails.domain, run.grid.box, tails.origin, measures, tails.law)
+        tails = type(tails)(tails.problem, tails.domain, run.grid.box, tails.origin, measures, tails.law)
         tails.require_confined()
         path = Trajectory(replace(solution, tails=tails))
     settled = np.zeros(len(times), dtype=bool)

@@ -1,0 +1,73 @@
+"""The tails of a kinetic flow. Friction drains energy at a bounded rate, so no well makes them relax at once."""
+
+import numpy as np
+
+from fpsolve.arrays import Array, Mask
+from fpsolve.model.functions import Function
+from fpsolve.model.growth import Bracket, ratio
+from fpsolve.model.phase import PhaseProblem
+from fpsolve.pde.tails import Tails
+from fpsolve.pde.widths import _quadratic_form
+
+FAR = 2.0**12  # boxes
+
+
+class KineticTails(Tails):
+    """Far out, m∞ ≈ exp(−b) and m_t ≈ exp(−b/w), with b = (U + v²/2)/T."""
+
+    @np.errstate(all="ignore")
+    def widths(self, times: Array) -> Bracket:
+        """Return bounds on w. ∫hᵖ dm∞ never grows in a fixed well, so w stays between one and its first values."""
+        steady = not any(np.ptp(pull) > 1e-3 for pull in self._pulls())
+        if steady and (exact := self._gaussian_widths(times)) is not None:
+            return exact
+        own, between = ratio(self._per_octave(self.b), self._per_octave(self.a)), self._between_rays()
+        low, high = np.append(own.low, between), np.append(own.high, between)
+        least, most = (min(low.min(), 1.0), max(high.max(), 1.0)) if steady and self.confined else (0.0, np.inf)
+        later = times[:, None] > 0
+        return Bracket(np.where(later, least, low), np.where(later, most, high))
+
+    @np.errstate(all="ignore")
+    def finite_mean(self, f: Function, times: Array) -> Mask:
+        """A wide start can trade its potential energy for any speed. Then only powers are certain to have a mean."""
+        finite = super().finite_mean(f, times)
+        if f.degree is not None:
+            return finite
+        size = self.rays.growth(lambda *x: np.fmax.accumulate(np.log1p(abs(f(*x))), axis=1))
+        like_a_power = ((size.power < 0.1) | ~(size.gain > 1e-3)).all()
+        return np.asarray(finite & (like_a_power | (times == 0) | (self.widths(times).high.max(axis=1) < np.inf)))
+
+    def origins(self, times: Array, p: Array, depth: float) -> Array | None:
+        """Return boxes around all that feeds ∫h₀ᵖ dm∞, since no start far out is quickly forgotten."""
+        return super().origins(0 * times, p, depth)
+
+    def _between_rays(self) -> Array:
+        """Return w at time zero where U and v²/2 are alike in size. In a steep well no straight ray goes there."""
+        if 0 not in self.domain.free or not self.confined:
+            return np.empty(0)
+        x = self.origin[0] + FAR * self.rays.sizes[0] * np.array([[-1.0], [1.0]])
+        v = np.sqrt(2 * self.problem.diffusion * self._potential(x, 0 * x)) * np.tan(np.linspace(-1.5, 1.5, 31))
+        x = x + 0 * v
+        widths = (self._potential(x, v) / self._depth(x, v)).ravel()
+        return np.asarray(widths[widths > 0])
+
+    def _gaussian_widths(self, times: Array) -> Bracket | None:
+        """Return the eigenvalues of W = I + e^(At)(W₀ − I)e^(Aᵀt), if both tails are Gaussian.
+
+        W is the covariance in the units of m∞, where A = [[0, ω], [−ω, −γ]] and ω² is the curvature of U far out.
+        """
+        from scipy.linalg import expm
+
+        assert isinstance(self.problem, PhaseProblem)
+        if len(self.domain.free) < 2:
+            return None
+        (well, doubt), (start, more) = (_quadratic_form(self.rays, growth) for growth in (self.b, self.a))
+        if well is None or start is None:
+            return None
+        root = np.sqrt(well.diagonal())
+        omega, excess = root[0] / root[1], np.linalg.inv(start) * np.outer(root, root) - np.eye(2)
+        motion = np.array([[0, omega], [-omega, -self.problem.friction]])
+        decay = expm(motion * np.minimum(times, 1e12)[:, None, None])
+        w = 1 + np.linalg.eigvalsh(decay @ excess @ decay.transpose(0, 2, 1))
+        slack = 2 * (doubt + more) * (1 + abs(w - 1).max(axis=1, keepdims=True))
+        return Bracket(np.maximum(w - slack, 0), w + slack)
