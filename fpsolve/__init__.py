@@ -19,6 +19,8 @@ from fpsolve.theory.chaos import verify_chaos
 from fpsolve.theory.constants import constants
 from fpsolve.theory.coupling import Coupling, couple
 from fpsolve.theory.cross_validation import cross_validate
+from fpsolve.theory.monotonicity import monotonicity
+from fpsolve.theory.distance import Distance, distance
 from fpsolve.theory.report import Report
 from fpsolve.theory.verify import verify
 
@@ -32,6 +34,7 @@ __all__ = [
     "CrossMoment",
     "Density",
     "Dirac",
+    "Distance",
     "Energy",
     "Equilibrium",
     "Estimate",
@@ -56,8 +59,10 @@ __all__ = [
     "continuation",
     "couple",
     "cross_validate",
+    "distance",
     "equilibria",
     "equilibrium",
+    "monotonicity",
     "sample",
     "solve",
     "solve_joint",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
@@ -15,7 +15,8 @@ from fpsolve.model.grid import Grid
 from fpsolve.model.kinetic import KineticProblem
 from fpsolve.model.laws import Law, as_law
 from fpsolve.model.phase import PhaseProblem
-from fpsolve.model.problem import Problem
+from fpsolve.model.populations import Populations
+from fpsolve.model.problem import Problem, gradient_flow, is_driven
 from fpsolve.output.figures import plot_densities
 from fpsolve.pde.kinetic_spectrum import kinetic_rates
 from fpsolve.pde.ladder import Ladder, Outcome
@@ -95,6 +96,18 @@ class Equilibrium(Result):
         """
         if isinstance(k, bool) or not isinstance(k, int | np.integer) or not 0 < k <= MOST_RATES:
             raise InputError(f"the number of rates must be a whole number from 1 to {MOST_RATES}, not {k!r:.60}")
+        return self._rates(int(k))
+
+    def current(self) -> Estimate:
+        """Return J = (b − ∇U)m∞ − D∇m∞: one number in one dimension, and beyond it one field on `grid` for each axis.
+
+        It is zero unless there is a drift.
+        """
+        if isinstance(self.problem, KineticProblem):
+            raise InputError("the current is that of an overdamped problem; for the mean velocity use expect('v')")
+        return Estimate(np.zeros((self.grid.dimension, *self.grid.shape) if self.grid.dimension > 1 else ()), 0.0)
+
+    def _rates(self, k: int) -> Estimate:
         if isinstance(problem := self._solution.ladders[0].solver.terrain.problem, PhaseProblem):
             return kinetic_rates(problem, self._solution, int(k))
         outcome = decay_rates(self._solution, int(k))
@@ -124,29 +137,46 @@ class Equilibrium(Result):
         mean, spread = Estimate(self._bulk.value[0], self._bulk.error[0])
         return f"Equilibrium(mean {mean}, standard deviation {spread}, on {self.grid})"
 
+    def _tails(self, *details: Any) -> Tails:
+        return Tails(*details)
+
     def _see_tails(self, grid: Grid, mass: Array) -> Tails:
         m = grid.measure(mass)
         peak = np.array([x[mass.argmax()] for x in m.flat_points()])
-        tails = Tails(self.problem, self._solution.domain, grid.box, peak, [m], None)
+        tails = self._tails(self.problem, self._solution.domain, grid.box, peak, [m], None)
         self._solution = replace(self._solution, tails=tails)
         return tails
 
 
-def equilibrium(
-    problem: Problem | KineticProblem, guess: Any = None, rtol: float = 1e-6, cells: Any = None
-) -> Equilibrium:
+@overload
+def equilibrium(problem: Populations, *arguments: Any, **options: Any) -> tuple[Equilibrium, ...]: ...
+@overload
+def equilibrium(problem: Problem | KineticProblem, *arguments: Any, **options: Any) -> Equilibrium: ...
+def equilibrium(  # type: ignore[misc]
+    problem: Problem | KineticProblem | Populations, guess: Any = None, rtol: float = 1e-6, cells: Any = None
+) -> Equilibrium | tuple[Equilibrium, ...]:
     """Return the equilibrium near the law `guess`, or without one a stable equilibrium.
 
     `rtol` applies to the mean and the spread, relative to the spread. `cells` fixes one grid on the box.
+    `Populations` give one equilibrium each.
     """
+    if isinstance(problem, Populations):
+        from fpsolve.pde.populations import nash_equilibrium  # it builds on this module
+
+        return nash_equilibrium(problem, guess, rtol, cells is not None)
     law = None if guess is None else as_law(guess)
     rtol = tolerance(rtol)
     if isinstance(problem, KineticProblem):
         problem = PhaseProblem(problem, law)
-    terrain, start = first_terrain(problem, law, rtol)
-    domain, box = terrain.domain, terrain.box
-    solver = Resting(terrain, stable=True) if start is None else Keeping(terrain, start=start)
-    result = Equilibrium(solver, box, rtol)
+    if is_driven(problem):
+        from fpsolve.pde.driven_equilibrium import steady_state_of  # which builds on this module
+
+        result: Equilibrium = steady_state_of(problem, law, rtol)
+    else:
+        terrain, start = first_terrain(problem, law, rtol)
+        solver = Resting(terrain, stable=True) if start is None else Keeping(terrain, start=start)
+        result = Equilibrium(solver, terrain.box, rtol)
+    domain = result._solution.domain
     if cells is None:
         warn_if_short(result._bulk.causes, rtol)
         return result
@@ -157,7 +187,7 @@ def equilibrium(
 
 def first_terrain(problem: Problem, law: Law | None, rtol: float) -> tuple[Terrain, Start | None]:
     """Return the problem on a generous first box that also holds the law, and the law as a start."""
-    domain = grid_domain(problem, law)
+    domain = grid_domain(gradient_flow(problem, "the search for equilibria"), law)
     box, depth = domain.box, depth_for(rtol)
     extent = None if law is None else law.extent(domain, 12.0)
     if domain.free:

@@ -170,11 +170,11 @@ def arranged(outcome: Outcome, shape: tuple[int, ...]) -> tuple[Array, Array, An
     return outcome.value.reshape(shape), outcome.error.reshape(shape), reasons.reshape(shape)
 
 
-def warn_if_short(causes: Sequence[str], rtol: float) -> None:
+def warn_if_short(causes: Sequence[str], rtol: float, stacklevel: int = 3) -> None:
     """Give the one warning that says why some results miss the tolerance."""
     if named := dict.fromkeys(filter(None, causes)):
         warnings.warn(
             f"rtol = {rtol:g} is out of reach, and the error bars say what was reached: {'; '.join(named)}",
             AccuracyWarning,
-            stacklevel=3,
+            stacklevel=stacklevel,
         )

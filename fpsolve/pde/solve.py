@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,11 +13,14 @@ from fpsolve.model.grid import Grid
 from fpsolve.model.kinetic import KineticProblem
 from fpsolve.model.laws import as_law
 from fpsolve.model.phase import PhaseProblem
-from fpsolve.model.problem import Problem
+from fpsolve.model.populations import Populations
+from fpsolve.model.problem import Problem, is_driven
+from fpsolve.pde.driven import DrivenFlow, first_driven, trace_driven
 from fpsolve.pde.euler import march_euler
 from fpsolve.pde.fit import stepping_for
 from fpsolve.pde.flow import Flow, as_exponents
 from fpsolve.pde.kinetic_flow import KineticFlow
+from fpsolve.pde.populations import solve_populations
 from fpsolve.pde.run import Run
 from fpsolve.pde.setting import cell_counts, grid_domain, tolerance
 from fpsolve.pde.solution import Pinned, warn_if_short
@@ -29,8 +32,12 @@ EULER_STEPS = 200  # when no dt is given
 MAX_STEPS = 10_000_000
 
 
-def solve(
-    problem: Problem | KineticProblem,
+@overload
+def solve(problem: Populations, *arguments: Any, **options: Any) -> tuple[Flow, ...]: ...
+@overload
+def solve(problem: Problem | KineticProblem, *arguments: Any, **options: Any) -> Flow: ...
+def solve(  # type: ignore[misc]
+    problem: Problem | KineticProblem | Populations,
     initial: Any,
     times: ArrayLike,
     rtol: float = 1e-6,
@@ -38,8 +45,8 @@ def solve(
     cells: Any = None,
     method: str = "adaptive",
     dt: float | None = None,
-) -> Flow:
-    """Solve the flow from the law `initial`, and return it at `times`.
+) -> Flow | tuple[Flow, ...]:
+    """Solve the flow from the law `initial`, and return it at `times`. `Populations` give one flow each.
 
     `rtol` is the relative error of log‖h‖_p for the listed `p`. Where those norms are infinite or do not
     exist, it applies to the mean and the spread, relative to the spread.
@@ -47,6 +54,9 @@ def solve(
     `cells` fixes one grid, `dt` fixes the steps, and `method="euler"` takes backward Euler steps. Values then
     come from that one run, and their errors from a comparison with the default solution.
     """
+    if isinstance(problem, Populations):
+        fixed = cells is not None or dt is not None or method != "adaptive"
+        return solve_populations(problem, initial, times, rtol, p, fixed)
     law = as_law(initial)
     if isinstance(problem, KineticProblem):
         problem = PhaseProblem(problem, law)
@@ -55,12 +65,14 @@ def solve(
     domain, rtol, times, p = grid_domain(problem, law), tolerance(rtol), output_times(times), as_exponents(p)
     if method not in METHODS:
         raise InputError(f"the method must be one of {METHODS}, not {method!r:.60}")
+    if (driven := is_driven(problem)) and method == "euler":
+        raise InputError("backward Euler steps are for gradient flows that are constant in time; leave the method out")
     if dt is None and method == "euler":
         dt = times[-1] / EULER_STEPS or None
     ends = None if dt is None else _step_ends(times, positive_number(dt, "dt"))
     counts = None if cells is None else cell_counts(cells, domain)
-    kind: type[Flow] = KineticFlow if isinstance(problem, PhaseProblem) else Flow
-    flow = kind(problem, law, times, p, partial(trace, problem, domain, law, times, rtol, p), None)
+    kind: type[Flow] = KineticFlow if isinstance(problem, PhaseProblem) else DrivenFlow if driven else Flow
+    flow = kind(problem, law, times, p, partial(trace_driven if driven else trace, problem, domain, law, times, rtol, p), None)
     if counts is None and ends is None:
         warn_if_short(flow._path.causes, rtol)
         return flow
@@ -68,7 +80,7 @@ def solve(
         grid = Grid(flow.grid.box, counts or flow.grid.shape, domain.periods)
     else:
         grid = Grid(domain.box, counts, domain.periods)
-    solver = first_solver(problem, domain, law, times, rtol)[0]
+    solver = (first_driven if driven else first_solver)(problem, domain, law, times, rtol)[0]
     flow._pinned = Pinned(_pinned_runs(solver, grid, times, rtol, p, ends, method))
     return flow
 

@@ -7,7 +7,7 @@ import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,6 +17,7 @@ from fpsolve.errors import AccuracyWarning, ConvergenceError, InputError
 from fpsolve.measures.estimate import Estimate
 from fpsolve.model.energies import Interaction, Moments, Potential
 from fpsolve.model.kinetic import KineticProblem
+from fpsolve.model.populations import CrossMoment, Populations
 from fpsolve.model.problem import Problem
 from fpsolve.output.figures import plot_densities
 from fpsolve.particles.coupled import Coupled, Schedule, choose_steps, coupled_runs
@@ -25,8 +26,10 @@ from fpsolve.particles.dynamics import Dynamics, equal_steps
 from fpsolve.particles.forces import FUSED_PAIR
 from fpsolve.particles.fusion import fusable
 from fpsolve.particles.mesh import Mesh
+from fpsolve.particles.populations import SideBySide
 from fpsolve.particles.probes import means, probes_for
 from fpsolve.particles.sample import Sample, prepare, replica_mean, whole_number
+from fpsolve.particles.splitting import Splitting
 from fpsolve.pde.solve import solve
 
 if TYPE_CHECKING:
@@ -133,15 +136,30 @@ class CrossValidation:
         )
 
 
+class CrossValidations(tuple[CrossValidation, ...]):
+    """One cross-validation for each population."""
+
+    @property
+    def agrees(self) -> bool:
+        return all(one.agrees for one in self)
+
+    def __repr__(self) -> str:
+        return "\n\n".join(f"Population {k}. {one!r}" for k, one in enumerate(self))
+
+
 def aligned(rows: Sequence[Sequence[str]]) -> str:
     """Return rows of text as an indented table."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join(["", *map(str.ljust, row, widths)]).rstrip() for row in rows)
 
 
-def cross_validate(
-    problem: Problem | KineticProblem, initial: Any, times: ArrayLike, seed: int = 0, sample: Sample | None = None
-) -> CrossValidation:
+@overload
+def cross_validate(problem: Populations, *arguments: Any, **options: Any) -> CrossValidations: ...
+@overload
+def cross_validate(problem: Problem | KineticProblem, *arguments: Any, **options: Any) -> CrossValidation: ...
+def cross_validate(  # type: ignore[misc]
+    problem: Problem | KineticProblem | Populations, initial: Any, times: ArrayLike, seed: int = 0, sample: Any = None
+) -> CrossValidation | CrossValidations:
     """Compare the grid with particles: a given `sample`, or a new one.
 
     The bias of a particle mean is a·dt + b/N to first order. Both terms are measured on `problem`, by
@@ -153,14 +171,29 @@ def cross_validate(
     """
     dynamics, draw = prepare(problem, initial)
     times, rng = output_times(times), np.random.default_rng(whole_number(seed, "the seed", 0))
-    kinetic, order = isinstance(problem, KineticProblem), dynamics.order
-    if sample is not None:
-        sample = _at_times(sample, times, dynamics.domain.dimension)
+    count = len(problem) if isinstance(problem, Populations) else 1
+    given = _given(sample, problem, times, dynamics.domain.dimension // count)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", AccuracyWarning)  # the grid's error is part of every limit
-        flow = solve(problem, initial, times, rtol=1e-3)
-        runs, schedule, pilot = _study(dynamics, draw, times, sample, rng)
-        probes = probes_for(pilot, dynamics.domain.periods)
+        flows = solve(problem, initial, times, rtol=1e-3)
+    runs, schedule, pilot = _study(dynamics, draw, times, given[0], rng)
+    if not isinstance(flows, tuple):
+        return _compare(flows, given[0], dynamics, runs, schedule, pilot, FALSE_ALARMS)
+    blocks = zip(flows, given, *(np.split(x, count, axis=-1) for x in (pilot, *runs)), strict=True)
+    return CrossValidations(
+        _compare(flow, one, dynamics, Coupled(*own), schedule, scout, FALSE_ALARMS / count)
+        for flow, one, scout, *own in blocks
+    )
+
+
+def _compare(
+    flow: Flow, sample: Sample | None, dynamics: Dynamics, runs: Coupled, schedule: Schedule, pilot: Array, risk: float
+) -> CrossValidation:
+    """Compare one law's flow with its particles, with the chance `risk` of a false alarm."""
+    times, kinetic, order = flow.times, isinstance(dynamics, Splitting), dynamics.order
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", AccuracyWarning)
+        probes = probes_for(pilot, dynamics.domain.periods[: pilot.shape[-1]])
         distinct = list(dict.fromkeys(itertools.chain(*probes)))
         on_grid = flow.expect(distinct)
     # A law with heavy tails may lack a moment.
@@ -169,12 +202,13 @@ def cross_validate(
     count = runs.fine.shape[2]
     if sample is None:
         longest = max(itertools.chain(*schedule), default=0.0)
-        sample, step_shares = Sample(times, runs.fine, longest / 2, kinetic), np.full(len(times), 0.5**order)
+        sample = Sample(times, runs.fine, longest / 2, kinetic, any(dynamics.domain.periods))
+        step_shares = np.full(len(times), 0.5**order)
     else:  # each step adds a bias in proportion to dt^(order + 1)
         ours = np.cumsum([np.power(steps, order + 1).sum() for steps in schedule])
         theirs = np.cumsum([repeats * dt ** (order + 1) for repeats, dt in equal_steps(times, sample.dt)])
         step_shares = np.divide(theirs, ours, out=np.zeros(len(times)), where=ours > 0)
-    level, rows = FALSE_ALARMS / sum(map(len, probes)), []
+    level, rows = risk / sum(map(len, probes)), []
     for k, time in enumerate(times.tolist()):
         fine, coarse, halves = (means(probes[k], x[k]) for x in runs)
         seen = fine if sample.positions is runs.fine else means(probes[k], sample.positions[k])
@@ -198,6 +232,17 @@ def cross_validate(
     return CrossValidation(tuple(rows), flow, sample)
 
 
+def _given(sample: Any, problem: Any, times: Array, dimension: int) -> list[Sample | None]:
+    """Return the user's sample of each law at the times, or None for each."""
+    if not isinstance(problem, Populations):
+        return [None if sample is None else _at_times(sample, times, dimension)]
+    if sample is None:
+        return [None] * len(problem)
+    if not isinstance(sample, tuple | list) or len(sample) != len(problem):
+        raise InputError(f"give the samples of all {len(problem)} populations, as sample() returns them")
+    return [_at_times(one, times, dimension) for one in sample]
+
+
 def _at_times(sample: Sample, times: Array, dimension: int) -> Sample:
     if not isinstance(sample, Sample):
         raise InputError(f"the sample must be a result of sample(), not {sample!r:.60}")
@@ -211,11 +256,15 @@ def _at_times(sample: Sample, times: Array, dimension: int) -> Sample:
 
 def _sizes(dynamics: Dynamics, cloud: Array, given: Sample | None, rng: np.random.Generator) -> tuple[int, int]:
     """Return the number of particles, and the most replicas, for a run that ends like `cloud`."""
-    costly = [term for _, term in dynamics.problem.energy.terms() if not isinstance(term, Potential | Moments)]
+    energy = dynamics.problem.energy
+    energies = energy.populations.energies if isinstance(energy, SideBySide) else (energy,)
+    costly = [term for e in energies for _, term in e.terms() if not isinstance(term, Potential | Moments | CrossMoment)]
     if given is not None:  # only the biases are wanted, and coupling makes those precise
         return min(given.particles + given.particles % 2, 256) if costly else 2048, 24
     if not costly:
         return LINEAR
+    if len(energies) > 1:
+        return UNKNOWN
     if dynamics.axes < 3 and all(type(term) is Interaction for term in costly):
         mesh = Mesh(sum(costly[1:], costly[0]), dynamics.domain.periods[: dynamics.axes])
         x = cloud[: dynamics.axes].take(rng.integers(cloud.shape[1], size=LINEAR[0]), axis=1)

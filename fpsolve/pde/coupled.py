@@ -1,0 +1,155 @@
+"""The solver for one of several populations. It solves them all, and shows the ladder its own."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+
+from fpsolve.arrays import Array
+from fpsolve.kernels.flux import Links, jumps
+from fpsolve.model.grid import Grid
+from fpsolve.pde.ladder import Ladder
+from fpsolve.pde.march import Stepping
+from fpsolve.pde.nash import Profile, attractor, downstream, fixed_point
+from fpsolve.pde.run import Run
+from fpsolve.pde.solvers import NO_STEPS, Flowing
+from fpsolve.pde.stack import Arena, Stack
+from fpsolve.pde.start import Start
+
+FOREVER = np.array([np.inf])  # the times of an equilibrium
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Coupled(Flowing):
+    """Solves for population `index` at `times`, or for its equilibrium if those are FOREVER.
+
+    The anchor is a profile of all populations. Solvers that are copied from one another share their runs.
+    """
+
+    arena: Arena
+    starts: tuple[Start, ...]
+    index: int = 0
+    widths: Array | float = np.inf  # of the narrowest population, on each axis
+    limit_known: bool = False  # whether the flow has been followed to the anchor already
+    runs: dict[Any, list[Run]] = field(default_factory=dict)
+
+    @property
+    def rough(self) -> bool:
+        return self.arena.rough or super().rough
+
+    @property
+    def spacing(self) -> Array:
+        return np.minimum(self.arena.spacing, self.widths / 2)
+
+    @property
+    def profile(self) -> Profile:
+        assert isinstance(self.anchor, Profile)
+        return self.anchor
+
+    def of(self, k: int) -> Self:
+        """Return the solver for population k."""
+        return replace(self, index=k, terrain=self.arena.terrains[k], start=self.starts[k] if self.starts else None)
+
+    def covering(self, box: Array) -> Self:
+        starts = tuple(start.covering(box) for start in self.starts)
+        return replace(self, arena=self.arena.covering(box), starts=starts).of(self.index)
+
+    def prepared(self, coarsest: Grid) -> Self:
+        return replace(self, blurred=not self._resting and self._needs_blur(coarsest))
+
+    def for_limit(self) -> Self:
+        return replace(self, times=FOREVER, blurred=False)
+
+    def rest_on(self, grid: Grid, stable: bool = False) -> Profile:
+        if self.balanced and self.anchor is not None and self.anchor.grid is grid:
+            return self.profile
+        stack = Stack(self.arena, grid)
+        uniform = Profile(stack, -stack.fixed, balanced=False)
+        if not self.balanced:
+            return uniform
+        if self.anchor is not None:
+            return fixed_point(stack, self.anchor.carried_to(stack))
+        if self.starts:
+            return fixed_point(stack, stack(np.exp(self._log_start(uniform, self._needs_blur(grid)))))
+        return fixed_point(stack, np.zeros(len(stack.fixed)))
+
+    def run(self, grid: Grid, stepping: Stepping, nudge: float = 0.0) -> Run:
+        arrays = (grid.box, self.times, stepping.schedule)
+        key = (
+            *(None if array is None else array.tobytes() for array in arrays),
+            *(grid.shape, stepping._replace(schedule=None), nudge, self.anchor, self.balanced, self.blurred),
+        )
+        if key not in self.runs:
+            self.runs[key] = self._run_all(self.rest_on(grid), stepping, nudge)
+        run = self.runs[key][self.index]
+        return self._at_start(run) if self.times[-1] == 0 else run
+
+    def corrected(self, runs: Sequence[Run]) -> Self | None:
+        if not self.balanced or self.limit_known or (self._resting and not self.stable):
+            return None
+        profile = self.rest_on(runs[0].grid)
+        if self._resting:
+            limit = downstream(profile)
+        else:
+            limit = attractor(profile, self._log_start(profile, self.blurred) - profile.log_masses)
+        return None if limit.apart(profile.masses) < 1e-6 else replace(self, anchor=limit, stable=False)
+
+    @property
+    def _resting(self) -> bool:
+        return bool(self.times[-1] == np.inf)
+
+    def _needs_blur(self, grid: Grid) -> bool:
+        return any(start.seen.rough or start.is_narrow(grid) for start in self.starts)
+
+    def _anchored(self, grid: Grid) -> Self:
+        profile = self.rest_on(grid)
+        masses = profile.masses if self.balanced else np.exp(self._log_start(profile, self._needs_blur(grid)))
+        # The curvature of U/D gives a width even on a grid that is too coarse to show it.
+        links, rows = profile.links(), profile.stack.rows
+        slopes, widths = jumps(links.layout, profile.stack.fixed + profile.stack(masses)), []
+        for axis, h in enumerate(grid.spacing):
+            inside = links.rate[axis] > 0
+            bends = abs(jumps(links.layout, slopes[axis])[axis]) * inside * np.roll(inside, -links.layout[axis, 1])
+            widths.append(h / np.sqrt(rows(bends * masses).sum(axis=1).max() + 1e-300))
+        return replace(self.prepared(grid), anchor=profile, widths=np.array(widths))
+
+    def _log_start(self, profile: Profile, blurred: bool) -> Array:
+        layout, *parts = profile.links()
+        blocks = zip(self.starts, *(np.split(part, len(self.starts), axis=1) for part in parts), strict=True)
+        return np.concatenate([start.log_masses(profile.grid, Links(layout, *own), blurred) for start, *own in blocks])
+
+    def _run_all(self, profile: Profile, stepping: Stepping, nudge: float) -> list[Run]:
+        """Return each population's run. One envelope covers all, so that no box cuts off a population that matters."""
+        stack, envelope = profile.stack, profile.log_masses
+        snapshots, ends, defect, error = np.zeros((1, len(envelope))), NO_STEPS, 0.0, 0.0
+        departures = np.ones(stack.count)
+        if not self._resting:
+            envelope = self._log_start(profile, self.blurred)
+            snapshots = first = (envelope - profile.log_masses)[None]
+            if self.times[-1] > 0:
+                phi = profile.tilted(first[0], nudge) if nudge else first[0].copy()
+                record, defect = profile.march(phi, self.times, stepping)
+                snapshots, ends, error = record.snapshots, record.step_ends, float(record.clock[4])
+                envelope = record.envelope + np.log(stack.count)
+            # A population that starts at rest can be driven away by the others.
+            squares = np.minimum(np.vstack([first, snapshots]) ** 2, 1) * profile.masses
+            departures = np.sqrt(squares.reshape(len(squares), stack.count, -1).sum(axis=2).max(axis=0))
+        envelope = stack.rows(np.maximum(envelope, profile.log_masses) if self.balanced else envelope).max(axis=0)
+        blocks = map(np.ascontiguousarray, np.split(snapshots, stack.count, axis=1))
+        parts = zip(profile.rests, blocks, departures.tolist(), strict=True)
+        return [Run(rest, own, envelope, ends, departure, defect, error) for rest, own, departure in parts]
+
+
+def coupled_solver(ladder: Ladder) -> Coupled:
+    """Return the solver of a population's ladder."""
+    assert isinstance(ladder.solver, Coupled)
+    return ladder.solver
+
+
+def ladder_of(k: int, first: Ladder) -> Ladder:
+    """Return a ladder for population k that starts on the grids of another's, whose runs are there already."""
+    ladder = Ladder(coupled_solver(first).of(k), first.box)
+    if first.base is not None:
+        ladder.base = replace(first.base[0], solver=ladder.solver), first.base[1]
+    return ladder

@@ -1,0 +1,135 @@
+"""Coupled populations on one grid: their densities lie one after the other in a flat array."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from fpsolve.arrays import Array
+from fpsolve.errors import InputError
+from fpsolve.kernels.field import Field
+from fpsolve.model.energies import Energy, Sum
+from fpsolve.model.functions import Function
+from fpsolve.model.grid import Domain, Grid, Measure
+from fpsolve.model.populations import Cross, CrossInteraction, CrossMoment, Populations
+from fpsolve.pde.blur import tabulate
+from fpsolve.pde.convolution import offsets
+from fpsolve.pde.landscape import Landscape, Terrain, _own_potential, applied
+
+
+class Alike(Energy):
+    """An energy of population k that also takes a lone measure, as the law of every population."""
+
+    def __init__(self, energy: Energy, populations: Populations, k: int) -> None:
+        self.energy, self.populations, self.k = energy, populations, k
+
+    def potential(self, m: Measure, *x: Array) -> Array:
+        m = m if m.populations else self.populations.together([m] * len(self.populations))[self.k]
+        return _own_potential(self.energy, m, *x)
+
+
+class Arena(Terrain):
+    """The `terrains` of the populations' solitary energies, and a close look at the terms that join them."""
+
+    def __init__(self, populations: Populations, domain: Domain, box: Array) -> None:
+        parts = [populations.split(k) for k in range(len(populations))]
+        self.populations = populations
+        self.terrains = [Terrain(populations.problem(solitary, domain), domain, box) for solitary, _ in parts]
+        self.shared = [(k, c, term) for k, (_, shared) in enumerate(parts) for c, term in shared.terms()]
+        own = [(c, Alike(term, populations, k)) for k, c, term in self.shared if not is_built_in(term)]
+        super().__init__(populations.problem(Sum(own), domain), domain, box)
+        for terrain in self.terrains:
+            self.spacing, self.rough = np.minimum(self.spacing, terrain.spacing), self.rough or terrain.rough
+        centre, offset_box = box.mean(axis=1), np.outer(box[:, 1] - box[:, 0], (-1, 1))
+        for _, c, term in self.shared:
+            if isinstance(term, CrossInteraction):
+                seen = self.look(term.function, offset_box, 0 * centre, populations.diffusion / abs(c))
+                self._note(seen, seen.spacing)
+            for f in term.functions if isinstance(term, CrossMoment) else ():
+                seen = self.look(f, box, centre, None)
+                self._note(seen, seen.finest)
+
+    def covering(self, box: Array) -> "Arena":
+        return self if super().covering(box) is self else Arena(self.populations, self.domain, box)
+
+    def convolution(self, W: Function, grid: Grid) -> Callable[[Array], Array]:
+        """Return m ↦ W * m, odd part and all. At half a period the two nearest images share the weight."""
+
+        def wrapped(*x: Array) -> Array:
+            def images(lean: float) -> list[Array]:
+                return [s - L * np.rint(s / L + lean) if L else s for s, L in zip(x, grid.periods, strict=True)]
+
+            return (W.finite(*images(1e-9)) + W.finite(*images(-1e-9))) / 2
+
+        between = offsets(grid)
+        table = tabulate(wrapped, between, self._surveys[W]).reshape(between.shape)
+        if grid.dimension == 1:
+            return partial(np.convolve, table, mode="valid")
+        from scipy.signal import fftconvolve
+
+        return lambda mass: np.ravel(fftconvolve(table, mass.reshape(grid.shape), "valid"))
+
+
+class Stack(Landscape):
+    """Uₖ/D = fixedₖ + fieldₖ(m₀, m₁, …) for all k at once. Each population has mass one."""
+
+    def __init__(self, arena: Arena, grid: Grid) -> None:
+        self.terrain = self.arena = arena
+        self.grid, self.diffusion, self.count = grid, arena.problem.diffusion, len(arena.terrains)
+        self.landscapes = [Landscape(terrain, grid) for terrain in arena.terrains]
+        self.fixed = np.concatenate([one.fixed for one in self.landscapes])
+        self.moved = np.concatenate([one.moved for one in self.landscapes])
+        self._crossings: list[tuple[int, Array, Callable[[Array], Array]]] = []
+        self._own: list[tuple[int, float, Energy]] = []
+        for k, c, term in arena.shared:
+            if isinstance(term, Cross) and is_built_in(term):
+                shares = arena.populations.weights if term.of is None else np.eye(self.count)[term.of]
+                self._crossings.append((k, c / self.diffusion * np.array(shares), self._crossing(term)))
+            else:
+                self._own.append((k, c / self.diffusion, term))
+        nonlinear = self._own or any(one._nonlinear for one in self.landscapes)
+        self._linear, self._nonlinear = self._linear_part, [self._nonlinear_part] if nonlinear else []
+        self.has_field = True
+        self.field: Field = self._whole_field if nonlinear else self._linear
+
+    def rows(self, values: Array) -> Array:
+        """Return a view with one row for each population."""
+        return values.reshape(self.count, -1)
+
+    def measures(self, mass: Array) -> list[Measure]:
+        """Return the populations' measures, each knowing the others."""
+        return self.arena.populations.together([self.grid.measure(row) for row in self.rows(mass)])
+
+    def _crossing(self, term: Cross) -> Callable[[Array], Array]:
+        if isinstance(term, CrossInteraction):
+            return self.arena.convolution(term.function, self.grid)
+        shape, probe = (self.arena.table(f, self.grid) for f in term.functions)
+        return lambda mass: shape * (probe @ mass)
+
+    def _linear_part(self, mass: Array) -> Array:
+        rows, field = self.rows(mass), self.rows(np.zeros(len(mass)))
+        for k, one in enumerate(self.landscapes):
+            if one.has_field:
+                field[k] = applied(one._linear, rows[k])
+        for k, shares, crossing in self._crossings:
+            field[k] += crossing(shares @ rows)
+        return field.ravel()
+
+    def _nonlinear_part(self, mass: Array) -> Array:
+        if mass.ndim > 1:
+            return np.array([self._nonlinear_part(row) for row in mass])
+        field, measures = self.rows(np.zeros(len(mass))), self.measures(mass)
+        for k, one in enumerate(self.landscapes):
+            if one._nonlinear:
+                field[k] = one._nonlinear_field(self.rows(mass)[k])
+        for k, weight, term in self._own:
+            values = _own_potential(term, measures[k], *self.grid.points)
+            if not np.isfinite(values).all():
+                raise InputError(f"{type(term).__name__}.potential is not finite on {self.grid}; make it so")
+            field[k] += weight * values.ravel()
+        return field.ravel()
+
+
+def is_built_in(term: Energy) -> bool:
+    """Return whether a term is a cross term as it comes, which is linear in the other laws."""
+    return type(term) in (CrossMoment, CrossInteraction)

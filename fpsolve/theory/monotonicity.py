@@ -1,0 +1,71 @@
+"""The monotonicity condition of a game, under which it has at most one Nash equilibrium."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fpsolve.errors import InputError
+from fpsolve.model.grid import Grid
+from fpsolve.model.populations import Populations
+from fpsolve.pde.landscape import applied
+from fpsolve.pde.nash import Profile
+from fpsolve.pde.populations import first_arena
+from fpsolve.pde.stack import Arena, Stack
+
+UNKNOWNS = 1200  # cells of all populations together; the test takes the eigenvalues of a full matrix
+PLACES = 6  # profiles at which a nonlinear field is tested
+ROUND_OFF = 1e-8
+
+
+class Monotonicity(NamedTuple):
+    """Whether the condition `holds` on the `grid`: None if no violation was found, but one is not ruled out.
+
+    `least` is the lowest eigenvalue of the form, over the size of the field. It is zero or above if the condition holds.
+    """
+
+    holds: bool | None
+    least: float
+    reason: str
+    grid: Grid
+
+
+def monotonicity(populations: Populations, around: Any = None) -> Monotonicity:
+    """Test Σₖ wₖ ∫(Uₖ[m] − Uₖ[m′]) d(mₖ − m′ₖ) ≥ 0 for laws on a grid over the wells, and over the laws `around`.
+
+    It holds just when the symmetric part of w·δU/δm has no negative eigenvalue on changes of mass zero. For a
+    field that is linear in the laws one matrix settles that. A nonlinear field is tried at a few profiles.
+    """
+    if not isinstance(populations, Populations):
+        raise InputError(f"monotonicity needs Populations([...]), not {populations!r:.60}")
+    laws = [] if around is None else populations.laws(around)
+    domain, count = populations.domain(laws), len(populations)
+    if populations.box is not None and domain.dimension <= 3:
+        arena = Arena(populations, domain, domain.box)
+    else:
+        arena = first_arena(populations, laws, 1e-3, False)[0]
+    most = max(int((UNKNOWNS / count) ** (1 / domain.dimension)), 3)
+    wanted = np.diff(arena.box)[:, 0] / arena.spacing
+    grid = Grid(arena.box, np.clip(np.ceil(wanted), min(64, most), most).tolist(), domain.periods)
+    stack, rng = Stack(arena, grid), np.random.default_rng(0)
+    linear = not stack._nonlinear
+    fields = [stack.moved * 0] + [3 * rng.standard_normal(len(stack.fixed)) for _ in range(0 if linear else PLACES - 1)]
+    # Every other profile ignores the wells, so that laws far from them are tried too.
+    least = min(_least(Profile(stack, w - (j % 2) * stack.fixed)) for j, w in enumerate(fields))
+    if least < -ROUND_OFF:
+        return Monotonicity(False, least, "some change of the laws makes the sum negative", grid)
+    if not linear:
+        return Monotonicity(None, least, f"the field is nonlinear, and no violation shows at {PLACES} profiles", grid)
+    if (wanted > most).any():
+        return Monotonicity(None, least, "no violation shows, but the grid does not resolve the energies", grid)
+    return Monotonicity(True, least, "the field is linear, and no change on the grid makes the sum negative", grid)
+
+
+def _least(profile: Profile) -> float:
+    stack = profile.stack
+    count, cells, change = stack.count, stack.grid.size, stack.about(profile.masses)
+    zero_mass = np.kron(np.eye(count), np.eye(cells) - 1 / cells)
+    # The tiny amplitude linearises a nonlinear field.
+    responses = np.array([applied(change, 1e-12 * row) for row in zero_mass]) * 1e12
+    weighted = responses * np.repeat(stack.arena.populations.weights, cells)
+    form, size = weighted @ zero_mass, np.linalg.norm(weighted)
+    return float(np.linalg.eigvalsh(form + form.T)[0] / (2 * size)) if size else 0.0
