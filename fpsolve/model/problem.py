@@ -37,7 +37,7 @@ class Problem:
         energy = Sum(()) if energy is None and drift is not None else energy
         if not isinstance(energy, Energy):
             raise InputError(f'the energy must be an Energy such as Potential("x^2/2"), not {energy!r:.60}')
-        self.energy, self._schedule = energy, _as_schedule(diffusion)
+        self.energy, self.schedule = energy, _as_schedule(diffusion)
         self.diffusion = self.diffusion_at(0.0)
         parts = drift if isinstance(drift, Sequence) and not isinstance(drift, str) else [drift] * (drift is not None)
         self.drift = tuple(Function(b, role=f"the drift on axis {k + 1}", timed=True) for k, b in enumerate(parts))
@@ -62,16 +62,16 @@ class Problem:
         }
         self.dimension = _agreed(stated, self.functions)
         if self.dimension or any(f.least_dimension for f in energy.functions):
-            self._check_periodic(self._domain(self.dimension or _least(energy.functions)))
+            self.check_periodic(self._domain(self.dimension or _least(energy.functions)))
 
     @property
     def timed(self) -> bool:
         """Whether anything depends on time."""
-        return not isinstance(self._schedule, float) or any(f.timed for f in self.functions)
+        return not isinstance(self.schedule, float) or any(f.timed for f in self.functions)
 
     def diffusion_at(self, t: float) -> float:
         """Return D(t)."""
-        D = self._schedule
+        D = self.schedule
         if isinstance(D, float):
             return D
         value = D.at(t)(np.zeros(())) if isinstance(D, Function) else _called(D, t)
@@ -84,7 +84,7 @@ class Problem:
         frozen = copy(self)
         frozen.energy, frozen.drift = self.energy.at(t), tuple(b.at(t) for b in self.drift)
         frozen.functions = frozen.energy.functions + frozen.drift
-        frozen.diffusion = frozen._schedule = self.diffusion_at(t)
+        frozen.diffusion = frozen.schedule = self.diffusion_at(t)
         return frozen
 
     def domain(self, law: Law | None = None) -> Domain:
@@ -101,7 +101,7 @@ class Problem:
             )
         domain = self._domain(d)
         if not self.dimension and d != _least(own):
-            self._check_periodic(domain)
+            self.check_periodic(domain)
         return domain
 
     def _domain(self, d: int) -> Domain:
@@ -109,13 +109,14 @@ class Problem:
         box[:] = np.nan if self.box is None else self.box
         return Domain(self.boundary * (d // len(self.boundary)), box)
 
-    def _check_periodic(self, domain: Domain) -> None:
-        """Refuse a potential, or a feature, that differs between the two ends of a periodic axis."""
+    def check_periodic(self, domain: Domain) -> None:
+        """Refuse a potential, a feature or a drift that differs between the two ends of a periodic axis."""
         if not any(domain.periods):
             return
         terms = self.energy.terms()
         potentials = [(c, term.function) for c, term in terms if isinstance(term, Potential)]
         sums = [[(1.0, f)] for _, term in terms if isinstance(term, Moments) for f in term.functions]
+        sums += [[(1.0, b)] for b in self.drift]
         # Irrational strides spread the samples through the box in every dimension.
         shares = np.outer(np.sqrt(np.arange(domain.dimension) + 1.5) * np.e, np.arange(1, 33)) % 1
         for axis in np.flatnonzero(domain.periods):
@@ -127,7 +128,7 @@ class Problem:
                 if abs(values[0] - values[1]).max() > 1e-9 * abs(values).max():
                     raise InputError(
                         f"{parts[0][1].role} is not periodic on axis {axis + 1} of the box; give the period "
-                        "to full precision, or note that a force with no periodic potential is a drift"
+                        "to full precision, or note that a periodic force with no periodic potential is a drift"
                     )
 
     def __repr__(self) -> str:
@@ -136,11 +137,16 @@ class Problem:
         return f"Problem({self.energy!r}, box={box}, diffusion={self.diffusion:g}, boundary={boundary!r})"
 
 
+def is_driven(problem: Any) -> bool:
+    """Return whether this is a problem with a drift, or with a dependence on time."""
+    return isinstance(problem, Problem) and bool(problem.drift or problem.timed)
+
+
 def gradient_flow(problem: Any, purpose: str) -> Problem:
     """Return the problem if it is the plain gradient flow of an energy, which is what `purpose` needs."""
     if not isinstance(problem, Problem):
         raise InputError(f"for {purpose} the problem must be a Problem(energy), not {problem!r:.60}")
-    if problem.drift or problem.timed:
+    if is_driven(problem):
         raise InputError(f"{purpose} needs the gradient flow of one energy, with no drift and no dependence on time")
     return problem
 

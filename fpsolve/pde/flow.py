@@ -39,6 +39,8 @@ class Flow(Result):
     Whatever the first grids do not settle is solved for again when it is asked for.
     """
 
+    _limit_kind: type[Equilibrium] = Equilibrium
+
     def __init__(
         self,
         problem: Problem,
@@ -71,7 +73,7 @@ class Flow(Result):
             raise NoEquilibriumError(self._path.no_limit)
         solver = self._path.solver.for_limit()
         pinned = self._pinned and Pinned([solver.covering(self.grid.box).run(self.grid, LOOSE)])
-        return Equilibrium(solver, self._solution.ladders[-1].box, self._solution.rtol, pinned)
+        return self._limit_kind(solver, self._solution.ladders[-1].box, self._solution.rtol, pinned)
 
     @cached_property
     def density(self) -> Array:

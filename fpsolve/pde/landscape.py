@@ -55,10 +55,12 @@ class Terrain:
 
     def covering(self, box: Array) -> "Terrain":
         """Return a terrain whose survey takes in the box, and is not far coarser than it."""
+        return self if self.surveyed(box) else Terrain(self.problem, self.domain, box)
+
+    def surveyed(self, box: Array) -> bool:
+        """Return whether the survey serves for a box."""
         inside = (self.box[:, 0] <= box[:, 0]) & (box[:, 1] <= self.box[:, 1])
-        if (inside & (4 * np.diff(box)[:, 0] > np.diff(self.box)[:, 0])).all():
-            return self
-        return Terrain(self.problem, self.domain, box)
+        return bool((inside & (4 * np.diff(box)[:, 0] > np.diff(self.box)[:, 0])).all())
 
     def table(self, f: Function, grid: Grid) -> Array:
         """Return one of the energy's functions of position on the cells."""

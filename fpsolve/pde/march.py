@@ -1,17 +1,19 @@
 """Stepping φ = log(m / m_ref) in time on one grid."""
 
 import itertools
-from functools import lru_cache
+from functools import lru_cache, singledispatch
 from typing import NamedTuple
 
 import numpy as np
 
 from fpsolve.arrays import Array, Indices
 from fpsolve.errors import ConvergenceError
+from fpsolve.kernels.field import Field
 from fpsolve.kernels.flux import Links, jumps
-from fpsolve.kernels.stepper import Plan, Record, System, advance
+from fpsolve.kernels.stepper import Plan, Record, Scheme, System, advance
 from fpsolve.model.grid import Grid
 from fpsolve.pde.interpolation import lagrange_weights
+from fpsolve.pde.landscape import Landscape
 from fpsolve.pde.rest import Gains, Rest
 
 ATTEMPTS_PER_CALL = 2_000_000  # times cells; between calls Python can notice Ctrl-C
@@ -40,15 +42,22 @@ class Stepping(NamedTuple):
         return 1 + self.order * (self.order - 1) // 2
 
 
+@singledispatch
 def links_of(rest: Rest) -> Links:
     """Return the links about a reference density."""
-    grid, landscape = rest.grid, rest.landscape
+    if rest.balanced:
+        return links_on(rest.landscape, rest.potential)
+    potential = rest.landscape.fixed + rest.landscape(rest.mass)
+    links = links_on(rest.landscape, potential)
+    return links._replace(imbalance=jumps(links.layout, potential + rest.log_mass))
+
+
+def links_on(landscape: Landscape, potential: Array) -> Links:
+    """Return the links about the Gibbs state of a potential U/D."""
+    grid = landscape.grid
     layout, is_open = _layout(grid.shape, tuple(map(bool, grid.periods)))
     rate = is_open * np.array([[landscape.diffusion / h**2] for h in grid.spacing])
-    if rest.balanced:
-        return Links(layout, rate, jumps(layout, rest.potential), np.zeros(rate.shape))
-    potential = landscape.fixed + landscape(rest.mass)
-    return Links(layout, rate, jumps(layout, potential), jumps(layout, potential + rest.log_mass))
+    return Links(layout, rate, jumps(layout, potential), np.zeros(rate.shape))
 
 
 def system_of(rest: Rest, links: Links, gains: Gains | None, mirrors: tuple[Mirror, ...]) -> System:
@@ -64,19 +73,22 @@ def stiff(gains: Gains) -> Indices:
     return np.flatnonzero((gains.values > 1.5) | (gains.values < -0.75))
 
 
-def march(rest: Rest, system: System, phi: Array, times: Array, stepping: Stepping) -> Record:
+def march(
+    rest: Rest, system: System, phi: Array, times: Array, stepping: Stepping, motion: Field | Scheme | None = None
+) -> Record:
     """Step φ to the last of the positive `times`, in place. The record has φ at each, and the ends of all steps.
 
     Steps end on the times, unless these far outnumber the steps. Then φ is interpolated between steps.
+    The `motion` is that of `rest` unless it is given.
     """
     ends = stepping.schedule
     if ends is None and len(times) > MANY_TIMES:
-        free = _through(rest, system, phi.copy(), times[[0, -1]], stepping).step_ends
+        free = step_through(rest, system, phi.copy(), times[[0, -1]], stepping, motion).step_ends
         if 2 * max(len(free), MANY_TIMES / 2) < len(times):
             ends = cut(free, -(-MANY_TIMES // 2 // len(free)))
     if ends is None or np.array_equal(ends[ends.searchsorted(times)], times):
-        return _through(rest, system, phi, times, stepping)
-    record = _through(rest, system, phi, ends, stepping._replace(schedule=ends))
+        return step_through(rest, system, phi, times, stepping, motion)
+    record = step_through(rest, system, phi, ends, stepping._replace(schedule=ends), motion)
     return record._replace(snapshots=lagrange_weights(ends, times) @ record.snapshots)
 
 
@@ -85,7 +97,10 @@ def cut(ends: Array, pieces: int) -> Array:
     return np.ravel(ends[:, None] - np.diff(ends, prepend=0.0)[:, None] * np.arange(pieces - 1, -1, -1) / pieces)
 
 
-def _through(rest: Rest, system: System, phi: Array, times: Array, stepping: Stepping) -> Record:
+def step_through(
+    rest: Rest, system: System, phi: Array, times: Array, stepping: Stepping, motion: Field | Scheme | None
+) -> Record:
+    """March with a step that ends on each of the times."""
     replay, size = stepping.schedule is not None, len(phi)
     stops = times if stepping.schedule is None else stepping.schedule
     slots = np.full(len(stops), -1)
@@ -97,7 +112,7 @@ def _through(rest: Rest, system: System, phi: Array, times: Array, stepping: Ste
         phi + rest.log_mass,
         np.empty(max(ATTEMPTS_PER_CALL // (size * stepping.evaluations), 2)),
     )
-    field, ends, chunk = rest.motion(), [], len(record.step_ends)
+    field, ends, chunk = motion or rest.motion(), [], len(record.step_ends)
     allowed = min(stepping.budget / (size * stepping.evaluations), MAX_ATTEMPTS) + 2 * len(stops)
     for attempts in itertools.count(chunk, chunk):
         ends.append(record.step_ends[: advance(field, system, plan, phi, record)].copy())

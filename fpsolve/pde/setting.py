@@ -11,7 +11,7 @@ from fpsolve.model.energies import Potential
 from fpsolve.model.extent import Extent, locate
 from fpsolve.model.grid import Domain, Grid, Measure
 from fpsolve.model.laws import Dirac, Gaussian, Law
-from fpsolve.model.problem import Problem, gradient_flow
+from fpsolve.model.problem import Problem, gradient_flow, is_driven
 from fpsolve.pde.tails import scaled_potential
 
 HEAVY_REACH = {1: 4.0, 2: 1.0, 3: 0.3}  # how many widths of the bulk a box follows a heavy tail
@@ -19,7 +19,7 @@ HEAVY_REACH = {1: 4.0, 2: 1.0, 3: 0.3}  # how many widths of the bulk a box foll
 
 def grid_domain(problem: Any, law: Law | None) -> Domain:
     """Return the domain of a problem that grids can solve."""
-    domain = gradient_flow(problem, "the grid").domain(law)
+    domain: Domain = (problem if is_driven(problem) else gradient_flow(problem, "the grid")).domain(law)
     if domain.dimension > 3:
         raise InputError(f"grids go up to three dimensions, not {domain.dimension}; use sample")
     return domain

@@ -114,10 +114,10 @@ def trace(problem: Problem, domain: Domain, law: Law, times: Array, rtol: float,
     moments, no_limit = np.arange(len(times)), UNCONFINED
     if solver.balanced:
         try:
-            return _with_limit(_solution(solver, box, times, rtol, tails), p[p != 1])
+            return _with_limit(solution_of(solver, box, times, rtol, tails), p[p != 1])
         except NoEquilibriumError as error:
             no_limit = str(error)
-    path = Trajectory(_solution(replace(solver, balanced=False), box, times, rtol, tails), no_limit)
+    path = Trajectory(solution_of(replace(solver, balanced=False), box, times, rtol, tails), no_limit)
     path.causes = path.bulk(moments)
     return path
 
@@ -149,7 +149,7 @@ def first_solver(
     return solver, box, tails
 
 
-def _solution(solver: Flowing, box: Array, times: Array, rtol: float, tails: Tails | None) -> Solution:
+def solution_of(solver: Flowing, box: Array, times: Array, rtol: float, tails: Tails | None) -> Solution:
     solvers = [replace(solver, times=np.zeros(1))] * bool(times[0] == 0 < times[-1]) + [solver]
     return Solution(solver.terrain.domain, times, rtol, tuple(Ladder(one, box) for one in solvers), tails)
 
