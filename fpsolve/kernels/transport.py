@@ -1,4 +1,6 @@
-"""Hamiltonian transport on an (x, v) grid, by fifth-order upwind-biased differences."""
+"""The kinetic equation for log m on an (x, v) grid, by fifth-order upwind-biased differences."""
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -6,41 +8,71 @@ from fpsolve.arrays import Array
 from fpsolve.kernels.compiler import inlined, kernel
 
 GHOSTS = 3
+STIFFER = 1.3  # the couplings of diffusion are raised, since the wide stencil damps short waves 1.5 times as fast
+
+
+class Plane(NamedTuple):
+    """The coefficients, in cells."""
+
+    speeds: Array  # v/Δx
+    drags: Array  # γv/Δv
+    diffusion: float  # D/Δv²
+    periodic: bool
+    fading: float  # the share of μ that what flows in loses, per length of the box
 
 
 @inlined
-def _carried(speed: float, a: float, b: float, c: float, here: float, d: float, e: float, f: float) -> float:
-    """Return −speed × Δ ∂μ from seven values in a row: the sixth-order difference, damped by |speed| δ⁶μ/60."""
-    centred = 45 * (d - c) - 9 * (e - b) + (f - a)
-    sixth = 15 * ((c - here) + (d - here)) - 6 * ((b - here) + (e - here)) + ((a - here) + (f - here))
-    return (abs(speed) * sixth - speed * centred) * (1 / 60)
+def _differences(a: float, b: float, c: float, here: float, d: float, e: float, f: float) -> tuple[float, float, float]:
+    """Return Δ∂μ and Δ²∂²μ to sixth order, and δ⁶μ/60, from seven values in a row."""
+    near, middle, far = (c - here) + (d - here), (b - here) + (e - here), (a - here) + (f - here)
+    first = (45 * (d - c) - 9 * (e - b) + (f - a)) * (1 / 60)
+    return first, 1.5 * near - 0.15 * middle + far * (1 / 90), (15 * near - 6 * middle + far) * (1 / 60)
+
+
+@inlined
+def _row(table: Array, rims: Array, i: int) -> Array:
+    """Return a row of the table, or of the ghost rows beyond it."""
+    row: Array = rims[-1 - i] if i < 0 else table[i] if i < len(table) else rims[GHOSTS + i - len(table)]
+    return row
 
 
 @kernel
-def add_transport(mu: Array, speeds: Array, pulls: Array, periodic: bool, out: Array, couplings: Array) -> None:
-    """Add −v ∂ₓμ + U′ ∂ᵥμ to `out`, where `speeds` is v/Δx and `pulls` is −U′/Δv.
+def kinetic_slope(plane: Plane, mu: Array, pulls: Array, out: Array, couplings: Array) -> None:
+    """Set `out` to −v ∂ₓμ + (U′ − γv + D∂ᵥμ) ∂ᵥμ + D∂ᵥ²μ, where `pulls` is −U′/Δv.
 
-    Beyond the box μ keeps its last value. The rates of first-order upwinding become the couplings along x, and
-    are added to those along v.
+    Adding |speed| δ⁶μ/60 turns a centred difference into the upwind-biased one. Beyond the box μ keeps its last
+    value, except that what flows in fades: otherwise the edge would feed in the start for ever. The couplings are
+    those of first-order upwinding and three-point diffusion.
     """
+    speeds, drags, diffusion = plane.speeds, plane.drags, plane.diffusion
     nx, nv = len(pulls), len(speeds)
-    table, line = mu.reshape(nx, nv), np.empty(nv + 2 * GHOSTS)
-    rows = np.arange(-GHOSTS, nx + GHOSTS)
-    for k in range(len(rows)):
-        rows[k] = rows[k] % nx if periodic else min(max(rows[k], 0), nx - 1)
+    table, line, rims = mu.reshape(nx, nv), np.empty(nv + 2 * GHOSTS), np.empty((2 * GHOSTS, nv))
+    for k in range(GHOSTS):
+        fade = plane.fading * (k + 1) / nx
+        for j in range(nv):
+            below, above = table[0, j] * (1 - fade * (speeds[j] > 0)), table[-1, j] * (1 - fade * (speeds[j] < 0))
+            rims[k, j] = table[(-1 - k) % nx, j] if plane.periodic else below
+            rims[GHOSTS + k, j] = table[k % nx, j] if plane.periodic else above
     for i in range(nx):
-        a, b, c, here = table[rows[i]], table[rows[i + 1]], table[rows[i + 2]], table[i]
-        d, e, f = table[rows[i + 4]], table[rows[i + 5]], table[rows[i + 6]]
+        a, b, c, here = _row(table, rims, i - 3), _row(table, rims, i - 2), _row(table, rims, i - 1), table[i]
+        d, e, f = _row(table, rims, i + 1), _row(table, rims, i + 2), _row(table, rims, i + 3)
         first, last, pull = i * nv, (i + 1) * nv, pulls[i]
-        rate = out[first:last]
+        rate, upper, lower = out[first:last], couplings[0, 0, first:last], couplings[1, 0, first:last]
         for j in range(nv):
-            line[j + GHOSTS] = here[j]
-            rate[j] += _carried(speeds[j], a[j], b[j], c[j], here[j], d[j], e[j], f[j])
-        line[:GHOSTS], line[-GHOSTS:] = here[0], here[-1]
+            rise, _, ripple = _differences(a[j], b[j], c[j], here[j], d[j], e[j], f[j])
+            rate[j] = abs(speeds[j]) * ripple - speeds[j] * rise
         for j in range(nv):
-            rate[j] += _carried(pull, line[j], line[j + 1], line[j + 2], here[j], line[j + 4], line[j + 5], line[j + 6])
-        for side, way in enumerate((-1.0, 1.0)):
-            along_x, along_v = couplings[side, 0, first:last], couplings[side, 1, first:last]
-            for j in range(nv):
-                along_x[j] = max(way * speeds[j], 0.0)
-                along_v[j] += max(way * pull, 0.0)
+            line[j + GHOSTS], upper[j], lower[j] = here[j], max(-speeds[j], 0.0), max(speeds[j], 0.0)
+        for k in range(GHOSTS):
+            fade = plane.fading * (k + 1) / nv
+            line[GHOSTS - 1 - k] = here[0] * (1 - fade * (pull + drags[0] > 0))
+            line[GHOSTS + nv + k] = here[-1] * (1 - fade * (pull + drags[-1] < 0))
+        upper, lower = couplings[0, 1, first:last], couplings[1, 1, first:last]
+        for j in range(nv):
+            rise, bend, ripple = _differences(
+                line[j], line[j + 1], line[j + 2], line[j + 3], line[j + 4], line[j + 5], line[j + 6]
+            )
+            speed = pull + drags[j] - 2 * diffusion * rise
+            rate[j] += abs(speed) * ripple - (pull + drags[j] - diffusion * rise) * rise + diffusion * bend
+            upper[j] = max(STIFFER * diffusion - speed / 2, max(-speed, 0.0))
+            lower[j] = upper[j] + speed

@@ -8,9 +8,9 @@ import numpy as np
 
 from fpsolve.arrays import Array
 from fpsolve.errors import InputError, NoEquilibriumError
-from fpsolve.kernels.flux import Links, excess_mass, slope
+from fpsolve.kernels.flux import excess_mass
 from fpsolve.kernels.stepper import Scheme
-from fpsolve.kernels.transport import add_transport
+from fpsolve.kernels.transport import Plane, kinetic_slope
 from fpsolve.measures.derivatives import derivative
 from fpsolve.model.grid import Grid
 from fpsolve.model.phase import PhaseProblem
@@ -24,6 +24,7 @@ from fpsolve.pde.solvers import Flowing
 from fpsolve.pde.tails import Tails
 
 HALF_TURN = (0, 1)  # (x, v) → (−x, −v): the only reflection that the transport respects
+FADING = 4.0  # how fast what flows into the box forgets the start, in crossings of the box
 STRETCHES = 40  # of time, each a quarter longer than the last, in which a flow must settle
 NUDGE = 0.01  # a change of log m that stands for the error of a coarse grid
 
@@ -31,23 +32,22 @@ NUDGE = 0.01  # a change of log m that stands for the error of a coarse grid
 class KineticScheme(Scheme):
     """φ′ = −v ∂ₓμ + U′[m] ∂ᵥμ + D ∂ᵥ(m ∂ᵥμ)/m, where μ = log m + (U[m] + v²/2)/T and T = D/γ.
 
-    Only differences of μ appear, so the Gibbs state, where μ is constant, is exact. The last term is the
-    Scharfetter–Gummel one.
+    Only differences of μ appear, so the Gibbs state, where μ is constant, is exact.
     """
 
     def __init__(self, rest: Rest) -> None:
         landscape, grid, problem = rest.landscape, rest.grid, rest.landscape.terrain.problem
         assert isinstance(problem, PhaseProblem)
-        (nx, nv), (dx, dv), links = grid.shape, grid.spacing, links_of(rest)
+        (nx, nv), (dx, dv), v = grid.shape, grid.spacing, grid.axes[1]
         self.rest, self.change = rest, landscape.about(rest.mass) if landscape.has_field else None
-        self.links = Links(links.layout[1:], problem.friction * links.rate[1:], links.drift[1:], links.imbalance[1:])
+        drags, diffusion = problem.friction * v / dv, problem.kinetic.diffusion / dv**2
+        self.plane = Plane(v / dx, drags, diffusion, bool(grid.periods[0]), FADING * rest.balanced)
         energy = rest.potential if rest.balanced else landscape.fixed + landscape(rest.mass)
         self.offset = None if rest.balanced else energy + rest.log_mass
         square = Grid(grid.box, (nx, nx), grid.periods)
         self.pull_of = -problem.diffusion / dv * derivative(square, np.eye(nx).ravel(), 0).reshape(nx, nx)
         self.line = slice(nv // 2, None, nv)
-        self.speeds, self.pulls = grid.axes[1] / dx, self.pull_of @ energy[self.line]
-        self.no_shift, self.along_v = np.zeros(grid.size), np.empty((2, 1, grid.size))
+        self.pulls = self.pull_of @ energy[self.line]
 
     def slope(self, t: float, phi: Array, out: Array, couplings: Array, scratch: Array) -> None:
         mu, pulls = phi if self.offset is None else phi + self.offset, self.pulls
@@ -55,9 +55,7 @@ class KineticScheme(Scheme):
             excess_mass(self.rest.mass, self.rest.log_mass, phi, scratch[0])
             shift = applied(self.change, scratch[0])
             mu, pulls = mu + shift, pulls + self.pull_of @ shift[self.line]
-        slope(self.links, phi, self.no_shift, out, self.along_v, scratch)  # the mean field does not vary with v
-        couplings[:, 1:] = self.along_v
-        add_transport(mu, self.speeds, pulls, bool(self.rest.grid.periods[0]), out, couplings)
+        kinetic_slope(self.plane, mu, pulls, out, couplings)
 
 
 class KineticRest(Rest):

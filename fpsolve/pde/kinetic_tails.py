@@ -38,8 +38,8 @@ class KineticTails(Tails):
         return np.asarray(finite & (like_a_power | (times == 0) | (self.widths(times).high.max(axis=1) < np.inf)))
 
     def origins(self, times: Array, p: Array, depth: float) -> Array | None:
-        """Return boxes around all that feeds ∫h₀ᵖ dm∞, since no start far out is quickly forgotten."""
-        return super().origins(0 * times, p, depth)
+        """Return boxes around the bulk of ∫h₀ᵖ dm∞, since no start far out is quickly forgotten."""
+        return super().origins(0 * times, p, depth / 2)
 
     def _between_rays(self) -> Array:
         """Return w at time zero where U and v²/2 are alike in size. In a steep well no straight ray goes there."""
