@@ -25,6 +25,7 @@ from fpsolve.pde.tails import Tails
 
 HALF_TURN = (0, 1)  # (x, v) → (−x, −v): the only reflection that the transport respects
 FADING = 4.0  # how fast what flows into the box forgets the start, in crossings of the box
+STRICTER = 0.05  # time errors of transport differ from grid to grid, so extrapolation needs them smaller
 STRETCHES = 40  # of time, each a quarter longer than the last, in which a flow must settle
 NUDGE = 0.01  # a change of log m that stands for the error of a coarse grid
 
@@ -101,6 +102,8 @@ class KineticFlowing(Flowing):
             return super()._run_about(rest, stepping, nudge)
         phi = self.begin(rest)[1]
         departure = float(np.sqrt(rest.mass @ np.minimum(phi * phi, 1)))
+        if stepping.tolerance < LOOSE.tolerance:  # trial runs stay cheap
+            stepping = stepping._replace(tolerance=max(STRICTER * stepping.tolerance, 3e-13))
         return replace(self._marched(rest, phi + nudge * tilt(rest.grid), self.times, stepping), departure=departure)
 
     def _marched(self, rest: Rest, phi: Array, times: Array, stepping: Stepping) -> Run:

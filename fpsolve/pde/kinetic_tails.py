@@ -15,6 +15,8 @@ FAR = 2.0**12  # boxes
 class KineticTails(Tails):
     """Far out, m∞ ≈ exp(−b) and m_t ≈ exp(−b/w), with b = (U + v²/2)/T."""
 
+    doubt = "the start's tails differ from the equilibrium's, so the kinetic norm may be infinite; try 0 < p < 1"
+
     @np.errstate(all="ignore")
     def widths(self, times: Array) -> Bracket:
         """Return bounds on w. ∫hᵖ dm∞ never grows in a fixed well, so w stays between one and its first values."""

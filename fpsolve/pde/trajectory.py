@@ -104,7 +104,7 @@ class Trajectory:
         outcome = solution.estimate(norms, moments, finite)
         outcome.value[infinite], outcome.error[infinite] = np.inf, 0.0
         for k in np.flatnonzero(~finite):
-            outcome.causes[k] = "" if infinite[k] else NEAR_THRESHOLD
+            outcome.causes[k] = "" if infinite[k] else getattr(solution.tails, "doubt", NEAR_THRESHOLD)
         return outcome
 
 
