@@ -72,7 +72,8 @@ def solve(  # type: ignore[misc]
     ends = None if dt is None else _step_ends(times, positive_number(dt, "dt"))
     counts = None if cells is None else cell_counts(cells, domain)
     kind: type[Flow] = KineticFlow if isinstance(problem, PhaseProblem) else DrivenFlow if driven else Flow
-    flow = kind(problem, law, times, p, partial(trace_driven if driven else trace, problem, domain, law, times, rtol, p), None)
+    tracer = partial(trace_driven if driven else trace, problem, domain, law, times, rtol, p)
+    flow = kind(problem, law, times, p, tracer, None)
     if counts is None and ends is None:
         warn_if_short(flow._path.causes, rtol)
         return flow
