@@ -19,8 +19,8 @@ from fpsolve.theory.chaos import verify_chaos
 from fpsolve.theory.constants import constants
 from fpsolve.theory.coupling import Coupling, couple
 from fpsolve.theory.cross_validation import cross_validate
-from fpsolve.theory.monotonicity import monotonicity
 from fpsolve.theory.distance import Distance, distance
+from fpsolve.theory.monotonicity import monotonicity
 from fpsolve.theory.report import Report
 from fpsolve.theory.verify import verify
 

@@ -104,9 +104,9 @@ class Populations:
         if shares.shape != (count,) or (shares <= 0).any():
             raise InputError(f"the weights must be {count} positive numbers, one for each population")
         self.weights: tuple[float, ...] = tuple((shares / shares.sum()).tolist())
-        self._setting = {"box": box, "diffusion": diffusion, "boundary": boundary, "dimension": dimension}
+        self._setting: dict[str, Any] = {"box": box, "diffusion": diffusion, "boundary": boundary}
         terms = [pair for energy in energies for pair in energy.terms()]
-        self._all = gradient_flow(Problem(Sum(terms), **self._setting), "Populations")
+        self._all = gradient_flow(Problem(Sum(terms), dimension=dimension, **self._setting), "Populations")
         self.diffusion, self.box = self._all.diffusion, self._all.box
         for _, term in terms:
             if isinstance(term, Cross) and (term.of or 0) >= count:
@@ -137,7 +137,7 @@ class Populations:
 
     def problem(self, energy: Energy, domain: Domain) -> Problem:
         """Return the problem of one energy in the populations' space."""
-        return Problem(energy, **self._setting | {"dimension": domain.dimension})
+        return Problem(energy, dimension=domain.dimension, **self._setting)
 
     def split(self, k: int) -> tuple[Energy, Energy]:
         """Return the part of an energy that sees population k alone, and the part that may see the others."""

@@ -45,6 +45,7 @@ class Sample:
     positions: Array
     dt: float
     kinetic: bool = False
+    periodic: bool = False  # whether any axis is
 
     @property
     def replicas(self) -> int:
@@ -95,7 +96,7 @@ class Sample:
 def sample(problem: Populations, *arguments: Any, **options: Any) -> tuple[Sample, ...]: ...
 @overload
 def sample(problem: Problem | KineticProblem, *arguments: Any, **options: Any) -> Sample: ...
-def sample(  # type: ignore[misc]
+def sample(
     problem: Problem | KineticProblem | Populations,
     initial: Any,
     times: ArrayLike,
@@ -127,9 +128,10 @@ def sample(  # type: ignore[misc]
     positions = np.empty(shape)
     for index, path in enumerate(map(run, seeds) if executor is None else executor.map(run, seeds)):
         positions[:, index] = path
+    result = partial(Sample, kinetic=isinstance(dynamics, Splitting), periodic=any(dynamics.domain.periods))
     if isinstance(problem, Populations):
-        return tuple(Sample(times, block, dt) for block in np.split(positions, len(problem), axis=-1))
-    return Sample(times, positions, dt, isinstance(dynamics, Splitting))
+        return tuple(result(times, block, dt) for block in np.split(positions, len(problem), axis=-1))
+    return result(times, positions, dt)
 
 
 def prepare(problem: Problem | KineticProblem | Populations, initial: Any) -> tuple[Dynamics, Draw]:

@@ -40,7 +40,7 @@ class Coupled(Flowing):
 
     @property
     def spacing(self) -> Array:
-        return np.minimum(self.arena.spacing, self.widths / 2)
+        return np.asarray(np.minimum(self.arena.spacing, self.widths / 2))
 
     @property
     def profile(self) -> Profile:
@@ -94,6 +94,10 @@ class Coupled(Flowing):
         else:
             limit = attractor(profile, self._log_start(profile, self.blurred) - profile.log_masses)
         return None if limit.apart(profile.masses) < 1e-6 else replace(self, anchor=limit, stable=False)
+
+    @property
+    def _in_family(self) -> bool:
+        return False  # such a flow is solved without a limit
 
     @property
     def _resting(self) -> bool:

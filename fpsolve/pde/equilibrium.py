@@ -152,7 +152,7 @@ class Equilibrium(Result):
 def equilibrium(problem: Populations, *arguments: Any, **options: Any) -> tuple[Equilibrium, ...]: ...
 @overload
 def equilibrium(problem: Problem | KineticProblem, *arguments: Any, **options: Any) -> Equilibrium: ...
-def equilibrium(  # type: ignore[misc]
+def equilibrium(
     problem: Problem | KineticProblem | Populations, guess: Any = None, rtol: float = 1e-6, cells: Any = None
 ) -> Equilibrium | tuple[Equilibrium, ...]:
     """Return the equilibrium near the law `guess`, or without one a stable equilibrium.

@@ -16,10 +16,12 @@ from fpsolve.kernels.stepper import Record, Scheme, System
 from fpsolve.pde.interpolation import interpolate
 from fpsolve.pde.landscape import Landscape, applied
 from fpsolve.pde.march import Stepping, TooCostly, links_of, march, tilt
-from fpsolve.pde.rest import ACCEPTABLE, TOLERANCE, Rest
+from fpsolve.pde.rest import ACCEPTABLE, NEUTRAL, TOLERANCE, Rest
 from fpsolve.pde.stack import Stack
 
 PUSH, HOME = 1e-3, 1e-7  # a flow has a limit if, pushed by the first either way, it comes within the second of one
+KRYLOV = 30
+FAMILY = "the populations are near a family of equilibria, and it is not known which member they end in"
 PATIENCE = 1000  # steps
 UNSETTLED = "the populations were not seen to settle in an equilibrium: they may cycle, run away or be very slow"
 ON_THE_EDGE = "a small change of the start changes which equilibrium the populations end in"
@@ -75,6 +77,23 @@ class Profile(Rest):
         factors = np.cos(2.4 * np.arange(self.stack.count))
         return self.normalised(phi + size * np.outer(factors, tilt(self.grid)).ravel())
 
+    def is_neutral(self) -> bool:
+        """Return whether a gain is near −1, as in a family of equilibria. Arnoldi's method finds the large gains."""
+        rows, change = self.stack.rows, self.stack.about(self.masses)
+        basis, images = list[Array](), list[Array]()
+        vector = np.random.default_rng(0).standard_normal(len(self.w))
+        for _ in range(KRYLOV + self.stack.count):
+            before = np.sqrt(self.mass @ vector**2)
+            vector = np.ravel(rows(vector) - rows(vector * self.masses).sum(axis=1, keepdims=True))
+            for earlier in basis * 2:
+                vector = vector - (self.mass @ (earlier * vector)) * earlier
+            if not (size := np.sqrt(self.mass @ vector**2)) > 1e-9 * before:
+                break
+            basis.append(vector / size)
+            images.append(vector := applied(change, 1e-12 * self.masses * basis[-1]) * 1e12)
+        gains = np.linalg.eigvals(np.array(basis) * self.mass @ np.array(images).T)
+        return bool(abs(1 + gains).min() < 10 * NEUTRAL)
+
     def at_wall(self) -> bool:
         """Return whether any population peaks at a wall that cuts a free axis."""
         peaks = np.unravel_index(self.stack.rows(self.masses).argmax(axis=1), self.grid.shape)
@@ -90,8 +109,7 @@ class _Together(Scheme):
         self.defects = np.zeros(len(self.rests))
 
     def slope(self, t: float, phi: Array, out: Array, couplings: Array, scratch: Array) -> None:
-        self._surpluses(phi)
-        if np.isfinite(self.excess).all():
+        if math.isfinite(sum(self._surpluses(phi))):
             slope(self.links, phi, applied(self.change, self.excess), out, couplings, scratch)
         else:  # a trial step has overflowed, and will be rejected
             out[:] = np.nan
@@ -147,6 +165,8 @@ def _follow(profile: Profile, phi: Array) -> Profile:
             near = _accelerated(stack, stack(masses))
             if near and (not profile.balanced or near.apart(masses) < profile.apart(masses) / 2):
                 profile, phi = near, phi + profile.log_masses - near.log_masses
+            if profile.balanced and profile.apart(masses) < PUSH and profile.is_neutral():
+                raise NoEquilibriumError(FAMILY)
             if profile.balanced and profile.apart(masses) < HOME and not profile.at_wall():
                 return profile
             if steps > PATIENCE or profile.apart(masses) < HOME:

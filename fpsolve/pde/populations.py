@@ -39,7 +39,11 @@ class PopulationEquilibrium(Equilibrium):
     """One population's law at a fixed point of all."""
 
     free_energy = spectrum = _refuse
-    stable = property(_refuse)  # type: ignore[assignment]
+    stable = property(_refuse)
+
+    def __init__(self, solver: Coupled, box: Array, rtol: float) -> None:
+        super().__init__(solver, box, rtol)
+        self.problem = solver.arena.populations  # type: ignore[assignment]
 
     def _see_tails(self, grid: Grid, mass: Array) -> Tails:
         tails = _tails(coupled_solver(self._solution.ladders[0]), None)
@@ -108,8 +112,8 @@ def solve_populations(
     paths = paths or _paths(replace(solver, balanced=False), times, rtol, p[:0], no_limit)
     warn_if_short([cause for path in paths for cause in path.causes if cause != MOVING_TAILS], rtol, 4)
     return tuple(
-        PopulationFlow(problem, law, times, p, partial(paths.__getitem__, k), None)
-        for k, (problem, law) in enumerate(zip(problems, laws, strict=True))
+        PopulationFlow(populations, law, times, p, partial(paths.__getitem__, k), None)  # type: ignore[arg-type]
+        for k, law in enumerate(laws)
     )
 
 
@@ -169,7 +173,7 @@ def _paths(solver: Coupled, times: Array, rtol: float, p: Array, no_limit: str) 
         settled = np.zeros(len(times), dtype=bool)
         if len(p):
             value, _, path.causes = path.norms(p, None)
-            settled = np.isfinite(value).reshape(len(times), -1).any(axis=1)
+            settled[:] = np.isfinite(value).reshape(len(times), -1).any(axis=1)
         path.causes += path.bulk(moments[~settled])
         paths.append(path)
     return paths

@@ -36,7 +36,7 @@ MAX_STEPS = 10_000_000
 def solve(problem: Populations, *arguments: Any, **options: Any) -> tuple[Flow, ...]: ...
 @overload
 def solve(problem: Problem | KineticProblem, *arguments: Any, **options: Any) -> Flow: ...
-def solve(  # type: ignore[misc]
+def solve(
     problem: Problem | KineticProblem | Populations,
     initial: Any,
     times: ArrayLike,

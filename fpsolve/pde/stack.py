@@ -79,14 +79,21 @@ class Stack(Landscape):
         self.landscapes = [Landscape(terrain, grid) for terrain in arena.terrains]
         self.fixed = np.concatenate([one.fixed for one in self.landscapes])
         self.moved = np.concatenate([one.moved for one in self.landscapes])
-        self._crossings: list[tuple[int, Array, Callable[[Array], Array]]] = []
+        shapes, probes = [], []  # cross moments make a field of low rank
+        self._convolutions: list[tuple[int, Array, Callable[[Array], Array]]] = []
         self._own: list[tuple[int, float, Energy]] = []
         for k, c, term in arena.shared:
-            if isinstance(term, Cross) and is_built_in(term):
-                shares = arena.populations.weights if term.of is None else np.eye(self.count)[term.of]
-                self._crossings.append((k, c / self.diffusion * np.array(shares), self._crossing(term)))
-            else:
+            if not (isinstance(term, Cross) and is_built_in(term)):
                 self._own.append((k, c / self.diffusion, term))
+                continue
+            units = np.eye(self.count)
+            shares = c / self.diffusion * (np.array(arena.populations.weights) if term.of is None else units[term.of])
+            if isinstance(term, CrossInteraction):
+                self._convolutions.append((k, shares, arena.convolution(term.function, grid)))
+            else:
+                shapes.append(np.kron(units[k], arena.table(term.functions[0], grid)))
+                probes.append(np.kron(shares, arena.table(term.functions[1], grid)))
+        self._shapes, self._probes = (np.reshape(rows, (-1, len(self.fixed))) for rows in (shapes, probes))
         nonlinear = self._own or any(one._nonlinear for one in self.landscapes)
         self._linear, self._nonlinear = self._linear_part, [self._nonlinear_part] if nonlinear else []
         self.has_field = True
@@ -100,19 +107,13 @@ class Stack(Landscape):
         """Return the populations' measures, each knowing the others."""
         return self.arena.populations.together([self.grid.measure(row) for row in self.rows(mass)])
 
-    def _crossing(self, term: Cross) -> Callable[[Array], Array]:
-        if isinstance(term, CrossInteraction):
-            return self.arena.convolution(term.function, self.grid)
-        shape, probe = (self.arena.table(f, self.grid) for f in term.functions)
-        return lambda mass: shape * (probe @ mass)
-
     def _linear_part(self, mass: Array) -> Array:
-        rows, field = self.rows(mass), self.rows(np.zeros(len(mass)))
+        rows, field = self.rows(mass), self.rows(self._probes @ mass @ self._shapes)
         for k, one in enumerate(self.landscapes):
             if one.has_field:
-                field[k] = applied(one._linear, rows[k])
-        for k, shares, crossing in self._crossings:
-            field[k] += crossing(shares @ rows)
+                field[k] += applied(one._linear, rows[k])
+        for k, shares, convolve in self._convolutions:
+            field[k] += convolve(shares @ rows)
         return field.ravel()
 
     def _nonlinear_part(self, mass: Array) -> Array:

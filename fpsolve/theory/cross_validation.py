@@ -157,7 +157,7 @@ def aligned(rows: Sequence[Sequence[str]]) -> str:
 def cross_validate(problem: Populations, *arguments: Any, **options: Any) -> CrossValidations: ...
 @overload
 def cross_validate(problem: Problem | KineticProblem, *arguments: Any, **options: Any) -> CrossValidation: ...
-def cross_validate(  # type: ignore[misc]
+def cross_validate(
     problem: Problem | KineticProblem | Populations, initial: Any, times: ArrayLike, seed: int = 0, sample: Any = None
 ) -> CrossValidation | CrossValidations:
     """Compare the grid with particles: a given `sample`, or a new one.
@@ -258,7 +258,8 @@ def _sizes(dynamics: Dynamics, cloud: Array, given: Sample | None, rng: np.rando
     """Return the number of particles, and the most replicas, for a run that ends like `cloud`."""
     energy = dynamics.problem.energy
     energies = energy.populations.energies if isinstance(energy, SideBySide) else (energy,)
-    costly = [term for e in energies for _, term in e.terms() if not isinstance(term, Potential | Moments | CrossMoment)]
+    terms = [term for one in energies for _, term in one.terms()]
+    costly = [term for term in terms if not isinstance(term, Potential | Moments | CrossMoment)]
     if given is not None:  # only the biases are wanted, and coupling makes those precise
         return min(given.particles + given.particles % 2, 256) if costly else 2048, 24
     if not costly:

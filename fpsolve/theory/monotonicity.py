@@ -20,7 +20,7 @@ ROUND_OFF = 1e-8
 class Monotonicity(NamedTuple):
     """Whether the condition `holds` on the `grid`: None if no violation was found, but one is not ruled out.
 
-    `least` is the lowest eigenvalue of the form, over the size of the field. It is zero or above if the condition holds.
+    `least` is the lowest eigenvalue of the form, over the size of the field. It is not negative if the condition holds.
     """
 
     holds: bool | None
