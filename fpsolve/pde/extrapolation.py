@@ -30,7 +30,8 @@ class Extrapolation:
         shape, noise = last.values.shape, quantity.floor(finest, last)
         scale = last.scale if last.scale.shape == shape else np.broadcast_to(last.scale, shape).copy()
         walls = "reflect" in solver.terrain.domain.boundary
-        smooth = TRANSPORT_RULES if isinstance(solver.terrain.problem, PhaseProblem) else SMOOTH_RULES
+        transported = isinstance(solver.terrain.problem, PhaseProblem) and len(finest.step_ends)
+        smooth = TRANSPORT_RULES if transported else SMOOTH_RULES
         value, error = extrapolate(
             tuple(map(multiple, rungs)),
             np.array([reading.values.ravel() for reading in self._readings.values()]),

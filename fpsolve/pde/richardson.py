@@ -17,8 +17,8 @@ _EVEN, _BOLD, _WARY = tuple(range(2, 2 * WINDOW, 2)), (2.0, 0.15, 0.0), (4.0, 3.
 SMOOTH_RULES = (((), _WARY), (_EVEN, _BOLD), (_EVEN[:2], _WARY))
 # Layers at a wall, where the start need not meet the boundary condition, slow the last digits down.
 WALL_RULES = (((), _WARY), (_EVEN, (2.0, 0.8, 0.0)), (_EVEN[:2], _WARY))
-# The kinetic scheme is of fifth order, and has every power from there on.
-TRANSPORT_RULES = (((), _WARY), ((5, 6, 7), (2.0, 0.5, 0.0)), ((5,), (3.0, 0.8, 0.0)))
+# The kinetic scheme is of fifth order, and has every power from there on. Sums over cells can add even ones.
+TRANSPORT_RULES = (((), _WARY), ((5, 6, 7), (2.0, 0.5, 0.0)), ((5,), (3.0, 0.8, 0.0)), ((2, 4, 5, 6), _WARY))
 ROUGH_RULES = tuple((powers, _WARY) for powers in ((), _EVEN, _EVEN[:1], (2, 3, 4), (2, 3, 4, 5, 6), (1, 2, 3, 4)))
 
 
