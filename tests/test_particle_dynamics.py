@@ -79,3 +79,24 @@ def test_kinetic_particles_fill_a_box_at_the_temperature(boundary):
 def test_an_unstable_splitting_raises():
     with pytest.raises(fp.ConvergenceError, match="shorten dt"):
         fp.sample(fp.KineticProblem(fp.Potential("50*x^2")), fp.Gaussian([1, 0], 1), [3], particles=10, dt=0.25)
+
+
+@pytest.mark.parametrize(
+    ("problem", "start"),
+    [
+        (fp.KineticProblem(fp.Potential("x^4/4 - x^2/2") + fp.Moments("x", "u1^2/4")), fp.Gaussian([1, 0], 0.4)),
+        (fp.Problem(fp.Potential("r^2/2"), drift=["sin(y) - y", "x"]), fp.Gaussian([1, 0], 0.5)),
+        (fp.Problem(fp.Potential("x^4/4 - x*sin(3*t)"), diffusion="1/(1 + t)"), fp.Gaussian(1, 0.5)),
+    ],
+    ids=["kinetic", "drift", "timed"],
+)
+def test_particles_agree_with_the_grid(problem, start):
+    assert fp.cross_validate(problem, start, [1]).agrees
+
+
+def test_a_kinetic_sample_has_its_bias_measured_and_a_wrong_friction_caught():
+    right, wrong = (fp.KineticProblem(fp.Potential("x^2/2"), friction=g, diffusion=g) for g in (1, 1.3))
+    start = fp.Gaussian([2, 0], 0.5)
+    own, other = (fp.sample(problem, start, [1], particles=4000, dt=0.25) for problem in (right, wrong))
+    assert fp.cross_validate(right, start, [1], sample=own).agrees
+    assert not fp.cross_validate(right, start, [1], sample=other).agrees

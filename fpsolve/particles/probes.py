@@ -40,7 +40,11 @@ class Probe:
         return np.asarray(_SHAPES[self.kind](np.asarray(phase)))
 
     def __str__(self) -> str:
-        terms = (f"{k:.3g}({s}{-c:+.3g})" for k, s, c in zip(self.k, "xyz", self.centre, strict=False) if k)
+        return self.named("xyz")
+
+    def named(self, axes: str) -> str:
+        """Return the formula, with one letter for each axis."""
+        terms = (f"{k:.3g}({s}{-c:+.3g})" for k, s, c in zip(self.k, axes, self.centre, strict=False) if k)
         return _NAMES.get(self.kind, self.kind + "({})").format(" + ".join(terms))
 
 

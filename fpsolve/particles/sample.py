@@ -83,7 +83,10 @@ class Sample:
             f"t = {t:g}": np.histogramdd(cloud, edges)[0] / (count * volume)
             for t, cloud in zip(self.times, clouds, strict=True)
         }
-        return plot_densities([(e[1:] + e[:-1]) / 2 for e in edges], densities, ax=ax)
+        ax = plot_densities([(e[1:] + e[:-1]) / 2 for e in edges], densities, ax=ax)
+        if self.kinetic and self.positions.shape[3] == 2:
+            ax.set_ylabel("v")
+        return ax
 
     def __repr__(self) -> str:
         return (

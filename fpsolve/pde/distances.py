@@ -29,7 +29,7 @@ class Distances(Quantity):
         self.rows, self.order = rows, order
 
     def read(self, run: Run, entries: Indices) -> Reading:
-        values = np.array([self._measure(run, run.phi[row]) for row in self.rows[entries]])
+        values = np.array([self._measure(run, run.rest.log_mass, run.phi[row]) for row in self.rows[entries]])
         return Reading(values, values)
 
     def integrands(self, run: Run, entries: Indices) -> Array:
@@ -43,8 +43,9 @@ class Distances(Quantity):
         at_rest = 30 * run.noise * np.ptp(run.grid.box, axis=1).max() if run.departure < 1e-11 else 0.0
         return np.asarray(abs(reading.values) * (self.noise + run.noise / max(run.departure, run.noise)) + at_rest)
 
-    def _measure(self, run: Run, phi: Array) -> float | Array:
-        return self._along(run.grid, run.rest.log_mass, phi)
+    def _measure(self, run: Run, log_mass: Array, phi: Array) -> float | Array:
+        """Return the distance from the masses e^log_mass to those times e^φ."""
+        return self._along(run.grid, log_mass, phi)
 
     def _along(self, line: Grid, log_mass: Array, phi: Array) -> float:
         """Return the distance on one axis, after interpolating log m∞ and φ to finer cells."""
@@ -76,13 +77,13 @@ class DistanceBounds(Distances):
     noise = 1e-6
     most_cells = np.inf
 
-    def _measure(self, run: Run, phi: Array) -> Array:
-        grid, log_mass = run.grid, run.rest.log_mass
+    def _measure(self, run: Run, log_mass: Array, phi: Array) -> Array:
+        grid = run.grid
         size = float(abs(excess(log_mass, phi)).sum())
         gain = FAINT / size if 0 < size < FAINT else 1.0
         change = gain * excess(log_mass, phi)
         if gain > 1:
-            phi = np.log1p(np.maximum(change / np.maximum(run.rest.mass, 1e-300), -0.999))
+            phi = np.log1p(np.maximum(change / np.maximum(np.exp(log_mass), 1e-300), -0.999))
         upper = knothe_cost(grid, log_mass, log_mass + phi, run.rest.landscape.terrain.domain.free, self.order)
         lower = []
         for k, n in enumerate(grid.shape):

@@ -16,7 +16,7 @@ from fpsolve.pde.observables import FreeEnergies, Norms
 from fpsolve.pde.quantity import Quantity
 from fpsolve.pde.rates import POINTS, Residuals, Slopes, Stencils, stencils
 from fpsolve.pde.regularity import Weight, light_tails, start_information
-from fpsolve.pde.solution import arranged
+from fpsolve.pde.solution import Solution, arranged
 from fpsolve.pde.trajectory import NEAR_THRESHOLD, Trajectory
 
 HEAVY = "the tails are too heavy to show that this is finite"
@@ -51,6 +51,22 @@ class Table:
         return Estimate(value, error, reasons)
 
 
+def transport_costs(
+    solution: Solution, estimate: Callable[..., Outcome], table: Table, order: int, kinds: tuple[type[Distances], ...]
+) -> Estimate:
+    """Fill the table with distances: of the first kind in one dimension, and beyond with the second's bounds."""
+    rows = solution.rows(table.moments)
+    if solution.domain.dimension == 1:
+        distances = kinds[0](rows, order)
+        return table.filled(estimate(distances, table.moments, table.open, max(solution.rtol, DISTANCE_RTOL)))
+    bounds = kinds[1](rows, order)
+    rtol = max(BOUNDS_RTOL * min(solution.rtol / 1e-6, 1.0), BOUNDS_RTOL / 10)
+    value, error, causes = estimate(bounds, table.moments, table.open, rtol)
+    high = value[:, 0] + error[:, 0]
+    low = np.clip(value[:, 1] - error[:, 1] - high, 0.0, np.maximum(value[:, 0] - error[:, 0], 0.0))
+    return table.filled(Outcome((high + low) / 2, (high - low) / 2, causes))
+
+
 class Measures:
     """Measures a trajectory. `estimate` is the flow's own, which minds a fixed grid. Shapes are (times, columns)."""
 
@@ -78,15 +94,7 @@ class Measures:
 
     def wasserstein(self, order: int) -> Estimate:
         table = self._table(lambda _, squares: squares ** (order / 2))
-        if self.solution.domain.dimension == 1:
-            distances = Distances(self._rows(table), order)
-            return table.filled(self.estimate(distances, table.moments, table.open, max(self.rtol, DISTANCE_RTOL)))
-        bounds = DistanceBounds(self._rows(table), order)
-        rtol = max(BOUNDS_RTOL * min(self.rtol / 1e-6, 1.0), BOUNDS_RTOL / 10)
-        value, error, causes = self.estimate(bounds, table.moments, table.open, rtol)
-        high = value[:, 0] + error[:, 0]
-        low = np.clip(value[:, 1] - error[:, 1] - high, 0.0, np.maximum(value[:, 0] - error[:, 0], 0.0))
-        return table.filled(Outcome((high + low) / 2, (high - low) / 2, causes))
+        return transport_costs(self.solution, self.estimate, table, order, (Distances, DistanceBounds))
 
     def tail(self, f: Function, levels: Array, means: Estimate) -> Estimate:
         table = Table(len(self.times), len(levels))

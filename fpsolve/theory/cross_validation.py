@@ -228,7 +228,7 @@ def _compare(
         for j, probe in enumerate(probes[k]):
             grid = on_grid[k, distinct.index(probe)]
             biases, limit = (float(step_bias[j]), float(size_bias[j])), float(limits[j] + grid.error + 1e-12)
-            rows.append(Comparison(time, str(probe), grid, particles[j], *biases, limit))
+            rows.append(Comparison(time, probe.named("xv" if kinetic else "xyz"), grid, particles[j], *biases, limit))
     return CrossValidation(tuple(rows), flow, sample)
 
 

@@ -1,0 +1,122 @@
+"""Two flows on the same grids and steps, so that their errors largely cancel in the distance between them."""
+
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+
+from fpsolve.arrays import Array, Indices
+from fpsolve.measures.estimate import Estimate
+from fpsolve.model.grid import Grid
+from fpsolve.pde.distances import DistanceBounds, Distances
+from fpsolve.pde.functionals import excess
+from fpsolve.pde.ladder import Ladder
+from fpsolve.pde.march import Stepping
+from fpsolve.pde.measuring import HEAVY, Table, transport_costs
+from fpsolve.pde.quantity import Reading
+from fpsolve.pde.regularity import light_tails
+from fpsolve.pde.run import Run
+from fpsolve.pde.setting import hull
+from fpsolve.pde.solution import Solution
+from fpsolve.pde.solvers import Flowing, Resting
+
+SAME_REST = 1e-9  # in log m: two isolated equilibria of one problem that are this close are one
+
+
+@dataclass(frozen=True, eq=False)
+class PairRun(Run):
+    """The run of the first flow, with the `other` flow's φ about the same reference."""
+
+    other: Array = field(kw_only=True)
+    apart: bool = False  # whether it had a reference of its own, whose round-off then counts
+
+
+@dataclass(frozen=True, eq=False)
+class Pair(Resting):
+    """Solves both `flows`, on grids that get at least as fine as `resolution`."""
+
+    flows: tuple[Flowing, ...] = ()
+    resolution: Array | float = np.inf
+
+    @property
+    def rough(self) -> bool:
+        return any(flow.rough for flow in self.flows)
+
+    @property
+    def tame(self) -> bool:
+        return all(flow.tame for flow in self.flows)
+
+    @property
+    def spacing(self) -> Array:
+        return np.asarray(np.minimum(np.min([flow.spacing for flow in self.flows], axis=0), self.resolution))
+
+    def covering(self, box: Array) -> Self:
+        return replace(self, flows=tuple(flow.covering(box) for flow in self.flows))
+
+    def anchored(self, grid: Grid) -> Self:
+        # A box that holds both flows need not keep the symmetry of either.
+        return replace(self, flows=tuple(replace(flow.anchored(grid), mirrors=()) for flow in self.flows))
+
+    def prepared(self, coarsest: Grid) -> Self:
+        flows = tuple(flow.prepared(coarsest) for flow in self.flows)
+        return replace(self, flows=flows, blurred=any(flow.blurred for flow in flows))
+
+    def run(self, grid: Grid, stepping: Stepping, nudge: float = 0.0) -> Run:
+        first, second = self.flows
+        a, b = first.run(grid, stepping, nudge), second.run(grid, stepping)
+        ends = np.union1d(a.step_ends, b.step_ends)
+        if stepping.schedule is None and len(ends):
+            return self.run(grid, stepping._replace(schedule=ends), nudge)
+        shift = b.rest.log_mass - a.rest.log_mass
+        if first.terrain.problem is second.terrain.problem and abs(shift).max() < SAME_REST and not first._in_family:
+            shift[:] = 0.0
+        envelope = np.maximum(a.envelope, b.envelope)
+        worst = np.maximum((a.departure, a.defect, a.step_error), (b.departure, b.defect, b.step_error))
+        return PairRun(a.rest, a.phi, envelope, ends, *worst.tolist(), other=b.phi + shift, apart=bool(shift.any()))
+
+
+class Separations(Distances):
+    """W₁ or W₂ between the flows of a pair, in one dimension. The scale exceeds the value by its round-off."""
+
+    def read(self, run: Run, entries: Indices) -> Reading:
+        assert isinstance(run, PairRun)
+        rest, own, other = run.rest, run.phi[self.rows[entries]], run.other[self.rows[entries]]
+        pairs = zip(own, other, strict=True)
+        values = np.array([self._measure(run, rest.log_mass + b, a - b) for a, b in pairs])
+        # Each flow is known to a share of its distance from the reference, and the difference no better.
+        sizes = (abs(excess(rest.log_mass, own)) + abs(excess(rest.log_mass, other))).sum(axis=1)
+        unseen = run.noise * np.ptp(run.grid.box, axis=1).max() * (sizes + 30 * (run.apart or run.departure < 1e-11))
+        return Reading(values, (values.T + unseen).T)
+
+    def integrands(self, run: Run, entries: Indices) -> Array:
+        assert isinstance(run, PairRun)
+        own, other = run, replace(run, phi=run.other)
+        if not run.rest.balanced:  # the reference is then no law that the flows come near
+            return np.asarray((own.masses + other.masses)[self.rows[entries]])
+        return super().integrands(own, entries) + super().integrands(other, entries)
+
+    def floor(self, run: Run, reading: Reading) -> Array:
+        return np.asarray(super().floor(run, reading) + (reading.scale - reading.values))
+
+
+class SeparationBounds(Separations, DistanceBounds):
+    """The bounds on the same in several dimensions."""
+
+
+def separation(first: Solution, second: Solution, order: int) -> Estimate:
+    """Return the Wasserstein distance between two solutions on one domain, at each of their common times."""
+    ladders = tuple(_paired(a, b) for a, b in zip(first.ladders, second.ladders, strict=True))
+    tails = second.tails if second.tails and second.tails.heavy else first.tails
+    solution = replace(first, rtol=min(first.rtol, second.rtol), ladders=ladders, tails=tails)
+    table = Table(len(solution.times))
+    for own in (first, second):
+        table.close(~light_tails(own, lambda _, squares: squares ** (order / 2)), HEAVY)
+    return transport_costs(solution, solution.estimate, table, order, (Separations, SeparationBounds))[:, 0]
+
+
+def _paired(*ladders: Ladder) -> Ladder:
+    flows = tuple(ladder.solver for ladder in ladders if isinstance(ladder.solver, Flowing))
+    # The trial runs judge the spacing by the first flow alone, so each flow's own grids set a limit.
+    spacings = [np.array(ladder.base[0].grid(2).spacing) for ladder in ladders if ladder.base]
+    pair = Pair(flows[0].terrain, flows=flows, resolution=np.min(spacings, axis=0) if spacings else np.inf)
+    return Ladder(pair, hull(*(ladder.box for ladder in ladders)))

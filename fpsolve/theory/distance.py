@@ -1,0 +1,100 @@
+"""The Wasserstein distance between two flows, and the rate at which it contracts."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fpsolve.arrays import Array
+from fpsolve.errors import InputError
+from fpsolve.measures.estimate import Estimate
+from fpsolve.output.figures import plot_curves
+from fpsolve.particles.sample import Sample, replica_mean
+from fpsolve.pde.flow import Flow
+from fpsolve.pde.kinetic_flow import KineticFlow
+from fpsolve.pde.pair import separation
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+CLEAR = 0.7  # the largest relative error of a distance whose logarithm is worth fitting
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Distance:
+    """The `wasserstein` distance of some `order` between two flows, at each of their `times`."""
+
+    times: Array
+    order: int
+    wasserstein: Estimate
+
+    @property
+    def rate(self) -> Estimate:
+        """The least-squares λ in log W = c − λt, over the times at which W is clear of zero.
+
+        With λ = −Σ wₖ log Wₖ, its error is Σ|wₖ|(error of log Wₖ + |misfit at tₖ|), so a bent curve shows.
+        """
+        t, logs, errors = self._logarithms()
+        if len(t) < 2:
+            return Estimate(np.nan, np.nan, "a rate needs two times at which the distance is clear of zero")
+        weights = (t - t.mean()) / np.square(t - t.mean()).sum()
+        slope = weights @ logs
+        misfits = logs - logs.mean() - slope * (t - t.mean())
+        return Estimate(-slope, abs(weights) @ (errors + abs(misfits)), statistical=self.wasserstein.statistical)
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw the distance against time on a logarithmic axis, with the fitted exponential."""
+        name, rate = f"W{'₁₂'[self.order - 1]}", self.rate
+        ax = plot_curves(self.times, {name: self.wasserstein}, xlabel="t", ylabel="distance", log=True, ax=ax)
+        if np.isfinite(rate.value):
+            t, logs, _ = self._logarithms()
+            ax.plot(t, np.exp(logs.mean() - rate.value * (t - t.mean())), "k:", label=f"rate {rate}")
+            ax.legend()
+        return ax
+
+    def _logarithms(self) -> tuple[Array, Array, Array]:
+        """Return the times that count in the fit, log W at them, and its error."""
+        value, error = self.wasserstein.value, self.wasserstein.error
+        clear = error < CLEAR * value
+        return self.times[clear], np.log(value[clear]), -np.log1p(-error[clear] / value[clear])
+
+    def __repr__(self) -> str:
+        return f"Distance(W{self.order} = {self.wasserstein}, rate = {self.rate})"
+
+
+def distance(flow_a: Flow | Sample, flow_b: Flow | Sample, order: int = 1) -> Distance:
+    """Return W₁ or W₂ between two results of `solve`, or two of `sample`, that have the same times.
+
+    Flows are solved again, together. Beyond one dimension the bar spans a lower and an upper bound.
+    """
+    if np.ndim(order) or order not in (1, 2):
+        raise InputError(f"the order must be 1 or 2, not {order!r:.60}")
+    if not any(isinstance(flow_a, kind) and isinstance(flow_b, kind) for kind in (Flow, Sample)):
+        raise InputError(f"give two results of solve or two of sample, not {flow_a!r:.40} and {flow_b!r:.40}")
+    if not np.array_equal(flow_a.times, flow_b.times):
+        raise InputError("the two flows have different times; give them the same")
+    if isinstance(flow_a, Sample) and isinstance(flow_b, Sample):
+        return Distance(flow_a.times, int(order), _between_samples(flow_a, flow_b, order))
+    assert isinstance(flow_a, Flow) and isinstance(flow_b, Flow)
+    if isinstance(flow_a, KineticFlow) != isinstance(flow_b, KineticFlow):
+        raise InputError("only one of the flows has velocities; give two kinetic flows, or none")
+    a, b = flow_a._solution.domain, flow_b._solution.domain
+    if a.boundary != b.boundary or not (a.is_free | (a.box == b.box)).all():
+        raise InputError("the two flows live on different domains; give them the same dimension, boundary and box")
+    return Distance(flow_a.times, int(order), separation(flow_a._solution, flow_b._solution, int(order)))
+
+
+def _between_samples(a: Sample, b: Sample, order: int) -> Estimate:
+    """Return the Lᵖ norm of the mean gap between quantiles. Its error is the same norm of their standard errors.
+
+    By the triangle inequality that also covers the noise which two samples of one law show as a distance.
+    """
+    if a.positions.shape != b.positions.shape:
+        raise InputError("the two samples differ in size; give them the same particles, replicas and dimension")
+    if a.positions.shape[3] > 1 or a.periodic or b.periodic:
+        raise InputError("the distance between samples needs one axis that is not periodic; use solve")
+    gaps = replica_mean(np.sort(a.positions[..., 0]) - np.sort(b.positions[..., 0]))
+    value, error = (np.mean(abs(part) ** order, axis=1) ** (1 / order) for part in (gaps.value, gaps.error))
+    return Estimate(value, error, gaps.reason, statistical=True)
