@@ -51,6 +51,15 @@ def test_the_means_of_the_game_spiral_in_at_complex_rates():
         assert (abs(flow.density - exact) <= flow.density_error + 1e-12).all()
 
 
+def test_the_rates_of_a_game():
+    state = fp.equilibrium(game(2))[0]
+    assert matches(state.spectrum(4), [1 - 2j, 1 + 2j, 2, 2], 1e-5)
+    assert state.stable
+    saddle = fp.equilibrium(game(2, 2), STARTS[1], rtol=1e-4)[1]
+    assert matches(saddle.spectrum(1), -1, 1e-3)
+    assert not saddle.stable
+
+
 def test_the_particles_of_the_game_spiral_too():
     z = np.exp(-(1 - 2j) * np.array([0.5, 1]))
     for run, mean in zip(fp.sample(game(2), STARTS, [0.5, 1], 500, 0.01, replicas=8), (z.real, z.imag), strict=True):
@@ -151,7 +160,7 @@ def test_cross_validation_tells_the_right_game_from_a_wrong_one():
         (lambda: fp.solve(game(1), STARTS, [1], method="euler"), "leave out"),
         (lambda: fp.solve(game(1), fp.Density("1/(1 + x^2)"), [1]), "heavy"),
         (lambda: fp.solve(fp.Problem(V + fp.CrossMoment("x", "x")), STARTS[0], [1]), "Populations"),
-        (lambda: fp.equilibrium(game(1))[0].spectrum(1), "one energy"),
+        (lambda: fp.equilibrium(game(1))[0].free_energy(), "one energy"),
         (lambda: fp.solve(game(1), STARTS, [0.1], rtol=1e-2)[0].free_energy(), "one energy"),
     ],
 )

@@ -49,15 +49,15 @@ class Profile(Rest):
         potential = self.stack.fixed + self.stack(self.masses)
         return Links(layout, rate, jumps(layout, potential), jumps(layout, potential + self.log_masses))
 
-    def motion(self) -> Scheme:
+    def motion(self) -> "_Together":
+        self._scheme = _Together(self)
         return self._scheme
 
     def march(self, phi: Array, times: Array, stepping: Stepping) -> tuple[Record, float]:
         """Step φ in place. Return the record, and the most mass that renormalising took from one population."""
-        self._scheme = scheme = _Together(self)
         modes, mirrors = np.empty((0, len(phi))), np.empty((0, 1), dtype=np.int64)
-        system = System(scheme.links, self.mass, self.log_mass, modes, np.empty(0), mirrors)
-        return march(self, system, phi, times, stepping), float(scheme.defects.max())
+        system = System(self.links(), self.mass, self.log_mass, modes, np.empty(0), mirrors)
+        return march(self, system, phi, times, stepping), float(self._scheme.defects.max())
 
     def carried_to(self, landscape: Landscape) -> Array:
         whole = self.stack.rows(self.w + self.stack.moved)

@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 
 from fpsolve.arrays import Array, Indices, Mask, output_times
 from fpsolve.errors import ConvergenceError, InputError, NoEquilibriumError
-from fpsolve.model.energies import Sum
+from fpsolve.measures.estimate import Estimate
+from fpsolve.model.energies import Potential, Sum
 from fpsolve.model.functions import Function
 from fpsolve.model.grid import Domain, Grid, Measure
 from fpsolve.model.growth import Bracket
@@ -20,8 +21,10 @@ from fpsolve.pde.coupled import FOREVER, Coupled, coupled_solver, ladder_of
 from fpsolve.pde.equilibrium import Equilibrium, first_terrain
 from fpsolve.pde.flow import Flow, as_exponents
 from fpsolve.pde.ladder import Ladder, Outcome
+from fpsolve.pde.nash_modes import shared_rates
 from fpsolve.pde.setting import grid_domain, hull, tolerance
-from fpsolve.pde.solution import Solution, warn_if_short
+from fpsolve.pde.solution import Solution, arranged, warn_if_short
+from fpsolve.pde.spectrum import CONTINUOUS, habitat
 from fpsolve.pde.stack import Alike, Arena, is_built_in
 from fpsolve.pde.start import Start
 from fpsolve.pde.tails import UNCONFINED, Tails
@@ -38,12 +41,40 @@ def _refuse(*_: Any, **__: Any) -> NoReturn:
 class PopulationEquilibrium(Equilibrium):
     """One population's law at a fixed point of all."""
 
-    free_energy = spectrum = _refuse
-    stable = property(_refuse)
+    free_energy = _refuse
 
     def __init__(self, solver: Coupled, box: Array, rtol: float) -> None:
         super().__init__(solver, box, rtol)
         self.problem = solver.arena.populations  # type: ignore[assignment]
+
+    @cached_property
+    def stable(self) -> bool:
+        """Whether no small change of any population grows."""
+        rate = self._rates(1)[0]
+        if np.isnan(rate.value):
+            raise ConvergenceError("the stability cannot be settled; give a box with walls")
+        return bool(np.real(rate.value) + rate.error > -1e-9)
+
+    def _rates(self, k: int) -> Estimate:
+        """Return the rates of all populations together."""
+        solution, solver = self._solution, coupled_solver(self._solution.ladders[0])
+        outcome = shared_rates(solution, solver, self.grid.box, k)
+        if solution.tails is not None:
+            profile, boxes = solver.rest_on(self.grid), [self.grid.box]
+            for j, m in enumerate(profile.stack.measures(profile.masses)):
+                tails = _tails(solver.of(j), None)
+                if not (tails.b.power - tails.b.doubt > 1.1).all():
+                    return Estimate(np.full(k, np.nan, dtype=complex), np.nan, CONTINUOUS)
+                # A slow mode can live in a far well that holds next to no mass.
+                frozen = Potential(partial(tails.problem.energy.potential, m))
+                slowest = np.array([np.nan_to_num(outcome.value.real).max()])
+                boxes.append(
+                    habitat(profile.rests[j], solver.arena.populations.problem(frozen, tails.domain), slowest)[2]
+                )
+            if (hull(*boxes) != self.grid.box).any():
+                outcome = shared_rates(solution, solver, hull(*boxes), k)
+        warn_if_short([outcome.causes[j] for j in np.flatnonzero(~np.isnan(outcome.value))], solution.rtol, 4)
+        return Estimate(*arranged(outcome, (k,)))
 
     def _see_tails(self, grid: Grid, mass: Array) -> Tails:
         tails = _tails(coupled_solver(self._solution.ladders[0]), None)

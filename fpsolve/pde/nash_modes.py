@@ -1,0 +1,74 @@
+"""The complex decay rates of populations about a fixed point, from the full matrix of the linearised flow."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fpsolve.arrays import Array
+from fpsolve.errors import InputError
+from fpsolve.model.grid import Grid
+from fpsolve.pde.coupled import Coupled
+from fpsolve.pde.ladder import Ladder, Outcome
+from fpsolve.pde.nash import Profile
+from fpsolve.pde.quantity import Reading
+from fpsolve.pde.run import Run
+from fpsolve.pde.solution import Solution
+from fpsolve.pde.steady_modes import APART, Complex, ComplexRates
+
+UNKNOWNS, MOST_POPULATIONS = 1200, 8
+TINY = 1e-14  # the scheme keeps the relative accuracy of so small a change, which linearises it
+
+
+def all_modes(profile: Profile) -> tuple[Complex, Array]:
+    """Return the rates by real part, without the zeros of the masses, and where each mode of δm/√m lives."""
+    size, count, scheme = len(profile.w), profile.stack.count, profile.motion()
+    columns, couplings, scratch = np.empty((size, size)), np.empty((2, 1, size)), np.empty((3, size))
+    for change, column in zip(TINY * np.eye(size), columns, strict=True):
+        scheme.slope(0.0, change, column, couplings, scratch)
+    root = np.exp(profile.log_masses.clip(-600) / 2)
+    matrix = -columns.T / TINY * root[:, None] / root
+    masses = np.repeat(np.eye(count), size // count, axis=1) * root
+    rates, vectors = np.linalg.eig(matrix + 3 * matrix.diagonal().max() * masses.T @ masses)  # lifts those zeros
+    order = np.argsort(rates.real)
+    return rates[order].astype(complex), (abs(vectors.T[order]) ** 2).reshape(size, count, -1).sum(axis=1)
+
+
+class SharedRates(ComplexRates):
+    """The rates of all populations together that lie nearest to some targets."""
+
+    def __init__(self, targets: Complex, solver: Coupled) -> None:
+        super().__init__(targets, 0, 1)
+        self.solver, self.most_cells = solver, UNKNOWNS / len(solver.arena.terrains)
+
+    def modes(self, run: Run) -> tuple[Complex, Array]:
+        from scipy.optimize import linear_sum_assignment
+
+        if run.rest not in self._modes:
+            rates, weights = all_modes(self.solver.covering(run.grid.box).rest_on(run.grid))
+            copies = -(-len(self.targets) // len(rates))  # a very coarse grid has too few modes
+            order = linear_sum_assignment(abs(self.targets[:, None] - np.tile(rates, copies)) ** 2)[1] % len(rates)
+            self._modes[run.rest] = rates[order], weights[order]
+        return self._modes[run.rest]
+
+    def floor(self, run: Run, reading: Reading) -> Array:
+        return super().floor(run, reading) + 1e-11 * reading.scale
+
+
+def shared_rates(solution: Solution, solver: Coupled, box: Array, count: int) -> Outcome:
+    """Return the slowest rates by real part. `box` holds every well in which a slow mode can live."""
+    populations, grid = len(solver.arena.terrains), solution.finest.grid
+    if grid.dimension > 1 or populations > MOST_POPULATIONS:
+        raise InputError(f"rates need one dimension and at most {MOST_POPULATIONS} populations; follow means by solve")
+    solver, cells = solver.covering(box), min(np.ptp(box) / grid.spacing[0], UNKNOWNS / populations)
+    rates = all_modes(solver.rest_on(Grid(box, [round(cells)], grid.periods)))[0]
+    if 3 * count > len(rates):
+        raise InputError(f"the grid resolves about {len(rates) // 3} rates; ask for fewer")
+    last = rates.real[count - 1]
+    quantity = SharedRates(rates[rates.real <= last + APART * abs(last) + 1e-9], solver)
+    if (box != grid.box).any():
+        solution = replace(solution, ladders=(Ladder(solver, box),))
+        quantity.reach = np.tile(box, (len(quantity.rows), 1, 1))
+    parts, errors, causes = solution.estimate(quantity, quantity.rows)
+    value = parts @ np.array([1, 1j])
+    order = np.argsort(np.where(np.isnan(value), quantity.targets, value).round(9))[:count]
+    return Outcome(value[order], np.hypot(*errors.T)[order], [causes[k] for k in order])
