@@ -18,8 +18,9 @@ from fpsolve.pde.driven_tails import DrivenTails, force, stand_in
 from fpsolve.pde.flow import Flow
 from fpsolve.pde.forcing import DrivenTerrain, stops_for, views_for
 from fpsolve.pde.ladder import Outcome
-from fpsolve.pde.setting import depth_for, hull, outline, well, within_reach
+from fpsolve.pde.setting import centred, depth_for, hull, outline, well, within_reach
 from fpsolve.pde.start import examine
+from fpsolve.pde.steady import TooDeep
 from fpsolve.pde.tails import UNCONFINED
 from fpsolve.pde.trajectory import NEAR_THRESHOLD, Trajectory, solution_of
 
@@ -64,11 +65,11 @@ def trace_driven(problem: Problem, domain: Domain, law: Law, times: Array, rtol:
             settled = np.zeros(len(times), dtype=bool)
             if len(p):
                 value, _, causes = path.norms(p, None)
-                settled = np.isfinite(value).reshape(len(times), -1).any(axis=1)
+                settled[:] = np.isfinite(value).reshape(len(times), -1).any(axis=1)
                 path.causes = [cause for cause in causes if cause != UNKNOWN_TAILS]
             path.causes += path.bulk(moments[~settled])
             return path
-        except NoEquilibriumError as error:
+        except (NoEquilibriumError, TooDeep) as error:
             no_limit = str(error)
     path = DrivenTrajectory(solution_of(replace(solver, balanced=False), box, times, rtol, tails), no_limit)
     path.causes = path.bulk(moments)
@@ -99,7 +100,7 @@ def first_driven(
             core = law.extent(domain, 4.0)
             box = within_reach(box, core.box + shifts + 4 * np.sqrt(heat + 1e-12) * np.array([-1, 1]))
             extent = core._replace(box=np.clip(extent.box, box[:, :1], box[:, 1:]))
-        box = domain.clip(box)
+        box = centred(box, domain, law)
         if (np.diff(box) > 2 * np.diff(extent.box)).any():  # the coefficients may change only where the mass goes
             stops = stops if len(stops) > len(wider := stops_for(problem, box, end)) else wider
     terrain = DrivenTerrain(problem, domain, box, views_for(stops, end) if problem.timed else np.zeros(1))

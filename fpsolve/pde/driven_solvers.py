@@ -11,12 +11,12 @@ from fpsolve.arrays import Array
 from fpsolve.errors import NoEquilibriumError
 from fpsolve.kernels.field import Field
 from fpsolve.kernels.flux import Links, excess_mass, jumps, slope
-from fpsolve.kernels.stepper import Scheme
+from fpsolve.kernels.stepper import Scheme, System
 from fpsolve.model.grid import Grid
 from fpsolve.pde.forcing import SHARP, DrivenTerrain
 from fpsolve.pde.landscape import Landscape, applied
-from fpsolve.pde.march import Stepping, links_of, march, step_through, system_of, tilt
-from fpsolve.pde.rest import Rest
+from fpsolve.pde.march import Mirror, Stepping, links_of, march, step_through, symmetries, system_of, tilt
+from fpsolve.pde.rest import Rest, gains_at
 from fpsolve.pde.run import Run
 from fpsolve.pde.solvers import NO_STEPS, Flowing, Resting
 from fpsolve.pde.steady import Reference, driven_links, reversed_links, steady_state
@@ -122,7 +122,7 @@ class Driven(Flowing):
         rest = runs[-1].rest
         if not (self.balanced and rest.landscape.has_field):
             return None
-        limit = limit_from(rest.landscape, runs[-1].phi[-1] + rest.log_mass)
+        limit = limit_from(rest.landscape, runs[-1].phi[-1] + rest.log_mass, self.mirrors)
         return None if abs(limit.mass - rest.mass).sum() < 1e-6 else replace(self, anchor=limit)
 
     def begin(self, rest: Rest) -> tuple[Links, Array]:
@@ -133,26 +133,29 @@ class Driven(Flowing):
 
     def _anchored(self, grid: Grid) -> Self:
         solver = self.prepared(grid)
-        if not (self.balanced and self.terrain.has_field):
-            return solver
+        if not self.balanced:
+            return replace(solver, mirrors=())
         rest = _uniform(Landscape(self.terrain, grid))
-        return replace(solver, anchor=limit_from(rest.landscape, solver.begin(rest)[1] + rest.log_mass))
+        links, phi = solver.begin(rest)
+        mirrors = tuple(mirror for mirror in symmetries(rest, phi, links) if _keeps_drift(rest.landscape, mirror))
+        anchor = limit_from(rest.landscape, phi + rest.log_mass, mirrors) if self.terrain.has_field else None
+        return replace(solver, anchor=anchor, mirrors=mirrors)
 
     def _run_about(self, rest: Rest, stepping: Stepping, nudge: float) -> Run:
         phi, end = self.begin(rest)[1], float(self.times[-1])
         departure = float(np.sqrt(rest.mass @ np.minimum(phi * phi, 1)))
         if not end:
             return self._at_start(Run(rest, phi[None], phi + rest.log_mass, NO_STEPS, departure))
-        system = system_of(rest, links_of(rest), None, ())
+        compiled = not (self.balanced or self.terrain.problem.timed)
+        system = _plain_system(rest, phi, ()) if compiled else system_of(rest, links_of(rest), None, self.mirrors)
         motion: Field | Scheme = rest.motion()
         apart = abs(self.stops[:, None] - self.times).min(axis=1) > SHARP * end / 2
         stops = np.union1d(self.times, self.stops[apart & (self.stops < end)])
-        if not self.balanced:
-            system = system._replace(smallest=1.0)
-            motion = Changing(rest, self.stops, end) if self.terrain.problem.timed else motion
-        elif self.terrain.has_field:
+        if self.terrain.problem.timed:
+            system, motion = system._replace(smallest=1.0), Changing(rest, self.stops, end)
+        elif self.balanced and self.terrain.has_field:
             motion = Relaxing(rest)
-        else:
+        elif self.balanced:
             system = system._replace(links=reversed_links(system.links))
         if stepping.schedule is not None and isinstance(motion, Changing):
             stepping = stepping._replace(schedule=np.union1d(stepping.schedule, stops))
@@ -166,12 +169,13 @@ class Driven(Flowing):
         return Run(rest, snapshots, record.envelope, record.step_ends, departure, *record.clock[3:].tolist())
 
 
-def limit_from(landscape: Landscape, log_mass: Array) -> Rest:
+def limit_from(landscape: Landscape, log_mass: Array, mirrors: tuple[Mirror, ...] = ()) -> Rest:
     """Step on, for ever longer times, until the flow is next to a steady state that attracts it."""
     rest = _uniform(landscape)
-    system, phi = system_of(rest, links_of(rest), None, ())._replace(smallest=1.0), log_mass - rest.log_mass
+    phi = log_mass - rest.log_mass
     span = float(np.sum(np.diff(rest.grid.box) ** 2)) / (400 * landscape.diffusion)
     for doubling in range(12):
+        system = _plain_system(rest, phi, mirrors)
         steps = march(rest, system, phi, np.array([span * 2**doubling]), Stepping(1e-4, 4)).step_ends
         mass = np.exp(phi + rest.log_mass)
         with suppress(NoEquilibriumError):
@@ -182,6 +186,19 @@ def limit_from(landscape: Landscape, log_mass: Array) -> Rest:
         if len(steps) > 400:
             break
     raise NoEquilibriumError(UNSETTLED)
+
+
+def _plain_system(rest: Rest, phi: Array, mirrors: tuple[Mirror, ...]) -> System:
+    """Return the scheme about the uniform density, for coefficients that are constant in time."""
+    gains = gains_at(rest.landscape, np.exp(phi + rest.log_mass))
+    return system_of(rest, links_of(rest), gains, mirrors)._replace(smallest=1.0)
+
+
+def _keeps_drift(landscape: Landscape, mirror: Mirror) -> bool:
+    """Return whether a reflection leaves the drift unchanged: components along reversed axes change sign."""
+    values = [b(*landscape.grid.points) for b in landscape.terrain.problem.drift]
+    images = (np.flip(b, mirror) * (-1 if axis in mirror else 1) for axis, b in enumerate(values))
+    return all(abs(b - image).max() <= 4e-15 * abs(b).max() for b, image in zip(values, images, strict=True))
 
 
 def _attracts(rest: Rest) -> bool:

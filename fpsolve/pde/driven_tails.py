@@ -9,15 +9,17 @@ from fpsolve.arrays import Array, Indices, Mask
 from fpsolve.model.energies import Potential
 from fpsolve.model.functions import Function
 from fpsolve.model.grid import Domain, Measure
-from fpsolve.model.growth import Bracket
+from fpsolve.model.growth import OCTAVES, Bracket
 from fpsolve.model.laws import Gaussian, Law
 from fpsolve.model.problem import Problem
 from fpsolve.pde.tails import Tails
 
+PANELS = int(OCTAVES[-1]) // 2 + 2
+
 
 def force(problem: Problem, m: Measure, x: Array) -> Array:
     """Return b − ∇U[m] at the columns of x."""
-    return np.array([b(*x) for b in problem.drift] or 0.0) - np.array(problem.energy.gradient(m, *x))
+    return np.asarray(np.subtract([b(*x) for b in problem.drift] or 0.0, problem.energy.gradient(m, *x)))
 
 
 @np.errstate(all="ignore")
@@ -56,11 +58,16 @@ def stand_in(problem: Problem, domain: Domain) -> Problem:
     if not problem.drift:
         return problem
     centre, free = np.nan_to_num(domain.box.mean(axis=1)), domain.free
-    nodes, weights = np.polynomial.legendre.leggauss(12)
+    # Panels that shrink towards the centre resolve the drift at every distance, however far out the ray ends.
+    polynomial = all(b.degree is not None and b.degree < 12 for b in problem.drift)
+    edges = np.append(0.0, 4.0 ** np.arange(0 if polynomial else -PANELS, 1))
+    nodes, weights = np.polynomial.legendre.leggauss(6)
+    halves = np.diff(edges)[:, None] / 2
+    rule = list(zip(np.ravel(edges[:-1, None] + halves * (nodes + 1)), np.ravel(halves * weights), strict=True))
 
     def work(*x: Array) -> Array:
         total = np.zeros(np.broadcast(*x).shape)
-        for s, weight in zip((nodes + 1) / 2, weights / 2, strict=True):
+        for s, weight in rule:
             point = [centre[k] + s * (q - centre[k]) if k in free else q for k, q in enumerate(x)]
             total -= weight * sum(problem.drift[k](*point) * (x[k] - centre[k]) for k in free)
         return total

@@ -57,7 +57,7 @@ class DrivenTerrain(Terrain):
             box[axis] += (h / 2, -h / 2 if walled else h / 2)
             shape[axis] -= walled
             middles = self.table_at(b, t, Grid(box, shape, grid.periods))
-            result[axis, *map(slice, shape)] = h * middles.reshape(shape)
+            result[axis][tuple(slice(n) for n in shape)] = h * middles.reshape(shape)
         return result.reshape(grid.dimension, -1)
 
     def _shape(self, f: Function, t: float) -> Survey:

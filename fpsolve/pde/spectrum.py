@@ -7,8 +7,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from fpsolve.arrays import Array, Indices
+from fpsolve.arrays import Array, Indices, Mask
 from fpsolve.model.grid import Grid
+from fpsolve.model.problem import Problem
 from fpsolve.pde.ladder import Ladder, Outcome
 from fpsolve.pde.modes import Modes, curvatures, slowest_modes
 from fpsolve.pde.quantity import Quantity, Reading
@@ -73,12 +74,7 @@ def decay_rates(solution: Solution, count: int) -> Outcome:
     rough = _up_to_a_gap(solver.rest_on(Grid(box, cells, rest.grid.periods)), count)
     rates, wanted = Rates(len(rough), len(box)), np.ones(len(rough), dtype=bool)
     if solution.domain.free:
-        places, heights, edge = _hollows(rest)
-        wanted = rough < edge
-        if (low := heights <= max(rough[wanted].max(initial=0.0), 0.0)).any():
-            reach = solution.domain.clip(np.column_stack([places[:, low].min(axis=1), places[:, low].max(axis=1)]))
-            rates.reach = np.tile(reach, (len(rough), 1, 1))
-            box = hull(box, solution.domain.clip(reach + 0.1 * np.diff(reach) * (-1, 1)))
+        wanted, rates.reach, box = habitat(rest, rest.landscape.terrain.problem, rough)
     solution = replace(solution, ladders=(Ladder(solver, box),))
     for tighter in (1.0, 1e-3):
         value, error, causes = solution.estimate(rates, rates.rows, wanted, tighter * rtol)
@@ -93,6 +89,17 @@ def decay_rates(solution: Solution, count: int) -> Outcome:
             break
     causes = [cause if asked else CONTINUOUS for cause, asked in zip(causes, wanted, strict=True)]
     return Outcome(value[:count], error[:count], causes[:count])
+
+
+def habitat(rest: Rest, problem: Problem, rates: Array) -> tuple[Mask, Array | None, Array]:
+    """Return which rates lie below the continuous spectrum, how far out such modes can live, and a box for that."""
+    places, heights, edge = _hollows(rest, problem)
+    domain, wanted = rest.landscape.terrain.domain, rates < edge
+    if not (low := heights <= max(rates[wanted].max(initial=0.0), 0.0)).any():
+        return wanted, None, rest.grid.box
+    reach = domain.clip(np.column_stack([places[:, low].min(axis=1), places[:, low].max(axis=1)]))
+    box = hull(rest.grid.box, domain.clip(reach + 0.1 * np.diff(reach) * (-1, 1)))
+    return wanted, np.tile(reach, (len(rates), 1, 1)), box
 
 
 def _up_to_a_gap(rest: Rest, count: int) -> Array:
@@ -122,7 +129,7 @@ def _in_order(value: Array, error: Array, on_grid: Array) -> tuple[Array, Array]
 
 
 @np.errstate(all="ignore")
-def _hollows(rest: Rest) -> tuple[Array, Array, float]:
+def _hollows(rest: Rest, problem: Problem) -> tuple[Array, Array, float]:
     """Return points near and far, Q = D(|∇b|²/4 − Δb/2) at each for b = U/D, and the limit of Q at infinity.
 
     L is −DΔ + Q on √m φ. So modes of rate λ live where Q < λ, however little mass is there, and the spectrum
@@ -130,7 +137,7 @@ def _hollows(rest: Rest) -> tuple[Array, Array, float]:
     """
     terrain, d = rest.landscape.terrain, rest.grid.dimension
     domain, cells = terrain.domain, SCAN_CELLS[d]
-    potential = partial(scaled_potential, terrain.problem, rest.grid.measure(rest.mass))
+    potential = partial(scaled_potential, problem, rest.grid.measure(rest.mass))
     places, heights, lowest = [], [], []
     for shell in range(1, SHELLS + 1):
         box = domain.clip(rest.grid.box + (2**shell - 1) / 2 * np.diff(rest.grid.box) * (-1, 1))
@@ -147,7 +154,7 @@ def _hollows(rest: Rest) -> tuple[Array, Array, float]:
         if len(domain.free) > 1 and (flat := height == 0).any():
             height[flat] = _floor_slopes(potential, points[:, flat], np.array(grid.spacing)) / 4
         places.append(points)
-        heights.append(terrain.problem.diffusion * height)
+        heights.append(problem.diffusion * height)
         lowest.append(heights[-1].min(initial=np.inf))
     fading = all(outer < 0.99 * inner for inner, outer in pairwise(lowest[-5:]))
     return np.hstack(places), np.hstack(heights), 0.0 if fading else 0.999 * lowest[-1]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fpsolve.arrays import Array
+from fpsolve.arrays import Array, Indices
 from fpsolve.errors import ConvergenceError, NoEquilibriumError
 from fpsolve.kernels.flux import Links, jumps
 from fpsolve.pde.euler import neighbours
@@ -17,6 +17,10 @@ from fpsolve.pde.rest import Gains, Rest
 
 MEMORY, ITERATIONS = 12, 60  # of Anderson's method
 RANGE = 1e-280  # masses below this are solved for again, relative to those found so far
+
+
+class TooDeep(ConvergenceError):
+    """Wells that exchange less mass than round-off adds to them."""
 
 
 class Reference(Rest):
@@ -60,8 +64,8 @@ class Chain:
     links: Links
 
     @cached_property
-    def targets(self) -> Array:
-        return neighbours(tuple(self.links.layout[:, 0]))
+    def targets(self) -> Indices:
+        return np.asarray(neighbours(tuple(self.links.layout[:, 0])), dtype=np.int64)
 
     @cached_property
     @np.errstate(divide="ignore")
@@ -110,8 +114,10 @@ class Chain:
                 break
             logs = logs + np.log(np.maximum(u, RANGE))
             if u.min() > RANGE:  # rounding the diagonal moves u by at most εA⁻¹(diagonal × u)
-                return logs, 2e-16 * float((factors.solve(self.leaving * u) / u).max())
-        raise ConvergenceError("the wells of the steady state are too deep for the digits of floats; raise D")
+                if (noise := 2e-16 * float((factors.solve(self.leaving * u) / u).max())) > 0.01:
+                    break
+                return logs, noise
+        raise TooDeep("the wells of the steady state are too deep for the digits of floats; raise D")
 
     def _steady_on_a_line(self) -> Array:
         """With ψ = Σz, return log of e^(−ψᵢ), times Σⱼ e^(ψⱼ)/B(zⱼ) over one lap from i if the line is closed."""

@@ -9,12 +9,14 @@ from numpy.typing import NDArray
 from fpsolve.arrays import Array, Indices
 from fpsolve.errors import ConvergenceError
 from fpsolve.kernels.flux import slope
-from fpsolve.pde.ladder import Outcome
+from fpsolve.model.grid import Grid
+from fpsolve.pde.ladder import Ladder, Outcome
 from fpsolve.pde.march import links_of
 from fpsolve.pde.quantity import Quantity, Reading
 from fpsolve.pde.rest import Rest, responses
 from fpsolve.pde.run import Run
 from fpsolve.pde.solution import Pinned, Solution
+from fpsolve.pde.spectrum import ROUGH_CELLS, habitat
 from fpsolve.pde.steady import Chain
 
 Complex = NDArray[np.complex128]
@@ -116,7 +118,16 @@ class ComplexRates(Quantity):
 def complex_rates(solution: Solution, count: int, pinned: Pinned | None = None) -> Outcome:
     """Return the slowest rates, their errors and the causes of any shortfall, by real part and then by |Im|."""
     rest = solution.finest.rest
-    rates = ComplexRates(*slowest_rates(rest, count), rest.grid.dimension)
+    found, reach = slowest_rates(rest, count), None
+    if solution.tails is not None:  # a slow mode can live in a far well that holds next to no mass
+        _, reach, box = habitat(rest, solution.tails.problem, found[0].real.max(keepdims=True))
+        if (box != rest.grid.box).any():
+            solver, cells = solution.ladders[0].solver.covering(box), np.diff(box)[:, 0] / rest.grid.spacing
+            grid = Grid(box, np.minimum(cells, ROUGH_CELLS[len(box)]).round().tolist(), rest.grid.periods)
+            found = slowest_rates(solver.rest_on(grid), count)
+            solution = replace(solution, ladders=(Ladder(solver, box),))
+    rates = ComplexRates(*found, rest.grid.dimension)
+    rates.reach = None if reach is None else reach.repeat(len(rates.rows), axis=0)
     outcome = replace(solution, rtol=solution.rtol / 2).estimate(rates, rates.rows)
     if pinned:
         outcome = pinned.compare(rates, rates.rows, outcome)
