@@ -1,6 +1,6 @@
 """Check the kinetic grid solver against references, draw the manual's figure, and time it against its peers.
 
-python -m validation.kinetic [--figure docs/figures/kinetic.png] [--benchmark]
+python -m validation.kinetic [--figure docs/figures/kinetic.png] [--benchmark] [--calibrate]
 """
 
 import argparse
@@ -20,9 +20,10 @@ import fpsolve as fp
 from fpsolve.arrays import Array
 
 CASE = json.loads((Path(__file__).parent / "cases" / "kinetic.json").read_text())
+WELL = fp.Potential("x^2/2")
 PEER_BOX = ((-3.2, 3.2), (-7.0, 7.0))
 FIRST = {2: [1 / 2], 6: [3 / 4, -3 / 20, 1 / 60]}
-SECOND = {2: [-2, 1], 6: [-49 / 18, 3 / 2, -3 / 20, 1 / 90]}
+SECOND: dict[int, list[float]] = {2: [-2, 1], 6: [-49 / 18, 3 / 2, -3 / 20, 1 / 90]}
 
 
 def double_well(rtol: float, times: Any = CASE["times"]) -> fp.Flow:
@@ -87,15 +88,16 @@ def with_scipy(order: int, n: int, tol: float) -> Array:
 @cache
 def _py_pde_operators(n: int) -> tuple[Any, ...]:
     """py-pde compiles its stencils anew for each grid. The cache keeps that untimed."""
-    import pde
+    from pde.grids import CartesianGrid
 
-    mesh = pde.CartesianGrid(PEER_BOX, n)
+    mesh = CartesianGrid(PEER_BOX, n)
     return mesh, *(mesh.make_operator(name, {"value": 0}, backend="numba") for name in ("gradient", "d2_dy2"))
 
 
 def with_py_pde(n: int, tol: float) -> Array:
     """py-pde's second-order stencils under its SciPy solver."""
-    import pde
+    from pde.fields import ScalarField
+    from pde.pdes import PDEBase
 
     lines, (mesh, gradient, bend) = Lines(n), _py_pde_operators(n)
     x, v, root = lines.x, lines.v, lines.root
@@ -105,14 +107,14 @@ def with_py_pde(n: int, tol: float) -> Array:
         (gx, gv), mean = gradient(g), np.vdot(probe, g)
         return np.asarray((force + mean) * gv - v * gx + bend(g) + (gain - mean / 2 * v) * g - mean * source)
 
-    class Equation(pde.PDEBase):
+    class Equation(PDEBase):
         def evolution_rate(self, state: Any, t: float = 0) -> Any:
-            return pde.ScalarField(mesh, rate(state.data))
+            return ScalarField(mesh, rate(state.data))
 
         def make_pde_rhs(self, state: Any, backend: Any = "numpy") -> Callable[..., Array]:
             return rate
 
-    state, norms = pde.ScalarField(mesh, lines.start), []
+    state, norms = ScalarField(mesh, lines.start), []
     for span in zip([0, *CASE["times"]], CASE["times"], strict=False):
         state = Equation().solve(
             state, span, tracker=None, backend="numpy", solver="scipy", rtol=tol, atol=tol / n / 30
@@ -141,12 +143,29 @@ def check() -> None:
     results = {"double well": (double_well(1e-4).log_norm(2), CASE["log_norm_2"])}
     mean, variance, times = np.array([1.0, -0.5]), np.diag([0.6, 1.2]), [0.5, 2, 4]
     for friction in (0.2, 2, 10):
-        problem = fp.KineticProblem(fp.Potential("x^2/2"), friction=friction, diffusion=friction)
+        problem = fp.KineticProblem(WELL, friction=friction, diffusion=friction)
         exact = [gaussian_log_norm(1, *harmonic_moments(friction, 1, mean, variance, t), 2) for t in times]
         flow = fp.solve(problem, fp.Gaussian(mean, variance), times, rtol=1e-4)
         results[f"harmonic, friction {friction}"] = flow.log_norm(2), exact
     for name, (found, exact) in results.items():
         print(f"{name:24} error {abs(found.value / exact - 1).max():.1e}   bar {(found.error / exact).max():.1e}")
+
+
+def calibrate(count: int = 30) -> None:
+    """Print how the true errors of random harmonic flows compare with their bars."""
+    rng, shares = np.random.default_rng(0), []
+    for _ in range(count):
+        friction, T, rtol = 10 ** rng.uniform([-1, -1, -5], [1, 0.5, -2])
+        mean, variance = rng.normal(size=2) * T**0.5, T * np.diag(rng.uniform(0.2, 1.6, 2))
+        times, problem = np.sort(rng.uniform(0.1, 6, 3)), fp.KineticProblem(WELL, None, friction, friction * T)
+        flow = fp.solve(problem, fp.Gaussian(mean, variance), times, rtol=rtol)
+        laws = [harmonic_moments(friction, T, mean, variance, t) for t in times]
+        pairs = [(flow.log_norm(p), [gaussian_log_norm(T, *law, p) for law in laws]) for p in (0.5, 2)]
+        pairs.append((flow.expect("x*v"), [S[0, 1] + m[0] * m[1] for m, S in laws]))
+        shares += [abs(found.value - exact) / found.error for found, exact in pairs]
+    table = np.ravel(shares)
+    print(f"{table.size} values: {(table > 1).sum()} outside their bars, {np.isnan(table).sum()} NaN")
+    print(f"largest error over bar {np.nanmax(table):.2f}")
 
 
 def draw(path: Path) -> None:
@@ -167,9 +186,12 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--figure", type=Path)
     parser.add_argument("--benchmark", action="store_true")
+    parser.add_argument("--calibrate", action="store_true")
     options = parser.parse_args()
     check()
     if options.figure:
         draw(options.figure)
     if options.benchmark:
         benchmark()
+    if options.calibrate:
+        calibrate()

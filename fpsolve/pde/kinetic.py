@@ -71,7 +71,7 @@ class KineticFlowing(Flowing):
 
     @property
     def spacing(self) -> Array:
-        return np.minimum(self.terrain.spacing, 2 * self.origin.seen.spacing)
+        return np.asarray(np.minimum(self.terrain.spacing, 2 * self.origin.seen.spacing))
 
     def prepared(self, coarsest: Grid) -> Self:
         if self.terrain.rough or self.origin.seen.rough:
