@@ -8,6 +8,7 @@ import json
 import time
 from collections.abc import Callable
 from functools import cache, partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -88,16 +89,15 @@ def with_scipy(order: int, n: int, tol: float) -> Array:
 @cache
 def _py_pde_operators(n: int) -> tuple[Any, ...]:
     """py-pde compiles its stencils anew for each grid. The cache keeps that untimed."""
-    from pde.grids import CartesianGrid
+    pde = import_module("pde")
 
-    mesh = CartesianGrid(PEER_BOX, n)
+    mesh = pde.CartesianGrid(PEER_BOX, n)
     return mesh, *(mesh.make_operator(name, {"value": 0}, backend="numba") for name in ("gradient", "d2_dy2"))
 
 
 def with_py_pde(n: int, tol: float) -> Array:
     """py-pde's second-order stencils under its SciPy solver."""
-    from pde.fields import ScalarField
-    from pde.pdes import PDEBase
+    pde = import_module("pde")
 
     lines, (mesh, gradient, bend) = Lines(n), _py_pde_operators(n)
     x, v, root = lines.x, lines.v, lines.root
@@ -107,14 +107,14 @@ def with_py_pde(n: int, tol: float) -> Array:
         (gx, gv), mean = gradient(g), np.vdot(probe, g)
         return np.asarray((force + mean) * gv - v * gx + bend(g) + (gain - mean / 2 * v) * g - mean * source)
 
-    class Equation(PDEBase):
+    class Equation(pde.PDEBase):  # type: ignore[name-defined,misc]
         def evolution_rate(self, state: Any, t: float = 0) -> Any:
-            return ScalarField(mesh, rate(state.data))
+            return pde.ScalarField(mesh, rate(state.data))
 
         def make_pde_rhs(self, state: Any, backend: Any = "numpy") -> Callable[..., Array]:
             return rate
 
-    state, norms = ScalarField(mesh, lines.start), []
+    state, norms = pde.ScalarField(mesh, lines.start), []
     for span in zip([0, *CASE["times"]], CASE["times"], strict=False):
         state = Equation().solve(
             state, span, tracker=None, backend="numpy", solver="scipy", rtol=tol, atol=tol / n / 30

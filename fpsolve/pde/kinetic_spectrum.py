@@ -64,19 +64,21 @@ def _rates(rest: Rest, friction: float, degree: int, count: int) -> tuple[Comple
     """Return the rates, ascending, and the round-off of the first `count`.
 
     For φ = Σ cₙ(x) Heₙ(v/√T)/√n! and A = √T ∂ₓ, the flow is cₙ′ = −γn cₙ − √n A cₙ₋₁ + √(n + 1) A* cₙ₊₁, where A
-    acts on c₀ + δU/T in place of c₀. Terms are kept whose degrees in x and v add up to less than `degree`.
+    acts on c₀ + δU/T in place of c₀. On the line, the degrees in x and v add up to less than `degree`.
     """
     from scipy.linalg import eig
 
     values, slopes = _polynomials(rest, degree)
     weighted = values * rest.mass
     along_x = np.sqrt(rest.landscape.diffusion) * weighted @ slopes.T
-    n, k = np.array([(n, k) for n in range(degree) for k in range(degree - n)][1:]).T  # the first is the mass
+    # On a circle ∂ₓ lowers no degree: each sine needs its cosine, and each harmonic all the degrees in v.
+    counts = [degree // 3 * 2 + 1] * (3 * degree // 4) if rest.grid.periods[0] else range(degree, 0, -1)
+    n, k = np.array([(n, k) for n, most in enumerate(counts) for k in range(most)][1:]).T  # the first is the mass
     raising = (n[:, None] == n + 1) * np.sqrt(n[:, None]) * along_x[np.ix_(k, k)]
     matrix = np.diag(friction * n) + raising - raising.T
     if rest.landscape.has_field:
         field = weighted @ responses(rest.landscape, rest.mass, weighted[1:]).T
-        matrix[np.ix_(n == 1, n == 0)] += (along_x @ field)[:-1]
+        matrix[np.ix_(n == 1, n == 0)] += (along_x @ field)[np.ix_(k[n == 1], k[n == 0] - 1)]
     rates, left, right = eig(matrix, left=True)
     # Real parts that differ by round-off alone must not decide the order.
     rates, left, right = (
