@@ -25,7 +25,8 @@ class Forces:
         self.terms, self.periods, self.drift = energy.terms(), periods, drift
         self.compiled = [(c, term) for c, term in self.terms if fused and fusable(term)]
         self.others = [(c, term) for c, term in self.terms if not (fused and fusable(term))]
-        compiled_drift, self.other_drift = (drift, ()) if fused and fixed_formulas(drift) else ((), drift)
+        compiled_drift = list(drift) if fused and fixed_formulas(drift) else []
+        self.other_drift: Sequence[Function] = () if compiled_drift else drift
         self.program = fuse(self.compiled, periods, compiled_drift) if self.compiled or compiled_drift else None
         pairs = [(c, term) for c, term in self.terms if type(term) is Interaction]
         self.mesh = Mesh(Sum(pairs), periods) if pairs else None

@@ -71,8 +71,8 @@ class Pair(Resting):
         if first.terrain.problem is second.terrain.problem and abs(shift).max() < SAME_REST and not first._in_family:
             shift[:] = 0.0
         envelope = np.maximum(a.envelope, b.envelope)
-        worst = np.maximum((a.departure, a.defect, a.step_error), (b.departure, b.defect, b.step_error))
-        return PairRun(a.rest, a.phi, envelope, ends, *worst.tolist(), other=b.phi + shift, apart=bool(shift.any()))
+        worst = max(a.departure, b.departure), max(a.defect, b.defect), max(a.step_error, b.step_error)
+        return PairRun(a.rest, a.phi, envelope, ends, *worst, other=b.phi + shift, apart=bool(shift.any()))
 
 
 class Separations(Distances):
