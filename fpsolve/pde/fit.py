@@ -66,7 +66,9 @@ def towers(
         served = held & ((coarseness < 2.5) | finest)
         waited += bool(served.any())
         if served.all() or (served.any() and waited > 2):
-            inner = _centred(domain.clip(_hull(bounds[served])), box, solver)
+            # A reach that ended exactly on the wall would count as spilling ever after.
+            inner = _hull(bounds[served]) + 0.05 * np.outer(grid.spacing, (-1, 1))
+            inner = _centred(domain.clip(inner), box, solver)
             spacing = np.minimum(wanted[served].min(axis=0), 2 * np.minimum(solver.spacing, quantity.spacing))
             yield _tower(solver, inner, spacing, most, rtol, stepping), entries[served]
             if served.all():
