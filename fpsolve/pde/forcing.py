@@ -1,7 +1,7 @@
 """Drifts and coefficients that change with time, on the links of a grid."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from itertools import pairwise
 
 import numpy as np
@@ -53,11 +53,9 @@ class DrivenTerrain(Terrain):
         """Return ∫b along each link by the midpoint rule, whose error has only even powers of the spacing."""
         result = np.zeros((grid.dimension, *grid.shape))
         for axis, b in enumerate(self.problem.drift):
-            box, shape, h, walled = grid.box.copy(), list(grid.shape), grid.spacing[axis], not grid.periods[axis]
-            box[axis] += (h / 2, -h / 2 if walled else h / 2)
-            shape[axis] -= walled
-            middles = self.table_at(b, t, Grid(box, shape, grid.periods))
-            result[axis][tuple(slice(n) for n in shape)] = h * middles.reshape(shape)
+            middles = _middles(grid, axis)
+            values = self.table_at(b, t, middles).reshape(middles.shape)
+            result[axis][tuple(slice(n) for n in middles.shape)] = grid.spacing[axis] * values
         return result.reshape(grid.dimension, -1)
 
     def _shape(self, f: Function, t: float) -> Survey:
@@ -115,6 +113,15 @@ def _stops(history: Callable[[float], float], parts: list[Function], end: float)
                 pieces += np.array_split(piece, 2)
                 cuts.append(times[pieces[-1][0]])
     return [t for t in cuts if t > 0]
+
+
+@lru_cache(8)
+def _middles(grid: Grid, axis: int) -> Grid:
+    """Return the grid whose cell centres are the middles of the open links along an axis."""
+    box, shape, h, walled = grid.box.copy(), list(grid.shape), grid.spacing[axis], not grid.periods[axis]
+    box[axis] += (h / 2, -h / 2 if walled else h / 2)
+    shape[axis] -= walled
+    return Grid(box, shape, grid.periods)
 
 
 def _moves(term: object) -> bool:
