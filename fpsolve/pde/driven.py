@@ -57,23 +57,17 @@ class DrivenTrajectory(Trajectory):
 def trace_driven(problem: Problem, domain: Domain, law: Law, times: Array, rtol: float, p: Array) -> Trajectory:
     """Solve for the norms where they are certainly finite, and elsewhere for the mean and the spread."""
     solver, box, tails = first_driven(problem, domain, law, times, rtol)
-    moments, p = np.arange(len(times)), p[p != 1]
+    p = p[p != 1]
     no_limit = TIMED if problem.timed else UNCONFINED if tails is None or tails.exact else UNSHOWN
     if solver.balanced:
         try:
-            path = DrivenTrajectory(solution_of(solver, box, times, rtol, tails))
-            settled = np.zeros(len(times), dtype=bool)
-            if len(p):
-                value, _, causes = path.norms(p, None)
-                settled[:] = np.isfinite(value).reshape(len(times), -1).any(axis=1)
-                path.causes = [cause for cause in causes if cause != UNKNOWN_TAILS]
-            path.causes += path.bulk(moments[~settled])
+            path = DrivenTrajectory(solution_of(solver, box, times, rtol, tails)).settled(p)
+            path.causes = [cause for cause in path.causes if cause != UNKNOWN_TAILS]
             return path
         except (NoEquilibriumError, TooDeep) as error:
             no_limit = str(error)
     path = DrivenTrajectory(solution_of(replace(solver, balanced=False), box, times, rtol, tails), no_limit)
-    path.causes = path.bulk(moments)
-    return path
+    return path.settled(p[:0])
 
 
 def first_driven(

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -74,6 +75,15 @@ class Trajectory:
         infinite = np.isinf(outcome.value)
         return Outcome(np.where(infinite, np.inf, value), np.where(infinite, 0.0, error), causes)
 
+    def settled(self, p: Array) -> Self:
+        """Solve for what rtol applies to: the norms of these exponents, and the bulk at times that have none."""
+        known = np.zeros(len(self.solution.times), dtype=bool)
+        if len(p):
+            value, _, self.causes = self.norms(p, None)
+            known[:] = np.isfinite(value).reshape(len(known), -1).any(axis=1)
+        self.causes += self.bulk(np.flatnonzero(~known))
+        return self
+
     def bulk(self, moments: Indices) -> list[str]:
         """Settle the mean and the spread at some times, and return why any misses rtol."""
         solution = self.solution
@@ -111,15 +121,13 @@ class Trajectory:
 def trace(problem: Problem, domain: Domain, law: Law, times: Array, rtol: float, p: Array) -> Trajectory:
     """Solve for the norms of the listed exponents, or for the mean and the spread where there are none."""
     solver, box, tails = first_solver(problem, domain, law, times, rtol)
-    moments, no_limit = np.arange(len(times)), UNCONFINED
+    no_limit = UNCONFINED
     if solver.balanced:
         try:
             return _with_limit(solution_of(solver, box, times, rtol, tails), p[p != 1])
         except NoEquilibriumError as error:
             no_limit = str(error)
-    path = Trajectory(solution_of(replace(solver, balanced=False), box, times, rtol, tails), no_limit)
-    path.causes = path.bulk(moments)
-    return path
+    return Trajectory(solution_of(replace(solver, balanced=False), box, times, rtol, tails), no_limit).settled(p[:0])
 
 
 def first_solver(
@@ -165,12 +173,7 @@ def _with_limit(solution: Solution, p: Array) -> Trajectory:
         tails = type(tails)(tails.problem, tails.domain, run.grid.box, tails.origin, measures, tails.law)
         tails.require_confined()
         path = Trajectory(replace(solution, tails=tails))
-    settled = np.zeros(len(times), dtype=bool)
-    if len(p):
-        value, _, causes = path.norms(p, None)
-        settled[:], path.causes = np.isfinite(value).reshape(len(times), -1).any(axis=1), causes
-    path.causes += path.bulk(moments[~settled])
-    return path
+    return path.settled(p)
 
 
 def _flowing(ladder: Ladder) -> Flowing:
