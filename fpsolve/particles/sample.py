@@ -22,6 +22,7 @@ from fpsolve.model.laws import as_law
 from fpsolve.model.populations import Populations
 from fpsolve.model.problem import Problem
 from fpsolve.output.figures import plot_densities
+from fpsolve.output.result import Presentable
 from fpsolve.particles.draw import Draw, drawer
 from fpsolve.particles.dynamics import Dynamics, equal_steps
 from fpsolve.particles.populations import side_by_side
@@ -35,7 +36,7 @@ MAX_STEPS = 10**9
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Sample:
+class Sample(Presentable):
     """Particle `positions` of shape (times, replicas, particles, d), from steps of at most `dt`.
 
     In a `kinetic` sample the last axis lists x, then v.

@@ -17,6 +17,7 @@ from fpsolve.model.functions import Function
 from fpsolve.model.grid import Grid
 from fpsolve.model.problem import Problem
 from fpsolve.output.diagram import plot_branches
+from fpsolve.output.result import Presentable
 from fpsolve.pde.branches import PRESSED, SPAN, Landscapes, Point, corrected, crossing, followed
 from fpsolve.pde.equilibrium import first_terrain
 from fpsolve.pde.interpolation import interpolate
@@ -48,7 +49,7 @@ class Branch:
 
 
 @dataclass(frozen=True, eq=False)
-class Continuation:
+class Continuation(Presentable):
     """The `branches` over an `interval`, and the `critical` values where stability changes, in ascending order."""
 
     interval: tuple[float, float]

@@ -14,6 +14,7 @@ from fpsolve.measures.estimate import Estimate
 from fpsolve.model.joint import joint_problem, product_law
 from fpsolve.model.laws import as_law
 from fpsolve.model.problem import Problem, gradient_flow
+from fpsolve.output.result import Presentable
 from fpsolve.pde.flow import Flow
 from fpsolve.pde.quantity import Quantity, Reading
 from fpsolve.pde.run import Run
@@ -69,7 +70,7 @@ class ProductEntropies(Quantity):
 
 
 @dataclass(frozen=True, eq=False)
-class JointFlow:
+class JointFlow(Presentable):
     """The law mᴺ_t of N particles as a `flow` in N dimensions, beside the `mean_field` flow m_t."""
 
     particles: int

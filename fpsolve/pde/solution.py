@@ -14,6 +14,7 @@ from fpsolve.measures.estimate import Estimate
 from fpsolve.model.functions import Function
 from fpsolve.model.grid import Domain, Grid
 from fpsolve.model.laws import Dirac
+from fpsolve.output.result import Presentable
 from fpsolve.pde.finiteness import has_strong_pole
 from fpsolve.pde.ladder import Ladder, Outcome
 from fpsolve.pde.observables import Densities, Means
@@ -84,7 +85,7 @@ class Pinned:
             return Outcome(value, abs(value - reference.value) + reference.error, reference.causes)
 
 
-class Result:
+class Result(Presentable):
     """What a flow and an equilibrium share: means and densities at `_times`."""
 
     _times: Array

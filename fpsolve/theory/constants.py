@@ -8,6 +8,7 @@ import numpy as np
 
 from fpsolve.model.laws import as_law
 from fpsolve.model.problem import Problem, gradient_flow
+from fpsolve.output.result import Presentable
 from fpsolve.theory.convexity import convexity
 from fpsolve.theory.extremes import ROUND_OFF
 from fpsolve.theory.sobolev import log_sobolev
@@ -15,7 +16,7 @@ from fpsolve.theory.terms import Terms, largest
 
 
 @dataclass(frozen=True)
-class Constants:
+class Constants(Presentable):
     """The constants of F/D. None means not known, and `sources` has a sentence on each of the four.
 
     `convex` is hypothesis (2.1), `lipschitz` the M of (2.2), `rho` the ρ of (2.3) and `bounded_hessian` (2.4).

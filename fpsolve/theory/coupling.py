@@ -16,6 +16,7 @@ from fpsolve.measures.estimate import Estimate
 from fpsolve.model.energies import Sum, nearest_image
 from fpsolve.model.grid import Measure
 from fpsolve.model.problem import Problem, gradient_flow
+from fpsolve.output.result import Presentable
 from fpsolve.particles.draw import Draw
 from fpsolve.particles.dynamics import Cloud, Dynamics, equal_steps
 from fpsolve.particles.sample import prepare, replica_mean, whole_number
@@ -28,7 +29,7 @@ TOO_LONG = "the coupling changes twofold when the step is doubled; shorten dt"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Coupling:
+class Coupling(Presentable):
     """What each replica measured, in shape (times, replicas, len(particles)). Methods drop the replicas."""
 
     times: Array

@@ -20,6 +20,7 @@ from fpsolve.model.kinetic import KineticProblem
 from fpsolve.model.populations import CrossMoment, Populations
 from fpsolve.model.problem import Problem
 from fpsolve.output.figures import plot_densities
+from fpsolve.output.result import Presentable
 from fpsolve.particles.coupled import Coupled, Schedule, choose_steps, coupled_runs
 from fpsolve.particles.draw import Draw
 from fpsolve.particles.dynamics import Dynamics, equal_steps
@@ -78,7 +79,7 @@ class Comparison(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class CrossValidation:
+class CrossValidation(Presentable):
     """The `comparisons` of a `flow` on the grid with a `sample` of particles."""
 
     comparisons: tuple[Comparison, ...]
@@ -136,7 +137,7 @@ class CrossValidation:
         )
 
 
-class CrossValidations(tuple[CrossValidation, ...]):
+class CrossValidations(Presentable, tuple[CrossValidation, ...]):
     """One cross-validation for each population."""
 
     @property

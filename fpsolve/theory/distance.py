@@ -11,6 +11,7 @@ from fpsolve.arrays import Array
 from fpsolve.errors import InputError
 from fpsolve.measures.estimate import Estimate
 from fpsolve.output.figures import plot_curves
+from fpsolve.output.result import Presentable
 from fpsolve.particles.sample import Sample, replica_mean
 from fpsolve.pde.flow import Flow
 from fpsolve.pde.kinetic_flow import KineticFlow
@@ -23,7 +24,7 @@ CLEAR = 0.7  # the largest relative error of a distance whose logarithm is worth
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Distance:
+class Distance(Presentable):
     """The `wasserstein` distance of some `order` between two flows, at each of their `times`."""
 
     times: Array

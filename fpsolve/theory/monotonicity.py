@@ -1,12 +1,14 @@
 """The monotonicity condition of a game, under which it has at most one Nash equilibrium."""
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from fpsolve.errors import InputError
 from fpsolve.model.grid import Grid
 from fpsolve.model.populations import Populations
+from fpsolve.output.result import Presentable
 from fpsolve.pde.landscape import applied
 from fpsolve.pde.nash import Profile
 from fpsolve.pde.populations import first_arena
@@ -17,7 +19,8 @@ PLACES = 6  # profiles at which a nonlinear field is tested
 ROUND_OFF = 1e-8
 
 
-class Monotonicity(NamedTuple):
+@dataclass(frozen=True)
+class Monotonicity(Presentable):
     """Whether the condition `holds` on the `grid`: None if no violation was found, but one is not ruled out.
 
     `least` is the lowest eigenvalue of the form, over the size of the field. It is not negative if the condition holds.

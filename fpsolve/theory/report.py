@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 from fpsolve.arrays import Array
 from fpsolve.measures.estimate import Estimate
 from fpsolve.output.claims import panels, plot_sides
+from fpsolve.output.result import Presentable
 from fpsolve.theory.cross_validation import aligned
 
 if TYPE_CHECKING:
@@ -68,7 +69,7 @@ class Claim:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Check:
+class Check(Presentable):
     """The result for one statement. Its verdict is the gravest over all the points of its `claims`.
 
     `measured`, `bound` and `margin` are those of the point that decides: the tightest with that verdict.
@@ -146,7 +147,7 @@ class Check:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Report(Mapping[str, Check]):
+class Report(Presentable, Mapping[str, Check]):
     """Checks by name, with the `constants` that they used, `rates` to compare, and `notes` on the hypotheses."""
 
     checks: Sequence[Check]
