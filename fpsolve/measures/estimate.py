@@ -1,14 +1,18 @@
 """A number, or an array of numbers, with its error."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from decimal import ROUND_CEILING, Context, Decimal, localcontext
+from html import escape
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from fpsolve.errors import InputError
+from fpsolve.measures.table import Table, typeset
+
+MOST_TABULATED = 2000  # entries in a notebook's table; more are summarised as NumPy does
 
 
 class Estimate:
@@ -91,6 +95,30 @@ class Estimate:
         numeric = spec.endswith(tuple("eEfFgG%"))
         return format(self.value if numeric else str(self), spec)
 
+    def to_latex(self, rows: Any = None, columns: Any = None, corner: str = "") -> str:
+        """Return the digits that the error supports: a formula for a scalar, and a tabular for one or two axes.
+
+        `rows` and `columns` label the entries, by default with their indices, and `corner` heads the row labels.
+        """
+        if self.shape:
+            return self._tabulated(rows, columns, corner).to_latex()
+        return f"${typeset(_entry(self.value, self.error, ''))}$"
+
+    def _tabulated(self, rows: Any = None, columns: Any = None, corner: str = "", caption: str = "") -> Table:
+        if len(self.shape) > 2:
+            raise InputError(f"a table has one or two axes, not the shape {self.shape}; index the Estimate first")
+        if len(self.shape) == 1:
+            return self[:, None]._tabulated(rows, ["value"] if columns is None else columns, corner, caption)
+        labels = [_labels(given, count) for given, count in zip((rows, columns), self.shape, strict=True)]
+        cells = Estimate(self.value, self.error, self._reasons)  # the caption says "standard error" once for all
+        caption = "; ".join(filter(None, [caption, "± one standard error" * self.statistical]))
+        return Table([corner, *labels[1]], [[name, *row] for name, row in zip(labels[0], cells, strict=True)], caption)
+
+    def _repr_html_(self) -> str:
+        if len(self.shape) in (1, 2) and np.size(self.value) <= MOST_TABULATED:
+            return self._tabulated().to_html()
+        return f"<pre>{escape(repr(self))}</pre>"
+
     def __repr__(self) -> str:
         values, errors, reasons = np.ravel(self.value), np.ravel(self.error), self.reasons.ravel()
         text = np.array2string(
@@ -100,6 +128,13 @@ class Estimate:
             formatter={"int": lambda k: _entry(values[k].item(), float(errors[k]), reasons[k])},
         )
         return f"{text} (standard error)" if self.statistical else text
+
+
+def _labels(given: Any, count: int) -> Sequence[Any]:
+    labels = list(range(count) if given is None else [given] if isinstance(given, str) else given)
+    if len(labels) != count:
+        raise InputError(f"give one label for each of the {count} rows or columns, not {len(labels)}")
+    return labels
 
 
 def _entry(value: complex, error: float, reason: str) -> str:

@@ -11,10 +11,11 @@ import numpy as np
 from fpsolve.arrays import Array
 from fpsolve.errors import InputError
 from fpsolve.measures.estimate import Estimate
-from fpsolve.output.figures import _axes, _legend, _style
+from fpsolve.output.figures import _axes, _legend, _style, _write
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 COLUMNS = 3
 HEADROOM = 1e6  # a bound this far above all that was measured would flatten the curves
@@ -25,7 +26,7 @@ def plot_sides(
 ) -> Axes:
     """Draw the sizes of each named (x, measured, bound) as dots and as dashes, or else the remark."""
     ax = _axes(ax, xlabel, "size: measured (dots), bound (dashes)")
-    ax.set_title(title, fontsize="medium", parse_math=False)
+    _write(ax.set_title("", fontsize="medium"), title)
     if not sides:
         ax.set_axis_off()
         ax.text(0.5, 0.5, textwrap.fill(remark, 40), ha="center", transform=ax.transAxes, parse_math=False)
@@ -52,15 +53,17 @@ def plot_sides(
     return ax
 
 
-def panels(count: int, axes: Sequence[Axes] | None) -> Sequence[Axes]:
-    """Return `count` axes: the given ones, or new ones in rows."""
+def panels(count: int, axes: Sequence[Axes] | None, figure: Figure | None = None) -> Sequence[Axes]:
+    """Return `count` axes: the given ones, or new ones in rows on the figure, or on a new figure."""
     if axes is not None:
         given = np.ravel(np.array(axes, dtype=object)).tolist()
         if len(given) != count:
-            raise InputError(f"give {count} axes, one for each check, not {len(given)}")
+            raise InputError(f"give {count} axes, one for each panel, not {len(given)}")
         return list(given)
-    import matplotlib.pyplot as plt
+    if figure is None:
+        import matplotlib.pyplot as plt
 
-    rows = -(-count // COLUMNS)
-    figure = plt.figure(figsize=(4.4 * COLUMNS, 3.4 * rows), layout="constrained")
-    return [figure.add_subplot(rows, COLUMNS, k + 1) for k in range(count)]
+        figure = plt.figure(layout="constrained")
+    rows, columns = max(-(-count // COLUMNS), 1), max(min(count, COLUMNS), 1)
+    figure.set_size_inches(4.4 * columns, 3.4 * rows)
+    return [figure.add_subplot(rows, columns, k + 1) for k in range(count)]

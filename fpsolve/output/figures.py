@@ -11,14 +11,18 @@ from numpy.typing import ArrayLike
 from fpsolve.arrays import Array, finite_array
 from fpsolve.errors import InputError
 from fpsolve.measures.estimate import Estimate
+from fpsolve.measures.table import Math, typeset
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.text import Text
 
 # The palette of Okabe and Ito, without its yellow, which is faint on white.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 _DASHES = ("-", "--", ":", "-.")
 _FEW_POINTS = 15  # up to here errors are bars; beyond, a band
+SIZE = (6.4, 4.2)  # inches
+TIME = Math("t")
 
 
 def plot_curves(
@@ -57,7 +61,9 @@ def plot_curves(
         _mark_gaps(ax, x[~shown], value[~shown], style["color"])
         counts = {"off the scale or unknown": (~shown).sum(), "without an error": (shown & ~bounded).sum()}
         notes = ", ".join(f"{count} {what}" for what, count in counts.items() if count)
-        labels.append(f"{name} ({notes})" if notes else name)
+        noted = f"{name} ({notes})"
+        noted = Math(noted, f"{name.tex} ({notes})") if isinstance(name, Math) else noted
+        labels.append(noted if notes else name)
     if log:
         if not any(np.isfinite(line.get_ydata()).any() for line in handles):
             ax.set_ylim(0.1, 10)  # Matplotlib cannot choose a logarithmic range without data
@@ -66,8 +72,10 @@ def plot_curves(
     return ax
 
 
-def plot_densities(axes: Sequence[Array], densities: Mapping[str, Array], *, ax: Axes | None = None) -> Axes:
-    """Draw densities given at the cell centres `axes`.
+def plot_densities(
+    axes: Sequence[Array], densities: Mapping[str, Array], *, ax: Axes | None = None, names: str = "xy"
+) -> Axes:
+    """Draw densities given at the cell centres `axes`, whose letters are `names`.
 
     In 1D each is a line. In 2D the last is a filled map and the others are contours at 20%, 50% and 80%
     of their own peaks. In 3D the same is drawn of the (x, y) marginals.
@@ -79,7 +87,7 @@ def plot_densities(axes: Sequence[Array], densities: Mapping[str, Array], *, ax:
         if np.shape(density) != shape:
             raise InputError(f"the density {name!r} has shape {np.shape(density)}; give it shape {shape}")
     if len(axes) == 1:
-        ax = _axes(ax, "x", "density")
+        ax = _axes(ax, Math(names[0]), "density")
         lines = [ax.plot(axes[0], m, **_style(k))[0] for k, m in enumerate(densities.values())]
         _legend(ax, lines, list(densities))
         return ax
@@ -87,11 +95,11 @@ def plot_densities(axes: Sequence[Array], densities: Mapping[str, Array], *, ax:
     from matplotlib.lines import Line2D
     from matplotlib.patches import Patch
 
-    ax = _axes(ax, "x", "y")
+    ax = _axes(ax, Math(names[0]), Math(names[1]))
     *others, last = (_marginal(axes, density) for density in densities.values())
     # Grey leaves every colour free for the contours.
     image = ax.pcolormesh(axes[0], axes[1], last.T, cmap="Greys", vmin=0, shading="nearest", rasterized=True)
-    ax.figure.colorbar(image, ax=ax, label="density" if len(axes) == 2 else "marginal density of (x, y)")
+    ax.figure.colorbar(image, ax=ax, label="density" if len(axes) == 2 else "marginal density of $(x, y)$")
     for k, density in enumerate(others):
         style = _style(k)
         levels = np.array([0.2, 0.5, 0.8]) * np.max(density, where=np.isfinite(density), initial=0.0)
@@ -100,6 +108,16 @@ def plot_densities(axes: Sequence[Array], densities: Mapping[str, Array], *, ax:
     contours = [Line2D([], [], **_style(k)) for k in range(len(others))]
     _legend(ax, [*contours, Patch(color="0.4")], list(densities))
     return ax
+
+
+def value_label(symbol: str, value: float) -> Math:
+    """Return the label "symbol = value"."""
+    return Math(f"{symbol} = {value:g}", f"${symbol} = {typeset(f'{value:g}')}$")
+
+
+def time_label(t: float) -> Math:
+    """Return the label "t = value"."""
+    return value_label("t", t)
 
 
 def _marginal(axes: Sequence[Array], density: Array) -> Array:
@@ -125,9 +143,9 @@ def _axes(ax: Axes | None, xlabel: str, ylabel: str) -> Axes:
     if ax is None:
         import matplotlib.pyplot as plt
 
-        _, ax = plt.subplots(figsize=(6.4, 4.2), layout="constrained")
-    ax.set_xlabel(xlabel, parse_math=False, usetex=False)
-    ax.set_ylabel(ylabel, parse_math=False, usetex=False)
+        _, ax = plt.subplots(figsize=SIZE, layout="constrained")
+    _write(ax.set_xlabel(""), xlabel)
+    _write(ax.set_ylabel(""), ylabel)
     return ax
 
 
@@ -137,4 +155,13 @@ def _legend(ax: Axes, handles: Sequence[Any], labels: Sequence[str]) -> None:
     # The names go in afterwards: some versions of Matplotlib drop those that start with "_".
     legend = ax.legend(handles, [""] * len(handles), loc="best", fontsize="small")
     for text, label in zip(legend.get_texts(), labels, strict=True):
-        text.set(text=label, parse_math=False, usetex=False)
+        _write(text, label)
+
+
+def _write(place: Text, label: str) -> None:
+    """Typeset `Math`, and show anything else letter for letter."""
+    if isinstance(label, Math):
+        place.set(text=label.tex, parse_math=True)
+    else:
+        # The setting outlives the text. Left on where it is harmless, it lets the user relabel with mathematics.
+        place.set(text=label, parse_math="$" not in label, usetex=False)
