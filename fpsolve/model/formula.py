@@ -2,16 +2,18 @@
 
 comparison = sum {("<" | "<=" | ">" | ">=") sum}
 sum        = product {("+" | "-") product}
-product    = signed {("*" | "/") signed}
-signed     = ("+" | "-") signed | atom [("^" | "**") signed]
-atom       = number | name | name "(" comparison {"," comparison} ")" | "(" comparison ")"
+product    = signed {["*" | "/"] signed}
+signed     = ("+" | "-") signed | atom [("^" | "**") signed | superscript]
+atom       = number | name | name "(" comparison {"," comparison} ")" | "(" comparison ")" | "|" sum "|" | "√" atom
+
+A product may leave out its "*" only where there is one way to read it.
 """
 
 import math
 import re
+import unicodedata
 from collections.abc import Mapping
 from functools import reduce
-from typing import NamedTuple
 
 import numpy as np
 import sympy
@@ -20,21 +22,16 @@ from sympy import S
 from fpsolve.errors import InputError
 from fpsolve.model.elementary import RULES, Literal, call, long_fractions, number
 from fpsolve.model.evaluation import evaluator
+from fpsolve.model.tokens import Token, names_in, plain, tokens
 
 MAX_LENGTH = 2000
 MAX_DEPTH = 20
 MAX_POWER = 1000
 
-NAME = re.compile(r"[^\W\d]\w*")
-_TOKEN = re.compile(rf"(?P<number>([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?)|(?P<name>{NAME.pattern})|\*\*|[<>]=|\S")
-_ALIASES = {f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")}
+_BRACKETS = {"(": ")", "[": "]", "{": "}"}
+_NUMBERS = {"pi": math.pi, "π": math.pi, "e": math.e}
+_ALIASES = {f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")} | {"ln": "log", "sgn": "sign"}
 _FUNCTIONS = {*RULES, *_ALIASES, "sqrt", "heaviside"} - {"step", "brackets", "bell"}
-
-
-class _Token(NamedTuple):
-    kind: str | None  # "number", "name", or None for an operator and for the end
-    text: str
-    start: int
 
 
 def parse(text: str, names: Mapping[str, sympy.Expr], role: str = "the formula") -> sympy.Expr:
@@ -50,16 +47,22 @@ def parse(text: str, names: Mapping[str, sympy.Expr], role: str = "the formula")
     return result
 
 
+def constant_value(text: str, constants: Mapping[str, float], role: str) -> float:
+    """Return the value of a formula that has no variables."""
+    return _value(parse(text, {name: number(constants[name]) for name in names_in(text) if name in constants}, role))
+
+
 class _Parser:
     """Recursive descent, with one method for each rule of the grammar."""
 
     def __init__(self, text: str, names: Mapping[str, sympy.Expr], role: str) -> None:
         self.text, self.names, self.role = text, names, role
-        found = [_Token(match.lastgroup, match[0], match.start()) for match in _TOKEN.finditer(text)]
-        self.ahead = [_Token(None, "", len(text)), *reversed(found)]
+        self.ahead = [Token(None, "", len(text)), *reversed(tokens(text))]
         self.depth = 0
+        self.barred = False  # directly inside |...|, where the next bar closes
+        self.open_ended = ""  # what the last factor ends with, if a factor after it could belong to it
 
-    def take(self, *operators: str) -> _Token | None:
+    def take(self, *operators: str) -> Token | None:
         return self.ahead.pop() if self.ahead[-1].text in operators else None
 
     def comparison(self) -> sympy.Expr:
@@ -78,28 +81,56 @@ class _Parser:
         return self.settle(sympy.Add(*terms), first)
 
     def product(self) -> sympy.Expr:
-        first, factors = self.ahead[-1], [self.signed()]
-        while token := self.take("*", "/"):
-            factor = self.signed()
-            if token.text == "/" and factor == 0:
+        first, factors, divided = self.ahead[-1], [self.signed()], False
+        while (token := self.take("*", "/")) or self.juxtaposed(divided):
+            factor, divided = self.signed(), token is not None and token.text == "/"
+            if token and divided and factor == 0:
                 raise self.error(token, "division by zero", "change the divisor")
-            factors.append(factor if token.text == "*" else 1 / factor)
+            factors.append(1 / factor if divided else factor)
         return self.settle(sympy.Mul(*factors), first)
 
+    def juxtaposed(self, divided: bool) -> bool:
+        """Return whether another factor follows without a '*'."""
+        token = self.ahead[-1]
+        if token.kind in ("number", "fraction"):
+            raise self.error(token, "a missing operator", "write '*' for a product or '^' for a power")
+        if not (token.kind == "name" or token.text in ("(", "[", "√") or (token.text == "|" and not self.barred)):
+            return False
+        if divided:
+            raise self.error(token, "an ambiguous product after '/'", "write a/(b*c) or (a/b)*c")
+        touching = not self.text[token.start - 1].isspace()
+        if self.open_ended == "√" or (self.open_ended and (touching or self.open_ended == "e^")):
+            sign = self.open_ended[-1]
+            raise self.error(token, f"an ambiguous product after {sign!r}", f"write {sign}(b*c) or {sign}(b)*c")
+        return True
+
     def signed(self) -> sympy.Expr:
-        self.depth += 1
-        if self.depth > MAX_DEPTH:
-            raise self.error(self.ahead[-1], f"more than {MAX_DEPTH} levels of nesting", "flatten it")
+        self.descend()
         if token := self.take("+", "-"):
             result = self.signed() if token.text == "+" else -self.signed()
         else:
-            result = self.atom()
+            first, result, ending = self.ahead[-1], self.atom(), ""
+            euler = first.text in ("e", "E") and first.text not in self.names
+            if first.text == "√":
+                ending = self.open_ended
             if token := self.take("^", "**"):
-                result = self.power(result, self.signed(), token)
+                exponent = self.signed()
+                result = self.settle(call("exp", exponent), token) if euler else self.power(result, exponent, token)
+                closed = self.text[: self.ahead[-1].start].rstrip()[-1] in _BRACKETS.values()
+                ending = "" if closed else "e^" if euler else "^"
+            elif self.ahead[-1].kind == "raised":
+                token = self.ahead.pop()
+                result = self.power(result, self.finite(float(plain(token.text)), token), token)
+            self.open_ended = ending
         self.depth -= 1
         return result
 
-    def power(self, base: sympy.Expr, exponent: sympy.Expr, token: _Token) -> sympy.Expr:
+    def descend(self) -> None:
+        self.depth += 1
+        if self.depth > MAX_DEPTH:
+            raise self.error(self.ahead[-1], f"more than {MAX_DEPTH} levels of nesting", "flatten it")
+
+    def power(self, base: sympy.Expr, exponent: sympy.Expr, token: Token) -> sympy.Expr:
         size = abs(_value(exponent)) if _is_constant(exponent) else 0
         if size > MAX_POWER:
             raise self.error(token, f"a power above {MAX_POWER}", "use a smaller one")
@@ -111,41 +142,79 @@ class _Parser:
     def atom(self) -> sympy.Expr:
         token = self.ahead.pop()
         if token.kind == "number":
+            after = self.ahead[-1]
+            if after.text in ("e", "E") and after.text not in self.names and self.ahead[-2].text not in ("^", "**"):
+                raise self.error(after, "an unfinished number", "write 2e-3 without spaces, or 2*e for a product")
             return self.finite(float(token.text), token)
+        if token.kind == "fraction":
+            return self.finite(unicodedata.numeric(token.text), token)
         if token.kind == "name":
             return self.named(token)
-        if token.text != "(":
-            found = f"unexpected {token.text!r}" if token.text else "a missing value"
+        if token.text == "√":
+            self.descend()
+            ending, root = "" if self.ahead[-1].text in _BRACKETS else "√", self.atom() ** S.Half
+            if self.ahead[-1].kind == "raised" or self.ahead[-1].text in ("^", "**"):
+                raise self.error(self.ahead[-1], "an ambiguous power of a root", "write sqrt(a^b) or sqrt(a)^b")
+            self.depth, self.open_ended = self.depth - 1, ending
+            return self.settle(root, token)
+        if token.text == "|":
+            if self.barred:
+                raise self.error(token, "bars inside bars", "write abs(...) for the inner ones")
+            return self.settle(call("abs", self.enclosed("|")[0]), token)
+        if token.text not in _BRACKETS:
+            found = f"unexpected {token.text!r:.40}" if token.text else "a missing value"
             raise self.error(token, found, "put a number, a name or '(' there")
-        inside = self.comparison()
-        self.close(")")
-        return inside
+        return self.enclosed(_BRACKETS[token.text])[0]
 
-    def named(self, token: _Token) -> sympy.Expr:
-        name = token.text
+    def enclosed(self, closing: str, several: bool = False) -> list[sympy.Expr]:
+        """Return what stands before the closing bracket."""
+        outer, self.barred = self.barred, closing == "|"
+        parts = [self.comparison()]
+        while several and self.take(","):
+            parts.append(self.comparison())
+        self.close(closing)
+        self.barred = outer
+        return parts
+
+    def named(self, token: Token) -> sympy.Expr:
+        """Read a name as declared, then as a built-in one in either case."""
+        name = token.text if token.text in self.names else plain(token.text)
+        lower, following = name.lower(), self.ahead[-1].text
         if name in self.names:
+            if name in _FUNCTIONS and following == "(":
+                raise self.error(token, f"{name} as a constant and a function", "rename the constant, or write '*'")
             return self.names[name]
-        if name == "pi":
-            return number(math.pi)
-        if name in _FUNCTIONS:
-            return self.settle(self.function(token), token)
+        if name in ("T", "R", "V") or (name == "E" and following not in ("^", "**")):
+            remedy = f"give it a value if it is a constant, or write {lower}"
+            raise self.error(token, f"the ambiguous symbol {name!r}", remedy)
+        if lower in self.names and re.fullmatch(r"[xyz]|u[0-9]+", lower):
+            return self.names[lower]
+        if lower in _NUMBERS and lower not in self.names:
+            return number(_NUMBERS[lower])
+        if lower in _FUNCTIONS:
+            return self.settle(self.function(token, _ALIASES.get(lower, lower)), token)
         if name == "t":
             remedy = "only a potential, a drift and the diffusion may depend on time, so remove it or give it a value"
             raise self.error(token, f"the variable {name!r}", remedy)
-        if self.ahead[-1].text == "(":
-            known = ", ".join(sorted(_FUNCTIONS - set(_ALIASES)))
-            raise self.error(token, f"unknown function {name!r:.40}", f"use one of {known}")
-        remedy = f"use {', '.join(self.names)} or pi, or give it a value with the keyword {name:.40}=..."
+        known = [*self.names, "pi", "π"]
+        if stem := next((k for k in known if name.startswith(k) and name[len(k) :].isdecimal()), None):
+            digits = name[len(stem) :][:20]
+            raise self.error(token, f"the ambiguous symbol {name!r:.40}", f"write {stem}^{digits} or {stem}*{digits}")
+        if len(name) <= 20 and (letters := _factors(name, [*known, *_FUNCTIONS])):
+            raise self.error(token, f"unknown symbol {name!r}", f"give it a value, or write {letters}")
+        if following == "(":
+            functions = ", ".join(sorted(_FUNCTIONS - set(_ALIASES)))
+            raise self.error(token, f"unknown function {name!r:.40}", f"use one of {functions}")
+        remedy = f"use {', '.join([*self.names, 'pi']):.200}, or give it a value as a constant, {name:.40}=..."
         raise self.error(token, f"unknown symbol {name!r:.40}", remedy)
 
-    def function(self, token: _Token) -> sympy.Expr:
-        name = _ALIASES.get(token.text, token.text)
-        if not self.take("("):
-            raise self.error(token, f"{token.text} without brackets", f"write {token.text}(...)")
-        arguments = [self.comparison()]
-        while self.take(","):
-            arguments.append(self.comparison())
-        self.close(")")
+    def function(self, token: Token, name: str) -> sympy.Expr:
+        if self.ahead[-1].text == "|":  # ln|x|
+            arguments = [self.atom()]
+        elif opening := self.take(*_BRACKETS):
+            arguments = self.enclosed(_BRACKETS[opening.text], several=True)
+        else:
+            raise self.error(token, f"{token.text} without brackets", f"write {name}(...), and any power after it")
         if name in ("min", "max"):
             if not 2 <= len(arguments) <= MAX_DEPTH:
                 raise self.error(token, f"{name} of {len(arguments)}", f"give it 2 to {MAX_DEPTH} arguments")
@@ -154,7 +223,7 @@ class _Parser:
                 arguments = [reduce(lambda u, w: call(name, u, w), pair) for pair in pairs]
             return arguments[0]
         if len(arguments) != 1:
-            raise self.error(token, f"{token.text} of {len(arguments)} arguments", "give it one")
+            raise self.error(token, f"{token.text} of {len(arguments)} arguments", "give it one, with a decimal point as in 1.5")
         if name == "sqrt":
             return arguments[0] ** S.Half
         return call("step", arguments[0], S.Half) if name == "heaviside" else call(name, arguments[0])
@@ -165,12 +234,12 @@ class _Parser:
         if token.text == expected:
             return
         if not token.text:
-            raise self.error(token, "an unclosed bracket", "add ')'")
-        if token.kind or token.text == "(":
-            raise self.error(token, "a missing operator", "write products with '*'")
-        raise self.error(token, f"unexpected {token.text!r}", "the operators are + - * / ^ < <= > >=")
+            raise self.error(token, "an unclosed bracket", f"add {expected!r}")
+        if token.text == ",":
+            raise self.error(token, "a comma", "write decimals with a point, as in 1.5, and no thousands separator")
+        raise self.error(token, f"unexpected {token.text!r:.40}", "the operators are + - * / ^ < <= > >=")
 
-    def settle(self, node: sympy.Expr, token: _Token) -> sympy.Expr:
+    def settle(self, node: sympy.Expr, token: Token) -> sympy.Expr:
         """Round constants and long fractions to doubles, so that exact numbers cannot grow."""
         if node.has(S.ComplexInfinity, S.NaN, S.ImaginaryUnit, S.Infinity, S.NegativeInfinity):
             return self.finite(math.nan, token)
@@ -178,17 +247,23 @@ class _Parser:
             return self.finite(_value(node), token)
         return node.xreplace({part: self.finite(float(part), token) for part in long_fractions(node)})
 
-    def finite(self, value: float, token: _Token) -> sympy.Expr:
+    def finite(self, value: float, token: Token) -> sympy.Expr:
         if not math.isfinite(value):
             raise self.error(token, "a value that is not a finite real number", "change or rescale it")
         return number(value)
 
-    def error(self, token: _Token, cause: str, remedy: str) -> InputError:
+    def error(self, token: Token, cause: str, remedy: str) -> InputError:
         spot = token.start
         before = ("..." if spot > 30 else "") + self.text[max(spot - 30, 0) : spot]
         after = self.text[spot : spot + 30] + ("..." if len(self.text) > spot + 30 else "")
         marked = f"{before}>>>{after}"
         return InputError(f"{self.role} has {cause} at character {spot + 1}, {marked!r}; {remedy}")
+
+
+def _factors(name: str, known: list[str]) -> str:
+    """Return a name that is known ones run together, such as xy, as one would write it; otherwise ""."""
+    words = re.findall("|".join(map(re.escape, sorted(known, key=len, reverse=True))), name)
+    return "*".join(f"{w}(...)" if w in _FUNCTIONS else w for w in words) if "".join(words) == name else ""
 
 
 def _is_constant(node: sympy.Expr) -> bool:

@@ -2,7 +2,6 @@
 
 import inspect
 import math
-import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, lru_cache, partial
 from typing import Any, TypeAlias, Union
@@ -16,8 +15,9 @@ from fpsolve.kernels.formulas import Tree
 from fpsolve.model.differences import numerical_gradient
 from fpsolve.model.elementary import call, number, standard_form
 from fpsolve.model.evaluation import Compiled, Evaluator, log_evaluator, tree_of
-from fpsolve.model.formula import NAME, parse
+from fpsolve.model.formula import MAX_LENGTH, parse
 from fpsolve.model.structure import is_smooth, total_degree
+from fpsolve.model.tokens import NAME, names_in, tokens
 
 __all__ = ["Function", "FunctionLike", "coordinates", "numerical_gradient"]
 
@@ -49,8 +49,8 @@ class _Formula:
             names |= {"r": _RADIUS, "v": names["y"]}  # a velocity is the second coordinate of (x, v)
         self.constants = sympy.symbols(f"c:{len(constants)}")
         self.node = parse(text, names | dict(zip(constants, self.constants, strict=True)), role)
-        self.numbers = tuple(float(number) for number in re.findall(r"(?<![\w.])\d*\.?\d+(?:[eE][-+]?\d+)?", text))
-        self.radial, self.kinetic = bool(self.node.has(_RADIUS)), "v" in set(NAME.findall(text)) - set(constants)
+        self.numbers = tuple(float(token.text) for token in tokens(text) if token.kind == "number")
+        self.radial, self.kinetic = bool(self.node.has(_RADIUS)), "v" in names_in(text) - set(constants)
         named = [k + 1 for k, name in enumerate(variables) if self.node.has(names[name])]
         self.least_dimension = max(named, default=0)
         self.value, self.log, self.gradient = cache(self._value), cache(self._log), cache(self._gradient)
@@ -146,7 +146,7 @@ class Function:
             moments = source._moments if moments is None else moments
             source = source.source
         self.source, self.role, self._moments = source, role, moments
-        self.constants = {name: _constant(name, value) for name, value in (constants or {}).items()}
+        self.constants = {name: as_constant(name, value) for name, value in (constants or {}).items()}
         self.timed = timed and "t" not in self.constants and _names_time(source)
         if self.timed:
             self.constants["t"] = 0.0
@@ -337,7 +337,7 @@ def _restore(
 
 def _names_time(source: Any) -> bool:
     if isinstance(source, str):
-        return "t" in NAME.findall(source)
+        return "t" in names_in(source[: MAX_LENGTH + 1])
     try:
         return "t" in list(inspect.signature(source).parameters)[1:]
     except (TypeError, ValueError):
@@ -353,7 +353,8 @@ def _filled(values: Any, points: Sequence[Array], shape: tuple[int, ...]) -> Arr
     return result
 
 
-def _constant(name: str, value: Any) -> float:
+def as_constant(name: str, value: Any) -> float:
+    """Return the value of a named constant as one finite number."""
     if not (isinstance(name, str) and NAME.fullmatch(name)):
         raise InputError(f"{name!r:.40} cannot name a constant; use letters, digits and '_'")
     if (isinstance(value, float) and math.isfinite(value)) or (type(value) is int and abs(value) < 1e308):

@@ -12,11 +12,11 @@ from fpsolve.arrays import Array
 from fpsolve.errors import InputError
 from fpsolve.model.energies import Energy, Interaction, Moments, Potential, Sum, nearest_image
 from fpsolve.model.extent import Extent
-from fpsolve.model.formula import NAME
 from fpsolve.model.functions import Function
 from fpsolve.model.grid import Domain, Measure
 from fpsolve.model.laws import Dirac, Gaussian, Gibbs, Law, Uniform
 from fpsolve.model.problem import Problem
+from fpsolve.model.tokens import NAME
 
 _WORD = re.compile(rf"(?<![\w.]){NAME.pattern}")  # not the exponent of a number
 

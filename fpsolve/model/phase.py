@@ -7,12 +7,12 @@ import numpy as np
 from fpsolve.arrays import Array
 from fpsolve.errors import InputError
 from fpsolve.model.energies import Energy, Interaction, Moments, Potential, Sum
-from fpsolve.model.formula import NAME
 from fpsolve.model.functions import Function
 from fpsolve.model.grid import Domain, Measure
 from fpsolve.model.kinetic import KineticProblem
 from fpsolve.model.laws import Law
 from fpsolve.model.problem import Problem
+from fpsolve.model.tokens import NAME
 
 
 class PhaseProblem(Problem):

@@ -1,0 +1,97 @@
+"""Problem files, and the built-in examples."""
+
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fpsolve.arrays import output_times
+from fpsolve.errors import InputError
+from fpsolve.files.description import AnyProblem, Builder
+from fpsolve.files.tables import checked, listed, nearest, numbers, read_text, within
+from fpsolve.model.laws import Law
+from fpsolve.model.populations import Populations
+from fpsolve.pde.flow import as_exponents
+from fpsolve.pde.setting import tolerance
+
+MAX_BYTES = 100_000
+MAX_TIMES = 10_000
+MAX_DOTS = 2_000  # on one line: tomllib takes quadratic time and memory on a dotted key
+EXAMPLES = {path.stem: path for path in sorted(Path(__file__).parent.with_name("examples").glob("*.toml"))}
+
+
+class Job(NamedTuple):
+    """A flow to solve, the exponents p of its norms, and the exponent q₀ that q*(t) starts from."""
+
+    title: str
+    problem: AnyProblem
+    initial: Law | list[Law]
+    times: tuple[float, ...]
+    p: tuple[float, ...]
+    rtol: float
+    q0: float
+    constants: dict[str, float]
+    text: str
+
+
+def read_job(source: str | Path, constants: Mapping[str, float] | None = None) -> Job:
+    """Read a problem file or, if no file has that name, a built-in example. `constants` override those of the file."""
+    path = Path(source)
+    with within(f"{str(source)!r:.200}"):
+        if str(source) in EXAMPLES and not path.is_file():
+            path = EXAMPLES[str(source)]
+        elif not path.suffix and len(str(source)) < 100 and not path.exists():
+            raise InputError(f"there is no such file or example; {nearest(str(source), EXAMPLES)}")
+        return parse_job(read_text(path, MAX_BYTES), path, constants)
+
+
+def parse_job(text: str, path: Path, constants: Mapping[str, float] | None = None) -> Job:
+    """Return the job in the text of the file `path`."""
+    optional = ("title", "constants", "p", "rtol", "q0")
+    table = checked(_toml(text), ("problem", "initial", "times"), optional)
+    with within("[constants]"):
+        builder = Builder(path.parent, {}).with_constants(table.get("constants", {}), constants or {})
+    with within("[problem]"):
+        problem = builder.problem(table["problem"])
+    with within("[initial]"):
+        initial = builder.initial(table["initial"])
+        if isinstance(problem, Populations):
+            problem.laws(initial)
+        elif isinstance(initial, list):
+            raise InputError("only populations have several starts; write [initial] once")
+    if not isinstance(title := table.get("title", path.stem), str):
+        raise InputError(f"the title must be text in quotes, not {title!r:.60}")
+    known = dict(builder.constants)
+    p = as_exponents(numbers(listed(table.get("p", 2)), known, "'p'", 1))
+    rtol, q0 = (numbers(table.get(key, default), known, repr(key), 0) for key, default in (("rtol", 1e-6), ("q0", 2)))
+    times = _times(table["times"], known)
+    return Job(title, problem, initial, times, tuple(p.tolist()), tolerance(rtol), q0, known, text)
+
+
+def _toml(text: str) -> dict[str, Any]:
+    lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
+    if any(line.count(".") > MAX_DOTS for line in lines):
+        raise InputError(f"a line has more than {MAX_DOTS} dots; break it up")
+    try:
+        table = tomllib.loads("\n".join(lines))
+        repr(table)  # messages quote values, so they must be printable
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f'not valid TOML: {error}; write key = value, with formulas in straight "quotes"') from None
+    except (RecursionError, ValueError):
+        raise InputError("a value is nested too deeply or has too many digits; simplify it") from None
+    return table
+
+
+def _times(value: Any, constants: Mapping[str, float]) -> tuple[float, ...]:
+    if isinstance(value, dict):
+        with within("times"):
+            count = checked(value, ("stop", "count"), ("start",))["count"]
+            if type(count) is not int or not 2 <= count <= MAX_TIMES:
+                raise InputError(f"the count must be a whole number from 2 to {MAX_TIMES:,}, not {count!r:.60}")
+            ends = output_times([numbers(value.get(key, 0), constants, repr(key), 0) for key in ("start", "stop")])
+            value = np.linspace(ends[0], ends[1], count).tolist()
+    if len(listed(value)) > MAX_TIMES:
+        raise InputError(f"there are more than {MAX_TIMES:,} times; list fewer")
+    return tuple(output_times(numbers(value, constants, "'times'", 1)).tolist())

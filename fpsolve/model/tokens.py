@@ -1,0 +1,37 @@
+"""The words of a formula, with typeset characters read as their plain forms."""
+
+import re
+import unicodedata
+from typing import NamedTuple
+
+_RAISED = "⁰¹²³⁴⁵⁶⁷⁸⁹"
+NAME = re.compile(rf"[^\W\d{_RAISED}¼-¾⅐-⅞][^\W{_RAISED}¼-¾⅐-⅞]*")
+_TOKEN = re.compile(
+    r"(?P<number>([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?)"
+    rf"|(?P<raised>[⁺⁻]?[{_RAISED}]+)|(?P<fraction>[¼-¾⅐-⅞])|(?P<name>{NAME.pattern})|\*\*|[<>]=|\S"
+)
+# One character for one, so that messages point at the right place.
+_PLAIN = str.maketrans("−–‐‑×·⋅∗÷∕⁄∣ˆ\u200b\u2060\ufeff", "----****///|^   ")
+_RELATIONS = {"≤": "<=", "≥": ">=", "⩽": "<=", "⩾": ">="}
+
+
+class Token(NamedTuple):
+    kind: str | None  # "number", "raised", "fraction", "name", or None for an operator and for the end
+    text: str
+    start: int
+
+
+def tokens(text: str) -> list[Token]:
+    """Split a formula into its words."""
+    found = _TOKEN.finditer(text.translate(_PLAIN))
+    return [Token(match.lastgroup, _RELATIONS.get(match[0], match[0]), match.start()) for match in found]
+
+
+def plain(text: str) -> str:
+    """Return a word in upright letters and ordinary digits: 𝑥 is x, and ⁻² is -2."""
+    return unicodedata.normalize("NFKC", text).translate(_PLAIN)
+
+
+def names_in(text: str) -> set[str]:
+    """Return the names that a formula uses, as written and in their plain forms."""
+    return {form for token in tokens(text) if token.kind == "name" for form in (token.text, plain(token.text))}
