@@ -2,16 +2,37 @@
 
 from __future__ import annotations
 
-from functools import singledispatch
+import inspect
+from collections.abc import Callable
+from copy import copy
+from functools import singledispatch, wraps
 from os import PathLike
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, NamedTuple, ParamSpec, Self, TypeVar
+
+import numpy as np
 
 if TYPE_CHECKING:
     from xarray import Dataset
 
+Arguments = ParamSpec("Arguments")
+Made = TypeVar("Made")
+
+
+class Origin(NamedTuple):
+    """The call that made a result, and the indices and attributes that lead to it from what the call returned."""
+
+    call: str
+    arguments: dict[str, Any]
+    part: tuple[int | str, ...] = ()
+
+    def then(self, step: int | str) -> Origin:
+        return self._replace(part=(*self.part, step))
+
 
 class Presentable:
     """The base of every result."""
+
+    _origin = Origin("", {})
 
     def to_xarray(self) -> Dataset:
         """Return the labelled dataset that `save` writes."""
@@ -25,6 +46,31 @@ class Presentable:
         from fpsolve.output.display import html_of
 
         return html_of(self)
+
+    def _from(self, origin: Origin) -> Self:
+        vars(self)["_origin"] = origin  # most results are frozen
+        return self
+
+
+def recorded(function: Callable[Arguments, Made]) -> Callable[Arguments, Made]:
+    """Make the results of a function remember the call, so that their files can state it."""
+    signature = inspect.signature(function)
+
+    @wraps(function)
+    def call(*arguments: Arguments.args, **options: Arguments.kwargs) -> Made:
+        made = function(*arguments, **options)
+        bound = signature.bind(*arguments, **options)
+        bound.apply_defaults()
+        kept = {k: copy(v) if isinstance(v, list | np.ndarray) else v for k, v in bound.arguments.items()}
+        kept.pop("executor", None)  # no result depends on it
+        origin = Origin(function.__name__, kept)
+        if isinstance(made, Presentable):
+            made._from(origin)
+        for k, one in enumerate(made if isinstance(made, tuple | list) else ()):
+            one._from(origin.then(k))
+        return made
+
+    return call
 
 
 # The file format knows every solver, so it lies in a higher layer, fpsolve.files, which registers itself here.

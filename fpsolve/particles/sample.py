@@ -21,8 +21,9 @@ from fpsolve.model.kinetic import KineticProblem
 from fpsolve.model.laws import as_law
 from fpsolve.model.populations import Populations
 from fpsolve.model.problem import Problem
-from fpsolve.output.figures import plot_densities
-from fpsolve.output.result import Presentable
+from fpsolve.output.figures import plot_densities, time_label
+from fpsolve.output.progress import progress
+from fpsolve.output.result import Presentable, recorded
 from fpsolve.particles.draw import Draw, drawer
 from fpsolve.particles.dynamics import Dynamics, equal_steps
 from fpsolve.particles.populations import side_by_side
@@ -80,14 +81,12 @@ class Sample(Presentable):
         ends = np.quantile(clouds, [0.002, 0.998], axis=1)  # a few far particles must not set the scale
         edges = [np.histogram_bin_edges(ends[..., axis], bins) for axis in range(d)]
         volume = math.prod(e[1] - e[0] for e in edges)
-        densities = {
-            f"t = {t:g}": np.histogramdd(cloud, edges)[0] / (count * volume)
+        densities: dict[str, Array] = {
+            time_label(t): np.histogramdd(cloud, edges)[0] / (count * volume)
             for t, cloud in zip(self.times, clouds, strict=True)
         }
-        ax = plot_densities([(e[1:] + e[:-1]) / 2 for e in edges], densities, ax=ax)
-        if self.kinetic and self.positions.shape[3] == 2:
-            ax.set_ylabel("v")
-        return ax
+        names = "xv" if self.kinetic and self.positions.shape[3] == 2 else "xy"
+        return plot_densities([(e[1:] + e[:-1]) / 2 for e in edges], densities, ax=ax, names=names)
 
     def __repr__(self) -> str:
         return (
@@ -100,6 +99,7 @@ class Sample(Presentable):
 def sample(problem: Populations, *arguments: Any, **options: Any) -> tuple[Sample, ...]: ...
 @overload
 def sample(problem: Problem | KineticProblem, *arguments: Any, **options: Any) -> Sample: ...
+@recorded
 def sample(
     problem: Problem | KineticProblem | Populations,
     initial: Any,
@@ -130,8 +130,10 @@ def sample(
     dynamics = dynamics.sized(particles, replicas * sum(repeats for repeats, _ in steps))
     run = partial(_replica, dynamics, draw, steps, particles)
     positions = np.empty(shape)
-    for index, path in enumerate(map(run, seeds) if executor is None else executor.map(run, seeds)):
-        positions[:, index] = path
+    with progress("sample", replicas) as advance:
+        for index, path in enumerate(map(run, seeds) if executor is None else executor.map(run, seeds)):
+            positions[:, index] = path
+            advance()
     result = partial(Sample, kinetic=isinstance(dynamics, Splitting), periodic=any(dynamics.domain.periods))
     if isinstance(problem, Populations):
         return tuple(result(times, block, dt) for block in np.split(positions, len(problem), axis=-1))

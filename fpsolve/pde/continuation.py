@@ -17,7 +17,8 @@ from fpsolve.model.functions import Function
 from fpsolve.model.grid import Grid
 from fpsolve.model.problem import Problem
 from fpsolve.output.diagram import plot_branches
-from fpsolve.output.result import Presentable
+from fpsolve.output.progress import progress
+from fpsolve.output.result import Presentable, recorded
 from fpsolve.pde.branches import PRESSED, SPAN, Landscapes, Point, corrected, crossing, followed
 from fpsolve.pde.equilibrium import first_terrain
 from fpsolve.pde.interpolation import interpolate
@@ -71,6 +72,8 @@ class Continuation(Presentable):
         return f"Continuation({count} branch{'es' * (count != 1)} on [{lo:g}, {hi:g}]; stability {changes})"
 
 
+@recorded
+@progress("continuation")
 def continuation(make_problem: Callable[[float], Problem], interval: Any) -> Continuation:
     """Follow the equilibria of `make_problem(value)` over the values in `interval`, round folds and through forks."""
     ends = finite_array(interval, "the interval")

@@ -1,12 +1,14 @@
 """All the equilibria of a problem that a search finds."""
 
 from fpsolve.model.problem import Problem
+from fpsolve.output.result import recorded
 from fpsolve.pde.equilibrium import Equilibrium, equilibrium, first_terrain
 from fpsolve.pde.setting import tolerance
 from fpsolve.pde.solution import warn_if_short
 from fpsolve.pde.states import Keeping, free_energy, search
 
 
+@recorded
 def equilibria(problem: Problem, rtol: float = 1e-6) -> list[Equilibrium]:
     """Return every equilibrium found, stable or not, lowest free energy first. One stands for a continuous family."""
     rtol = tolerance(rtol)
@@ -18,5 +20,5 @@ def equilibria(problem: Problem, rtol: float = 1e-6) -> list[Equilibrium]:
     # Rounding keeps mirror images in the order in which they were found.
     for rest in sorted(states, key=lambda rest: round(free_energy(rest), 9)):
         results.append(Equilibrium(Keeping(rest.landscape.terrain, rest), rest.grid.box, rtol))
-    warn_if_short([cause for result in results for cause in result._bulk.causes], rtol)
+    warn_if_short([cause for result in results for cause in result._bulk.causes], rtol, 4)
     return results

@@ -17,7 +17,7 @@ from fpsolve.model.laws import Law, as_law
 from fpsolve.model.phase import PhaseProblem
 from fpsolve.model.populations import Populations
 from fpsolve.model.problem import Problem, gradient_flow, is_driven
-from fpsolve.output.figures import plot_densities
+from fpsolve.output.result import recorded
 from fpsolve.pde.kinetic_spectrum import kinetic_rates
 from fpsolve.pde.ladder import Ladder, Outcome
 from fpsolve.pde.landscape import Terrain
@@ -130,8 +130,7 @@ class Equilibrium(Result):
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the density."""
-        grid, densities = self._drawn()
-        return plot_densities(grid.axes, {"equilibrium": densities[0]}, ax=ax)
+        return self._plot_densities(*self._drawn(), ax)
 
     def __repr__(self) -> str:
         mean, spread = Estimate(self._bulk.value[0], self._bulk.error[0])
@@ -152,6 +151,7 @@ class Equilibrium(Result):
 def equilibrium(problem: Populations, *arguments: Any, **options: Any) -> tuple[Equilibrium, ...]: ...
 @overload
 def equilibrium(problem: Problem | KineticProblem, *arguments: Any, **options: Any) -> Equilibrium: ...
+@recorded
 def equilibrium(
     problem: Problem | KineticProblem | Populations, guess: Any = None, rtol: float = 1e-6, cells: Any = None
 ) -> Equilibrium | tuple[Equilibrium, ...]:
@@ -178,7 +178,7 @@ def equilibrium(
         result = Equilibrium(solver, terrain.box, rtol)
     domain = result._solution.domain
     if cells is None:
-        warn_if_short(result._bulk.causes, rtol)
+        warn_if_short(result._bulk.causes, rtol, 4)
         return result
     grid = Grid(result.grid.box if problem.box is None else domain.box, cell_counts(cells, domain), domain.periods)
     result._pinned = Pinned([result._solution.ladders[0].solver.covering(grid.box).run(grid, LOOSE)])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cached_property
+from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,10 +13,12 @@ from numpy.typing import ArrayLike
 from fpsolve.arrays import Array, finite_array
 from fpsolve.errors import InputError, NoEquilibriumError
 from fpsolve.measures.estimate import Estimate
+from fpsolve.measures.table import Math, Table
 from fpsolve.model.functions import Function
 from fpsolve.model.laws import Law
 from fpsolve.model.problem import Problem
-from fpsolve.output.figures import plot_curves, plot_densities
+from fpsolve.output.animation import Animation, animate
+from fpsolve.output.figures import TIME, plot_curves, value_label
 from fpsolve.pde.decay import decay_rates
 from fpsolve.pde.equilibrium import Equilibrium
 from fpsolve.pde.functionals import Gaps
@@ -30,7 +33,7 @@ from fpsolve.pde.trajectory import Trajectory
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-MAX_DRAWN = 7  # densities in one figure
+LOG_NORM_SIZE = Math("|log ‖m_t/m∞‖_p|", r"$|\log\,\Vert m_t/m_\infty\Vert_p|$")
 
 
 class Flow(Result):
@@ -73,7 +76,8 @@ class Flow(Result):
             raise NoEquilibriumError(self._path.no_limit)
         solver = self._path.solver.for_limit()
         pinned = self._pinned and Pinned([solver.covering(self.grid.box).run(self.grid, LOOSE)])
-        return self._limit_kind(solver, self._solution.ladders[-1].box, self._solution.rtol, pinned)
+        limit = self._limit_kind(solver, self._solution.ladders[-1].box, self._solution.rtol, pinned)
+        return limit._from(self._origin.then("equilibrium"))
 
     @cached_property
     def density(self) -> Array:
@@ -227,14 +231,31 @@ class Flow(Result):
         exponents = self.p if p is None else as_exponents(p)
         norms = self.log_norm(exponents)
         sizes = Estimate(abs(norms.value), norms.error)
-        curves = {f"p = {q:g}": sizes[:, k] for k, q in enumerate(exponents)}
-        return plot_curves(self.times, curves, xlabel="t", ylabel="|log ‖m_t / m∞‖_p|", log=True, ax=ax)
+        curves: dict[str, Estimate] = {value_label("p", q): sizes[:, k] for k, q in enumerate(exponents)}
+        return plot_curves(self.times, curves, xlabel=TIME, ylabel=LOG_NORM_SIZE, log=True, ax=ax)
 
     def plot_density(self, ax: Axes | None = None) -> Axes:
         """Draw the density at some of the times, from the first to the last."""
+        return self._plot_densities(*self._drawn(), ax)
+
+    def animate(self, path: str | PathLike[str] | None = None, fps: float = 10) -> Animation:
+        """Return the density as a GIF with a frame for each time, and save it if a path is given."""
         grid, densities = self._drawn()
-        chosen = np.unique(np.linspace(0, len(self.times) - 1, MAX_DRAWN if grid.dimension == 1 else 3).round())
-        return plot_densities(grid.axes, {f"t = {self.times[k]:g}": densities[k] for k in chosen.astype(int)}, ax=ax)
+        animation = animate(grid.axes, self.times, densities, fps, self._letters)
+        if path is not None:
+            animation.save(path)
+        return animation
+
+    def to_latex(self, p: ArrayLike | None = None) -> str:
+        """Return a tabular of log‖h‖_p over time, by default for the exponents given to `solve`."""
+        return self._norm_table(self.p if p is None else as_exponents(p)).to_latex()
+
+    def _norm_table(self, p: Array) -> Table:
+        return self.log_norm(p)._tabulated(self.times, [value_label("p", q) for q in p], TIME, "log ‖m_t/m∞‖_p")
+
+    def _table(self, quick: bool) -> Table | None:
+        # The errors of a run on the user's own cells or steps need a free solution.
+        return None if (quick and self._pinned) or self._path.no_limit else self._norm_table(self.p)
 
     def __repr__(self) -> str:
         return f"Flow({len(self.times)} times up to {self.times[-1]:g}, from {self.initial!r}, on {self.grid})"

@@ -1,9 +1,11 @@
 """The joint law of two or three particles on a grid, and its entropies relative to the mean-field law."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,16 +13,21 @@ from numpy.typing import ArrayLike
 from fpsolve.arrays import Array, Indices
 from fpsolve.errors import ConvergenceError, InputError
 from fpsolve.measures.estimate import Estimate
+from fpsolve.measures.table import Math
 from fpsolve.model.joint import joint_problem, product_law
 from fpsolve.model.laws import as_law
 from fpsolve.model.problem import Problem, gradient_flow
-from fpsolve.output.result import Presentable
+from fpsolve.output.figures import TIME, plot_curves
+from fpsolve.output.result import Origin, Presentable, recorded
 from fpsolve.pde.flow import Flow
 from fpsolve.pde.quantity import Quantity, Reading
 from fpsolve.pde.run import Run
 from fpsolve.pde.setting import grid_domain, tolerance
 from fpsolve.pde.solution import Solution, warn_if_short
 from fpsolve.pde.solve import solve
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 FINER = 30  # the mean-field law is cheap, so its tolerance is this much tighter
 AMPLIFICATION = 3.0  # of errors in the readings, by extrapolation over grids
@@ -118,10 +125,29 @@ class JointFlow(Presentable):
             np.where(at_start, first.reason, later.reasons),
         )
 
+    def _from(self, origin: Origin) -> Self:
+        self.flow._from(origin.then("flow"))
+        self.mean_field._from(origin.then("mean_field"))
+        return super()._from(origin)
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw both relative entropies against time."""
+        return plot_curves(self.times, self._entropies(), xlabel=TIME, ylabel="relative entropy", log=True, ax=ax)
+
+    def _sketch(self, ax: Axes) -> Axes:
+        return self.flow._sketch(ax)
+
+    def _entropies(self) -> dict[str, Estimate]:
+        return {
+            Math("to the equilibrium", r"$H(m^N_t \mid m_\infty^{\otimes N})$"): self.entropy(),
+            Math("to the mean field", r"$H(m^N_t \mid m_t^{\otimes N})$"): self.chaos_entropy(),
+        }
+
     def __repr__(self) -> str:
         return f"JointFlow({self.particles} particles, {len(self.times)} times up to {self.times[-1]:g})"
 
 
+@recorded
 def solve_joint(problem: Problem, initial: Any, times: ArrayLike, particles: int, rtol: float = 1e-4) -> JointFlow:
     """Solve ∂ₜmᴺ = DΔmᴺ + ∇·(mᴺ∇[N·F(μₓ)]) for two or three particles on a line, drawn independently from `initial`.
 

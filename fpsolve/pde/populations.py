@@ -93,7 +93,8 @@ class PopulationFlow(Flow):
         if self._path.no_limit:
             raise NoEquilibriumError(self._path.no_limit)
         ladder = self._solution.ladders[-1]
-        return PopulationEquilibrium(coupled_solver(ladder).for_limit(), ladder.box, self._solution.rtol)
+        limit = PopulationEquilibrium(coupled_solver(ladder).for_limit(), ladder.box, self._solution.rtol)
+        return limit._from(self._origin.then("equilibrium"))
 
 
 class _MovingTails(Tails):
@@ -141,7 +142,7 @@ def solve_populations(
         except NoEquilibriumError as error:
             no_limit = str(error)
     paths = paths or _paths(replace(solver, balanced=False), times, rtol, p[:0], no_limit)
-    warn_if_short([cause for path in paths for cause in path.causes if cause != MOVING_TAILS], rtol, 4)
+    warn_if_short([cause for path in paths for cause in path.causes if cause != MOVING_TAILS], rtol, 5)
     return tuple(
         PopulationFlow(populations, law, times, p, partial(paths.__getitem__, k), None)  # type: ignore[arg-type]
         for k, law in enumerate(laws)
@@ -157,7 +158,7 @@ def nash_equilibrium(populations: Populations, guess: Any, rtol: float, fixed: b
     results = [PopulationEquilibrium(solver, arena.box, rtol)]
     solver = replace(coupled_solver(results[0]._solution.ladders[0]), stable=False)
     results += [PopulationEquilibrium(solver.of(k), results[0].grid.box, rtol) for k in range(1, len(populations))]
-    warn_if_short([cause for result in results for cause in result._bulk.causes], rtol, 4)
+    warn_if_short([cause for result in results for cause in result._bulk.causes], rtol, 5)
     return tuple(results)
 
 

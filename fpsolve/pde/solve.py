@@ -15,6 +15,8 @@ from fpsolve.model.laws import as_law
 from fpsolve.model.phase import PhaseProblem
 from fpsolve.model.populations import Populations
 from fpsolve.model.problem import Problem, is_driven
+from fpsolve.output.progress import progress
+from fpsolve.output.result import recorded
 from fpsolve.pde.driven import DrivenFlow, first_driven, trace_driven
 from fpsolve.pde.euler import march_euler
 from fpsolve.pde.fit import stepping_for
@@ -36,6 +38,8 @@ MAX_STEPS = 10_000_000
 def solve(problem: Populations, *arguments: Any, **options: Any) -> tuple[Flow, ...]: ...
 @overload
 def solve(problem: Problem | KineticProblem, *arguments: Any, **options: Any) -> Flow: ...
+@recorded
+@progress("solve")
 def solve(
     problem: Problem | KineticProblem | Populations,
     initial: Any,
@@ -75,7 +79,7 @@ def solve(
     tracer = partial(trace_driven if driven else trace, problem, domain, law, times, rtol, p)
     flow = kind(problem, law, times, p, tracer, None)
     if counts is None and ends is None:
-        warn_if_short(flow._path.causes, rtol)
+        warn_if_short(flow._path.causes, rtol, 5)
         return flow
     if counts is None or problem.box is None:
         grid = Grid(flow.grid.box, counts or flow.grid.shape, domain.periods)

@@ -18,6 +18,7 @@ from fpsolve.measures.estimate import Estimate
 from fpsolve.model.energies import Potential
 from fpsolve.model.laws import as_law
 from fpsolve.model.problem import Problem, gradient_flow
+from fpsolve.output.result import recorded
 from fpsolve.particles.sample import whole_number
 from fpsolve.pde.flow import Flow
 from fpsolve.pde.joint import JointFlow, solve_joint
@@ -207,6 +208,7 @@ STATEMENTS: dict[str, tuple[str, Callable[[Study], list[Claim]], tuple[str, ...]
 }
 
 
+@recorded
 def verify_chaos(
     problem: Problem,
     initial: Any,

@@ -1,18 +1,25 @@
 """The hypotheses of Chen, Ren and Wang, decided from the energy alone."""
 
+from __future__ import annotations
+
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fpsolve.measures.table import Math
 from fpsolve.model.laws import as_law
 from fpsolve.model.problem import Problem, gradient_flow
-from fpsolve.output.result import Presentable
+from fpsolve.output.figures import plot_values
+from fpsolve.output.result import Presentable, recorded
 from fpsolve.theory.convexity import convexity
 from fpsolve.theory.extremes import ROUND_OFF
 from fpsolve.theory.sobolev import log_sobolev
 from fpsolve.theory.terms import Terms, largest
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True)
@@ -28,10 +35,18 @@ class Constants(Presentable):
     bounded_hessian: bool | None
     sources: dict[str, str]
 
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw ρ and M, under the verdict on convexity."""
+        title = {True: "convex", False: "not convex", None: "convexity not known"}[self.convex]
+        return plot_values({Math("ρ", r"$\rho$"): self.rho, Math("M"): self.lipschitz}, title=title, ax=ax)
+
+    _sketch = None
+
     def __str__(self) -> str:
         return "\n".join(f"{name} = {getattr(self, name)}. {source}" for name, source in self.sources.items())
 
 
+@recorded
 def constants(problem: Problem, law: Any = None) -> Constants:
     """Derive convexity, ρ and M from the energy, on the safe side. The law only helps to settle the dimension."""
     domain = gradient_flow(problem, "constants").domain(None if law is None else as_law(law))

@@ -1,11 +1,13 @@
 """Particles coupled to independent copies that feel the grid's mean field, through the same start and noise."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,14 +15,19 @@ from numpy.typing import ArrayLike
 from fpsolve.arrays import Array, output_times, positive_number
 from fpsolve.errors import ConvergenceError, InputError
 from fpsolve.measures.estimate import Estimate
+from fpsolve.measures.table import Math, Table
 from fpsolve.model.energies import Sum, nearest_image
 from fpsolve.model.grid import Measure
 from fpsolve.model.problem import Problem, gradient_flow
-from fpsolve.output.result import Presentable
+from fpsolve.output.figures import TIME, plot_curves, value_label
+from fpsolve.output.result import Presentable, recorded
 from fpsolve.particles.draw import Draw
 from fpsolve.particles.dynamics import Cloud, Dynamics, equal_steps
 from fpsolve.particles.sample import prepare, replica_mean, whole_number
 from fpsolve.pde.solve import solve
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 MAX_STEPS = 20_000  # the mean field is stored at every step
 MAX_PARTICLES = 10_000_000
@@ -71,6 +78,15 @@ class Coupling(Presentable):
             return Estimate(np.nan, np.nan, "a slope needs two numbers of particles, and errors that are not zero")
         return jackknife(lambda kept: np.log(chosen(kept.mean(axis=1))) @ x / (x @ x), values)
 
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw `error` against time, for each number of particles."""
+        errors, label = self.error(), Math("coupling error", r"$\mathrm{E}\,|X_i - \bar{X}_i|^2$")
+        curves: dict[str, Estimate] = {value_label("N", n): errors[:, k] for k, n in enumerate(self.particles)}
+        return plot_curves(self.times, curves, xlabel=TIME, ylabel=label, log=True, ax=ax)
+
+    def _table(self, quick: bool) -> Table:
+        return self.error()._tabulated(self.times, [value_label("N", n) for n in self.particles], TIME, "E|Xᵢ − X̄ᵢ|²")
+
     def __repr__(self) -> str:
         return f"Coupling({self.squares.shape[1]} replicas of N = {self.particles.tolist()}, to t = {self.times[-1]:g})"
 
@@ -82,6 +98,7 @@ def jackknife(statistic: Callable[[Array], Array], values: Array) -> Estimate:
     return Estimate(statistic(values), math.sqrt(count - 1) * spread, statistical=True)
 
 
+@recorded
 def couple(
     problem: Problem,
     initial: Any,

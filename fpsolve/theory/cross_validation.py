@@ -19,8 +19,9 @@ from fpsolve.model.energies import Interaction, Moments, Potential
 from fpsolve.model.kinetic import KineticProblem
 from fpsolve.model.populations import CrossMoment, Populations
 from fpsolve.model.problem import Problem
-from fpsolve.output.figures import plot_densities
-from fpsolve.output.result import Presentable
+from fpsolve.output.claims import panels
+from fpsolve.output.figures import plot_densities, time_label
+from fpsolve.output.result import Presentable, recorded
 from fpsolve.particles.coupled import Coupled, Schedule, choose_steps, coupled_runs
 from fpsolve.particles.draw import Draw
 from fpsolve.particles.dynamics import Dynamics, equal_steps
@@ -106,7 +107,7 @@ class CrossValidation(Presentable):
         (grid, densities), times = self.flow._drawn(), self.sample.times
         marginals = densities.reshape(len(times), grid.shape[0], -1).sum(axis=2)
         marginals = marginals * grid.cell_volume / grid.spacing[0]
-        ax = plot_densities(grid.axes[:1], {f"t = {t:g}": marginals[k] for k, t in enumerate(times)}, ax=ax)
+        ax = plot_densities(grid.axes[:1], {time_label(t): marginals[k] for k, t in enumerate(times)}, ax=ax)
         clouds = self.sample.positions[..., 0].reshape(len(times), -1)
         for line, x in zip(ax.lines[-len(times) :], clouds, strict=True):
             bins = int(np.clip(2 * x.size ** (1 / 3), 8, 80))
@@ -114,6 +115,9 @@ class CrossValidation(Presentable):
             ax.stairs(counts / (x.size * np.diff(edges)), edges, fill=True, color=line.get_color(), alpha=0.2)
         ax.set_title("grid (lines) and particles (histograms)", fontsize="medium")
         return ax
+
+    def _sketch(self, ax: Axes) -> Axes:
+        return self.sample.plot(ax)
 
     def __repr__(self) -> str:
         table = [["t", "mean of", "grid", "particles", "step bias", "N bias", "difference", "limit", ""]]
@@ -144,6 +148,12 @@ class CrossValidations(Presentable, tuple[CrossValidation, ...]):
     def agrees(self) -> bool:
         return all(one.agrees for one in self)
 
+    def plot(self, axes: Sequence[Axes] | None = None) -> Sequence[Axes]:
+        """Draw each population on its own axes."""
+        return [one.plot(ax) for one, ax in zip(self, panels(len(self), axes), strict=True)]
+
+    _sketch = None
+
     def __repr__(self) -> str:
         return "\n\n".join(f"Population {k}. {one!r}" for k, one in enumerate(self))
 
@@ -158,6 +168,7 @@ def aligned(rows: Sequence[Sequence[str]]) -> str:
 def cross_validate(problem: Populations, *arguments: Any, **options: Any) -> CrossValidations: ...
 @overload
 def cross_validate(problem: Problem | KineticProblem, *arguments: Any, **options: Any) -> CrossValidation: ...
+@recorded
 def cross_validate(
     problem: Problem | KineticProblem | Populations, initial: Any, times: ArrayLike, seed: int = 0, sample: Any = None
 ) -> CrossValidation | CrossValidations:

@@ -10,8 +10,9 @@ import numpy as np
 from fpsolve.arrays import Array
 from fpsolve.errors import InputError
 from fpsolve.measures.estimate import Estimate
-from fpsolve.output.figures import plot_curves
-from fpsolve.output.result import Presentable
+from fpsolve.measures.table import Math
+from fpsolve.output.figures import TIME, _legend, plot_curves
+from fpsolve.output.result import Presentable, recorded
 from fpsolve.particles.sample import Sample, replica_mean
 from fpsolve.pde.flow import Flow
 from fpsolve.pde.kinetic_flow import KineticFlow
@@ -47,12 +48,13 @@ class Distance(Presentable):
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the distance against time on a logarithmic axis, with the fitted exponential."""
-        name, rate = f"W{'₁₂'[self.order - 1]}", self.rate
-        ax = plot_curves(self.times, {name: self.wasserstein}, xlabel="t", ylabel="distance", log=True, ax=ax)
+        name, rate = Math(f"W_{self.order}"), self.rate
+        first = len(ax.lines) if ax else 0
+        ax = plot_curves(self.times, {name: self.wasserstein}, xlabel=TIME, ylabel="distance", log=True, ax=ax)
         if np.isfinite(rate.value):
             t, logs, _ = self._logarithms()
-            ax.plot(t, np.exp(logs.mean() - rate.value * (t - t.mean())), "k:", label=f"rate {rate}")
-            ax.legend()
+            fit = ax.plot(t, np.exp(logs.mean() - rate.value * (t - t.mean())), "k:")
+            _legend(ax, [ax.lines[first], *fit], [name, Math(f"rate {rate}", f"rate {rate.to_latex()}")])
         return ax
 
     def _logarithms(self) -> tuple[Array, Array, Array]:
@@ -65,6 +67,7 @@ class Distance(Presentable):
         return f"Distance(W{self.order} = {self.wasserstein}, rate = {self.rate})"
 
 
+@recorded
 def distance(flow_a: Flow | Sample, flow_b: Flow | Sample, order: int = 1) -> Distance:
     """Return W₁ or W₂ between two results of `solve`, or two of `sample`, that have the same times.
 

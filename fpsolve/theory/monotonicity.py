@@ -1,18 +1,24 @@
 """The monotonicity condition of a game, under which it has at most one Nash equilibrium."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from fpsolve.errors import InputError
 from fpsolve.model.grid import Grid
 from fpsolve.model.populations import Populations
-from fpsolve.output.result import Presentable
+from fpsolve.output.figures import plot_values
+from fpsolve.output.result import Presentable, recorded
 from fpsolve.pde.landscape import applied
 from fpsolve.pde.nash import Profile
 from fpsolve.pde.populations import first_arena
 from fpsolve.pde.stack import Arena, Stack
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 UNKNOWNS = 1200  # cells of all populations together; the test takes the eigenvalues of a full matrix
 PLACES = 6  # profiles at which a nonlinear field is tested
@@ -31,7 +37,15 @@ class Monotonicity(Presentable):
     reason: str
     grid: Grid
 
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw the lowest eigenvalue, under the verdict."""
+        title = {True: "monotone", False: "not monotone", None: "no violation found"}[self.holds]
+        return plot_values({"lowest eigenvalue": self.least}, title=title, ax=ax)
 
+    _sketch = None
+
+
+@recorded
 def monotonicity(populations: Populations, around: Any = None) -> Monotonicity:
     """Test Σₖ wₖ ∫(Uₖ[m] − Uₖ[m′]) d(mₖ − m′ₖ) ≥ 0 for laws on a grid over the wells, and over the laws `around`.
 

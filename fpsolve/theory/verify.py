@@ -13,6 +13,8 @@ from fpsolve.errors import AccuracyWarning, ConvergenceError, InputError, NoEqui
 from fpsolve.measures.estimate import Estimate
 from fpsolve.model.laws import Law, as_law
 from fpsolve.model.problem import Problem, gradient_flow
+from fpsolve.output.progress import progress
+from fpsolve.output.result import recorded
 from fpsolve.pde.equilibrium import equilibrium
 from fpsolve.pde.flow import Flow
 from fpsolve.pde.setting import grid_domain
@@ -54,6 +56,7 @@ STATEMENTS = {
 }
 
 
+@recorded
 def verify(
     problem: Problem,
     initial: Any,
@@ -72,7 +75,7 @@ def verify(
     exponents, asked = _first_exponents(q0), None if times is None else _user_times(times)
     used, failures, notes = _hypotheses(problem, law, rho, lipschitz)
     rho, lipschitz = (np.nan if value is None else value for value in used.values())
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), progress("verify", len(STATEMENTS)) as advance:
         warnings.simplefilter("ignore", AccuracyWarning)  # every verdict weighs the bars that were reached
         slowest = _slowest_rates(problem, law)
         given = Given(rho, lipschitz, problem.diffusion, slowest[0], exponents, HORIZON if asked is None else np.inf)
@@ -84,7 +87,10 @@ def verify(
         def flow(stretch: str, rtol: float) -> Flow:
             return solve(problem, law, stretches[stretch], rtol, p=statements.BELOW_ONE)
 
-        checks = {name: _check(name, given, failures, flow) for name in STATEMENTS}
+        checks = {}
+        for name in STATEMENTS:
+            checks[name] = _check(name, given, failures, flow)
+            advance()
         decay = checks["lp_decay"]
         observed, gap = (decay.measured, given.gap) if decay.claims else _observed(partial(flow, "whole", ROUGH))
     rates = {"theorem, 4 rho D": promised, "observed": observed, "twice the gap": through(lambda g: 2 * g, gap)}
