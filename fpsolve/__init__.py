@@ -1,7 +1,14 @@
 """A fast solver for the mean-field Fokker–Planck equation, with error bars."""
 
 from fpsolve.errors import AccuracyWarning, ConvergenceError, FpsolveError, InputError, NoEquilibriumError
+from fpsolve.files.job import read_job
+from fpsolve.files.report import write_report
+from fpsolve.files.saving import load
+from fpsolve.files.spreadsheet import read_csv
+from fpsolve.files.sweep import sweep
+from fpsolve.files.swept import Sweep
 from fpsolve.measures.estimate import Estimate
+from fpsolve.model.data import Samples, Tabulated
 from fpsolve.model.energies import Bounds, Energy, Interaction, Moments, Potential
 from fpsolve.model.kinetic import KineticProblem
 from fpsolve.model.laws import Density, Dirac, Gaussian, Gibbs, Uniform
@@ -53,6 +60,9 @@ __all__ = [
     "Problem",
     "Report",
     "Sample",
+    "Samples",
+    "Sweep",
+    "Tabulated",
     "TwoLayerNetwork",
     "Uniform",
     "constants",
@@ -62,10 +72,15 @@ __all__ = [
     "distance",
     "equilibria",
     "equilibrium",
+    "load",
     "monotonicity",
+    "read_csv",
+    "read_job",
     "sample",
     "solve",
     "solve_joint",
+    "sweep",
     "verify",
     "verify_chaos",
+    "write_report",
 ]

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from fpsolve.errors import InputError
+from fpsolve.files.spreadsheet import read_csv
 from fpsolve.files.tables import OPAQUE, checked, listed, nearest, numbers, within
 from fpsolve.model.data import Samples, Tabulated
 from fpsolve.model.energies import Energy, Interaction, Moments, Potential, Sum
@@ -32,6 +33,7 @@ _OF_ONE_FUNCTION: dict[str, Any] = {
     "density": Density,
 }
 _KEY_OF = {kind: key for key, kind in _OF_ONE_FUNCTION.items()}
+_CSV = ("csv", "columns", "decimal")
 _SETTING = ("kind", "box", "diffusion", "boundary", "dimension")
 _KINDS = {
     "overdamped": (*TERMS, "terms", "drift"),
@@ -187,7 +189,7 @@ class Builder:
 
     def network(self, body: Table) -> TwoLayerNetwork:
         options = ("activation", "clip", "weight")
-        checked(body, (), ("csv", "columns", "inputs", "labels", *options))
+        checked(body, (), (*_CSV, "inputs", "labels", *options))
         if "csv" in body:
             data = self.csv(body, options)
             inputs, labels = data[:, :-1], data[:, -1]
@@ -196,7 +198,7 @@ class Builder:
         return TwoLayerNetwork(inputs, labels, body.get("activation", "sigmoid"), **self.numbers(body, "clip"))
 
     def function(self, body: Any, role: str, others: tuple[str, ...] = (), moments: int | None = None) -> Function:
-        body = checked(_as_table(body), (), ("formula", "constants", "csv", "columns", "x", "values", *others))
+        body = checked(_as_table(body), (), ("formula", "constants", *_CSV, "x", "values", *others))
         if "csv" in body:
             data = self.csv(body, others)
             if data.shape[1] != 2:
@@ -240,7 +242,7 @@ class Builder:
             if key in ("uniform", "dirac"):
                 return (Uniform if key == "uniform" else Dirac)(numbers(body, self.constants, "the start"))
             if key == "samples":
-                if "csv" in checked(body, (), ("csv", "columns", "points", "bandwidth")):
+                if "csv" in checked(body, (), (*_CSV, "points", "bandwidth")):
                     return Samples(self.csv(body, ("bandwidth",)), **self.numbers(body, "bandwidth"))
                 return Samples(**self.numbers(checked(body, ("points",), ("bandwidth",)), "points", "bandwidth"))
             return _OF_ONE_FUNCTION[key](self.function(body, "the formula"))  # type: ignore[no-any-return]
@@ -249,8 +251,6 @@ class Builder:
         return {key: numbers(table[key], self.constants, repr(key)) for key in keys if key in table}
 
     def csv(self, body: Table, others: tuple[str, ...]) -> Any:
-        from fpsolve.files.spreadsheet import read_csv
-
-        if not isinstance(name := checked(body, ("csv",), ("columns", *others))["csv"], str):
+        if not isinstance(name := checked(body, ("csv",), (*_CSV[1:], *others))["csv"], str):
             raise InputError(f"csv must be the name of a file, in quotes, not {name!r:.60}")
-        return read_csv(self.folder / name, body.get("columns"))
+        return read_csv(self.folder / name, body.get("columns"), body.get("decimal"))

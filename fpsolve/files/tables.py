@@ -63,7 +63,7 @@ def within(place: str) -> Iterator[None]:
         raise InputError(f"{place}: {error}") from None
 
 
-def read_text(path: Path, most: int) -> str:
+def read_text(path: Path, most: int, errors: str = "strict") -> str:
     """Return the text of a file of at most `most` bytes."""
     try:
         if not path.is_file():  # a pipe or a device could block for ever
@@ -71,7 +71,7 @@ def read_text(path: Path, most: int) -> str:
         if path.stat().st_size > most:
             raise InputError(f"the file is larger than {most // 1000:,} kB; shorten it")
         raw = path.read_bytes()
-        return raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        return raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", errors)
     except UnicodeError:
         raise InputError("the file is not UTF-8 text; save it as UTF-8") from None
     except OSError as error:

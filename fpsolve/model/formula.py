@@ -22,7 +22,7 @@ from sympy import S
 from fpsolve.errors import InputError
 from fpsolve.model.elementary import RULES, Literal, call, long_fractions, number
 from fpsolve.model.evaluation import evaluator
-from fpsolve.model.tokens import Token, names_in, plain, tokens
+from fpsolve.model.tokens import Token, names_in, plain, tokens, variable_of
 
 MAX_LENGTH = 2000
 MAX_DEPTH = 20
@@ -92,17 +92,28 @@ class _Parser:
     def juxtaposed(self, divided: bool) -> bool:
         """Return whether another factor follows without a '*'."""
         token = self.ahead[-1]
+        if token.text == "/" and self.open_ended == "e^-":
+            raise self.error(token, "an ambiguous exponent", "write e^(-a/b) or e^(-a)/b")
         if token.kind in ("number", "fraction"):
             raise self.error(token, "a missing operator", "write '*' for a product or '^' for a power")
         if not (token.kind == "name" or token.text in ("(", "[", "√") or (token.text == "|" and not self.barred)):
             return False
         if divided:
             raise self.error(token, "an ambiguous product after '/'", "write a/(b*c) or (a/b)*c")
+        if self.may_nest():
+            raise self.error(token, "bars that may be nested", "write abs(...), or '*' for a product")
         touching = not self.text[token.start - 1].isspace()
-        if self.open_ended == "√" or (self.open_ended and (touching or self.open_ended == "e^")):
-            sign = self.open_ended[-1]
+        if self.open_ended == "√" or (self.open_ended and (touching or self.open_ended != "^")):
+            sign = "√" if self.open_ended == "√" else "^"
             raise self.error(token, f"an ambiguous product after {sign!r}", f"write {sign}(b*c) or {sign}(b)*c")
         return True
+
+    def may_nest(self) -> bool:
+        """Return whether the next factor could lie between nested bars, as in |2|x| - 1| or |2|-x|-1|."""
+        before = tokens(self.text[: self.ahead[-1].start])
+        if self.ahead[-1].text == "|":
+            return self.ahead[-2].text in ("+", "-") and any(token.text == "|" for token in before)
+        return before[-1].text == "|" and any(token.text == "|" for token in self.ahead)
 
     def signed(self) -> sympy.Expr:
         self.descend()
@@ -110,14 +121,14 @@ class _Parser:
             result = self.signed() if token.text == "+" else -self.signed()
         else:
             first, result, ending = self.ahead[-1], self.atom(), ""
-            euler = first.text in ("e", "E") and first.text not in self.names
+            euler = plain(first.text) in ("e", "E") and not names_in(first.text) & self.names.keys()
             if first.text == "√":
                 ending = self.open_ended
             if token := self.take("^", "**"):
-                exponent = self.signed()
+                sign, exponent = "-" * (self.ahead[-1].text == "-"), self.signed()
                 result = self.settle(call("exp", exponent), token) if euler else self.power(result, exponent, token)
                 closed = self.text[: self.ahead[-1].start].rstrip()[-1] in _BRACKETS.values()
-                ending = "" if closed else "e^" if euler else "^"
+                ending = "" if closed else f"e^{sign}" if euler else "^"
             elif self.ahead[-1].kind == "raised":
                 token = self.ahead.pop()
                 result = self.power(result, self.finite(float(plain(token.text)), token), token)
@@ -187,7 +198,7 @@ class _Parser:
         if name in ("T", "R", "V") or (name == "E" and following not in ("^", "**")):
             remedy = f"give it a value if it is a constant, or write {lower}"
             raise self.error(token, f"the ambiguous symbol {name!r}", remedy)
-        if lower in self.names and re.fullmatch(r"[xyz]|u[0-9]+", lower):
+        if variable_of(name) in self.names:
             return self.names[lower]
         if lower in _NUMBERS and lower not in self.names:
             return number(_NUMBERS[lower])

@@ -1,7 +1,6 @@
 """N particles on a line as one point of ℝᴺ: the linear problem (2.12) of Chen, Ren and Wang, and its start."""
 
 import itertools
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
@@ -16,9 +15,7 @@ from fpsolve.model.functions import Function
 from fpsolve.model.grid import Domain, Measure
 from fpsolve.model.laws import Dirac, Gaussian, Gibbs, Law, Uniform
 from fpsolve.model.problem import Problem
-from fpsolve.model.tokens import NAME
-
-_WORD = re.compile(rf"(?<![\w.]){NAME.pattern}")  # not the exponent of a number
+from fpsolve.model.tokens import substituted
 
 
 class _NoFormulaError(Exception):
@@ -96,7 +93,7 @@ def _filled(f: Function, variables: dict[str, str]) -> str:
     if callable(f.source):
         raise _NoFormulaError
     words = variables | {name: repr(value) for name, value in f.constants.items()}
-    return f"({_WORD.sub(lambda word: f'({words[word[0]]})' if word[0] in words else word[0], str(f.source))})"
+    return f"({substituted(str(f.source), words)})"
 
 
 def _values(term: Energy, period: float, *x: Array) -> Array:

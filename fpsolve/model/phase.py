@@ -12,7 +12,7 @@ from fpsolve.model.grid import Domain, Measure
 from fpsolve.model.kinetic import KineticProblem
 from fpsolve.model.laws import Law
 from fpsolve.model.problem import Problem
-from fpsolve.model.tokens import NAME
+from fpsolve.model.tokens import substituted
 
 
 class PhaseProblem(Problem):
@@ -71,5 +71,5 @@ def _of_position(f: Function) -> Function:
         return Function(lambda x, _: f(x), role=f.role)
     if not f.radial:
         return f
-    text = NAME.sub(lambda name: "abs(x)" if name[0] == "r" else name[0], str(f.source))
+    text = substituted(str(f.source), {"r": "abs(x)"})
     return Function(text, f.constants, role=f.role)

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Mapping
 from typing import NamedTuple
 
 _RAISED = "⁰¹²³⁴⁵⁶⁷⁸⁹"
@@ -35,3 +36,17 @@ def plain(text: str) -> str:
 def names_in(text: str) -> set[str]:
     """Return the names that a formula uses, as written and in their plain forms."""
     return {form for token in tokens(text) if token.kind == "name" for form in (token.text, plain(token.text))}
+
+
+def variable_of(name: str) -> str:
+    """Return x for X, and likewise for y, z and u1, u2, .... The capitals of r, v and t often name constants."""
+    return name.lower() if re.fullmatch(r"[XYZ]|U[0-9]+", name) else name
+
+
+def substituted(text: str, words: Mapping[str, str]) -> str:
+    """Return a formula with other formulas, in brackets, in place of the names in `words`."""
+    for kind, name, start in reversed(tokens(text)):
+        readings = [form for form in (name, plain(name), variable_of(plain(name))) if form in words]
+        if kind == "name" and readings:
+            text = f"{text[:start]}({words[readings[0]]}){text[start + len(name) :]}"
+    return text
