@@ -1,0 +1,331 @@
+"""Format 1: each kind of result as a dataset, and back. docs/saving.md lists the names, which must never change."""
+
+import json
+from collections.abc import Callable
+from contextlib import suppress
+from importlib.metadata import PackageNotFoundError, version
+from typing import Any, NamedTuple
+
+import numpy as np
+from xarray import Dataset
+
+from fpsolve.errors import FpsolveError, InputError
+from fpsolve.files import reloaded
+from fpsolve.files.origins import attributes_of, origin_in
+from fpsolve.files.variables import (
+    Variables,
+    axis_names,
+    bulk_variables,
+    estimate_in,
+    estimate_variables,
+    grid_in,
+    grid_variables,
+    listed_in,
+    listed_variables,
+    part_in,
+    text,
+    with_parts,
+)
+from fpsolve.measures.estimate import Estimate
+from fpsolve.model.grid import Grid
+from fpsolve.model.kinetic import KineticProblem
+from fpsolve.output.result import Presentable
+from fpsolve.particles.sample import Sample
+from fpsolve.pde.continuation import Branch, Continuation
+from fpsolve.pde.driven import DrivenFlow
+from fpsolve.pde.equilibrium import Equilibrium
+from fpsolve.pde.flow import Flow
+from fpsolve.pde.joint import JointFlow
+from fpsolve.pde.kinetic_flow import KineticFlow
+from fpsolve.pde.populations import PopulationFlow
+from fpsolve.theory.constants import Constants
+from fpsolve.theory.coupling import Coupling
+from fpsolve.theory.cross_validation import Comparison, CrossValidation, CrossValidations
+from fpsolve.theory.distance import Distance
+from fpsolve.theory.monotonicity import Monotonicity
+from fpsolve.theory.report import Check, Claim, Report
+
+FORMAT = 1
+DYNAMICS: dict[str, tuple[type[Flow], type[reloaded.ReloadedFlow]]] = {
+    "kinetic": (KineticFlow, reloaded.ReloadedKineticFlow),
+    "driven": (DrivenFlow, reloaded.ReloadedDrivenFlow),
+    "populations": (PopulationFlow, reloaded.ReloadedPopulationFlow),
+    "gradient": (Flow, reloaded.ReloadedFlow),
+}
+COUPLED = {
+    "squared_distance": "mean of |X - Xbar|^2 over the particles",
+    "coarse_squared_distance": "the same from steps twice as long",
+    "action": "Girsanov's action for each particle",
+}
+BIASES = ("step_bias", "size_bias", "limit")
+CONSTANTS = ("convex", "rho", "lipschitz", "bounded_hessian")
+
+
+def to_dataset(result: Presentable) -> Dataset:
+    name = next((name for name, layout in LAYOUTS.items() if isinstance(result, layout.kind)), None)
+    if name is None:
+        raise InputError(f"a {type(result).__name__} has no file format; save the results that it holds")
+    data, package = LAYOUTS[name].write(result), "unknown"
+    with suppress(PackageNotFoundError):
+        package = version("fpsolve")
+    heading = {"fpsolve_format": FORMAT, "fpsolve_version": package, "result": name}
+    data.attrs = heading | attributes_of(result._origin) | data.attrs
+    return data
+
+
+def from_dataset(data: Dataset) -> Any:
+    return LAYOUTS[data.attrs["result"]].read(data)._from(origin_in(data.attrs))
+
+
+def _densities(result: Flow | Equilibrium, kinetic: bool, *leading: str) -> Variables:
+    names = axis_names(result.grid.dimension, kinetic)
+    return grid_variables(result.grid, names) | {
+        "density": ((*leading, *names), result.density.copy(), {"long_name": "density"}),
+        "density_error": ((*leading, *names), result.density_error.copy(), {"long_name": "error bound"}),
+    }
+
+
+def _write_flow(flow: Flow) -> Dataset:
+    asked = flow._norms if isinstance(flow, reloaded.ReloadedFlow) else flow._path._norms
+    p = np.union1d(flow.p, list(asked))
+    variables = {
+        "time": flow.times.copy(),
+        "p": p,
+        "listed_p": flow.p.copy(),
+        **_densities(flow, isinstance(flow, KineticFlow), "time"),
+        "mass": ("time", flow.mass),
+        "mass_defect": flow.mass_defect,
+        **estimate_variables("log_norm", ("time", "p"), flow.log_norm(p), "log of the Lp norm of m_t / m_inf"),
+        **estimate_variables("norm", ("time", "p"), flow.norm(p), "Lp norm of m_t / m_inf"),
+    }
+    attributes = {
+        "summary": repr(flow),
+        "dynamics": next(name for name, (kind, _) in DYNAMICS.items() if isinstance(flow, kind)),
+        "no_equilibrium": flow._path.no_limit,
+        "shortfall": "\n".join(dict.fromkeys(filter(None, flow._path.causes))),
+    }
+    return Dataset(variables, attrs=attributes)
+
+
+def _write_equilibrium(state: Equilibrium) -> Dataset:
+    if isinstance(state, reloaded.ReloadedEquilibrium):
+        copy = state._data.copy(deep=True)
+        copy.attrs = {"summary": repr(state)}
+        return copy
+    mean, spread = Estimate(state._bulk.value[0], state._bulk.error[0])
+    variables = _densities(state, isinstance(state.problem, KineticProblem)) | bulk_variables(mean, spread)
+    with suppress(FpsolveError):  # not every problem has one
+        variables |= estimate_variables("free_energy", (), state.free_energy(), "free energy")
+    if type(state) is Equilibrium or "stable" in vars(state):  # for other kinds it takes a spectrum, which is slow
+        with suppress(FpsolveError):
+            variables["stable"] = bool(state.stable)
+    return Dataset(variables, attrs={"summary": repr(state)})
+
+
+def _write_sample(sample: Sample) -> Dataset:
+    positions = (("time", "replica", "particle", "axis"), sample.positions.view())
+    positions[1].setflags(write=False)  # they may be too many to copy
+    facts = {"dt": sample.dt, "kinetic": sample.kinetic, "periodic": sample.periodic}
+    return Dataset({"time": sample.times.copy(), "positions": positions, **facts})
+
+
+def _read_sample(data: Dataset) -> Sample:
+    facts = (data[name].item() for name in ("dt", "kinetic", "periodic"))
+    return Sample(data["time"].values, data["positions"].values, *facts)
+
+
+def _write_coupling(run: Coupling) -> Dataset:
+    dimensions, arrays = ("time", "replica", "particles"), (run.squares, run.rough_squares, run.actions)
+    variables: Variables = {
+        name: (dimensions, array.copy(), {"long_name": meaning})
+        for (name, meaning), array in zip(COUPLED.items(), arrays, strict=True)
+    }
+    variables["centre"] = ((*dimensions, "system", "axis"), run.centres.copy())
+    return Dataset(variables, {"time": run.times, "particles": run.particles, "system": ["particles", "mean field"]})
+
+
+def _read_coupling(data: Dataset) -> Coupling:
+    return Coupling(*(data[name].values for name in ("time", "particles", *COUPLED, "centre")))
+
+
+def _write_distance(distance: Distance) -> Dataset:
+    variables = estimate_variables("wasserstein", "time", distance.wasserstein, "Wasserstein distance")
+    variables |= estimate_variables("rate", (), distance.rate, "fitted rate of decay")
+    return Dataset(variables | {"time": distance.times, "order": distance.order})
+
+
+def _read_distance(data: Dataset) -> Distance:
+    return Distance(data["time"].values, int(data["order"]), estimate_in(data, "wasserstein"))
+
+
+class _State(NamedTuple):
+    """All that a branch needs of an equilibrium."""
+
+    grid: Grid
+    mass: Any
+
+
+def _write_continuation(found: Continuation) -> Dataset:
+    points = [(k, *row) for k, b in enumerate(found.branches) for row in zip(b.parameter, b.stable, strict=True)]
+    rests = [rest for branch in found.branches for rest in branch._rests]
+    variables = listed_variables("critical", "change", found.critical, "value at which stability changes")
+    variables["interval"] = ("end", list(found.interval))
+    for k, (name, kind) in enumerate([("branch", np.int64), ("parameter", np.float64), ("stable", np.bool_)]):
+        variables[name] = ("point", np.array([point[k] for point in points], dtype=kind))
+    if rests:
+        cells = [f"cell_{name}" for name in axis_names(rests[0].grid.dimension)]
+        variables["box"] = (("point", "axis", "end"), [rest.grid.box for rest in rests])
+        variables["period"] = (("point", "axis"), [rest.grid.periods for rest in rests])
+        variables["cell_mass"] = (("point", *cells), [rest.mass.reshape(rest.grid.shape) for rest in rests])
+    return Dataset(variables)
+
+
+def _read_continuation(data: Dataset) -> Continuation:
+    branches = []
+    for k in np.unique(data["branch"]):
+        one = data.isel(point=data["branch"].values == k)
+        rows = zip(one["box"].values, one["period"].values.tolist(), one["cell_mass"].values, strict=True)
+        states: Any = [_State(Grid(box, mass.shape, periods), mass.ravel()) for box, periods, mass in rows]
+        branches.append(Branch(one["parameter"].values, one["stable"].values, states))
+    return Continuation(tuple(data["interval"].values.tolist()), branches, listed_in(data, "critical"))
+
+
+def _write_joint(joint: JointFlow) -> Dataset:
+    variables: Variables = {"time": joint.times, "particles": joint.particles}
+    for name, meaning in [("entropy", "m_inf"), ("chaos_entropy", "m_t")]:
+        entropy = getattr(joint, name)()
+        variables |= estimate_variables(name, "time", entropy, f"entropy relative to the product of {meaning}")
+    return _holding(Dataset(variables), flow=joint.flow, mean_field=joint.mean_field)
+
+
+def _read_joint(data: Dataset) -> JointFlow:
+    joint = JointFlow(int(data["particles"]), _held(data, "flow"), _held(data, "mean_field"))
+    vars(joint).update(_entropy=estimate_in(data, "entropy"), _chaos_entropy=estimate_in(data, "chaos_entropy"))
+    return joint
+
+
+def _write_cross_validation(found: CrossValidation) -> Dataset:
+    rows = found.comparisons
+    variables = {name: ("comparison", [getattr(row, name) for row in rows]) for name in ("time", *BIASES, "agrees")}
+    variables["function"] = text("comparison", [row.function for row in rows])
+    variables |= listed_variables("grid_mean", "comparison", [row.grid for row in rows], "mean on the grid")
+    variables |= listed_variables("particle_mean", "comparison", [row.particles for row in rows], "mean of particles")
+    return _holding(Dataset(variables), flow=found.flow, sample=found.sample)
+
+
+def _read_cross_validation(data: Dataset) -> CrossValidation:
+    times, functions, *biases = (data[name].values.tolist() for name in ("time", "function", *BIASES))
+    rows = zip(times, functions, listed_in(data, "grid_mean"), listed_in(data, "particle_mean"), *biases, strict=True)
+    return CrossValidation(tuple(map(Comparison._make, rows)), _held(data, "flow"), _held(data, "sample"))
+
+
+def _write_cross_validations(found: CrossValidations) -> Dataset:
+    data = Dataset({"agrees": ("population", [one.agrees for one in found])})
+    return _holding(data, **{f"population{k}": one for k, one in enumerate(found)})
+
+
+def _read_cross_validations(data: Dataset) -> CrossValidations:
+    return CrossValidations(_held(data, f"population{k}") for k in range(data.sizes["population"]))
+
+
+def _check_variables(checks: list[Check]) -> Variables:
+    """Lay out three tables: the checks, their claims, and the points of those."""
+    claims = [claim for check in checks for claim in check.claims]
+    variables: Variables = {"check": text("check", [check.name for check in checks])}
+    for name in ("source", "obstacle", "verdict"):
+        variables[name] = text("check", [getattr(check, name) for check in checks])
+    for name in ("label", "relation", "along"):
+        variables[name] = text("claim", [getattr(claim, name) for claim in claims])
+    variables["applicable"] = ("check", np.array([check.applicable for check in checks], dtype=bool))
+    variables["claim_check"] = ("claim", np.arange(len(checks)).repeat([len(check.claims) for check in checks]))
+    variables["point_claim"] = ("point", np.arange(len(claims)).repeat([len(claim.at) for claim in claims]))
+    variables["at"] = ("point", np.concatenate([np.empty(0), *(claim.at for claim in claims)]))
+    for side in ("measured", "bound"):
+        points = [point for claim in claims for point in _spread(getattr(claim, side), len(claim.at))]
+        variables |= listed_variables(side, "point", points, side)
+    return variables
+
+
+def _spread(side: Estimate, count: int) -> Estimate:
+    return Estimate(np.broadcast_to(side.value, count), side.error, side.reasons, side.statistical)
+
+
+def _checks_in(data: Dataset) -> list[Check]:
+    claims: list[list[Claim]] = [[] for _ in range(data.sizes["check"])]
+    sides = {side: estimate_in(data, side) for side in ("measured", "bound")}
+    for k, (owner, label, relation, along) in enumerate(_rows(data, "claim_check", "label", "relation", "along")):
+        own = data["point_claim"].values == k
+        measured, bound = (
+            Estimate(e.value[own], e.error[own], e.reasons[own], bool(data[f"{side}_statistical"].values[own].any()))
+            for side, e in sides.items()
+        )
+        claims[owner].append(Claim(label, data["at"].values[own], measured, relation, bound, along))
+    rows = enumerate(_rows(data, "check", "source", "obstacle", "applicable"))
+    return [Check(name, source, claims[k], obstacle, applicable) for k, (name, source, obstacle, applicable) in rows]
+
+
+def _write_report(report: Report) -> Dataset:
+    variables = _check_variables(list(report.checks))
+    variables |= listed_variables("rate", "rate_name", list(report.rates.values()), "rate of decay")
+    variables |= {"rate_name": text("rate_name", list(report.rates)), "notes": text("note", report.notes)}
+    return Dataset(variables, attrs={"constants": json.dumps(dict(report.constants), default=np.generic.item)})
+
+
+def _read_report(data: Dataset) -> Report:
+    rates = dict(zip(data["rate_name"].values.tolist(), listed_in(data, "rate"), strict=True))
+    return Report(_checks_in(data), json.loads(data.attrs["constants"]), rates, data["notes"].values.tolist())
+
+
+def _write_constants(found: Constants) -> Dataset:
+    known = {name: value for name in CONSTANTS if (value := getattr(found, name)) is not None}
+    return Dataset(known | {"source": text("constant", list(found.sources.values())), "constant": list(found.sources)})
+
+
+def _read_constants(data: Dataset) -> Constants:
+    known: dict[str, Any] = {name: data[name].item() if name in data else None for name in CONSTANTS}
+    return Constants(**known, sources=dict(_rows(data, "constant", "source")))
+
+
+def _write_monotonicity(found: Monotonicity) -> Dataset:
+    variables = grid_variables(found.grid, axis_names(found.grid.dimension)) | {"least": found.least}
+    return Dataset(variables | ({} if found.holds is None else {"holds": found.holds}), attrs={"reason": found.reason})
+
+
+def _read_monotonicity(data: Dataset) -> Monotonicity:
+    holds = bool(data["holds"]) if "holds" in data else None
+    return Monotonicity(holds, float(data["least"]), data.attrs["reason"], grid_in(data))
+
+
+def _rows(data: Dataset, *names: str) -> list[Any]:
+    return list(zip(*(data[name].values.tolist() for name in names), strict=True))
+
+
+def _holding(data: Dataset, **results: Presentable) -> Dataset:
+    return with_parts(data, {name: to_dataset(result) for name, result in results.items()})
+
+
+def _held(data: Dataset, name: str) -> Any:
+    return from_dataset(part_in(data, name))
+
+
+class Layout(NamedTuple):
+    kind: type[Presentable]
+    write: Callable[[Any], Dataset]
+    read: Callable[[Dataset], Presentable]
+
+
+LAYOUTS = {
+    "flow": Layout(Flow, _write_flow, lambda data: DYNAMICS[data.attrs["dynamics"]][1](data)),
+    "equilibrium": Layout(Equilibrium, _write_equilibrium, reloaded.ReloadedEquilibrium),
+    "sample": Layout(Sample, _write_sample, _read_sample),
+    "coupling": Layout(Coupling, _write_coupling, _read_coupling),
+    "distance": Layout(Distance, _write_distance, _read_distance),
+    "continuation": Layout(Continuation, _write_continuation, _read_continuation),
+    "joint_flow": Layout(JointFlow, _write_joint, _read_joint),
+    "cross_validation": Layout(CrossValidation, _write_cross_validation, _read_cross_validation),
+    "cross_validations": Layout(CrossValidations, _write_cross_validations, _read_cross_validations),
+    "check": Layout(Check, lambda check: Dataset(_check_variables([check])), lambda data: _checks_in(data)[0]),
+    "report": Layout(Report, _write_report, _read_report),
+    "constants": Layout(Constants, _write_constants, _read_constants),
+    "monotonicity": Layout(Monotonicity, _write_monotonicity, _read_monotonicity),
+}

@@ -1,0 +1,219 @@
+"""Flows and equilibria from a file. They return what it holds, and solve again for anything else."""
+
+import warnings
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from xarray import Dataset
+
+from fpsolve.arrays import Array
+from fpsolve.errors import AccuracyWarning, FpsolveError, InputError, NoEquilibriumError
+from fpsolve.files.origins import attributes_of, built_if_stated, origin_in, repeated
+from fpsolve.files.variables import bulk_variables, estimate_in, grid_in
+from fpsolve.measures.estimate import Estimate
+from fpsolve.model.grid import Grid
+from fpsolve.pde.driven import DrivenFlow
+from fpsolve.pde.equilibrium import Equilibrium
+from fpsolve.pde.flow import Flow, as_exponents
+from fpsolve.pde.kinetic_flow import KineticFlow
+from fpsolve.pde.ladder import Outcome
+from fpsolve.pde.populations import PopulationFlow
+from fpsolve.pde.solution import Result
+
+ANOTHER_STATE = "solving again does not lead to the saved density"
+SAME = 1e-3  # the mass by which two densities of one state may differ, beyond their errors
+
+
+class Reloaded(Result):
+    """What both share. `_again` is the result of making the saved call again, or the reason why there is none."""
+
+    def __init__(self, data: Dataset) -> None:
+        self._data, self._origin, self._grid = data, origin_in(data.attrs), grid_in(data)
+        self.density, self.density_error = data["density"].values, data["density_error"].values
+
+    @property
+    def grid(self) -> Grid:
+        return self._grid
+
+    @cached_property
+    def problem(self) -> Any:
+        return self._argument("problem")
+
+    def _argument(self, name: str) -> Any:
+        if "flow" in self._origin.part:  # the problem of N particles is derived from the saved one
+            return getattr(self._again, name, self._origin.arguments[name])
+        return built_if_stated(self._origin.arguments[name])
+
+    @cached_property
+    def _again(self) -> Any:
+        try:
+            with warnings.catch_warnings(action="ignore", category=AccuracyWarning):  # the first call gave it
+                found = next(filter(self._matches, repeated(self._origin)), None)
+            cause = ANOTHER_STATE
+        except FpsolveError as error:
+            found, cause = None, str(error)
+        return f"this was not saved, and needs a new solve: {cause}" if found is None else found
+
+    def _matches(self, result: Any) -> bool:
+        if not isinstance(result, Flow if isinstance(self, Flow) else Equilibrium):
+            return False
+        if result.grid.dimension != self.grid.dimension or not np.array_equal(result._times, self._times):
+            return False
+        if result.grid.shape == self.grid.shape and np.array_equal(result.grid.box, self.grid.box):
+            density, error = result.density, result.density_error
+        else:
+            density, error = result._densities(self.grid)
+        excess = np.fmax(abs(density - self.density) - error - self.density_error, 0.0)
+        return bool(excess.reshape(len(self._times), -1).sum(axis=1).max() * self.grid.cell_volume <= SAME)
+
+    @property
+    def _solved(self) -> Any:
+        if isinstance(self._again, str):
+            raise InputError(f"{self._again}; solve the problem itself instead")
+        return self._again
+
+    @property
+    def _solution(self) -> Any:  # type: ignore[override]
+        return self._solved._solution
+
+    @property
+    def _pinned(self) -> Any:  # type: ignore[override]
+        return self._solved._pinned
+
+    def _drawn(self) -> tuple[Grid, Array]:
+        if isinstance(self._again, str):
+            return self.grid, self.density.reshape(-1, *self.grid.shape)
+        return self._again._drawn()  # type: ignore[no-any-return]
+
+    def __repr__(self) -> str:
+        return str(self._data.attrs["summary"])
+
+
+def _anew(method: Callable[..., Estimate], shape: Callable[..., tuple[int, ...]]) -> Any:
+    """Return a method that asks the new solve, or else gives NaN in the `shape` that follows from its arguments."""
+
+    def ask(self: Reloaded, *arguments: Any, **options: Any) -> Any:
+        if isinstance(self._again, str):
+            return Estimate(np.full(shape(self, *arguments, **options), np.nan), np.nan, self._again)
+        return getattr(self._again, method.__name__)(*arguments, **options)
+
+    ask.__doc__ = method.__doc__
+    return ask
+
+
+def _each_time(flow: Flow, p: Any = None) -> tuple[int, ...]:
+    return (len(flow.times), *np.shape(p))
+
+
+def _listed(f: Any) -> tuple[int, ...]:
+    return (len(f),) if isinstance(f, list | tuple) else ()
+
+
+class ReloadedEquilibrium(Reloaded, Equilibrium):
+    def __init__(self, data: Dataset) -> None:
+        super().__init__(data)
+        mean, spread = estimate_in(data, "mean"), estimate_in(data, "standard_deviation")
+        self._bulk = Outcome(np.array([[mean.value, spread.value]]), np.array([[mean.error, spread.error]]), [""])
+
+    @cached_property
+    def stable(self) -> bool:
+        return bool(self._data["stable"] if "stable" in self._data else self._solved.stable)
+
+    def free_energy(self) -> Any:
+        return estimate_in(self._data, "free_energy") if "free_energy" in self._data else self._free_energy()
+
+    _free_energy = _anew(Equilibrium.free_energy, lambda _: ())
+    expect = _anew(Equilibrium.expect, lambda _, f: _listed(f))
+    spectrum = _anew(Equilibrium.spectrum, lambda _, k: (k,))
+    current = _anew(Equilibrium.current, lambda m: (len(m.grid), *m.grid.shape) if len(m.grid) > 1 else ())
+
+
+class _LazyPath:
+    """A trajectory that says without a solve whether it has a limit, and why it missed rtol."""
+
+    def __init__(self, flow: Reloaded) -> None:
+        self.flow, self.no_limit = flow, str(flow._data.attrs["no_equilibrium"])
+        self.causes = flow._data.attrs["shortfall"].splitlines()
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return getattr(self.flow._solved._path, name)
+
+
+class ReloadedFlow(Reloaded, Flow):
+    def __init__(self, data: Dataset) -> None:
+        super().__init__(data)
+        self.times = self._times = data["time"].values.copy()
+        self.times.setflags(write=False)
+        self.p, self._path = data["listed_p"].values.copy(), _LazyPath(self)  # type: ignore[assignment]
+        self._mass, self._defect = data["mass"].values, float(data["mass_defect"])
+        norms = estimate_in(data, "log_norm")
+        self._norms = {q: norms[:, k] for k, q in enumerate(data["p"].values.tolist())}
+
+    @cached_property
+    def initial(self) -> Any:  # type: ignore[override]
+        laws = self._argument("initial")
+        return laws[int(self._origin.part[0])] if isinstance(laws, list) else laws
+
+    @property
+    def mass(self) -> Array:
+        return self._mass.copy()
+
+    @property
+    def mass_defect(self) -> float:
+        return self._defect
+
+    @cached_property
+    def equilibrium(self) -> Any:
+        if self._path.no_limit:
+            raise NoEquilibriumError(self._path.no_limit)
+        if not isinstance(self._again, str):
+            return self._again.equilibrium
+        data = self._data[["box", "period", "density", "density_error"]].isel(time=0, drop=True).copy(deep=True)
+        data["density"].values[...] = data["density_error"].values[...] = np.nan
+        unknown = Estimate(np.full(self.grid.dimension, np.nan), np.nan, self._again)
+        data.update(bulk_variables(unknown, unknown))
+        data.attrs = attributes_of(self._origin.then("equilibrium")) | {"summary": f"Equilibrium({self._again})"}
+        return ReloadedEquilibrium(data)
+
+    def log_norm(self, p: ArrayLike) -> Estimate:
+        exponents, norms = as_exponents(p).tolist(), self._norms
+        if new := [q for q in dict.fromkeys(exponents) if q not in norms]:
+            found = self._log_norm(new)
+            norms = norms | {q: found[:, k] for k, q in enumerate(new)}
+            if not isinstance(self._again, str):
+                self._norms = norms
+        columns = [(norms[q].value, norms[q].error, norms[q].reasons) for q in exponents]
+        value, error, reasons = (np.column_stack(parts) for parts in zip(*columns, strict=True))
+        estimate = Estimate(value, error, reasons)
+        return estimate if np.ndim(p) else estimate[:, 0]
+
+    _log_norm = _anew(Flow.log_norm, _each_time)
+    entropy = _anew(Flow.entropy, _each_time)
+    free_energy = _anew(Flow.free_energy, _each_time)
+    free_energy_gap = _anew(Flow.free_energy_gap, _each_time)
+    gibbs_entropy = _anew(Flow.gibbs_entropy, _each_time)
+    fisher = _anew(Flow.fisher, _each_time)
+    dissipation = _anew(Flow.dissipation, _each_time)
+    residual = _anew(Flow.residual, _each_time)
+    lp_growth = _anew(Flow.lp_growth, _each_time)
+    hypercontractivity = _anew(Flow.hypercontractivity, lambda flow, q0: _each_time(flow))
+    wasserstein = _anew(Flow.wasserstein, lambda flow, order: _each_time(flow))
+    expect = _anew(Flow.expect, lambda flow, f: _each_time(flow) + _listed(f))
+    tail = _anew(Flow.tail, lambda flow, f, r: _each_time(flow, r))
+    rate_of = _anew(Flow.rate_of, lambda flow, quantity, p=None: _each_time(flow, p))
+    decay_rate = _anew(Flow.decay_rate, lambda _, p: np.shape(p))
+
+
+# Other code tells the kinds of flow apart by their classes.
+class ReloadedKineticFlow(ReloadedFlow, KineticFlow): ...
+
+
+class ReloadedDrivenFlow(ReloadedFlow, DrivenFlow): ...
+
+
+class ReloadedPopulationFlow(ReloadedFlow, PopulationFlow): ...

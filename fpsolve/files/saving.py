@@ -1,0 +1,77 @@
+"""Results as netCDF files."""
+
+from __future__ import annotations
+
+import os
+from numbers import Integral
+from typing import TYPE_CHECKING, Any, BinaryIO
+
+from fpsolve.errors import FpsolveError, InputError
+from fpsolve.files.atomic import as_path, replacing
+from fpsolve.output import result as hooks
+from fpsolve.output.result import Presentable
+
+if TYPE_CHECKING:
+    from xarray import Dataset
+
+SIGNATURE = b"\x89HDF\r\n\x1a\n"
+FOREIGN = "{} is not a result that fpsolve saved; give a file that save wrote, or open this one with xarray"
+
+
+@hooks.dataset_of.register(Presentable)
+def _dataset_of(result: Presentable) -> Dataset:
+    from fpsolve.files.layouts import to_dataset  # it loads xarray
+
+    return to_dataset(result)
+
+
+@hooks.save.register(Presentable)
+def _save(result: Presentable, path: str | os.PathLike[str]) -> None:
+    data = result.to_xarray().drop_encoding()
+    # With checksums, a damaged number is an error and not another number.
+    checked = [name for name, v in data.variables.items() if v.dtype.kind in "fi" and v.ndim and v.size]
+    with replacing(path) as draft:
+        data.to_netcdf(draft, engine="h5netcdf", encoding={name: {"fletcher32": True} for name in checked})
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Return the result that `save` wrote. Nothing in the file is executed, and the file is closed on return.
+
+    A flow or an equilibrium gives what was saved exactly, and solves again for anything else. If its problem held a
+    callable it cannot, and gives NaN with a reason.
+    """
+    try:
+        with as_path(path).open("rb") as file:
+            return _read(file, str(path))
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}; give a file that save wrote") from error
+
+
+def _read(file: BinaryIO, name: str) -> Any:
+    import h5py
+    import xarray
+
+    from fpsolve.files.layouts import FORMAT, LAYOUTS, from_dataset
+
+    if not SIGNATURE.startswith(file.read(len(SIGNATURE))):
+        raise InputError(FOREIGN.format(name))
+    try:
+        with h5py.File(file) as raw:
+            number, writer = map(raw.attrs.get, ("fpsolve_format", "fpsolve_version"))
+        number = number.item() if getattr(number, "size", 0) == 1 else None  # other writers store an array of one
+        if not isinstance(number, Integral) or number < 1:
+            raise InputError(FOREIGN.format(name))
+        if int(number) > FORMAT:
+            raise InputError(
+                f"{name} has format {number}, from fpsolve {writer!s:.20}, which is newer than format {FORMAT}; "
+                "upgrade fpsolve, or open it with xarray"
+            )
+        file.seek(0)
+        data = xarray.load_dataset(file, engine="h5netcdf", decode_times=False, decode_timedelta=False)
+        if (kind := data.attrs.get("result")) not in LAYOUTS:
+            raise InputError(f"{name} holds a {kind!r:.40}, which load does not know; open it with xarray")
+        return from_dataset(data)
+    except (FpsolveError, MemoryError):
+        raise
+    except Exception as error:  # HDF5 reports damage in many ways
+        raise InputError(f"{name} is truncated or damaged; copy it again, or save the result anew") from error
