@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fpsolve.errors import FpsolveError, InputError
+from fpsolve.files.sweep_command import add_sweep
 from fpsolve.measures.estimate import Estimate
 from fpsolve.model.energies import Interaction, Potential
 from fpsolve.model.laws import Gibbs, Law
@@ -72,6 +73,7 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("--out", type=Path, default="fpsolve-out", metavar="DIR", help="folder for figures (%(default)s)")
     run.add_argument("--json", action="store_true", help="print the results as JSON")
     run.set_defaults(command=_run)
+    add_sweep(commands)
     return parser
 
 

@@ -1,0 +1,161 @@
+"""Solving at every combination of the values of some named constants."""
+
+import inspect
+import itertools
+import math
+import os
+import pickle
+import re
+import warnings
+from collections.abc import Callable, Mapping
+from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
+from contextlib import closing
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fpsolve.arrays import Array, finite_array
+from fpsolve.errors import AccuracyWarning, InputError
+from fpsolve.files.atomic import as_path
+from fpsolve.files.description import describe
+from fpsolve.files.fingerprint import fingerprint
+from fpsolve.files.job import parse_job, read_job
+from fpsolve.files.points import Point, Store, evaluate, explained, summary
+from fpsolve.files.swept import Sweep, assembled
+from fpsolve.files.workers import on_cores, on_executor
+from fpsolve.output.progress import progress
+from fpsolve.particles.sample import whole_number
+from fpsolve.pde.solve import solve
+
+MAX_POINTS = 100_000
+
+
+def sweep(
+    source: str | os.PathLike[str] | Callable[..., Any],
+    values: Mapping[str, ArrayLike],
+    out: str | os.PathLike[str] | None = None,
+    workers: int | None = None,
+    executor: Any = None,
+) -> Sweep:
+    """Solve a problem file or example, or call a function, at every combination of the `values` of its constants.
+
+    The function takes the constants as keywords, and returns a Flow, an Estimate, numbers, or a dict of these.
+    The folder `out` keeps each finished point, so that the same call resumes, and gets the dataset, table and figure.
+    Points run in `workers` processes, one per core by default, or on an `executor` or a Dask client.
+    """
+    axes = _axes(values)
+    run = _runner(workers, executor)
+    function, identity, attributes = _function(source, axes) if callable(source) else _file(source, axes)
+    attributes["fpsolve_version"] = version("fpsolve")
+    task = _portable(partial(evaluate, function), executor)
+    settings = [dict(zip(axes, row, strict=True)) for row in itertools.product(*(a.tolist() for a in axes.values()))]
+    store = None if out is None else Store(as_path(out), fingerprint([identity, axes, attributes["fpsolve_version"]]))
+    points = store.read(len(settings)) if store else {}
+    remaining = {index: setting for index, setting in enumerate(settings) if index not in points}
+    with progress("sweep", len(settings), len(points)) as advance, closing(run(task, remaining)) as finished:
+        for index, future in finished:
+            points[index] = point = _outcome(future)
+            if store and point.final:
+                store.keep(index, point)
+            advance()
+    ordered = [points[index] for index in range(len(settings))]
+    result = Sweep(assembled(axes, ordered, attributes))
+    if out is not None:
+        result.write(as_path(out))
+    if short := [(setting, point.warning) for setting, point in zip(settings, ordered, strict=True) if point.warning]:
+        message = f"{len(short)} of {len(settings)} points missed the tolerance; at {short[0][0]}: {short[0][1]}"
+        warnings.warn(message, AccuracyWarning, stacklevel=2)
+    return result
+
+
+def _axes(values: Mapping[str, ArrayLike]) -> dict[str, Array]:
+    if not isinstance(values, Mapping) or not values:
+        raise InputError(f"give the values of each constant by name, such as {{'a': [1, 2, 3]}}, not {values!r:.60}")
+    axes = {}
+    for name, given in values.items():
+        if not (isinstance(name, str) and name.isidentifier()):
+            raise InputError(f"{name!r:.60} is not the name of a constant; use letters, digits and underscores")
+        if isinstance(given, range) and given[MAX_POINTS:]:
+            given = given[: MAX_POINTS + 1]  # enough to be refused below
+        axis = np.atleast_1d(finite_array(given, f"the values of {name}"))
+        if axis.ndim != 1 or not 0 < len(np.unique(axis)) == len(axis):
+            raise InputError(f"the values of {name} must be a list of one or more different numbers")
+        whole = np.asarray(given).dtype.kind in "iu"  # counts and seeds stay integers
+        axes[name] = np.atleast_1d(given).astype(np.int64) if whole else axis
+    if math.prod(map(len, axes.values())) > MAX_POINTS:
+        raise InputError(f"a sweep has at most {MAX_POINTS:,} points; give fewer values")
+    return axes
+
+
+def _runner(workers: int | None, executor: Any) -> Callable[..., Any]:
+    if executor is None:
+        return partial(on_cores, count=None if workers is None else whole_number(workers, "workers", 1))
+    if workers is not None:
+        raise InputError("an executor has its own workers; give one of the two")
+    if hasattr(executor, "get_executor"):
+        executor = executor.get_executor(pure=False)
+    if not hasattr(executor, "submit"):
+        raise InputError(f"the executor must be a concurrent.futures.Executor or a Dask client, not {executor!r:.60}")
+    return partial(on_executor, executor=executor)
+
+
+def _function(function: Callable[..., Any], axes: Mapping[str, Array]) -> tuple[Any, Any, dict[str, str]]:
+    """Return the function, what tells it from others, and the attributes of its dataset."""
+    try:
+        inspect.signature(function).bind(**axes)
+    except TypeError as error:
+        raise InputError(f"the function must take the constants {', '.join(axes)} by name: {error}") from None
+    return function, function, {}
+
+
+def _file(source: Any, axes: Mapping[str, Array]) -> tuple[Any, Any, dict[str, str]]:
+    job = read_job(source)
+    if unknown := [name for name in axes if name not in job.constants]:
+        known = f"its constants are {', '.join(job.constants)}" if job.constants else "name one under [constants]"
+        raise InputError(f"the problem has no constant {unknown[0]}; {known}")
+    # The descriptions hold the data of any CSV files, which the text only names.
+    identity = [job.text, describe(job.problem), describe(job.initial)]
+    return partial(_solved, job.text, Path(source).absolute()), identity, {"title": job.title, "problem_file": job.text}
+
+
+def _solved(text: str, path: Path, /, **constants: float) -> Any:
+    job = parse_job(text, path, constants)
+    flows: Any = solve(job.problem, job.initial, job.times, rtol=job.rtol, p=job.p)
+    if isinstance(flows, tuple):
+        return {f"population{k}": summary(flow, job.q0) for k, flow in enumerate(flows, 1)}
+    return summary(flows, job.q0)
+
+
+def _portable(task: Callable[..., Point], executor: Any) -> Any:
+    """Return the task in a form that any process can receive, even if it holds a lambda."""
+    import cloudpickle
+
+    if isinstance(executor, ThreadPoolExecutor):
+        return task
+    try:
+        return partial(_unpack_and_run, cloudpickle.dumps(task))
+    except Exception as error:
+        raise InputError(
+            f"the function cannot be sent to a worker ({explained(error)}); make that object inside the function"
+        ) from None
+
+
+def _unpack_and_run(task: bytes, constants: dict[str, float]) -> Any:
+    return pickle.loads(task)(constants)  # a fresh copy, so that no point sees what another left behind
+
+
+def _outcome(future: Future[Point]) -> Point:
+    """Return the point, or why its worker did not deliver it."""
+    try:
+        return future.result()
+    except BrokenExecutor as error:
+        how = re.search(r"exit codes of the workers are \{(.+?)\}", str(error))
+        return Point(
+            {}, f"a worker died{f' with {how[1]}' if how else ''}; it crashed or ran out of memory", final=False
+        )
+    except Exception as error:
+        return Point({}, f"the worker did not finish: {explained(error)}", final=False)

@@ -1,0 +1,199 @@
+"""The result of a sweep: one labelled dataset, with its table and its figure."""
+
+from __future__ import annotations
+
+import csv
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fpsolve.arrays import Array
+from fpsolve.errors import InputError
+from fpsolve.files.atomic import replacing
+from fpsolve.files.points import OUTPUTS, Point
+from fpsolve.measures.estimate import Estimate
+from fpsolve.output.figures import plot_curves
+from fpsolve.output.result import Presentable
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+    from xarray import Dataset
+
+MOST_CURVES, MOST_PANELS = 7, 12
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Sweep(Presentable):
+    """Quantities over the swept constants. `sweep[name]` is an Estimate, whose first axes are the constants."""
+
+    dataset: Dataset
+
+    @property
+    def constants(self) -> dict[str, Array]:
+        """The values of each swept constant."""
+        return {str(name): self.dataset[name].values for name in self._failure.dims}
+
+    @property
+    def quantities(self) -> list[str]:
+        return [str(name) for name, item in self.dataset.items() if "ancillary_variables" in item.attrs]
+
+    @property
+    def failures(self) -> list[tuple[dict[str, float], str]]:
+        """The constants and the reason of each point that failed."""
+        reasons, axes = self._failure.values, self.constants.items()
+        return [
+            ({name: axis[k].item() for (name, axis), k in zip(axes, index, strict=True)}, str(reasons[index]))
+            for index in np.ndindex(reasons.shape)
+            if reasons[index]
+        ]
+
+    @property
+    def _failure(self) -> Any:
+        return self.dataset[self.dataset.attrs["failures"]]
+
+    def __getitem__(self, name: str) -> Estimate:
+        if name not in self.quantities:
+            raise InputError(f"the sweep has no quantity {name!r:.60}; it has {', '.join(self.quantities) or 'none'}")
+        value, error, reasons = (self.dataset[name + part] for part in ("", "_error", "_reason"))
+        return Estimate(value.values, error.values, reasons.values, error.attrs["meaning"] == "standard error")
+
+    def to_xarray(self) -> Dataset:
+        return self.dataset.copy(deep=True)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        with replacing(path) as draft:
+            self.dataset.to_netcdf(draft, engine="h5netcdf")
+
+    def to_csv(self, path: str | PathLike[str]) -> None:
+        """Write one row for each number, and one for each point that failed."""
+        constants = list(self.constants)
+        others = [str(name) for name in self.dataset.dims if name not in constants]
+        # The byte order mark tells spreadsheets that this is UTF-8.
+        with replacing(path) as draft, draft.open("w", newline="", encoding="utf-8-sig") as file:
+            table = csv.writer(file)
+            table.writerow([*constants, "quantity", *map(_text, others), "value", "error", "reason"])
+            for name in self.quantities:
+                estimate, axes = self[name], {dim: self.dataset[dim].values for dim in self.dataset[name].dims}
+                for index in np.ndindex(estimate.shape):
+                    at = {dim: axis[k] for (dim, axis), k in zip(axes.items(), index, strict=True)}
+                    place = [*(at[dim] for dim in constants), _text(name), *(at.get(dim, "") for dim in others)]
+                    reason = _text(estimate.reasons[index])
+                    table.writerow([*place, estimate.value[index], estimate.error[index], reason])
+            for setting, reason in () if self.quantities else self.failures:
+                table.writerow([*setting.values(), "", np.nan, np.nan, _text(reason)])
+
+    def plot(self, name: str | None = None, ax: Axes | None = None, **at: float) -> Axes:
+        """Draw a quantity against the constant with most values, with a curve for each value of the other axes.
+
+        Keywords such as `time=2` fix an axis at its nearest value. Of many curves an even selection is drawn.
+        """
+        if not self.quantities:
+            raise InputError(f"every point failed, so there is nothing to draw: {self.failures[0][1]}")
+        name = name or self.quantities[0]
+        estimate, array = self[name], self.dataset[name]
+        axes = {str(dim): array[dim].values for dim in array.dims}
+        free = [dim for dim in self.constants if dim not in at]
+        if not free or not set(at) <= set(axes):
+            raise InputError(f"fix only some of the axes {', '.join(axes)}, and leave one constant free")
+        along = max(free, key=lambda dim: len(axes[dim]))
+        order = np.argsort(axes[along])
+        choices = {dim: [int(abs(x - at[dim]).argmin())] if dim in at else range(len(x)) for dim, x in axes.items()}
+        choices[along] = [0]
+        shape = [len(choice) for choice in choices.values()]
+        count, curves = int(np.prod(shape)), {}
+        for flat in np.linspace(0, count - 1, min(count, MOST_CURVES)).round().astype(int):
+            place = {dim: choices[dim][k] for dim, k in zip(axes, np.unravel_index(flat, shape), strict=True)}
+            label = ", ".join(f"{dim} = {axes[dim][k]:.12g}" for dim, k in place.items() if dim != along)
+            curves[label or name] = estimate[tuple((place | {along: order}).values())]
+        ax = plot_curves(axes[along][order], curves, xlabel=along, ylabel=name, ax=ax)
+        if count > MOST_CURVES:
+            ax.set_title(f"{MOST_CURVES} of {count} curves", fontsize="small")
+        return ax
+
+    def figure(self) -> Figure:
+        """Return a figure with a panel for each quantity."""
+        from matplotlib.figure import Figure  # without pyplot, so no display is needed
+
+        names = self.quantities[:MOST_PANELS]
+        columns = 2 if len(names) > 1 else 1
+        rows = max(-(-len(names) // columns), 1)
+        figure = Figure(figsize=(6.4 * columns, 4.2 * rows), layout="constrained")
+        for k, name in enumerate(names, 1):
+            self.plot(name, figure.add_subplot(rows, columns, k))
+        title = self.dataset.attrs.get("title", "") if names else "Every point failed"
+        figure.suptitle(title, parse_math=False, usetex=False)
+        return figure
+
+    def write(self, folder: Path) -> None:
+        """Write the dataset, the table and the figure."""
+        dataset, table, picture = (folder / name for name in OUTPUTS)
+        self.save(dataset)
+        self.to_csv(table)
+        with replacing(picture) as draft:
+            self.figure().savefig(draft, dpi=150)
+
+    def __repr__(self) -> str:
+        grid = " x ".join(f"{len(axis)} of {name}" for name, axis in self.constants.items())
+        failures = self.failures
+        lines = [f"Sweep({grid}; {len(failures)} failed): {', '.join(self.quantities)}"]
+        for setting, reason in failures[:5]:
+            lines.append(f"  {', '.join(f'{name} = {value:g}' for name, value in setting.items())}: {reason}")
+        return "\n".join(lines)
+
+
+def assembled(constants: Mapping[str, Array], points: Sequence[Point], attributes: Mapping[str, str]) -> Dataset:
+    """Return the dataset of the points, which are listed with the last constant varying fastest."""
+    import xarray
+
+    taken = set(constants)
+
+    def unused(name: str, parts: Sequence[str] = ("",)) -> str:
+        """Return a name that netCDF allows and that nothing else has."""
+        name = re.sub(r"[/\x00-\x1f\x7f]", "_", name).strip() or "_"
+        while taken & {name + part for part in parts}:
+            name += "_"
+        taken.update(name + part for part in parts)
+        return name
+
+    failure, shape = unused("failure"), [len(axis) for axis in constants.values()]
+    coordinates: dict[str, Any] = dict(constants)
+    variables: dict[str, Any] = {}
+    dimensions: dict[tuple[str, tuple[float, ...]], str] = {}
+    for key in dict.fromkeys(key for point in points for key in point.quantities):
+        found = {k: point.quantities[key] for k, point in enumerate(points) if key in point.quantities}
+        first = next(iter(found.values()))
+        # Points may differ in their times or lengths, so an axis holds the values of them all.
+        fitting = {k: item for k, item in found.items() if list(item["axes"]) == list(first["axes"])}
+        axes = {dim: np.unique([x for item in fitting.values() for x in item["axes"][dim]]) for dim in first["axes"]}
+        size = (len(points), *map(len, axes.values()))
+        value, error, reasons = np.full(size, np.nan), np.full(size, np.nan), np.empty(size, object)
+        for k, point in enumerate(points):
+            reasons[k] = point.failure or "this point has no such entry"
+        for k, item in fitting.items():
+            place = (k, *np.ix_(*(axis.searchsorted(item["axes"][dim]) for dim, axis in axes.items())))
+            for array, part in ((value, "value"), (error, "error"), (reasons, "reasons")):
+                array[place] = np.array(item[part], array.dtype).reshape([*map(len, item["axes"].values())])[()]
+        dims = list(constants)
+        for dim, axis in axes.items():
+            if (known := (dim, tuple(axis))) not in dimensions:
+                dimensions[known] = unused(dim)
+            dims.append(dimensions[known])
+            coordinates[dims[-1]] = axis
+        name, full = unused(key, ("", "_error", "_reason")), (*shape, *size[1:])
+        meaning = "standard error" if first["statistical"] else "bound"
+        variables[name] = dims, value.reshape(full), {"ancillary_variables": f"{name}_error {name}_reason"}
+        variables[f"{name}_error"] = dims, error.reshape(full), {"meaning": meaning}
+        variables[f"{name}_reason"] = dims, reasons.reshape(full)
+    variables[failure] = list(constants), np.array([point.failure for point in points], object).reshape(shape)
+    return xarray.Dataset(variables, coordinates, {**attributes, "failures": failure})
+
+
+def _text(text: str) -> str:
+    """Put an apostrophe before text that a spreadsheet could take for a formula, a number or a date."""
+    return text if not text or text[0].isalpha() else f"'{text}"
