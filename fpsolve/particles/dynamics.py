@@ -14,6 +14,7 @@ from fpsolve.kernels.particles import KINDS, march, move, stable
 from fpsolve.model.energies import Interaction, nearest_image
 from fpsolve.model.grid import Domain
 from fpsolve.model.problem import Problem
+from fpsolve.output.progress import pulse
 from fpsolve.particles.forces import Forces
 
 WORTH_FUSING = 2e7  # evaluations of a force in NumPy that take about as long as a compilation
@@ -79,6 +80,7 @@ class Dynamics:
         """Return the cloud after equal steps with noise from the stream, in one compiled loop if possible."""
         normal, count = np.empty(cloud.force.shape), cloud.x.shape[1]
         while steps:
+            pulse()
             if self._marches and (program := self._force.whole_program(cloud.x)):
                 x, force, overshot = cloud.x.copy(), cloud.force.copy(), cloud.overshot.copy()
                 batch, noise = min(steps, 256 + BATCH // count), self._noise(dt, cloud.t)

@@ -7,6 +7,7 @@ import numpy as np
 
 from fpsolve.arrays import Array
 from fpsolve.errors import ConvergenceError
+from fpsolve.output.progress import pulse
 from fpsolve.pde.landscape import Landscape
 from fpsolve.pde.modes import curvatures
 from fpsolve.pde.rest import NEUTRAL, Rest
@@ -92,6 +93,7 @@ def followed(landscapes: Landscapes, start: Point, way: float) -> list[Point]:
     points, sideways = [start], np.append(0 * start.rest.w, 1.0)
     direction, step = way * sideways, 0.01
     while len(points) < 2000:
+        pulse()
         here = points[-1]
         if (here.place == SPAN and direction[-1] > 0) or (here.place == 0 and direction[-1] < 0):
             return points[1:]

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fpsolve.arrays import Array, Indices, Mask
+from fpsolve.output.progress import progress, pulse
 from fpsolve.pde.extrapolation import Extrapolation
 from fpsolve.pde.fit import spilling
 from fpsolve.pde.march import TooCostly
@@ -38,10 +39,12 @@ class Climb:
         self._checked = rung  # where the twins were last run
         self._stalls, self._hopeless = 0, False
 
+    @progress("refine")
     def run(self) -> Attempt | None:
         """Return the best that was reached, or None if no run was within the budget."""
         with suppress(TooCostly):
             for _ in range(100):
+                pulse()
                 limit = Extrapolation(self.tower, self.rung, self.quantity, self.entries, self.rtol)
                 if not (self._mend_grid(limit.loads(limit.grid_error)) or self._mend_any(limit)):
                     break

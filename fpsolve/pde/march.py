@@ -12,6 +12,7 @@ from fpsolve.kernels.field import Field
 from fpsolve.kernels.flux import Links, jumps
 from fpsolve.kernels.stepper import Plan, Record, Scheme, System, advance
 from fpsolve.model.grid import Grid
+from fpsolve.output.progress import pulse
 from fpsolve.pde.interpolation import lagrange_weights
 from fpsolve.pde.landscape import Landscape
 from fpsolve.pde.rest import Gains, Rest
@@ -118,6 +119,7 @@ def step_through(
         ends.append(record.step_ends[: advance(field, system, plan, phi, record)].copy())
         if record.clock[2] == len(stops):
             break
+        pulse()
         if attempts > allowed:
             raise TooCostly(f"the time steps are too short to get beyond t = {record.clock[0]:.3g}")
     return record._replace(step_ends=np.concatenate(ends))
