@@ -213,4 +213,4 @@ def test_bad_input(change, message):
 def test_the_histogram_is_a_density():
     x, height = sample(WELL, Gaussian(0, 1), [0], 20_000, dt=1).plot().lines[0].get_data()
     np.testing.assert_allclose(height, stats.norm.pdf(x), atol=0.025)
-    assert sample(space(3), Dirac([0, 0, 0]), [0, 1], 100, dt=1).plot().get_ylabel() == "y"
+    assert sample(space(3), Dirac([0, 0, 0]), [0, 1], 100, dt=1).plot().get_ylabel() == "$y$"

@@ -1,15 +1,16 @@
-"""One HTML file that holds results and figures, and loads nothing else."""
+"""Files to look at: a page of results and figures that loads nothing else, and an animation."""
 
 import os
 from collections.abc import Mapping
 from html import escape
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 from fpsolve.errors import InputError
-from fpsolve.files.atomic import replacing
+from fpsolve.files.atomic import as_path, replacing
+from fpsolve.output.animation import Animation
 from fpsolve.output.display import html_of
+from fpsolve.output.result import save
 
 PAGE = """<!DOCTYPE html>
 <html lang="en">
@@ -57,5 +58,13 @@ def write_report(path: str | os.PathLike[str], title: str, sections: Mapping[str
     page = PAGE.format(
         title=escape(str(title)), contents="\n".join(links), sections="\n".join(bodies), version=version("fpsolve")
     )
-    with replacing(Path(path)) as temporary:
-        Path(temporary).write_text(page, "utf-8", errors="replace")
+    with replacing(path) as temporary:
+        temporary.write_text(page, "utf-8", errors="replace")
+
+
+@save.register(Animation)
+def _save_animation(animation: Animation, path: str | os.PathLike[str]) -> None:
+    if as_path(path).suffix.lower() != ".gif":
+        raise InputError(f"an animation is saved as a GIF; end the name {path} in .gif")
+    with replacing(path) as temporary:
+        temporary.write_bytes(animation.gif)

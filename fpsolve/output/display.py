@@ -33,10 +33,8 @@ def html_of(result: Any, quick: bool = True) -> str:
         return _picture(result.figure, 150)
     if isinstance(result, Table):
         return result.to_html()
-    if isinstance(result, Estimate):
-        return result._repr_html_()
     if not hasattr(result, "plot"):
-        return _plain(result, quick)
+        return str(result._repr_html_()) if hasattr(result, "_repr_html_") else _plain(result, quick)
     parts = [f"<pre>{escape(str(result))}</pre>"]
     if hasattr(result, "_table") and (table := result._table(quick=quick)):
         parts.append(table.to_html())

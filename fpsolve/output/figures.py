@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 _DASHES = ("-", "--", ":", "-.")
 _FEW_POINTS = 15  # up to here errors are bars; beyond, a band
+MAX_DRAWN = len(_COLOURS)  # densities in one figure
 SIZE = (6.4, 4.2)  # inches
 TIME = Math("t")
 
@@ -107,6 +108,19 @@ def plot_densities(
             ax.contour(*axes[:2], density.T, levels, colors=style["color"], linestyles=style["linestyle"])
     contours = [Line2D([], [], **_style(k)) for k in range(len(others))]
     _legend(ax, [*contours, Patch(color="0.4")], list(densities))
+    return ax
+
+
+def plot_values(values: Mapping[str, float | None], *, title: str, ax: Axes | None = None) -> Axes:
+    """Draw a few named numbers as bars, each with its value. None is "not known"."""
+    ax = _axes(ax, "value", "")
+    lengths = [value if value is not None and np.isfinite(value) else 0.0 for value in values.values()]
+    bars = ax.barh(range(len(values)), lengths, height=0.5, color=_COLOURS[0])
+    ax.bar_label(bars, ["not known" if value is None else f"{value:.3g}" for value in values.values()], padding=4)
+    ax.set_yticks(range(len(values)), [getattr(name, "tex", name) for name in values])
+    ax.set_ylim(len(values), -1)
+    ax.margins(x=0.2)
+    _write(ax.set_title("", fontsize="medium"), title)
     return ax
 
 

@@ -1,10 +1,12 @@
 """A solved problem, from which any quantity can be estimated."""
 
+from __future__ import annotations
+
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,7 +15,9 @@ from fpsolve.errors import AccuracyWarning, ConvergenceError, InputError
 from fpsolve.measures.estimate import Estimate
 from fpsolve.model.functions import Function
 from fpsolve.model.grid import Domain, Grid
+from fpsolve.model.kinetic import KineticProblem
 from fpsolve.model.laws import Dirac
+from fpsolve.output.figures import MAX_DRAWN, plot_densities, time_label
 from fpsolve.output.result import Presentable
 from fpsolve.pde.finiteness import has_strong_pole
 from fpsolve.pde.ladder import Ladder, Outcome
@@ -21,6 +25,9 @@ from fpsolve.pde.observables import Densities, Means
 from fpsolve.pde.quantity import Quantity
 from fpsolve.pde.run import Run
 from fpsolve.pde.tails import Tails
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 MAY_DIVERGE = "the tails are too heavy to show that this mean is finite"
 POLE = "the function has a pole that cannot be integrated"
@@ -160,9 +167,30 @@ class Result(Presentable):
         """Return a grid fine enough for a figure, and the densities on it."""
         if self._pinned:
             return self.grid, self._own_densities()
+        return self._canvas, self._densities(self._canvas, max(self._solution.rtol, 1e-3))[0]
+
+    @property
+    def _canvas(self) -> Grid:
         least = {1: 400, 2: 120, 3: 32}[self.grid.dimension]
-        grid = Grid(self.grid.box, np.maximum(self.grid.shape, least).tolist(), self.grid.periods)
-        return grid, self._densities(grid, max(self._solution.rtol, 1e-3))[0]
+        return Grid(self.grid.box, np.maximum(self.grid.shape, least).tolist(), self.grid.periods)
+
+    @property
+    def _letters(self) -> str:
+        return "xv" if isinstance(getattr(self, "problem", None), KineticProblem) else "xy"
+
+    def _plot_densities(self, grid: Grid, densities: Array, ax: Axes | None) -> Axes:
+        """Draw some of the densities, which belong to the last of the times."""
+        times = self._times[-len(densities) :]
+        chosen = np.unique(np.linspace(0, len(times) - 1, MAX_DRAWN if grid.dimension == 1 else 3).round()).astype(int)
+        named = {time_label(float(times[k])) if times[k] < np.inf else "equilibrium": densities[k] for k in chosen}
+        return plot_densities(grid.axes, named, ax=ax, names=self._letters)
+
+    def _sketch(self, ax: Axes) -> Axes:
+        """Draw the finest run at hand, which needs no further solve."""
+        if self._pinned:
+            return self._plot_densities(*self._drawn(), ax)
+        densities = np.exp(self._solution.finest.log_density(self._canvas.axes))
+        return self._plot_densities(self._canvas, densities.reshape(-1, *self._canvas.shape), ax)
 
 
 def arranged(outcome: Outcome, shape: tuple[int, ...]) -> tuple[Array, Array, Any]:

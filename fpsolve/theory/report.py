@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from fpsolve.arrays import Array
 from fpsolve.measures.estimate import Estimate
+from fpsolve.measures.table import Table
 from fpsolve.output.claims import panels, plot_sides
 from fpsolve.output.result import Presentable
 from fpsolve.theory.cross_validation import aligned
@@ -168,6 +169,13 @@ class Report(Presentable, Mapping[str, Check]):
         """Draw every check, each on its own axes."""
         chosen = panels(len(self), axes)
         return [check.plot(ax) for check, ax in zip(self.checks, chosen, strict=True)]
+
+    _sketch = None  # nine panels take seconds to draw
+
+    def to_latex(self) -> str:
+        """Return a tabular of the checks, each at its tightest point."""
+        rows = [[c.name, c.verdict, *([c.measured, c.bound] if c.claims else ["", ""])] for c in self.checks]
+        return Table(["check", "verdict", "measured", "bound"], rows).to_latex()
 
     def as_dict(self) -> dict[str, Any]:
         checks = {check.name: check.as_dict() for check in self.checks}
