@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+import fpsolve
+
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^ *```python\b[^\n]*\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
@@ -29,3 +31,13 @@ def test_blocks_share_their_names_and_a_broken_one_fails(tmp_path):
     page.write_text("```python\na = 0\n```\n```sh\nnot python\n```\n- item\n  ```python\n  1 / a\n  ```\n")
     with pytest.raises(ZeroDivisionError):
         run_examples(page)
+
+
+def test_the_reference_lists_every_public_name():
+    rows = re.findall(r"^\| (`.*?) \|", (ROOT / "docs/reference.md").read_text("utf-8"), re.MULTILINE)
+    assert set(re.findall(r"`(\w+)", " ".join(rows))) == set(fpsolve.__all__)
+
+
+def test_the_index_links_every_page():
+    linked = set(re.findall(r"\]\(([\w-]+\.md)\)", (ROOT / "docs/index.md").read_text("utf-8")))
+    assert linked == {page.name for page in ROOT.glob("docs/*.md")} - {"index.md"}

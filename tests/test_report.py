@@ -72,9 +72,11 @@ def test_markup_is_drawn_letter_for_letter():
     assert drawing.getvalue().count(escape(MARKUP, quote=False) + "</text>") == 3
 
 
-def test_a_display_starts_no_solve(flow, monkeypatch):
+def test_a_display_starts_no_solve(flow, monkeypatch, tmp_path):
+    flow.save(tmp_path / "flow.nc")
     results = [
         flow,
+        fp.load(tmp_path / "flow.nc"),
         fp.equilibrium(PROBLEM, rtol=1e-3),
         fp.solve(PROBLEM, START, [0.5], cells=30, dt=0.1, rtol=1e-3),
         fp.solve_joint(PROBLEM, START, [0.5], 2, rtol=1e-2),
