@@ -11,7 +11,7 @@ from xarray import Dataset
 
 from fpsolve.arrays import Array
 from fpsolve.errors import AccuracyWarning, FpsolveError, InputError, NoEquilibriumError
-from fpsolve.files.origins import attributes_of, built_if_stated, origin_in, repeated
+from fpsolve.files.origins import Described, attributes_of, built_if_stated, origin_in, repeated
 from fpsolve.files.variables import bulk_variables, estimate_in, grid_in
 from fpsolve.measures.estimate import Estimate
 from fpsolve.model.grid import Grid
@@ -23,29 +23,29 @@ from fpsolve.pde.ladder import Outcome
 from fpsolve.pde.populations import PopulationFlow
 from fpsolve.pde.solution import Result
 
-ANOTHER_STATE = "solving again does not lead to the saved density"
+ANOTHER_STATE = "solving again does not lead to the saved density; solve the problem itself"
 SAME = 1e-3  # the mass by which two densities of one state may differ, beyond their errors
 
 
 class Reloaded(Result):
     """What both share. `_again` is the result of making the saved call again, or the reason why there is none."""
 
+    _pinned = None  # fixed cells and steps are minded by the new solve
+
     def __init__(self, data: Dataset) -> None:
         self._data, self._origin, self._grid = data, origin_in(data.attrs), grid_in(data)
+        self.problem = self._argument("problem")
         self.density, self.density_error = data["density"].values, data["density_error"].values
 
     @property
     def grid(self) -> Grid:
         return self._grid
 
-    @cached_property
-    def problem(self) -> Any:
-        return self._argument("problem")
-
     def _argument(self, name: str) -> Any:
-        if "flow" in self._origin.part:  # the problem of N particles is derived from the saved one
-            return getattr(self._again, name, self._origin.arguments[name])
-        return built_if_stated(self._origin.arguments[name])
+        given = self._origin.arguments[name]
+        if "flow" in self._origin.part:  # the file states the problem of one particle, not that of all
+            return Described({"particles": self._origin.arguments["particles"], "each": given.description})
+        return built_if_stated(given)
 
     @cached_property
     def _again(self) -> Any:
@@ -72,7 +72,7 @@ class Reloaded(Result):
     @property
     def _solved(self) -> Any:
         if isinstance(self._again, str):
-            raise InputError(f"{self._again}; solve the problem itself instead")
+            raise InputError(self._again)
         return self._again
 
     @property
@@ -80,13 +80,20 @@ class Reloaded(Result):
         return self._solved._solution
 
     @property
-    def _pinned(self) -> Any:  # type: ignore[override]
-        return self._solved._pinned
+    def _letters(self) -> str:
+        return "xv" if "v" in self._data.dims else "xy"
 
-    def _drawn(self) -> tuple[Grid, Array]:
-        if isinstance(self._again, str):
-            return self.grid, self.density.reshape(-1, *self.grid.shape)
-        return self._again._drawn()  # type: ignore[no-any-return]
+    def _saved_densities(self) -> tuple[Grid, Array]:
+        return self.grid, self.density.reshape(-1, *self.grid.shape)
+
+    def _drawn(self) -> Any:
+        return self._saved_densities() if isinstance(self._again, str) else self._again._drawn()
+
+    def _sketch(self, ax: Any) -> Any:
+        return self._plot_densities(*self._saved_densities(), ax)
+
+    def _sketch(self, ax: Any) -> Any:
+        return self._plot_densities(self.grid, self.density.reshape(-1, *self.grid.shape), ax)
 
     def __repr__(self) -> str:
         return str(self._data.attrs["summary"])
@@ -120,7 +127,8 @@ class ReloadedEquilibrium(Reloaded, Equilibrium):
 
     @cached_property
     def stable(self) -> bool:
-        return bool(self._data["stable"] if "stable" in self._data else self._solved.stable)
+        saved = self._data.get("stable")
+        return bool(self._solved.stable if saved is None else saved)
 
     def free_energy(self) -> Any:
         return estimate_in(self._data, "free_energy") if "free_energy" in self._data else self._free_energy()
@@ -191,6 +199,9 @@ class ReloadedFlow(Reloaded, Flow):
         value, error, reasons = (np.column_stack(parts) for parts in zip(*columns, strict=True))
         estimate = Estimate(value, error, reasons)
         return estimate if np.ndim(p) else estimate[:, 0]
+
+    def _table(self, quick: bool) -> Any:
+        return super()._table(quick=False)  # the file holds these norms
 
     _log_norm = _anew(Flow.log_norm, _each_time)
     entropy = _anew(Flow.entropy, _each_time)
