@@ -112,7 +112,7 @@ def test_a_killed_sweep_leaves_no_worker_and_resumes(tmp_path, monkeypatch, thre
     resumed = "\n\n" + SCRIPT.replace("workers=1", "executor=pool")  # as from another cell of a notebook
     exec(resumed, {"__name__": "__main__", "pool": threads})
     assert calls.read_text().splitlines() == [f"{a} {b}" for a in range(5, 10) for b in range(10)]
-    xarray.testing.assert_identical(xarray.load_dataset("out/sweep.nc"), uninterrupted)
+    xarray.testing.assert_identical(fp.load("out/sweep.nc").to_xarray(), uninterrupted)
 
 
 @posix
@@ -208,6 +208,10 @@ def test_names_lengths_and_text_survive(tmp_path, threads):
     rows = list(csv.reader((tmp_path / "table.csv").read_text("utf-8-sig").splitlines()))
     assert rows[0] == ["failure", "quantity", "'=1_2_index", "value", "error", "reason"]
     assert rows[5] == ["3", "'=1_2", "0", "nan", "nan", "'@SUM(A1)"]
+
+
+def test_a_sweep_without_results_still_shows_why(threads):
+    assert "must return" in fp.sweep(lambda a: None, {"a": 1}, executor=threads)._repr_html_()
 
 
 @pytest.mark.parametrize("values", [{}, [1], {"a": []}, {"a": [1, 1]}, {"a": [np.nan]}, {"b": 1}, {"a": range(10**12)}])

@@ -9,9 +9,9 @@ import re
 import warnings
 from collections.abc import Callable, Mapping
 from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
-from importlib.metadata import version
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +28,7 @@ from fpsolve.files.points import Point, Store, evaluate, explained, summary
 from fpsolve.files.swept import Sweep, assembled
 from fpsolve.files.workers import on_cores, on_executor
 from fpsolve.output.progress import progress
+from fpsolve.output.result import Origin
 from fpsolve.particles.sample import whole_number
 from fpsolve.pde.solve import solve
 
@@ -50,10 +51,9 @@ def sweep(
     axes = _axes(values)
     run = _runner(workers, executor)
     function, identity, attributes = _function(source, axes) if callable(source) else _file(source, axes)
-    attributes["fpsolve_version"] = version("fpsolve")
     task = _portable(partial(evaluate, function), executor)
     settings = [dict(zip(axes, row, strict=True)) for row in itertools.product(*(a.tolist() for a in axes.values()))]
-    store = None if out is None else Store(as_path(out), fingerprint([identity, axes, attributes["fpsolve_version"]]))
+    store = None if out is None else Store(as_path(out), fingerprint([identity, axes, _version()]))
     points = store.read(len(settings)) if store else {}
     remaining = {index: setting for index, setting in enumerate(settings) if index not in points}
     with progress("sweep", len(settings), len(points)) as advance, closing(run(task, remaining)) as finished:
@@ -63,7 +63,7 @@ def sweep(
                 store.keep(index, point)
             advance()
     ordered = [points[index] for index in range(len(settings))]
-    result = Sweep(assembled(axes, ordered, attributes))
+    result = Sweep(assembled(axes, ordered, attributes))._from(Origin("sweep", {}))
     if out is not None:
         result.write(as_path(out))
     if short := [(setting, point.warning) for setting, point in zip(settings, ordered, strict=True) if point.warning]:
@@ -72,10 +72,16 @@ def sweep(
     return result
 
 
+def _version() -> str:
+    with suppress(PackageNotFoundError):
+        return version("fpsolve")
+    return "unknown"
+
+
 def _axes(values: Mapping[str, ArrayLike]) -> dict[str, Array]:
     if not isinstance(values, Mapping) or not values:
         raise InputError(f"give the values of each constant by name, such as {{'a': [1, 2, 3]}}, not {values!r:.60}")
-    axes = {}
+    axes: dict[str, Any] = {}
     for name, given in values.items():
         if not (isinstance(name, str) and name.isidentifier()):
             raise InputError(f"{name!r:.60} is not the name of a constant; use letters, digits and underscores")

@@ -63,13 +63,6 @@ class Sweep(Presentable):
         value, error, reasons = (self.dataset[name + part] for part in ("", "_error", "_reason"))
         return Estimate(value.values, error.values, reasons.values, error.attrs["meaning"] == "standard error")
 
-    def to_xarray(self) -> Dataset:
-        return self.dataset.copy(deep=True)
-
-    def save(self, path: str | PathLike[str]) -> None:
-        with replacing(path) as draft:
-            self.dataset.to_netcdf(draft, engine="h5netcdf")
-
     def to_csv(self, path: str | PathLike[str]) -> None:
         """Write one row for each number, and one for each point that failed."""
         constants = list(self.constants)
@@ -83,7 +76,7 @@ class Sweep(Presentable):
                 for index in np.ndindex(estimate.shape):
                     at = {dim: axis[k] for (dim, axis), k in zip(axes.items(), index, strict=True)}
                     place = [*(at[dim] for dim in constants), _text(name), *(at.get(dim, "") for dim in others)]
-                    reason = _text(estimate.reasons[index])
+                    reason = _text(str(estimate.reasons[index]))
                     table.writerow([*place, estimate.value[index], estimate.error[index], reason])
             for setting, reason in () if self.quantities else self.failures:
                 table.writerow([*setting.values(), "", np.nan, np.nan, _text(reason)])
@@ -94,7 +87,7 @@ class Sweep(Presentable):
         Keywords such as `time=2` fix an axis at its nearest value. Of many curves an even selection is drawn.
         """
         if not self.quantities:
-            raise InputError(f"every point failed, so there is nothing to draw: {self.failures[0][1]}")
+            return plot_curves([], {}, xlabel=next(iter(self.constants)), ylabel="every point failed", ax=ax)
         name = name or self.quantities[0]
         estimate, array = self[name], self.dataset[name]
         axes = {str(dim): array[dim].values for dim in array.dims}
@@ -123,9 +116,11 @@ class Sweep(Presentable):
         names = self.quantities[:MOST_PANELS]
         columns = 2 if len(names) > 1 else 1
         rows = max(-(-len(names) // columns), 1)
-        figure = Figure(figsize=(6.4 * columns, 4.2 * rows), layout="constrained")
+        figure = Figure(figsize=(7.6 * columns, 3.8 * rows), layout="constrained")
         for k, name in enumerate(names, 1):
-            self.plot(name, figure.add_subplot(rows, columns, k))
+            legend = self.plot(name, figure.add_subplot(rows, columns, k)).get_legend()
+            assert legend is not None
+            legend.set(loc="upper left", bbox_to_anchor=(1, 1), frame_on=False)  # seven long names would hide curves
         title = self.dataset.attrs.get("title", "") if names else "Every point failed"
         figure.suptitle(title, parse_math=False, usetex=False)
         return figure
@@ -141,7 +136,7 @@ class Sweep(Presentable):
     def __repr__(self) -> str:
         grid = " x ".join(f"{len(axis)} of {name}" for name, axis in self.constants.items())
         failures = self.failures
-        lines = [f"Sweep({grid}; {len(failures)} failed): {', '.join(self.quantities)}"]
+        lines = [f"Sweep({grid}; {len(failures)} failed): {', '.join(self.quantities) or 'no results'}"]
         for setting, reason in failures[:5]:
             lines.append(f"  {', '.join(f'{name} = {value:g}' for name, value in setting.items())}: {reason}")
         return "\n".join(lines)
