@@ -92,9 +92,6 @@ class Reloaded(Result):
     def _sketch(self, ax: Any) -> Any:
         return self._plot_densities(*self._saved_densities(), ax)
 
-    def _sketch(self, ax: Any) -> Any:
-        return self._plot_densities(self.grid, self.density.reshape(-1, *self.grid.shape), ax)
-
     def __repr__(self) -> str:
         return str(self._data.attrs["summary"])
 
@@ -199,9 +196,6 @@ class ReloadedFlow(Reloaded, Flow):
         value, error, reasons = (np.column_stack(parts) for parts in zip(*columns, strict=True))
         estimate = Estimate(value, error, reasons)
         return estimate if np.ndim(p) else estimate[:, 0]
-
-    def _table(self, quick: bool) -> Any:
-        return super()._table(quick=False)  # the file holds these norms
 
     _log_norm = _anew(Flow.log_norm, _each_time)
     entropy = _anew(Flow.entropy, _each_time)
