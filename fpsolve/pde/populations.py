@@ -185,7 +185,7 @@ def _stand_in(populations: Populations, k: int, domain: Domain) -> Problem:
 
 def _paths(solver: Coupled, times: Array, rtol: float, p: Array, no_limit: str) -> list[Trajectory]:
     """Settle the first population's mean and spread, which fixes the limit, and then each one's norms."""
-    domain, moments, paths = solver.arena.domain, np.arange(len(times)), list[Trajectory]()
+    domain, paths = solver.arena.domain, list[Trajectory]()
     ladder = Ladder(solver, solver.arena.box)
     positive = times[times > 0] if times[-1] else times
     Trajectory(Solution(domain, positive, rtol, (ladder,), None)).bulk(np.arange(len(positive)))
@@ -201,13 +201,7 @@ def _paths(solver: Coupled, times: Array, rtol: float, p: Array, no_limit: str) 
         tails = _tails(own, start.law) if domain.free else None
         if tails is not None and solver.balanced:
             tails.require_confined()
-        path = _Path(Solution(domain, times, rtol, tuple(ladders), tails), no_limit)
-        settled = np.zeros(len(times), dtype=bool)
-        if len(p):
-            value, _, path.causes = path.norms(p, None)
-            settled[:] = np.isfinite(value).reshape(len(times), -1).any(axis=1)
-        path.causes += path.bulk(moments[~settled])
-        paths.append(path)
+        paths.append(_Path(Solution(domain, times, rtol, tuple(ladders), tails), no_limit).settled(p))
     return paths
 
 
