@@ -7,18 +7,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fpsolve.arrays import output_times
+from fpsolve.arrays import output_times, positive_number
 from fpsolve.errors import InputError
 from fpsolve.files.description import AnyProblem, Builder
 from fpsolve.files.tables import checked, listed, nearest, numbers, read_text, within
 from fpsolve.model.laws import Law
 from fpsolve.model.populations import Populations
+from fpsolve.particles.sample import whole_number
 from fpsolve.pde.flow import as_exponents
 from fpsolve.pde.setting import tolerance
 
 MAX_BYTES = 100_000
 MAX_TIMES = 10_000
 MAX_DOTS = 2_000  # on one line: tomllib takes quadratic time and memory on a dotted key
+DEFAULTS = {"rtol": 1e-6, "q0": 2, "particles": 1000, "dt": 0.01}
 EXAMPLES = {path.stem: path for path in sorted(Path(__file__).parent.with_name("examples").glob("*.toml"))}
 
 
@@ -34,6 +36,8 @@ class Job(NamedTuple):
     q0: float
     constants: dict[str, float]
     text: str
+    particles: int  # these two serve where no grid can
+    dt: float
 
 
 def read_job(source: str | Path, constants: Mapping[str, float] | None = None) -> Job:
@@ -49,7 +53,7 @@ def read_job(source: str | Path, constants: Mapping[str, float] | None = None) -
 
 def parse_job(text: str, path: Path, constants: Mapping[str, float] | None = None) -> Job:
     """Return the job in the text of the file `path`."""
-    optional = ("title", "constants", "p", "rtol", "q0")
+    optional = ("title", "constants", "p", "rtol", "q0", "particles", "dt")
     table = checked(_toml(text), ("problem", "initial", "times"), optional)
     with within("[constants]"):
         builder = Builder(path.parent, {}).with_constants(table.get("constants", {}), constants or {})
@@ -65,9 +69,10 @@ def parse_job(text: str, path: Path, constants: Mapping[str, float] | None = Non
         raise InputError(f"the title must be text in quotes, not {title!r:.60}")
     known = dict(builder.constants)
     p = as_exponents(numbers(listed(table.get("p", 2)), known, "'p'", 1))
-    rtol, q0 = (numbers(table.get(key, default), known, repr(key), 0) for key, default in (("rtol", 1e-6), ("q0", 2)))
+    rtol, q0, count, dt = (numbers(table.get(key, usual), known, repr(key), 0) for key, usual in DEFAULTS.items())
+    particles, dt = whole_number(count, "particles", 1), positive_number(dt, "dt")
     times = _times(table["times"], known)
-    return Job(title, problem, initial, times, tuple(p.tolist()), tolerance(rtol), q0, known, text)
+    return Job(title, problem, initial, times, tuple(p.tolist()), tolerance(rtol), q0, known, text, particles, dt)
 
 
 def _toml(text: str) -> dict[str, Any]:

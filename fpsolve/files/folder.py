@@ -1,0 +1,67 @@
+"""The folder of a run, in which only the same run's own files are replaced."""
+
+import hashlib
+import json
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from fpsolve.errors import InputError
+
+MANIFEST = ".fpsolve-run.json"  # the digests of the job, and of each file that it wrote
+
+
+class Folder:
+    """A folder for the job that the plain data `identity` describes. It refuses at once, before any work is done."""
+
+    def __init__(self, path: Path, identity: Any, force: bool) -> None:
+        self.path, self.force = path, force
+        self.job = hashlib.sha256(json.dumps(identity).encode()).hexdigest()
+        with self._writing():
+            path.mkdir(parents=True, exist_ok=True)
+            self._earlier_files()
+
+    def fill(self, write: Callable[[Path], None]) -> list[Path]:
+        """Let `write` fill a hidden folder, move its files into place, and return them."""
+        with self._writing(), tempfile.TemporaryDirectory(prefix=".part", dir=self.path) as name:
+            write(draft := Path(name))
+            files, own = {file.name: _digest(file) for file in sorted(draft.iterdir())}, self._earlier_files()
+            for file in (self.path / name for name in files):
+                if file.exists() and file not in own and not self.force:
+                    raise self._refusal(f"a {file.name} that this run did not write")
+            (draft / MANIFEST).write_text(json.dumps({"job": self.job, "files": files}))
+            for name in [*files, MANIFEST]:
+                (draft / name).replace(self.path / name)
+            for file in own:
+                if file.name not in files:  # it would pass for a part of the new result
+                    file.unlink()
+        return [self.path / name for name in files]
+
+    def _earlier_files(self) -> list[Path]:
+        """Return the files of the last run here that are still as it left them."""
+        try:
+            manifest = json.loads((self.path / MANIFEST).read_bytes())
+            job, digests = manifest["job"], dict(manifest["files"])
+        except (FileNotFoundError, ValueError, KeyError, TypeError):
+            return []
+        own = [f for f in self.path.iterdir() if f.name in digests and f.is_file() and _digest(f) == digests[f.name]]
+        if own and job != self.job and not self.force:
+            raise self._refusal("the result of another problem, other settings or another version")
+        return own
+
+    def _refusal(self, content: str) -> InputError:
+        return InputError(f"'{self.path}' holds {content}; give another --out, or --force to replace it")
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise InputError(f"cannot write to '{self.path}' ({error.strerror}); give another --out") from None
+
+
+def _digest(file: Path) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()

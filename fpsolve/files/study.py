@@ -1,0 +1,169 @@
+"""Everything that applies to a job: its results, as text, as plain data and as files."""
+
+import json
+import math
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fpsolve.errors import FpsolveError, InputError
+from fpsolve.files.job import Job
+from fpsolve.files.report import write_report
+from fpsolve.measures.estimate import Estimate
+from fpsolve.model.kinetic import KineticProblem
+from fpsolve.model.populations import Populations
+from fpsolve.model.problem import Problem, is_driven
+from fpsolve.output.display import figure_of
+from fpsolve.particles.sample import sample
+from fpsolve.pde.solve import solve
+from fpsolve.theory.cross_validation import CrossValidation, aligned, cross_validate
+from fpsolve.theory.verify import verify
+
+
+class Part(NamedTuple):
+    """One finding: its name in the record, its heading, and itself as text and as data."""
+
+    key: str
+    heading: str
+    text: str
+    data: Any
+
+
+class Study:
+    """Solves a job. Beside the flow itself, whatever does not apply is listed in `skipped` with the reason."""
+
+    def __init__(self, job: Job, checks: bool = True) -> None:
+        self.job, self.skipped = job, dict[str, str]()
+        self.warnings: list[str] = []
+        self.parts: list[Part] = []
+        self.results: dict[str, Any] = {}  # to be saved, by name
+        self.figures: dict[str, Any] = {}
+        problem: Any = job.problem
+        several = isinstance(problem, Populations)
+        d = problem.domain(problem.laws(job.initial) if several else job.initial).dimension
+        if d > 3:
+            self.skipped["grid"] = f"grids go up to three dimensions, not {d}, so particles stand in"
+            made: Any = sample(problem, job.initial, job.times, job.particles, job.dt)
+        else:
+            made = solve(problem, job.initial, job.times, job.rtol, job.p)
+        names = "xv" if isinstance(problem, KineticProblem) and d == 2 else "xyz"[:d]
+        self.means = [f for axis in names for f in (axis, f"{axis}^2")]
+        for k, result in enumerate(made if several else [made]):
+            self._add_law(result, f"_{k}" * several, d <= 3)
+        if checks and d <= 3:
+            self._attempt("cross_validation", self._cross_validate)
+            self._attempt("verify", self._verify)
+
+    def _attempt(self, key: str, step: Callable[[], Any]) -> None:
+        try:
+            step()
+        except FpsolveError as error:
+            self.skipped[key] = " ".join(str(error).split())
+
+    def _draw(self, name: str, plot: Callable[..., Any], panels: int | None = None) -> None:
+        self._attempt(f"{name}.png", lambda: self.figures.update({name: figure_of(plot, panels)}))
+
+    def _add_law(self, flow: Any, tag: str, on_grid: bool) -> None:
+        job, t = self.job, [f"{t:g}" for t in self.job.times]
+
+        def add(key: str, heading: str, rows: list[Any], data: Any) -> None:
+            text = aligned([[str(cell) for cell in row] for row in rows])
+            self.parts.append(Part(key + tag, heading + tag.replace("_", ", population "), text, data))
+
+        def means() -> None:
+            found = {f: flow.expect(f) for f in self.means}
+            note = "" if on_grid else f" of {job.particles} particles at dt = {job.dt:g}, with standard errors only"
+            add("means", f"Means{note}", [("t", *found), *zip(t, *found.values(), strict=True)], found)
+
+        def equilibrium() -> None:
+            limit = flow.equilibrium
+            found = {f"mean of {f}": mean for f, mean in zip(self.means, limit.expect(self.means), strict=True)}
+            self._attempt(f"free_energy{tag}", lambda: found.update({"free energy": limit.free_energy()}))
+            add("equilibrium", "Equilibrium m_inf", list(found.items()), found)
+            self._draw(f"equilibrium{tag}", limit.plot)
+
+        def norms() -> None:
+            found = flow.log_norm(job.p)
+            rows = [(t[i], f"{job.p[j]:g}", found[i, j]) for i, j in np.ndindex(len(t), len(job.p))]
+            add("log_norm", "Norms of h = m_t / m_inf", [("t", "p", "log ||h||_p"), *rows], found)
+            self._draw(f"norms{tag}", flow.plot)
+
+        def exponent() -> None:
+            found = flow.hypercontractivity(job.q0)
+            heading = f"Hypercontractivity exponent, from q0 = {job.q0:g}"
+            add("hypercontractivity", heading, [("t", "q*(t)"), *zip(t, found, strict=True)], found)
+
+        self.results[("flow" if on_grid else "sample") + tag] = flow
+        self._attempt(f"means{tag}", means)
+        if on_grid:
+            self._draw(f"density{tag}", flow.plot_density)
+            self._attempt(f"equilibrium{tag}", equilibrium)
+            if f"equilibrium{tag}" in self.skipped:
+                self.skipped[f"log_norm{tag}"] = "h = m_t / m_inf needs the equilibrium"
+            else:
+                self._attempt(f"log_norm{tag}", norms)
+                self._attempt(f"hypercontractivity{tag}", exponent)
+
+    def _cross_validate(self) -> None:
+        check: Any = cross_validate(self.job.problem, self.job.initial, self.job.times)
+        several = isinstance(check, tuple)
+        data = list(map(_comparison, check)) if several else _comparison(check)
+        self.parts.append(Part("cross_validation", "Particles", repr(check), data))
+        self._draw("particles", check.plot, len(check) if several else None)
+
+    def _verify(self) -> None:
+        problem = self.job.problem
+        if not isinstance(problem, Problem) or is_driven(problem):
+            raise InputError("the theorems are about the overdamped gradient flow of one energy")
+        report = verify(problem, self.job.initial, q0=self.job.q0)
+        self.parts.append(Part("verify", "Theorems", repr(report), report.as_dict()))
+        self._draw("theorems", report.plot, len(report))
+
+    def _sections(self) -> Iterator[tuple[str, str]]:
+        yield from ((part.heading, part.text) for part in self.parts)
+        if self.warnings:
+            yield "Warnings", "\n".join(f"  {warning}" for warning in self.warnings)
+        if self.skipped:
+            yield "Skipped", "\n".join(f"  {key}: {reason}" for key, reason in self.skipped.items())
+
+    def __str__(self) -> str:
+        head = f"{self.job.title}: {self.job.problem!r}\nfrom {self.job.initial!r}"
+        return "\n\n".join([head, *(f"{heading}\n{text}" for heading, text in self._sections())])
+
+    def record(self) -> dict[str, Any]:
+        """Return the results in JSON's types."""
+        job = self.job
+        head = {"title": job.title, "problem": repr(job.problem), "initial": repr(job.initial)}
+        settings = {"constants": job.constants, "times": job.times, "p": job.p, "rtol": job.rtol, "q0": job.q0}
+        notes = {"warnings": self.warnings, "skipped": self.skipped}
+        return dict(plain(head | settings | {part.key: part.data for part in self.parts} | notes))
+
+    def write(self, folder: Path) -> None:
+        """Write the results, the figures and the report."""
+        for name, result in self.results.items():
+            result.save(folder / f"{name}.nc")
+        for name, figure in self.figures.items():
+            figure.savefig(folder / f"{name}.png", dpi=150)
+        problem = [self.job.text, *[self.job.constants] * bool(self.job.constants)]
+        sections = {"Problem": problem, **dict(self._sections()), "Figures": self.figures}
+        write_report(folder / "report.html", self.job.title, sections)
+        (folder / "results.json").write_text(json.dumps(self.record(), indent=2, allow_nan=False), "utf-8")
+
+
+def _comparison(check: CrossValidation) -> dict[str, Any]:
+    run = {name: getattr(check.sample, name) for name in ("particles", "replicas", "dt")}
+    rows = [row._asdict() | {"agrees": row.agrees} for row in check.comparisons]
+    return {"agrees": check.agrees, **run, "comparisons": rows}
+
+
+def plain(item: Any) -> Any:
+    """Return `item` in JSON's types. Those lack "Infinity", "-Infinity" and "NaN", which become strings."""
+    if isinstance(item, Estimate):
+        item = {"value": item.value, "error": item.error, "reason": item.reason}
+    if isinstance(item, dict):
+        return {key: plain(value) for key, value in item.items()}
+    if isinstance(item, list | tuple | np.ndarray):
+        return [plain(entry) for entry in item]
+    return json.dumps(item) if isinstance(item, float) and not math.isfinite(item) else item
