@@ -124,8 +124,15 @@ def test_ctrl_c_stops_the_command_cleanly(tmp_path):
             workers = [c for c in psutil.Process(parent.pid).children() if "popen_loky" in " ".join(c.cmdline())]
             return any(worker.cpu_times().user > 0.2 for worker in workers)
 
+    def ctrl_c(pid):
+        # A terminal signals the whole group. The workers go first here, so that a traceback has time to appear.
+        for child in psutil.Process(pid).children():
+            child.send_signal(signal.SIGINT)
+        time.sleep(0.5)
+        os.killpg(pid, signal.SIGINT)
+
     command = ["-m", "fpsolve", "sweep", "ou.toml", "a=1:2:5000", "--out", "out", "--workers", "1"]
-    assert stopped_halfway(tmp_path, command, importing, lambda pid: os.killpg(pid, signal.SIGINT)) == (130, "")
+    assert stopped_halfway(tmp_path, command, importing, ctrl_c) == (130, "")
     assert not list(tmp_path.glob("out/**/.*")) and not list(tmp_path.glob("out/sweep*"))
 
 
