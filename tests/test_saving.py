@@ -71,6 +71,8 @@ def contents(result):
         return contents([result.norm(result.p), *(getattr(result, name) for name in names)])
     if isinstance(result, fp.Equilibrium):
         return contents([result.grid, result.density, result.density_error])
+    if isinstance(result, xr.Dataset):
+        return {name: variable.values for name, variable in result.variables.items()}
     if hasattr(result, "mass"):  # a point of a branch
         return contents([result.grid, result.mass])
     if dataclasses.is_dataclass(result):
@@ -188,7 +190,7 @@ def test_files_of_format_1_open_whole():
     assert set(results) == set(LAYOUTS) - {"cross_validations"}
     for kind, result in results.items():
         saved = xr.load_dataset(FIXTURES / "format1" / f"{kind}.nc")
-        xr.testing.assert_equal(result.to_xarray()[list(saved.data_vars)], saved)
+        xr.testing.assert_equal(result.to_xarray()[list(saved.variables)], saved)
     for p in (2, 5):
         norms = results["flow"].log_norm(p)
         assert (abs(norms.value - (p - 1) * np.exp(-2 * np.array(TIMES)) / 2) <= norms.error).all()
