@@ -113,3 +113,12 @@ def test_a_mean_field_that_changes_the_curvature():
 def test_bars_hold_on_the_users_own_grid_and_steps(settings):
     flow = fp.solve(fp.Problem(SPRING), fp.Gaussian(1, 0.5), [0, 0.3, 1], 1e-4, **settings)
     assert_holds(flow.log_norm(2), OrnsteinUhlenbeck(1, 0.5).log_norm(flow.times, [2])[:, 0], 0.2)
+
+
+def test_no_answer_depends_on_what_was_asked_before():
+    def flow():
+        return fp.solve(fp.Problem(fp.Potential("x^4/4 - x^2/2")), fp.Gaussian(-1, 0.05), [0, 0.5], rtol=1e-4)
+
+    asked = flow()
+    assert asked.density.any()
+    assert (asked.log_norm(0.5).value == flow().log_norm(0.5).value).all()

@@ -46,6 +46,7 @@ class Ladder:
     def __init__(self, solver: Resting, box: Array) -> None:
         self.solver, self.box, self.corrections = solver, box, 0
         self.base: tuple[Tower, int] | None = None
+        self.wants_base = True
 
     @property
     def finest(self) -> Run:
@@ -66,7 +67,7 @@ class Ladder:
         if len(entries):
             for tower, served in towers(solver, box, quantity, entries, rtol):
                 attempt = Climb(tower, tower.top, quantity, served, rtol).run()
-                if self.base is None and attempt is not None:
+                if self.base is None and self.wants_base and attempt is not None:
                     if self._correct(attempt):
                         return self.estimate(quantity, entries, rtol, outcome)
                     self.base, self.solver = (attempt.tower, attempt.rung), attempt.tower.solver

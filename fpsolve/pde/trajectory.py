@@ -82,6 +82,8 @@ class Trajectory:
             value, _, self.causes = self.norms(p, None)
             known[:] = np.isfinite(value).reshape(len(known), -1).any(axis=1)
         self.causes += self.bulk(np.flatnonzero(~known))
+        for ladder in self.solution.ladders[:-1]:
+            ladder.wants_base = False  # or whatever is first asked about time zero would shape later answers
         return self
 
     def bulk(self, moments: Indices) -> list[str]:
