@@ -138,7 +138,7 @@ class Flow(Result):
         ratio = self._path.at_start.norms(first[None], None)
         bound, doubt = (float(part[0] * abs(first - 1)) for part in ratio[:2])
         if not doubt < bound < np.inf:
-            reason = "the norm of the start is infinite or zero" if bound == np.inf else ratio.causes[0]
+            reason = "the norm of the start is infinite or zero; try q0 = 0.5" if bound == np.inf else ratio.causes[0]
             return Estimate(np.full(count, np.nan), np.nan, reason or "the start is the equilibrium")
         outcome = Outcome(np.full(count, float(first)), np.zeros(count), [""] * (count - len(later)))
         if len(later):
