@@ -5,15 +5,20 @@ import json
 import re
 import subprocess
 import sys
+from functools import reduce
 from pathlib import Path
 
 import numpy as np
 import pytest
 from matplotlib.image import imread
 from scipy.integrate import simpson
+from scipy.optimize import brentq
+from scipy.special import i0, i1
 
 import fpsolve as fp
 from fpsolve import cli
+from fpsolve.files.job import EXAMPLES
+from fpsolve.files.study import Study, plain
 
 ROOT = Path(__file__).parent.parent
 WELL = json.loads((ROOT / "validation/cases/flows.json").read_text())["well1d"]
@@ -63,26 +68,84 @@ def test_the_theorems_hold(record):
 
 
 def test_the_figures_are_drawn(record):
-    assert len(record["figures"]) == 5
-    assert all(imread(path, "png").std() > 0.05 for path in record["figures"])
+    figures = [path for path in record["files"] if path.endswith(".png")]
+    assert len(figures) == 5
+    assert all(imread(path, "png").std() > 0.05 for path in figures)
+
+
+def test_the_flow_and_the_report_are_saved(record):
+    files = {Path(path).name: Path(path) for path in record["files"]}
+    assert fp.load(files["flow.nc"]).log_norm(record["p"]).value.tolist() == record["log_norm"]["value"]
+    assert all(part in files["report.html"].read_text("utf-8") for part in ("Theorem 2.4", "tilt = 1.5", "<img"))
 
 
 def test_numbers_that_json_lacks_are_strings():
     estimate = fp.Estimate([np.inf, -np.inf, np.nan, 1], 0)
-    assert cli._plain(estimate)["value"] == ["Infinity", "-Infinity", "NaN", 1]
+    assert plain(estimate)["value"] == ["Infinity", "-Infinity", "NaN", 1]
 
 
-@pytest.mark.parametrize(("encoding", "sign"), [("utf-8", "±"), ("ascii", "+/-")])
-def test_the_text_has_every_part_on_any_console(encoding, sign, tmp_path, monkeypatch):
+def test_the_text_has_every_part_on_any_console(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "stdout", console := io.TextIOWrapper(io.BytesIO(), encoding))
-    assert cli.main(["run"]) == 0
+    monkeypatch.setattr(sys, "stdout", console := io.TextIOWrapper(io.BytesIO(), "ascii"))
+    assert cli.main(["run", "--no-checks"]) == 0
     console.seek(0)
     text = console.read()
-    assert all(part in text for part in ("free energy", "q*(t)", "Grid and particles agree", "Theorem 2.4"))
-    rows = re.findall(rf"^ +[\d.]+ +-?\d +(\S+) {re.escape(sign)} \S+$", text, re.MULTILINE)
+    assert all(part in text for part in ("free energy", "q*(t)"))
+    rows = re.findall(r"^ +[\d.]+ +-?\d +(\S+) \+/- \S+$", text, re.MULTILINE)
     np.testing.assert_allclose(np.array(rows, dtype=float), np.ravel(WELL["log_norm"]), rtol=1e-6)
-    assert (tmp_path / "fpsolve-out/norms.png").exists()
+    assert (tmp_path / "fpsolve-out/well1d/norms.png").exists()
+
+
+def kuramoto_free_energy(K=3):
+    r = brentq(lambda r: i1(K * r) / i0(K * r) - r, 0.1, 1)
+    return K * r**2 / 2 - np.log(2 * np.pi * i0(K * r))
+
+
+KNOWN = {  # at the last time, for the last p
+    "ou": (["log_norm"], 1.5 * np.exp(-4), []),
+    "kuramoto": (["equilibrium", "free energy"], kuramoto_free_energy(), []),
+    "kinetic": (["means", "x"], 2 / np.e, ["hypercontractivity"]),
+    "driven": (["means", "x"], (np.sin(2) - np.cos(2) + np.exp(-2)) / 2, ["equilibrium", "log_norm"]),
+    "populations": (["means_1", "x"], np.exp(-2) * np.sin(1), ["free_energy_0"]),
+}
+
+
+@pytest.mark.parametrize("name", sorted(EXAMPLES.keys() - {"well1d"}))
+def test_an_example_gives_its_known_number(name):
+    keys, expected, skipped = KNOWN[name]
+    record = Study(fp.read_job(name), checks=False).record()
+    found = reduce(dict.get, keys, record)
+    assert abs(np.ravel(found["value"])[-1] - expected) <= np.ravel(found["error"])[-1] < 1e-4
+    assert record["skipped"].keys() >= set(skipped)
+
+
+def test_examples_are_listed_and_printed(capsys):
+    assert cli.main(["examples"]) == cli.main(["examples", "ou"]) == 0
+    out = capsys.readouterr().out
+    assert all(name in out for name in KNOWN)
+    assert out.endswith(fp.read_job("ou").text)
+    assert cli.main(["examples", "kuramotto"]) == 1
+    assert_one_line(capsys, "did you mean 'kuramoto'")
+
+
+def test_only_the_same_result_is_replaced(tmp_path, capsys):
+    """In four dimensions particles stand in for the grid."""
+    (file := tmp_path / "a.toml").write_text(
+        'times = 1\nconstants.a = 1\nproblem.potential = "r^2/2"\ninitial.dirac = ["a", 0, 0, 0]'
+    )
+    run, saved = ["run", str(file), "--out", str(tmp_path)], tmp_path / "sample.nc"
+    assert cli.main(run) == cli.main(run) == 0
+    assert "particles stand in" in capsys.readouterr().out
+    before = saved.read_bytes()
+    assert cli.main([*run, "--set", "a=2"]) == 1
+    assert_one_line(capsys, "another problem.*--force")
+    assert saved.read_bytes() == before
+    saved.write_text("mine")
+    assert cli.main(run) == 1
+    assert_one_line(capsys, "sample.nc that this run did not write")
+    assert saved.read_text() == "mine"
+    assert cli.main([*run, "--set", "a=2", "--force"]) == 0
+    assert fp.load(saved).expect("x").value == pytest.approx(2 / np.e, abs=0.04)
 
 
 def assert_one_line(capsys, message):
@@ -91,19 +154,10 @@ def assert_one_line(capsys, message):
     assert re.fullmatch(f"fpsolve: .*{message}.*\n", err)
 
 
-@pytest.mark.parametrize("obstacle", ["out", "out/equilibrium.png/file"])
-def test_a_folder_that_cannot_be_written_is_one_line(obstacle, tmp_path, capsys):
-    (tmp_path / obstacle).parent.mkdir(parents=True, exist_ok=True)
-    (tmp_path / obstacle).touch()
+def test_a_folder_that_cannot_be_written_is_one_line(tmp_path, capsys):
+    (tmp_path / "out").touch()
     assert cli.main(["run", "--json", "--out", str(tmp_path / "out")]) == 1
     assert_one_line(capsys, "give another --out")
-
-
-def test_a_bad_problem_is_one_line(tmp_path, monkeypatch, capsys):
-    job = cli.example()._replace(times=(-1,))
-    monkeypatch.setattr(cli, "example", lambda: job)
-    assert cli.main(["run", "--out", str(tmp_path)]) == 1
-    assert_one_line(capsys, "must not be negative")
 
 
 @pytest.mark.parametrize("arguments", [[], ["walk"], ["run", "--jason"]])

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from fpsolve.errors import InputError
 from fpsolve.model.functions import Function
+from fpsolve.model.tokens import substituted
 
 X = 0.7
 NAMES = "exp log sqrt sin cos tan sinh cosh tanh asin acos atan asinh atanh erf erfc".split()  # noqa: SIM905
@@ -19,6 +20,13 @@ NAMES = "exp log sqrt sin cos tan sinh cosh tanh asin acos atan asinh atanh erf 
     ("text", "expected"),
     [
         ("-x^2", -(X**2)),
+        ("2x² − ½x⁻¹ + 3(x + 1)(x − 1)", 2 * X**2 - 0.5 / X + 3 * (X**2 - 1)),
+        ("2π x·ln(x) × 3 ÷ 4", 1.5 * math.pi * X * math.log(X)),
+        ("|x − 1| + 2|x||x − 3| + ln|x − 2|", 0.3 + 2 * X * 2.3 + math.log(1.3)),
+        ("|1 − (|x| + 1)|", X),
+        ("e^(-x) + 2e^{-x²}x + e^x/2", math.exp(-X) + 2 * X * math.exp(-(X**2)) + math.exp(X) / 2),
+        ("SIN(PI*X) + Exp[X] + E^X", math.sin(math.pi * X) + 2 * math.exp(X)),
+        ("x^2 cos(𝑥) + √(2x)x + √x + (x ≤ 1)", X**2 * math.cos(X) + X * (2 * X) ** 0.5 + X**0.5 + 1),
         ("2^-x", 2**-X),
         ("x^2^3", X**8),
         ("x**2*3", 3 * X**2),
@@ -48,6 +56,18 @@ def test_meaning(text, expected):
         assert float(value) == pytest.approx(expected, rel=1e-14, abs=0)
 
 
+def test_a_declared_constant_wins_in_its_exact_case():
+    f = Function("X x + e^2 + x2 + PI + pi + 2T", {"X": 10, "e": 3, "x2": 100, "PI": 1000, "T": 0.25})
+    assert f(X) == pytest.approx(10 * X + 9 + 1100 + math.pi + 0.5)
+    with pytest.raises(InputError, match="unknown symbol 'D'"):
+        Function("D*x", {"d": 1})
+
+
+def test_names_are_replaced_as_they_are_read():
+    text = substituted("2x + X² + 1e-1a + 𝑥", {"x": "y - 1", "a": "-10", "e": "7"})
+    assert Function(text)(0.0, 4.0) == pytest.approx(6 + 9 - 1 + 3)
+
+
 @given(st.floats(allow_nan=False, allow_infinity=False))
 def test_literals_keep_every_bit(value):
     assert Function(f"{value!r} * x")(1.0) == value
@@ -62,7 +82,27 @@ def test_high_powers_in_small_units():
     [
         ("", "missing value at character 1"),
         ("x +* 2", "'x +>>>* 2'"),
-        ("2x", "missing operator at character 2"),
+        ("x 2", "missing operator at character 3"),
+        ("1/2x", "'1/2>>>x'; write a/(b*c) or (a/b)*c"),
+        ("x/2 (x + 1)", "ambiguous product"),
+        ("x2", "write x^2 or x*2"),
+        ("xy", "write x*y"),
+        ("e^2x", "'e^2>>>x'"),
+        ("e^-2 x", "ambiguous product"),
+        ("e^-x^2/2", "ambiguous exponent"),
+        ("x^2y", "ambiguous product"),
+        ("√2x", "ambiguous product"),
+        ("√x²", "ambiguous power"),
+        ("sin x^2", "without brackets"),
+        ("sin^2(x)", "without brackets"),
+        ("1,5*x", "'1>>>,5*x'; write decimals with a point"),
+        ("2e - 3", "unfinished number"),
+        ("1½", "missing operator"),
+        ("||x| - 1|", "bars inside bars"),
+        ("|2|x| - 1|", "may be nested"),
+        ("|2|-x|-1|", "may be nested"),
+        ("x^2/T", "ambiguous symbol 'T'"),
+        ("E*x", "ambiguous symbol 'E'"),
         ("(x", "unclosed bracket"),
         ("x)", "unexpected ')'"),
         ("a*x", "unknown symbol 'a'"),
@@ -105,6 +145,7 @@ def use(text):
     "text",
     [
         "a^a^a^a^a*x",
+        "max(-0.8, atanh(max(pi, r) + 1e300))",
         "((999*x)^999)^999",
         "exp(1e300*log(9*x))",
         "(x + y + 1)^1000",

@@ -1,6 +1,7 @@
 """Problems and laws as plain data, in the tables of a problem file, and back."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -203,6 +204,10 @@ class Builder:
             data = self.csv(body, others)
             if data.shape[1] != 2:
                 raise InputError(f"the table has {data.shape[1]} columns; choose x and the value with columns = [...]")
+            if "columns" not in body:
+                with suppress(InputError):  # a column headed x is x, wherever it stands
+                    if (self.csv(body | {"columns": "x"}, others)[:, 0] != data[:, 0]).any():
+                        data = data[:, ::-1]
             return Function(Tabulated(*data.T))
         if "values" in body:
             return Function(Tabulated(**self.numbers(checked(body, ("x", "values"), others), "x", "values")))

@@ -17,7 +17,8 @@ MAX_BYTES = 10_000_000
 MAX_ENTRIES = 2_000_000
 MAX_COLUMNS = 2_000
 _NUMBER = re.compile(r"[+-]?([0-9]+([.,][0-9]*)?|[.,][0-9]+)([eE][+-]?[0-9]+)?")
-_UNDEFINED = re.compile(r"[+-]?(nan|inf|infinity)|#[A-Z/0]+[!?]?", re.IGNORECASE)
+_UNDEFINED = re.compile(r"[+-]?(nan|n/?a|null|none|inf|infinity)|#[A-Z/0]+[!?]?", re.IGNORECASE)
+_DAMAGED = re.compile(r"^\D*\d+[.,]\d+\W*$")  # such as "about 2.5"
 _GROUPED = r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}"  # 1,234 and 1.234 may be thousands
 
 
@@ -32,7 +33,7 @@ def read_csv(path: str | os.PathLike[str], columns: Any = None, decimal: str | N
             raise InputError(f'decimal must be "." or ",", not {decimal!r:.40}')
         # Only headings can hold bytes that are not UTF-8, so they need not stop the reading.
         text = read_text(as_path(path), MAX_BYTES, "replace").replace("−", "-").replace("\0", "\ufffd")
-        lines = [re.sub(r"^\s*#(\s.*)?$", "", line) for line in io.StringIO(text, newline=None).read().split("\n")]
+        lines = re.sub(r"(?m)^#( .*)?$", "", io.StringIO(text, newline=None).read()).split("\n")
         separator = _separator(lines, decimal)
         headings, cells = _body(_cells(lines, separator))
         pairs = separator == "," and cells.shape[1] == 2 and not headings and not decimal
@@ -52,11 +53,12 @@ def _separator(lines: list[str], decimal: str | None) -> str:
 
 def _cells(lines: list[str], separator: str) -> Any:
     """Return the cells as text, labelled by their line, without empty rows and columns."""
-    import pandas as pd
-
-    width = 1 + max(len(line.split()) if separator == r"\s+" else line.count(separator) for line in lines)
+    counted = lines[:MAX_ENTRIES]
+    width = 1 + max(len(line.split()) if separator == r"\s+" else line.count(separator) for line in counted)
     if width > MAX_COLUMNS or width * len(lines) > MAX_ENTRIES:
         raise InputError(f"the table is too large; keep to {MAX_COLUMNS:,} columns and {MAX_ENTRIES:,} cells")
+    import pandas as pd
+
     options: dict[str, Any] = {"dtype": object, "na_filter": False, "skip_blank_lines": False, "skipinitialspace": True}
     try:
         # A first row of full width, since pandas takes the width from there.
@@ -76,12 +78,14 @@ def _body(table: Any) -> tuple[list[str], Any]:
     for first, row in enumerate(rows):
         numeric = [bool(_NUMBER.fullmatch(cell) or _UNDEFINED.fullmatch(cell)) for cell in row if cell]
         # A damaged first row must not pass for a heading.
-        if all(numeric) or (any(numeric) and len(numeric) >= width) or all(c[0].isdigit() for c in row if c):
+        damaged = len(numeric) >= width and (any(numeric) or (first and _DAMAGED.search(" ".join(row))))
+        if all(numeric) or damaged or not re.search(r"[^\W\d]", "".join(row)):
             body = table[first:]
             used = (body != "").any(axis=0).to_numpy()
             if not first:
                 return [], body.loc[:, used]
             headings = rows[first - 1]
+            used = used | ((headings != "") & all(headings[used]))  # a named column must not vanish for being empty
             if not headings[0] and all(headings[1:][used[1:]]) and used[1:].any():  # row labels, of pandas or R
                 used = used & (np.arange(len(used)) > 0)
             return list(headings[used]) if all(headings[used]) else [], body.loc[:, used]

@@ -49,7 +49,11 @@ def numbers(value: Any, constants: Mapping[str, float], role: str, depth: int = 
         return [numbers(entry, constants, role, depth - 1) for entry in value]
     if isinstance(value, str):
         return constant_value(value, constants, role)
-    if isinstance(value, bool) or not isinstance(value, int | float | np.number) or not abs(value) < 1e308:
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, int | float | np.integer | np.floating)
+        or not -1e308 < value < 1e308
+    ):
         raise InputError(f"{role} needs a finite number or a formula for one, not {value!r:.60}")
     return float(value)
 

@@ -79,7 +79,7 @@ class Samples(Law):
         return result.reshape(targets[0].shape)
 
     def hint(self) -> Array:
-        return np.column_stack([self.points.min(axis=0), self.points.max(axis=0)]) + self._kernel.hint()
+        return np.asarray(np.quantile(self.points, [0, 1], axis=0).T + self._kernel.hint())
 
     def __repr__(self) -> str:
         widths = ", ".join(f"{s:.3g}" for s in self._kernel.factor.diagonal())

@@ -30,7 +30,10 @@ MAX_POWER = 1000
 
 _BRACKETS = {"(": ")", "[": "]", "{": "}"}
 _NUMBERS = {"pi": math.pi, "π": math.pi, "e": math.e}
-_ALIASES = {f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")} | {"ln": "log", "sgn": "sign"}
+_ALIASES = {f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")} | {
+    "ln": "log",
+    "sgn": "sign",
+}
 _FUNCTIONS = {*RULES, *_ALIASES, "sqrt", "heaviside"} - {"step", "brackets", "bell"}
 
 
@@ -83,6 +86,8 @@ class _Parser:
     def product(self) -> sympy.Expr:
         first, factors, divided = self.ahead[-1], [self.signed()], False
         while (token := self.take("*", "/")) or self.juxtaposed(divided):
+            if token and token.text == "/" and self.open_ended == "e^-":
+                raise self.error(token, "an ambiguous exponent", "write e^(-a/b) or e^(-a)/b")
             factor, divided = self.signed(), token is not None and token.text == "/"
             if token and divided and factor == 0:
                 raise self.error(token, "division by zero", "change the divisor")
@@ -92,8 +97,6 @@ class _Parser:
     def juxtaposed(self, divided: bool) -> bool:
         """Return whether another factor follows without a '*'."""
         token = self.ahead[-1]
-        if token.text == "/" and self.open_ended == "e^-":
-            raise self.error(token, "an ambiguous exponent", "write e^(-a/b) or e^(-a)/b")
         if token.kind in ("number", "fraction"):
             raise self.error(token, "a missing operator", "write '*' for a product or '^' for a power")
         if not (token.kind == "name" or token.text in ("(", "[", "√") or (token.text == "|" and not self.barred)):
@@ -234,7 +237,9 @@ class _Parser:
                 arguments = [reduce(lambda u, w: call(name, u, w), pair) for pair in pairs]
             return arguments[0]
         if len(arguments) != 1:
-            raise self.error(token, f"{token.text} of {len(arguments)} arguments", "give it one, with a decimal point as in 1.5")
+            raise self.error(
+                token, f"{token.text} of {len(arguments)} arguments", "give it one, with a decimal point as in 1.5"
+            )
         if name == "sqrt":
             return arguments[0] ** S.Half
         return call("step", arguments[0], S.Half) if name == "heaviside" else call(name, arguments[0])

@@ -85,10 +85,11 @@ class _Formula:
         axes = coordinates(dimension or self.least_dimension)
         symbols = dict(zip(self.variables(len(axes)), axes, strict=True))
         symbols |= dict(zip(self.constants, map(number, values), strict=True))
-        node = standard_form(self.node, symbols | {_RADIUS: _REAL_RADIUS})
-        if dimension is None:
-            return node
-        return node.xreplace({_REAL_RADIUS: sympy.sqrt(sum(x**2 for x in axes))})
+        radius = {} if dimension is None else {_REAL_RADIUS: sympy.sqrt(sum(x**2 for x in axes))}
+        try:
+            return standard_form(self.node, symbols | {_RADIUS: _REAL_RADIUS}).xreplace(radius)
+        except (ValueError, TypeError):  # SymPy refuses to compare what it can prove to be complex
+            raise InputError("a part of the formula is not a finite real number; check its constants") from None
 
     def _smooth(self, values: tuple[float, ...]) -> bool | None:
         return is_smooth(self.standard(values), _REAL_RADIUS) or None
