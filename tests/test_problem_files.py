@@ -69,6 +69,7 @@ def test_a_description_gives_the_same_problem():
         'x,V\n"-1,5",2000\n"0,25",3',
         "# x V\n  -1.5   2000\n  0.25   3",
         "x\tV (µJ)\r-1.5\t2000\r0.25\t3",
+        "x,V\n-,-\n-1.5,2000\n0.25,3",
         ",x,V\n0,-1.5,2000\n1,0.25,3",
     ],
 )
@@ -108,6 +109,13 @@ def test_a_flow_from_data_is_that_of_the_closed_form(tmp_path):
     found = fp.solve(job.problem, job.initial, job.times, 1e-4).expect("x^2")
     start = 3 + 2.5 * 5**-0.4  # the points' mean square, and Scott's bandwidth squared
     assert abs(found.value - (1 + (start - 1) * np.exp(-2))) <= found.error < 1e-3
+
+
+def test_a_table_goes_on_as_a_parabola_or_a_line():
+    x, at = np.array([-1, 0, 0.5, 1, 2]), np.array([-3, 0.7, 4])
+    V = fp.Potential(fp.Tabulated(x, x**3)).function
+    np.testing.assert_allclose(V(at), [-1 - 3 * 2, 0.7**3, 8 + 12 * 2 + 6 * 4])
+    np.testing.assert_allclose(V.gradient(at)[0], [3, 3 * 0.49, 12 + 12 * 2])
 
 
 def test_the_labels_of_a_network_are_the_last_column(tmp_path):

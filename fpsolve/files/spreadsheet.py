@@ -79,7 +79,7 @@ def _body(table: Any) -> tuple[list[str], Any]:
         numeric = [bool(_NUMBER.fullmatch(cell) or _UNDEFINED.fullmatch(cell)) for cell in row if cell]
         # A damaged first row must not pass for a heading.
         damaged = len(numeric) >= width and (any(numeric) or (first and _DAMAGED.search(" ".join(row))))
-        if all(numeric) or damaged or not re.search(r"[^\W\d]", "".join(row)):
+        if all(numeric) or damaged or re.fullmatch(r"\W*\d[\W\d]*", "".join(row)):
             body = table[first:]
             used = (body != "").any(axis=0).to_numpy()
             if not first:

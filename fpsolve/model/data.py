@@ -31,17 +31,32 @@ class Tabulated:
             raise InputError(f"the table lists x = {self.x[1:][repeated][0]:g} twice; keep one of the rows")
         try:
             with np.errstate(all="raise", under="ignore"):
-                self._spline = CubicSpline(self.x, self.values)
+                self._spline = _continued(CubicSpline(self.x, self.values))
         except (ValueError, FloatingPointError):
             raise InputError("the slopes of the table overflow; rescale it") from None
 
     def __call__(self, x: Array) -> Array:
-        inside = np.clip(x, self.x[0], self.x[-1])
-        past, S = x - inside, self._spline
-        return np.asarray(S(inside) + past * (S(inside, 1) + past * np.maximum(S(inside, 2), 0) / 2))
+        return np.asarray(self._spline(x))
+
+    def exact_slope(self, x: Array) -> Array:
+        """Return the derivative, which spares particles a numerical one."""
+        return np.asarray(self._spline(x, 1))
 
     def __repr__(self) -> str:
         return f"Tabulated({len(self.x)} values on [{self.x[0]:g}, {self.x[-1]:g}])"
+
+
+def _continued(S: Any) -> Any:
+    """Return the spline with a parabola as a further piece at each end."""
+    from scipy.interpolate import PPoly
+
+    def parabola(end: float, shift: float) -> list[float]:  # in powers of x − (end + shift)
+        slope, bend = S(end, 1), np.maximum(S(end, 2), 0)
+        return [0, bend / 2, slope + bend * shift, S(end) + shift * (slope + bend * shift / 2)]
+
+    lo, hi, step = S.x[0], S.x[-1], S.x[1] - S.x[0]
+    pieces = np.column_stack([parabola(lo, (lo - step) - lo), S.c, parabola(hi, 0)])
+    return PPoly(pieces, [lo - step, *S.x, hi + (hi - lo)])
 
 
 class Samples(Law):

@@ -252,7 +252,8 @@ class Function:
         """Return the partial derivatives. At a kink, such as that of r at 0, the two sides are averaged."""
         points, shape = self._points(coordinates)
         if self._formula is None:
-            return numerical_gradient(self, *points)
+            slope = getattr(self.source, "exact_slope", None)
+            return (slope(*points),) if slope else numerical_gradient(self, *points)
         parts = self._formula.gradient(len(points))
         return tuple(_filled(part(points, self._arrays), points, shape) for part in parts)
 
