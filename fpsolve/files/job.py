@@ -21,6 +21,7 @@ MAX_BYTES = 100_000
 MAX_TIMES = 10_000
 MAX_DOTS = 2_000  # on one line: tomllib takes quadratic time and memory on a dotted key
 DEFAULTS = {"rtol": 1e-6, "q0": 2, "particles": 1000, "dt": 0.01}
+STATED = ("rho", "lipschitz")
 EXAMPLES = {path.stem: path for path in sorted(Path(__file__).parent.with_name("examples").glob("*.toml"))}
 
 
@@ -38,6 +39,7 @@ class Job(NamedTuple):
     text: str
     particles: int  # these two serve where no grid can
     dt: float
+    stated: dict[str, float]  # rho and lipschitz, if the file gives them to `verify`
 
 
 def read_job(source: str | Path, constants: Mapping[str, float] | None = None) -> Job:
@@ -53,7 +55,7 @@ def read_job(source: str | Path, constants: Mapping[str, float] | None = None) -
 
 def parse_job(text: str, path: Path, constants: Mapping[str, float] | None = None) -> Job:
     """Return the job in the text of the file `path`."""
-    optional = ("title", "constants", "p", "rtol", "q0", "particles", "dt")
+    optional = ("title", "constants", "p", "rtol", "q0", "particles", "dt", *STATED)
     table = checked(_toml(text), ("problem", "initial", "times"), optional)
     with within("[constants]"):
         builder = Builder(path.parent, {}).with_constants(table.get("constants", {}), constants or {})
@@ -72,7 +74,9 @@ def parse_job(text: str, path: Path, constants: Mapping[str, float] | None = Non
     rtol, q0, count, dt = (numbers(table.get(key, usual), known, repr(key), 0) for key, usual in DEFAULTS.items())
     particles, dt = whole_number(count, "particles", 1), positive_number(dt, "dt")
     times = _times(table["times"], known)
-    return Job(title, problem, initial, times, tuple(p.tolist()), tolerance(rtol), q0, known, text, particles, dt)
+    stated = {key: numbers(table[key], known, repr(key), 0) for key in STATED if key in table}
+    rtol = tolerance(rtol)
+    return Job(title, problem, initial, times, tuple(p.tolist()), rtol, q0, known, text, particles, dt, stated)
 
 
 def _toml(text: str) -> dict[str, Any]:

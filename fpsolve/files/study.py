@@ -117,7 +117,7 @@ class Study:
         problem = self.job.problem
         if not isinstance(problem, Problem) or is_driven(problem):
             raise InputError("the theorems are about the overdamped gradient flow of one energy")
-        report = verify(problem, self.job.initial, q0=self.job.q0)
+        report = verify(problem, self.job.initial, q0=self.job.q0, **self.job.stated)
         self.parts.append(Part("verify", "Theorems", repr(report), report.as_dict()))
         self._draw("theorems", report.plot, len(report))
 

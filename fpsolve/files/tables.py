@@ -29,7 +29,7 @@ def checked(table: Any, required: Collection[str] = (), optional: Collection[str
         raise InputError(f"{table[OPAQUE]!s:.80} is Python code, which no file holds; state the problem in Python")
     for key in table:
         if key not in valid:
-            misplaced = key in ("title", "times", "p", "rtol", "q0", "particles", "dt")
+            misplaced = key in ("title", "times", "p", "rtol", "q0", "particles", "dt", "rho", "lipschitz")
             remedy = "move it above the first [table]" if misplaced else nearest(key, valid)
             raise InputError(f"unknown key {key!r:.40}; {remedy}")
     for key in required:

@@ -1,7 +1,7 @@
 """The space that a problem lives in, uniform grids on it, and measures made of weighted points."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -53,17 +53,23 @@ class Domain:
         return np.where(self.is_free, box, self.box)
 
 
+def within_memory(shape: Iterable[float]) -> tuple[int, ...]:
+    """Return the cells on each axis as whole numbers, unless they are too many."""
+    counts = tuple(map(int, shape))
+    if math.prod(counts) > MAX_CELLS:
+        raise InputError(
+            f"a grid of {' x '.join(map(str, counts))} cells is too large for memory; "
+            f"use at most {MAX_CELLS:,} cells in all"
+        )
+    return counts
+
+
 class Grid:
     """Equal cells on a box. `grid[k]` and `grid.axes[k]` are the cell centres along axis k."""
 
     def __init__(self, box: Array, shape: Sequence[int], periods: Sequence[float]) -> None:
-        self.box, self.shape, self.periods = box, tuple(map(int, shape)), tuple(periods)
+        self.box, self.shape, self.periods = box, within_memory(shape), tuple(periods)
         self.size, self.dimension = math.prod(self.shape), len(self.shape)
-        if self.size > MAX_CELLS:
-            raise InputError(
-                f"a grid of {' x '.join(map(str, self.shape))} cells is too large for memory; "
-                f"use at most {MAX_CELLS:,} cells in all"
-            )
         ends = box.tolist()
         self.spacing = tuple((hi - lo) / n for (lo, hi), n in zip(ends, self.shape, strict=True))
         self.cell_volume = math.prod(self.spacing)

@@ -9,7 +9,7 @@ from fpsolve.arrays import Array, finite_array, positive_number
 from fpsolve.errors import InputError
 from fpsolve.model.energies import Potential
 from fpsolve.model.extent import Extent, locate
-from fpsolve.model.grid import Domain, Grid, Measure
+from fpsolve.model.grid import Domain, Grid, Measure, within_memory
 from fpsolve.model.laws import Dirac, Gaussian, Law
 from fpsolve.model.problem import Problem, gradient_flow, is_driven
 from fpsolve.pde.tails import scaled_potential
@@ -38,7 +38,7 @@ def cell_counts(cells: Any, domain: Domain) -> list[int]:
             f"cells must be a whole number of at least 2, or one for each of the {domain.dimension} axes, "
             f"not {cells!r:.60}"
         )
-    return [int(n) for n in np.broadcast_to(counts, domain.dimension)]
+    return list(within_memory(np.broadcast_to(counts, domain.dimension)))
 
 
 def depth_for(rtol: float) -> float:
