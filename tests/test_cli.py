@@ -170,5 +170,5 @@ def test_wrong_arguments_show_the_usage(arguments, capsys):
 def test_a_file_can_state_a_conjectured_rho(tmp_path, capsys):
     file = tmp_path / "bold.toml"
     file.write_text('times = [1]\nrho = 0.6\n[problem]\npotential = "x^2/2"\n[initial]\ngibbs = "(x-1)^2/2"\n')
-    main(["run", str(file), "--out", str(tmp_path / "out")])
+    cli.main(["run", str(file), "--out", str(tmp_path / "out")])
     assert "violated" in capsys.readouterr().out  # the true constant is one half

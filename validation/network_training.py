@@ -1,6 +1,6 @@
 """Redo Figures 2 and 3 of Chen, Ren and Wang at full size: a network learns sin 2πz₁ + cos 2πz₂.
 
-python -m validation.network_training --cache /tmp/network-runs
+python -m validation.network_training --cache network-runs
 """
 
 import argparse

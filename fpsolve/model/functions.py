@@ -3,7 +3,7 @@
 import inspect
 import math
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache, lru_cache, partial
+from functools import partial
 from typing import Any, TypeAlias, Union
 
 import numpy as np
@@ -13,108 +13,14 @@ from fpsolve.arrays import Array, finite_array
 from fpsolve.errors import FpsolveError, InputError
 from fpsolve.kernels.formulas import Tree
 from fpsolve.model.differences import numerical_gradient
-from fpsolve.model.elementary import call, number, standard_form
-from fpsolve.model.evaluation import Compiled, Evaluator, log_evaluator, tree_of
-from fpsolve.model.formula import MAX_LENGTH, parse
-from fpsolve.model.structure import is_smooth, total_degree
-from fpsolve.model.tokens import NAME, names_in, tokens
+from fpsolve.model.evaluation import Compiled, tree_of
+from fpsolve.model.formula import MAX_LENGTH
+from fpsolve.model.parsed import Parsed, coordinates, parsed, variable_names
+from fpsolve.model.tokens import NAME, names_in
 
 __all__ = ["Function", "FunctionLike", "coordinates", "numerical_gradient"]
 
 FunctionLike: TypeAlias = Union[str, float, Callable[..., Any], "Function"]
-
-_RADIUS = sympy.Symbol("r")
-_REAL_RADIUS = sympy.Symbol("r", nonnegative=True)
-
-
-def _names(dimension: int, moments: bool) -> list[str]:
-    if moments:
-        return [f"u{k + 1}" for k in range(dimension)]
-    return ["xyz"[k] if k < 3 else f"x{k + 1}" for k in range(dimension)]
-
-
-@cache
-def coordinates(dimension: int) -> tuple[sympy.Symbol, ...]:
-    """Return the real symbols x, y, z, x4, ... in which `Function.expression` is written."""
-    return tuple(sympy.Symbol(name, real=True) for name in _names(dimension, moments=False))
-
-
-class _Formula:
-    """A parsed text, and whatever has been derived from it. Constants stay symbols, so sweeps share it."""
-
-    def __init__(self, text: str, constants: tuple[str, ...], moments: int | None, role: str) -> None:
-        variables = _names(3 if moments is None else moments, moments is not None)
-        names = dict(zip(variables, self.variables(len(variables)), strict=True))
-        if moments is None:
-            names |= {"r": _RADIUS, "v": names["y"]}  # a velocity is the second coordinate of (x, v)
-        self.constants = sympy.symbols(f"c:{len(constants)}")
-        self.node = parse(text, names | dict(zip(constants, self.constants, strict=True)), role)
-        self.numbers = tuple(float(token.text) for token in tokens(text) if token.kind == "number")
-        self.radial, self.kinetic = bool(self.node.has(_RADIUS)), "v" in names_in(text) - set(constants)
-        named = [k + 1 for k, name in enumerate(variables) if self.node.has(names[name])]
-        self.least_dimension = max(named, default=0)
-        self.value, self.log, self.gradient = cache(self._value), cache(self._log), cache(self._gradient)
-        self.standard, self.smooth = lru_cache(64)(self._standard), lru_cache(64)(self._smooth)
-        self.degree, self.summands = lru_cache(64)(self._degree), cache(self._summands)
-
-    @staticmethod
-    def variables(dimension: int) -> tuple[sympy.Symbol, ...]:
-        return tuple(sympy.symbols(f"q:{dimension}"))
-
-    def _cartesian(self, dimension: int) -> sympy.Expr:
-        axes = self.variables(dimension)
-        radius = call("abs", axes[0]) if dimension == 1 else sympy.sqrt(sum(x**2 for x in axes))
-        return self.node.xreplace({_RADIUS: radius})
-
-    def _value(self, dimension: int) -> Compiled:
-        return Compiled(self._cartesian(dimension), self.variables(dimension), self.constants)
-
-    def _summands(self, dimension: int) -> list[Compiled]:
-        parts = sympy.Add.make_args(self._cartesian(dimension))
-        return [Compiled(part, self.variables(dimension), self.constants) for part in parts]
-
-    def _log(self, dimension: int) -> Evaluator:
-        return log_evaluator(self._cartesian(dimension), (*self.variables(dimension), *self.constants))
-
-    def _gradient(self, dimension: int) -> list[Compiled]:
-        node, axes = self._cartesian(dimension), self.variables(dimension)
-        return [Compiled(_derivative(node, x), axes, self.constants, balanced=self.radial) for x in axes]
-
-    def _standard(self, values: tuple[float, ...], dimension: int | None = None) -> sympy.Expr:
-        """Return the formula in SymPy's own terms; without a dimension, r stays a symbol."""
-        axes = coordinates(dimension or self.least_dimension)
-        symbols = dict(zip(self.variables(len(axes)), axes, strict=True))
-        symbols |= dict(zip(self.constants, map(number, values), strict=True))
-        radius = {} if dimension is None else {_REAL_RADIUS: sympy.sqrt(sum(x**2 for x in axes))}
-        try:
-            return standard_form(self.node, symbols | {_RADIUS: _REAL_RADIUS}).xreplace(radius)
-        except (ValueError, TypeError):  # SymPy refuses to compare what it can prove to be complex
-            raise InputError("a part of the formula is not a finite real number; check its constants") from None
-
-    def _smooth(self, values: tuple[float, ...]) -> bool | None:
-        return is_smooth(self.standard(values), _REAL_RADIUS) or None
-
-    def _degree(self, values: tuple[float, ...]) -> int | None:
-        return total_degree(self.standard(values), _REAL_RADIUS)
-
-
-_formula = lru_cache(512)(_Formula)
-
-
-def _derivative(node: sympy.Expr, x: sympy.Expr) -> sympy.Expr:
-    """Return d node / dx. SymPy's own rule for u^a is a u^a / u, which is 0/0 at u = 0."""
-    if not node.has(x) or node == x:
-        return sympy.Integer(node == x)
-    inner = [_derivative(part, x) for part in node.args]
-    if node.is_Add:
-        return sympy.Add(*inner)
-    if node.is_Mul:
-        parts = node.args
-        return sympy.Add(*(sympy.Mul(d, *parts[:k], *parts[k + 1 :]) for k, d in enumerate(inner) if d != 0))
-    if node.is_Pow:
-        base, exponent = node.args
-        return exponent * base ** (exponent - 1) * inner[0] + node * call("log", base) * inner[1]
-    return sympy.Add(*(node.fdiff(k + 1) * d for k, d in enumerate(inner)))
 
 
 class Function:
@@ -153,7 +59,7 @@ class Function:
             self.constants["t"] = 0.0
         self._values = tuple(self.constants.values())
         self._arrays = tuple(map(np.array, self._values))
-        self._formula: _Formula | None = None
+        self._formula: Parsed | None = None
         if callable(source):
             self.least_dimension, self.dimension = _arity(source, self.constants, role)
             self.radial = False
@@ -161,9 +67,9 @@ class Function:
                 self._check_count(moments)
             return
         if isinstance(source, str):
-            self._formula = _formula(source, tuple(self.constants), moments, role)
+            self._formula = parsed(source, tuple(self.constants), moments, role)
         elif isinstance(source, int | float | np.integer | np.floating):
-            self._formula = _formula(repr(float(finite_array(source, role))), (), moments, role)
+            self._formula = parsed(repr(float(finite_array(source, role))), (), moments, role)
             self._values = self._arrays = ()
         else:
             raise InputError(f"{role} must be a formula, a callable or a number, not {type(source).__name__}")
@@ -326,7 +232,7 @@ class Function:
 
     def _place(self, points: Sequence[Array], chosen: Any) -> str:
         """Name the first of the chosen points."""
-        names = _names(len(points), self._moments is not None)
+        names = variable_names(len(points), self._moments is not None)
         values = [x[chosen][0] for x in np.broadcast_arrays(*points)]
         return ", ".join(f"{name} = {value:.6g}" for name, value in zip(names, values, strict=True))
 
