@@ -73,4 +73,4 @@ def test_a_wrong_import_is_seen(path, source):
 def test_heavy_libraries_are_imported_late():
     code = "import sys, fpsolve, fpsolve.output.figures; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True).split()
-    assert not {"matplotlib", "scipy.stats"} & set(loaded)
+    assert not {"matplotlib", "scipy.stats", "scipy.fft"} & set(loaded)

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -89,3 +90,17 @@ def test_norms_grow_with_the_exponent(state, time):
     snapshots = march(rest, system, phi.copy(), np.array([time]), Stepping(1e-3, 4)).snapshots
     p = np.array([-20, -3, -1e-6, 0, 0.5, 0.501, 1, 1.001, 2, 5, 20])
     assert (np.diff((p - 1) * norm_ratios(rest.log_mass, snapshots, np.zeros(len(p), dtype=int), p)) > 0).all()
+
+
+@pytest.mark.parametrize(
+    ("cells", "periods"),
+    [((801,), (0.0,)), ((802,), (4.0,)), ((37,), (0.0,)), ((44, 51), (4.0, 0.0)), ((9, 8, 7), (0.0,) * 3)],
+)
+@pytest.mark.parametrize("kernel", ["exp(-r^2)", "1/sqrt(0.2 + r^2)"])
+def test_every_way_to_convolve_gives_the_sum_over_pairs(cells, periods, kernel):
+    box, energy = np.tile([-2.0, 2.0], (len(cells), 1)), fp.Interaction(kernel)
+    problem = fp.Problem(energy, box, boundary=["periodic" if period else "reflect" for period in periods])
+    grid, terrain = Grid(box, cells, periods), Terrain(problem, problem.domain(), box)
+    mass = np.random.default_rng(0).dirichlet(np.ones(grid.size))
+    direct = energy.potential(grid.measure(mass), *grid.points).ravel()
+    np.testing.assert_allclose(Landscape(terrain, grid)(mass), direct, rtol=1e-12)

@@ -4,7 +4,6 @@ import math
 from functools import lru_cache
 
 import numpy as np
-from scipy import fft
 
 from fpsolve.arrays import Array
 from fpsolve.kernels.mesh import NODES, gather, spread
@@ -39,6 +38,8 @@ class Mesh:
         nodes = 2**d * math.prod(shape)
         if nodes > MAX_NODES or 6e4 + (d + 1) * (8 * nodes + count * NODES**d) > pair_cost * count**2 / 2:
             return None
+        from scipy import fft
+
         padded = tuple(fft.next_fast_len(2 * n, real=True) for n in shape)
         cells = (x - x.min(axis=1, keepdims=True)) * (1 / h)
         mass, result = np.zeros((1,) * (3 - d) + shape), np.empty(x.shape)
@@ -66,6 +67,8 @@ class Mesh:
         return np.array(self.energy.gradient(self.origin, *offsets))
 
     def _spectrum(self, h: float, padded: tuple[int, ...]) -> list[Array]:
+        from scipy import fft
+
         offsets = open_mesh([h * fft.fftfreq(n, 1 / n) for n in padded])
         return [fft.rfftn(part) for part in self._kernel(*offsets)]
 

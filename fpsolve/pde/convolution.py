@@ -10,7 +10,8 @@ import numpy as np
 from fpsolve.arrays import Array
 from fpsolve.model.grid import Grid
 
-MATRIX_BUDGET = 700  # multiplications per cell up to which matrices beat the FFT
+# Multiplications per cell up to which direct sums beat the FFT. Beyond one dimension BLAS does them.
+LINE_BUDGET, MATRIX_BUDGET = 700, 1600
 
 
 def offsets(grid: Grid) -> Grid:
@@ -27,7 +28,7 @@ def as_products(table: Array) -> Array | None:
     cells = [(n + 1) // 2 for n in table.shape]
     limit, rest, size = MATRIX_BUDGET // sum(cells), table, abs(table).max()
     if table.ndim == 1:
-        return table[None] if limit else None
+        return table[None] if cells[0] <= LINE_BUDGET else None
     terms: list[Array] = []
     while len(terms) <= limit:
         pivot: Any = np.unravel_index(abs(rest).argmax(), rest.shape)

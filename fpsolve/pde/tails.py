@@ -114,14 +114,15 @@ class Tails:
             exact = gaussian_widths(self.rays, self.a, self.b, self.problem.diffusion, times)
             if exact is not None:
                 return exact
-        width, kappa, rows = self.start_width, self.curvature if self.rays.on_a_line else pooled(self.curvature), []
-        for k, span in enumerate(np.diff(times, prepend=0.0)):
-            if span == 0:
-                rows.append(ratio(self._per_octave(self.b), self._per_octave(self.a)))
-            else:
-                width = relaxed(width, kappa, pulls[min(k, len(pulls) - 1)], span)
-                rows.append(width)
-        return Bracket(*np.moveaxis(np.array(rows), 1, 0))
+        width, kappa = self.start_width, self.curvature if self.rays.on_a_line else pooled(self.curvature)
+        bounds = np.array(relaxed(width, kappa, pulls[0], times))
+        if len(pulls) > 1:  # the pull is known better as time goes on
+            for k, span in enumerate(np.diff(times, prepend=0.0)):
+                width = relaxed(width, kappa, pulls[min(k, len(pulls) - 1)], span) if span else width
+                bounds[:, k] = width
+        if times[0] == 0:
+            bounds[:, 0] = ratio(self._per_octave(self.b), self._per_octave(self.a))
+        return Bracket(*bounds)
 
     @np.errstate(all="ignore")
     def finite_norms(self, times: Array, rows: Indices, p: Array) -> tuple[Mask, Mask]:

@@ -12,16 +12,16 @@ from fpsolve.pde.rays import Rays
 
 
 @np.errstate(all="ignore")
-def relaxed(width: Bracket, kappa: Bracket, pull: Bracket, span: float) -> Bracket:
-    """Bound w after a span of time under w′ = 2κ(1 − pull × w), by trying all the ends of the brackets."""
+def relaxed(width: Bracket, kappa: Bracket, pull: Bracket, span: Array) -> Bracket:
+    """Bound w after each span of time under w′ = 2κ(1 − pull × w), by trying all the ends of the brackets."""
     rates, pulls = np.array(kappa)[:, None], np.array(pull)[None]
-    memory = np.exp(-2 * rates * pulls * span)
+    memory = np.exp(-2 * rates * pulls * span[..., None, None, None])
     low, high = (
         np.where(rates == np.inf, 0, np.where(w == np.inf, w, memory * w)) + (1 - memory) / pulls for w in width
     )
     return Bracket(
-        np.nan_to_num(low, nan=0, posinf=np.inf).min(axis=(0, 1)),
-        np.nan_to_num(high, nan=np.inf, posinf=np.inf).max(axis=(0, 1)),
+        np.nan_to_num(low, nan=0, posinf=np.inf).min(axis=(-3, -2)),
+        np.nan_to_num(high, nan=np.inf, posinf=np.inf).max(axis=(-3, -2)),
     )
 
 
