@@ -16,7 +16,6 @@ from fpsolve.pde.blur import Quadrature, quadrature, spread
 from fpsolve.pde.survey import Feature, Survey, survey
 
 STEEPEST = 8.0  # the fall of log m from one cell to the next, beyond that of the equilibrium
-DEPTH = 25.0  # of the law's extent
 
 
 class Start(NamedTuple):
