@@ -123,7 +123,7 @@ def test_dry_friction_matches_a_random_walk():
     assert_allclose(dry_friction(0.6, 1.5, 0.8, (0.5,), (0.5, 2, 4)).value[0], expected, rtol=1e-3)
 
 
-@pytest.mark.parametrize("name", FLOWS)
+@pytest.mark.parametrize("name", ["well1d", "ring2d", "circle1d"])
 @pytest.mark.parametrize("peer", ["scipy_euler", "scipy_ivp", "scipy_richardson", "spectral"])
 def test_peers_reach_their_loosest_target(name, peer):
     (case, truth), setting = FLOWS[name], tuned_setting(name, peer, 1e-2)

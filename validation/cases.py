@@ -55,22 +55,31 @@ class Truth:
 
 
 def load_flows() -> dict[str, tuple[Case, Truth]]:
-    """Return the stored non-Gaussian flows by name. Their values come from eighth-order differences."""
+    """Return the stored non-Gaussian flows by name.
+
+    The values of the first three come from eighth-order differences, and the others from `store_flows`.
+    """
     flows = {}
     for name, entry in json.loads(FLOWS.read_text()).items():
-        case = Case(
-            potential=entry["potential"],
-            interaction=entry["interaction"],
-            start=("Gibbs", entry["gibbs"]),
-            times=tuple(entry["times"]),
-            p=tuple(entry["p"]),
-            diffusion=entry["diffusion"],
-            boundary=(entry["boundary"],) * len(entry["box"]),
-            box=tuple((low, high) for low, high in entry["box"]),
-        )
         value = np.array(entry["log_norm"])
-        flows[name] = case, Truth(value, entry["relative_uncertainty"] * np.abs(value))
+        flows[name] = read_case(entry), Truth(value, entry["relative_uncertainty"] * np.abs(value))
     return flows
+
+
+def read_case(entry: dict[str, Any]) -> Case:
+    """Return the case of one stored entry, whose boundary is one word or one for each axis."""
+    boundary, moments = entry["boundary"], entry.get("moments")
+    return Case(
+        potential=entry["potential"],
+        interaction=entry.get("interaction"),
+        moments=moments and (tuple(moments["features"]), moments["outer"]),
+        start=("Gibbs", entry["gibbs"]),
+        times=tuple(entry["times"]),
+        p=tuple(entry["p"]),
+        diffusion=entry["diffusion"],
+        boundary=(boundary,) * len(entry["box"]) if isinstance(boundary, str) else tuple(boundary),
+        box=tuple((low, high) for low, high in entry["box"]),
+    )
 
 
 def problem_and_start(case: Case) -> tuple[Any, Any]:
