@@ -1,5 +1,6 @@
 """Array types, and the conversion of users' numbers into arrays."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -12,19 +13,32 @@ Mask = NDArray[np.bool_]
 Indices = NDArray[np.int64]
 
 
+def all_finite(values: Array) -> bool:
+    """Return whether every value is finite. The sum of squares is the quickest test, unless it overflows."""
+    return math.isfinite(np.vdot(values, values)) or bool(np.isfinite(values).all())
+
+
+def flattened(values: Any, shape: tuple[int, ...]) -> Array:
+    """Return values that broadcast to a shape as a flat array, which may share their memory."""
+    array = np.asarray(values)
+    return (array if array.shape == shape else np.broadcast_to(array, shape)).ravel()
+
+
 def finite_array(value: Any, name: str) -> Array:
     """Return `value` as an array of finite real numbers, or say what is wrong with `name`."""
     try:
-        array = np.array(value).astype(np.float64, casting="same_kind")
+        array = np.array(value).astype(np.float64, casting="same_kind", copy=False)
     except (TypeError, ValueError):
         raise InputError(f"{name} must be real numbers, not {value!r:.60}") from None
-    if not np.isfinite(array).all():
+    if not all_finite(array):
         raise InputError(f"{name} must be finite, not {array[~np.isfinite(array)][0]}")
     return array
 
 
 def positive_number(value: Any, name: str) -> float:
     """Return `value` as one finite number above zero."""
+    if type(value) is float and 0 < value < math.inf:
+        return value
     array = finite_array(value, name)
     if array.ndim or array <= 0:
         raise InputError(f"{name} must be one positive number, not {value!r:.60}")

@@ -10,18 +10,37 @@ SMOOTH_RATIO = 22.0  # halving the stride divides a smooth function's sixth diff
 
 
 @inlined
+def _at(f: Array, i: int) -> float:
+    """Return f[i] without the test for a negative index, which would cost more than the arithmetic."""
+    return f[np.uint64(i)]  # type: ignore[no-any-return]
+
+
+@inlined
 def _sixth(f: Array, i: int, s: int) -> float:
     """Return |Δ⁶f| at stride s, less what round-off could have made of it."""
-    even = f[i - 3 * s] + f[i + 3 * s] + 15 * (f[i - s] + f[i + s])
-    odd = 6 * (f[i - 2 * s] + f[i + 2 * s]) + 20 * f[i]
-    return float(abs(even - odd) - 1e-14 * abs(odd))
+    even = _at(f, i - 3 * s) + _at(f, i + 3 * s) + 15 * (_at(f, i - s) + _at(f, i + s))
+    odd = 6 * (_at(f, i - 2 * s) + _at(f, i + 2 * s)) + 20 * _at(f, i)
+    return abs(even - odd) - 1e-14 * abs(odd)
+
+
+@inlined
+def _largest_sixth(lines: Array, stride: int, margin: int) -> float:
+    size = 0.0
+    for row in range(len(lines)):
+        f = lines[row]
+        for i in range(margin, len(f) - margin, (stride + 3) // 4):
+            sixth = _sixth(f, i, stride)
+            if sixth > size:
+                size = sixth
+    return size
 
 
 @kernel
 def irregular(lines: Array, noise: float) -> Mask:
     """Mark the columns where some row has a sixth difference that does not shrink with the stride."""
     marks = np.zeros(lines.shape[1], np.bool_)
-    for f in lines:
+    for row in range(len(lines)):
+        f = lines[row]
         for i in range(9, len(f) - 9):
             fine = _sixth(f, i, 1)
             if fine > noise:
@@ -35,19 +54,12 @@ def irregular(lines: Array, noise: float) -> Mask:
 @kernel
 def resolving_stride(lines: Array, negligible: float) -> int:
     """Return the longest stride 2ᵏ down from which the largest sixth difference keeps shrinking as it should."""
-    stride, before = 1, 0.0
+    stride = 2
     while 8 * stride < lines.shape[1]:
-        size = 0.0
-        for f in lines:
-            for i in range(3 * stride, len(f) - 3 * stride, (stride + 3) // 4):
-                size = max(size, _sixth(f, i, stride))
         # Compare on the same stretch: towards the ends a function may grow fast.
-        if stride > 1 and negligible < size < SMOOTH_RATIO * before:
+        size = _largest_sixth(lines, stride, 3 * stride)
+        if negligible < size and size < SMOOTH_RATIO * _largest_sixth(lines, stride // 2, 3 * stride):
             return stride // 2
-        before = 0.0
-        for f in lines:
-            for i in range(6 * stride, len(f) - 6 * stride, (stride + 3) // 4):
-                before = max(before, _sixth(f, i, stride))
         stride *= 2
     return lines.shape[1]  # type: ignore[no-any-return]
 

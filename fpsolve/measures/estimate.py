@@ -85,7 +85,8 @@ class Estimate:
 
     def __getitem__(self, index: Any) -> "Estimate":
         value, error = np.asarray(self.value)[index], np.asarray(self.error)[index]
-        return Estimate(value, error, self.reasons[index], self.statistical)
+        reasons = self._reasons if isinstance(self._reasons, str) else self._reasons[index]
+        return Estimate(value, error, reasons, self.statistical)
 
     def __iter__(self) -> Iterator["Estimate"]:
         return (self[k] for k in range(len(self)))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fpsolve.arrays import Array, finite_array
+from fpsolve.arrays import Array, finite_array, flattened
 from fpsolve.errors import InputError
 from fpsolve.model.functions import Function, FunctionLike, numerical_gradient
 from fpsolve.model.grid import Domain, Measure, Points
@@ -145,6 +145,8 @@ class Interaction(Energy):
 
     def potential(self, m: Measure, *x: Array) -> Array:
         def even_part(*d: Array) -> Array:
+            if self.function.even(len(d)):
+                return self.function(*d)[None]
             return (self.function(*d) + self.function(*(-s for s in d)))[None] / 2
 
         return _sum_over_pairs(even_part, m, x)[0]  # type: ignore[no-any-return]
@@ -169,13 +171,13 @@ def nearest_image(offset: Array, period: float) -> Array:
 
 def _sum_over_pairs(kernel: Callable[..., Array], m: Measure, x: Points) -> Array:
     """Return Σⱼ wⱼ K(x − yⱼ), for a kernel whose components lie along the first axis."""
-    targets, sources, weights = np.broadcast_arrays(*x), m.flat_points(), m.weights.ravel()
-    flat, rows = [t.reshape(-1, 1) for t in targets], max(1, PAIRS_AT_ONCE // weights.size)
+    shape, sources, weights = np.broadcast(*x).shape, m.flat_points(), m.weights.ravel()
+    flat, rows = [flattened(t, shape)[:, None] for t in x], max(1, PAIRS_AT_ONCE // weights.size)
     sums = []
-    for first in range(0, targets[0].size, rows):
+    for first in range(0, math.prod(shape), rows):
         pairs = zip(flat, sources, m.periods, strict=True)
         sums.append(kernel(*(nearest_image(t[first : first + rows] - y, L) for t, y, L in pairs)) @ weights)
-    return np.concatenate(sums, axis=1).reshape(-1, *targets[0].shape)
+    return np.concatenate(sums, axis=1).reshape(-1, *shape)
 
 
 class Moments(Energy):

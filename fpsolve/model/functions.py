@@ -3,13 +3,13 @@
 import inspect
 import math
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, TypeAlias, Union
 
 import numpy as np
 import sympy
 
-from fpsolve.arrays import Array, finite_array
+from fpsolve.arrays import Array, all_finite, finite_array
 from fpsolve.errors import FpsolveError, InputError
 from fpsolve.kernels.formulas import Tree
 from fpsolve.model.differences import numerical_gradient
@@ -129,7 +129,7 @@ class Function:
     def finite(self, *coordinates: Array) -> Array:
         """Return the values, or raise if one is not finite."""
         values = self(*coordinates)
-        if not np.isfinite(values).all():
+        if not all_finite(values):
             bad = ~np.isfinite(values)
             raise InputError(
                 f"{self.role} is {values[bad][0]} at {self._place(coordinates, bad)}; "
@@ -172,8 +172,8 @@ class Function:
 
     def even(self, dimension: int) -> bool:
         """Return True if the form of a formula shows that f(−x) = f(x)."""
-        node = self.expression(dimension)
-        return node is not None and bool(node.xreplace({x: -x for x in coordinates(dimension)}) == node)
+        self._check_count(dimension)
+        return self._formula is not None and self._formula.even(self._values, dimension)
 
     def __repr__(self) -> str:
         source = getattr(self.source, "__name__", None) or f"{self.source!r:.80}"
@@ -187,7 +187,7 @@ class Function:
         return {name: c for name, c in self.constants.items() if name != "t" or not self.timed}
 
     def _check_count(self, count: int) -> None:
-        if count < max(self.least_dimension, 1) or self.dimension not in (None, count):
+        if count < (self.least_dimension or 1) or self.dimension not in (None, count):
             noun = "coordinate(s)" if self._moments is None else "moment(s)"
             raise InputError(
                 f"{self.role} needs {max(self.least_dimension, 1)} {noun} but is given {count}; "
@@ -197,8 +197,11 @@ class Function:
     def _points(self, coordinates: Sequence[Array]) -> tuple[list[Array], tuple[int, ...]]:
         self._check_count(len(coordinates))
         try:
+            if len(coordinates) == 1:
+                x = np.asarray(coordinates[0], np.float64)
+                return [x], x.shape
             points = [np.asarray(x, np.float64) for x in coordinates]
-            return points, points[0].shape if len(points) == 1 else np.broadcast(*points).shape
+            return points, np.broadcast(*points).shape
         except (TypeError, ValueError):
             raise InputError(f"{self.role} needs real coordinates whose shapes broadcast") from None
 
@@ -245,11 +248,16 @@ def _restore(
 
 def _names_time(source: Any) -> bool:
     if isinstance(source, str):
-        return "t" in names_in(source[: MAX_LENGTH + 1])
+        return _text_names_time(source[: MAX_LENGTH + 1])
     try:
         return "t" in list(inspect.signature(source).parameters)[1:]
     except (TypeError, ValueError):
         return False
+
+
+@lru_cache(512)
+def _text_names_time(text: str) -> bool:
+    return "t" in names_in(text)
 
 
 def _filled(values: Any, points: Sequence[Array], shape: tuple[int, ...]) -> Array:

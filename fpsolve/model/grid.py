@@ -3,11 +3,11 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
-from fpsolve.arrays import Array, Mask
+from fpsolve.arrays import Array, Mask, flattened
 from fpsolve.errors import InputError
 from fpsolve.model.functions import Function, FunctionLike
 
@@ -18,7 +18,15 @@ Points = tuple[Array, ...]  # one array per coordinate; they broadcast against e
 
 def open_mesh(axes: Sequence[Array]) -> Points:
     """Return the axes shaped so that they broadcast to their tensor product."""
-    return tuple(x.reshape((-1,) + (1,) * (len(axes) - 1 - k)) for k, x in enumerate(axes))
+    if len(axes) == 1:
+        return (axes[0].ravel(),)
+    return tuple([x.reshape((-1,) + (1,) * (len(axes) - 1 - k)) for k, x in enumerate(axes)])
+
+
+@cache
+def scattered(dimension: int, count: int) -> Array:
+    """Return, as columns, points that irrational strides spread through the unit cube. The first is the origin."""
+    return np.outer(np.sqrt(np.arange(dimension) + 1.5) * np.e, np.arange(count)) % 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +56,16 @@ class Domain:
         sides = zip(self.boundary, self.box.tolist(), strict=True)
         return tuple(hi - lo if kind == "periodic" else 0.0 for kind, (lo, hi) in sides)
 
+    @cached_property
+    def walls(self) -> Array:
+        """The box with no ends on the free axes."""
+        return self.clip(np.array([-np.inf, np.inf]))
+
+    @property
+    def centre(self) -> Array:
+        """The middle of the box, or the origin where there is none."""
+        return np.array([0.0 if math.isnan(lo) else (lo + hi) / 2 for lo, hi in self.box.tolist()])
+
     def clip(self, box: Array) -> Array:
         """Return `box` with the domain's own ends on each bounded axis."""
         return np.where(self.is_free, box, self.box)
@@ -70,14 +88,17 @@ class Grid:
     def __init__(self, box: Array, shape: Sequence[int], periods: Sequence[float]) -> None:
         self.box, self.shape, self.periods = box, within_memory(shape), tuple(periods)
         self.size, self.dimension = math.prod(self.shape), len(self.shape)
-        ends = box.tolist()
-        self.spacing = tuple((hi - lo) / n for (lo, hi), n in zip(ends, self.shape, strict=True))
-        self.cell_volume = math.prod(self.spacing)
-        # Counting from the middle keeps a symmetric grid symmetric to the last bit.
-        self.axes: tuple[Array, ...] = tuple(
-            (lo + hi) / 2 + width * np.arange((1 - n) / 2, n / 2)
-            for (lo, hi), width, n in zip(ends, self.spacing, self.shape, strict=True)
-        )
+        spacing, axes = [], []
+        for (lo, hi), n in zip(box.tolist(), self.shape, strict=True):
+            spacing.append((hi - lo) / n)
+            # Counting from the middle keeps a symmetric grid symmetric to the last bit.
+            x = np.arange((1 - n) / 2, n / 2)
+            x *= spacing[-1]
+            x += (lo + hi) / 2
+            axes.append(x)
+        self.spacing: tuple[float, ...] = tuple(spacing)
+        self.axes: tuple[Array, ...] = tuple(axes)
+        self.cell_volume = math.prod(spacing)
         self.points = open_mesh(self.axes)
 
     def __len__(self) -> int:
@@ -117,14 +138,16 @@ class Measure:
 
     def flat_points(self) -> Points:
         """Return the coordinates as flat arrays, in the order of `weights.ravel()`."""
-        return tuple(np.broadcast_to(x, self.weights.shape).ravel() for x in self.points)
+        return tuple(flattened(x, self.weights.shape) for x in self.points)
 
-    def lumped(self, blocks: int) -> "Measure":
-        """Merge a tensor product of points into at most `blocks` a side, each at its centre of mass."""
+    @cached_property
+    def lumped(self) -> "Measure":
+        """A tensor product of points merged into at most three a side, each at its centre of mass."""
+        firsts = [np.arange(0, n, -(-n // 3)) for n in self.weights.shape]
 
         def merge(values: Array) -> Array:
-            for axis, n in enumerate(values.shape):
-                values = np.add.reduceat(values, np.arange(0, n, -(-n // blocks)), axis)
+            for axis, first in enumerate(firsts):
+                values = np.add.reduceat(values, first, axis)
             return values.ravel()
 
         mass = merge(self.weights)

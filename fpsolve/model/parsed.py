@@ -44,6 +44,7 @@ class Parsed:
         self.value, self.log, self.gradient = cache(self._value), cache(self._log), cache(self._gradient)
         self.standard, self.smooth = lru_cache(64)(self._standard), lru_cache(64)(self._smooth)
         self.degree, self.summands = lru_cache(64)(self._degree), cache(self._summands)
+        self.even = lru_cache(64)(self._even)
 
     @staticmethod
     def variables(dimension: int) -> tuple[sympy.Symbol, ...]:
@@ -78,6 +79,14 @@ class Parsed:
             return standard_form(self.node, symbols | {_RADIUS: _REAL_RADIUS}).xreplace(radius)
         except (ValueError, TypeError):  # SymPy refuses to compare what it can prove to be complex
             raise InputError("a part of the formula is not a finite real number; check its constants") from None
+
+    def _even(self, values: tuple[float, ...], dimension: int) -> bool:
+        def unchanged(node: sympy.Expr, axes: tuple[sympy.Symbol, ...]) -> bool:
+            return bool(node.xreplace({x: -x for x in axes}) == node)
+
+        # The first test is quick, but only SymPy's own functions know their parity.
+        as_written = unchanged(self.node, self.variables(dimension))
+        return as_written or unchanged(self.standard(values, dimension), coordinates(dimension))
 
     def _smooth(self, values: tuple[float, ...]) -> bool | None:
         return is_smooth(self.standard(values), _REAL_RADIUS) or None

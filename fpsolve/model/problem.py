@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Sequence
 from copy import copy
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from fpsolve.arrays import positive_number
 from fpsolve.errors import InputError
 from fpsolve.model.energies import Energy, Moments, Potential, Sum
 from fpsolve.model.functions import Function
-from fpsolve.model.grid import Domain
+from fpsolve.model.grid import Domain, scattered
 from fpsolve.model.laws import Law, as_box
 
 BOUNDARIES = ("free", "reflect", "periodic")
@@ -56,7 +57,7 @@ class Problem:
         stated = {
             "dimension": dimension,
             "the drift": len(self.drift),
-            "the box": len(box) if np.ndim(box) == 2 else None,
+            "the box": len(box) if box is not None and np.ndim(box) == 2 else None,
             "the boundary": len(self.boundary) if per_axis else None,
             **{f"the energy {type(term).__name__}": term.dimension for _, term in energy.terms()},
         }
@@ -117,14 +118,13 @@ class Problem:
         potentials = [(c, term.function) for c, term in terms if isinstance(term, Potential)]
         sums = [[(1.0, f)] for _, term in terms if isinstance(term, Moments) for f in term.functions]
         sums += [[(1.0, b)] for b in self.drift]
-        # Irrational strides spread the samples through the box in every dimension.
-        shares = np.outer(np.sqrt(np.arange(domain.dimension) + 1.5) * np.e, np.arange(1, 33)) % 1
-        for axis in np.flatnonzero(domain.periods):
-            layers = np.stack([shares] * 3, axis=1)
+        shares = scattered(domain.dimension, 33)[:, None, 1:]
+        for axis in (k for k, period in enumerate(domain.periods) if period):
+            layers = shares.repeat(3, axis=1)
             layers[axis, 0], layers[axis, 1] = 0, 1
             x = [lo + (hi - lo) * s for (lo, hi), s in zip(domain.box.tolist(), layers, strict=True)]
             for parts in filter(None, [potentials, *sums]):
-                values = np.sum([c * f.finite(*x) for c, f in parts], axis=0)
+                values = reduce(np.add, [c * f.finite(*x) for c, f in parts])
                 if abs(values[0] - values[1]).max() > 1e-9 * abs(values).max():
                     raise InputError(
                         f"{parts[0][1].role} is not periodic on axis {axis + 1} of the box; give the period "

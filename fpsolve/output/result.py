@@ -54,14 +54,13 @@ class Presentable:
 
 def recorded(function: Callable[Arguments, Made]) -> Callable[Arguments, Made]:
     """Make the results of a function remember the call, so that their files can state it."""
-    signature = inspect.signature(function)
+    defaults = {name: parameter.default for name, parameter in inspect.signature(function).parameters.items()}
 
     @wraps(function)
     def call(*arguments: Arguments.args, **options: Arguments.kwargs) -> Made:
         made = function(*arguments, **options)
-        bound = signature.bind(*arguments, **options)
-        bound.apply_defaults()
-        kept = {k: copy(v) if isinstance(v, list | np.ndarray) else v for k, v in bound.arguments.items()}
+        given = defaults | dict(zip(defaults, arguments, strict=False)) | options
+        kept = {k: copy(v) if isinstance(v, (list, np.ndarray)) else v for k, v in given.items()}
         kept.pop("executor", None)  # no result depends on it
         origin = Origin(function.__name__, kept)
         if isinstance(made, Presentable):

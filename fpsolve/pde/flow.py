@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fpsolve.arrays import Array, finite_array
+from fpsolve.arrays import Array, all_finite, finite_array
 from fpsolve.errors import InputError, NoEquilibriumError
 from fpsolve.measures.estimate import Estimate
 from fpsolve.measures.table import Math, Table
@@ -108,12 +108,16 @@ class Flow(Result):
         """
         exponents = as_exponents(p)
         ratios = self._path.norms(exponents, self._pinned)
-        value, error, reasons = arranged(ratios, (len(self.times), len(exponents)))
-        infinite, trivial = np.isinf(value), (exponents == 1) & (not self._path.no_limit)
-        reasons[infinite & (exponents > 1)] = "the norm is infinite"
-        reasons[infinite & (exponents < 1)] = "the norm is zero"
-        value[:, trivial], error[:, trivial], reasons[:, trivial] = 0.0, 0.0, ""
-        estimate = Estimate(value * (exponents - 1), error * abs(exponents - 1), reasons if reasons.any() else "")
+        shape, factors = (len(self.times), len(exponents)), exponents - 1
+        if all_finite(ratios.value) and factors.all():
+            estimate = Estimate(ratios.value.reshape(shape) * factors, ratios.error.reshape(shape) * abs(factors))
+        else:
+            value, error, reasons = arranged(ratios, shape)
+            infinite, trivial = np.isinf(value), (exponents == 1) & (not self._path.no_limit)
+            reasons[infinite & (exponents > 1)] = "the norm is infinite"
+            reasons[infinite & (exponents < 1)] = "the norm is zero"
+            value[:, trivial], error[:, trivial], reasons[:, trivial] = 0.0, 0.0, ""
+            estimate = Estimate(value * factors, error * abs(factors), reasons if reasons.any() else "")
         return estimate if np.ndim(p) else estimate[:, 0]
 
     @np.errstate(over="ignore", invalid="ignore")

@@ -11,6 +11,7 @@ from fpsolve.model.grid import Domain, Points
 from fpsolve.model.growth import OCTAVES, UNDERFLOW, Growth, growth, valley
 
 FEET = np.array([0.001, 0.191, 0.382, 0.618, 0.809, 0.999])  # shares of a bounded axis at which rays start
+RADII = 2.0 ** OCTAVES[:, None]
 
 
 class Rays(NamedTuple):
@@ -28,17 +29,18 @@ class Rays(NamedTuple):
 
         `depth` is minus the log density of a start. Feet where that has all but underflowed would show no tail.
         """
-        free, feet = list(domain.free), [origin[None]]
+        free, places = list(domain.free), origin[None]
+        units = star = directions(len(free), 2 if len(free) == 2 else 1)
         for axis in set(range(domain.dimension)) - set(free):
-            feet.append(np.tile(origin, (len(FEET), 1)))
-            feet[-1][:, axis] = box[axis, 0] + np.diff(box[axis]) * FEET
-        places, star = np.concatenate(feet), directions(len(free), 2 if len(free) == 2 else 1)
-        if depth is not None and len(places) > 1:
-            depths = depth(*places.T)
-            places = places[~(depths > depths[0] + UNDERFLOW)]
-        units = np.tile(star, (len(places), 1))
-        steps = units[:, None] * 2.0 ** OCTAVES[:, None]
-        return Rays(free, np.diff(box)[free, 0], places.repeat(len(star), axis=0), units, steps)
+            places = np.vstack([places, np.tile(origin, (len(FEET), 1))])
+            places[-len(FEET) :, axis] = box[axis, 0] + (box[axis, 1] - box[axis, 0]) * FEET
+        if len(places) > 1:
+            if depth is not None:
+                depths = depth(*places.T)
+                places = places[~(depths > depths[0] + UNDERFLOW)]
+            units = np.tile(star, (len(places), 1))
+        sizes = np.array([box[k, 1] - box[k, 0] for k in free])
+        return Rays(free, sizes, places.repeat(len(star), axis=0), units, units[:, None] * RADII)
 
     @property
     def on_a_line(self) -> bool:
@@ -47,9 +49,15 @@ class Rays(NamedTuple):
 
     def points(self, steps: Array, feet: Array | None = None) -> Points:
         """Return the points at steps of shape (rays, samples, free axes), by default on the first rays."""
-        x = np.zeros((self.feet.shape[1], *steps.shape[:-1]))
-        x[self.free] = np.moveaxis(steps * self.sizes, -1, 0)
-        return tuple(x + (self.feet[: len(steps)] if feet is None else feet).T[:, :, None])
+        feet = self.feet[: len(steps)] if feet is None else feet
+        moves = {axis: steps[..., k] * self.sizes[k] for k, axis in enumerate(self.free)}
+        return tuple(
+            [(moves[k] if k in moves else np.zeros(steps.shape[:2])) + feet[:, k, None] for k in range(feet.shape[1])]
+        )
+
+    def lengths(self, steps: Array) -> Array:
+        """Return the lengths of steps of shape (rays, free axes)."""
+        return np.asarray(np.hypot.reduce(steps * self.sizes, axis=1, initial=0.0))
 
     def growth(self, f: Callable[..., Array]) -> Growth:
         return growth(lambda steps: f(*self.points(steps)), self.steps)

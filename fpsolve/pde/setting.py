@@ -1,11 +1,12 @@
 """Checking a request, and finding a first box for it."""
 
+import math
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from fpsolve.arrays import Array, finite_array, positive_number
+from fpsolve.arrays import Array, all_finite, finite_array, positive_number
 from fpsolve.errors import InputError
 from fpsolve.model.energies import Potential
 from fpsolve.model.extent import Extent, locate
@@ -43,13 +44,15 @@ def cell_counts(cells: Any, domain: Domain) -> list[int]:
 
 def depth_for(rtol: float) -> float:
     """Return how far log densities are followed down for a first box. It is generous, and trimmed later."""
-    return 14 - float(np.log(max(rtol, 1e-14)))
+    return 14 - math.log(max(rtol, 1e-14))
 
 
 def outline(law: Law, domain: Domain, extent: Extent) -> Measure:
     """Return a few weighted points that stand for a law."""
     grid = Grid(extent.box, (1 if isinstance(law, Dirac) else 12,) * domain.dimension, domain.periods)
-    logs = np.nan_to_num(law.log_density(domain, *grid.points), nan=-1e300, posinf=0.0, neginf=-1e300)
+    logs = law.log_density(domain, *grid.points)
+    if not all_finite(logs):
+        logs = np.nan_to_num(logs, nan=-1e300, posinf=0.0, neginf=-1e300)
     mass = np.exp(logs - logs.max())
     return grid.measure(mass / mass.sum())
 
@@ -59,11 +62,10 @@ def well(problem: Problem, domain: Domain, depth: float, m: Measure | None) -> t
 
     The potentials alone are tried first. Then the mean field joins in, of `m` or of blobs of various sizes.
     """
-    terms = problem.energy.terms()
-    centre = np.nan_to_num(domain.box.mean(axis=1))
+    terms, centre = problem.energy.terms(), domain.centre
     potentials = [term.function for _, term in terms if isinstance(term, Potential)]
     if potentials:
-        point = Measure(tuple(centre[:, None]), np.ones(1), domain.periods)
+        point = m or Measure(tuple(centre[:, None]), np.ones(1), domain.periods)
         if (extent := locate(partial(scaled_potential, problem, point, kinds=Potential), domain, depth)) is not None:
             return extent, m or Measure(tuple(extent.mode[:, None]), np.ones(1), domain.periods)
     for V in potentials:
@@ -81,19 +83,22 @@ def well(problem: Problem, domain: Domain, depth: float, m: Measure | None) -> t
 
 
 def hull(*boxes: Array) -> Array:
-    """Return the smallest box around the given ones."""
-    stacked = np.array(boxes)
-    return np.column_stack([stacked[..., 0].min(axis=0), stacked[..., 1].max(axis=0)])
+    """Return the smallest box around the given ones. Ends that are NaN do not count."""
+    stacked = np.array(boxes, dtype=float)
+    box: Array = np.fmin.reduce(stacked)
+    box[..., 1] = np.fmax.reduce(stacked[..., 1])
+    return box
 
 
 def centred(box: Array, domain: Domain, law: Law | None) -> Array:
     """Widen a box that is nearly centred on the origin, or on the law, so that a symmetry can show."""
     box, own = box.copy(), getattr(law, "mean", getattr(law, "point", None))
     for k in domain.free:
-        for centre in [0.0] if own is None else [own[k], 0.0]:
-            reach = abs(box[k] - centre)
-            if reach.max() - reach.min() < 0.02 * (box[k, 1] - box[k, 0]):
-                box[k] = centre - reach.max(), centre + reach.max()
+        lo, hi = box[k].tolist()
+        for centre in [0.0] if own is None else [float(own[k]), 0.0]:
+            near, far = sorted((abs(lo - centre), abs(hi - centre)))
+            if far - near < 0.02 * (hi - lo):
+                box[k] = centre - far, centre + far
                 break
     return domain.clip(box)
 

@@ -1,13 +1,15 @@
 """Looking at a function much more closely than a grid does, for kinks, jumps and narrow bumps."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
-from fpsolve.arrays import Array
+from fpsolve.arrays import Array, all_finite
 from fpsolve.kernels.stencils import irregular, resolving_stride
 from fpsolve.model.functions import Function
+from fpsolve.model.grid import scattered
 
 SAMPLES = {1: 2048, 2: 768, 3: 384}  # on each line
 CLOSER = {1: 16, 2: 2, 3: 1}  # times as many for a callable
@@ -40,6 +42,8 @@ class Survey(NamedTuple):
     @property
     def finest(self) -> Array:
         """The spacing that also resolves the narrow features, and keeps neighbouring ones apart."""
+        if not any(self.features):
+            return self.spacing
         needs = [
             [*(f.radius / 4 for f in found if f.radius), *np.diff(sorted(f.centre for f in found)) / 4]
             for found in self.features
@@ -47,6 +51,7 @@ class Survey(NamedTuple):
         return np.array([min([h, *more]) for h, more in zip(self.spacing, needs, strict=True)])
 
 
+@np.errstate(all="ignore")
 def survey(
     f: Callable[..., Array], box: Array, through: Array, unit: float | None = 1.0, parts: Sequence[Function] = ()
 ) -> Survey:
@@ -57,17 +62,15 @@ def survey(
     """
     d, named = len(box), [part.numbers for part in parts]
     count = SAMPLES[d] * (1 if named and None not in named else CLOSER[d])
-    landmarks = np.array([0.0, *{sign * c for numbers in named for c in numbers or () for sign in (1, -1)}])
-    spacing, features, rough = np.full(d, np.inf), [], False
-    # Irrational strides spread the lines through the box, and keep samples off round numbers.
-    shares = np.outer(np.sqrt(np.arange(d) + 1.5) * np.e, np.arange(LINES if d > 1 else 1)) % 1
-    feet = box[:, :1] + (box[:, 1:] - box[:, :1]) * shares
+    landmarks = [0.0, *{sign * c for numbers in named for c in numbers or () for sign in (1, -1)}]
+    spacing, features, rough = [np.inf] * d, [], False
+    feet = box[:, :1] + (box[:, 1:] - box[:, :1]) * scattered(d, LINES) if d > 1 else np.empty((1, 1))
     feet[:, 0] = through
     for axis, (lo, hi) in enumerate(box.tolist()):
         lines = _Lines(f, feet, axis, unit)
         x, table, noise = lines.sample(lo, hi, count)
         stretches = _stretches(x, table, noise)
-        unseen = [c for c in landmarks.tolist() if lo < c < hi and not any(a < c < b for a, b in stretches)]
+        unseen = [c for c in landmarks if lo < c < hi and not any(a < c < b for a, b in stretches)]
         spikes = lines.spikes(np.array(unseen), x[1] - x[0], noise) if unseen else []
         if not stretches:
             spacing[axis] = (x[1] - x[0]) * resolving_stride(table, 100 * noise)
@@ -76,7 +79,13 @@ def survey(
         if d > 1 and len(stretches) > 2 * len(first := _stretches(x, table[:1], noise)) + 2:
             lines.feet, stretches = feet[:, :1], first
         features.append(lines.close_in(stretches[: 8 * MAX_FEATURES] + spikes, hi - lo))
-    return Survey(spacing, tuple(features), rough)
+    return Survey(np.array(spacing), tuple(features), rough)
+
+
+@cache
+def _places(count: int) -> Array:
+    """Return whole numbers with a shift that keeps samples off round numbers."""
+    return np.arange(0.382, count)
 
 
 class _Lines:
@@ -88,7 +97,7 @@ class _Lines:
     def sample(self, lo: float, hi: float, count: int) -> tuple[Array, Array, float]:
         """Return places, the values there, and the size below which differences mean nothing."""
         step = (hi - lo) / count
-        x = lo + step * np.arange(0.382, count)
+        x = lo + step * _places(count)
         table = self._values(x)
         # Far from the origin the places themselves are rounded.
         slope = abs(table[0, count // 4] - table[0, count // 4 + 1]) / step
@@ -97,7 +106,7 @@ class _Lines:
     def spikes(self, centres: Array, step: float, noise: float) -> list[tuple[float, float]]:
         """Return a stretch around each centre that stands out from its neighbours, just wide enough to show why."""
         found: dict[float, tuple[float, float]] = {}
-        stencil = np.arange(-MARGIN, MARGIN + 1)
+        stencil = np.arange(-MARGIN, MARGIN + 1.0)
         for _ in range(8):
             marks = irregular(self._values((centres[:, None] + step * stencil).ravel()), noise)
             centres = centres[marks[MARGIN :: len(stencil)]]
@@ -107,15 +116,15 @@ class _Lines:
             step /= 8
         return list(found.values())
 
-    @np.errstate(all="ignore")
     def _values(self, x: Array) -> Array:
-        table = self.f(*(x[None] if k == self.axis else foot[:, None] for k, foot in enumerate(self.feet)))
-        finite = np.isfinite(table)
+        table = self.f(*[x[None] if k == self.axis else self.feet[k, :, None] for k in range(len(self.feet))])
         if self.unit is None:
-            self.unit = (float(np.ptp(table[finite])) if finite.any() else 0.0) or 1.0
-        table = table / self.unit
-        if not finite.all():
-            table[~finite] = abs(table[finite]).max(initial=0.0) + NOTHING
+            values = table[np.isfinite(table)]
+            self.unit = (float(np.ptp(values)) if values.size else 0.0) or 1.0
+        if all_finite(table):
+            return table / self.unit
+        finite, table = np.isfinite(table), table / self.unit
+        table[~finite] = abs(table[finite]).max(initial=0.0) + NOTHING
         return table
 
     def close_in(self, stretches: list[tuple[float, float]], width: float) -> tuple[Feature, ...]:
@@ -141,7 +150,7 @@ class _Lines:
 
 def _stretches(x: Array, table: Array, noise: float) -> list[tuple[float, float]]:
     """Return intervals around the runs of irregular samples."""
-    marked = np.flatnonzero(irregular(table, noise))
+    marked = irregular(table, noise).nonzero()[0]
     if not marked.size:
         return []
     runs = np.split(marked, np.flatnonzero(np.diff(marked) > 2 * MARGIN) + 1)

@@ -4,6 +4,7 @@ Far out, m∞ ≈ exp(−b) and m_t ≈ exp(−b/w), so ∫hᵖ dm∞ is finite 
 The module `widths` says how w changes with time.
 """
 
+import math
 from collections.abc import Sequence
 from functools import cached_property, partial
 from types import UnionType
@@ -12,6 +13,7 @@ import numpy as np
 
 from fpsolve.arrays import Array, Indices, Mask
 from fpsolve.errors import NoEquilibriumError
+from fpsolve.kernels.tails import box_feeders, curvatures, judge_norms
 from fpsolve.model.energies import Energy, Interaction, Moments, Potential
 from fpsolve.model.functions import Function
 from fpsolve.model.grid import Domain, Measure
@@ -28,12 +30,13 @@ NEAR = 2 ** np.arange(-6, 5, 1 / 6)  # radii at which the tails can still matter
 
 def scaled_potential(problem: Problem, m: Measure, *x: Array, kinds: type | UnionType = Energy) -> Array:
     """Return U[m]/D at far points, to which pairs see only the outline of m. Only terms of some `kinds` count."""
-    parts = (
-        weight * np.asarray(term.potential(m.lumped(3) if isinstance(term, Interaction) else m, *x))
-        for weight, term in problem.energy.terms()
-        if isinstance(term, kinds)
-    )
-    return sum(parts, np.zeros(np.broadcast(*x).shape)) / problem.diffusion
+    total = np.zeros(np.broadcast(*x).shape)
+    for weight, term in problem.energy.terms():
+        if isinstance(term, kinds):
+            part = np.asarray(term.potential(m.lumped if isinstance(term, Interaction) else m, *x))
+            total += part if weight == 1 else weight * part
+    total /= problem.diffusion
+    return total
 
 
 class Tails:
@@ -54,29 +57,34 @@ class Tails:
         self.problem, self.domain, self.measures, self.law = problem, domain, measures, law
         self.origin, self.rays = origin, Rays.around(origin, domain, box, self._depth if law else None)
         self.a, self.b = self._growths()
+        if len(domain.free) < 2:
+            return
         for f, rise in [(self._potential, self.b), (self._depth, self.a)][: 2 if law else 1]:
             gains = rise.gain_at(rise.octave.min())
-            if len(domain.free) > 1 and 0 < gains.min() < 0.02 * gains.max():
+            if 0 < gains.min() < 0.02 * gains.max():
                 self.rays = self.rays.with_valley(f)
                 self.a, self.b = self._growths()
 
     @property
     def confined(self) -> bool:
         """Whether exp(−b) has a finite integral."""
-        return bool((self.b.gain > 1.001 * len(self.domain.free) * np.log(2)).all())
+        least = 1.001 * len(self.domain.free) * math.log(2)
+        return all(gain > least for gain in self.b.gain.tolist())
 
     @property
     def heavy(self) -> bool:
         """Whether the start or the equilibrium falls off like a power, or nearly."""
-        return bool(((self.a.power < HEAVY) | ((self.b.power < HEAVY) & self.confined)).any())
+        return min(self.a.power.tolist()) < HEAVY or (min(self.b.power.tolist()) < HEAVY and self.confined)
 
     @property
     @np.errstate(all="ignore")
     def may_vary(self) -> bool:
         """Whether the growth of U[m] may depend on m."""
         terms = [term for _, term in self.problem.energy.terms() if not isinstance(term, Potential)]
-        if not terms or not (self.confined and (self.b.power > 1.5).all()):
+        if not terms or not (self.confined and min(self.b.power.tolist()) > 1.5):
             return bool(terms)
+        if all(isinstance(term, Interaction) for term in terms):
+            return False
         far, middle = (self.rays.points(self.rays.steps[:, [k]]) for k in (-1, -11))
         features = (f for term in terms if isinstance(term, Moments) for f in term.functions)
         steep = (not abs(f(*far)).max() <= 2**15 * abs(f(*middle)).max() for f in features)
@@ -89,9 +97,8 @@ class Tails:
     @cached_property
     def curvature(self) -> Bracket:
         """κ on each ray."""
-        lengths = np.linalg.norm(self.rays.steps[:, -1] * self.rays.sizes, axis=1)
-        two = np.full(len(lengths), 2.0)
-        parabola = Growth(two, 0 * two, 0.375 * lengths**2 / self.problem.diffusion, 0 * two + OCTAVES[-1])
+        gains = self.rays.lengths(self.rays.steps[:, -1]) ** 2 * (0.375 / self.problem.diffusion)
+        parabola = Growth(np.full(len(gains), 2.0), np.zeros(len(gains)), gains, np.full(len(gains), 1.0 * OCTAVES[-1]))
         return ratio(self.b, parabola)
 
     @cached_property
@@ -118,21 +125,24 @@ class Tails:
         bounds = np.array(relaxed(width, kappa, pulls[0], times))
         if len(pulls) > 1:  # the pull is known better as time goes on
             for k, span in enumerate(np.diff(times, prepend=0.0)):
-                width = relaxed(width, kappa, pulls[min(k, len(pulls) - 1)], span) if span else width
+                if span:
+                    low, high = relaxed(width, kappa, pulls[min(k, len(pulls) - 1)], np.array([span]))
+                    width = Bracket(low[0], high[0])
                 bounds[:, k] = width
         if times[0] == 0:
             bounds[:, 0] = ratio(self._per_octave(self.b), self._per_octave(self.a))
-        return Bracket(*bounds)
+        return Bracket(bounds[0], bounds[1])
 
     @np.errstate(all="ignore")
     def finite_norms(self, times: Array, rows: Indices, p: Array) -> tuple[Mask, Mask]:
         """Return whether log‖h‖_p is certainly finite, and certainly infinite, for pairs of a time and p."""
-        q = p[:, None]
-        margins = q + (1 - q) * np.array(self.widths(times))[:, rows]
-        finite, infinite = (margins > 0).all(axis=(0, 2)), np.asarray(margins.max(axis=0) < 0).any(axis=1)
-        # At p = 0 the integrand is (a − b) m∞, and later at most R² m∞.
-        tame = (self.b.power > 0.1).all() & ((times[rows] > 0) | (self.a.power < STEEPEST).all())
-        return finite | ((p > 0) & (p <= 1)) | ((p == 0) & tame), np.asarray(infinite)
+        finite, infinite = np.empty(len(p), dtype=bool), np.empty(len(p), dtype=bool)
+        judge_norms((*self.widths(times),), rows, p, finite, infinite)
+        if not finite.all():
+            # At p = 0 the integrand is (a − b) m∞, and later at most R² m∞.
+            tame = (self.b.power > 0.1).all() & ((times[rows] > 0) | (self.a.power < STEEPEST).all())
+            finite |= ((p > 0) & (p <= 1)) | ((p == 0) & tame)
+        return finite, infinite
 
     @np.errstate(all="ignore")
     def finite_mean(self, f: Function, times: Array) -> Mask:
@@ -155,33 +165,21 @@ class Tails:
 
     @np.errstate(all="ignore")
     def origins(self, times: Array, p: Array, depth: float) -> Array | None:
-        """Return for each pair (t, p) a box around the starting points that feed ∫h_tᵖ dm∞.
-
-        Mass from y adds exp(−p(a − γb)(y)) to it, with γ = c/(1 + c) and c = (p − 1)e^(−2κt).
-        """
-        kappa, powers = (part[: len(self.rays.units), None] for part in (self.curvature.low, self.b.power))
-        steps = self.rays.units[:, None] * NEAR[:, None]
+        """Return for each pair (t, p) a box around the starting points that feed ∫h_tᵖ dm∞, or NaN."""
+        units = self.rays.units
+        x, far = self.rays.points(units[:, None] * NEAR[:, None]), self.curvature.low[: len(units)]
         # The moments of a stand-in for m∞ may tilt U a great deal, though they leave its growth alone.
         kinds = Energy if len(self.measures) > 1 else Potential | Interaction
-        a = self._depth(*(x := self.rays.points(steps)))
+        a = self._depth(*x)
         b = scaled_potential(self.problem, self.measures[-1], *x, kinds=kinds)
         b = np.where(b < np.inf, b - np.fmin.reduce(b, axis=None), np.nan)  # a callable may overflow
-        if steep := bool((kappa == np.inf).any()):
-            # In a steep well the curvature that counts is the one at y, which for b = cRᵏ is D b′² / (kb).
-            strides = np.linalg.norm(steps * self.rays.sizes, axis=2) * (1 - NEAR[0] / NEAR[1])
-            slopes = np.diff(b, prepend=b[:, :1]) / strides
-            local = self.problem.diffusion * slopes**2 / (np.minimum(powers, STEEPEST) * b + 1e-300)
-            kappa = np.where(kappa == np.inf, local, kappa)
-        elapsed = np.where(times[:, None, None] > 0, np.fmin(times[:, None, None] * kappa, 700), 0.0)
-        c = np.maximum(p - 1, 0)[:, None, None] * np.exp(-2 * elapsed)
-        heights = np.fmin(a - c / (1 + c) * b, np.inf)
-        ceiling = (np.fmin.reduce(a, axis=None) if steep else heights.min(axis=(1, 2))) + 1 + depth / np.maximum(p, 1)
-        low = (heights <= ceiling[:, None, None]) & (heights < np.inf) & (p > 1)[:, None, None]
+        kappa = curvatures(b, NEAR, self.rays.lengths(units), far, self.b.power, self.problem.diffusion)
+        floor = np.fmin.reduce(a, axis=None) if math.inf in far.tolist() else math.nan
+        boxes = np.full((len(p), len(x), 2), np.nan)
+        open_ended = box_feeders(np.array(x), a, b, kappa, floor, times, p, depth, boxes)
         if not self.rays.on_a_line:  # off the principal axes the formula is rough, and may miss an end
-            low &= ~low[:, :, -1].any(axis=1)[:, None, None]
-        low = low.reshape(len(p), -1)
-        places = np.where(low[:, None], np.array(x).reshape(len(x), -1), np.nan)
-        return np.stack([np.fmin.reduce(places, axis=2), np.fmax.reduce(places, axis=2)], axis=-1)
+            boxes[open_ended] = np.nan
+        return boxes
 
     def _potential(self, *x: Array) -> Array:
         return scaled_potential(self.problem, self.measures[-1], *x)
@@ -196,7 +194,7 @@ class Tails:
 
     def _per_octave(self, f: Growth) -> Growth:
         """Return the growth of minus the log mass in an octave of radii, which differs for power laws."""
-        return f._replace(gain=f.gain - len(self.domain.free) * np.log(2))
+        return Growth(f.power, f.doubt, f.gain - len(self.domain.free) * math.log(2), f.octave)
 
     def _pulls(self) -> list[Bracket]:
         """Bound the limit of U[m_t]/U[m∞] from each output time on, by what the measures show."""

@@ -1,5 +1,6 @@
 """Solving a flow with nothing fixed: finding its limit, its tails and its first grids."""
 
+import math
 from dataclasses import replace
 from functools import cached_property
 from typing import Self
@@ -66,7 +67,7 @@ class Trajectory:
                 self._norms[q] = Outcome(value[k :: len(new)], error[k :: len(new)], causes[k :: len(new)])
         values, errors, reasons = zip(*(self._norms[q] for q in p.tolist()), strict=True)
         outcome = Outcome(
-            np.ravel(values, "F"), np.ravel(errors, "F"), [row[k] for k in range(count) for row in reasons]
+            np.array(values).ravel("F"), np.array(errors).ravel("F"), [row[k] for k in range(count) for row in reasons]
         )
         if pinned is None:
             return outcome
@@ -81,7 +82,7 @@ class Trajectory:
         if len(p):
             value, _, self.causes = self.norms(p, None)
             known[:] = np.isfinite(value).reshape(len(known), -1).any(axis=1)
-        self.causes += self.bulk(np.flatnonzero(~known))
+        self.causes += self.bulk((~known).nonzero()[0])
         for ladder in self.solution.ladders[:-1]:
             ladder.wants_base = False  # or whatever is first asked about time zero would shape later answers
         return self
@@ -115,7 +116,7 @@ class Trajectory:
         norms.reach, norms.most_cells = self.reach(moments, np.where(finite, p, 1.0)), most_cells
         outcome = solution.estimate(norms, moments, finite)
         outcome.value[infinite], outcome.error[infinite] = np.inf, 0.0
-        for k in np.flatnonzero(~finite):
+        for k in (~finite).nonzero()[0]:
             outcome.causes[k] = "" if infinite[k] else getattr(solution.tails, "doubt", NEAR_THRESHOLD)
         return outcome
 
@@ -141,7 +142,7 @@ def first_solver(
     if domain.free:
         m = outline(law, domain, extent)
         found = well(problem, domain, depth, m)
-        spread = 2 * np.sqrt(problem.diffusion * depth * (times[-1] or 1e-12)) * np.array([-1, 1])
+        spread = np.array([-2.0, 2.0]) * math.sqrt(problem.diffusion * depth * (times[-1] or 1e-12))
         box = hull(extent.box, found[0].box) if found else extent.box + spread
         tails = Tails(problem, domain, box, extent.mode, [found[1] if found else m], law)
         balanced = found is not None and (tails.confined or tails.may_vary)

@@ -7,22 +7,17 @@ infinity: at once in a well steeper than a parabola, and never in a shallower on
 import numpy as np
 
 from fpsolve.arrays import Array
+from fpsolve.kernels.tails import relax
 from fpsolve.model.growth import OCTAVES, Bracket, Growth
 from fpsolve.pde.rays import Rays
 
 
-@np.errstate(all="ignore")
-def relaxed(width: Bracket, kappa: Bracket, pull: Bracket, span: Array) -> Bracket:
-    """Bound w after each span of time under w′ = 2κ(1 − pull × w), by trying all the ends of the brackets."""
-    rates, pulls = np.array(kappa)[:, None], np.array(pull)[None]
-    memory = np.exp(-2 * rates * pulls * span[..., None, None, None])
-    low, high = (
-        np.where(rates == np.inf, 0, np.where(w == np.inf, w, memory * w)) + (1 - memory) / pulls for w in width
-    )
-    return Bracket(
-        np.nan_to_num(low, nan=0, posinf=np.inf).min(axis=(-3, -2)),
-        np.nan_to_num(high, nan=np.inf, posinf=np.inf).max(axis=(-3, -2)),
-    )
+def relaxed(width: Bracket, kappa: Bracket, pull: Bracket, spans: Array) -> Bracket:
+    """Bound w after each span of time under w′ = 2κ(1 − pull × w), in shape (spans, rays)."""
+    shape = len(spans), len(width.low)
+    bounds = Bracket(np.empty(shape), np.empty(shape))
+    relax((*width,), (*kappa,), (*pull,), spans.astype(float), *bounds)
+    return bounds
 
 
 def pooled(kappa: Bracket) -> Bracket:
