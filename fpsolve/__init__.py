@@ -1,86 +1,104 @@
-"""A fast solver for the mean-field Fokker–Planck equation, with error bars."""
+"""A fast solver for the mean-field Fokker–Planck equation, with error bars.
 
-from fpsolve.errors import AccuracyWarning, ConvergenceError, FpsolveError, InputError, NoEquilibriumError
-from fpsolve.files.job import read_job
-from fpsolve.files.report import write_report
-from fpsolve.files.saving import load
-from fpsolve.files.spreadsheet import read_csv
-from fpsolve.files.sweep import sweep
-from fpsolve.files.swept import Sweep
-from fpsolve.measures.estimate import Estimate
-from fpsolve.model.data import Samples, Tabulated
-from fpsolve.model.energies import Bounds, Energy, Interaction, Moments, Potential
-from fpsolve.model.kinetic import KineticProblem
-from fpsolve.model.laws import Density, Dirac, Gaussian, Gibbs, Uniform
-from fpsolve.model.network import TwoLayerNetwork
-from fpsolve.model.populations import CrossInteraction, CrossMoment, Populations
-from fpsolve.model.problem import Problem
-from fpsolve.particles.sample import Sample, sample
-from fpsolve.pde.continuation import Continuation, continuation
-from fpsolve.pde.equilibria import equilibria
-from fpsolve.pde.equilibrium import Equilibrium, equilibrium
-from fpsolve.pde.flow import Flow
-from fpsolve.pde.joint import JointFlow, solve_joint
-from fpsolve.pde.solve import solve
-from fpsolve.theory.chaos import verify_chaos
-from fpsolve.theory.constants import constants
-from fpsolve.theory.coupling import Coupling, couple
-from fpsolve.theory.cross_validation import cross_validate
-from fpsolve.theory.distance import Distance, distance
-from fpsolve.theory.monotonicity import monotonicity
-from fpsolve.theory.report import Report
-from fpsolve.theory.verify import verify
+Each name is imported when it is first used, so a script pays only for the parts that it needs.
+"""
 
-__all__ = [
-    "AccuracyWarning",
-    "Bounds",
-    "Continuation",
-    "ConvergenceError",
-    "Coupling",
-    "CrossInteraction",
-    "CrossMoment",
-    "Density",
-    "Dirac",
-    "Distance",
-    "Energy",
-    "Equilibrium",
-    "Estimate",
-    "Flow",
-    "FpsolveError",
-    "Gaussian",
-    "Gibbs",
-    "InputError",
-    "Interaction",
-    "JointFlow",
-    "KineticProblem",
-    "Moments",
-    "NoEquilibriumError",
-    "Populations",
-    "Potential",
-    "Problem",
-    "Report",
-    "Sample",
-    "Samples",
-    "Sweep",
-    "Tabulated",
-    "TwoLayerNetwork",
-    "Uniform",
-    "constants",
-    "continuation",
-    "couple",
-    "cross_validate",
-    "distance",
-    "equilibria",
-    "equilibrium",
-    "load",
-    "monotonicity",
-    "read_csv",
-    "read_job",
-    "sample",
-    "solve",
-    "solve_joint",
-    "sweep",
-    "verify",
-    "verify_chaos",
-    "write_report",
-]
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from fpsolve.errors import AccuracyWarning as AccuracyWarning
+    from fpsolve.errors import ConvergenceError as ConvergenceError
+    from fpsolve.errors import FpsolveError as FpsolveError
+    from fpsolve.errors import InputError as InputError
+    from fpsolve.errors import NoEquilibriumError as NoEquilibriumError
+    from fpsolve.files.job import read_job as read_job
+    from fpsolve.files.report import write_report as write_report
+    from fpsolve.files.saving import load as load
+    from fpsolve.files.spreadsheet import read_csv as read_csv
+    from fpsolve.files.sweep import sweep as sweep
+    from fpsolve.files.swept import Sweep as Sweep
+    from fpsolve.measures.estimate import Estimate as Estimate
+    from fpsolve.model.data import Samples as Samples
+    from fpsolve.model.data import Tabulated as Tabulated
+    from fpsolve.model.energies import Bounds as Bounds
+    from fpsolve.model.energies import Energy as Energy
+    from fpsolve.model.energies import Interaction as Interaction
+    from fpsolve.model.energies import Moments as Moments
+    from fpsolve.model.energies import Potential as Potential
+    from fpsolve.model.kinetic import KineticProblem as KineticProblem
+    from fpsolve.model.laws import Density as Density
+    from fpsolve.model.laws import Dirac as Dirac
+    from fpsolve.model.laws import Gaussian as Gaussian
+    from fpsolve.model.laws import Gibbs as Gibbs
+    from fpsolve.model.laws import Uniform as Uniform
+    from fpsolve.model.network import TwoLayerNetwork as TwoLayerNetwork
+    from fpsolve.model.populations import CrossInteraction as CrossInteraction
+    from fpsolve.model.populations import CrossMoment as CrossMoment
+    from fpsolve.model.populations import Populations as Populations
+    from fpsolve.model.problem import Problem as Problem
+    from fpsolve.particles.sample import Sample as Sample
+    from fpsolve.particles.sample import sample as sample
+    from fpsolve.pde.continuation import Continuation as Continuation
+    from fpsolve.pde.continuation import continuation as continuation
+    from fpsolve.pde.equilibria import equilibria as equilibria
+    from fpsolve.pde.equilibrium import Equilibrium as Equilibrium
+    from fpsolve.pde.equilibrium import equilibrium as equilibrium
+    from fpsolve.pde.flow import Flow as Flow
+    from fpsolve.pde.joint import JointFlow as JointFlow
+    from fpsolve.pde.joint import solve_joint as solve_joint
+    from fpsolve.pde.solve import solve as solve
+    from fpsolve.theory.chaos import verify_chaos as verify_chaos
+    from fpsolve.theory.constants import constants as constants
+    from fpsolve.theory.coupling import Coupling as Coupling
+    from fpsolve.theory.coupling import couple as couple
+    from fpsolve.theory.cross_validation import cross_validate as cross_validate
+    from fpsolve.theory.distance import Distance as Distance
+    from fpsolve.theory.distance import distance as distance
+    from fpsolve.theory.monotonicity import monotonicity as monotonicity
+    from fpsolve.theory.report import Report as Report
+    from fpsolve.theory.verify import verify as verify
+else:
+    _NAMES = {
+        "errors": ["AccuracyWarning", "ConvergenceError", "FpsolveError", "InputError", "NoEquilibriumError"],
+        "files.job": ["read_job"],
+        "files.report": ["write_report"],
+        "files.saving": ["load"],
+        "files.spreadsheet": ["read_csv"],
+        "files.sweep": ["sweep"],
+        "files.swept": ["Sweep"],
+        "measures.estimate": ["Estimate"],
+        "model.data": ["Samples", "Tabulated"],
+        "model.energies": ["Bounds", "Energy", "Interaction", "Moments", "Potential"],
+        "model.kinetic": ["KineticProblem"],
+        "model.laws": ["Density", "Dirac", "Gaussian", "Gibbs", "Uniform"],
+        "model.network": ["TwoLayerNetwork"],
+        "model.populations": ["CrossInteraction", "CrossMoment", "Populations"],
+        "model.problem": ["Problem"],
+        "particles.sample": ["Sample", "sample"],
+        "pde.continuation": ["Continuation", "continuation"],
+        "pde.equilibria": ["equilibria"],
+        "pde.equilibrium": ["Equilibrium", "equilibrium"],
+        "pde.flow": ["Flow"],
+        "pde.joint": ["JointFlow", "solve_joint"],
+        "pde.solve": ["solve"],
+        "theory.chaos": ["verify_chaos"],
+        "theory.constants": ["constants"],
+        "theory.coupling": ["Coupling", "couple"],
+        "theory.cross_validation": ["cross_validate"],
+        "theory.distance": ["Distance", "distance"],
+        "theory.monotonicity": ["monotonicity"],
+        "theory.report": ["Report"],
+        "theory.verify": ["verify"],
+    }
+    _HOMES = {name: f"{__name__}.{module}" for module, names in _NAMES.items() for name in names}
+    __all__ = sorted(_HOMES)
+
+    def __getattr__(name):
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        globals()[name] = getattr(import_module(_HOMES[name]), name)
+        return globals()[name]
+
+    def __dir__():
+        return sorted({*__all__, *(name for name in globals() if name.startswith("__"))})

@@ -1,28 +1,22 @@
-"""The command `fpsolve`."""
+"""The command `fpsolve`. The solvers are imported only by the commands that solve, so the others answer at once."""
 
 import argparse
 import json
 import sys
+import tomllib
 import warnings
 from collections.abc import Sequence
-from importlib.metadata import version
 from pathlib import Path
 
 from fpsolve.errors import AccuracyWarning, FpsolveError, InputError
-from fpsolve.files.description import describe
-from fpsolve.files.folder import Folder
-from fpsolve.files.job import EXAMPLES, read_job
-from fpsolve.files.study import Study
+from fpsolve.files.examples import EXAMPLES
 from fpsolve.files.sweep_command import add_sweep
-from fpsolve.files.tables import nearest
-from fpsolve.model.formula import constant_value
-from fpsolve.theory.cross_validation import aligned
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status."""
-    options = _parser().parse_args(arguments)
     try:
+        options = _parser().parse_args(arguments)
         options.command(options)
     except FpsolveError as error:
         print("fpsolve:", *str(error).split(), file=sys.stderr)
@@ -53,6 +47,15 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _run(options: argparse.Namespace) -> None:
+    from importlib.metadata import version
+
+    from fpsolve.files.description import describe
+    from fpsolve.files.folder import Folder
+    from fpsolve.files.job import read_job
+    from fpsolve.files.study import Study
+    from fpsolve.model.formula import constant_value
+    from fpsolve.theory.cross_validation import aligned
+
     settings = (setting.partition("=") for setting in options.set)
     job = read_job(options.file, {k.strip(): constant_value(value, {}, f"--set {k}=") for k, _, value in settings})
     stated = job._replace(problem=describe(job.problem), initial=describe(job.initial), title="", text="")
@@ -71,10 +74,13 @@ def _run(options: argparse.Namespace) -> None:
 
 def _examples(options: argparse.Namespace) -> None:
     if options.name is None:
-        print(aligned([(name, read_job(path).title) for name, path in EXAMPLES.items()]))
+        for name, path in EXAMPLES.items():
+            print(f"  {name:{max(map(len, EXAMPLES))}}  {tomllib.loads(path.read_text('utf-8'))['title']}")
     elif options.name in EXAMPLES:
         print(EXAMPLES[options.name].read_text("utf-8"), end="")
     else:
+        from fpsolve.files.tables import nearest
+
         raise InputError(f"there is no example {options.name!r:.40}; {nearest(options.name, EXAMPLES)}")
 
 

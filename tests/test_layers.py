@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+import fpsolve
+
 ROOT = Path(__file__).parent.parent
 # Lowest first. Parts on one level do not import each other; "" is the package's own __init__.
 LAYERS = [
@@ -70,7 +72,36 @@ def test_a_wrong_import_is_seen(path, source):
     assert wrong_imports(Path(path), source)
 
 
+def loaded_by(code):
+    """Return the modules of a fresh process after it has run the code."""
+    script = f"import sys\n{code}\nprint(*sys.modules)"
+    return set(subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True).splitlines()[-1].split())
+
+
 def test_heavy_libraries_are_imported_late():
-    code = "import sys, fpsolve, fpsolve.output.figures; print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True).split()
-    assert not {"matplotlib", "scipy.stats", "scipy.fft"} & set(loaded)
+    loaded = loaded_by("from fpsolve import *; import fpsolve.output.figures")
+    assert not {"matplotlib", "scipy.stats", "scipy.fft"} & loaded
+
+
+def test_the_command_lists_examples_without_numerical_libraries():
+    assert "numpy" not in loaded_by("from fpsolve.cli import main; main(['examples'])")
+
+
+def test_a_plain_flow_imports_little_and_can_still_be_saved(tmp_path):
+    unneeded = {"fpsolve.theory", "fpsolve.particles", "fpsolve.files", "fpsolve.pde.driven", "fpsolve.pde.kinetic"}
+    loaded_by(
+        "import fpsolve as fp\n"
+        "flow = fp.solve(fp.Problem(fp.Potential('x^2/2')), fp.Gibbs('(x - 1)^2'), [1], rtol=1e-3)\n"
+        f"assert not (early := {unneeded} & set(sys.modules)), early\n"
+        f"flow.save({str(tmp_path / 'flow.nc')!r})"
+    )
+    assert fpsolve.load(tmp_path / "flow.nc").times == [1]
+
+
+def test_the_lazy_names_are_those_that_type_checkers_see():
+    tree = ast.parse((ROOT / "fpsolve/__init__.py").read_text("utf-8"))
+    typed = next(node for node in tree.body if isinstance(node, ast.If)).body
+    homes = {alias.asname: node.module for node in typed for alias in node.names}
+    assert homes == {name: getattr(fpsolve, name).__module__ for name in fpsolve.__all__}
+    assert set(homes) <= set(dir(fpsolve))
+    assert not hasattr(fpsolve, "sovle")

@@ -10,6 +10,7 @@ import numpy as np
 from fpsolve.arrays import output_times, positive_number
 from fpsolve.errors import InputError
 from fpsolve.files.description import AnyProblem, Builder
+from fpsolve.files.examples import EXAMPLES
 from fpsolve.files.tables import checked, listed, nearest, numbers, read_text, within
 from fpsolve.model.laws import Law
 from fpsolve.model.populations import Populations
@@ -22,7 +23,6 @@ MAX_TIMES = 10_000
 MAX_DOTS = 2_000  # on one line: tomllib takes quadratic time and memory on a dotted key
 DEFAULTS = {"rtol": 1e-6, "q0": 2, "particles": 1000, "dt": 0.01}
 STATED = ("rho", "lipschitz")
-EXAMPLES = {path.stem: path for path in sorted(Path(__file__).parent.with_name("examples").glob("*.toml"))}
 
 
 class Job(NamedTuple):

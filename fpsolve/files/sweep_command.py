@@ -10,8 +10,6 @@ from pathlib import Path
 from typing import Any
 
 from fpsolve.errors import FpsolveError, InputError
-from fpsolve.files.points import OUTPUTS, explained
-from fpsolve.files.sweep import MAX_POINTS, sweep
 
 
 def add_sweep(commands: Any) -> None:
@@ -29,6 +27,8 @@ def add_sweep(commands: Any) -> None:
 
 def values_of(text: str) -> list[float]:
     """Return the numbers of a list such as "1,2,5", in which first:last:count stands for evenly spaced ones."""
+    from fpsolve.files.sweep import MAX_POINTS
+
     values: list[float] = []
     try:
         for part in text.replace("−", "-").split(","):
@@ -48,6 +48,9 @@ def values_of(text: str) -> list[float]:
 
 
 def _sweep(options: argparse.Namespace) -> None:
+    from fpsolve.files.points import OUTPUTS
+    from fpsolve.files.sweep import sweep
+
     values: dict[str, list[float]] = {}
     for argument in options.values:
         name, equals, text = (part.strip() for part in argument.partition("="))
@@ -67,6 +70,8 @@ def _sweep(options: argparse.Namespace) -> None:
 
 
 def _client(address: str) -> Any:
+    from fpsolve.files.points import explained
+
     try:
         connect: Any = importlib.import_module("distributed").Client
         return connect(address, timeout=10)

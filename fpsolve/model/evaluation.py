@@ -1,18 +1,22 @@
 """Numerical values of parsed formulas. Expressions become nested closures, or trees for the compiler."""
 
+from __future__ import annotations
+
 import math
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import mpmath
 import numpy as np
 import sympy
 
 from fpsolve.arrays import Array
-from fpsolve.kernels.formulas import Tree
 from fpsolve.model.elementary import RULES, Call, Literal, name_of
+
+if TYPE_CHECKING:
+    from fpsolve.kernels.formulas import Tree
 
 Evaluator = Callable[[Sequence[Any]], Any]  # takes one value for each symbol
 

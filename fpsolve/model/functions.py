@@ -1,22 +1,26 @@
 """Users' functions, given as formulas or callables, behind one interface."""
 
+from __future__ import annotations
+
 import inspect
 import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache, partial
-from typing import Any, TypeAlias, Union
+from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
 import numpy as np
 import sympy
 
 from fpsolve.arrays import Array, all_finite, finite_array
 from fpsolve.errors import FpsolveError, InputError
-from fpsolve.kernels.formulas import Tree
 from fpsolve.model.differences import numerical_gradient
 from fpsolve.model.evaluation import Compiled, tree_of
 from fpsolve.model.formula import MAX_LENGTH
 from fpsolve.model.parsed import Parsed, coordinates, parsed, variable_names
 from fpsolve.model.tokens import NAME, names_in
+
+if TYPE_CHECKING:
+    from fpsolve.kernels.formulas import Tree
 
 __all__ = ["Function", "FunctionLike", "coordinates", "numerical_gradient"]
 
@@ -76,7 +80,7 @@ class Function:
         self.least_dimension, self.radial = self._formula.least_dimension, self._formula.radial
         self.dimension = None
 
-    def at(self, t: float) -> "Function":
+    def at(self, t: float) -> Function:
         """Return the function frozen at a time."""
         if not self.timed:
             return self

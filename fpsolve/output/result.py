@@ -6,6 +6,7 @@ import inspect
 from collections.abc import Callable
 from copy import copy
 from functools import singledispatch, wraps
+from importlib import import_module
 from os import PathLike
 from typing import TYPE_CHECKING, Any, NamedTuple, ParamSpec, Self, TypeVar
 
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
 
 Arguments = ParamSpec("Arguments")
 Made = TypeVar("Made")
+# The file formats know every solver, so they lie in a higher layer. They register themselves here when imported.
+FORMATS = ("fpsolve.files.saving", "fpsolve.files.report")
 
 
 class Origin(NamedTuple):
@@ -72,12 +75,20 @@ def recorded(function: Callable[Arguments, Made]) -> Callable[Arguments, Made]:
     return call
 
 
-# The file format knows every solver, so it lies in a higher layer, fpsolve.files, which registers itself here.
 @singledispatch
 def dataset_of(result: object) -> Dataset:
-    raise TypeError(f"a {type(result).__name__} is not a result")
+    return _late_registered(dataset_of, result)(result)  # type: ignore[no-any-return]
 
 
 @singledispatch
 def save(result: object, path: str | PathLike[str]) -> None:
-    raise TypeError(f"a {type(result).__name__} is not a result")
+    _late_registered(save, result)(result, path)
+
+
+def _late_registered(hook: Any, result: object) -> Any:
+    """Import the formats, and return what they register with the hook for this kind of result."""
+    for module in FORMATS:
+        import_module(module)
+    if (found := hook.dispatch(type(result))) is hook.dispatch(object):
+        raise TypeError(f"a {type(result).__name__} is not a result")
+    return found

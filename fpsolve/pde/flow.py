@@ -17,21 +17,19 @@ from fpsolve.measures.table import Math, Table
 from fpsolve.model.functions import Function
 from fpsolve.model.laws import Law
 from fpsolve.model.problem import Problem
-from fpsolve.output.animation import Animation, animate
 from fpsolve.output.figures import TIME, plot_curves, value_label
-from fpsolve.pde.decay import decay_rates
 from fpsolve.pde.equilibrium import Equilibrium
-from fpsolve.pde.functionals import Gaps
 from fpsolve.pde.ladder import Outcome
 from fpsolve.pde.limit import LOOSE
-from fpsolve.pde.measuring import Measures
 from fpsolve.pde.observables import FreeEnergies
-from fpsolve.pde.sharp import sharp_exponents
 from fpsolve.pde.solution import Pinned, Result, Solution, arranged
 from fpsolve.pde.trajectory import Trajectory
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+    from fpsolve.output.animation import Animation
+    from fpsolve.pde.measuring import Measures
 
 LOG_NORM_SIZE = Math("|log ‖m_t/m∞‖_p|", r"$|\log\,\Vert m_t/m_\infty\Vert_p|$")
 
@@ -67,6 +65,8 @@ class Flow(Result):
 
     @cached_property
     def _measures(self) -> Measures:
+        from fpsolve.pde.measuring import Measures
+
         return Measures(self._path, self._estimate)
 
     @cached_property
@@ -135,6 +135,8 @@ class Flow(Result):
 
         For q₀ > 1 it is the largest q with ‖h_t‖_q ≤ ‖h₀‖_q₀, and for q₀ < 1 the smallest with ‖h_t‖_q ≥ ‖h₀‖_q₀.
         """
+        from fpsolve.pde.sharp import sharp_exponents
+
         first = finite_array(q0, "q0")
         if first.ndim or first == 1:
             raise InputError(f"q0 must be one number other than 1, where every norm is 1, not {q0!r:.60}")
@@ -162,6 +164,8 @@ class Flow(Result):
 
         The flow is solved on for as long as that takes, whatever its `times`.
         """
+        from fpsolve.pde.decay import decay_rates
+
         exponents = as_exponents(p)
         if (exponents == 1).any():
             raise InputError("p must not be 1, where every norm is 1; take any other exponent")
@@ -181,6 +185,8 @@ class Flow(Result):
 
     def free_energy_gap(self) -> Estimate:
         """Return 𝓕(m) − 𝓕(m∞), which keeps its relative accuracy as it decays."""
+        from fpsolve.pde.functionals import Gaps
+
         return self._measures.entropic(Gaps)[:, 0]
 
     def gibbs_entropy(self) -> Estimate:
@@ -244,6 +250,8 @@ class Flow(Result):
 
     def animate(self, path: str | PathLike[str] | None = None, fps: float = 10) -> Animation:
         """Return the density as a GIF with a frame for each time, and save it if a path is given."""
+        from fpsolve.output.animation import animate
+
         grid, densities = self._drawn()
         animation = animate(grid.axes, self.times, densities, fps, self._letters)
         if path is not None:

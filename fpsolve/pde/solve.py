@@ -1,5 +1,6 @@
 """The entry point for flows."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any, overload
@@ -17,17 +18,14 @@ from fpsolve.model.populations import Populations
 from fpsolve.model.problem import Problem, is_driven
 from fpsolve.output.progress import progress
 from fpsolve.output.result import recorded
-from fpsolve.pde.driven import DrivenFlow, first_driven, trace_driven
 from fpsolve.pde.euler import march_euler
 from fpsolve.pde.fit import stepping_for
 from fpsolve.pde.flow import Flow, as_exponents
-from fpsolve.pde.kinetic_flow import KineticFlow
-from fpsolve.pde.populations import solve_populations
 from fpsolve.pde.run import Run
 from fpsolve.pde.setting import cell_counts, grid_domain, tolerance
 from fpsolve.pde.solution import Pinned, warn_if_short
 from fpsolve.pde.solvers import Flowing
-from fpsolve.pde.trajectory import first_solver, trace
+from fpsolve.pde.trajectory import Trajectory, first_solver, trace
 
 METHODS = ("adaptive", "euler")
 EULER_STEPS = 200  # when no dt is given
@@ -59,6 +57,8 @@ def solve(
     come from that one run, and their errors from a comparison with the default solution.
     """
     if isinstance(problem, Populations):
+        from fpsolve.pde.populations import solve_populations
+
         fixed = cells is not None or dt is not None or method != "adaptive"
         return solve_populations(problem, initial, times, rtol, p, fixed)
     law = as_law(initial)
@@ -69,15 +69,14 @@ def solve(
     domain, rtol, times, p = grid_domain(problem, law), tolerance(rtol), output_times(times), as_exponents(p)
     if method not in METHODS:
         raise InputError(f"the method must be one of {METHODS}, not {method!r:.60}")
-    if (driven := is_driven(problem)) and method == "euler":
+    if is_driven(problem) and method == "euler":
         raise InputError("backward Euler steps are for gradient flows that are constant in time; leave the method out")
     if dt is None and method == "euler":
         dt = times[-1] / EULER_STEPS or None
     ends = None if dt is None else _step_ends(times, positive_number(dt, "dt"))
     counts = None if cells is None else cell_counts(cells, domain)
-    kind: type[Flow] = KineticFlow if isinstance(problem, PhaseProblem) else DrivenFlow if driven else Flow
-    tracer = partial(trace_driven if driven else trace, problem, domain, law, times, rtol, p)
-    flow = kind(problem, law, times, p, tracer, None)
+    kind, tracer, first = _parts_for(problem)
+    flow = kind(problem, law, times, p, partial(tracer, problem, domain, law, times, rtol, p), None)
     if counts is None and ends is None:
         warn_if_short(flow._path.causes, rtol, 5)
         return flow
@@ -85,9 +84,22 @@ def solve(
         grid = Grid(flow.grid.box, counts or flow.grid.shape, domain.periods)
     else:
         grid = Grid(domain.box, counts, domain.periods)
-    solver = (first_driven if driven else first_solver)(problem, domain, law, times, rtol)[0]
+    solver = first(problem, domain, law, times, rtol)[0]
     flow._pinned = Pinned(_pinned_runs(solver, grid, times, rtol, p, ends, method))
     return flow
+
+
+def _parts_for(problem: Problem) -> tuple[type[Flow], Callable[..., Trajectory], Callable[..., tuple[Any, ...]]]:
+    """Return the kind of result, and the functions that trace the flow and find its first solver."""
+    if isinstance(problem, PhaseProblem):
+        from fpsolve.pde.kinetic_flow import KineticFlow
+
+        return KineticFlow, trace, first_solver
+    if is_driven(problem):
+        from fpsolve.pde.driven import DrivenFlow, first_driven, trace_driven
+
+        return DrivenFlow, trace_driven, first_driven
+    return Flow, trace, first_solver
 
 
 def _step_ends(times: Array, dt: float) -> Array:

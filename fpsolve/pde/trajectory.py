@@ -14,7 +14,6 @@ from fpsolve.model.laws import Dirac, Law
 from fpsolve.model.phase import PhaseProblem
 from fpsolve.model.problem import Problem
 from fpsolve.pde.finiteness import finite_norms
-from fpsolve.pde.kinetic import as_kinetic
 from fpsolve.pde.ladder import Ladder, Outcome
 from fpsolve.pde.landscape import Terrain
 from fpsolve.pde.observables import Bulk, Norms
@@ -156,6 +155,8 @@ def first_solver(
     start, later = examine(law, domain, extent, box), times[times > 0] if times[-1] else times
     solver = Flowing(Terrain(problem, domain, box), start=start, times=later.copy(), balanced=balanced)
     if isinstance(problem, PhaseProblem):
+        from fpsolve.pde.kinetic import as_kinetic
+
         solver, tails = as_kinetic(solver, tails)
     return solver, box, tails
 
