@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import operator
 
 import numpy as np
 import pytest
@@ -177,3 +178,28 @@ formulas = st.recursive(
 @given(formulas | st.text("xr1.e+-*/^(),<= ²", max_size=12))
 def test_only_input_errors_come_out(text):
     use(text)
+
+
+def combined(template, operation):
+    """Return the function that joins pairs of a text and its value into another such pair."""
+    return lambda *parts: (template.format(*(text for text, _ in parts)), operation(*(value for _, value in parts)))
+
+
+# Sums, products and powers of positive terms are well conditioned, however they are rearranged.
+positive_formulas = st.recursive(
+    st.sampled_from([("x", X), ("|y|", 1.3), ("r", math.hypot(X, 1.3)), ("2", 2.0), ("(2/3)", 2 / 3), ("0.9", 0.9)]),
+    lambda inner: st.one_of(
+        st.builds(combined("({}+{})", operator.add), inner, inner),
+        st.builds(combined("({}*{})", operator.mul), inner, inner),
+        st.builds(combined("({}/{})", operator.truediv), inner, inner),
+        *(st.builds(combined(f"({{}})^{n}", lambda u, n=n: u**n), inner) for n in (-2, -0.5, 0.5, 1.5, 2)),
+    ),
+    max_leaves=8,
+)
+
+
+@settings(max_examples=300)
+@given(positive_formulas)
+def test_simplifying_keeps_the_value(formula):
+    text, value = formula
+    assert Function(text)(X, -1.3) == pytest.approx(value, rel=1e-12, abs=0)

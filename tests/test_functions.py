@@ -9,7 +9,8 @@ import sympy
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fpsolve.errors import InputError
-from fpsolve.model.functions import Function, coordinates, numerical_gradient
+from fpsolve.model.functions import Function, numerical_gradient
+from fpsolve.model.symbolic import coordinates
 
 X = np.linspace(-2, 2, 9)
 
@@ -157,6 +158,11 @@ def test_callable_gradients_near_kinks_and_edges():
         ("(r/0.3)^10", 0, None, True, True, 10),
         ("(x + z)^1000", 3, None, False, True, 1000),
         ("sqrt(r^2 + a) + log(1 + x^2)", 1, None, True, True, None),
+        ("|x|^2/2 + (a - 2)*abs(y)", 2, None, False, True, 2),
+        ("x*(x + 1)/(x + 1) + sqrt(x) - x^0.5", 1, None, False, True, 1),
+        ("1/(0.1 + x^2 + cosh(y))^1.5", 2, None, False, True, None),
+        ("(x^2 - 1)^1.5", 1, None, False, None, None),
+        ("(r/0.3)^11", 0, None, True, None, None),
         ("1/x", 1, None, False, True, None),
         ("r^3", 0, None, True, None, None),
         ("sqrt(x^2)", 1, None, False, None, None),
@@ -171,6 +177,16 @@ def test_what_is_known_of_a_function(source, least_dimension, dimension, radial,
     f = Function(source, {"a": 2})
     assert (f.least_dimension, f.dimension, f.radial) == (least_dimension, dimension, radial)
     assert (f.smooth, f.degree) == (smooth, degree)
+
+
+@pytest.mark.parametrize("text", ["3", "exp(-r)", "cos(x - 2y)", "x*sin(y)", "|x|^1.5", "erf(x)^a", "max(x*y, 1)"])
+def test_even_formulas_are_recognised(text):
+    assert Function(text, {"a": 2}).even(2)
+
+
+@pytest.mark.parametrize("text", ["x", "cos(x - 1)", "x^2 + y", "exp(x)", "x^a", "max(x, y)", "2^x", "(x > 0)", "r*x"])
+def test_other_formulas_are_not_taken_for_even(text):
+    assert not Function(text, {"a": 3}).even(2)
 
 
 def test_expression():

@@ -89,6 +89,7 @@ def test_the_command_lists_examples_without_numerical_libraries():
 
 def test_a_plain_flow_imports_little_and_can_still_be_saved(tmp_path):
     unneeded = {"fpsolve.theory", "fpsolve.particles", "fpsolve.files", "fpsolve.pde.driven", "fpsolve.pde.kinetic"}
+    unneeded |= {"sympy", "mpmath"}
     loaded_by(
         "import fpsolve as fp\n"
         "flow = fp.solve(fp.Problem(fp.Potential('x^2/2')), fp.Gibbs('(x - 1)^2'), [1], rtol=1e-3)\n"

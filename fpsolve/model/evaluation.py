@@ -8,12 +8,11 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
-import mpmath
 import numpy as np
-import sympy
 
 from fpsolve.arrays import Array
-from fpsolve.model.elementary import RULES, Call, Literal, name_of
+from fpsolve.model.algebra import ONE, Node
+from fpsolve.model.elementary import RULES
 
 if TYPE_CHECKING:
     from fpsolve.kernels.formulas import Tree
@@ -27,97 +26,93 @@ _DIRECTIONS = ((1.0, 0.61, 0.37), (0.43, -1.0, 0.79))
 _PATIENCE = 32  # points without a limit after which the rest are left as they are
 
 
-def evaluator(node: sympy.Expr, symbols: Sequence[sympy.Expr], precise: bool = False) -> Evaluator:
+def evaluator(node: Node, symbols: Sequence[Node], precise: bool = False) -> Evaluator:
     """Return the function that evaluates `node` in NumPy, or in mpmath if `precise`."""
 
-    def build(node: sympy.Expr) -> Evaluator:
-        if isinstance(node, Literal) or node.is_Rational:
-            exact = sympy.Rational(float(node.name)) if isinstance(node, Literal) else node
-            with mpmath.workdps(_DIGITS):
-                # NumPy takes an array without axes faster than it takes a scalar.
-                value = mpmath.mpf(exact.p) / exact.q if precise else np.array(float(exact))
-            return lambda values: value
-        if node.is_Symbol:
+    def build(node: Node) -> Evaluator:
+        if node.kind == "symbol":
             return operator.itemgetter(symbols.index(node))
-        if node.is_Add:
+        if not node.args:
+            # NumPy takes an array without axes faster than it takes a scalar.
+            value = _precise_number(*node.value.as_integer_ratio()) if precise else np.array(float(node.value))
+            return lambda values: value
+        if node.kind == "sum":
             return _fold(operator.add, [build(term) for term in sorted(node.args, key=_width)])
-        if node.is_Mul:
+        if node.kind == "product":
             return product(sorted(node.args, key=_width))
-        if node.is_Pow:
+        if node.kind == "power":
             return power(*node.args)
-        rule = RULES[name_of(node)]
-        return _apply(_bounded(rule.precise) if precise else rule.double, *map(build, node.args))
+        rule, parts = RULES[node.kind], map(build, node.args)
+        return _apply(_bounded(rule.precise, node.kind) if precise else rule.double, *parts)
 
-    def product(factors: list[sympy.Expr]) -> Evaluator:
-        above = [build(part) for part in factors if not _divides(part)] or [build(sympy.S.One)]
-        below = [power(part.base, -part.exp) for part in factors if _divides(part)]
+    def product(factors: list[Node]) -> Evaluator:
+        above = [build(part) for part in factors if not _divides(part)] or [build(ONE)]
+        below = [power(part.args[0], -part.args[1]) for part in factors if _divides(part)]
         result = _fold(operator.truediv, [_fold(operator.mul, above), *below])
         for part in factors:
-            if name_of(part) == "step" and not precise:
+            if part.kind == "step" and not precise:
                 result = _apply(_switched, build(part), result)
         return result
 
-    def power(base: sympy.Expr, exponent: sympy.Expr) -> Evaluator:
+    def power(base: Node, exponent: Node) -> Evaluator:
         if precise:
-            return _apply(_bounded(operator.pow), build(base), build(exponent))
-        if not (exponent.is_Rational and exponent.q <= 2 and abs(exponent.p) <= _PRODUCTS):
+            return _apply(_bounded(operator.pow, "power"), build(base), build(exponent))
+        if not _by_products(exponent):
             return _apply(np.power, build(base), build(exponent))
-        if exponent < 0:
+        if exponent.value < 0:
             return _apply(np.reciprocal, power(base, -exponent))
-        root = build(base) if exponent.q == 1 else _apply(np.sqrt, build(base))
-        return _whole_power(root, int(exponent.p))
+        root = build(base) if exponent.value.denominator == 1 else _apply(np.sqrt, build(base))
+        return _whole_power(root, exponent.value.numerator)
 
-    def _width(node: sympy.Expr) -> int:
+    def _width(node: Node) -> int:
         # Constants come last among the symbols; combining them first saves passes over the arrays.
-        return -min((symbols.index(s) for s in node.free_symbols if s in symbols), default=len(symbols))
+        return -min(map(symbols.index, node.symbols), default=len(symbols))
 
     return build(node)
 
 
-def tree_of(node: sympy.Expr, leaves: Mapping[sympy.Expr, Tree]) -> Tree:
+def tree_of(node: Node, leaves: Mapping[Node, Tree]) -> Tree:
     """Return `node` as a tree for `compile_loop`, with the operations that `evaluator` takes."""
-    if isinstance(node, Literal) or node.is_Rational:
-        return ("number", float(node.name if isinstance(node, Literal) else node))
-    if node.is_Symbol:
-        return leaves[node]
+    if not node.args:
+        return leaves[node] if node.symbols else ("number", float(node.value))
     if _divides(node):
-        return ("divide", ("number", 1.0), tree_of(node.base**-node.exp, leaves))
+        return ("divide", ("number", 1.0), tree_of(node.args[0] ** -node.args[1], leaves))
     parts = [tree_of(part, leaves) for part in node.args]
-    if node.is_Add:
+    if node.kind == "sum":
         return ("add", *parts)
-    if node.is_Mul:
+    if node.kind == "product":
         factors = list(zip(node.args, parts, strict=True))
         above = [tree for part, tree in factors if not _divides(part)]
         below = [tree[2] for part, tree in factors if _divides(part)]
         result: Tree = ("divide", ("multiply", ("number", 1.0), *above), *below)
         for part, tree in factors:
-            result = ("switch", tree, result) if name_of(part) == "step" else result
+            result = ("switch", tree, result) if part.kind == "step" else result
         return result
-    if node.is_Pow:
-        if not (node.exp.is_Rational and node.exp.q <= 2 and node.exp.p <= _PRODUCTS):
+    if node.kind == "power":
+        if not _by_products(node.args[1]):
             return ("power", *parts)
-        return ("multiply", *[parts[0] if node.exp.q == 1 else ("sqrt", parts[0])] * int(node.exp.p))
-    return parts[0] if name_of(node) == "brackets" else (name_of(node), *parts)
+        n = node.args[1].value
+        return ("multiply", *[parts[0] if n.denominator == 1 else ("sqrt", parts[0])] * n.numerator)
+    return (node.kind, *parts)
 
 
-def log_evaluator(node: sympy.Expr, symbols: Sequence[sympy.Expr]) -> Evaluator:
+def log_evaluator(node: Node, symbols: Sequence[Node]) -> Evaluator:
     """Return the function that gives (sign f, log|f|) for f = `node`, without forming f."""
-    name = name_of(node)
+    name = node.kind
     if name in _LOGARITHMS:
         logarithm = _LOGARITHMS[name]
         return _apply(lambda u: (1.0, logarithm(u)), evaluator(node.args[0], symbols))
-    if name in ("abs", "brackets"):
-        outer = RULES[name].double
-        return _apply(lambda u: (outer(u[0]), u[1]), log_evaluator(node.args[0], symbols))
-    if node.is_Pow:
-        return _apply(_log_power, log_evaluator(node.base, symbols), evaluator(node.exp, symbols))
-    if node.is_Mul:
+    if name == "abs":
+        return _apply(lambda u: (np.abs(u[0]), u[1]), log_evaluator(node.args[0], symbols))
+    if node.kind == "power":
+        return _apply(_log_power, log_evaluator(node.args[0], symbols), evaluator(node.args[1], symbols))
+    if node.kind == "product":
         result = _fold(_log_product, [log_evaluator(part, symbols) for part in node.args])
         for part in node.args:
-            if name_of(part) == "step":
+            if part.kind == "step":
                 result = _apply(_log_switched, evaluator(part, symbols), result)
         return result
-    if node.is_Add and any(name_of(part) in _LOGARITHMS for part in node.atoms(Call)):
+    if node.kind == "sum" and _may_underflow(node):
         return _fold(_log_sum, [log_evaluator(part, symbols) for part in node.args])
     if name in ("min", "max"):
         parts = [log_evaluator(part, symbols) for part in node.args]
@@ -133,13 +128,13 @@ class Compiled:
 
     def __init__(
         self,
-        node: sympy.Expr,
-        variables: Sequence[sympy.Expr],
-        constants: Sequence[sympy.Expr],
+        node: Node,
+        variables: Sequence[Node],
+        constants: Sequence[Node],
         balanced: bool = False,
     ) -> None:
         self.node, self.symbols, self.balanced = node, (*variables, *constants), balanced
-        self.used = [node.has(variable) for variable in variables]
+        self.used = [variable in node.symbols for variable in variables]
         self._double = evaluator(node, self.symbols)
         self._precise = lru_cache(1)(lambda: evaluator(node, self.symbols, precise=True))
         self._limit = lru_cache(1024)(self._find_limit)
@@ -163,6 +158,8 @@ class Compiled:
 
     def _find_limit(self, point: tuple[float, ...], constants: tuple[float, ...]) -> float:
         """Return the value that is approached from every side on which there is one, or NaN."""
+        import mpmath
+
         if not all(map(math.isfinite, point)):
             return math.nan
         with mpmath.workdps(_DIGITS):
@@ -180,6 +177,8 @@ class Compiled:
 
     def _around(self, point: tuple[float, ...], constants: tuple[float, ...], distance: float) -> list[Any]:
         """Return the real values at `distance` from `point`, in pairs of opposite directions."""
+        import mpmath
+
         found = []
         for direction in _DIRECTIONS:
             for step in (distance, -distance):
@@ -191,11 +190,19 @@ class Compiled:
         return found
 
 
-def _bounded(function: Callable[..., Any]) -> Callable[..., Any]:
+def _precise_number(numerator: int, denominator: int) -> Any:
+    import mpmath
+
+    with mpmath.workdps(_DIGITS):
+        return mpmath.mpf(numerator) / denominator
+
+
+def _bounded(function: Callable[..., Any], name: str) -> Callable[..., Any]:
     """Keep an mpmath function real, and away from arguments so large that it would never finish."""
+    import mpmath
 
     def apply(*arguments: Any) -> Any:
-        if abs(arguments[-1]) > 1e150 and function not in (mpmath.log, mpmath.atan, abs):
+        if abs(arguments[-1]) > 1e150 and name not in ("log", "atan", "abs"):
             raise OverflowError
         result = function(*arguments)
         if isinstance(result, mpmath.mpc) or not mpmath.isfinite(result):
@@ -234,8 +241,17 @@ def _whole_power(base: Evaluator, exponent: int) -> Evaluator:
     return _apply(lambda u: u * rest(u), base)
 
 
-def _divides(factor: sympy.Expr) -> bool:
-    return bool(factor.is_Pow and factor.exp.is_Rational and factor.exp < 0)
+def _divides(factor: Node) -> bool:
+    return factor.kind == "power" and (factor.args[1].exact or 0) < 0
+
+
+def _by_products(exponent: Node) -> bool:
+    n = exponent.exact
+    return n is not None and n.denominator <= 2 and abs(n.numerator) <= _PRODUCTS
+
+
+def _may_underflow(node: Node) -> bool:
+    return node.kind in _LOGARITHMS or any(map(_may_underflow, node.args))
 
 
 def _switched(indicator: Array, product: Array) -> Array:

@@ -16,11 +16,10 @@ from collections.abc import Mapping
 from functools import reduce
 
 import numpy as np
-import sympy
-from sympy import S
 
 from fpsolve.errors import InputError
-from fpsolve.model.elementary import RULES, Literal, call, long_fractions, number
+from fpsolve.model.algebra import HALF, ZERO, Node, call, is_short, number, product, rebuilt, total
+from fpsolve.model.elementary import RULES
 from fpsolve.model.evaluation import evaluator
 from fpsolve.model.tokens import Token, names_in, plain, tokens, variable_of
 
@@ -34,14 +33,11 @@ _ALIASES = {f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "sinh", "
     "ln": "log",
     "sgn": "sign",
 }
-_FUNCTIONS = {*RULES, *_ALIASES, "sqrt", "heaviside"} - {"step", "brackets", "bell"}
+_FUNCTIONS = {*RULES, *_ALIASES, "sqrt", "heaviside"} - {"step", "bell"}
 
 
-def parse(text: str, names: Mapping[str, sympy.Expr], role: str = "the formula") -> sympy.Expr:
-    """Return the expression that `text` describes, with `names` as its variables and constants.
-
-    Its functions and inexact numbers are the opaque ones of `elementary`; see `standard_form` there.
-    """
+def parse(text: str, names: Mapping[str, Node], role: str = "the formula") -> Node:
+    """Return the expression that `text` describes, with `names` as its variables and constants."""
     if len(text) > MAX_LENGTH:
         raise InputError(f"{role} has {len(text)} characters; shorten it to {MAX_LENGTH} or pass a callable")
     parser = _Parser(text, names, role)
@@ -55,10 +51,24 @@ def constant_value(text: str, constants: Mapping[str, float], role: str) -> floa
     return _value(parse(text, {name: number(constants[name]) for name in names_in(text) if name in constants}, role))
 
 
+def settled(node: Node) -> Node:
+    """Round a constant, or the long fractions in an expression, to doubles, so that exact numbers cannot grow.
+
+    It raises ArithmeticError for what is no finite real number.
+    """
+    if node.symbols or node.exact is not None:
+        return rebuilt(
+            node, lambda part: number(float(part.value)) if part.exact and not is_short(part.value) else part
+        )
+    if not math.isfinite(value := _value(node)):
+        raise ArithmeticError
+    return number(value)
+
+
 class _Parser:
     """Recursive descent, with one method for each rule of the grammar."""
 
-    def __init__(self, text: str, names: Mapping[str, sympy.Expr], role: str) -> None:
+    def __init__(self, text: str, names: Mapping[str, Node], role: str) -> None:
         self.text, self.names, self.role = text, names, role
         self.ahead = [Token(None, "", len(text)), *reversed(tokens(text))]
         self.depth = 0
@@ -68,31 +78,31 @@ class _Parser:
     def take(self, *operators: str) -> Token | None:
         return self.ahead.pop() if self.ahead[-1].text in operators else None
 
-    def comparison(self) -> sympy.Expr:
+    def comparison(self) -> Node:
         left, indicators = self.sum(), []
         while token := self.take("<", "<=", ">", ">="):
             right = self.sum()
             gap = left - right if ">" in token.text else right - left
-            indicators.append(self.settle(call("step", gap, int("=" in token.text)), token))
+            indicators.append(self.settle(call("step", gap, number("=" in token.text)), token))
             left = right
-        return sympy.Mul(*indicators) if indicators else left
+        return product(*indicators) if indicators else left
 
-    def sum(self) -> sympy.Expr:
+    def sum(self) -> Node:
         first, terms = self.ahead[-1], [self.product()]
         while token := self.take("+", "-"):
             terms.append(self.product() if token.text == "+" else -self.product())
-        return self.settle(sympy.Add(*terms), first)
+        return self.settle(total(*terms), first)
 
-    def product(self) -> sympy.Expr:
+    def product(self) -> Node:
         first, factors, divided = self.ahead[-1], [self.signed()], False
         while (token := self.take("*", "/")) or self.juxtaposed(divided):
             if token and token.text == "/" and self.open_ended == "e^-":
                 raise self.error(token, "an ambiguous exponent", "write e^(-a/b) or e^(-a)/b")
             factor, divided = self.signed(), token is not None and token.text == "/"
-            if token and divided and factor == 0:
+            if token and divided and factor == ZERO:
                 raise self.error(token, "division by zero", "change the divisor")
-            factors.append(1 / factor if divided else factor)
-        return self.settle(sympy.Mul(*factors), first)
+            factors.append(factor**-1 if divided else factor)
+        return self.settle(product(*factors), first)
 
     def juxtaposed(self, divided: bool) -> bool:
         """Return whether another factor follows without a '*'."""
@@ -118,7 +128,7 @@ class _Parser:
             return self.ahead[-2].text in ("+", "-") and any(token.text == "|" for token in before)
         return before[-1].text == "|" and any(token.text == "|" for token in self.ahead)
 
-    def signed(self) -> sympy.Expr:
+    def signed(self) -> Node:
         self.descend()
         if token := self.take("+", "-"):
             result = self.signed() if token.text == "+" else -self.signed()
@@ -144,16 +154,12 @@ class _Parser:
         if self.depth > MAX_DEPTH:
             raise self.error(self.ahead[-1], f"more than {MAX_DEPTH} levels of nesting", "flatten it")
 
-    def power(self, base: sympy.Expr, exponent: sympy.Expr, token: Token) -> sympy.Expr:
-        size = abs(_value(exponent)) if _is_constant(exponent) else 0
-        if size > MAX_POWER:
+    def power(self, base: Node, exponent: Node, token: Token) -> Node:
+        if not exponent.symbols and abs(_value(exponent)) > MAX_POWER:
             raise self.error(token, f"a power above {MAX_POWER}", "use a smaller one")
-        if (base.is_Mul or base.is_Rational) and size > 8:
-            # SymPy would write (x/a)^40 as x^40 / a^40, and both can underflow.
-            base = call("brackets", base)
         return self.settle(base**exponent, token)
 
-    def atom(self) -> sympy.Expr:
+    def atom(self) -> Node:
         token = self.ahead.pop()
         if token.kind == "number":
             after = self.ahead[-1]
@@ -166,7 +172,7 @@ class _Parser:
             return self.named(token)
         if token.text == "√":
             self.descend()
-            ending, root = "" if self.ahead[-1].text in _BRACKETS else "√", self.atom() ** S.Half
+            ending, root = "" if self.ahead[-1].text in _BRACKETS else "√", self.atom() ** HALF
             if self.ahead[-1].kind == "raised" or self.ahead[-1].text in ("^", "**"):
                 raise self.error(self.ahead[-1], "an ambiguous power of a root", "write sqrt(a^b) or sqrt(a)^b")
             self.depth, self.open_ended = self.depth - 1, ending
@@ -180,7 +186,7 @@ class _Parser:
             raise self.error(token, found, "put a number, a name or '(' there")
         return self.enclosed(_BRACKETS[token.text])[0]
 
-    def enclosed(self, closing: str, several: bool = False) -> list[sympy.Expr]:
+    def enclosed(self, closing: str, several: bool = False) -> list[Node]:
         """Return what stands before the closing bracket."""
         outer, self.barred = self.barred, closing == "|"
         parts = [self.comparison()]
@@ -190,7 +196,7 @@ class _Parser:
         self.barred = outer
         return parts
 
-    def named(self, token: Token) -> sympy.Expr:
+    def named(self, token: Token) -> Node:
         """Read a name as declared, then as a built-in one in either case."""
         name = token.text if token.text in self.names else plain(token.text)
         lower, following = name.lower(), self.ahead[-1].text
@@ -222,7 +228,7 @@ class _Parser:
         remedy = f"use {', '.join([*self.names, 'pi']):.200}, or give it a value as a constant, {name:.40}=..."
         raise self.error(token, f"unknown symbol {name!r:.40}", remedy)
 
-    def function(self, token: Token, name: str) -> sympy.Expr:
+    def function(self, token: Token, name: str) -> Node:
         if self.ahead[-1].text == "|":  # ln|x|
             arguments = [self.atom()]
         elif opening := self.take(*_BRACKETS):
@@ -241,8 +247,8 @@ class _Parser:
                 token, f"{token.text} of {len(arguments)} arguments", "give it one, with a decimal point as in 1.5"
             )
         if name == "sqrt":
-            return arguments[0] ** S.Half
-        return call("step", arguments[0], S.Half) if name == "heaviside" else call(name, arguments[0])
+            return arguments[0] ** HALF
+        return call("step", arguments[0], HALF) if name == "heaviside" else call(name, arguments[0])
 
     def close(self, expected: str) -> None:
         """Consume a closing bracket, or the end of the text."""
@@ -255,15 +261,13 @@ class _Parser:
             raise self.error(token, "a comma", "write decimals with a point, as in 1.5, and no thousands separator")
         raise self.error(token, f"unexpected {token.text!r:.40}", "the operators are + - * / ^ < <= > >=")
 
-    def settle(self, node: sympy.Expr, token: Token) -> sympy.Expr:
-        """Round constants and long fractions to doubles, so that exact numbers cannot grow."""
-        if node.has(S.ComplexInfinity, S.NaN, S.ImaginaryUnit, S.Infinity, S.NegativeInfinity):
+    def settle(self, node: Node, token: Token) -> Node:
+        try:
+            return settled(node)
+        except ArithmeticError:
             return self.finite(math.nan, token)
-        if _is_constant(node) and not node.is_Rational:
-            return self.finite(_value(node), token)
-        return node.xreplace({part: self.finite(float(part), token) for part in long_fractions(node)})
 
-    def finite(self, value: float, token: Token) -> sympy.Expr:
+    def finite(self, value: float, token: Token) -> Node:
         if not math.isfinite(value):
             raise self.error(token, "a value that is not a finite real number", "change or rescale it")
         return number(value)
@@ -282,10 +286,6 @@ def _factors(name: str, known: list[str]) -> str:
     return "*".join(f"{w}(...)" if w in _FUNCTIONS else w for w in words) if "".join(words) == name else ""
 
 
-def _is_constant(node: sympy.Expr) -> bool:
-    return all(isinstance(symbol, Literal) for symbol in node.free_symbols)
-
-
-def _value(node: sympy.Expr) -> float:
+def _value(node: Node) -> float:
     with np.errstate(all="ignore"):
         return float(evaluator(node, ())(()))

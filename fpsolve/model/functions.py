@@ -9,20 +9,21 @@ from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
 import numpy as np
-import sympy
 
 from fpsolve.arrays import Array, all_finite, finite_array
 from fpsolve.errors import FpsolveError, InputError
 from fpsolve.model.differences import numerical_gradient
 from fpsolve.model.evaluation import Compiled, tree_of
 from fpsolve.model.formula import MAX_LENGTH
-from fpsolve.model.parsed import Parsed, coordinates, parsed, variable_names
+from fpsolve.model.parsed import Parsed, parsed, variable_names
 from fpsolve.model.tokens import NAME, names_in
 
 if TYPE_CHECKING:
+    import sympy
+
     from fpsolve.kernels.formulas import Tree
 
-__all__ = ["Function", "FunctionLike", "coordinates", "numerical_gradient"]
+__all__ = ["Function", "FunctionLike", "numerical_gradient"]
 
 FunctionLike: TypeAlias = Union[str, float, Callable[..., Any], "Function"]
 
@@ -110,9 +111,11 @@ class Function:
         return self._formula.numbers + self._values if self._formula else None
 
     def expression(self, dimension: int) -> sympy.Expr | None:
-        """Return the formula in `coordinates(dimension)` with its constants filled in; None if callable."""
+        """Return the formula in `symbolic.coordinates(dimension)` with its constants filled in; None if callable."""
+        from fpsolve.model.symbolic import expression_of
+
         self._check_count(dimension)
-        return self._formula.standard(self._values, dimension) if self._formula else None
+        return expression_of(self._formula.filled(self._values), dimension) if self._formula else None
 
     def __call__(self, *coordinates: Array) -> Array:
         """Return a new array of the values, which may be infinite or NaN, at the broadcast coordinates."""
@@ -177,7 +180,7 @@ class Function:
     def even(self, dimension: int) -> bool:
         """Return True if the form of a formula shows that f(−x) = f(x)."""
         self._check_count(dimension)
-        return self._formula is not None and self._formula.even(self._values, dimension)
+        return self._formula is not None and self._formula.even(self._values)
 
     def __repr__(self) -> str:
         source = getattr(self.source, "__name__", None) or f"{self.source!r:.80}"

@@ -9,7 +9,7 @@ from functools import lru_cache
 import numpy as np
 import sympy
 
-from fpsolve.model.structure import total_degree
+from fpsolve.model.symbolic import degree_of
 
 
 @lru_cache(256)
@@ -21,12 +21,8 @@ def gives_convex_energy(w: sympy.Expr) -> bool:
     return bool(rest.is_Add) and all(gives_convex_energy(factor * part) for part in rest.args)
 
 
-def _degree(node: sympy.Expr) -> int | None:
-    return total_degree(node, sympy.nan)
-
-
 def _is_linear(node: sympy.Expr) -> bool:
-    return _degree(node) == 1 and node.subs(dict.fromkeys(node.free_symbols, 0)) == 0
+    return degree_of(node) == 1 and node.subs(dict.fromkeys(node.free_symbols, 0)) == 0
 
 
 def _positive_definite(w: sympy.Expr) -> bool:
@@ -68,7 +64,7 @@ def _negative_type(psi: sympy.Expr) -> bool:
     """Return whether ψ is certainly even and of negative type. It is then least at the origin."""
     if psi.is_number:
         return True
-    if _degree(psi) == 2:
+    if degree_of(psi) == 2:
         axes = list(psi.free_symbols)
         even = all(_at_origin(psi.diff(x)) == 0 for x in axes)
         return even and bool(np.linalg.eigvalsh(np.array(sympy.hessian(psi, axes), dtype=float))[0] >= 0)
