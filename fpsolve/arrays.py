@@ -1,6 +1,7 @@
 """Array types, and the conversion of users' numbers into arrays."""
 
 import math
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -50,8 +51,8 @@ def output_times(times: Any) -> Array:
     array = np.atleast_1d(finite_array(times, "times"))
     if array.ndim != 1 or not array.size:
         raise InputError("times must be a flat list with at least one entry")
-    if array.min() < 0:
+    if min(listed := array.tolist()) < 0:
         raise InputError(f"times must not be negative, but one is {array.min():g}; flows start at 0")
-    if (array[1:] <= array[:-1]).any():
+    if any(b <= a for a, b in pairwise(listed)):
         raise InputError("times must increase; sort them and drop repeats")
     return array

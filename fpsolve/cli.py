@@ -1,6 +1,8 @@
 """The command `fpsolve`. The solvers are imported only by the commands that solve, so the others answer at once."""
 
 import argparse
+import atexit
+import gc
 import json
 import sys
 import tomllib
@@ -15,6 +17,8 @@ from fpsolve.files.sweep_command import add_sweep
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status."""
+    if arguments is None:  # the process is ours, and need not spend its exit on collecting the libraries' objects
+        atexit.register(gc.freeze)
     try:
         options = _parser().parse_args(arguments)
         options.command(options)

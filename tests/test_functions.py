@@ -189,6 +189,18 @@ def test_other_formulas_are_not_taken_for_even(text):
     assert not Function(text, {"a": 3}).even(2)
 
 
+@pytest.mark.parametrize(
+    ("text", "frequency"),
+    [
+        ("2 + cos(a*x - 1) - sin(y/2)", 3),
+        ("sin(x - 2y)*cos(pi*x)^2", 2 + 2 * math.pi),
+        *((text, math.inf) for text in ["x*cos(x)", "cos(x*y)", "cos(r)", "1/cos(x)", "exp(cos(x))", "|sin(x)|"]),
+    ],
+)
+def test_only_trigonometric_polynomials_have_a_highest_frequency(text, frequency):
+    assert Function(text, {"a": -3}).frequency == pytest.approx(frequency)
+
+
 def test_expression():
     x, y = coordinates(2)
     assert Function("a*r^2 + exp(-x/2)", {"a": 3}).expression(2) == 3 * (x**2 + y**2) + sympy.exp(-x / 2)

@@ -71,6 +71,12 @@ def evaluator(node: Node, symbols: Sequence[Node], precise: bool = False) -> Eva
     return build(node)
 
 
+@np.errstate(all="ignore")
+def value_of(constant: Node) -> float:
+    """Return the value of an expression without symbols."""
+    return float(evaluator(constant, ())(()))
+
+
 def tree_of(node: Node, leaves: Mapping[Node, Tree]) -> Tree:
     """Return `node` as a tree for `compile_loop`, with the operations that `evaluator` takes."""
     if not node.args:

@@ -15,12 +15,10 @@ import unicodedata
 from collections.abc import Mapping
 from functools import reduce
 
-import numpy as np
-
 from fpsolve.errors import InputError
 from fpsolve.model.algebra import HALF, ZERO, Node, call, is_short, number, product, rebuilt, total
 from fpsolve.model.elementary import RULES
-from fpsolve.model.evaluation import evaluator
+from fpsolve.model.evaluation import value_of
 from fpsolve.model.tokens import Token, names_in, plain, tokens, variable_of
 
 MAX_LENGTH = 2000
@@ -48,7 +46,7 @@ def parse(text: str, names: Mapping[str, Node], role: str = "the formula") -> No
 
 def constant_value(text: str, constants: Mapping[str, float], role: str) -> float:
     """Return the value of a formula that has no variables."""
-    return _value(parse(text, {name: number(constants[name]) for name in names_in(text) if name in constants}, role))
+    return value_of(parse(text, {name: number(constants[name]) for name in names_in(text) if name in constants}, role))
 
 
 def settled(node: Node) -> Node:
@@ -60,7 +58,7 @@ def settled(node: Node) -> Node:
         return rebuilt(
             node, lambda part: number(float(part.value)) if part.exact and not is_short(part.value) else part
         )
-    if not math.isfinite(value := _value(node)):
+    if not math.isfinite(value := value_of(node)):
         raise ArithmeticError
     return number(value)
 
@@ -155,7 +153,7 @@ class _Parser:
             raise self.error(self.ahead[-1], f"more than {MAX_DEPTH} levels of nesting", "flatten it")
 
     def power(self, base: Node, exponent: Node, token: Token) -> Node:
-        if not exponent.symbols and abs(_value(exponent)) > MAX_POWER:
+        if not exponent.symbols and abs(value_of(exponent)) > MAX_POWER:
             raise self.error(token, f"a power above {MAX_POWER}", "use a smaller one")
         return self.settle(base**exponent, token)
 
@@ -284,8 +282,3 @@ def _factors(name: str, known: list[str]) -> str:
     """Return a name that is known ones run together, such as xy, as one would write it; otherwise ""."""
     words = re.findall("|".join(map(re.escape, sorted(known, key=len, reverse=True))), name)
     return "*".join(f"{w}(...)" if w in _FUNCTIONS else w for w in words) if "".join(words) == name else ""
-
-
-def _value(node: Node) -> float:
-    with np.errstate(all="ignore"):
-        return float(evaluator(node, ())(()))

@@ -106,6 +106,11 @@ class Function:
         return self._formula.degree(self._values) if self._formula else None
 
     @property
+    def frequency(self) -> float:
+        """A bound on the angular frequencies of a trigonometric polynomial; infinity for any other function."""
+        return self._formula.frequency(self._values) if self._formula else math.inf
+
+    @property
     def numbers(self) -> tuple[float, ...] | None:
         """The numbers and constants that a formula names; None for a callable."""
         return self._formula.numbers + self._values if self._formula else None

@@ -207,6 +207,6 @@ def as_box(box: Any, name: str) -> Array:
     ends = np.atleast_2d(finite_array(box, name))
     if ends.ndim != 2 or ends.shape[1] != 2 or not len(ends):
         raise InputError(f"{name} must be (lo, hi) or one such pair per axis")
-    if (ends[:, 0] >= ends[:, 1]).any():
+    if any(lo >= hi for lo, hi in ends.tolist()):
         raise InputError(f"{name} must have lo < hi on each axis, not {ends.tolist()}")
     return ends

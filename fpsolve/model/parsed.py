@@ -7,7 +7,7 @@ from fpsolve.model.algebra import Node, call, number, rebuilt, symbol, total
 from fpsolve.model.elementary import derivative
 from fpsolve.model.evaluation import Compiled, Evaluator, log_evaluator
 from fpsolve.model.formula import parse, settled
-from fpsolve.model.structure import RADIUS, is_smooth, parity, total_degree
+from fpsolve.model.structure import RADIUS, highest_frequency, is_smooth, parity, total_degree
 from fpsolve.model.tokens import names_in, tokens
 
 NOT_REAL = "a part of the formula is not a finite real number; check its constants"
@@ -44,6 +44,7 @@ class Parsed:
         self.filled = lru_cache(64)(self._filled)
         self.smooth = lru_cache(64)(lambda values: is_smooth(self.filled(values)) or None)
         self.degree = lru_cache(64)(lambda values: total_degree(self.filled(values)))
+        self.frequency = lru_cache(64)(lambda values: highest_frequency(self.filled(values)))
         self.even = lru_cache(64)(lambda values: parity(self.filled(values)) == 1)
 
     def _cartesian(self, dimension: int) -> Node:

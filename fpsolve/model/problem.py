@@ -3,12 +3,12 @@
 import inspect
 from collections.abc import Callable, Sequence
 from copy import copy
-from functools import reduce
+from functools import cache, reduce
 from typing import Any
 
 import numpy as np
 
-from fpsolve.arrays import positive_number
+from fpsolve.arrays import Array, positive_number
 from fpsolve.errors import InputError
 from fpsolve.model.energies import Energy, Moments, Potential, Sum
 from fpsolve.model.functions import Function
@@ -118,10 +118,8 @@ class Problem:
         potentials = [(c, term.function) for c, term in terms if isinstance(term, Potential)]
         sums = [[(1.0, f)] for _, term in terms if isinstance(term, Moments) for f in term.functions]
         sums += [[(1.0, b)] for b in self.drift]
-        shares = scattered(domain.dimension, 33)[:, None, 1:]
         for axis in (k for k, period in enumerate(domain.periods) if period):
-            layers = shares.repeat(3, axis=1)
-            layers[axis, 0], layers[axis, 1] = 0, 1
+            layers = _layers(domain.dimension, axis)
             x = [lo + (hi - lo) * s for (lo, hi), s in zip(domain.box.tolist(), layers, strict=True)]
             for parts in filter(None, [potentials, *sums]):
                 values = reduce(np.add, [c * f.finite(*x) for c, f in parts])
@@ -149,6 +147,14 @@ def gradient_flow(problem: Any, purpose: str) -> Problem:
     if is_driven(problem):
         raise InputError(f"{purpose} needs the gradient flow of one energy, with no drift and no dependence on time")
     return problem
+
+
+@cache
+def _layers(dimension: int, axis: int) -> Array:
+    """Return points of the unit cube, in shape (axes, 3, points): on both ends of an axis, and between them."""
+    layers = scattered(dimension, 33)[:, None, 1:].repeat(3, axis=1)
+    layers[axis, 0], layers[axis, 1] = 0, 1
+    return layers
 
 
 def _as_schedule(diffusion: Any) -> float | Function | Callable[..., Any]:

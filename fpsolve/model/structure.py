@@ -3,6 +3,8 @@
 import math
 
 from fpsolve.model.algebra import Node, product, symbol
+from fpsolve.model.elementary import derivative
+from fpsolve.model.evaluation import value_of
 
 RADIUS = symbol("r")
 _ANALYTIC = {"sum", "product", "exp", "sin", "cos", "atan", "sinh", "cosh", "tanh", "asinh", "erf", "erfc"}
@@ -43,6 +45,21 @@ def total_degree(node: Node) -> int | None:
     if len(degrees) < len(node.args):
         return None
     return max(degrees) if node.kind == "sum" else sum(degrees)
+
+
+def highest_frequency(node: Node) -> float:
+    """Return a bound on the angular frequencies, along any axis, of a trigonometric polynomial, or else infinity."""
+    if not node.symbols:
+        return 0.0
+    if node.kind in ("sin", "cos") and total_degree(phase := node.args[0]) == 1:
+        slopes = [derivative(phase, x) for x in phase.symbols]
+        return max(math.inf if slope.symbols else abs(value_of(slope)) for slope in slopes)
+    if (n := _whole_exponent(node)) > 0:
+        return n * highest_frequency(node.args[0])
+    if node.kind not in ("sum", "product"):
+        return math.inf
+    frequencies = [highest_frequency(part) for part in node.args]
+    return max(frequencies) if node.kind == "sum" else sum(frequencies)
 
 
 def parity(node: Node) -> int:

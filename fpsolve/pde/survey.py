@@ -16,6 +16,7 @@ CLOSER = {1: 16, 2: 2, 3: 1}  # times as many for a callable
 LINES = 12  # along each axis, beyond one dimension
 MARGIN = 12  # samples kept on each side of a feature, since differences need neighbours
 MAX_FEATURES = 12
+SLOW = 16.0  # radians across a box. The longest stride is 1/16 of it, and resolves a wave of one radian a sample
 NOISE = 1e-9
 NOTHING = 1e4  # stands in for a value that is not finite
 
@@ -60,11 +61,14 @@ def survey(
     Without a unit, the range of f serves as one. `parts` are the functions that f is made of. A spike in a formula
     lies, as a rule, at a number that the formula names. A callable names none, so it is sampled more finely.
     """
-    d, named = len(box), [part.numbers for part in parts]
+    d, widths = len(box), box[:, 1] - box[:, 0]
+    if isinstance(f, Function) and f.frequency * max(widths.tolist()) <= SLOW:
+        return Survey(widths, ((),) * d, False)  # a few long waves can hide nothing
+    named = [part.numbers for part in parts]
     count = SAMPLES[d] * (1 if named and None not in named else CLOSER[d])
     landmarks = [0.0, *{sign * c for numbers in named for c in numbers or () for sign in (1, -1)}]
     spacing, features, rough = [np.inf] * d, [], False
-    feet = box[:, :1] + (box[:, 1:] - box[:, :1]) * scattered(d, LINES) if d > 1 else np.empty((1, 1))
+    feet = box[:, :1] + widths[:, None] * scattered(d, LINES) if d > 1 else np.empty((1, 1))
     feet[:, 0] = through
     for axis, (lo, hi) in enumerate(box.tolist()):
         lines = _Lines(f, feet, axis, unit)
