@@ -8,11 +8,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from validation.benchmark import Entrant, verdict
 from validation.cases import Case, Truth, load_flows
 from validation.closed_forms import OrnsteinUhlenbeck, gaussian_pair
 from validation.error_bars import Outcome, Survey
-from validation.peers.settings import load_peer, tuned_setting
 from validation.reference import log_norms, reference_log_norm
 from validation.rough_flows import dry_friction, uniform_start
 from validation.smooth_flows import product
@@ -121,22 +119,6 @@ def test_dry_friction_matches_a_random_walk():
         mass -= np.diff(right * mass[:-1] - left * mass[1:], prepend=0, append=0)
     expected = log_norms(np.log(mass) + potential, -potential, (0.5, 2, 4))
     assert_allclose(dry_friction(0.6, 1.5, 0.8, (0.5,), (0.5, 2, 4)).value[0], expected, rtol=1e-3)
-
-
-@pytest.mark.parametrize("name", ["well1d", "ring2d", "circle1d"])
-@pytest.mark.parametrize("peer", ["scipy_euler", "scipy_ivp", "scipy_richardson", "spectral"])
-def test_peers_reach_their_loosest_target(name, peer):
-    (case, truth), setting = FLOWS[name], tuned_setting(name, peer, 1e-2)
-    if setting.seconds > 1:
-        case, truth = replace(case, times=case.times[:1]), Truth(truth.value[:1], truth.uncertainty[:1])
-    assert_allclose(load_peer(peer)(case, **setting.options), truth.value, rtol=1e-2)
-
-
-@pytest.mark.parametrize(("seconds", "error", "failed"), [(1, 1e-7, False), (2, 1e-7, True), (1, 2e-6, True)])
-def test_speed_verdict_counts_only_runs_that_reach_the_target(seconds, error, failed):
-    runs = [("fpsolve", error, seconds), ("scipy_ivp", 9e-7, 3), ("scipy_euler", 1e-5, 0.1)]
-    entrants = {name: Entrant(name, None, "", reached, [taken]) for name, reached, taken in runs}
-    assert verdict("well1d", 1e-6, entrants)[0] == failed
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
+Formula = str | Callable[..., Array]
 Box = tuple[tuple[float, float], ...]
 
 FLOWS = Path(__file__).parent / "cases" / "flows.json"
@@ -24,14 +25,14 @@ class Case:
     `boundary` and `box` have one entry per axis. On a free axis the box is only a guess.
     """
 
-    potential: str
+    potential: Formula
     start: tuple[Any, ...]
     times: tuple[float, ...]
     p: tuple[float, ...]
     diffusion: float = 1.0
     boundary: tuple[str, ...] = ("free",)
     box: Box = ()
-    interaction: str | None = None
+    interaction: Formula | None = None
     moments: tuple[tuple[str, ...], str] | None = None
 
     @property
@@ -39,11 +40,11 @@ class Case:
         return ("x", "y", "z")[: len(self.boundary)]
 
     @property
-    def gibbs(self) -> str:
+    def gibbs(self) -> Formula:
         """The formula f of a start proportional to exp(-f)."""
         if self.start[0] != "Gibbs":
             raise ValueError(f"a Gibbs start is needed, not {self.start[0]}")
-        return str(self.start[1])
+        return self.start[1]
 
 
 @dataclass(frozen=True)
@@ -110,11 +111,13 @@ def as_code(case: Case, rtol: float) -> str:
 
 
 @cache
-def formula(text: str, names: tuple[str, ...], derivative: str | None = None) -> Callable[..., Any]:
+def formula(text: Formula, names: tuple[str, ...], derivative: str | None = None) -> Callable[..., Any]:
     """Compile a formula, or one partial derivative of it, without fpsolve's parser.
 
-    SymPy executes the text, so this is only for the formulas written in this package.
+    SymPy executes the text, so this is only for the formulas written in this package. A function stays as it is.
     """
+    if callable(text) and not derivative:
+        return text
     import sympy
 
     expression = sympy.sympify(text)
@@ -124,7 +127,7 @@ def formula(text: str, names: tuple[str, ...], derivative: str | None = None) ->
     return function
 
 
-def tabulate(text: str, axes: list[Array], derivative: str | None = None) -> Array:
+def tabulate(text: Formula, axes: list[Array], derivative: str | None = None) -> Array:
     """Evaluate a formula, or one partial derivative of it, on the tensor grid of `axes`."""
     values = formula(text, ("x", "y", "z")[: len(axes)], derivative)(*np.ix_(*axes))
     table: Array = values + np.zeros([len(axis) for axis in axes])

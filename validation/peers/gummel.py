@@ -13,13 +13,13 @@ class Gummel:
 
     def __init__(self, grid: Discrete) -> None:
         self.grid, self.size = grid, grid.limit.size
-        self.tridiagonal = grid.dimension == 1 and not grid.periodic
-        cells, faces = np.arange(self.size).reshape(grid.shape), slice(None if grid.periodic else -1)
-        lower = [cells.swapaxes(0, a)[faces].ravel() for a in range(grid.dimension)]
-        upper = [np.roll(cells, -1, a).swapaxes(0, a)[faces].ravel() for a in range(grid.dimension)]
+        cells = np.arange(self.size).reshape(grid.shape)
+        faces = list(enumerate(slice(None if wraps else -1) for wraps in grid.periodic))
+        lower = [cells.swapaxes(0, a)[kept].ravel() for a, kept in faces]
+        upper = [np.roll(cells, -1, a).swapaxes(0, a)[kept].ravel() for a, kept in faces]
         self.lower, self.upper = np.concatenate(lower), np.concatenate(upper)
         self.axis_rates = [grid.diffusion / dx**2 for dx in grid.spacings]
-        self.face_rates = np.repeat(self.axis_rates, len(lower[0]))
+        self.face_rates = np.repeat(self.axis_rates, [len(side) for side in lower])
 
     def rate_of_change(self, _: float, flat: Array) -> Array:
         """Return dm/dt. Slices are much faster here than the index arrays that the matrices need."""
@@ -28,13 +28,13 @@ class Gummel:
         energy = self._energy(mass)
         for a, rate in enumerate(self.axis_rates):
             u, m, out = energy.swapaxes(0, a), mass.swapaxes(0, a), change.swapaxes(0, a)
-            if grid.periodic:
+            if grid.periodic[a]:
                 u, m = np.concatenate([u, u[:1]]), np.concatenate([m, m[:1]])
             rise = u[1:] - u[:-1] + 1e-300  # keeps z / expm1(z) finite where U is flat
             flux = rate * rise * ((m[:-1] - m[1:]) / np.expm1(rise) - m[1:])
             out[: len(flux)] -= flux
             out[1:] += flux[: len(out) - 1]
-            if grid.periodic:
+            if grid.periodic[a]:
                 out[0] += flux[-1]
         return change.ravel()
 
@@ -59,6 +59,6 @@ class Gummel:
 
     def _jump_rates(self, mass: Array) -> tuple[Array, Array]:
         energy = self._energy(mass.reshape(self.grid.shape)).ravel()
-        rise = energy[1:] - energy[:-1] if self.tridiagonal else energy[self.upper] - energy[self.lower]
+        rise = energy[1:] - energy[:-1] if self.grid.tridiagonal else energy[self.upper] - energy[self.lower]
         up = self.face_rates / exprel(rise)
         return up, up + self.face_rates * rise

@@ -1,36 +1,66 @@
-"""The peers by name, and the cheapest setting found for each case and target.
+"""The peers by name, and the cheapest setting that `tune` found for each case and target.
 
 The settings were chosen by looking at the true answer, so a lucky cancellation counts for the peer.
 """
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from validation.cases import Array
+from validation.cases import Array, Case
 
+SETTINGS = Path(__file__).with_suffix(".json")
 MODULES = {"fipy": "with_fipy", "py_pde": "with_py_pde", "spectral": "spectral"}
+CAP_SECONDS = 40  # a peer that needs longer counts as this
 
 
 @dataclass(frozen=True)
 class Setting:
-    """A `target` of None marks the closest miss within about 40 s. `seconds` only decides what to skip."""
+    """The options of a peer, with the time and the true error that they gave.
 
-    target: float | None
+    A setting too slow to be worth running has no `error`. Its options and time are then predicted, and `basis`
+    says from what.
+    """
+
     seconds: float
+    error: float | None
     options: dict[str, Any]
+    basis: str = ""
 
 
-def tuned_setting(case: str, peer: str, target: float) -> Setting:
-    """Return the setting that reaches a relative error of `target`, or else the closest miss."""
-    table = json.loads(Path(__file__).with_suffix(".json").read_text())
-    settings = {entry["target"]: Setting(**entry) for entry in table[case][peer]}
-    return settings.get(target) or settings[None]
+def tuned_settings(case: str, peer: str) -> dict[float, Setting]:
+    """Return the stored settings by target."""
+    entries = json.loads(SETTINGS.read_text()).get(case, {}).get(peer, [])
+    return {entry.pop("target"): Setting(**entry) for entry in entries}
+
+
+def store_settings(case: str, peer: str, settings: dict[float, Setting]) -> None:
+    """Replace the settings of one peer on one case. The file has a line for each setting."""
+    table = json.loads(SETTINGS.read_text())
+    table.setdefault(case, {})[peer] = [
+        {"target": target} | {key: value for key, value in asdict(setting).items() if value != ""}
+        for target, setting in sorted(settings.items(), reverse=True)
+    ]
+
+    def block(name: str, peers: dict[str, Any]) -> str:
+        lists = (f'  "{key}": [\n   ' + ",\n   ".join(map(json.dumps, peers[key])) + "\n  ]" for key in sorted(peers))
+        return f' "{name}": {{\n' + ",\n".join(lists) + "\n }"
+
+    SETTINGS.write_text("{\n" + ",\n".join(block(*item) for item in table.items()) + "\n}\n")
 
 
 def load_peer(name: str) -> Callable[..., Array]:
     """Import a peer. This raises ModuleNotFoundError if its optional library is missing."""
     return getattr(import_module(f"validation.peers.{MODULES.get(name, 'with_scipy')}"), name)
+
+
+def ready_peer(name: str, case: Case, options: dict[str, Any]) -> Callable[[], Array]:
+    """Return the call to time, after a very short run has imported, parsed and compiled all that it needs."""
+    peer = partial(load_peer(name), **options)
+    grid = {} if name == "py_pde" else {"n": 20}  # only py-pde compiles for each grid
+    peer(replace(case, times=(1 / options.get("steps", 10**9),)), **grid)
+    return partial(peer, case)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy.integrate import odeint, solve_ivp
+from scipy.integrate import ode, odeint, solve_ivp
 
 from validation.cases import Array
 from validation.peers.discrete import Discrete
@@ -50,7 +50,13 @@ def adaptive_steps(
     jacobian: Callable[[float, Array], Any] | None = None,
     band: int | None = None,
 ) -> Array:
-    """Return the state at each time. "odeint" is LSODA without the Python loop of `solve_ivp`."""
+    """Return the state at each time.
+
+    "odeint" (LSODA) and "adams" (VODE, with no Jacobian) do without the Python loop of `solve_ivp`.
+    """
+    if method == "adams":
+        solver = ode(rate).set_integrator("vode", rtol=rtol, atol=atol, nsteps=10**5).set_initial_value(start)
+        return np.array([solver.integrate(t).copy() for t in times])
     if method == "odeint":
         options = {"Dfun": jacobian, "ml": band, "mu": band, "tfirst": True, "mxstep": 10**5}
         return odeint(rate, start, [0, *times], rtol=rtol, atol=atol, **options)[1:]

@@ -4,16 +4,24 @@ import fipy as library
 import numpy as np
 
 from validation.cases import Array, Case
-from validation.peers.discrete import Discrete
+from validation.peers.discrete import Cells, Discrete
 from validation.peers.stepping import fixed_steps
 
+# By which axes are periodic.
+MESHES = {
+    (False,): "Grid1D",
+    (True,): "PeriodicGrid1D",
+    (False, False): "Grid2D",
+    (True, False): "PeriodicGrid2DLeftRight",
+}
 
-def fipy(case: Case, n: int, steps: int, scheme: str = "cn", trim: float = 1.0) -> Array:
+
+def fipy(case: Case, n: Cells, steps: int, scheme: str = "cn", trim: float = 1.0) -> Array:
     """Exponential convection and diffusion, with one LU solve per step of a second-order scheme."""
     grid = Discrete(case, n, trim)
-    mesh_type = getattr(library, f"{'Periodic' if grid.periodic else ''}Grid{grid.dimension}D")
+    mesh_type = getattr(library, MESHES[tuple(grid.periodic)])
     spacings = {f"d{name}": dx for name, dx in zip(case.coordinates, grid.spacings, strict=True)}
-    mesh = mesh_type(**spacings, **{f"n{name}": n for name in case.coordinates})
+    mesh = mesh_type(**spacings, **{f"n{name}": k for name, k in zip(case.coordinates, grid.shape, strict=True)})
     mass, energy = library.CellVariable(mesh, hasOld=True), library.CellVariable(mesh)
     transport = library.DiffusionTerm(grid.diffusion) + library.ExponentialConvectionTerm(energy.faceGrad)
     equation = library.TransientTerm() == transport
