@@ -1,6 +1,7 @@
 """The peers by name, and the cheapest setting that `tune` found for each case and target.
 
 The settings were chosen by looking at the true answer, so a lucky cancellation counts for the peer.
+A few of the slowest, where a search costs too much, were improved further by single runs.
 """
 
 import json
