@@ -38,7 +38,7 @@ def test_euler_is_first_order():
     assert errors[-1] < 1e-3
 
 
-@pytest.mark.parametrize(("rtol", "order"), [(1e-3, 4), (1e-4, 5), (1e-6, 6)])
+@pytest.mark.parametrize(("rtol", "order"), [(1e-2, 4), (1e-4, 5), (1e-6, 6)])
 def test_adaptive_steps_have_their_design_order(rtol, order):
     assert stepping_for(rtol, np.array([2.0]), 1).order == order
     errors = time_errors([16, 32], rtol=rtol)

@@ -4,19 +4,22 @@ import numpy as np
 
 from fpsolve.arrays import Array
 from fpsolve.kernels.field import Field, apply_field, for_any_field
-from fpsolve.kernels.vectors import add_multiple, assign_multiple, dot, gibbs_weights, largest, total
+from fpsolve.kernels.vectors import add_multiple, assign_multiple, dot, gibbs_weights, largest, remove_mean
 
 MEMORY = 10
 
 
-@for_any_field
 def anderson(field: Field, log_base: Array, w: Array, tolerance: float, iterations: int) -> float:
     """Iterate w ↦ field(m), with m ∝ exp(log_base − w), in place. Keep the best, and return its residual.
 
     The residual is the largest change of w, apart from a constant, relative to 1 + max |w|. Differences
     of residuals are kept orthonormal, so the least-squares mix of earlier iterates is a projection.
     """
-    work = np.zeros((6 + 2 * MEMORY, len(w)))
+    return _iterate(field, log_base, w, tolerance, iterations, np.zeros((6 + 2 * MEMORY, len(w))))
+
+
+@for_any_field
+def _iterate(field: Field, log_base: Array, w: Array, tolerance: float, iterations: int, work: Array) -> float:
     mass, image, residual, old_image, old_residual = work[0], work[1], work[2], work[3], work[4]
     residual_steps, image_steps = work[5 : 5 + MEMORY], work[5 + MEMORY : -1]
     kept, best, least, improved = 0, work[-1], np.inf, 0
@@ -26,7 +29,7 @@ def anderson(field: Field, log_base: Array, w: Array, tolerance: float, iteratio
         scale = 1 + largest(image)
         assign_multiple(residual, 1.0, image)
         add_multiple(residual, -1.0, w)
-        residual -= total(residual) / len(w)
+        remove_mean(residual)
         size = largest(residual) / scale
         if size < least:
             least, improved = size, iteration

@@ -9,12 +9,16 @@ from types import FunctionType
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.extending import register_jitable
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Of the fast-math flags only fused multiply-adds are allowed: the others break NaN tests and expm1.
 OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}}
+UNCOUNTED: dict[str, Any] = {"_nrt": False}  # as in the docstring of Numba's `register_jitable`
+# Numba checks a signed index for counting from the end, which keeps a loop from vectorising.
+unsigned = cast(Callable[[int], int], np.uint64)
 
 
 def kernel(function: F, **options: Any) -> F:
@@ -22,26 +26,31 @@ def kernel(function: F, **options: Any) -> F:
     # Numba notices edits to a kernel's own file but not to those it calls, so their stamp goes in the name.
     twin = FunctionType(function.__code__, function.__globals__, function.__name__, function.__defaults__)
     twin.__qualname__, twin.__doc__ = f"{function.__name__}_{_stamp(function.__module__):x}", function.__doc__
-    options = OPTIONS | {"nogil": True} | options
+    options = OPTIONS | {"nogil": True, "_nrt": True} | options
     try:
         return cast(F, numba.njit(twin, cache=True, **options))
     except RuntimeError:
         return cast(F, numba.njit(twin, **options))
 
 
+def in_place(function: F) -> F:
+    """Compile a function that makes no arrays. It counts no references, which is much of a small grid's work."""
+    return kernel(function, **UNCOUNTED)
+
+
 def reduction(function: F) -> F:
     """Compile a sum whose terms may be added in any order, so that it vectorises."""
-    return kernel(function, fastmath={"contract", "reassoc"})
+    return kernel(function, fastmath={"contract", "reassoc"}, **UNCOUNTED)
 
 
 def inlined(function: F) -> F:
-    """Compile a scalar function into the loops that call it, so that they vectorise."""
+    """Compile a function into the loops that call it, so that they vectorise."""
     return cast(F, numba.njit(function, forceinline=True, **OPTIONS))
 
 
 def driver(function: F) -> F:
     """Leave a function as plain Python, but let kernels call a compiled copy of it."""
-    return cast(F, register_jitable(**OPTIONS)(function))
+    return cast(F, register_jitable(**OPTIONS, **UNCOUNTED)(function))
 
 
 @cache

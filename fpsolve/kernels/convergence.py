@@ -6,7 +6,6 @@ from fpsolve.arrays import Array
 from fpsolve.kernels.compiler import inlined, kernel
 
 SLOWEST = 0.3  # the order assumed of a sequence that shows less
-TAIL_SAFETY = 3.0
 
 
 @inlined
@@ -15,7 +14,7 @@ def _tail(a: float, b: float, c: float, d: float, steps: Array, floor: Array) ->
 
     The slopes against log h of an error C hᑫ fall like hᑫ, and the error is the last slope divided by q.
     A last slope that is smaller than the earlier two predict is taken for luck, and the bound is at least
-    the `floor` multiples of the last three changes.
+    the `floor` multiples of the last three changes. The last entry of `floor` is a factor of safety on the error.
     """
     first, second, third = abs(b - a) / steps[0], abs(c - b) / steps[1], abs(d - c) / steps[2]
     first, second = first + 1e-320, second + 1e-320
@@ -24,7 +23,7 @@ def _tail(a: float, b: float, c: float, d: float, steps: Array, floor: Array) ->
     overall = np.log(first / slope) / (steps[1] + (steps[0] + steps[2]) / 2)
     order = max(min(recent, overall), SLOWEST)
     least = steps[2] * max(floor[0] * slope, floor[1] * second, floor[2] * first)
-    return max(least, slope * TAIL_SAFETY * np.exp(-order * steps[2] / 2) / order), overall
+    return max(least, slope * floor[3] * np.exp(-order * steps[2] / 2) / order), overall
 
 
 @kernel

@@ -1,6 +1,6 @@
 """Applying the mean field, which is either a set of small matrices or a Python function.
 
-Loops that need the field are written once, as drivers. With matrices they run compiled from end to end.
+Loops that need the field are written once. With matrices they run compiled from end to end.
 With a function the same source runs in the interpreter, between compiled kernels.
 """
 
@@ -11,43 +11,84 @@ import numpy as np
 from numba.extending import overload
 
 from fpsolve.arrays import Array, Indices
-from fpsolve.kernels.compiler import F, kernel
-from fpsolve.kernels.vectors import add_multiple, dot
+from fpsolve.kernels.compiler import F, in_place, kernel
+from fpsolve.kernels.outer import evaluate, gradient_change
+from fpsolve.kernels.vectors import absolute_total, add_multiple, dot
+
+# What a stage does to the masses, with its block of numbers.
+SLIDE = 0  # convolve along a line
+TURN = 1  # multiply the first axis by a matrix, and move it to the end; doing so on each axis restores the order
+TIMES = 2  # multiply the last axis by a matrix
+SCALE = 3  # multiply each entry by its own number
+ADD = 4  # add the result to the field, and begin again from the masses
 
 
 class Matrices(NamedTuple):
-    """The linear map m ↦ Σᵣ (Aᵣ₁ ⊗ Aᵣ₂ ⊗ …) m + Σₖ shapeₖ (probeₖ · m)."""
+    """The map m ↦ W * m + Σₖ shapeₖ uₖ, with uₖ = probeₖ · m.
 
-    cells: Indices
-    products: Array  # row r holds the transposes of Aᵣ₁, Aᵣ₂, …, flattened one after the other; in 1D, the offsets
+    The last `bent` of the uₖ are replaced by ∇g(u), which the `program` gives. With a `base` they are replaced by
+    ∇g(base + u) − ∇g(base), and the map takes a change of mass to the change of the field.
+    """
+
+    stages: Indices  # of the convolution: a kind, and the rows and columns of its block
+    blocks: Array  # flattened, one after the other
     shapes: Array
     probes: Array
+    bent: int
+    program: Array
+    base: Array
 
 
 Field = Matrices | Callable[[Array], Array]
 
 
-@kernel
+@in_place
 def apply_matrices(field: Matrices, mass: Array, out: Array) -> None:
     """Set `out` to the image of `mass`."""
     for i in range(len(out)):
         out[i] = 0.0
-    for k in range(len(field.shapes)):
+    for k in range(len(field.shapes) - field.bent):
         add_multiple(out, dot(field.probes[k], mass), field.shapes[k])
-    for r in range(len(field.products)):
-        product = field.products[r]
-        if len(field.cells) == 1:
-            _add_convolution(product, mass, out)
-            continue
-        values, used = mass, 0
-        for n in field.cells:
-            # Each product moves the axis just treated to the end, so the last one restores the order.
-            matrix = product[used : used + n * n].reshape(n, n)
-            values, used = np.dot(values.reshape(n, -1).T, matrix).ravel(), used + n * n
-        add_multiple(out, 1.0, values)
+    if field.bent:
+        _add_bent(field, mass, out)
+    if len(field.stages) and field.stages[0, 0] == SLIDE:
+        _add_convolution(field.blocks, mass, out)
+    elif len(field.stages):
+        _add_stages(field.stages, field.blocks, mass, out)
 
 
 @kernel
+def _add_bent(field: Matrices, mass: Array, out: Array) -> None:
+    first, u = len(field.shapes) - field.bent, np.empty(field.bent)
+    for k in range(field.bent):
+        u[k] = dot(field.probes[first + k], mass)
+    if len(field.base):
+        slopes = gradient_change(field.program, field.base, u, absolute_total(mass))
+    else:
+        slopes = evaluate(field.program, u, np.empty(len(field.program)))
+    for k in range(field.bent):
+        add_multiple(out, slopes[k], field.shapes[first + k])
+
+
+@kernel
+def _add_stages(stages: Indices, blocks: Array, mass: Array, out: Array) -> None:
+    values, used = mass, 0
+    for k in range(len(stages)):
+        kind, rows, columns = stages[k, 0], stages[k, 1], stages[k, 2]
+        block, used = blocks[used : used + rows * columns], used + rows * columns
+        if kind == TURN:
+            values = np.dot(values.reshape(rows, -1).T, block.reshape(rows, columns)).ravel()
+        elif kind == TIMES:
+            values = np.dot(values.reshape(-1, rows), block.reshape(rows, columns)).ravel()
+        elif kind == SCALE:
+            for i in range(len(values)):
+                values[i] *= block[i]
+        else:
+            add_multiple(out, 1.0, values)
+            values = mass
+
+
+@in_place
 def _add_convolution(line: Array, mass: Array, out: Array) -> None:
     """Add Σⱼ W(i − j) massⱼ. The line of offsets stays in the fastest cache, where a matrix would not."""
     n = len(out)
@@ -76,15 +117,13 @@ def _apply_compiled(field: Field, mass: Array, out: Array) -> Any:
 
 
 def for_any_field(function: F) -> F:
-    """Run a driver, whose first argument is the field, compiled if that field allows it."""
-    compiled = kernel(function)
+    """Run a function, whose first argument is the field, compiled if that field allows it. Kernels can call it too."""
+    # Trial steps may overflow; they are rejected afterwards, as in compiled code.
+    compiled, interpreted = in_place(function), np.errstate(all="ignore")(function)
 
-    def run(field: Field, *arguments: Any) -> Any:
-        if isinstance(field, Matrices):
-            return compiled(field, *arguments)
-        # Trial steps may overflow; they are rejected afterwards, as in compiled code.
-        with np.errstate(all="ignore"):
-            return function(field, *arguments)
+    def run(*arguments: Any) -> Any:
+        return (compiled if isinstance(arguments[0], Matrices) else interpreted)(*arguments)
 
+    overload(run, strict=False)(lambda *_: lambda *arguments: compiled(*arguments))
     run.__doc__ = function.__doc__
     return cast(F, run)

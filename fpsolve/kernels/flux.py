@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fpsolve.arrays import Array, Indices
-from fpsolve.kernels.compiler import inlined, kernel
-from fpsolve.kernels.vectors import add_multiple, assign_multiple, exponentials, total
+from fpsolve.kernels.compiler import in_place, inlined, kernel, unsigned
+from fpsolve.kernels.vectors import add_multiple, assign_multiple, bounded_exponentials, exponentials, total
 
 STEEPEST = 300.0  # exponents are held below this, so that no product of them overflows
 
@@ -60,56 +60,66 @@ def jumps(layout: Indices, values: Array) -> Array:
 
 
 @inlined
-def link_terms(z: float, a: float) -> tuple[float, float, float, float]:
-    """Return B(z)(eᵃ − 1), B(−z)(e⁻ᵃ − 1), B(z)eᵃ and B(−z)e⁻ᵃ, where B(z) = z / (eᶻ − 1).
+def _exchange(
+    rate: float, drift: float, imbalance: float, jump_phi: float, jump_shift: float
+) -> tuple[float, float, float, float]:
+    """Return the rate times B(z)(eᵃ − 1), B(−z)(e⁻ᵃ − 1), B(z)eᵃ and B(−z)e⁻ᵃ, for the jumps z of U/D and a of μ.
 
-    The work is done facing uphill, where B(|z|) = B(−|z|) e^(−|z|) needs no subtraction.
+    B(z) = z / (eᶻ − 1) is found facing uphill, where B(|z|) = B(−|z|) e^(−|z|) needs no subtraction.
     """
+    z, a = drift + jump_shift, jump_phi + jump_shift + imbalance
     climb, rise = abs(z) + 1e-300, (a if z >= 0 else -a)
     # Lowering both exponents alike changes only terms of relative size exp(−STEEPEST).
     excess = max(min(climb, rise) - STEEPEST, 0.0)
-    rise -= excess
-    decay, decay_m1 = exponentials(excess - climb)
-    grow, grow_m1 = exponentials(min(abs(rise), 2 * STEEPEST))
-    shared = 1 / (decay_m1 * grow)
-    downhill, shrink = -climb * grow * shared, decay_m1 * shared
-    uphill, shrink_m1 = downhill * decay, -grow_m1 * shrink
-    if rise < 0:
-        grow, grow_m1, shrink, shrink_m1 = shrink, shrink_m1, grow, grow_m1
-    if z >= 0:
-        return uphill * grow_m1, downhill * shrink_m1, uphill * grow, downhill * shrink
-    return downhill * shrink_m1, uphill * grow_m1, downhill * shrink, uphill * grow
+    decay, decay_m1 = bounded_exponentials(max(excess - climb, -700.0))
+    grow, grow_m1 = bounded_exponentials(min(abs(a) - excess, 2 * STEEPEST))
+    base = -rate * (climb / (decay_m1 * grow))  # rate × B(−|z|) e^(−|a|)
+    ahead, back = (base * grow, base) if a >= 0 else (base, base * grow)
+    ahead, back = (ahead * decay, back) if z >= 0 else (ahead, back * decay)
+    signed = grow_m1 if a >= 0 else -grow_m1
+    return ahead * signed, -back * signed, ahead * (grow if a >= 0 else 1.0), back * (1.0 if a >= 0 else grow)
 
 
-@kernel
+@in_place
 def slope(links: Links, phi: Array, shift: Array, out: Array, couplings: Array, scratch: Array) -> None:
     """Set φ′ᵢ = Σⱼ (D/Δx²) B(zᵢⱼ) expm1(μⱼ − μᵢ), with μ = φ + shift and shift = (U − U_ref) / D.
 
-    couplings[0] and couplings[1] get ∂φ′ᵢ/∂φⱼ for the next and the previous cell j, at frozen shift.
+    Unless `couplings` is empty, its two rows get ∂φ′ᵢ/∂φⱼ for the next and the previous cell j, at frozen shift.
     """
-    jump_phi, jump_shift, behind = scratch[0], scratch[1], scratch[2]
-    for i in range(len(out)):
-        out[i] = 0.0
+    if len(couplings):
+        _sum_links(links, phi, shift, out, couplings, scratch, True)
+    else:
+        _sum_links(links, phi, shift, out, couplings, scratch, False)
+
+
+@inlined
+def _sum_links(
+    links: Links, phi: Array, shift: Array, out: Array, couplings: Array, scratch: Array, coupled: bool
+) -> None:
+    size, here, there = len(out), scratch[0], scratch[1]
     for axis in range(len(links.layout)):
-        cells, stride = links.layout[axis, 0], links.layout[axis, 1]
+        cells, stride, periodic = links.layout[axis, 0], links.layout[axis, 1], links.layout[axis, 2]
         rate, drift, imbalance = links.rate[axis], links.drift[axis], links.imbalance[axis]
-        from_next(phi, cells, stride, jump_phi)
-        from_next(shift, cells, stride, jump_shift)
-        for i in range(len(out)):
-            jump_shift[i] -= shift[i]
-            jump_phi[i] = (jump_phi[i] - phi[i]) + jump_shift[i] + imbalance[i]
-        upper = couplings[0, axis]
-        for i in range(len(out)):
-            here, there, ahead, back = link_terms(drift[i] + jump_shift[i], jump_phi[i])
-            out[i] += rate[i] * here
-            jump_phi[i], upper[i], jump_shift[i] = rate[i] * there, rate[i] * ahead, rate[i] * back
-        from_previous(jump_shift, cells, stride, couplings[1, axis])
-        from_previous(jump_phi, cells, stride, behind)
-        for i in range(len(out)):
-            out[i] += behind[i]
+        # One long loop vectorises. It joins each line to the following one, so the ends are set right afterwards.
+        for i in range(unsigned(size - stride)):
+            j = i + unsigned(stride)
+            terms = _exchange(rate[i], drift[i], imbalance[i], phi[j] - phi[i], shift[j] - shift[i])
+            here[i], there[j] = terms[:2]
+            if coupled:
+                couplings[0, axis, i], couplings[1, axis, j] = terms[2:]
+        for line in range(0, size, cells * stride):
+            for j in range(unsigned(line), unsigned(line + stride)):
+                i, terms = j + unsigned((cells - 1) * stride), (0.0, 0.0, 0.0, 0.0)
+                if periodic:
+                    terms = _exchange(rate[i], drift[i], imbalance[i], phi[j] - phi[i], shift[j] - shift[i])
+                here[i], there[j] = terms[:2]
+                if coupled:
+                    couplings[0, axis, i], couplings[1, axis, j] = terms[2:]
+        for i in range(size):
+            out[i] = (out[i] if axis else 0.0) + (here[i] + there[i])
 
 
-@kernel
+@in_place
 def excess_mass(mass: Array, log_mass: Array, phi: Array, out: Array) -> float:
     """Set m − m_ref, with m ∝ m_ref e^φ of mass one, to full relative accuracy. Return Σ m_ref e^φ − 1."""
     for i in range(len(out)):
@@ -120,28 +130,3 @@ def excess_mass(mass: Array, log_mass: Array, phi: Array, out: Array) -> float:
     for i in range(len(out)):
         out[i] = (out[i] - surplus * mass[i]) * (1 / (1 + surplus))
     return surplus
-
-
-@kernel
-def typical_differences(links: Links, phi: Array, rows: Indices, exponents: Array, weights: Array) -> Array:
-    """Return two measures of coarseness, in shape (2, entries, axes), as root mean squares under the weights.
-
-    The first is the jump of log m or log m_ref to a neighbour. The second is the root of a bound on the second
-    difference of log(hᵖm_ref).
-    """
-    result, back = np.zeros((2, len(rows), len(links.layout))), np.empty((3, weights.shape[1]))
-    for k in range(len(rows)):
-        own, power = jumps(links.layout, phi[rows[k]]), max(abs(exponents[k]), 1.0)
-        for axis in range(len(links.layout)):
-            cells, stride = links.layout[axis, 0], links.layout[axis, 1]
-            ahead, drift, rate = own[axis], links.drift[axis], links.rate[axis]
-            from_previous(ahead, cells, stride, back[0])
-            from_previous(drift, cells, stride, back[1])
-            from_previous(rate, cells, stride, back[2])
-            for i in range(len(ahead)):
-                steepest = max(abs(drift[i]), abs(ahead[i] - drift[i]), abs(back[1, i]), abs(back[0, i] - back[1, i]))
-                bend = power * abs(ahead[i] - back[0, i]) + abs(drift[i] - back[1, i])
-                result[0, k, axis] += weights[k, i] * steepest**2
-                result[1, k, axis] += weights[k, i] * bend * (rate[i] > 0) * (back[2, i] > 0)
-        result[:, k] /= total(weights[k]) + 1e-300
-    return np.sqrt(result)

@@ -2,10 +2,8 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from fpsolve.arrays import Array, Indices
-from fpsolve.kernels.compiler import kernel
+from fpsolve.kernels.compiler import in_place, unsigned
 from fpsolve.kernels.vectors import add_multiple, assign_multiple, dot
 
 
@@ -14,13 +12,23 @@ class Factors(NamedTuple):
 
     chains: Array  # for each axis: inverse pivots, lower and upper multipliers, and the periodic correction
     updates: Array  # one Sherman–Morrison column for each mode
+    blends: Array  # the upper and lower entries of M, or nothing if M = I
+    spare: Array
 
 
-@kernel
+@in_place
 def factorise(layout: Indices, couplings: Array, pushes: Array, probes: Array, h: float, out: Factors) -> None:
-    """Factorise Π (I − hLₐ) − h Σ pushₖ probeₖᵀ, where (Lₐx)ᵢ = upperᵢ(xᵢ₊₁ − xᵢ) + lowerᵢ(xᵢ₋₁ − xᵢ)."""
+    """Factorise Π (I − hMₐ⁻¹Lₐ) − h Σ pushₖ probeₖᵀ, where (Lₐx)ᵢ = upperᵢ(xᵢ₊₁ − xᵢ) + lowerᵢ(xᵢ₋₁ − xᵢ).
+
+    Mₐ − I has the same form as Lₐ.
+    """
     for axis in range(len(layout)):
-        _factorise_axis(layout[axis], couplings[0, axis], couplings[1, axis], h, out.chains[axis])
+        for side in range(2):
+            entries = out.chains[axis, 2 - side]
+            assign_multiple(entries, h, couplings[side, axis])
+            if len(out.blends):
+                add_multiple(entries, -1.0, out.blends[side, axis])
+        _factorise_axis(layout[axis], out.chains[axis], out.spare)
     for k in range(len(pushes)):
         column = out.updates[k]
         assign_multiple(column, h, pushes[k])
@@ -30,11 +38,13 @@ def factorise(layout: Indices, couplings: Array, pushes: Array, probes: Array, h
         assign_multiple(column, 1 / (1 - dot(probes[k], column)), column)
 
 
-@kernel
+@in_place
 def substitute(layout: Indices, factors: Factors, probes: Array, x: Array) -> None:
     """Overwrite the right-hand side with the solution."""
     for axis in range(len(layout)):
         chain = factors.chains[axis]
+        if len(factors.blends):
+            _blend(layout[axis], factors.blends[0, axis], factors.blends[1, axis], x, factors.spare)
         _sweep(layout[axis, 1], chain, x)
         if layout[axis, 2]:
             _close_loops(layout[axis, 0], layout[axis, 1], chain[3], x)
@@ -42,26 +52,35 @@ def substitute(layout: Indices, factors: Factors, probes: Array, x: Array) -> No
         add_multiple(x, dot(probes[k], x), factors.updates[k])
 
 
-@kernel
-def _factorise_axis(layout: Indices, upper: Array, lower: Array, h: float, chain: Array) -> None:
-    cells, stride, size = layout[0], layout[1], len(upper)
+@in_place
+def _factorise_axis(layout: Indices, chain: Array, cuts: Array) -> None:
+    """Eliminate along each line. Rows sum to one, so tracking their sums sᵢ avoids every subtraction:
+
+    sᵢ = 1 + belowᵢ sᵢ₋₁/pivotᵢ₋₁ and pivotᵢ = sᵢ + aboveᵢ. That way tiny rates survive.
+    """
+    cells, stride, size = layout[0], layout[1], len(cuts)
     pivots, below, above, loop = chain[0], chain[1], chain[2], chain[3]
-    last = (cells - 1) * stride
-    assign_multiple(below, h, lower)
-    assign_multiple(above, h, upper)
+    last, step = (cells - 1) * stride, unsigned(stride)
     # Each line is cut open at the link that wraps around; a rank-one correction closes it again.
     for line in range(0, size, cells * stride):
         for i in range(line, line + stride):
+            cuts[i], cuts[i + last] = below[i], -above[i + last]
             below[i] = above[i + last] = 0.0
-    # Rows sum to one, so tracking the row sums avoids every subtraction and tiny rates survive.
-    # All lines advance together, so that their divisions overlap.
-    row_sums, step = loop, np.uint64(stride)
-    for cell in range(cells):
-        for line in range(cell * stride, size, cells * stride):
-            for i in range(np.uint64(line), np.uint64(line + stride)):
-                row_sum = 1 + below[i] * row_sums[i - step] if cell else 1.0
+    if stride == 1:
+        # With s/pivot kept as a fraction, no division has to wait for the one before.
+        top, bottom = 1.0, 1.0
+        for i in range(size):
+            top, before = bottom + below[i] * top, bottom
+            bottom = top + above[i] * before
+            pivots[i] = before / bottom
+            if not 1e-60 < bottom < 1e60:
+                top, bottom = top / bottom, 1.0
+    else:
+        for row in range(0, size, stride):
+            for i in range(unsigned(row), unsigned(row + stride)):
+                row_sum = 1 + below[i] * loop[i - step] if row else 1.0
                 pivots[i] = 1 / (row_sum + above[i])
-                row_sums[i] = row_sum * pivots[i]
+                loop[i] = row_sum * pivots[i]
     for i in range(size):
         below[i] *= pivots[i]
         above[i] *= pivots[i]
@@ -70,7 +89,7 @@ def _factorise_axis(layout: Indices, upper: Array, lower: Array, h: float, chain
     assign_multiple(loop, 0.0, pivots)
     for line in range(0, size, cells * stride):
         for i in range(line, line + stride):
-            loop[i], loop[i + last] = h * lower[i], -h * upper[i + last]
+            loop[i], loop[i + last] = cuts[i], cuts[i + last]
     _sweep(stride, chain, loop)
     for line in range(0, size, cells * stride):
         for i in range(line, line + stride):
@@ -79,34 +98,57 @@ def _factorise_axis(layout: Indices, upper: Array, lower: Array, h: float, chain
                 loop[j] /= divisor
 
 
-@kernel
+@in_place
+def _blend(layout: Indices, upper: Array, lower: Array, x: Array, old: Array) -> None:
+    """Multiply by M along an axis."""
+    cells, stride, size = layout[0], layout[1], len(x)
+    last, step = unsigned((cells - 1) * stride), unsigned(stride)
+    assign_multiple(old, 1.0, x)
+    for i in range(step, unsigned(size - stride)):
+        x[i] = old[i] + upper[i] * (old[i + step] - old[i]) + lower[i] * (old[i - step] - old[i])
+    for line in range(0, size, cells * stride):
+        for i in range(unsigned(line), unsigned(line + stride)):
+            j = i + last
+            x[i] = old[i] + upper[i] * (old[i + step] - old[i]) + lower[i] * (old[j] - old[i])
+            x[j] = old[j] + upper[j] * (old[i] - old[j]) + lower[j] * (old[j - step] - old[j])
+
+
+@in_place
 def _sweep(stride: int, chain: Array, x: Array) -> None:
     """Run the two recurrences of the open lines. Their multipliers are zero from one line to the next."""
     pivots, below, above, size = chain[0], chain[1], chain[2], len(x)
     if stride == 1:
-        carried = 0.0
-        for i in range(size):
-            carried = x[i] = x[i] * pivots[i] + below[i] * carried
-        for i in range(size - 1, -1, -1):
-            j = np.uint64(i)
-            carried = x[j] = x[j] + above[j] * carried
+        # Two cells at a time, the second straight from the value before the first, halves the wait.
+        carried, one, odd = 0.0, unsigned(1), size % 2
+        for pair in range(size // 2):
+            i = unsigned(2 * pair)
+            first, second = x[i] * pivots[i], x[i + one] * pivots[i + one]
+            x[i] = first + below[i] * carried
+            carried = x[i + one] = (second + below[i + one] * first) + below[i + one] * below[i] * carried
+        if odd:
+            carried = x[-1] = x[-1] * pivots[-1] + below[-1] * carried
+        for pair in range(size // 2 - 1, -1, -1):
+            i = unsigned(2 * pair)
+            first, second = x[i + one], x[i]
+            x[i + one] = first + above[i + one] * carried
+            carried = x[i] = (second + above[i] * first) + above[i] * above[i + one] * carried
         return
-    step = np.uint64(stride)
-    for i in range(size):
+    step = unsigned(stride)
+    for i in range(stride):
         x[i] *= pivots[i]
     for row in range(stride, size, stride):
-        for i in range(np.uint64(row), np.uint64(row + stride)):
-            x[i] += below[i] * x[i - step]
+        for i in range(unsigned(row), unsigned(row + stride)):
+            x[i] = x[i] * pivots[i] + below[i] * x[i - step]
     for row in range(size - 2 * stride, -1, -stride):
-        for i in range(np.uint64(row), np.uint64(row + stride)):
+        for i in range(unsigned(row), unsigned(row + stride)):
             x[i] += above[i] * x[i + step]
 
 
-@kernel
+@in_place
 def _close_loops(cells: int, stride: int, loop: Array, x: Array) -> None:
     last = (cells - 1) * stride
     for line in range(0, len(x), cells * stride):
         for i in range(line, line + stride):
             gap = x[i] - x[i + last]
-            for j in range(np.uint64(i), np.uint64(i + last + 1), np.uint64(stride)):
+            for j in range(unsigned(i), unsigned(i + last + 1), unsigned(stride)):
                 x[j] -= gap * loop[j]

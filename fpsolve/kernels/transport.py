@@ -47,6 +47,7 @@ def kinetic_slope(plane: Plane, mu: Array, pulls: Array, out: Array, couplings: 
     speeds, drags, diffusion = plane.speeds, plane.drags, plane.diffusion
     nx, nv = len(pulls), len(speeds)
     table, line, rims = mu.reshape(nx, nv), np.empty(nv + 2 * GHOSTS), np.empty((2 * GHOSTS, nv))
+    drifts = np.empty(nv)
     for k in range(GHOSTS):
         fade = plane.fading * (k + 1) / nx
         for j in range(nv):
@@ -57,22 +58,23 @@ def kinetic_slope(plane: Plane, mu: Array, pulls: Array, out: Array, couplings: 
         a, b, c, here = _row(table, rims, i - 3), _row(table, rims, i - 2), _row(table, rims, i - 1), table[i]
         d, e, f = _row(table, rims, i + 1), _row(table, rims, i + 2), _row(table, rims, i + 3)
         first, last, pull = i * nv, (i + 1) * nv, pulls[i]
-        rate, upper, lower = out[first:last], couplings[0, 0, first:last], couplings[1, 0, first:last]
+        rate = out[first:last]
         for j in range(nv):
             rise, _, ripple = _differences(a[j], b[j], c[j], here[j], d[j], e[j], f[j])
             rate[j] = abs(speeds[j]) * ripple - speeds[j] * rise
         for j in range(nv):
-            line[j + GHOSTS], upper[j], lower[j] = here[j], max(-speeds[j], 0.0), max(speeds[j], 0.0)
+            line[j + GHOSTS] = here[j]
         for k in range(GHOSTS):
             fade = plane.fading * (k + 1) / nv
             line[GHOSTS - 1 - k] = here[0] * (1 - fade * (pull + drags[0] > 0))
             line[GHOSTS + nv + k] = here[-1] * (1 - fade * (pull + drags[-1] < 0))
-        upper, lower = couplings[0, 1, first:last], couplings[1, 1, first:last]
         for j in range(nv):
             rise, bend, ripple = _differences(
                 line[j], line[j + 1], line[j + 2], line[j + 3], line[j + 4], line[j + 5], line[j + 6]
             )
-            speed = pull + drags[j] - 2 * diffusion * rise
+            speed = drifts[j] = pull + drags[j] - 2 * diffusion * rise
             rate[j] += abs(speed) * ripple - (pull + drags[j] - diffusion * rise) * rise + diffusion * bend
-            upper[j] = max(STIFFER * diffusion - speed / 2, max(-speed, 0.0))
-            lower[j] = upper[j] + speed
+        for j in range(nv if len(couplings) else 0):
+            upper = max(STIFFER * diffusion - drifts[j] / 2, max(-drifts[j], 0.0))
+            couplings[0, 0, first + j], couplings[1, 0, first + j] = max(-speeds[j], 0.0), max(speeds[j], 0.0)
+            couplings[0, 1, first + j], couplings[1, 1, first + j] = upper, upper + drifts[j]

@@ -7,7 +7,7 @@ from numba.core import types
 from numba.extending import intrinsic
 
 from fpsolve.arrays import Array
-from fpsolve.kernels.compiler import inlined, kernel, reduction
+from fpsolve.kernels.compiler import in_place, inlined, reduction
 
 _ROUNDER = 1.5 * 2.0**52  # adding it rounds to a whole number, which lands in the low bits
 _LN2_HIGH, _LN2_LOW = 6.93147180369123816490e-01, 1.90821492927058770002e-10
@@ -26,12 +26,11 @@ def _power_of_two(_: Any, rounded: Any) -> Any:
 
 
 @inlined
-def exponentials(x: float) -> tuple[float, float]:
-    """Return e^x and e^x − 1, from e^x = 2^k e^r with |r| ≤ ½ log 2. It saturates beyond |x| = 700."""
-    bounded = -700.0 if x < -700.0 else (700.0 if x > 700.0 else x)
-    rounded = bounded * 1.4426950408889634 + _ROUNDER
+def bounded_exponentials(x: float) -> tuple[float, float]:
+    """Return e^x and e^x − 1 for |x| ≤ 700, from e^x = 2^k e^r with |r| ≤ ½ log 2."""
+    rounded = x * 1.4426950408889634 + _ROUNDER
     k = rounded - _ROUNDER
-    r = bounded - k * _LN2_HIGH - k * _LN2_LOW
+    r = x - k * _LN2_HIGH - k * _LN2_LOW
     r2 = r * r
     r4 = r2 * r2
     # The Taylor series of (e^r − 1 − r) / r², in three parts that do not wait for each other.
@@ -39,8 +38,15 @@ def exponentials(x: float) -> tuple[float, float]:
     middle = (1 / 720 + r * (1 / 5040)) + r2 * (1 / 40320 + r * (1 / 362880))
     high = (1 / 3628800 + r * (1 / 39916800)) + r2 * (1 / 479001600 + r * (1 / 6227020800))
     series = r + r2 * (low + r4 * (middle + r4 * high))
-    scale = 0.0 if x < -700.0 else _power_of_two(rounded)
+    scale = _power_of_two(rounded)
     return scale * series + scale, scale * series + (scale - 1.0)
+
+
+@inlined
+def exponentials(x: float) -> tuple[float, float]:
+    """Return e^x and e^x − 1. The power is zero below x = −700, and saturates above 700."""
+    power, power_m1 = bounded_exponentials(-700.0 if x < -700.0 else (700.0 if x > 700.0 else x))
+    return 0.0 if x < -700.0 else power, power_m1
 
 
 @reduction
@@ -62,15 +68,24 @@ def total(a: Array) -> float:
 
 
 @reduction
-def root_mean_square(weights: Array, a: Array) -> float:
-    """Return √(Σ wᵢaᵢ²)."""
+def absolute_total(a: Array) -> float:
+    """Return Σ |aᵢ|."""
     result = 0.0
     for i in range(len(a)):
-        result += weights[i] * a[i] * a[i]
-    return float(np.sqrt(result))
+        result += abs(a[i])
+    return result
 
 
-@kernel
+@reduction
+def weighted_dot(weights: Array, a: Array, b: Array) -> float:
+    """Return Σ wᵢaᵢbᵢ."""
+    result = 0.0
+    for i in range(len(a)):
+        result += weights[i] * a[i] * b[i]
+    return result
+
+
+@in_place
 def largest(a: Array) -> float:
     """Return max |aᵢ|, or NaN if there is one."""
     # Without its sign bit a float sorts like an integer, NaN last, and an integer maximum vectorises.
@@ -80,21 +95,21 @@ def largest(a: Array) -> float:
     return np.int64(best).view(np.float64)
 
 
-@kernel
+@in_place
 def add_multiple(target: Array, factor: float, source: Array) -> None:
     """Add factor × source to the target."""
     for i in range(len(target)):
         target[i] += factor * source[i]
 
 
-@kernel
+@in_place
 def assign_multiple(target: Array, factor: float, source: Array) -> None:
     """Set the target to factor × source."""
     for i in range(len(target)):
         target[i] = factor * source[i]
 
 
-@kernel
+@in_place
 def gibbs_weights(base: Array, factor: float, tilt: Array, out: Array) -> float:
     """Set `out` ∝ exp(base + factor × tilt) with sum one, and return the logarithm of the divisor."""
     peak = -np.inf
@@ -107,3 +122,11 @@ def gibbs_weights(base: Array, factor: float, tilt: Array, out: Array) -> float:
     for i in range(len(out)):
         out[i] *= 1 / mass
     return float(peak + np.log(mass))
+
+
+@in_place
+def remove_mean(a: Array) -> None:
+    """Subtract the mean of the entries from each."""
+    mean = total(a) / len(a)
+    for i in range(len(a)):
+        a[i] -= mean

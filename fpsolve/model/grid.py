@@ -12,8 +12,14 @@ from fpsolve.errors import InputError
 from fpsolve.model.functions import Function, FunctionLike
 
 MAX_CELLS = 20_000_000  # a solve takes about 400 bytes a cell
+SIDES = np.array([-1.0, 1.0])  # the way outwards at the two ends of an axis
 
 Points = tuple[Array, ...]  # one array per coordinate; they broadcast against each other
+
+
+def lengths(boxes: Array) -> Array:
+    """Return the length of each side of a box, or of several."""
+    return np.asarray(boxes[..., 1] - boxes[..., 0])
 
 
 def open_mesh(axes: Sequence[Array]) -> Points:

@@ -1,5 +1,6 @@
 """Refining grid, time steps and box, until some entries of a quantity are known to a tolerance."""
 
+import math
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
@@ -8,11 +9,11 @@ import numpy as np
 
 from fpsolve.arrays import Array, Indices, Mask
 from fpsolve.output.progress import progress, pulse
-from fpsolve.pde.extrapolation import Extrapolation
-from fpsolve.pde.fit import spilling
+from fpsolve.pde.extrapolation import Extrapolation, Readings
 from fpsolve.pde.march import TooCostly
 from fpsolve.pde.quantity import Quantity
-from fpsolve.pde.tower import Tower
+from fpsolve.pde.tower import LAST_CORRECTED, Tower
+from fpsolve.pde.trial import spilling
 
 TIGHTEST = 3e-13  # the tolerance of a step below which round-off takes over
 WIDENINGS = 8
@@ -42,11 +43,16 @@ class Climb:
     @progress("refine")
     def run(self) -> Attempt | None:
         """Return the best that was reached, or None if no run was within the budget."""
+        known: Readings = {}
         with suppress(TooCostly):
             for _ in range(100):
                 pulse()
-                limit = Extrapolation(self.tower, self.rung, self.quantity, self.entries, self.rtol)
-                if not (self._mend_grid(limit.loads(limit.grid_error)) or self._mend_any(limit)):
+                limit = Extrapolation(self.tower, self.rung, self.quantity, self.entries, self.rtol, known)
+                loads = limit.loads(limit.grid_error)
+                # Corrected grids that would not converge in time, even at a digit for each rung, are given up.
+                if self.tower.stepping.deferred and loads.max() > 10.0 ** (LAST_CORRECTED - self.rung):
+                    break
+                if not (self._mend_grid(loads) or self._mend_any(limit, loads)):
                     break
         return self.best
 
@@ -62,13 +68,13 @@ class Climb:
                 return True
         # Where rungs are dear and several are still to come, a fault of steps or box is best found early.
         early = self.best is None and len(self.tower.units) > 1 and 100 < loads.max() < 0.02 / self.rtol
-        return not early and self.rung < self._checked + 3 and self._refine()
+        return (self.tower.stepping.deferred or (not early and self.rung < self._checked + 3)) and self._refine()
 
-    def _mend_any(self, limit: Extrapolation) -> bool:
-        errors = np.array([limit.grid_error, limit.time_error(), limit.box_error()])
-        loads = np.array([limit.loads(error) for error in errors])
+    def _mend_any(self, limit: Extrapolation, grid: Array) -> bool:
+        time, box = limit.time_error(), limit.box_error()
+        loads = np.array([grid, limit.loads(time), limit.loads(box)])
         previous, self._checked = self.best, self.rung
-        now = Attempt(self.tower, self.rung, limit.value, errors.sum(axis=0), limit.worthwhile, loads)
+        now = Attempt(self.tower, self.rung, limit.value, limit.grid_error + time + box, limit.worthwhile, loads)
         self.best = _merged(previous, now)
         unmet = self.best.loads.sum(axis=0) > 1
         if not unmet.any() or (previous is not None and self._stalled(previous, self.best, unmet)):
@@ -104,7 +110,7 @@ class Climb:
     def _refine(self) -> bool:
         # Slow gains that are far from enough deserve only a part of the budget.
         affordable = self.tower.affords(self.rung + (3 if self._hopeless else 1), self._steps)
-        affordable = affordable and self.tower.grid(self.rung + 1).size <= self.quantity.most_cells
+        affordable = affordable and math.prod(self.tower.shape(self.rung + 1)) <= self.quantity.most_cells
         self.rung += affordable
         return affordable
 
@@ -134,6 +140,17 @@ class Climb:
         self.tower, self.rung = replace(wider, solver=tower.solver.covering(box)), rung
         self._widenings -= 1
         return True
+
+
+def best_attempt(tower: Tower, rung: int, quantity: Quantity, entries: Indices, rtol: float) -> Attempt | None:
+    """Climb a tower from a rung. Where a corrected one falls short, the plain one behind it takes over."""
+    if tower.plain is None:
+        return Climb(tower, rung, quantity, entries, rtol).run()
+    first = Climb(tower, rung, quantity, entries, rtol).run() if quantity.pointwise and not quantity.rough else None
+    if first is not None and first.loads.sum(axis=0).max() <= 1:
+        return first
+    second = Climb(tower.plain, tower.plain.top, quantity, entries, rtol).run()
+    return second and _merged(first, second)
 
 
 def _merged(old: Attempt | None, new: Attempt) -> Attempt:

@@ -2,16 +2,23 @@
 
 import math
 from collections.abc import Callable
-from functools import reduce
+from functools import lru_cache, reduce
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from fpsolve.arrays import Array
+from fpsolve.kernels.field import ADD, SCALE, SLIDE, TIMES, TURN
 from fpsolve.model.grid import Grid
 
 # Multiplications per cell up to which direct sums beat the FFT. Beyond one dimension BLAS does them.
-LINE_BUDGET, MATRIX_BUDGET = 700, 1600
+LINE_BUDGET, MATRIX_BUDGET = 700, 1300
+LOW_RANK_FROM = 90  # cells on an axis
+ROUND_OFF = 4e-15
+
+Stage = tuple[int, Array]  # a kind, and its block
+END: Stage = (ADD, np.empty((0, 0)))
 
 
 def offsets(grid: Grid) -> Grid:
@@ -20,25 +27,85 @@ def offsets(grid: Grid) -> Grid:
     return Grid(np.outer(reach, (-1, 1)), [2 * n - 1 for n in grid.shape], (0.0,) * grid.dimension)
 
 
-def as_products(table: Array) -> Array | None:
-    """Write the convolution as a sum of Kronecker products of Toeplitz matrices, if few enough will do.
+def as_stages(table: Array, periods: tuple[float, ...]) -> list[Stage] | None:
+    """Return the cheapest way to convolve by small matrices, or None if the FFT is cheaper still."""
+    cells = [(n + 1) // 2 for n in table.shape]
+    if table.ndim == 1:
+        return [(SLIDE, table[None])] if cells[0] <= LINE_BUDGET else None
+    floor = ROUND_OFF * abs(table).max()
+    even = all(abs(table - np.flip(table, axis)).max() <= floor for axis in range(table.ndim - 1))
+    # Hartley transforms cost as much as six products.
+    ways = [_separated(table, floor, 5 if even and max(cells) < LOW_RANK_FROM else MATRIX_BUDGET // 100)]
+    if even and min(cells) < MATRIX_BUDGET / 6 and (ways[0] is None or any(periods)):
+        ways.append(_diagonalised(table, periods))
+    costs = [np.inf if way is None else _cost(way) for way in ways]
+    return ways[int(np.argmin(costs))] if min(costs) <= MATRIX_BUDGET else None
+
+
+def _separated(table: Array, floor: float, most: int) -> list[Stage] | None:
+    """Write the convolution as a sum of Kronecker products of Toeplitz matrices, if so many will do.
 
     Each term is the cross of the remainder through its largest entry, which is exact for a product.
     """
-    cells = [(n + 1) // 2 for n in table.shape]
-    limit, rest, size = MATRIX_BUDGET // sum(cells), table, abs(table).max()
-    if table.ndim == 1:
-        return table[None] if cells[0] <= LINE_BUDGET else None
-    terms: list[Array] = []
-    while len(terms) <= limit:
-        pivot: Any = np.unravel_index(abs(rest).argmax(), rest.shape)
-        if abs(rest[pivot]) <= 4e-15 * size:
-            return np.reshape(terms, (len(terms), sum(n * n for n in cells)))
-        lines = [rest[(*pivot[:k], slice(None), *pivot[k + 1 :])] for k in range(rest.ndim)]
-        lines[1:] = [line / rest[pivot] for line in lines[1:]]
-        rest = rest - reduce(np.multiply.outer, lines)
-        terms.append(np.concatenate([_toeplitz(line) for line in lines]))
+    terms: list[list[Array]] = []
+    while len(terms) <= most:
+        pivot: Any = np.unravel_index(abs(table).argmax(), table.shape)
+        if abs(table[pivot]) <= floor:
+            return [stage for lines in terms for stage in [*chain(*map(_toeplitz, lines)), END]]
+        lines = [table[(*pivot[:k], slice(None), *pivot[k + 1 :])].copy() for k in range(table.ndim)]
+        lines[1:] = [line / table[pivot] for line in lines[1:]]
+        table = table - reduce(np.multiply.outer, lines)
+        terms.append(lines)
     return None
+
+
+def _toeplitz(line: Array) -> list[Stage]:
+    """Return the matrix whose entry (j, i) is the value at the offset i − j, as two thin factors if it has them.
+
+    The rank of a smooth kernel does not grow with the grid, so its cost for each cell stays the same.
+    """
+    n = (len(line) + 1) // 2
+    matrix = np.ndarray((n, n), line.dtype, line, (n - 1) * 8, (-8, 8)).copy()
+    if n >= LOW_RANK_FROM:
+        sketch = matrix @ np.random.default_rng(0).standard_normal((n, min(n // 2, 160)))
+        basis, sizes, _ = np.linalg.svd(sketch, full_matrices=False)
+        basis = basis[:, sizes > ROUND_OFF / 4 * sizes[0]]
+        if basis.shape[1] < len(sizes) - 8:
+            return [(TURN, basis), (TIMES, basis.T @ matrix)]
+    return [(TURN, matrix)]
+
+
+def _diagonalised(table: Array, periods: tuple[float, ...]) -> list[Stage]:
+    """Write a kernel that is even on each axis as W(i − j) = Σₖ ŵₖ cas(ki) cas(kj), with cas = cos + sin.
+
+    An axis that is not periodic is doubled, so that none wraps. Waves that W lacks are left out.
+    """
+    spectrum, bases = table, []
+    for length, period in zip(table.shape, periods, strict=True):
+        n = (length + 1) // 2
+        waves = _hartley(n if period else 2 * n - 2)
+        lags = np.arange(len(waves))
+        spectrum = np.tensordot(spectrum[n - 1 + np.minimum(lags, len(lags) - lags)], waves / len(lags), (0, 0))
+        bases.append(waves[:n])
+    present = abs(spectrum) > ROUND_OFF / 4 * abs(table).max()
+    kept = [present.any(axis=tuple(set(range(table.ndim)) - {axis})) for axis in range(table.ndim)]
+    forth, back = zip(*(((TURN, B[:, k]), (TURN, B[:, k].T)) for B, k in zip(bases, kept, strict=True)), strict=True)
+    return [*forth, (SCALE, spectrum[np.ix_(*kept)].reshape(1, -1)), *back, END] if present.any() else []
+
+
+@lru_cache(32)
+def _hartley(size: int) -> Array:
+    phases = 2 * np.pi / size * np.arange(size)
+    return np.asarray((np.cos(phases) + np.sin(phases))[np.outer(np.arange(size), np.arange(size)) % size])
+
+
+def _cost(stages: list[Stage]) -> float:
+    """Return the multiplications for each cell."""
+    cost, size = 0.0, 1.0
+    for kind, block in stages:
+        if kind in (TURN, TIMES):
+            cost, size = cost + size * block.shape[1], size * block.shape[1] / block.shape[0]
+    return cost
 
 
 def by_fft(table: Array, periods: tuple[float, ...]) -> Callable[[Array], Array]:
@@ -62,9 +129,3 @@ def by_fft(table: Array, periods: tuple[float, ...]) -> Callable[[Array], Array]
         return np.reshape(fft.irfft(spectrum, sizes[-1])[..., : cells[-1]], math.prod(cells))
 
     return convolve
-
-
-def _toeplitz(line: Array) -> Array:
-    """Return the flattened matrix whose entry (j, i) is the value at the offset i − j."""
-    n, line = (len(line) + 1) // 2, np.ascontiguousarray(line)
-    return np.ndarray((n, n), line.dtype, line, (n - 1) * 8, (-8, 8)).ravel()

@@ -85,7 +85,7 @@ class Coupled(Flowing):
         run = self.runs[key][self.index]
         return self._at_start(run) if self.times[-1] == 0 else run
 
-    def corrected(self, runs: Sequence[Run]) -> Self | None:
+    def reanchored(self, runs: Sequence[Run]) -> Self | None:
         if not self.balanced or self.limit_known or (self._resting and not self.stable):
             return None
         profile = self.rest_on(runs[0].grid)

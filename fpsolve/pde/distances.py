@@ -20,7 +20,7 @@ FAINT = 1e-9  # a smaller φ is scaled up to this: Knothe's map is then linear i
 class Distances(Quantity):
     """W₁ or W₂ from m∞ in one dimension."""
 
-    logarithmic = True
+    logarithmic, pointwise = True, False
     pieces = 32  # of a cell, so that it matters little where in it a kink or a quantile falls
     noise = 1e-9
     most_cells = 4000.0
@@ -102,7 +102,7 @@ class Exceedances(Quantity):
     The edge of the set is blurred over about a cell, which leaves errors in even powers of the spacing.
     """
 
-    logarithmic = True
+    logarithmic, pointwise = True, False
 
     def __init__(self, rows: Indices, levels: Array, f: Function, box: Array) -> None:
         self.rows, self.levels, self._means = rows, levels, Means(rows, 0 * rows, [f], box)

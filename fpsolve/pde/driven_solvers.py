@@ -11,7 +11,7 @@ from fpsolve.arrays import Array
 from fpsolve.errors import NoEquilibriumError
 from fpsolve.kernels.field import Field
 from fpsolve.kernels.flux import Links, excess_mass, jumps, slope
-from fpsolve.kernels.stepper import Scheme, System
+from fpsolve.kernels.step import Scheme, System
 from fpsolve.model.grid import Grid
 from fpsolve.pde.forcing import SHARP, DrivenTerrain
 from fpsolve.pde.landscape import Landscape, applied
@@ -64,6 +64,8 @@ class Changing(Scheme):
 class Relaxing(Scheme):
     """φ′ about a steady state with a mean field, to a relative accuracy however small φ is."""
 
+    stateless = True
+
     def __init__(self, rest: Rest) -> None:
         self.rest, self.change = rest, rest.landscape.about(rest.mass)
         self.links, self.reversed = links_of(rest), reversed_links(links_of(rest))
@@ -96,7 +98,7 @@ class Steadying(Resting):
                 return limit_from(landscape, rest.log_mass + 0.3 * tilt(grid))
         return rest
 
-    def corrected(self, runs: Sequence[Run]) -> Self | None:
+    def reanchored(self, runs: Sequence[Run]) -> Self | None:
         return None
 
 
@@ -118,7 +120,7 @@ class Driven(Flowing):
     def for_limit(self) -> Resting:
         return Steadying(self.terrain, self.anchor)
 
-    def corrected(self, runs: Sequence[Run]) -> Self | None:
+    def reanchored(self, runs: Sequence[Run]) -> Self | None:
         rest = runs[-1].rest
         if not (self.balanced and rest.landscape.has_field):
             return None

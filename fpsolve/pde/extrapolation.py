@@ -5,40 +5,42 @@ from collections.abc import Callable
 import numpy as np
 
 from fpsolve.arrays import Array, Indices
-from fpsolve.model.phase import PhaseProblem
-from fpsolve.pde.quantity import Quantity
-from fpsolve.pde.richardson import ROUGH_RULES, SMOOTH_RULES, TRANSPORT_RULES, WALL_RULES, WINDOW, extrapolate
+from fpsolve.pde.quantity import Quantity, Reading
+from fpsolve.pde.richardson import CORRECTED_RULES, ROUGH_RULES, WINDOW, extrapolate
 from fpsolve.pde.run import Run
-from fpsolve.pde.tower import Tower, multiple
+from fpsolve.pde.tower import Tower
 
 USELESS = 0.3  # beyond this relative error the grids are too coarse for their differences to bound anything
 HELD = 0.02  # of that: the largest error of a box that a wider one is trusted to measure
 TIME_SAFETY = 2.0  # the error of the steps, over the change that halving them makes
 # A twin two rungs down is cheap, but may see less than the finest grid would: of the box, much less.
 COARSE_TIME, COARSE_BOX = 1.5, 8.0
+OWN = [0.2]
+
+Readings = dict[tuple[Callable[[int], Run], int], Reading]  # by the method of a tower that runs them, and the rung
 
 
 class Extrapolation:
     """The limit `value` of some entries, from the rungs up to `rung`. Errors have the shape of `value`."""
 
-    def __init__(self, tower: Tower, rung: int, quantity: Quantity, entries: Indices, rtol: float) -> None:
-        self.tower, self.rung, self.quantity, self.entries = tower, rung, quantity, entries
+    def __init__(
+        self, tower: Tower, rung: int, quantity: Quantity, entries: Indices, rtol: float, known: Readings
+    ) -> None:
+        self.tower, self.rung, self.quantity, self.entries, self._known = tower, rung, quantity, entries, known
         finest, solver = tower.run(rung), tower.solver
-        rungs = range(max(0, rung - WINDOW - 2), rung + 1)
-        self._readings = {k: quantity.read(tower.run(k), entries) for k in rungs}
+        self._deferred = tower.stepping.deferred
+        rungs = range(max(0, rung - (3 if self._deferred else WINDOW + 2)), rung + 1)
+        self._readings = {k: self._read(tower.run, k) for k in rungs}
         last = self._readings[rung]
         shape, noise = last.values.shape, quantity.floor(finest, last)
         scale = last.scale if last.scale.shape == shape else np.broadcast_to(last.scale, shape).copy()
-        walls = "reflect" in solver.terrain.domain.boundary
-        transported = isinstance(solver.terrain.problem, PhaseProblem) and len(finest.step_ends)
-        smooth = TRANSPORT_RULES if transported else SMOOTH_RULES
         value, error = extrapolate(
-            tuple(map(multiple, rungs)),
+            tuple(map(tower.multiple, rungs)),
             np.array([reading.values.ravel() for reading in self._readings.values()]),
             noise.ravel(),
             scale.ravel(),
-            ROUGH_RULES if solver.rough or quantity.rough else WALL_RULES if walls else smooth,
-            quantity.logarithmic,
+            CORRECTED_RULES if self._deferred else ROUGH_RULES if solver.rough or quantity.rough else solver.rules,
+            quantity.logarithmic and not self._deferred,
         )
         if (finest.grid.spacing > np.minimum(solver.spacing, quantity.spacing)).any():
             error[:] = np.inf  # every grid may have missed the same feature
@@ -58,12 +60,14 @@ class Extrapolation:
         finest = self.tower.run(self.rung)
         # Errors of several steps can cancel in a twin and not in the limit, so each step's own estimate counts too.
         tame = self.tower.solver.tame
-        own = self._tidied((0.75 if tame else 1.5) * finest.step_error * self._scale)
+        own = self._tidied((OWN[0] if self._deferred else 0.75 if tame else 1.5) * finest.step_error * self._scale)
         if not len(finest.step_ends):
             return own
         # A blurred start sharpens with the grid. So does its first time error, which extrapolation then magnifies.
         if self.tower.solver.blurred:
             return own + 2 * TIME_SAFETY * self._change(self.tower.halved, self.rung)
+        if self._deferred:  # grids that agree so well have the same time errors
+            return own + TIME_SAFETY * self._twinned(self.tower.halved, 2, 1.0)
         return own + TIME_SAFETY * self._twinned(self.tower.halved, 4 if tame else 2, COARSE_TIME)
 
     def box_error(self) -> Array:
@@ -71,7 +75,7 @@ class Extrapolation:
         if not self.tower.solver.terrain.domain.free:
             return np.zeros(self.value.shape)
         safety = self.quantity.box_safety
-        error = safety * self._twinned(self.tower.widened, 2, COARSE_BOX)
+        error = safety * self._twinned(self.tower.widened, *((1, 1.0) if self._deferred else (2, COARSE_BOX)))
         if self.loads(error).max() > 0.45:
             error = safety * self._change(self.tower.widened, self.rung)
         # The next widening would change less only if the box already holds nearly all of the integrand.
@@ -80,7 +84,7 @@ class Extrapolation:
     def _twinned(self, twin: Callable[[int], Run], drop: int, coarse_factor: float) -> Array:
         """Return the change that a twin makes, up to `drop` rungs down, raised for what it may miss there."""
         # A twin that an earlier attempt ran on a higher rung is free, and nearer the truth.
-        rung = max([0, self.rung - drop, *(k for k in self.tower.twins(twin.__name__) if k <= self.rung)])
+        rung = max([0, self.rung - drop, *(k for run, k in self._known if run == twin and k <= self.rung)])
         # On a rung that is far from the limit, a twin can err either way.
         while rung < self.rung and (abs(self._readings[rung].values - self.value) > self.worthwhile / 2).any():
             rung += 1
@@ -89,10 +93,15 @@ class Extrapolation:
     @np.errstate(all="ignore")
     def _change(self, twin: Callable[[int], Run], rung: int) -> Array:
         base = self._readings[rung].values
-        change = abs(self.quantity.read(twin(rung), self.entries).values - base)
+        change = abs(self._read(twin, rung).values - base)
         if self.quantity.logarithmic:
             change = np.where(abs(base) > self._noise, change * abs(self.value / base), change)
         return self._tidied(change)
+
+    def _read(self, run: Callable[[int], Run], rung: int) -> Reading:
+        if (run, rung) not in self._known:
+            self._known[run, rung] = self.quantity.read(run(rung), self.entries)
+        return self._known[run, rung]
 
     def _tidied(self, error: Array) -> Array:
         return self.quantity.smoothed(np.fmin(error, np.inf))

@@ -9,7 +9,7 @@ import numpy as np
 from fpsolve.arrays import Array
 from fpsolve.errors import InputError, NoEquilibriumError
 from fpsolve.kernels.flux import excess_mass
-from fpsolve.kernels.stepper import Scheme
+from fpsolve.kernels.step import Scheme
 from fpsolve.kernels.transport import Plane, kinetic_slope
 from fpsolve.measures.derivatives import derivative
 from fpsolve.model.grid import Grid
@@ -19,6 +19,7 @@ from fpsolve.pde.landscape import applied
 from fpsolve.pde.limit import BASIN, LOOSE
 from fpsolve.pde.march import Stepping, links_of, march, symmetries, system_of, tilt
 from fpsolve.pde.rest import NEUTRAL, Rest, accelerate
+from fpsolve.pde.richardson import SMOOTH_RULES, TRANSPORT_RULES, Rules
 from fpsolve.pde.run import Run
 from fpsolve.pde.solvers import Flowing
 from fpsolve.pde.tails import Tails
@@ -35,6 +36,8 @@ class KineticScheme(Scheme):
 
     Only differences of μ appear, so the Gibbs state, where μ is constant, is exact.
     """
+
+    stateless = True
 
     def __init__(self, rest: Rest) -> None:
         landscape, grid, problem = rest.landscape, rest.grid, rest.landscape.terrain.problem
@@ -73,12 +76,16 @@ class KineticFlowing(Flowing):
     def spacing(self) -> Array:
         return np.asarray(np.minimum(self.terrain.spacing, 2 * self.origin.seen.spacing))
 
+    @property
+    def rules(self) -> Rules:
+        return TRANSPORT_RULES if self.times[-1] else SMOOTH_RULES
+
     def prepared(self, coarsest: Grid) -> Self:
         if self.terrain.rough or self.origin.seen.rough:
             raise InputError("kinetic grids need a smooth energy and a smooth, positive start; use sample")
         return self
 
-    def corrected(self, runs: Sequence[Run]) -> Self | None:
+    def reanchored(self, runs: Sequence[Run]) -> Self | None:
         rest = runs[0].rest
         if not self.balanced or _convex(rest):
             return None

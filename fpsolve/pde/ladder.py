@@ -6,12 +6,14 @@ import numpy as np
 
 from fpsolve.arrays import Array, Indices
 from fpsolve.errors import NoEquilibriumError
-from fpsolve.pde.climb import Attempt, Climb
-from fpsolve.pde.fit import spilling, towers
+from fpsolve.kernels.threads import own_threads
+from fpsolve.pde.climb import Attempt, best_attempt
+from fpsolve.pde.fit import towers
 from fpsolve.pde.quantity import Quantity
 from fpsolve.pde.run import Run
 from fpsolve.pde.solvers import Resting
 from fpsolve.pde.tower import Tower
+from fpsolve.pde.trial import spilling
 
 CAUSES = (
     "finer grids would pass the work limit or gain nothing",
@@ -44,7 +46,7 @@ class Ladder:
     """
 
     def __init__(self, solver: Resting, box: Array) -> None:
-        self.solver, self.box, self.corrections = solver, box, 0
+        self.solver, self.box, self.changes = solver, box, 0
         self.base: tuple[Tower, int] | None = None
         self.wants_base = True
 
@@ -54,6 +56,7 @@ class Ladder:
         assert self.base is not None
         return self.base[0].run(self.base[1])
 
+    @own_threads
     def estimate(self, quantity: Quantity, entries: Indices, rtol: float, outcome: Outcome) -> None:
         """Fill in those entries of the outcome that can be settled."""
         solver, box = self.solver, self.box
@@ -61,26 +64,26 @@ class Ladder:
             run = self.finest
             held = ~spilling(run, quantity, entries, rtol / 10).any(axis=(1, 2))
             if held.any():
-                _record(outcome, entries[held], Climb(*self.base, quantity, entries[held], rtol).run())
+                _record(outcome, entries[held], best_attempt(*self.base, quantity, entries[held], rtol))
             entries = entries[~held]
             box = solver.terrain.domain.clip(run.grid.box + 0.2 * np.diff(run.grid.box) * (-1, 1))
         if len(entries):
             for tower, served in towers(solver, box, quantity, entries, rtol):
-                attempt = Climb(tower, tower.top, quantity, served, rtol).run()
+                attempt = best_attempt(tower, tower.top, quantity, served, rtol)
                 if self.base is None and self.wants_base and attempt is not None:
-                    if self._correct(attempt):
+                    if self._reanchor(attempt):
                         return self.estimate(quantity, entries, rtol, outcome)
                     self.base, self.solver = (attempt.tower, attempt.rung), attempt.tower.solver
                 _record(outcome, served, attempt)
 
-    def _correct(self, attempt: Attempt) -> bool:
+    def _reanchor(self, attempt: Attempt) -> bool:
         """Change the solver, and say so, if the finest grids show that it aimed at the wrong equilibrium."""
         tower = attempt.tower
-        better = tower.solver.corrected([tower.run(k) for k in range(attempt.rung - 2, attempt.rung + 1)])
+        better = tower.solver.reanchored([tower.run(k) for k in range(attempt.rung - 2, attempt.rung + 1)])
         if better is None:
             return False
-        self.solver, self.corrections = better, self.corrections + 1
-        if self.corrections > 3:
+        self.solver, self.changes = better, self.changes + 1
+        if self.changes > 3:
             raise NoEquilibriumError("the grids disagree on which equilibrium the flow ends in")
         return True
 

@@ -1,24 +1,25 @@
 """An energy on a grid: U[m]/D as a fixed part plus a mean field."""
 
 from collections.abc import Callable
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
 
 import numpy as np
 
-from fpsolve.arrays import Array
+from fpsolve.arrays import Array, all_finite
 from fpsolve.errors import InputError
 from fpsolve.kernels.field import Field, Matrices, apply_field
+from fpsolve.kernels.formulas import Tree
+from fpsolve.kernels.outer import assemble, evaluate, increments
 from fpsolve.model.energies import Energy, Interaction, Moments, Potential, nearest_image
 from fpsolve.model.functions import Function
 from fpsolve.model.grid import Domain, Grid, Measure, Points
 from fpsolve.model.network import TwoLayerNetwork
 from fpsolve.model.problem import Problem
 from fpsolve.pde.blur import tabulate
-from fpsolve.pde.convolution import as_products, by_fft, offsets
+from fpsolve.pde.convolution import as_stages, by_fft, offsets
 from fpsolve.pde.survey import Survey, survey
 
-SMALL = 2e-3  # changes of mass below this are taken by interpolation, since a difference would cancel
-NODES, BARYCENTRIC = np.array([-1, -0.5, 0.5, 1]) * SMALL, np.array([-1, 2, -2, 1])
+NO_STAGES, NO_PROGRAM, NOTHING = np.empty((0, 3), dtype=np.int64), np.empty((0, 3)), np.empty(0)
 
 
 class Terrain:
@@ -81,6 +82,22 @@ class Terrain:
         parts = (weight * term.function(*x) for weight, term in self.terms if isinstance(term, Potential))
         return sum(parts, np.zeros(np.broadcast(*x).shape))
 
+    @cached_property
+    def program(self) -> Array | None:
+        """The gradients of all outer functions that are not quadratic, if compiled steps can evaluate them."""
+        trees: list[Tree] = []
+        for _, term in self.terms:
+            if isinstance(term, Moments) and not _is_quadratic(term):
+                if type(term) is not Moments or callable(term.outer.source):
+                    return None
+                moments = [("axis", len(trees) + k) for k in range(len(term.functions))]
+                trees += term.outer.trees(moments, lambda constant: ("number", constant))[1:]
+        program = assemble(trees)
+        # A symmetric flow has moments that are exactly zero. Only Python fills in a 0/0 there.
+        if program is None or np.isnan(evaluate(program, np.zeros(len(trees)), np.empty(len(program)))).any():
+            return None
+        return program
+
     def _note(self, seen: Survey, spacing: Array) -> None:
         self.spacing, self.rough = np.minimum(self.spacing, spacing), self.rough or seen.rough
 
@@ -93,6 +110,7 @@ class Landscape:
         self.fixed = np.zeros(grid.size)
         self.moved = np.zeros(grid.size)  # the share of `fixed` that comes from quadratic mean-field energies
         self._nonlinear: list[Callable[[Array], Array]] = []
+        self._bent: list[tuple[float, Array]] = []  # the weights and the features of nonlinear moment energies
         self._values: list[Callable[[Array], float]] = []
         kernels: list[Array] = []
         shapes: list[Array] = []
@@ -113,28 +131,33 @@ class Landscape:
         self.fixed += self.moved
         self.has_field = bool(kernels or shapes or self._nonlinear)
         self._linear = _linear_field(grid, kernels, shapes, probes)
-        self.field: Field = self._whole_field if self._nonlinear else self._linear
+        self.field: Field = self._compiled_field() or self._whole_field if self._nonlinear else self._linear
+
+    @property
+    def built_in(self) -> bool:
+        """Whether the field can be found without calling any of the user's functions."""
+        return not self._nonlinear or isinstance(self.field, Matrices)
 
     def __call__(self, mass: Array) -> Array:
         """Return field(m)."""
-        return applied(self.field, mass)
+        field = applied(self.field, mass)
+        return self._whole_field(mass) if self._nonlinear and not all_finite(field) else field  # which names the cause
 
     def about(self, mass: Array) -> Field:
         """Return δ ↦ field(m + δ) − field(m), which keeps its relative accuracy however small δ is."""
         if not self._nonlinear:
             return self._linear
+        if isinstance(self.field, Matrices):
+            return self.field._replace(base=self.field.probes[-self.field.bent :] @ mass)
         base = self._nonlinear_field(mass)
 
         def change(delta: Array) -> Array:
             size = abs(delta).sum()
             if not 0 < size < np.inf:
                 return 0 * delta
-            if size > SMALL / 4:
-                return applied(self._linear, delta) + self._nonlinear_field(mass + delta) - base
-            # The quotient (field(m + sδ) − field(m)) / s is smooth in s: interpolate it at s = 1.
-            weights = BARYCENTRIC / (size - NODES)
-            changes = self._nonlinear_field(mass + NODES[:, None] * (delta / size)) - base
-            return np.asarray(applied(self._linear, delta) + (weights * size / (weights.sum() * NODES)) @ changes)
+            rule = increments(size)
+            changes = self._nonlinear_field(mass + rule[:, :1] * delta) - base
+            return np.asarray(applied(self._linear, delta) + rule[:, 1] @ changes)
 
         return change
 
@@ -142,6 +165,16 @@ class Landscape:
         """Return F(m)/D."""
         quadratic = mass @ (self.fixed + applied(self._linear, mass) / 2)
         return float(quadratic + sum(value(mass) for value in self._values))
+
+    def _compiled_field(self) -> Matrices | None:
+        """Return the whole field as matrices, if all that is nonlinear in it is formulas of moments."""
+        linear = self._linear
+        if len(self._bent) < len(self._nonlinear) or not isinstance(linear, Matrices) or self.terrain.program is None:
+            return None
+        shapes = np.concatenate([linear.shapes, *(weight * features for weight, features in self._bent)])
+        probes = np.concatenate([linear.probes, *(features for _, features in self._bent)])
+        bent = len(probes) - len(linear.probes)
+        return linear._replace(shapes=shapes, probes=probes, bent=bent, program=self.terrain.program)
 
     def _whole_field(self, mass: Array) -> Array:
         return applied(self._linear, mass) + self._nonlinear_field(mass)
@@ -152,7 +185,8 @@ class Landscape:
 
     def _add_moments(self, weight: float, term: Moments, shapes: list[Array], probes: list[Array]) -> None:
         features = np.array([self.terrain.table(f, self.grid) for f in term.functions])
-        if term.outer.degree is None or term.outer.degree > 2:
+        if not _is_quadratic(term):
+            self._bent.append((weight, features))
             self._nonlinear.append(lambda mass: weight * term.slopes(features @ mass.T).T @ features)
             self._values.append(lambda mass: weight * float(term.outer.finite(*(features @ mass))))
             return
@@ -216,6 +250,10 @@ def applied(field: Field, mass: Array) -> Array:
     return out
 
 
+def _is_quadratic(term: Moments) -> bool:
+    return term.outer.degree is not None and term.outer.degree <= 2
+
+
 def _own_potential(term: Energy, m: Measure, *x: Array) -> Array:
     values, shape = np.asarray(term.potential(m, *x), dtype=float), np.broadcast(*x).shape
     try:
@@ -228,14 +266,17 @@ def _own_potential(term: Energy, m: Measure, *x: Array) -> Array:
 
 def _linear_field(grid: Grid, kernels: list[Array], shapes: list[Array], probes: list[Array]) -> Field:
     table = sum(kernels[1:], kernels[0]) if kernels else None
-    products, none = None if table is None else as_products(table), np.empty((0, grid.size))
+    stages, none = None if table is None else as_stages(table, grid.periods), np.empty((0, grid.size))
     matrices = Matrices(
-        np.array(grid.shape),
-        none if products is None else products,
+        np.array([(kind, *block.shape) for kind, block in stages]) if stages else NO_STAGES,
+        np.concatenate([block.ravel() for _, block in stages]) if stages else NOTHING,
         np.array(shapes) if shapes else none,
         np.array(probes) if probes else none,
+        0,
+        NO_PROGRAM,
+        NOTHING,
     )
-    if table is None or products is not None:
+    if table is None or stages is not None:
         return matrices
     convolve = by_fft(table, grid.periods)
     return (lambda mass: convolve(mass) + applied(matrices, mass)) if shapes else convolve

@@ -6,6 +6,7 @@ import numpy as np
 
 from fpsolve.arrays import Array
 from fpsolve.errors import NoEquilibriumError
+from fpsolve.kernels.step import workspace
 from fpsolve.kernels.stepper import Plan, Record, advance
 from fpsolve.pde.march import Mirror, Stepping, links_of, system_of
 from fpsolve.pde.rest import NEUTRAL, Rest, accelerate
@@ -27,7 +28,7 @@ def follow(rest: Rest, phi: Array, time: float, mirrors: tuple[Mirror, ...], ste
     Each equilibrium that comes near becomes the reference, so that steps control the distance from it.
     """
     phi, met_saddle, system, checked_at = phi.copy(), False, None, np.inf
-    plan = Plan(np.array([1e200]), np.array([-1]), np.array([0.0, 1.0]), stepping.tolerance, stepping.order, False)
+    plan = Plan(np.array([1e200]), np.array([-1]), np.array([0.0, 1.0]), stepping.tolerance, stepping.fading, False)
     record = Record(
         np.array([time, time / 2 or min(rest.grid.spacing) ** 2 / rest.landscape.diffusion, 0, 0, 0]),
         np.empty((0, 0)),
@@ -59,7 +60,7 @@ def follow(rest: Rest, phi: Array, time: float, mirrors: tuple[Mirror, ...], ste
                     rest, phi, system, checked_at = near, moved, None, np.inf
                     continue
         system = system or system_of(rest, links_of(rest), rest.gains, mirrors)
-        advance(change, system, plan, phi, record)
+        advance(change, system, plan, phi, record, workspace(system, stepping.order))
         if record.clock[0] > 1e190:
             break
     raise NoEquilibriumError("the flow does not settle in an equilibrium")

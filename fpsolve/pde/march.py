@@ -10,7 +10,9 @@ from fpsolve.arrays import Array, Indices
 from fpsolve.errors import ConvergenceError
 from fpsolve.kernels.field import Field
 from fpsolve.kernels.flux import Links, jumps
-from fpsolve.kernels.stepper import Plan, Record, Scheme, System, advance
+from fpsolve.kernels.step import Scheme, System, workspace
+from fpsolve.kernels.stepper import Plan, Record, advance
+from fpsolve.kernels.threads import own_threads
 from fpsolve.model.grid import Grid
 from fpsolve.output.progress import pulse
 from fpsolve.pde.interpolation import lagrange_weights
@@ -20,6 +22,7 @@ from fpsolve.pde.rest import Gains, Rest
 ATTEMPTS_PER_CALL = 2_000_000  # times cells; between calls Python can notice Ctrl-C
 MAX_ATTEMPTS = 400_000
 MANY_TIMES = 40
+SHARED_FROM, MOST_THREADS = 5000, 3  # cells; with more threads the longest sequence would still set the time
 
 Mirror = tuple[int, ...]  # the axes that a symmetry reverses
 
@@ -36,6 +39,9 @@ class Stepping(NamedTuple):
     exponents: tuple[float, ...] = (1.0,)
     schedule: Array | None = None
     budget: float = np.inf  # evaluations of φ′ in a cell
+    fading: float = 0.7  # the most e-folds of decay that one step takes exactly
+    deferred: bool = False  # whether the scheme is corrected to a high order in space
+    patience: int = MAX_ATTEMPTS  # steps that may be tried
 
     @property
     def evaluations(self) -> int:
@@ -106,23 +112,31 @@ def step_through(
     stops = times if stepping.schedule is None else stepping.schedule
     slots = np.full(len(stops), -1)
     slots[stops.searchsorted(times)] = np.arange(len(times))
-    plan = Plan(stops, slots, np.array(stepping.exponents), stepping.tolerance, stepping.order, replay)
+    plan = Plan(stops, slots, np.array(stepping.exponents), stepping.tolerance, stepping.fading, replay)
+    allowed = min(stepping.budget / (size * stepping.evaluations), stepping.patience) + 2 * len(stops)
+    chunk = max(min(ATTEMPTS_PER_CALL // (size * stepping.evaluations), int(allowed) + 1), 2)
     record = Record(
-        np.array([0.0, np.inf if replay else times[0] / 16, 0.0, 0.0, 0.0]),
+        np.array([0.0, np.inf if replay else times[0] / 4, 0.0, 0.0, 0.0]),
         np.empty((len(times), size)),
         phi + rest.log_mass,
-        np.empty(max(ATTEMPTS_PER_CALL // (size * stepping.evaluations), 2)),
+        np.empty(chunk),
     )
-    field, ends, chunk = motion or rest.motion(), [], len(record.step_ends)
-    allowed = min(stepping.budget / (size * stepping.evaluations), MAX_ATTEMPTS) + 2 * len(stops)
+    field, ends = motion or rest.motion(), []
+    work = workspace(system, stepping.order, _threads(rest, field, size))
     for attempts in itertools.count(chunk, chunk):
-        ends.append(record.step_ends[: advance(field, system, plan, phi, record)].copy())
+        ends.append(record.step_ends[: advance(field, system, plan, phi, record, work)].copy())
         if record.clock[2] == len(stops):
             break
         pulse()
         if attempts > allowed:
             raise TooCostly(f"the time steps are too short to get beyond t = {record.clock[0]:.3g}")
     return record._replace(step_ends=np.concatenate(ends))
+
+
+def _threads(rest: Rest, field: Field | Scheme, size: int) -> int:
+    """Return how many threads share the sequences of a step. Users' own code is never run by several."""
+    safe = rest.landscape.built_in and (field.stateless if isinstance(field, Scheme) else True)
+    return min(own_threads.count, MOST_THREADS) if safe and size >= SHARED_FROM else 1
 
 
 def symmetries(rest: Rest, phi: Array, links: Links) -> tuple[Mirror, ...]:

@@ -12,7 +12,8 @@ from fpsolve.arrays import Array
 from fpsolve.errors import NoEquilibriumError
 from fpsolve.kernels.anderson import anderson
 from fpsolve.kernels.flux import Links, excess_mass, jumps, slope
-from fpsolve.kernels.stepper import Record, Scheme, System
+from fpsolve.kernels.step import Scheme, System
+from fpsolve.kernels.stepper import Record
 from fpsolve.pde.interpolation import interpolate
 from fpsolve.pde.landscape import Landscape, applied
 from fpsolve.pde.march import Stepping, TooCostly, links_of, march, tilt

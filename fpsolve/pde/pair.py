@@ -15,6 +15,7 @@ from fpsolve.pde.march import Stepping
 from fpsolve.pde.measuring import HEAVY, Table, transport_costs
 from fpsolve.pde.quantity import Reading
 from fpsolve.pde.regularity import light_tails
+from fpsolve.pde.richardson import Rules
 from fpsolve.pde.run import Run
 from fpsolve.pde.setting import hull
 from fpsolve.pde.solution import Solution
@@ -45,6 +46,10 @@ class Pair(Resting):
     @property
     def tame(self) -> bool:
         return all(flow.tame for flow in self.flows)
+
+    @property
+    def rules(self) -> Rules:
+        return self.flows[0].rules
 
     @property
     def spacing(self) -> Array:
@@ -117,6 +122,6 @@ def separation(first: Solution, second: Solution, order: int) -> Estimate:
 def _paired(*ladders: Ladder) -> Ladder:
     flows = tuple(ladder.solver for ladder in ladders if isinstance(ladder.solver, Flowing))
     # The trial runs judge the spacing by the first flow alone, so each flow's own grids set a limit.
-    spacings = [np.array(ladder.base[0].grid(2).spacing) for ladder in ladders if ladder.base]
+    spacings = [(base[0].plain or base[0]).grid(2).spacing for ladder in ladders if (base := ladder.base)]
     pair = Pair(flows[0].terrain, flows=flows, resolution=np.min(spacings, axis=0) if spacings else np.inf)
     return Ladder(pair, hull(*(ladder.box for ladder in ladders)))

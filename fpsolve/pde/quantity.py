@@ -23,6 +23,7 @@ class Quantity:
     shape: tuple[int, ...] = ()  # of one entry
     logarithmic = False  # whether it decays exponentially in time
     rough = False  # whether it brings other errors than even powers of the spacing
+    pointwise = True  # whether reading it adds no error of low order, so that the corrected scheme is of use
     heavy = False  # whether its error falls only like a power of the size of the box
     spacing: Array | float = np.inf  # what the finest grid must reach
     most_cells = np.inf  # a limit of its own, if reading it costs more than a run

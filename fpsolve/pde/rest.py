@@ -9,7 +9,7 @@ from fpsolve.arrays import Array
 from fpsolve.errors import ConvergenceError
 from fpsolve.kernels.anderson import anderson
 from fpsolve.kernels.field import Field
-from fpsolve.kernels.stepper import Scheme
+from fpsolve.kernels.step import Scheme
 from fpsolve.kernels.vectors import gibbs_weights
 from fpsolve.pde.interpolation import interpolate
 from fpsolve.pde.landscape import Landscape, applied
@@ -31,7 +31,12 @@ class Gains(NamedTuple):
     @property
     def margin(self) -> float:
         """The least 1 + λ, at most one. An equilibrium is stable if this is positive."""
-        return 1 + float(self.values.min(initial=0.0))
+        return 1 + min([0.0, *self.values.tolist()])
+
+    @property
+    def neutral(self) -> bool:
+        """Whether the equilibrium is one of a family, or critical, and otherwise stable."""
+        return abs(self.margin) <= NEUTRAL
 
 
 class Rest:

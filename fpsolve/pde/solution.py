@@ -12,6 +12,7 @@ import numpy as np
 
 from fpsolve.arrays import Array, Indices, Mask
 from fpsolve.errors import AccuracyWarning, ConvergenceError, InputError
+from fpsolve.kernels.threads import own_threads
 from fpsolve.measures.estimate import Estimate
 from fpsolve.model.functions import Function
 from fpsolve.model.grid import Domain, Grid
@@ -81,6 +82,7 @@ class Pinned:
     def __init__(self, runs: Sequence[Run]) -> None:
         self.runs = runs
 
+    @own_threads
     def compare(self, quantity: Quantity, moments: Indices, reference: Outcome) -> Outcome:
         value = np.full_like(reference.value, np.nan)
         settled = ~np.isnan(reference.value.reshape(len(moments), -1)).any(axis=1)

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from fpsolve.arrays import Array, output_times, positive_number
 from fpsolve.errors import ConvergenceError, InputError
+from fpsolve.kernels.threads import own_threads
 from fpsolve.model.grid import Grid
 from fpsolve.model.kinetic import KineticProblem
 from fpsolve.model.laws import as_law
@@ -112,6 +113,7 @@ def _step_ends(times: Array, dt: float) -> Array:
     return np.concatenate([np.empty(0), *pieces])
 
 
+@own_threads
 def _pinned_runs(
     solver: Flowing, grid: Grid, times: Array, rtol: float, p: Array, ends: Array | None, method: str
 ) -> list[Run]:
@@ -127,7 +129,7 @@ def _pinned_runs(
             run = solver.run(grid, stepping._replace(tolerance=np.inf, schedule=ends))
         if not np.isfinite(run.phi).all():
             raise ConvergenceError("the fixed steps are unstable; shorten dt, or leave it out")
-        if (better := solver.corrected([run])) is None:
+        if (better := solver.reanchored([run])) is None:
             break
         solver = better
     if not times[0] == 0 < times[-1]:

@@ -8,7 +8,9 @@ import numpy as np
 
 from fpsolve.arrays import Array
 from fpsolve.errors import NoEquilibriumError
+from fpsolve.kernels.deferred import correction_for
 from fpsolve.kernels.flux import Links
+from fpsolve.kernels.threads import own_threads
 from fpsolve.kernels.vectors import gibbs_weights
 from fpsolve.model.grid import Grid, open_mesh
 from fpsolve.model.laws import Dirac
@@ -16,6 +18,7 @@ from fpsolve.pde.landscape import Landscape, Terrain
 from fpsolve.pde.limit import LOOSE, follow
 from fpsolve.pde.march import Mirror, Stepping, links_of, march, stiff, symmetries, system_of, tilt
 from fpsolve.pde.rest import NEUTRAL, Rest, gains_at, settle
+from fpsolve.pde.richardson import SMOOTH_RULES, WALL_RULES, Rules
 from fpsolve.pde.run import Frame, Run, log_density_at
 from fpsolve.pde.start import Start
 
@@ -43,6 +46,16 @@ class Resting:
         return not (self.rough or self.blurred or "reflect" in self.terrain.domain.boundary)
 
     @property
+    def rules(self) -> Rules:
+        """How the values on plain grids are extrapolated, unless something is rough."""
+        return WALL_RULES if "reflect" in self.terrain.domain.boundary else SMOOTH_RULES
+
+    @property
+    def correctable(self) -> bool:
+        """Whether `run` can take the deferred correction, and is smooth enough to gain by it."""
+        return False
+
+    @property
     def spacing(self) -> Array:
         """A spacing on each axis that the finest grid must reach, lest all grids miss a feature alike."""
         return self.terrain.spacing
@@ -59,11 +72,12 @@ class Resting:
         """Return the solver for a sequence of grids, which must all treat the start alike."""
         return self
 
+    @own_threads
     def run(self, grid: Grid, stepping: Stepping, nudge: float = 0.0) -> Run:
         """Solve on one grid. `nudge` perturbs the start, to show what round-off can grow into."""
         return self._run_about(self.rest_on(grid), stepping, nudge)
 
-    def corrected(self, runs: Sequence[Run]) -> Self | None:
+    def reanchored(self, runs: Sequence[Run]) -> Self | None:
         """Return a better solver if the finest runs show that the anchor was the wrong equilibrium."""
         rest = runs[-1].rest
         if self.stable and rest.gains.margin < -1e-9:
@@ -113,10 +127,14 @@ class Flowing(Resting):
         walls = "reflect" in self.terrain.domain.boundary
         return self.terrain.rough or (self.blurred and (walls or self.times[-1] == 0))
 
+    @property
+    def correctable(self) -> bool:
+        return type(self) is Flowing and self.tame and self.balanced and self.times[-1] > 0 and not self._in_family
+
     def prepared(self, coarsest: Grid) -> Self:
         return replace(self, blurred=self.origin.seen.rough or self.origin.is_narrow(coarsest))
 
-    def corrected(self, runs: Sequence[Run]) -> Self | None:
+    def reanchored(self, runs: Sequence[Run]) -> Self | None:
         rest = runs[-1].rest
         if not (self.balanced and rest.landscape.has_field) or self._in_family:
             return None
@@ -148,7 +166,7 @@ class Flowing(Resting):
 
     @property
     def _in_family(self) -> bool:
-        return self.balanced and self.anchor is not None and _same_family(self.anchor)
+        return self.balanced and self.anchor is not None and self.anchor.gains.neutral
 
     def _anchored(self, grid: Grid) -> Self:
         solver, rest = self.prepared(grid), self.rest_on(grid)
@@ -159,7 +177,10 @@ class Flowing(Resting):
         return replace(solver, anchor=rest, mirrors=mirrors)
 
     def _run_about(self, rest: Rest, stepping: Stepping, nudge: float) -> Run:
-        links, phi = self.begin(rest)
+        if stepping.deferred:  # its differences need no softening, and would see a kink in it
+            links, phi = links_of(rest), self.origin.log_masses(rest.grid, None, False) - rest.log_mass
+        else:
+            links, phi = self.begin(rest)
         departure = float(np.sqrt(rest.mass @ np.minimum(phi * phi, 1)))
         if self.times[-1] == 0:
             start = phi + rest.log_mass
@@ -173,7 +194,10 @@ class Flowing(Resting):
             gains = gains_at(rest.landscape, np.exp(phi + rest.log_mass))
         elif self.anchor is None or len(stiff(self.anchor.gains)):
             gains = rest.gains
-        record = march(rest, system_of(rest, links, gains, self.mirrors), phi, self.times, stepping)
+        system = system_of(rest, links, gains, self.mirrors)
+        if stepping.deferred:
+            system = system._replace(correction=correction_for(links.layout, rest.potential))
+        record = march(rest, system, phi, self.times, stepping)
         snapshots = record.snapshots
         if self._in_family:  # each grid's flow stops at its own member
             limit = follow(rest, phi, self.times[-1], self.mirrors, stepping).rest
@@ -206,10 +230,6 @@ class _Ending(Flowing):
     def _run_about(self, rest: Rest, stepping: Stepping, nudge: float) -> Run:
         run = super()._run_about(rest, stepping, nudge)
         return replace(run, phi=np.zeros((1, rest.grid.size)), nodes=None, exact=None)
-
-
-def _same_family(rest: Rest) -> bool:
-    return bool((abs(1 + rest.gains.values) <= NEUTRAL).any()) and rest.gains.margin >= -NEUTRAL
 
 
 def _log_sum(log_masses: Array) -> float:

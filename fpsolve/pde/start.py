@@ -55,13 +55,16 @@ class Start(NamedTuple):
         ]
         return quadrature(grid, [a + b for a, b in zip(self.seen.features, whole, strict=True)])
 
-    def log_masses(self, grid: Grid, links: Links, blurred: bool) -> Array:
-        """Return the logarithms of the cells' masses, which are all positive and add up to one."""
+    def log_masses(self, grid: Grid, links: Links | None, blurred: bool) -> Array:
+        """Return the logarithms of the cells' masses, which are all positive and add up to one.
+
+        With `links`, falls that are too steep for their rates are softened.
+        """
         values = self._blurred(grid) if blurred else self.log_density(grid.points).ravel()
         if values.max() == -np.inf:
             raise InputError(f"the start {self.law!r} has no mass on {grid}; make them overlap")
         values = np.maximum(values - values.max(), -1e12)
-        if largest(jumps(links.layout, values).ravel()) > STEEPEST:
+        if links is not None and largest(jumps(links.layout, values).ravel()) > STEEPEST:
             values = _softened(values, grid, links.drift)
         return np.asarray(values - gibbs_weights(values, 0.0, values, np.empty(len(values))))
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from fpsolve.arrays import Array
 from fpsolve.errors import ConvergenceError
+from fpsolve.kernels.threads import own_threads
 from fpsolve.model.grid import Grid
 from fpsolve.pde.landscape import Landscape, Terrain
 from fpsolve.pde.march import links_of
@@ -140,6 +141,7 @@ def states_on(landscape: Landscape, known: Sequence[Rest] = ()) -> list[Rest]:
     return found
 
 
+@own_threads
 def search(terrain: Terrain, box: Array) -> list[Rest]:
     """Return the equilibria on a grid that holds and resolves them, without those that only its walls make."""
     domain, (least, most) = terrain.domain, SEARCH_CELLS[len(box)]

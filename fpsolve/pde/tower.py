@@ -11,6 +11,8 @@ from fpsolve.pde.march import Stepping, cut
 from fpsolve.pde.run import Run
 from fpsolve.pde.solvers import Resting
 
+GROWTH = 1.2  # from one corrected grid to the next
+LAST_CORRECTED = 8  # the rung by which corrected grids have converged, if they do
 WIDENING = 0.1  # of the box, on each free side
 NUDGE = 3e-15  # the size of round-off in a start
 # Evaluations of φ′ in a cell that one run may take, by dimension. One costs some tens of nanoseconds.
@@ -25,10 +27,10 @@ def multiple(rung: int) -> int:
 
 @dataclass(frozen=True, eq=False)
 class Tower:
-    """Rung k has `units` × multiple(k) cells on each axis.
+    """Rung k has `units` × multiple(k) cells on each axis, or about `units` × 1.2ᵏ if the scheme is corrected.
 
     Rung `top` chooses the time steps and the others follow it, so that their time errors are alike and
-    leave the extrapolation in space undisturbed.
+    leave the extrapolation in space undisturbed. A corrected tower has a `plain` one to fall back on.
     """
 
     solver: Resting
@@ -36,10 +38,17 @@ class Tower:
     units: tuple[int, ...]
     top: int
     stepping: Stepping
+    plain: "Tower | None" = None
     _runs: dict[tuple[str, int], Run] = field(default_factory=dict, init=False)
 
+    def multiple(self, rung: int) -> float:
+        return GROWTH**rung if self.stepping.deferred else multiple(rung)
+
+    def shape(self, rung: int) -> list[int]:
+        return [round(unit * self.multiple(rung)) for unit in self.units]
+
     def grid(self, rung: int) -> Grid:
-        return Grid(self.box, [unit * multiple(rung) for unit in self.units], self.solver.terrain.domain.periods)
+        return Grid(self.box, self.shape(rung), self.solver.terrain.domain.periods)
 
     def run(self, rung: int) -> Run:
         if ("", rung) not in self._runs:
@@ -50,30 +59,27 @@ class Tower:
     def halved(self, rung: int) -> Run:
         """Return the run of a rung with each time step cut in two, and its start nudged."""
         if ("halved", rung) not in self._runs:
-            halves, tolerance = cut(self.run(rung).step_ends, 2), self.stepping.tolerance / 2
-            stepping = self.stepping._replace(schedule=halves, tolerance=tolerance, budget=np.inf)
-            self._runs["halved", rung] = self.solver.run(self.grid(rung), stepping, NUDGE)
+            halves, fading = cut(self.run(rung).step_ends, 2), self.stepping.fading / 2
+            stepping = self.stepping._replace(schedule=halves, fading=fading, budget=np.inf)
+            self._runs["halved", rung] = self.solver.run(self.run(rung).grid, stepping, NUDGE)
         return self._runs["halved", rung]
 
     def widened(self, rung: int) -> Run:
         """Return the run of a rung with more of the same cells on each free side."""
         if ("widened", rung) not in self._runs:
             run, free = self.run(rung), self.solver.terrain.domain.free
-            more = np.array([math.ceil(WIDENING * n) * (k in free) for k, n in enumerate(run.grid.shape)])
-            box = self.box + np.outer(more * run.grid.spacing, (-1, 1))
-            grid = Grid(box, run.grid.shape + 2 * more, run.grid.periods)
+            more = [math.ceil(WIDENING * n) * (k in free) for k, n in enumerate(run.grid.shape)]
+            box = self.box + [[-n * h, n * h] for n, h in zip(more, run.grid.spacing, strict=True)]
+            grid = Grid(box, [n + 2 * m for n, m in zip(run.grid.shape, more, strict=True)], run.grid.periods)
             stepping = self.stepping._replace(schedule=run.step_ends, budget=4 * self.stepping.budget)
             self._runs["widened", rung] = self.solver.run(grid, stepping)
         return self._runs["widened", rung]
 
-    def twins(self, kind: str) -> list[int]:
-        """Return the rungs whose "halved" or "widened" twin has been run."""
-        return [rung for name, rung in self._runs if name == kind]
-
     def affords(self, rung: int, steps: float) -> bool:
         """Return whether a run of so many steps on a rung is within the budget."""
-        cells = math.prod(unit * multiple(rung) for unit in self.units)
-        return cells <= affordable_cells(len(self.units), steps * self.stepping.evaluations)
+        if self.stepping.deferred and rung > LAST_CORRECTED:
+            return False
+        return math.prod(self.shape(rung)) <= affordable_cells(len(self.units), steps * self.stepping.evaluations)
 
 
 def affordable_cells(dimension: int, evaluations: float) -> float:
