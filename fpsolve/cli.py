@@ -17,7 +17,8 @@ from fpsolve.files.sweep_command import add_sweep
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status."""
-    if arguments is None:  # the process is ours, and need not spend its exit on collecting the libraries' objects
+    if arguments is None:  # the process is ours, and need not keep searching the libraries' objects for garbage
+        gc.set_threshold(50_000)
         atexit.register(gc.freeze)
     try:
         options = _parser().parse_args(arguments)

@@ -15,11 +15,10 @@ from fpsolve.measures.estimate import Estimate
 from fpsolve.model.kinetic import KineticProblem
 from fpsolve.model.populations import Populations
 from fpsolve.model.problem import Problem, is_driven
-from fpsolve.output.display import figure_of
+from fpsolve.output.display import Picture, picture_of
 from fpsolve.particles.sample import sample
 from fpsolve.pde.solve import solve
 from fpsolve.theory.cross_validation import CrossValidation, aligned, cross_validate
-from fpsolve.theory.verify import verify
 
 
 class Part(NamedTuple):
@@ -39,7 +38,7 @@ class Study:
         self.warnings: list[str] = []
         self.parts: list[Part] = []
         self.results: dict[str, Any] = {}  # to be saved, by name
-        self.figures: dict[str, Any] = {}
+        self.figures: dict[str, Picture] = {}
         problem: Any = job.problem
         several = isinstance(problem, Populations)
         d = problem.domain(problem.laws(job.initial) if several else job.initial).dimension
@@ -63,7 +62,7 @@ class Study:
             self.skipped[key] = " ".join(str(error).split())
 
     def _draw(self, name: str, plot: Callable[..., Any], panels: int | None = None) -> None:
-        self._attempt(f"{name}.png", lambda: self.figures.update({name: figure_of(plot, panels)}))
+        self._attempt(f"{name}.png", lambda: self.figures.update({name: picture_of(plot, panels)}))
 
     def _add_law(self, flow: Any, tag: str, on_grid: bool) -> None:
         job, t = self.job, [f"{t:g}" for t in self.job.times]
@@ -114,6 +113,8 @@ class Study:
         self._draw("particles", check.plot, len(check) if several else None)
 
     def _verify(self) -> None:
+        from fpsolve.theory.verify import verify  # it loads SymPy
+
         problem = self.job.problem
         if not isinstance(problem, Problem) or is_driven(problem):
             raise InputError("the theorems are about the overdamped gradient flow of one energy")
@@ -144,8 +145,8 @@ class Study:
         """Write the results, the figures and the report."""
         for name, result in self.results.items():
             result.save(folder / f"{name}.nc")
-        for name, figure in self.figures.items():
-            figure.savefig(folder / f"{name}.png", dpi=150)
+        for name, picture in self.figures.items():
+            (folder / f"{name}.png").write_bytes(picture.png)
         problem = [self.job.text, *[self.job.constants] * bool(self.job.constants)]
         sections = {"Problem": problem, **dict(self._sections()), "Figures": self.figures}
         write_report(folder / "report.html", self.job.title, sections)

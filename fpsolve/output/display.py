@@ -10,8 +10,9 @@ from __future__ import annotations
 import base64
 import io
 from collections.abc import Callable, Mapping
+from functools import partial
 from html import escape
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fpsolve.measures.estimate import Estimate
 from fpsolve.measures.table import Table
@@ -21,7 +22,18 @@ from fpsolve.output.figures import SIZE
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-SCREEN_DPI = 90
+SCREEN_DPI, PRINT_DPI = 90, 150
+
+
+class Picture(NamedTuple):
+    """A figure as a PNG, with its description and its width on a screen."""
+
+    png: bytes
+    description: str
+    width: float
+
+    def _repr_html_(self) -> str:
+        return image(self.png, "png", self.description, self.width)
 
 
 def html_of(result: Any, quick: bool = True) -> str:
@@ -30,7 +42,8 @@ def html_of(result: Any, quick: bool = True) -> str:
     from matplotlib.figure import Figure
 
     if isinstance(result, Axes | Figure):
-        return _picture(result.figure, 150)
+        figure: Any = result.figure
+        return _picture(figure, partial(figure.savefig, format="png", dpi=PRINT_DPI))._repr_html_()
     if isinstance(result, Table):
         return result.to_html()
     if not hasattr(result, "plot"):
@@ -39,21 +52,23 @@ def html_of(result: Any, quick: bool = True) -> str:
     if hasattr(result, "_table") and (table := result._table(quick=quick)):
         parts.append(table.to_html())
     if draw := getattr(result, "_sketch", result.plot) if quick else result.plot:
-        figure = figure_of(draw, len(result) if isinstance(result, Mapping | tuple) else None)
-        parts.append(_picture(figure, SCREEN_DPI if quick else 150))
+        count = len(result) if isinstance(result, Mapping | tuple) else None
+        parts.append(picture_of(draw, count, SCREEN_DPI if quick else PRINT_DPI)._repr_html_())
     return "<div>" + "\n".join(parts) + "</div>"
 
 
-def figure_of(draw: Callable[..., Any], count: int | None = None) -> Figure:
-    """Return a figure drawn by `draw(ax=...)`, or by `draw(axes)` on `count` panels. It needs no display."""
+def picture_of(draw: Callable[..., Any], count: int | None = None, dpi: int = PRINT_DPI) -> Picture:
+    """Return what `draw(ax=...)` draws, or `draw(axes)` on `count` panels. It needs no display."""
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=SIZE, layout="constrained")
+    figure = Figure(figsize=SIZE, dpi=dpi, layout="constrained")
+    canvas = FigureCanvasAgg(figure)
     if count is None:
         draw(ax=figure.add_subplot())
     else:
         draw(panels(count, None, figure))
-    return figure
+    return _picture(figure, canvas.print_png)  # `savefig` would draw everything twice
 
 
 def image(data: bytes, kind: str, description: str, width: float) -> str:
@@ -62,11 +77,10 @@ def image(data: bytes, kind: str, description: str, width: float) -> str:
     return f'<img alt="{escape(description)}" width="{width:.0f}" style="max-width:100%" src="{source}">'
 
 
-def _picture(figure: Any, dpi: int) -> str:
-    data = io.BytesIO()
-    figure.savefig(data, format="png", dpi=dpi)
+def _picture(figure: Figure, write: Callable[[io.BytesIO], object]) -> Picture:
+    write(data := io.BytesIO())
     labels = [f"{ax.get_ylabel()} against {ax.get_xlabel()}" for ax in figure.axes if ax.get_xlabel()]
-    return image(data.getvalue(), "png", "; ".join(labels) or "figure", figure.get_figwidth() * SCREEN_DPI)
+    return Picture(data.getvalue(), "; ".join(labels) or "figure", figure.get_figwidth() * SCREEN_DPI)
 
 
 def _plain(item: Any, quick: bool) -> str:
