@@ -7,7 +7,9 @@ import pytest
 from scipy.special import expit
 
 import fpsolve as fp
+from fpsolve.kernels.normals import stream_from
 from fpsolve.model.grid import Measure
+from fpsolve.particles.dynamics import Dynamics
 from validation import network_benchmark
 from validation.network_training import DECAY, WIDTHS, fit, training_data, training_problem
 
@@ -154,3 +156,15 @@ NETWORK = fp.TwoLayerNetwork([0, 1], [0, 1])
 def test_bad_input_is_named(call, message):
     with pytest.raises(fp.InputError, match=message):
         call()
+
+
+@pytest.mark.parametrize("networks", [1, 2])
+def test_compiled_steps_take_the_same_drift(networks):
+    network, theta = random_case(2, "tanh")[:2]
+    problem = fp.Problem(sum([3 * network] * networks) + fp.Potential("r^2/2"))
+    plain, fused = (Dynamics(problem, problem.domain(), fused) for fused in (False, True))
+    ends = [
+        one.advance(one.start(theta.T), 20, 0.01, stream_from(np.random.default_rng(0))).x for one in (plain, fused)
+    ]
+    np.testing.assert_allclose(*ends, atol=1e-5)
+    assert (fused._force.whole_program(theta.T) is None) == (networks == 2)

@@ -8,10 +8,21 @@ from fpsolve.arrays import Array, Mask
 from fpsolve.kernels.compiler import kernel
 from fpsolve.kernels.formulas import run_loop
 from fpsolve.kernels.mesh import add_line_forces
+from fpsolve.kernels.network import loss_and_gradient
 from fpsolve.kernels.normals import Stream, fill_normal
 from fpsolve.kernels.vectors import add_multiple, assign_multiple, largest, total
 
 KINDS = ("free", "periodic", "reflect")  # a row of `walls` is the index of its kind, and the two ends
+
+
+class Network(NamedTuple):
+    """A network's energy: its weight, and the arguments of `loss_and_gradient`."""
+
+    weight: float
+    inputs: Array
+    labels: Array
+    gain: float
+    clip: float
 
 
 class Program(NamedTuple):
@@ -22,6 +33,7 @@ class Program(NamedTuple):
     pairs: int
     moments: int
     values: Array
+    network: Network | None
     spacing: float = 0.0  # of a table of the pair force in 1D, if there is one
     table: Array = np.empty(0)
 
@@ -42,6 +54,7 @@ def set_forces(program: Program, x: Array, force: Array, features: Array, rings:
         for k in range(program.moments):
             program.values[k] = total(features[k]) / count
     run_loop(program.local, x.ctypes.data, force.ctypes.data, 0, 0, values, count, count)
+    _add_network(program.network, x, force)
     if not program.pairs or (program.spacing and add_line_forces(x, program.spacing, program.table, force)):
         return
     # Particle i meets i + shift around a ring. Each pair then comes once, in loops of full length.
@@ -58,6 +71,14 @@ def set_forces(program: Program, x: Array, force: Array, features: Array, rings:
         add_multiple(force[k], 1 / count, action[k])
         add_multiple(force[k], 1 / count, reaction[k])
         add_multiple(force[k, :half], 1 / count, reaction[k, count:])
+
+
+@kernel
+def _add_network(network: Network | None, x: Array, force: Array) -> None:
+    if network is not None:  # decided at compilation, so other energies never compile a network
+        weight, inputs, labels, gain, clip = network
+        gradient = loss_and_gradient(inputs, labels, gain, clip, x, np.full(x.shape[1], 1 / x.shape[1]))[1]
+        add_multiple(force.reshape(-1), -weight, gradient.reshape(-1))
 
 
 @kernel

@@ -37,6 +37,11 @@ class TwoLayerNetwork(Energy):
         self.truncation = Function("min(max(x, -L), L)", {"L": self.clip}, role="the network's clip")
         self._gain, self._columns = GAINS[activation], np.ascontiguousarray(self.inputs.T)
 
+    @property
+    def kernel_arguments(self) -> tuple[Array, Array, float, float]:
+        """The inputs as columns, the labels, the gain and the clip, as the compiled passes take them."""
+        return self._columns, self.labels, self._gain, self.clip
+
     def predict(self, neurons: Measure | ArrayLike, inputs: ArrayLike | None = None) -> Array:
         """Return ∫Φ(θ; z) dm at `inputs`, by default the training ones. `neurons` is m, or an (N, d + 2) array."""
         m, z = self._as_measure(neurons), self.inputs if inputs is None else _as_rows(inputs)
@@ -78,7 +83,7 @@ class TwoLayerNetwork(Energy):
         neurons = np.array(self._neurons(m), dtype=float)
         if neurons.shape[1:] != (m.weights.size,):
             raise InputError("backpropagate needs a flat list of particles; on a grid, use gradient")
-        return loss_and_gradient(self._columns, self.labels, self._gain, self.clip, neurons, m.weights.ravel())
+        return loss_and_gradient(*self.kernel_arguments, neurons, m.weights.ravel())
 
     def bounds(self, domain: Domain) -> Bounds:
         """Return the constants of Example 4, with |φ| ≤ 1, |φ′| ≤ g²/4 and L = clip.

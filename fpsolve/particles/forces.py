@@ -1,6 +1,7 @@
 """The force b − ∇U[μ] on each particle, by the cheapest of compiled loops, a mesh and the energy's own gradient."""
 
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from fpsolve.kernels.particles import Program, set_forces, workspace
 from fpsolve.model.energies import Energy, Interaction, Sum
 from fpsolve.model.functions import Function
 from fpsolve.model.grid import Measure
+from fpsolve.model.network import TwoLayerNetwork
 from fpsolve.particles.fusion import fixed_formulas, fusable, fuse
 from fpsolve.particles.mesh import LEAST_PARTICLES, Mesh
 
@@ -23,8 +25,10 @@ class Forces:
 
     def __init__(self, energy: Energy, periods: tuple[float, ...], fused: bool, drift: Sequence[Function] = ()) -> None:
         self.terms, self.periods, self.drift = energy.terms(), periods, drift
-        self.compiled = [(c, term) for c, term in self.terms if fused and fusable(term)]
-        self.others = [(c, term) for c, term in self.terms if not (fused and fusable(term))]
+        networks = [k for k, (_, term) in enumerate(self.terms) if type(term) is TwoLayerNetwork and not any(periods)]
+        chosen = [fused and (fusable(term) or k in networks[:1]) for k, (_, term) in enumerate(self.terms)]
+        self.compiled = list(compress(self.terms, chosen))
+        self.others = list(compress(self.terms, np.logical_not(chosen)))
         compiled_drift = list(drift) if fused and fixed_formulas(drift) else []
         self.other_drift: Sequence[Function] = () if compiled_drift else drift
         self.program = fuse(self.compiled, periods, compiled_drift) if self.compiled or compiled_drift else None

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from fpsolve.kernels.formulas import Tree, compile_loop
-from fpsolve.kernels.particles import Program
+from fpsolve.kernels.particles import Network, Program
 from fpsolve.model.energies import Energy, Interaction, Moments, Potential
 from fpsolve.model.functions import Function
+from fpsolve.model.network import TwoLayerNetwork
 
 
 def fusable(term: Energy) -> bool:
@@ -22,7 +23,10 @@ def fixed_formulas(functions: Sequence[Function]) -> bool:
 
 
 def fuse(terms: Sequence[tuple[float, Energy]], periods: tuple[float, ...], drift: Sequence[Function] = ()) -> Program:
-    """Compile b − ∇U of fusable terms. Constants and weights stay variables, so that a sweep compiles once."""
+    """Compile b − ∇U of fusable terms, and of at most one network.
+
+    Constants and weights stay variables, so that a sweep compiles once.
+    """
     moments = sum(len(term.functions) for _, term in terms if isinstance(term, Moments))
     values = [0.0] * moments
 
@@ -41,8 +45,11 @@ def fuse(terms: Sequence[tuple[float, Energy]], periods: tuple[float, ...], drif
     features: list[Tree] = []
     local: list[list[Tree]] = [[trees(b, x)[0] for b in drift]] if drift else []
     pairs: list[list[Tree]] = []
+    network = None
     for weight, term in terms:
-        if isinstance(term, Interaction):
+        if isinstance(term, TwoLayerNetwork):
+            network = Network(float(weight), *term.kernel_arguments)
+        elif isinstance(term, Interaction):
             sides = [1] if term.function.even(len(x)) else [1, -1]
             for side in sides:
                 point = [("multiply", ("number", float(side)), s) for s in offset]
@@ -61,6 +68,7 @@ def fuse(terms: Sequence[tuple[float, Energy]], periods: tuple[float, ...], drif
         compile_loop(_sum(pairs), True).address if pairs else 0,
         moments,
         np.array(values),
+        network,
     )
 
 

@@ -6,13 +6,13 @@ from functools import lru_cache
 import numpy as np
 
 from fpsolve.arrays import Array
-from fpsolve.kernels.mesh import NODES, gather, spread
+from fpsolve.kernels.mesh import NODES, add_line_forces, gather, ranges, spread, stencils
 from fpsolve.model.energies import Energy
 from fpsolve.model.grid import Measure, open_mesh
 
 TOLERANCE = 1e-4  # of the force of one pair, relative to the strongest within the bulk of the cloud
 LEAST_PARTICLES, LEAST_IN_A_LINE = 1024, 48  # for an FFT, and for a short mesh in 1D
-MAX_NODES = 1 << 23
+LONGEST_LINE, MAX_NODES = 512, 1 << 23  # of a mesh that is convolved directly, and of any
 PROBES = 1024
 
 
@@ -25,15 +25,19 @@ class Mesh:
     def __init__(self, energy: Energy, periods: tuple[float, ...]) -> None:
         self.energy, self.origin = energy, Measure(tuple(np.zeros((len(periods), 1))), np.ones(1), periods)
         self.spacing, self.spectrum = lru_cache(256)(self._spacing), lru_cache(4)(self._spectrum)
+        self.line = lru_cache(16)(self._line)
 
     def gradient(self, x: Array, pair_cost: float) -> Array | None:
         """Return (1/N) Σⱼ ∇W(xᵢ − xⱼ), or None if a direct sum at `pair_cost` nanoseconds a pair is cheaper."""
         d, count = x.shape
         if d > 3 or count < LEAST_PARTICLES:
             return None
-        h, widths = self._fit(x)
+        h, low, widths = self._fit(x)
         if not h:
             return None
+        result = np.zeros(x.shape)
+        if d == 1 and widths[0] / h < LONGEST_LINE and add_line_forces(x, h, self._table(h, widths), result):
+            return -result if np.isfinite(result).all() else None
         shape = tuple(8 * math.ceil((width / h + NODES + 1) / 8) for width in widths)
         nodes = 2**d * math.prod(shape)
         if nodes > MAX_NODES or 6e4 + (d + 1) * (8 * nodes + count * NODES**d) > pair_cost * count**2 / 2:
@@ -41,27 +45,34 @@ class Mesh:
         from scipy import fft
 
         padded = tuple(fft.next_fast_len(2 * n, real=True) for n in shape)
-        cells = (x - x.min(axis=1, keepdims=True)) * (1 / h)
-        mass, result = np.zeros((1,) * (3 - d) + shape), np.empty(x.shape)
-        spread(cells, mass)
-        transform = fft.rfftn(mass.reshape(shape) / count, padded)
+        strides = np.array([math.prod(padded[k + 1 :]) for k in range(d)])
+        places, mass = stencils(x, low, h, strides), np.zeros(padded)
+        spread(*places, strides, mass.ravel())
+        transform = fft.rfftn(mass) * (1 / count)
         for row, spectrum in zip(result, self.spectrum(h, padded), strict=True):
-            gather(cells, fft.irfftn(transform * spectrum, padded).reshape((1,) * (3 - d) + padded), row)
+            gather(*places, strides, fft.irfftn(transform * spectrum, padded).ravel(), row)
         return result if np.isfinite(result).all() else None
 
     def table(self, x: Array) -> tuple[float, Array]:
         """Return a spacing, and −∇W at its multiples for `add_line_forces`. The spacing is 0 if none will do."""
-        h, widths = self._fit(x) if len(x) == 1 and x.shape[1] >= LEAST_IN_A_LINE else (0.0, [])
-        if not h or widths[0] / h > x.shape[1]:
-            return 0.0, np.empty(0)
-        reach = int(_round_up(1.25 * widths[0]) / h) + NODES
-        return h, -self._kernel(h * np.arange(-reach, reach + 1, dtype=np.float64))[0]
+        if len(x) == 1 and x.shape[1] >= LEAST_IN_A_LINE:
+            h, _, widths = self._fit(x)
+            if h and widths[0] / h <= x.shape[1]:
+                return h, self._table(h, widths)
+        return 0.0, np.empty(0)
 
-    def _fit(self, x: Array) -> tuple[float, list[float]]:
-        """Return the spacing for a cloud, with room to grow by a quarter, or 0; and the cloud's widths."""
-        widths, bulk = np.ptp(x, axis=1).tolist(), 4 * float(abs(np.diff(x[:, :128])).mean())
-        sound = bulk > 1e-100 and max(widths) < 1e100
-        return self.spacing(_round_up(1.25 * max(widths)), _round_up(bulk)) if sound else 0.0, widths
+    def _table(self, h: float, widths: list[float]) -> Array:
+        return self.line(h, int(_round_up(1.25 * widths[0]) / h) + NODES)
+
+    def _line(self, h: float, reach: int) -> Array:
+        return np.asarray(-self._kernel(h * np.arange(-reach, reach + 1, dtype=np.float64))[0])
+
+    def _fit(self, x: Array) -> tuple[float, Array, list[float]]:
+        """Return the spacing for a cloud, with room to grow by a quarter, or 0; and the cloud's corner and widths."""
+        (low, sides), gaps = ranges(x), abs(np.diff(x[:, :128]))
+        widths, bulk = sides.tolist(), 4 * float(gaps.sum()) / gaps.size
+        sound = bulk > 1e-100 and max(widths) < 1e100 and math.isfinite(x.sum())
+        return self.spacing(_round_up(1.25 * max(widths)), _round_up(bulk)) if sound else 0.0, low, widths
 
     def _kernel(self, *offsets: Array) -> Array:
         return np.array(self.energy.gradient(self.origin, *offsets))

@@ -36,7 +36,7 @@ class Probe:
         return self.kind not in _NAMES
 
     def __call__(self, *x: Array) -> Array:
-        phase = sum(k * (s - c) for k, s, c in zip(self.k, x, self.centre, strict=True))
+        phase = sum(k * (s - c) for k, s, c in zip(self.k, x, self.centre, strict=True) if k)
         return np.asarray(_SHAPES[self.kind](np.asarray(phase)))
 
     def __str__(self) -> str:

@@ -96,9 +96,27 @@ class Sample(Presentable):
 
 
 @overload
-def sample(problem: Populations, *arguments: Any, **options: Any) -> tuple[Sample, ...]: ...
+def sample(
+    problem: Populations,
+    initial: Any,
+    times: ArrayLike,
+    particles: int,
+    dt: float,
+    replicas: int = ...,
+    seed: int = ...,
+    executor: Executor | None = ...,
+) -> tuple[Sample, ...]: ...
 @overload
-def sample(problem: Problem | KineticProblem, *arguments: Any, **options: Any) -> Sample: ...
+def sample(
+    problem: Problem | KineticProblem,
+    initial: Any,
+    times: ArrayLike,
+    particles: int,
+    dt: float,
+    replicas: int = ...,
+    seed: int = ...,
+    executor: Executor | None = ...,
+) -> Sample: ...
 @recorded
 def sample(
     problem: Problem | KineticProblem | Populations,
