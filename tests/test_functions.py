@@ -210,3 +210,16 @@ def test_expression():
 def test_pickle():
     f = pickle.loads(pickle.dumps(Function("a*u1", {"a": 2}, role="the outer function", moments=1)))
     assert (f(3), f.role, repr(f)) == (6, "the outer function", "Function('a*u1', a=2)")
+
+
+@pytest.mark.parametrize(
+    "source",
+    ["r^4/4 - a*sin(3*t)*x + y", "t", "(x > t)*log(x) + (y > 0)*t*sqrt(y)", "sin(t*x)/(t*x)", lambda x, y, t, a: t * x],
+)
+def test_the_course_in_time_is_the_function_frozen_at_each_time(source):
+    f, times = Function(source, {"a": 2}, timed=True), np.array([0.0, 0.3, 2.0])
+    points = np.array([[-1.0], [0.0], [0.7]]), np.array([-0.5, 1.5])
+    expected, course = np.array([f.at(t)(*points) for t in times]), f.course(*points)
+    assert_allclose(course(times), expected, rtol=1e-14, strict=True)
+    course(0.3)[:] = np.nan  # the caller owns the result
+    assert_allclose(course(0.3), expected[1], rtol=1e-14, strict=True)

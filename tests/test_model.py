@@ -1,5 +1,7 @@
 """Energies, laws and problems against closed forms, and the refusal of bad input."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -229,3 +231,13 @@ def test_both_solvers_refuse(solver, settings, message):
 )
 def test_solve_refuses(settings, message):
     assert_refused(lambda: fp.solve(**{"problem": SPRING, "initial": START, "times": [1]} | settings), message)
+
+
+def test_a_grid_remembers_formulas_but_not_masses():
+    grid = Grid(np.array([[0.0, 2.0]]), [2], [0.0])
+    for share in (0.25, 1.0):
+        m, powers = grid.measure(np.array([1 - share, share])), range(20)
+        assert [m.expect(f"x^{n}") for n in powers] == pytest.approx(
+            [(1 - share) / 2**n + share * 1.5**n for n in powers]
+        )
+    assert replace(m, points=(np.array([5.0, 7.0]),)).expect("x^1") == 7

@@ -90,6 +90,24 @@ class Function:
         frozen._values, frozen._arrays = (*self._values[:-1], float(t)), (*self._arrays[:-1], np.array(float(t)))
         return frozen
 
+    def course(self, *coordinates: Array) -> Callable[[Any], Array]:
+        """Return the map from one time or many to the values at fixed points, with time first.
+
+        The parts of a formula that do not name t are evaluated only once.
+        """
+        points, shape = self._points(coordinates)
+        parts, outer = self._formula.staged(len(points)) if self._formula and self.timed else ([], None)
+        tables = [part(points, self._arrays) for part in parts]
+
+        @np.errstate(all="ignore")
+        def values(times: Any) -> Array:
+            t = np.asarray(times, np.float64)
+            if outer and all_finite(found := outer([*tables, t.reshape(t.shape + (1,) * len(shape))])):
+                return _filled(found, tables, t.shape + shape)
+            return np.reshape([self.at(one)(*points) for one in t.flat], t.shape + shape)
+
+        return values
+
     @property
     def kinetic(self) -> bool:
         """Whether a formula names the velocity v."""

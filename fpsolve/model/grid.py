@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 
 import numpy as np
@@ -12,6 +12,7 @@ from fpsolve.errors import InputError
 from fpsolve.model.functions import Function, FunctionLike
 
 MAX_CELLS = 20_000_000  # a solve takes about 400 bytes a cell
+MOST_TABLES = 8  # of formulas, that a grid remembers
 SIDES = np.array([-1.0, 1.0])  # the way outwards at the two ends of an axis
 
 Points = tuple[Array, ...]  # one array per coordinate; they broadcast against each other
@@ -122,7 +123,19 @@ class Grid:
 
     def measure(self, mass: Array) -> "Measure":
         """Return the measure that puts the given mass at each cell centre."""
-        return Measure(self.points, mass.reshape(self.shape), self.periods)
+        return Measure(self.points, mass.reshape(self.shape), self.periods, grid=self)
+
+    def table(self, formula: str) -> Array:
+        """Return a formula at the cell centres. A user's own energy asks for the same few at every step."""
+        if (values := self._tables.get(formula)) is None:
+            values = Function(formula).finite(*self.points)
+            if len(self._tables) < MOST_TABLES:
+                self._tables[formula] = values
+        return values
+
+    @cached_property
+    def _tables(self) -> dict[str, Array]:
+        return {}
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,9 +149,12 @@ class Measure:
     populations: tuple["Measure", ...] = ()
     shares: tuple[float, ...] = ()
     index: int = 0
+    grid: Grid | None = field(default=None, repr=False)  # whose cell centres the points are
 
     def expect(self, f: FunctionLike) -> float:
         """Return the integral of `f`."""
+        if isinstance(f, str) and self.grid is not None and self.grid.points is self.points:
+            return float(np.vdot(self.weights, self.grid.table(f)))
         function = f if isinstance(f, Function) else Function(f)
         return float(np.vdot(self.weights, function.finite(*self.points)))
 

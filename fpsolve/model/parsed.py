@@ -5,7 +5,7 @@ from functools import cache, lru_cache
 from fpsolve.errors import InputError
 from fpsolve.model.algebra import Node, call, number, rebuilt, symbol, total
 from fpsolve.model.elementary import derivative
-from fpsolve.model.evaluation import Compiled, Evaluator, log_evaluator
+from fpsolve.model.evaluation import Compiled, Evaluator, evaluator, log_evaluator
 from fpsolve.model.formula import parse, settled
 from fpsolve.model.structure import RADIUS, highest_frequency, is_smooth, parity, total_degree
 from fpsolve.model.tokens import names_in, tokens
@@ -39,7 +39,7 @@ class Parsed:
         named = [k + 1 for k, name in enumerate(letters) if names[name] in self.node.symbols]
         self.least_dimension = max(named, default=0)
         self.value, self.log, self.gradient = cache(self._value), cache(self._log), cache(self._gradient)
-        self.summands = cache(self._summands)
+        self.summands, self.staged = cache(self._summands), cache(self._staged)
         # These take the values of the constants.
         self.filled = lru_cache(64)(self._filled)
         self.smooth = lru_cache(64)(lambda values: is_smooth(self.filled(values)) or None)
@@ -58,6 +58,22 @@ class Parsed:
     def _summands(self, dimension: int) -> list[Compiled]:
         parts = self._cartesian(dimension).parts("sum")
         return [Compiled(part, variables(dimension), self.constants) for part in parts]
+
+    def _staged(self, dimension: int) -> tuple[list[Compiled], Evaluator]:
+        """Return the largest parts that lack the last constant, and the formula in that constant and those parts."""
+        last, names = self.constants[-1], dict[Node, Node]()
+
+        def staged(node: Node) -> Node:
+            if node == last or not node.symbols:
+                return node
+            if last not in node.symbols:
+                return names.setdefault(node, symbol(f"part{len(names)}"))
+            still = [part for part in node.args if node.kind == "sum" and last not in part.symbols]
+            parts = [part for part in node.args if part not in still] + [total(*still)] * bool(still)
+            return Node(node.kind, tuple(map(staged, parts)))
+
+        outer = evaluator(staged(self._cartesian(dimension)), [*names.values(), last])
+        return [Compiled(part, variables(dimension), self.constants) for part in names], outer
 
     def _log(self, dimension: int) -> Evaluator:
         return log_evaluator(self._cartesian(dimension), (*variables(dimension), *self.constants))

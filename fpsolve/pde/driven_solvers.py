@@ -12,6 +12,7 @@ from fpsolve.errors import NoEquilibriumError
 from fpsolve.kernels.field import Field
 from fpsolve.kernels.flux import Links, excess_mass, jumps, slope
 from fpsolve.kernels.step import Scheme, System
+from fpsolve.kernels.stepper import Record
 from fpsolve.model.grid import Grid
 from fpsolve.pde.forcing import SHARP, DrivenTerrain
 from fpsolve.pde.landscape import Landscape, applied
@@ -22,6 +23,7 @@ from fpsolve.pde.solvers import NO_STEPS, Flowing, Resting
 from fpsolve.pde.steady import Reference, driven_links, reversed_links, steady_state
 from fpsolve.pde.steady_modes import pushed, slowest_rates
 
+FAINT = 1e-4  # a change of U/D below which round-off in the plain fluxes would show
 UNSETTLED = "the flow does not settle in a stable steady state: it may cycle, travel, or rest on an unstable one"
 
 
@@ -34,22 +36,29 @@ class Changing(Scheme):
         self.stops, self.gap = np.append(0.0, stops), SHARP * end
         self.strain = np.zeros(rest.grid.dimension)
         steady = not any(b.timed for b in self.terrain.problem.drift)
-        self._work = self.terrain.work(0.0, rest.grid) if steady else None
+        self._moving = [(c, self.terrain.course(V, rest.grid)) for c, V in self.terrain.moving]
+        self._work_at = self.terrain.work(rest.grid)
+        self._work = self._work_at(0.0) if steady else None
         self._z, self._unshifted = self.links.drift, np.zeros(rest.grid.size)
 
     def links_at(self, t: float, phi: Array) -> Links:
         """Return the links with z = (the jump of U_t[m] − ∫b_t) / D(t)."""
-        landscape, grid, terrain = self.rest.landscape, self.rest.grid, self.terrain
+        landscape, terrain = self.rest.landscape, self.terrain
         # A step that starts on a switch belongs to what comes after it.
         t = max(t, self.stops[self.stops.searchsorted(t + self.gap) - 1] + self.gap) if self.gap else t
         potential, diffusion = landscape.fixed, terrain.problem.diffusion_at(t)
         if landscape.has_field:
             mass = np.exp(np.fmin(phi - phi.max(), 0.0))
             potential = potential + landscape(mass / mass.sum())
-        potential = sum((c * terrain.table_at(V, t, grid) for c, V in terrain.moving), landscape.diffusion * potential)
-        work = terrain.work(t, grid) if self._work is None else self._work
-        z = (jumps(self.links.layout, potential) - work) / diffusion
-        return Links(self.links.layout, self.links.rate * (diffusion / landscape.diffusion), z, z)
+        potential = sum((c * V(t) for c, V in self._moving), landscape.diffusion * potential)
+        z = jumps(self.links.layout, potential)
+        if terrain.problem.drift:
+            z -= self._work_at(t) if self._work is None else self._work
+        z *= 1 / diffusion
+        rate = self.links.rate
+        if diffusion != landscape.diffusion:
+            rate = rate * (diffusion / landscape.diffusion)
+        return Links(self.links.layout, rate, z, z)
 
     def slope(self, t: float, phi: Array, out: Array, couplings: Array, scratch: Array) -> None:
         links = self.links_at(t, phi)
@@ -73,7 +82,7 @@ class Relaxing(Scheme):
     def slope(self, t: float, phi: Array, out: Array, couplings: Array, scratch: Array) -> None:
         excess_mass(self.rest.mass, self.rest.log_mass, phi, out)
         shift = applied(self.change, out)
-        if not abs(shift).max() < 1e-4:
+        if not abs(shift).max() < FAINT:
             return slope(self.links, phi, shift, out, couplings, scratch)
         slope(self.reversed, phi, 0 * shift, out, couplings, scratch)
         out += pushed(self.rest, phi, shift)
@@ -162,7 +171,9 @@ class Driven(Flowing):
         if stepping.schedule is not None and isinstance(motion, Changing):
             stepping = stepping._replace(schedule=np.union1d(stepping.schedule, stops))
         step = step_through if isinstance(motion, Changing) else march  # which may interpolate across a switch
-        record = step(rest, system, phi + nudge * tilt(rest.grid), stops, stepping, motion)
+        phi = phi + nudge * tilt(rest.grid)
+        record = _unless_faint(rest, system, phi, stops, stepping) if isinstance(motion, Relaxing) else None
+        record = record or step(rest, system, phi, stops, stepping, motion)
         if isinstance(motion, Changing):
             # The spacing is chosen from the links of a run. Let them show the coldest or the fastest moment.
             links = system.links._replace(drift=2 * motion.strain[:, None] * np.ones(len(phi)))
@@ -188,6 +199,13 @@ def limit_from(landscape: Landscape, log_mass: Array, mirrors: tuple[Mirror, ...
         if len(steps) > 400:
             break
     raise NoEquilibriumError(UNSETTLED)
+
+
+def _unless_faint(rest: Rest, system: System, phi: Array, times: Array, stepping: Stepping) -> Record | None:
+    """March with the plain fluxes, which run compiled. Return None if φ gets so small that it needs `Relaxing`."""
+    least = 10 * FAINT
+    record = march(rest, system._replace(smallest=least), phi.copy(), times, stepping)
+    return record if (np.minimum(record.snapshots**2, 1) @ rest.mass).min() > least**2 else None
 
 
 def _plain_system(rest: Rest, phi: Array, mirrors: tuple[Mirror, ...]) -> System:

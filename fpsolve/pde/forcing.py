@@ -1,12 +1,12 @@
 """Drifts and coefficients that change with time, on the links of a grid."""
 
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
 
-from fpsolve.arrays import Array
+from fpsolve.arrays import Array, all_finite
 from fpsolve.model.energies import Potential
 from fpsolve.model.functions import Function
 from fpsolve.model.grid import Domain, Grid
@@ -45,18 +45,29 @@ class DrivenTerrain(Terrain):
     def covering(self, box: Array) -> "DrivenTerrain":
         return self if self.surveyed(box) else DrivenTerrain(self.problem, self.domain, box, self.views)
 
-    def table_at(self, f: Function, t: float, grid: Grid) -> Array:
-        """Return a drift or a moving potential on the cells of a grid."""
-        return tabulate(f.at(t).finite, grid, self._settled.get(f) or self._shape(f, t)._replace(rough=True))
+    def course(self, f: Function, grid: Grid) -> Callable[[float], Array]:
+        """Return the map from a time to a drift or a moving potential on the cells of a grid."""
+        seen, pointwise = self._settled.get(f), f.course(*grid.points)
 
-    def work(self, t: float, grid: Grid) -> Array:
-        """Return ∫b along each link by the midpoint rule, whose error has only even powers of the spacing."""
-        result = np.zeros((grid.dimension, *grid.shape))
-        for axis, b in enumerate(self.problem.drift):
-            middles = _middles(grid, axis)
-            values = self.table_at(b, t, middles).reshape(middles.shape)
-            result[axis][tuple(slice(n) for n in middles.shape)] = grid.spacing[axis] * values
-        return result.reshape(grid.dimension, -1)
+        def table(t: float) -> Array:
+            if seen and not seen.rough and all_finite(values := pointwise(t)):
+                return values.ravel()
+            return tabulate(f.at(t).finite, grid, seen or self._shape(f, t)._replace(rough=True))
+
+        return table if f.timed else partial(lambda values, _: values, table(0.0))
+
+    def work(self, grid: Grid) -> Callable[[float], Array]:
+        """Return t ↦ ∫b along each link, by the midpoint rule, whose error has only even powers of the spacing."""
+        middles = [_middles(grid, axis) for axis in range(len(self.problem.drift))]
+        drifts = list(map(self.course, self.problem.drift, middles))
+
+        def at(t: float) -> Array:
+            result = np.zeros((grid.dimension, *grid.shape))
+            for row, h, b, links in zip(result, grid.spacing, drifts, middles, strict=False):
+                row[tuple(map(slice, links.shape))] = h * b(t).reshape(links.shape)
+            return result.reshape(grid.dimension, -1)
+
+        return at
 
     def _shape(self, f: Function, t: float) -> Survey:
         if (f, t) not in self._shapes:
@@ -76,13 +87,13 @@ def stops_for(problem: Problem, box: Array, end: float) -> Array:
     shares = np.outer(np.sqrt(np.arange(len(box) + 1) + 1.5) * np.e, np.arange(1, PROBES + 1)) % 1
     places, weights = box[:, :1] + np.diff(box) * shares[1:], shares[0] + 0.5
 
-    def probed(f: Function, t: float) -> float:
-        return float(f.at(t)(*places) @ weights)
+    def probed(f: Function, times: Array) -> Array:
+        return np.asarray(f.course(*places)(times) @ weights)
 
-    histories: list[tuple[Callable[[float], float], list[Function]]]
+    histories: list[tuple[Callable[[Array], Array], list[Function]]]
     histories = [(partial(probed, f), [f]) for f in problem.functions if f.timed]
     if not isinstance(schedule := problem.schedule, float):
-        histories.append((problem.diffusion_at, [schedule] if isinstance(schedule, Function) else []))
+        histories.append((partial(_diffusions, problem), [schedule] if isinstance(schedule, Function) else []))
     found = np.unique([t for history, parts in histories for t in _stops(history, parts, end)])
     found = found[np.diff(found, prepend=0.0) > SHARP * end]
     return np.asarray(found[found < end * (1 - SHARP)])
@@ -95,8 +106,18 @@ def views_for(stops: Array, end: float) -> Array:
     return np.unique(np.concatenate([[0.0, end], end * np.arange(0.382, VIEWS) / VIEWS, middles]))
 
 
-def _stops(history: Callable[[float], float], parts: list[Function], end: float) -> list[float]:
-    sampled = np.vectorize(lambda t: history(min(max(t, 0.0), end)), otypes=[float])
+def _diffusions(problem: Problem, times: Array) -> Array:
+    if isinstance(D := problem.schedule, Function):
+        values = D.course(np.zeros(()))(times)
+        if all_finite(values) and (values > 0).all():
+            return values
+    return np.asarray(np.vectorize(problem.diffusion_at, otypes=[float])(times))  # which names a bad value
+
+
+def _stops(history: Callable[[Array], Array], parts: list[Function], end: float) -> list[float]:
+    def sampled(times: Array) -> Array:
+        return history(np.clip(times, 0.0, end))
+
     features = survey(sampled, np.array([[0.0, end]]), np.zeros(1), None, parts).features[0]
     cuts = [t for centre, radius in features for t in centre + radius * np.linspace(-1, 1, 17 if radius else 1)]
     # A pulse that falls between all samples has, as a rule, its ends named in the formula.
@@ -115,7 +136,6 @@ def _stops(history: Callable[[float], float], parts: list[Function], end: float)
     return [t for t in cuts if t > 0]
 
 
-@lru_cache(8)
 def _middles(grid: Grid, axis: int) -> Grid:
     """Return the grid whose cell centres are the middles of the open links along an axis."""
     box, shape, h, walled = grid.box.copy(), list(grid.shape), grid.spacing[axis], not grid.periods[axis]

@@ -80,19 +80,20 @@ class Stack(Landscape):
         self.fixed = np.concatenate([one.fixed for one in self.landscapes])
         self.moved = np.concatenate([one.moved for one in self.landscapes])
         shapes, probes = [], []  # cross moments make a field of low rank
-        self._convolutions: list[tuple[int, Array, Callable[[Array], Array]]] = []
+        felt: dict[tuple[Function, int | None], Array] = {}  # by how much each population feels a kernel from a source
         self._own: list[tuple[int, float, Energy]] = []
+        units = np.eye(self.count)
+        sources: dict[int | None, Array] = dict(enumerate(units))
+        sources[None] = np.array(arena.populations.weights)
         for k, c, term in arena.shared:
             if not (isinstance(term, Cross) and is_built_in(term)):
                 self._own.append((k, c / self.diffusion, term))
-                continue
-            units = np.eye(self.count)
-            shares = c / self.diffusion * (np.array(arena.populations.weights) if term.of is None else units[term.of])
-            if isinstance(term, CrossInteraction):
-                self._convolutions.append((k, shares, arena.convolution(term.function, grid)))
+            elif isinstance(term, CrossInteraction):
+                felt.setdefault((term.function, term.of), np.zeros((self.count, 1)))[k] += c / self.diffusion
             else:
-                shapes.append(np.kron(units[k], arena.table(term.functions[0], grid)))
-                probes.append(np.kron(shares, arena.table(term.functions[1], grid)))
+                shapes.append(np.kron(c / self.diffusion * units[k], arena.table(term.functions[0], grid)))
+                probes.append(np.kron(sources[term.of], arena.table(term.functions[1], grid)))
+        self._convolutions = [(c, sources[of], arena.convolution(W, grid)) for (W, of), c in felt.items()]
         self._shapes, self._probes = (np.reshape(rows, (-1, len(self.fixed))) for rows in (shapes, probes))
         nonlinear = self._own or any(one._nonlinear for one in self.landscapes)
         self._linear, self._nonlinear = self._linear_part, [self._nonlinear_part] if nonlinear else []
@@ -112,8 +113,8 @@ class Stack(Landscape):
         for k, one in enumerate(self.landscapes):
             if one.has_field:
                 field[k] += applied(one._linear, rows[k])
-        for k, shares, convolve in self._convolutions:
-            field[k] += convolve(shares @ rows)
+        for factors, shares, convolve in self._convolutions:
+            field += factors * convolve(shares @ rows)
         return field.ravel()
 
     def _nonlinear_part(self, mass: Array) -> Array:

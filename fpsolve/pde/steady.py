@@ -47,7 +47,7 @@ def driven_links(landscape: Landscape, w: Array) -> Links:
     terrain, grid = landscape.terrain, landscape.grid
     assert isinstance(terrain, DrivenTerrain)
     links = links_on(landscape, landscape.fixed + w)
-    return links._replace(drift=links.drift - terrain.work(0.0, grid) / landscape.diffusion)
+    return links._replace(drift=links.drift - terrain.work(grid)(0.0) / landscape.diffusion)
 
 
 def log_bernoulli(z: Array) -> Array:
