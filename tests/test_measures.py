@@ -3,11 +3,15 @@
 import numpy as np
 import pytest
 from scipy import stats
-from scipy.integrate import cumulative_trapezoid
+from scipy.integrate import cumulative_trapezoid, solve_ivp
 from scipy.linalg import sqrtm
 from scipy.optimize import minimize_scalar
+from scipy.sparse import diags
+from scipy.special import exprel
 
 import fpsolve as fp
+from fpsolve.measures.derivatives import LONG, SHORT, derivative, difference_weights
+from fpsolve.model.grid import Grid
 from tests.bars import assert_holds
 from validation.closed_forms import OrnsteinUhlenbeck
 
@@ -88,6 +92,41 @@ def test_decay_rate(alpha, mean, variance, rate):
 @pytest.mark.parametrize(("alpha", "mean", "variance", "rate"), [(2, 1, 1, 6), (0.9, 1e-9, 1.5, 3.8)])
 def test_a_rate_that_is_hidden_has_a_bar_that_says_so(alpha, mean, variance, rate):
     assert_holds(mean_field(alpha, mean, variance, [0.1])[0].decay_rate(2), rate)
+
+
+def test_in_a_steep_well_every_exponent_soon_meets_the_bound():
+    """The reference solves ∂ₜh = h″ − V′h′ on stretched nodes up to |x| = 200. The second axis stays at rest."""
+    times, x = [0.5, 1.0], np.sinh(np.linspace(-6, 6, 1201))
+    V, gaps, widths = (1 + x**2) ** 2 / 4, np.diff(x), np.gradient(x)
+    up, down = (1 / exprel(np.minimum(side * np.diff(V), 700)) / gaps for side in (1, -1))
+    rates = (diags(1 / widths) @ diags([down, -np.append(up, 0) - np.append(0, down), up], [-1, 0, 1])).tocsc()
+    mass, h = np.exp(-V) * widths / (np.exp(-V) @ widths), np.exp(1.5 * np.sin(x))
+    later = solve_ivp(lambda _, y: rates @ y, (0, 1), h, "BDF", times, jac=rates, rtol=1e-5).y
+    assert (later.max(axis=0) < np.sqrt(mass @ h**2)).tolist() == [False, True]
+    potential = "(1 + x^2)^2/4 + y^4/4"
+    flow = fp.solve(fp.Problem(fp.Potential(potential)), fp.Gibbs(f"{potential} - 1.5*sin(x)"), times, rtol=1e-4)
+    first, second = flow.hypercontractivity(2).value
+    assert 2 < first < np.inf == second
+
+
+@pytest.mark.parametrize("rtol", [1e-3, 1e-6])
+def test_tails_of_straight_and_curved_sets(rtol):
+    flow, exact = mean_field(0.5, [0.8, -0.4], 0.6, [0, 0.3, 1], rtol=rtol)
+    laws, r = [exact.at(t) for t in flow.times], np.array([-0.3, 1, 3])
+    shifts, variances = np.array([[law.mean @ law.mean, law.covariance[0, 0]] for law in laws]).T[:, :, None]
+    for f, square in (("y", 1), ("x - y/2", 1.25)):
+        assert_holds(flow.tail(f, r), stats.norm.sf(r / np.sqrt(square * variances)), max(rtol, 1e-4))
+    assert_holds(flow.tail("r^2", r), stats.ncx2.sf((r + shifts) / variances + 2, 2, shifts / variances), 1e-3)
+
+
+def test_differences():
+    assert difference_weights(2, (-2, -1, 0, 1, 2)) == pytest.approx(np.array([-1, 16, -30, 16, -1]) / 12)
+    assert difference_weights(1, (0, 1, 2)) == pytest.approx([-1.5, 2, -0.5])
+    line, circle = (Grid(np.array([[0, 2 * np.pi]]), [24], [period]) for period in (0.0, 2 * np.pi))
+    (x,) = line.axes
+    for reach, most in ((SHORT, 3e-6), (LONG, 1e-13)):
+        assert derivative(line, x**6, 0, reach=reach) == pytest.approx(6 * x**5, abs=1e-8)
+        assert derivative(circle, np.sin(x), 0, reach=reach) == pytest.approx(np.cos(x), abs=most)
 
 
 def test_bounds_on_distances_close_on_a_translation():

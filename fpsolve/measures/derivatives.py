@@ -1,43 +1,57 @@
-"""Derivatives for diagnostics, with findiff's weights, which share nothing with the solver's stencil."""
+"""Derivatives of values on a grid, for diagnostics."""
 
+import math
 from functools import cache
 
 import numpy as np
 
 from fpsolve.arrays import Array, Indices
+from fpsolve.kernels.differences import weighted_differences
 from fpsolve.model.grid import Grid
 
-REACH = 3  # cells on each side: the error is of sixth order
+SHORT, LONG = 3, 8  # cells on each side: the error is of order 6, or of order 16
 
 
 @cache
 def difference_weights(order: int, offsets: tuple[int, ...]) -> Array:
-    """Return the w for which Σ w f(offsets) is the derivative of that order at zero."""
-    from findiff import coefficients
+    """Return the w for which Σ w f(offsets) is the derivative of that order at zero.
 
-    return np.array(coefficients(order, offsets=list(offsets))["coefficients"], dtype=float)
+    Each is that derivative of a Lagrange polynomial, whose coefficients are ratios of whole numbers.
+    """
+    weights = []
+    for own in offsets:
+        others, product = [k for k in offsets if k != own], [1] + [0] * order
+        for root in others:  # multiply by x − root, up to the power `order`
+            product = [lower - root * same for lower, same in zip([0, *product], product, strict=False)]
+        weights.append(math.factorial(order) * product[order] / math.prod(own - k for k in others))
+    return np.array(weights)
 
 
-def derivative(grid: Grid, values: Array, axis: int, order: int = 1, wrap: bool = True) -> Array:
-    """Differentiate flat values along an axis. Stencils lean inwards at its ends, unless it is periodic and `wrap`."""
+def derivative(grid: Grid, values: Array, axis: int, order: int = 1, wrap: bool = True, reach: int = SHORT) -> Array:
+    """Differentiate flat values along an axis, with up to `reach` cells on each side.
+
+    Towards its ends stencils shorten and then lean inwards, unless it is periodic and `wrap`.
+    """
     n = grid.shape[axis]
-    cells, weights = _stencils(n, order, wrap and grid.periods[axis] > 0)
-    lines = values.reshape(-1, n, int(np.prod(grid.shape[axis + 1 :])))
-    # Differences from the centre keep the round-off of the weights away from a large constant.
-    terms = (w[:, None] * (lines[:, column] - lines) for column, w in zip(cells.T, weights.T, strict=True))
-    return np.ravel(sum(terms, np.zeros(lines.shape))) / float(grid.spacing[axis] ** order)
+    lines = np.ascontiguousarray(values, float).reshape(-1, n, math.prod(grid.shape[axis + 1 :]))
+    sums = weighted_differences(lines, *_stencils(n, order, wrap and grid.periods[axis] > 0, reach))
+    return sums.ravel() / float(grid.spacing[axis] ** order)
 
 
-def gradient(grid: Grid, values: Array, wrap: bool = True) -> Array:
+def gradient(grid: Grid, values: Array, wrap: bool = True, reach: int = SHORT) -> Array:
     """Return the gradient of flat values, in shape (axes, cells)."""
-    return np.array([derivative(grid, values, axis, wrap=wrap) for axis in range(grid.dimension)])
+    return np.array([derivative(grid, values, axis, 1, wrap, reach) for axis in range(grid.dimension)])
 
 
 @cache
-def _stencils(n: int, order: int, periodic: bool) -> tuple[Indices, Array]:
-    """Return for each of n cells the cells of its stencil, and their weights."""
-    width, own = 2 * REACH + 1 if periodic else min(2 * REACH + 1, n), np.arange(n)
-    first = own - REACH if periodic else np.clip(own - REACH, 0, n - width)
-    leans, which = np.unique(first - own, return_inverse=True)
-    weights = np.array([difference_weights(order, tuple(range(k, k + width))) for k in leans.tolist()])
-    return (first[:, None] + np.arange(width)) % n, weights[which]
+def _stencils(n: int, order: int, periodic: bool, reach: int) -> tuple[Indices, Array]:
+    """Return for each of n cells the cells of its stencil, and their weights, padded with zeros."""
+    own, centred = np.arange(n), difference_weights(order, tuple(range(-reach, reach + 1)))
+    first, weights = own - reach, np.tile(centred, (n, 1))
+    for i in () if periodic else own[(own < reach) | (own >= n - reach)].tolist():
+        side = max(min(i, n - 1 - i), SHORT)
+        width = min(2 * side + 1, n)
+        first[i] = start = min(max(i - side, 0), n - width)
+        weights[i] = 0.0
+        weights[i, :width] = difference_weights(order, tuple(range(start - i, start - i + width)))
+    return (first[:, None] + np.arange(2 * reach + 1)) % n, weights

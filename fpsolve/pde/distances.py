@@ -1,16 +1,12 @@
-"""Wasserstein distances to the equilibrium, and tail probabilities."""
+"""Wasserstein distances to the equilibrium."""
 
 import numpy as np
 
 from fpsolve.arrays import Array, Indices
-from fpsolve.measures.derivatives import gradient
 from fpsolve.measures.transport import knothe_cost, line_distance
-from fpsolve.model.functions import Function
 from fpsolve.model.grid import Grid
-from fpsolve.pde.blur import WIDTH
 from fpsolve.pde.functionals import excess
-from fpsolve.pde.interpolation import interpolate
-from fpsolve.pde.observables import Means
+from fpsolve.pde.interpolation import ceiling, interpolate, refined
 from fpsolve.pde.quantity import Quantity, Reading
 from fpsolve.pde.run import Run
 
@@ -22,7 +18,7 @@ class Distances(Quantity):
 
     logarithmic, pointwise = True, False
     pieces = 32  # of a cell, so that it matters little where in it a kink or a quantile falls
-    noise = 1e-9
+    noise = 2e-8  # the pieces leave that much, unevenly
     most_cells = 4000.0
 
     def __init__(self, rows: Indices, order: int) -> None:
@@ -48,20 +44,10 @@ class Distances(Quantity):
         return self._along(run.grid, log_mass, phi)
 
     def _along(self, line: Grid, log_mass: Array, phi: Array) -> float:
-        """Return the distance on one axis, after interpolating log m∞ and φ to finer cells."""
-        fine = Grid(line.box, [self.pieces * line.size], line.periods)
-        base, ratio = interpolate(line, np.array([log_mass, phi]), fine.axes)
-        # Next to a steep front in the far tails the interpolant can overshoot wildly.
-        base = np.minimum(base, self._ceiling(log_mass))
-        if abs(phi).max() > 1:
-            ratio = np.minimum(ratio, self._ceiling(log_mass + phi) - base)
-        base -= np.log(np.exp(base).sum())
-        ratio -= np.log1p(excess(base, ratio).sum())
+        """Return the distance on one axis."""
+        fine, base, ratio = _on_smaller_cells(line, log_mass, phi, self.pieces)
         masses = np.exp(base), np.exp(base + ratio), excess(base, ratio)
         return float(fine.spacing[0]) * line_distance(*masses, self.order, line.periods[0] > 0)
-
-    def _ceiling(self, logs: Array) -> Array:
-        return np.asarray(np.max([np.roll(logs, 1), logs, np.roll(logs, -1)], axis=0).repeat(self.pieces) + 3)
 
 
 class DistanceBounds(Distances):
@@ -72,13 +58,22 @@ class DistanceBounds(Distances):
     """
 
     shape = (2,)
-    rough = True
     pieces = 4
-    noise = 1e-6
+    noise = 1e-4  # where in its cell a quantile falls
     most_cells = np.inf
+
+    def __init__(self, rows: Indices, order: int, smooth: bool) -> None:
+        super().__init__(rows, order)
+        self.pointwise, self.rough = smooth, not smooth
+
+    def smoothed(self, errors: Array) -> Array:
+        # Knothe's map has an uneven error of second order, which the rules for smooth values underrate.
+        return errors if self.rough else 2 * errors
 
     def _measure(self, run: Run, log_mass: Array, phi: Array) -> Array:
         grid = run.grid
+        if self.pointwise and grid.dimension == 2:  # here smaller cells cost far less than a run on them
+            grid, log_mass, phi = _on_smaller_cells(grid, log_mass, phi, 3)
         size = float(abs(excess(log_mass, phi)).sum())
         gain = FAINT / size if 0 < size < FAINT else 1.0
         change = gain * excess(log_mass, phi)
@@ -96,43 +91,13 @@ class DistanceBounds(Distances):
         return np.array([upper / gain, (upper + np.linalg.norm(np.nan_to_num(lower))) / gain])
 
 
-class Exceedances(Quantity):
-    """m[f − ∫f dm ≥ r], for pairs of a row and a level r.
-
-    The edge of the set is blurred over about a cell, which leaves errors in even powers of the spacing.
-    """
-
-    logarithmic, pointwise = True, False
-
-    def __init__(self, rows: Indices, levels: Array, f: Function, box: Array) -> None:
-        self.rows, self.levels, self._means = rows, levels, Means(rows, 0 * rows, [f], box)
-        self.rough, self.spacing = self._means.rough, self._means.spacing
-
-    def read(self, run: Run, entries: Indices) -> Reading:
-        values = self._parts(run, entries).sum(axis=1)
-        return Reading(values, np.maximum(values, self._unseen(run, entries)))
-
-    def integrands(self, run: Run, entries: Indices) -> Array:
-        parts, means = self._parts(run, entries), self._means.integrands(run, entries)
-        totals = parts.sum(axis=1, keepdims=True)
-        shares = np.where(totals > self._unseen(run, entries)[:, None], parts / (totals + 1e-300), 0.0)
-        return np.asarray(shares + run.masses[self.rows[entries]] + means / (means.sum(axis=1)[:, None] + 1e-300))
-
-    def floor(self, run: Run, reading: Reading) -> Array:
-        return np.where(reading.values < reading.scale, reading.scale, 0.0) + 100 * run.noise * reading.values
-
-    def _parts(self, run: Run, entries: Indices) -> Array:
-        from scipy.special import ndtr
-
-        (f,), masses = self._means.table(run.grid), run.masses[self.rows[entries]]
-        steps = gradient(run.grid, f, wrap=False) * np.array(run.grid.spacing)[:, None]
-        # Where f is flat, round-off must not decide whether a level of zero is reached.
-        slack = 1e-13 * (masses @ abs(f))[:, None] + 1e-200
-        heights = f - (masses @ f + self.levels[entries])[:, None] + slack
-        return np.asarray(masses * ndtr(heights / (WIDTH * np.linalg.norm(steps, axis=0) + slack / 10)))
-
-    def _unseen(self, run: Run, entries: Indices) -> Array:
-        """Return a probability too small to tell from zero: the set may then lie beyond the box."""
-        masses = run.masses[self.rows[entries]].reshape(-1, *run.grid.shape)
-        rims = (masses.take([0, -1], axis=k + 1) for k in run.rest.landscape.terrain.domain.free)
-        return sum((10 * rim.reshape(len(entries), -1).sum(axis=1) for rim in rims), np.full(len(entries), 1e-14))
+def _on_smaller_cells(grid: Grid, log_mass: Array, phi: Array, count: int) -> tuple[Grid, Array, Array]:
+    """Cut each cell into `count` pieces on each axis, and return the log masses and φ there, normalised."""
+    pieces = [count] * grid.dimension
+    fine = refined(grid, pieces)
+    base, ratio = interpolate(grid, np.array([log_mass, phi]), fine.axes)
+    base = np.minimum(base, ceiling(grid, log_mass, pieces))
+    if abs(phi).max() > 1:
+        ratio = np.minimum(ratio, ceiling(grid, log_mass + phi, pieces) - base)
+    base -= np.log(np.exp(base).sum())
+    return fine, base, ratio - np.log1p(excess(base, ratio).sum())

@@ -7,11 +7,11 @@ import numpy as np
 
 from fpsolve.arrays import Array, Indices
 from fpsolve.kernels.norms import divergences
-from fpsolve.measures.derivatives import gradient
+from fpsolve.measures.derivatives import LONG, SHORT, gradient
 from fpsolve.model.energies import Interaction, Potential
 from fpsolve.pde.interpolation import interpolate
 from fpsolve.pde.landscape import applied
-from fpsolve.pde.observables import Discrepancy
+from fpsolve.pde.observables import Discrepancy, Norms
 from fpsolve.pde.quantity import Reading
 from fpsolve.pde.rest import Rest
 from fpsolve.pde.run import Run
@@ -23,6 +23,8 @@ FIELD_NOISE = 1e-11  # the relative error of c, where a nonlinear field is inter
 def excess(log_mass: Array, phi: Array) -> Array:
     """Return m − m∞, with its relative accuracy."""
     near = np.exp(log_mass) * np.expm1(np.minimum(phi, 1.0))
+    if phi.max() < 1:
+        return np.asarray(near)
     return np.where(phi < 1, near, np.exp(log_mass + phi) - np.exp(log_mass))
 
 
@@ -32,6 +34,13 @@ def field_change(run: Run, row: int) -> Array:
     if not rest.balanced:
         return rest.landscape.fixed + rest.landscape(run.masses[row])
     return applied(rest.landscape.about(rest.mass), excess(rest.log_mass, run.phi[row]))
+
+
+class Entropies(Norms):
+    """H(m|m∞)."""
+
+    def __init__(self, rows: Indices) -> None:
+        super().__init__(rows, np.ones(len(rows)))
 
 
 class Functional(Discrepancy):
@@ -84,10 +93,10 @@ class GibbsEntropies(Functional):
 
 
 class Informations(Functional):
-    """∫∇(φ + ac)·∇(φ + bc) hᵖ dm∞ / ∫hᵖ dm∞, where `fields` is (a, b)."""
+    """∫∇(φ + ac)·∇(φ + bc) hᵖ dm∞ / ∫hᵖ dm∞, where `fields` is (a, b). A `smooth` φ allows long differences."""
 
-    def __init__(self, rows: Indices, p: Array, fields: tuple[int, int]) -> None:
-        self.rows, self.p, self.fields = rows, p, fields
+    def __init__(self, rows: Indices, p: Array, fields: tuple[int, int], smooth: bool) -> None:
+        self.rows, self.p, self.fields, self._side = rows, p, fields, LONG if smooth else SHORT
         self._products: dict[tuple[Run, int], Array] = {}
 
     def axes(self, run: Run) -> tuple[Array, ...]:
@@ -100,7 +109,7 @@ class Informations(Functional):
         row = self.rows[entry]
         if (run, row) not in self._products:
             c = field_change(run, row) if any(self.fields) else 0.0
-            slopes = {a: gradient(run.grid, run.phi[row] + a * c) for a in set(self.fields)}
+            slopes = {a: gradient(run.grid, run.phi[row] + a * c, reach=self._side) for a in set(self.fields)}
             self._products[run, row] = (slopes[self.fields[0]] * slopes[self.fields[1]]).sum(axis=0)
         logs = run.rest.log_mass + self.p[entry] * run.phi[row]
         weights = np.exp(logs - logs.max())

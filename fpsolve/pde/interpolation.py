@@ -18,6 +18,23 @@ def interpolate(grid: Grid, values: Array, axes: Sequence[Array]) -> Array:
     return np.ascontiguousarray(table).reshape(*values.shape[:-1], -1)
 
 
+def refined(grid: Grid, pieces: Sequence[int]) -> Grid:
+    """Return the grid with each cell cut into so many pieces on each axis."""
+    return Grid(grid.box, [n * k for n, k in zip(grid.shape, pieces, strict=True)], grid.periods)
+
+
+def ceiling(grid: Grid, logs: Array, pieces: Sequence[int]) -> Array:
+    """Return a limit for the interpolant of flat logarithms, or rows of them, on the `refined` grid.
+
+    Next to a steep front in the far tails it can overshoot wildly. The limit is a little above the nearby cells.
+    """
+    table = logs.reshape(-1, *grid.shape) + 3
+    for axis, (n, count) in enumerate(zip(grid.shape, pieces, strict=True), 1):
+        around = (np.arange(n) + np.array([[-1], [0], [1]])) % n
+        table = table.take(around, axis).max(axis).repeat(count, axis)
+    return table.reshape(*logs.shape[:-1], -1)
+
+
 def lagrange_weights(nodes: Array, places: Array, width: int = 8) -> Array:
     """Return the matrix that takes values at increasing nodes to their local interpolant at the places."""
     first = np.clip(nodes.searchsorted(places) - width // 2, 0, len(nodes) - width)

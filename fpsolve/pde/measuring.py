@@ -9,8 +9,9 @@ from fpsolve.arrays import Array, Indices
 from fpsolve.measures.estimate import Estimate
 from fpsolve.model.functions import Function
 from fpsolve.model.laws import Dirac
-from fpsolve.pde.distances import DistanceBounds, Distances, Exceedances
-from fpsolve.pde.functionals import Gaps, GibbsEntropies, Informations
+from fpsolve.pde.distances import DistanceBounds, Distances
+from fpsolve.pde.exceedances import Exceedances
+from fpsolve.pde.functionals import Entropies, Gaps, GibbsEntropies, Informations
 from fpsolve.pde.ladder import Outcome
 from fpsolve.pde.observables import FreeEnergies, Norms
 from fpsolve.pde.quantity import Quantity
@@ -52,15 +53,19 @@ class Table:
 
 
 def transport_costs(
-    solution: Solution, estimate: Callable[..., Outcome], table: Table, order: int, kinds: tuple[type[Distances], ...]
+    solution: Solution,
+    estimate: Callable[..., Outcome],
+    table: Table,
+    order: int,
+    kinds: tuple[type[Distances], type[DistanceBounds]],
 ) -> Estimate:
     """Fill the table with distances: of the first kind in one dimension, and beyond with the second's bounds."""
     rows = solution.rows(table.moments)
     if solution.domain.dimension == 1:
         distances = kinds[0](rows, order)
         return table.filled(estimate(distances, table.moments, table.open, max(solution.rtol, DISTANCE_RTOL)))
-    bounds = kinds[1](rows, order)
-    rtol = max(BOUNDS_RTOL * min(solution.rtol / 1e-6, 1.0), BOUNDS_RTOL / 10)
+    bounds = kinds[1](rows, order, solution.ladders[-1].solver.correctable)
+    rtol = max(BOUNDS_RTOL * min(solution.rtol / 1e-6, 1.0), BOUNDS_RTOL / 10, solution.rtol)
     value, error, causes = estimate(bounds, table.moments, table.open, rtol)
     high = value[:, 0] + error[:, 0]
     low = np.clip(value[:, 1] - error[:, 1] - high, 0.0, np.maximum(value[:, 0] - error[:, 0], 0.0))
@@ -73,14 +78,18 @@ class Measures:
     def __init__(self, path: Trajectory, estimate: Callable[..., Outcome]) -> None:
         self.path, self.solution, self.estimate = path, path.solution, estimate
         self.times, self.rtol = path.solution.times, path.solution.rtol
+        self.smooth = path.solver.correctable  # then grids may be coarse, and readings need a high order
+        self._known: dict[object, Estimate] = {}  # what several checks of one flow ask for
 
     def entropic(self, kind: Callable[[Indices], Quantity], limit: bool = True) -> Estimate:
         """Return a quantity that is finite where ∫m log m and ∫U dm are."""
-        table = self._entropic_table(limit)
-        return table.filled(self.estimate(kind(self._rows(table)), table.moments, table.open))
+        if kind not in self._known:
+            table = self._entropic_table(limit)
+            self._known[kind] = table.filled(self.estimate(kind(self._rows(table)), table.moments, table.open))
+        return self._known[kind]
 
     def entropy(self) -> Estimate:
-        return self.entropic(lambda rows: Norms(rows, np.ones(len(rows))))
+        return self.entropic(Entropies)
 
     def gibbs_entropy(self) -> Estimate:
         return self.entropic(GibbsEntropies)
@@ -88,13 +97,15 @@ class Measures:
     def information(self, p: Array, fields: tuple[int, int], factors: Array) -> Estimate:
         """Return `Informations` for each exponent, times its factor. That of m̂ alone needs no equilibrium."""
         table = self._information_table(p, fields != (1, 1), factors)
-        quantity = Informations(self._rows(table), p[table.columns], fields)
+        quantity = Informations(self._rows(table), p[table.columns], fields, self.smooth)
         quantity.reach = self.path.reach(table.moments, quantity.p)
         return table.filled(self.estimate(quantity, table.moments, table.open), factors[table.columns])
 
     def wasserstein(self, order: int) -> Estimate:
-        table = self._table(lambda _, squares: squares ** (order / 2))
-        return transport_costs(self.solution, self.estimate, table, order, (Distances, DistanceBounds))
+        if order not in self._known:
+            table, kinds = self._table(lambda _, squares: squares ** (order / 2)), (Distances, DistanceBounds)
+            self._known[order] = transport_costs(self.solution, self.estimate, table, order, kinds)
+        return self._known[order]
 
     def tail(self, f: Function, levels: Array, means: Estimate) -> Estimate:
         table = Table(len(self.times), len(levels))
@@ -102,7 +113,7 @@ class Measures:
         table.close(self._at_point(table), "", (levels[table.columns] <= 0).astype(float))
         box = self.solution.finest.grid.box
         box = self.solution.domain.clip(box + np.diff(box) * (-0.3, 0.3))
-        quantity = Exceedances(self._rows(table), levels[table.columns], f, box)
+        quantity = Exceedances(self._rows(table), levels[table.columns], f, box, self.smooth)
         rtol = max(self.rtol, TAIL_RTOL[len(box)])
         value, error, causes = self.estimate(quantity, table.moments, table.open, rtol)
         return table.filled(Outcome(np.clip(value, 0.0, 1.0), error, causes))

@@ -9,7 +9,8 @@ from fpsolve.kernels.jacobi import graded_eigh
 from fpsolve.pde.generator import Generator
 from fpsolve.pde.rest import Rest, responses
 
-CONVERGED = 1e-13  # squared residuals, and so relative errors of the rates
+CONVERGED = 1e-13  # the least squared residuals, and so relative errors of the rates, that are worth asking for
+WHOLE = 80  # cells up to which one step in the whole space costs less than an iteration
 SPARE = 2  # modes beyond those wanted, which speed the last ones up
 
 
@@ -22,7 +23,7 @@ class Modes(NamedTuple):
     weights: Array
 
 
-def slowest_modes(rest: Rest, count: int) -> Modes:
+def slowest_modes(rest: Rest, count: int, tolerance: float = CONVERGED) -> Modes:
     """Solve Lμ = φ, Hφ = λμ by a block Davidson method, with φ and μ in one growing space.
 
     There L = RᵀR, and the rates are the eigenvalues of the symmetric R H Rᵀ, whatever the signs of H. The space
@@ -32,8 +33,7 @@ def slowest_modes(rest: Rest, count: int) -> Modes:
     root, wells, block = generator.root, len(generator.pins), count + SPARE
     fixed = np.linalg.qr(generator.committors.T)[0].T
     basis, fields, stiffness = fixed, _field(rest, root, fixed), np.empty((0, 0))
-    noise = np.random.default_rng(0).standard_normal((block + 2, len(root)))
-    new = np.vstack([generator.relax(_beyond(fixed, generator.relax(noise))), rest.gains.modes * root])
+    new = _first_rows(generator, fixed, block + 2)
     for _ in range(300):
         new = _orthonormal(basis, new)
         basis, fields = np.vstack([basis, new]), np.vstack([fields, _field(rest, root, new)])
@@ -55,10 +55,10 @@ def slowest_modes(rest: Rest, count: int) -> Modes:
         if rest.landscape.has_field:
             missed = _beyond(basis, shares @ fields)
             errors += (missed**2).sum(axis=1) / np.maximum(bare, abs(rates))
-            new = np.vstack([new[errors > CONVERGED], missed[(missed**2).sum(axis=1) > 1e-3 * CONVERGED * bare]])
+            new = np.vstack([new[errors > tolerance], missed[(missed**2).sum(axis=1) > 1e-3 * tolerance * bare]])
         else:
-            new = new[errors > CONVERGED]
-        if errors[:count].max() <= CONVERGED or len(basis) == len(root):
+            new = new[errors > tolerance]
+        if errors[:count].max() <= tolerance or len(basis) == len(root):
             break
         if len(basis) > wells + 8 * block + len(rest.gains.values):
             turn = np.linalg.qr(np.vstack([shares[:, wells:], drives]).T)[0].T
@@ -80,6 +80,15 @@ def curvatures(rest: Rest) -> Array:
         new = _beyond(basis, new)
         new = new[np.linalg.norm(new, axis=1) > 1e-8]
     return np.sort(np.append(1 + np.linalg.eigvalsh(basis[1:] @ fields[1:].T), 1.0))
+
+
+def _first_rows(generator: Generator, fixed: Array, count: int) -> Array:
+    """Return what the search starts from: smoothed noise and the modes of the field, or on a small grid everything."""
+    root = generator.root
+    if len(root) <= WHOLE and len(fixed) == 1:
+        return np.delete(np.eye(len(root)), generator.pins, axis=0)
+    noise = np.random.default_rng(0).standard_normal((count, len(root)))
+    return np.vstack([generator.relax(_beyond(fixed, generator.relax(noise))), generator.rest.gains.modes * root])
 
 
 def _field(rest: Rest, root: Array, rows: Array) -> Array:

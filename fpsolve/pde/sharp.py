@@ -12,6 +12,8 @@ from fpsolve.pde.run import Run
 from fpsolve.pde.solution import Solution
 
 FARTHEST = 1e30  # stands in for an infinite exponent
+TIE = {1: 1e-3, 2: 0.02, 3: 0.05}  # by dimension: the relative gap between sup log h and a bound that is left undecided
+EXTREME_RTOL = 0.005  # small enough for the error of a box to be believed; `Extremes` scales it to what it needs
 
 
 class Distances(Quantity):
@@ -30,8 +32,16 @@ class Distances(Quantity):
         return Reading(np.where(values < np.inf, values, np.nan), values)
 
     def integrands(self, run: Run, entries: Indices) -> Array:
-        q = 1 + self.side * np.nan_to_num(self.read(run, entries).values, nan=FARTHEST)
-        return norm_integrands(run.rest.log_mass, run.phi, self.rows[entries], q)
+        distances, rows = self.read(run, entries).values, self.rows[entries]
+        q = 1 + self.side * np.nan_to_num(distances, nan=FARTHEST)
+        parts, rim = norm_integrands(run.rest.log_mass, run.phi, rows, q), np.zeros(run.grid.shape, dtype=bool)
+        for axis in run.rest.landscape.terrain.domain.free:
+            np.moveaxis(rim, axis, 0)[[0, -1]] = True
+        # If no exponent reaches the bound within the box, only what lies beyond it can.
+        for k in np.flatnonzero(np.isnan(distances) & rim.any()):
+            heights = np.where(rim.ravel(), self.side * run.phi[rows[k]], -np.inf)
+            parts[k] = heights == heights.max()
+        return parts
 
     def exponents(self, entries: Indices) -> Array:
         return 1 + self.side * self._last[entries]
@@ -40,27 +50,28 @@ class Distances(Quantity):
 class Extremes(Quantity):
     """The supremum of side × log h, which is the limit of |log‖h‖_q|, just well enough to set it against a bound.
 
-    In a steep well h levels off far out, slowly. Otherwise the box has to hold the point where h peaks.
+    In a steep well, where U grows like |x|ᵃ with a `power` a > 2, h levels off like |x|^(2 − a). Otherwise `power` is
+    None, and the box has to hold the point where h peaks.
     """
 
     rough = True
 
-    def __init__(self, rows: Indices, bound: float, side: float, steep: bool) -> None:
-        self.rows, self.bound, self.side, self.steep = rows, bound, side, steep
+    def __init__(self, rows: Indices, bound: float, side: float, power: float | None) -> None:
+        self.rows, self.bound, self.side, self.power = rows, bound, side, power
 
     @property
     def box_safety(self) -> float:
-        return 8.0
+        # A box that is a fifth wider shows a share 1 − 1.2^(2 − a) of what is missing.
+        return 8.0 if self.power is None else max(8.0, 16 / max(self.power - 2, 0.01))
 
     def read(self, run: Run, entries: Indices) -> Reading:
-        values = (self.side * run.phi[self.rows[entries]]).max(axis=1)
-        return Reading(
-            values,
-            np.minimum(3 * abs(self.bound - values) + 0.03 * values, (30 if self.steep else 1) * values + 1e-100),
-        )
+        # How far beyond the bound it lies is of no interest.
+        values = np.minimum((self.side * run.phi[self.rows[entries]]).max(axis=1), self.bound)
+        enough = np.maximum(0.7 * abs(self.bound - values), TIE[run.grid.dimension] * values)
+        return Reading(values, np.minimum(enough, (0.5 if self.power else 0.03) * values + 1e-100) / EXTREME_RTOL)
 
     def integrands(self, run: Run, entries: Indices) -> Array:
-        if self.steep:
+        if self.power:
             return super().integrands(run, entries)
         heights = self.side * run.phi[self.rows[entries]]
         return np.asarray(heights >= heights.max(axis=1, keepdims=True), dtype=float)
@@ -70,18 +81,19 @@ def unbounded_exponents(solution: Solution, moments: Indices, bound: float, side
     """Return for each of these positive times whether no exponent at all reaches the bound."""
     run, tails, rows = solution.finest, solution.tails, solution.rows(moments)
     heights = side * run.phi[rows]
-    possible, steep = heights.max(axis=1) < 1.2 * bound, True
+    possible = heights.max(axis=1) < 1.2 * bound
+    power: float | None = np.inf
     if tails is not None:
         flat = tails.curvature.low < np.inf
         low, high = (side * (1 - w[flat]) for w in tails.start_width[:: int(-side)])
-        steep = not flat.all()
+        power = None if flat.all() else max(float(tails.b.power[~flat].min()), 2.0)
         if (high < 0).any():
             possible[:] = False
         elif (low <= 0).any():  # tails like those of m∞: h is bounded only if it is seen to be
             peaks = np.array(np.unravel_index(heights.argmax(axis=1), run.grid.shape)).T
             inside = (peaks > 0) & (peaks < np.array(run.grid.shape) - 1)
             possible &= inside[:, list(solution.domain.free)].all(axis=1)
-    value, error, _ = solution.estimate(Extremes(rows, bound, side, steep), moments, possible, 0.03)
+    value, error, _ = solution.estimate(Extremes(rows, bound, side, power), moments, possible, EXTREME_RTOL)
     return np.asarray(value + error < bound)
 
 
@@ -106,8 +118,5 @@ def sharp_exponents(
         outermost = np.nan_to_num(1 + side * (distance + error), nan=1.0, posinf=1.0, neginf=1.0)
         finite, _ = solution.tails.finite_norms(solution.times, moments, outermost)
         for k in np.flatnonzero(~finite):
-            distance[k], causes[k] = (
-                np.nan,
-                "the exponent is too near the one at which the norm becomes infinite",
-            )
+            distance[k], causes[k] = np.nan, "the exponent is too near the one at which the norm becomes infinite"
     return Outcome(1 + side * distance, error, causes)

@@ -11,7 +11,7 @@ from fpsolve.arrays import Array, Indices, Mask
 from fpsolve.model.grid import Grid
 from fpsolve.model.problem import Problem
 from fpsolve.pde.ladder import Ladder, Outcome
-from fpsolve.pde.modes import Modes, curvatures, slowest_modes
+from fpsolve.pde.modes import CONVERGED, Modes, curvatures, slowest_modes
 from fpsolve.pde.quantity import Quantity, Reading
 from fpsolve.pde.rest import Rest
 from fpsolve.pde.run import Run
@@ -26,19 +26,21 @@ SCAN_CELLS = {1: 1001, 2: 101, 3: 31}
 ROUGH_CELLS = {1: 4000, 2: 96, 3: 32}  # on each axis, for a first look at the rates
 WORK = {1: 1e6, 2: 5e5, 3: 3e6}  # cells times modes on one grid
 SHELLS = 12  # doublings of the box that are searched for places where a mode can live
+GLANCE = 1e-6  # the largest error of the iteration on one grid
 APART = 0.03  # a relative gap that the error of a grid does not close
 
 
 class Rates(Quantity):
     """The `count` slowest rates. One that the mean field cancels counts against the rate without it."""
 
-    def __init__(self, count: int, dimension: int) -> None:
+    def __init__(self, count: int, dimension: int, rtol: float = 0.0) -> None:
+        self._tolerance = min(max(1e-4 * rtol, CONVERGED), GLANCE)
         self.rows, self.most_cells = np.zeros(count, dtype=np.int64), WORK[dimension] / (count + 5)
         self._modes: dict[Rest, Modes] = {}
 
     def modes(self, run: Run) -> Modes:
         if run.rest not in self._modes:
-            self._modes[run.rest] = slowest_modes(run.rest, len(self.rows))
+            self._modes[run.rest] = slowest_modes(run.rest, len(self.rows), self._tolerance)
         return self._modes[run.rest]
 
     def read(self, run: Run, entries: Indices) -> Reading:
@@ -72,11 +74,13 @@ def decay_rates(solution: Solution, count: int) -> Outcome:
     solver, box = Keeping(rest.landscape.terrain, rest), rest.grid.box
     cells = np.minimum(rest.grid.shape, ROUGH_CELLS[len(box)]).tolist()
     rough = _up_to_a_gap(solver.rest_on(Grid(box, cells, rest.grid.periods)), count)
-    rates, wanted = Rates(len(rough), len(box)), np.ones(len(rough), dtype=bool)
+    wanted, reach = np.ones(len(rough), dtype=bool), None
     if solution.domain.free:
-        wanted, rates.reach, box = habitat(rest, rest.landscape.terrain.problem, rough)
+        wanted, reach, box = habitat(rest, rest.landscape.terrain.problem, rough)
     solution = replace(solution, ladders=(Ladder(solver, box),))
     for tighter in (1.0, 1e-3):
+        rates = Rates(len(rough), len(box), tighter * rtol)
+        rates.reach = reach
         value, error, causes = solution.estimate(rates, rates.rows, wanted, tighter * rtol)
         if solution.ladders[0].base is None:
             break
@@ -104,8 +108,8 @@ def habitat(rest: Rest, problem: Problem, rates: Array) -> tuple[Mask, Array | N
 
 def _up_to_a_gap(rest: Rest, count: int) -> Array:
     """Return `count` rates on one grid, and those so close beyond that they may overtake them in the limit."""
-    for more in (1, 4, 12):
-        rates = slowest_modes(rest, count + more).rates
+    for more in sorted({rest.grid.dimension, 4, 12}):  # a symmetry repeats rates about once for each axis
+        rates = slowest_modes(rest, count + more, GLANCE).rates
         if (gaps := (np.diff(rates) > APART * abs(rates[1:]))[count - 1 :]).any():
             return rates[: count + int(gaps.argmax())]
     return rates

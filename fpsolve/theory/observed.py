@@ -7,8 +7,8 @@ from fpsolve.measures.estimate import Estimate
 from fpsolve.pde.decay import decay_rates, limit_of_slopes
 from fpsolve.pde.flow import Flow
 
-FOLDS = np.array([8.0, 16.0, 32.0])  # by which the slowest mode has decayed at the times of a first look
-RTOL = 0.04  # of the norms at those times
+FOLDS = np.array([6.0, 12.0, 24.0])  # by which the slowest mode has decayed at the times of a first look
+RTOL = 0.015  # of the norms at those times
 WIDEST = 0.25  # the relative bar beyond which a first look says too little
 
 

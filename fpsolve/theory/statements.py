@@ -12,6 +12,8 @@ import numpy as np
 from fpsolve.arrays import Array, Indices, Mask
 from fpsolve.errors import ConvergenceError, FpsolveError
 from fpsolve.measures.estimate import Estimate
+from fpsolve.model.energies import Potential
+from fpsolve.model.problem import Problem
 from fpsolve.pde.flow import Flow
 from fpsolve.theory.observed import observed_rates
 from fpsolve.theory.report import Claim, through
@@ -51,16 +53,21 @@ class Given:
         return float(1 + ratio + ratio**2 / 2)
 
 
+def is_linear(problem: Problem) -> bool:
+    """Return whether there is no mean field. Then D·H(m|m∞) is the gap, and m̂ is m∞."""
+    return all(isinstance(term, Potential) for _, term in problem.energy.terms())
+
+
 def energy_decay(flow: Flow, given: Given) -> list[Claim]:
     """D·H(m_t|m∞) ≤ 𝓕(m_t) − 𝓕(m∞) ≤ (𝓕(m_t₀) − 𝓕(m∞)) exp(−4ρD(t − t₀))."""
     t, gap, known = flow.times, flow.free_energy_gap(), _with_entropy(flow, 2)
     first, later = known[0], known[1:]
     bound = through(lambda g: g * np.exp(-given.rate * (t[later] - t[first])), gap[first])
+    decay = Claim(f"gap <= decay from t = {t[first]:.3g}", t[later], gap[later], "<=", bound)
+    if is_linear(flow.problem):
+        return [decay]
     entropy = through(lambda h: given.diffusion * h, flow.entropy())
-    return [
-        Claim(f"gap <= decay from t = {t[first]:.3g}", t[later], gap[later], "<=", bound),
-        Claim("D H <= gap", t[known], entropy[known], "<=", gap[known]),
-    ]
+    return [decay, Claim("D H <= gap", t[known], entropy[known], "<=", gap[known])]
 
 
 def l2_decay(flow: Flow, given: Given) -> list[Claim]:
@@ -168,9 +175,9 @@ def entropy_sandwich(flow: Flow, given: Given) -> list[Claim]:
 def lp_growth(flow: Flow, given: Given) -> list[Claim]:
     """d/dt ∫hᵖ dm∞ = p(p − 1)D(−∫hᵖ⁻²|∇h|² dm∞ + ∫hᵖ⁻¹∇h·(b_t − b∞) dm∞), as the rate of log‖h‖_p."""
     exponents = [*[q for q in ABOVE_ONE if _clearly_finite(flow, q).all()][:1], *BELOW_ONE]
+    rates, formulas = flow.rate_of("log_norm", exponents), flow.lp_growth(exponents)
     return [
-        Claim(f"d/dt log ||h||_{p:g}", flow.times, flow.rate_of("log_norm", p), "==", flow.lp_growth(p))
-        for p in exponents
+        Claim(f"d/dt log ||h||_{p:g}", flow.times, rates[:, k], "==", formulas[:, k]) for k, p in enumerate(exponents)
     ]
 
 

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any, NamedTuple
 
@@ -19,6 +20,7 @@ from fpsolve.pde.equilibrium import equilibrium
 from fpsolve.pde.flow import Flow
 from fpsolve.pde.setting import grid_domain
 from fpsolve.pde.solve import solve
+from fpsolve.pde.trajectory import Trajectory
 from fpsolve.theory import statements
 from fpsolve.theory.constants import constants
 from fpsolve.theory.observed import observed_rates
@@ -26,7 +28,9 @@ from fpsolve.theory.report import CLOSE, UNDECIDED, Check, Claim, Report, throug
 from fpsolve.theory.statements import Given, NotApplicableError
 
 # Most inequalities have room, which a rough flow shows. An undecided check moves on to the next tolerance.
-ROUGH, FINE, FINEST = 3e-3, 0.4 * CLOSE, 0.02 * CLOSE
+# GLANCE is the rough flow too, but measured loosely, so that its own grids serve for nearly everything.
+GLANCE, ROUGH, FINE, FINEST = 0.015, 3e-3, 0.4 * CLOSE, 0.02 * CLOSE
+IDENTITY, SHARP, LOOSE = (FINE, FINEST), (ROUGH, FINE, FINEST), (GLANCE, ROUGH, FINE, FINEST)
 HORIZON = 4.5  # unless the times are the user's, q − 1 is followed until it has grown by e to this power
 
 
@@ -36,24 +40,26 @@ class Statement(NamedTuple):
     source: str
     claims: Callable[[Flow, Given], list[Claim]]
     needs: tuple[str, ...]
+    tolerances: tuple[float, ...] = SHARP
     stretch: str = "whole"
-    tolerances: tuple[float, ...] = (ROUGH, FINE, FINEST)
 
 
 RHO, RHO_AND_M = ("convex", "rho"), ("convex", "rho", "lipschitz")
 STATEMENTS = {
     "energy_decay": Statement("Theorem 2.1", statements.energy_decay, RHO),
     "l2_decay": Statement("Proposition 2.2", statements.l2_decay, RHO_AND_M),
-    "hypercontractivity": Statement("Proposition 2.3", statements.hypercontractivity, RHO_AND_M),
+    "hypercontractivity": Statement("Proposition 2.3", statements.hypercontractivity, RHO_AND_M, LOOSE),
     "reverse_hypercontractivity": Statement(
-        "Proposition 2.3", partial(statements.hypercontractivity, side=-1), RHO_AND_M
+        "Proposition 2.3", partial(statements.hypercontractivity, side=-1), RHO_AND_M, LOOSE
     ),
     "lp_decay": Statement("Theorem 2.4", statements.lp_decay, RHO),
-    "concentration": Statement("Theorem 2.5", statements.concentration, RHO),
-    "dissipation": Statement("Proposition 4.7", statements.dissipation, (), "early", (FINE, FINEST)),
+    "concentration": Statement("Theorem 2.5", statements.concentration, RHO, LOOSE),
+    "dissipation": Statement("Proposition 4.7", statements.dissipation, (), IDENTITY, "early"),
     "entropy_sandwich": Statement("Lemma 4.9", statements.entropy_sandwich, RHO_AND_M),
-    "lp_growth": Statement("Proposition 4.13", statements.lp_growth, (), "early", (FINE, FINEST)),
+    "lp_growth": Statement("Proposition 4.13", statements.lp_growth, (), IDENTITY, "early"),
 }
+# Without a mean field the three entropies of the sandwich are one.
+LINEAR = {"entropy_sandwich": STATEMENTS["entropy_sandwich"]._replace(tolerances=IDENTITY, stretch="early")}
 
 
 @recorded
@@ -85,11 +91,13 @@ def verify(
 
         @cache
         def flow(stretch: str, rtol: float) -> Flow:
+            if rtol == GLANCE:
+                return _loosened(flow(stretch, ROUGH), rtol)
             return solve(problem, law, stretches[stretch], rtol, p=statements.BELOW_ONE)
 
         checks = {}
-        for name in STATEMENTS:
-            checks[name] = _check(name, given, failures, flow)
+        for name, statement in (STATEMENTS | LINEAR if statements.is_linear(problem) else STATEMENTS).items():
+            checks[name] = _check(name, statement, given, failures, flow)
             advance()
         decay = checks["lp_decay"]
         observed, gap = (decay.measured, given.gap) if decay.claims else _observed(partial(flow, "whole", ROUGH))
@@ -97,8 +105,9 @@ def verify(
     return Report(list(checks.values()), used, rates, notes)
 
 
-def _check(name: str, given: Given, failures: dict[str, str], flow: Callable[[str, float], Flow]) -> Check:
-    statement = STATEMENTS[name]
+def _check(
+    name: str, statement: Statement, given: Given, failures: dict[str, str], flow: Callable[[str, float], Flow]
+) -> Check:
     result = partial(Check, name, statement.source)
     if failed := [failures[need] for need in statement.needs if need in failures]:
         return result(obstacle=failed[0], applicable=False)
@@ -117,6 +126,12 @@ def _check(name: str, given: Given, failures: dict[str, str], flow: Callable[[st
             break
     assert check is not None
     return check
+
+
+def _loosened(flow: Flow, rtol: float) -> Flow:
+    """Return the flow on the grids that it has, with a looser tolerance for whatever is asked of it."""
+    path = Trajectory(replace(flow._solution, rtol=rtol), flow._path.no_limit)
+    return Flow(flow.problem, flow.initial, flow.times, flow.p, lambda: path, None)
 
 
 def _hypotheses(
