@@ -52,12 +52,11 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _run(options: argparse.Namespace) -> None:
-    from importlib.metadata import version
-
     from fpsolve.files.description import describe
     from fpsolve.files.folder import Folder
     from fpsolve.files.job import read_job
     from fpsolve.files.study import Study
+    from fpsolve.files.version import version
     from fpsolve.model.formula import constant_value
     from fpsolve.theory.cross_validation import aligned
 
@@ -65,7 +64,7 @@ def _run(options: argparse.Namespace) -> None:
     job = read_job(options.file, {k.strip(): constant_value(value, {}, f"--set {k}=") for k, _, value in settings})
     stated = job._replace(problem=describe(job.problem), initial=describe(job.initial), title="", text="")
     out = options.out or Path("fpsolve-out", Path(options.file).stem)
-    folder = Folder(out, [stated, version("fpsolve")], options.force)
+    folder = Folder(out, [stated, version()], options.force)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", AccuracyWarning)
         study = Study(job, checks=not options.no_checks)

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Callable
 from contextlib import suppress
-from importlib.metadata import PackageNotFoundError, version
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,6 +26,7 @@ from fpsolve.files.variables import (
     text,
     with_parts,
 )
+from fpsolve.files.version import version
 from fpsolve.measures.estimate import Estimate
 from fpsolve.model.grid import Grid
 from fpsolve.model.kinetic import KineticProblem
@@ -66,10 +66,8 @@ def to_dataset(result: Presentable) -> Dataset:
     name = next((name for name, layout in LAYOUTS.items() if isinstance(result, layout.kind)), None)
     if name is None:
         raise InputError(f"a {type(result).__name__} has no file format; save the results that it holds")
-    data, package = LAYOUTS[name].write(result), "unknown"
-    with suppress(PackageNotFoundError):
-        package = version("fpsolve")
-    heading = {"fpsolve_format": FORMAT, "fpsolve_version": package, "result": name}
+    data = LAYOUTS[name].write(result)
+    heading = {"fpsolve_format": FORMAT, "fpsolve_version": version(), "result": name}
     data.attrs = heading | attributes_of(result._origin) | data.attrs
     return data
 

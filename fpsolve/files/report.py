@@ -3,11 +3,11 @@
 import os
 from collections.abc import Mapping
 from html import escape
-from importlib.metadata import version
 from typing import Any
 
 from fpsolve.errors import InputError
 from fpsolve.files.atomic import as_path, replacing
+from fpsolve.files.version import version
 from fpsolve.output.animation import Animation
 from fpsolve.output.display import html_of
 from fpsolve.output.result import save
@@ -56,7 +56,7 @@ def write_report(path: str | os.PathLike[str], title: str, sections: Mapping[str
         links.append(f'<a href="#section-{k}">{name}</a>')
         bodies.append(f'<section id="section-{k}"><h2>{name}</h2>\n{html_of(content, quick=False)}</section>')
     page = PAGE.format(
-        title=escape(str(title)), contents="\n".join(links), sections="\n".join(bodies), version=version("fpsolve")
+        title=escape(str(title)), contents="\n".join(links), sections="\n".join(bodies), version=version()
     )
     with replacing(path) as temporary:
         temporary.write_text(page, "utf-8", errors="replace")

@@ -9,9 +9,8 @@ import re
 import warnings
 from collections.abc import Callable, Mapping
 from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing
 from functools import partial
-from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +25,7 @@ from fpsolve.files.fingerprint import fingerprint
 from fpsolve.files.job import parse_job, read_job
 from fpsolve.files.points import Point, Store, evaluate, explained, summary
 from fpsolve.files.swept import Sweep, assembled
+from fpsolve.files.version import version
 from fpsolve.files.workers import on_cores, on_executor
 from fpsolve.output.progress import progress
 from fpsolve.output.result import Origin
@@ -53,7 +53,7 @@ def sweep(
     function, identity, attributes = _function(source, axes) if callable(source) else _file(source, axes)
     task = _portable(partial(evaluate, function), executor)
     settings = [dict(zip(axes, row, strict=True)) for row in itertools.product(*(a.tolist() for a in axes.values()))]
-    store = None if out is None else Store(as_path(out), fingerprint([identity, axes, _version()]))
+    store = None if out is None else Store(as_path(out), fingerprint([identity, axes, version()]))
     points = store.read(len(settings)) if store else {}
     remaining = {index: setting for index, setting in enumerate(settings) if index not in points}
     with progress("sweep", len(settings), len(points)) as advance, closing(run(task, remaining)) as finished:
@@ -70,12 +70,6 @@ def sweep(
         message = f"{len(short)} of {len(settings)} points missed the tolerance; at {short[0][0]}: {short[0][1]}"
         warnings.warn(message, AccuracyWarning, stacklevel=2)
     return result
-
-
-def _version() -> str:
-    with suppress(PackageNotFoundError):
-        return version("fpsolve")
-    return "unknown"
 
 
 def _axes(values: Mapping[str, ArrayLike]) -> dict[str, Array]:

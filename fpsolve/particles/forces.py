@@ -56,18 +56,19 @@ class Forces:
             force -= meshed
             left = [(c, term) for c, term in left if type(term) is not Interaction]
         if left:
-            self._subtract_gradients([(c, term.at(t)) for c, term in left], x, force)
+            empirical = Measure(tuple(x), np.full(x.shape[1], 1 / x.shape[1]), self.periods)
+            subtract_gradients([(c, term.at(t)) for c, term in left], empirical, force)
         for axis, b in enumerate(drift):
             force[axis] += b.at(t)(*x)
         return force
 
-    def _subtract_gradients(self, terms: Terms, x: Array, force: Array) -> None:
-        points = tuple(x)
-        empirical = Measure(points, np.full(x.shape[1], 1 / x.shape[1]), self.periods)
-        for weight, term in terms:
-            gradient = term.gradient(empirical, *points)
-            try:
-                for row, part in zip(force, gradient, strict=True):
-                    row -= weight * part
-            except (TypeError, ValueError):
-                raise InputError("an energy's gradient must return one array for each axis") from None
+
+def subtract_gradients(terms: Terms, m: Measure, force: Array) -> None:
+    """Subtract Σ cᵢ ∇Uᵢ[m], at the particles of m, from the force."""
+    for weight, term in terms:
+        gradient = term.gradient(m, *m.points)
+        try:
+            for row, part in zip(force, gradient, strict=True):
+                row -= weight * part
+        except (TypeError, ValueError):
+            raise InputError("an energy's gradient must return one array for each axis") from None

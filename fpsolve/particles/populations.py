@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 
 from fpsolve.arrays import Array
-from fpsolve.errors import InputError
 from fpsolve.model.energies import Energy
 from fpsolve.model.grid import Domain, Measure, Points
 from fpsolve.model.populations import Populations
 from fpsolve.model.problem import Problem
 from fpsolve.particles.draw import Draw, drawer
-from fpsolve.particles.forces import Forces
+from fpsolve.particles.forces import Forces, subtract_gradients
 
 
 class SideBySide(Energy):
@@ -25,16 +24,10 @@ class SideBySide(Energy):
     def gradient(self, m: Measure, *x: Array) -> Points:
         clouds = np.array(x).reshape(len(self.parts), len(self.periods), -1)
         measures = self.populations.together([Measure(tuple(cloud), m.weights, self.periods) for cloud in clouds])
-        gradient = -np.array([forces(cloud) for forces, cloud in zip(self._forces, clouds, strict=True)])
-        for rows, (_, shared), own in zip(gradient, self.parts, measures, strict=True):
-            for weight, term in shared.terms():
-                parts = term.gradient(own, *own.points)
-                try:
-                    for row, part in zip(rows, parts, strict=True):
-                        row += weight * part
-                except (TypeError, ValueError):
-                    raise InputError("an energy's gradient must return one array for each axis") from None
-        return tuple(gradient.reshape(len(x), -1))
+        force = np.array([forces(cloud) for forces, cloud in zip(self._forces, clouds, strict=True)])
+        for rows, (_, shared), own in zip(force, self.parts, measures, strict=True):
+            subtract_gradients(shared.terms(), own, rows)
+        return tuple(-force.reshape(len(x), -1))
 
     @cached_property
     def _forces(self) -> list[Forces]:
