@@ -12,7 +12,7 @@ from fpsolve.errors import InputError
 from fpsolve.model.functions import Function, FunctionLike
 
 MAX_CELLS = 20_000_000  # a solve takes about 400 bytes a cell
-MOST_TABLES = 8  # of formulas, that a grid remembers
+MOST_TABLES = 8  # of functions, that a grid remembers
 SIDES = np.array([-1.0, 1.0])  # the way outwards at the two ends of an axis
 
 Points = tuple[Array, ...]  # one array per coordinate; they broadcast against each other
@@ -125,16 +125,16 @@ class Grid:
         """Return the measure that puts the given mass at each cell centre."""
         return Measure(self.points, mass.reshape(self.shape), self.periods, grid=self)
 
-    def table(self, formula: str) -> Array:
-        """Return a formula at the cell centres. A user's own energy asks for the same few at every step."""
-        if (values := self._tables.get(formula)) is None:
-            values = Function(formula).finite(*self.points)
+    def table(self, f: str | np.ufunc) -> Array:
+        """Return a formula or a ufunc at the cell centres. A user's own energy asks for the same few at every step."""
+        if (values := self._tables.get(f)) is None:
+            values = Function(f).finite(*self.points)
             if len(self._tables) < MOST_TABLES:
-                self._tables[formula] = values
+                self._tables[f] = values
         return values
 
     @cached_property
-    def _tables(self) -> dict[str, Array]:
+    def _tables(self) -> dict[str | np.ufunc, Array]:
         return {}
 
 
@@ -153,7 +153,7 @@ class Measure:
 
     def expect(self, f: FunctionLike) -> float:
         """Return the integral of `f`."""
-        if isinstance(f, str) and self.grid is not None and self.grid.points is self.points:
+        if isinstance(f, str | np.ufunc) and self.grid is not None and self.grid.points is self.points:
             return float(np.vdot(self.weights, self.grid.table(f)))
         function = f if isinstance(f, Function) else Function(f)
         return float(np.vdot(self.weights, function.finite(*self.points)))

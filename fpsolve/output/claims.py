@@ -26,7 +26,7 @@ def plot_sides(
 ) -> Axes:
     """Draw the sizes of each named (x, measured, bound) as dots and as dashes, or else the remark."""
     ax = _axes(ax, xlabel, "size: measured (dots), bound (dashes)")
-    _write(ax.set_title("", fontsize="medium"), title)
+    _write(ax.set_title("", fontsize="medium", y=1.0), title)  # a fixed place spares the layout a search
     if not sides:
         ax.set_axis_off()
         ax.text(0.5, 0.5, textwrap.fill(remark, 40), ha="center", transform=ax.transAxes, parse_math=False)
@@ -46,6 +46,7 @@ def plot_sides(
     drawn = drawn[np.isfinite(drawn) & (drawn > 0)]
     if len(drawn) and drawn.max() > 10 * drawn.min():
         ax.set_yscale("log")
+        ax.minorticks_off()  # they would take half the time of the figure
         ax.set_ylim(drawn.min() / 3, drawn.max() * 3)
     else:
         ax.set_ylim(0, 1.2 * drawn.max(initial=0.0) or 1.0)
