@@ -94,10 +94,15 @@ def test_norms_grow_with_the_exponent(state, time):
 
 @pytest.mark.parametrize(
     ("cells", "periods"),
-    [((801,), (0.0,)), ((802,), (4.0,)), ((37,), (0.0,)), ((44, 51), (4.0, 0.0)), ((9, 8, 7), (0.0,) * 3)],
+    [
+        *[((801,), (0.0,)), ((802,), (4.0,)), ((37,), (0.0,))],
+        *[((45, 50), (4.0, 0.0)), ((2, 23), (0.0, 0.0)), ((15, 12), (4.0, 4.0)), ((130, 19), (0.0, 0.0))],
+        ((9, 8, 7), (0.0,) * 3),
+    ],
 )
-@pytest.mark.parametrize("kernel", ["exp(-r^2)", "1/sqrt(0.2 + r^2)"])
+@pytest.mark.parametrize("kernel", ["exp(-r^2)", "1/sqrt(0.2 + r^2)", "2 + cos(pi*x/2)", "1/(1 + r^2 + x*y)"])
 def test_every_way_to_convolve_gives_the_sum_over_pairs(cells, periods, kernel):
+    kernel = kernel.replace("y", "y" if len(cells) > 1 else "x")
     box, energy = np.tile([-2.0, 2.0], (len(cells), 1)), fp.Interaction(kernel)
     problem = fp.Problem(energy, box, boundary=["periodic" if period else "reflect" for period in periods])
     grid, terrain = Grid(box, cells, periods), Terrain(problem, problem.domain(), box)

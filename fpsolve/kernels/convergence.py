@@ -6,6 +6,7 @@ from fpsolve.arrays import Array
 from fpsolve.kernels.compiler import inlined, kernel
 
 SLOWEST = 0.3  # the order assumed of a sequence that shows less
+TAIL_SAFETY = 3.0
 
 
 @inlined
@@ -14,7 +15,7 @@ def _tail(a: float, b: float, c: float, d: float, steps: Array, floor: Array) ->
 
     The slopes against log h of an error C hᑫ fall like hᑫ, and the error is the last slope divided by q.
     A last slope that is smaller than the earlier two predict is taken for luck, and the bound is at least
-    the `floor` multiples of the last three changes. The last entry of `floor` is a factor of safety on the error.
+    the `floor` multiples of the last three changes.
     """
     first, second, third = abs(b - a) / steps[0], abs(c - b) / steps[1], abs(d - c) / steps[2]
     first, second = first + 1e-320, second + 1e-320
@@ -23,7 +24,7 @@ def _tail(a: float, b: float, c: float, d: float, steps: Array, floor: Array) ->
     overall = np.log(first / slope) / (steps[1] + (steps[0] + steps[2]) / 2)
     order = max(min(recent, overall), SLOWEST)
     least = steps[2] * max(floor[0] * slope, floor[1] * second, floor[2] * first)
-    return max(least, slope * floor[3] * np.exp(-order * steps[2] / 2) / order), overall
+    return max(least, slope * TAIL_SAFETY * np.exp(-order * steps[2] / 2) / order), overall
 
 
 @kernel
@@ -58,3 +59,19 @@ def best_limits(values: Array, rules: Array, floors: Array, steps: Array, noise:
             if bound < result[1, column]:
                 result[0, column], result[1, column] = last + four[3], bound
     return result
+
+
+@kernel
+def settled_bounds(values: Array, noise: Array) -> Array:
+    """Return a bound on the error of the last of four values that converge fast, but not steadily, for each column.
+
+    With changes a, b, c that shrink by r = √(c/a), it is c (2.5 + r/(1 − r)). Errors of high order change sign, so
+    any one change can be small by luck, and the bound is also at least a share of the earlier two.
+    """
+    bounds = np.empty(len(noise))
+    for k in range(len(noise)):
+        a, b, c = abs(values[1, k] - values[0, k]), abs(values[2, k] - values[1, k]), abs(values[3, k] - values[2, k])
+        shrink = min(np.sqrt(c / (a + 1e-320)), 0.85)
+        bound = max(c * (2.5 + shrink / (1 - shrink)), 0.4 * b, 0.02 * a) + noise[k]
+        bounds[k] = bound if a + b + c < np.inf else np.inf
+    return bounds

@@ -41,8 +41,8 @@ PLAIN = Correction(np.empty((0, 0), np.int64), np.empty((0, 0)), np.empty((0, 0)
 
 
 @kernel
-def correction_for(layout: Indices, potential: Array) -> Correction:
-    """Return the correction about the Gibbs state of a potential U/D."""
+def correction_for(layout: Indices, potential: Array) -> tuple[Indices, Array, Array]:
+    """Return the parts of the correction about the Gibbs state of a potential U/D."""
     d, size = len(layout), len(potential)
     cells, drift, fitting = np.empty((d, size), np.int64), np.empty((d, size)), np.empty((d, size))
     for axis in range(d):
@@ -59,7 +59,7 @@ def correction_for(layout: Indices, potential: Array) -> Correction:
         _differentiate(padded, lines, drift[axis])
         for i in range(size):
             fitting[axis, i] = _fitted(drift[axis, i]) - 1
-    return Correction(cells, drift, fitting)
+    return cells, drift, fitting
 
 
 @in_place

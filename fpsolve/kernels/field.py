@@ -18,9 +18,8 @@ from fpsolve.kernels.vectors import absolute_total, add_multiple, dot
 # What a stage does to the masses, with its block of numbers.
 SLIDE = 0  # convolve along a line
 TURN = 1  # multiply the first axis by a matrix, and move it to the end; doing so on each axis restores the order
-TIMES = 2  # multiply the last axis by a matrix
-SCALE = 3  # multiply each entry by its own number
-ADD = 4  # add the result to the field, and begin again from the masses
+SCALE = 2  # multiply each entry by its own number
+ADD = 3  # add the result to the field, and begin again from the masses
 
 
 class Matrices(NamedTuple):
@@ -78,8 +77,6 @@ def _add_stages(stages: Indices, blocks: Array, mass: Array, out: Array) -> None
         block, used = blocks[used : used + rows * columns], used + rows * columns
         if kind == TURN:
             values = np.dot(values.reshape(rows, -1).T, block.reshape(rows, columns)).ravel()
-        elif kind == TIMES:
-            values = np.dot(values.reshape(-1, rows), block.reshape(rows, columns)).ravel()
         elif kind == SCALE:
             for i in range(len(values)):
                 values[i] *= block[i]
@@ -127,3 +124,10 @@ def for_any_field(function: F) -> F:
     overload(run, strict=False)(lambda *_: lambda *arguments: compiled(*arguments))
     run.__doc__ = function.__doc__
     return cast(F, run)
+
+
+@for_any_field
+def apply_to_rows(field: Field, masses: Array, out: Array) -> None:
+    """Set each row of `out` to the field that the same row of `masses` makes."""
+    for k in range(len(masses)):
+        apply_field(field, masses[k], out[k])

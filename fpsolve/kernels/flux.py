@@ -52,11 +52,27 @@ def jumps(layout: Indices, values: Array) -> Array:
         cells, stride, jump = layout[axis, 0], layout[axis, 1], result[axis]
         from_next(values, cells, stride, jump)
         add_multiple(jump, -1.0, values)
-        if not layout[axis, 2]:
-            for line in range((cells - 1) * stride, len(values), cells * stride):
-                for i in range(line, line + stride):
-                    jump[i] = 0.0
+        _close_walls(layout[axis], jump)
     return result
+
+
+@kernel
+def gibbs_links(layout: Indices, spacing: Array, diffusion: float, potential: Array) -> tuple[Array, Array, Array]:
+    """Return the rates, drifts and imbalances of the links about the Gibbs state of a potential U/D."""
+    rate = np.empty((len(layout), len(potential)))
+    for axis in range(len(layout)):
+        for i in range(len(potential)):
+            rate[axis, i] = diffusion / spacing[axis] ** 2
+        _close_walls(layout[axis], rate[axis])
+    return rate, jumps(layout, potential), np.zeros(rate.shape)
+
+
+@in_place
+def _close_walls(layout: Indices, values: Array) -> None:
+    cells, stride = layout[0], layout[1]
+    for line in range((cells - 1) * stride, 0 if layout[2] else len(values), cells * stride):
+        for i in range(line, line + stride):
+            values[i] = 0.0
 
 
 @inlined

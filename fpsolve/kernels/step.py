@@ -27,8 +27,8 @@ class System(NamedTuple):
     modes: Array  # the part Σ gainₖ modeₖ modeₖᵀ of the mean field is taken implicitly
     gains: Array
     mirrors: Indices  # permutations of the cells that leave the flow unchanged
-    smallest: float = FADED  # the size of φ below which steps need not keep its relative accuracy
     correction: Correction = PLAIN
+    smallest: float = FADED  # the size of φ below which steps need not keep its relative accuracy
 
 
 class Scheme:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numba.extending import overload
 
-from fpsolve.arrays import Array, Indices
+from fpsolve.arrays import Array
 from fpsolve.kernels.compiler import in_place
 from fpsolve.kernels.field import Field, for_any_field
 from fpsolve.kernels.flux import excess_mass
@@ -20,7 +20,7 @@ class Plan(NamedTuple):
     """Where steps must end, and how accurate they must be."""
 
     stops: Array
-    slots: Indices  # the snapshot that each stop fills, or −1
+    times: Array  # the stops at which φ is kept
     exponents: Array  # errors are weighted by hᵖm_ref for each of these p
     tolerance: float
     fading: float  # see `step`
@@ -30,7 +30,7 @@ class Plan(NamedTuple):
 class Record(NamedTuple):
     """What a march leaves behind."""
 
-    clock: Array  # the time, the next step size, the next stop, the mass defect so far, and the largest step error
+    clock: Array  # the time, the next step size, the next stop, the mass defect, the largest step error, the next time
     snapshots: Array
     envelope: Array  # the largest log m that each cell has had
     step_ends: Array
@@ -48,7 +48,7 @@ def _advance(field: Field | Scheme, system: System, plan: Plan, phi: Array, reco
     clock, order, taken = record.clock, len(work.rows) - 3, 0
     new, defect, spare = work.rows[0], work.rows[1], work.rows[2]
     for _ in range(len(record.step_ends)):
-        t, stop = clock[0], int(clock[2])
+        t, stop, kept = clock[0], int(clock[2]), int(clock[5])
         if stop == len(plan.stops):
             break
         # Equal steps to the stop leave no sliver at the end.
@@ -68,8 +68,9 @@ def _advance(field: Field | Scheme, system: System, plan: Plan, phi: Array, reco
         clock[0] = record.step_ends[taken] = t + dt if pieces > 1 else plan.stops[stop]
         taken += 1
         if pieces == 1:
-            if plan.slots[stop] >= 0:
-                assign_multiple(record.snapshots[plan.slots[stop]], 1.0, phi)
+            if kept < len(plan.times) and plan.times[kept] == clock[0]:
+                assign_multiple(record.snapshots[kept], 1.0, phi)
+                clock[5] += 1
             clock[2] += 1
             if plan.replay:
                 clock[1] = np.inf

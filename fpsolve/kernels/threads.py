@@ -37,16 +37,19 @@ class _OwnThreads(ContextDecorator):
         with self._lock:
             if not self._inside:
                 self._allowed = [library.num_threads for library in _blas().lib_controllers]
-                for library in _blas().lib_controllers:
-                    library.set_num_threads(1)
+                self._set([1] * len(self._allowed))
             self._inside += 1
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
             self._inside -= 1
             if not self._inside:
-                for library, allowed in zip(_blas().lib_controllers, self._allowed, strict=True):
-                    library.set_num_threads(allowed)
+                self._set(self._allowed)
+
+    def _set(self, counts: list[int]) -> None:
+        for library, allowed, count in zip(_blas().lib_controllers, self._allowed, counts, strict=True):
+            if allowed > 1:
+                library.set_num_threads(count)
 
 
 own_threads = _OwnThreads()

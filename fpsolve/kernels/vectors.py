@@ -130,3 +130,29 @@ def remove_mean(a: Array) -> None:
     mean = total(a) / len(a)
     for i in range(len(a)):
         a[i] -= mean
+
+
+@in_place
+def log_normalise(logs: Array, masses: Array, floor: float) -> float:
+    """Shift log masses so that the masses, which are set too, add up to one. Return their largest before, or NaN.
+
+    None stays more than `floor` below the largest.
+    """
+    peak = -np.inf
+    for i in range(len(logs)):
+        peak = logs[i] if logs[i] > peak or np.isnan(logs[i]) else peak
+    for i in range(len(logs)):
+        logs[i] = max(logs[i] - peak, -floor)
+    level = gibbs_weights(logs, 0.0, logs, masses)
+    for i in range(len(logs)):
+        logs[i] -= level
+    return peak
+
+
+@reduction
+def saturated_size(weights: Array, a: Array) -> float:
+    """Return √(Σ wᵢ min(aᵢ², 1))."""
+    result = 0.0
+    for i in range(len(a)):
+        result += weights[i] * min(a[i] * a[i], 1.0)
+    return float(np.sqrt(result))

@@ -23,6 +23,11 @@ def lengths(boxes: Array) -> Array:
     return np.asarray(boxes[..., 1] - boxes[..., 0])
 
 
+def encloses(outer: Array, inner: Array) -> bool:
+    """Return whether one box holds another."""
+    return all(lo <= a and b <= hi for (lo, hi), (a, b) in zip(outer.tolist(), inner.tolist(), strict=True))
+
+
 def open_mesh(axes: Sequence[Array]) -> Points:
     """Return the axes shaped so that they broadcast to their tensor product."""
     if len(axes) == 1:

@@ -44,7 +44,7 @@ class Climb:
     def run(self) -> Attempt | None:
         """Return the best that was reached, or None if no run was within the budget."""
         known: Readings = {}
-        with suppress(TooCostly):
+        with suppress(TooCostly), np.errstate(all="ignore"):
             for _ in range(100):
                 pulse()
                 limit = Extrapolation(self.tower, self.rung, self.quantity, self.entries, self.rtol, known)

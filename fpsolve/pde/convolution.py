@@ -3,18 +3,17 @@
 import math
 from collections.abc import Callable
 from functools import lru_cache, reduce
-from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from fpsolve.arrays import Array
-from fpsolve.kernels.field import ADD, SCALE, SLIDE, TIMES, TURN
+from fpsolve.kernels.field import ADD, SCALE, SLIDE, TURN
 from fpsolve.model.grid import Grid
 
 # Multiplications per cell up to which direct sums beat the FFT. Beyond one dimension BLAS does them.
 LINE_BUDGET, MATRIX_BUDGET = 700, 1300
-LOW_RANK_FROM = 90  # cells on an axis
+LOW_RANK_FROM = 60  # cells on an axis
 ROUND_OFF = 4e-15
 
 Stage = tuple[int, Array]  # a kind, and its block
@@ -23,8 +22,8 @@ END: Stage = (ADD, np.empty((0, 0)))
 
 def offsets(grid: Grid) -> Grid:
     """Return the grid of differences between cells. Its middle cell is at zero exactly."""
-    reach = np.array([(n - 0.5) * h for n, h in zip(grid.shape, grid.spacing, strict=True)])
-    return Grid(np.outer(reach, (-1, 1)), [2 * n - 1 for n in grid.shape], (0.0,) * grid.dimension)
+    box = np.array([((0.5 - n) * h, (n - 0.5) * h) for n, h in zip(grid.shape, grid.spacing, strict=True)])
+    return Grid(box, [2 * n - 1 for n in grid.shape], (0.0,) * grid.dimension)
 
 
 def as_stages(table: Array, periods: tuple[float, ...]) -> list[Stage] | None:
@@ -35,7 +34,7 @@ def as_stages(table: Array, periods: tuple[float, ...]) -> list[Stage] | None:
     floor = ROUND_OFF * abs(table).max()
     even = all(abs(table - np.flip(table, axis)).max() <= floor for axis in range(table.ndim - 1))
     # Hartley transforms cost as much as six products.
-    ways = [_separated(table, floor, 5 if even and max(cells) < LOW_RANK_FROM else MATRIX_BUDGET // 100)]
+    ways = [_separated(table, floor, 5 if even and max(cells) < 2 * LOW_RANK_FROM else MATRIX_BUDGET // 100)]
     if even and min(cells) < MATRIX_BUDGET / 6 and (ways[0] is None or any(periods)):
         ways.append(_diagonalised(table, periods))
     costs = [np.inf if way is None else _cost(way) for way in ways]
@@ -51,7 +50,7 @@ def _separated(table: Array, floor: float, most: int) -> list[Stage] | None:
     while len(terms) <= most:
         pivot: Any = np.unravel_index(abs(table).argmax(), table.shape)
         if abs(table[pivot]) <= floor:
-            return [stage for lines in terms for stage in [*chain(*map(_toeplitz, lines)), END]]
+            return [stage for lines in terms for stage in _product(lines)]
         lines = [table[(*pivot[:k], slice(None), *pivot[k + 1 :])].copy() for k in range(table.ndim)]
         lines[1:] = [line / table[pivot] for line in lines[1:]]
         table = table - reduce(np.multiply.outer, lines)
@@ -59,20 +58,33 @@ def _separated(table: Array, floor: float, most: int) -> list[Stage] | None:
     return None
 
 
-def _toeplitz(line: Array) -> list[Stage]:
-    """Return the matrix whose entry (j, i) is the value at the offset i − j, as two thin factors if it has them.
+def _product(lines: list[Array]) -> list[Stage]:
+    """Return a Kronecker product of Toeplitz matrices, each as two thin factors if that is cheaper.
 
     The rank of a smooth kernel does not grow with the grid, so its cost for each cell stays the same.
     """
+    matrices = [_toeplitz(line) for line in lines]
+    whole = [(TURN, matrix) for matrix in matrices]
+    if max(map(len, matrices)) < LOW_RANK_FROM:
+        return [*whole, END]
+    bases = [_range_of(matrix) for matrix in matrices]
+    thin = [(TURN, basis) for basis in bases] + [(TURN, B.T @ A) for A, B in zip(matrices, bases, strict=True)]
+    return [*min(whole, thin, key=_cost), END]
+
+
+def _toeplitz(line: Array) -> Array:
+    """Return the matrix whose entry (j, i) is the value at the offset i − j."""
     n = (len(line) + 1) // 2
-    matrix = np.ndarray((n, n), line.dtype, line, (n - 1) * 8, (-8, 8)).copy()
-    if n >= LOW_RANK_FROM:
-        sketch = matrix @ np.random.default_rng(0).standard_normal((n, min(n // 2, 160)))
-        basis, sizes, _ = np.linalg.svd(sketch, full_matrices=False)
-        basis = basis[:, sizes > ROUND_OFF / 4 * sizes[0]]
-        if basis.shape[1] < len(sizes) - 8:
-            return [(TURN, basis), (TIMES, basis.T @ matrix)]
-    return [(TURN, matrix)]
+    return np.ndarray((n, n), line.dtype, line, (n - 1) * 8, (-8, 8)).copy()
+
+
+def _range_of(matrix: Array) -> Array:
+    """Return an orthonormal basis for the columns of a square matrix, from its images of random vectors."""
+    n = len(matrix)
+    sketch = matrix @ np.random.default_rng(0).standard_normal((n, min(n, 160)))
+    basis, sizes, _ = np.linalg.svd(sketch, full_matrices=False)
+    rank = int((sizes > ROUND_OFF / 4 * sizes[0]).sum())
+    return basis[:, :rank] if rank < len(sizes) - 8 else np.eye(n)
 
 
 def _diagonalised(table: Array, periods: tuple[float, ...]) -> list[Stage]:
@@ -103,7 +115,7 @@ def _cost(stages: list[Stage]) -> float:
     """Return the multiplications for each cell."""
     cost, size = 0.0, 1.0
     for kind, block in stages:
-        if kind in (TURN, TIMES):
+        if kind == TURN:
             cost, size = cost + size * block.shape[1], size * block.shape[1] / block.shape[0]
     return cost
 

@@ -16,20 +16,21 @@ from fpsolve.pde.solvers import Flowing, Resting
 from fpsolve.pde.tower import BUDGET, Tower, affordable_cells, multiple
 from fpsolve.pde.trial import Needs, needs, pressed
 
-TRIAL_CELLS = {1: 48, 2: 28, 3: 18}
+TRIAL_CELLS = {1: 48, 2: 24, 3: 18}
 TAIL_SHARE = 0.001  # of rtol: the share of an integrand that may lie outside the box, on each side
 ROUNDS, RUNAWAY = 20, 6
 FARTHEST = {1: 12.0, 2: 4.0, 3: 2.5}  # times the first box; cells grow like its square on each axis
 # Cells to a width on the coarsest corrected grid, at rtol = 1e-6. On a line, more cells cost less than another grid.
-DENSITY = {1: 1.4, 2: 0.95, 3: 0.9}
-TOL = [3.0]
+DENSITY = {1: 1.5, 2: 1.0, 3: 0.9}
 
 
 def stepping_for(rtol: float, exponents: Array, dimension: int, tame: bool = False) -> Stepping:
     """Return steps whose error, as a rule, comes out well within rtol."""
     order, listed = 4 if rtol > 3e-3 else 5 if rtol > 2e-5 else 6, exponents.tolist()
-    tolerance = max(rtol / (2 if tame else 4), 3e-13)
-    return Stepping(tolerance, order, tuple({1.0, min(listed), max(listed)}), budget=4 * BUDGET[dimension])
+    # A first step that is far longer than a layer in the start does not see its own error.
+    share, opening = (1 / 2, 1 / 6) if tame else (1 / 3, 1e-3)
+    weights = tuple({1.0, min(listed), max(listed)})
+    return Stepping(max(share * rtol, 3e-13), order, weights, budget=4 * BUDGET[dimension], opening=opening)
 
 
 def towers(
@@ -47,7 +48,7 @@ def towers(
         solver = solver.anchored(grid)
         stepping = stepping_for(rtol, quantity.exponents(entries), d, solver.tame)
         try:
-            trial = solver.run(grid, stepping._replace(tolerance=0.02, order=3))
+            trial = solver.run(grid, stepping._replace(tolerance=0.02, order=3, opening=0.25))
         except TooCostly:
             return
         # An equilibrium that stays pressed to the wall as the box grows is only the wall's doing.
@@ -110,7 +111,8 @@ def _tower(
     # A reach that ended exactly on the wall would count as spilling ever after.
     reach = need.reach.max(axis=0) + [[0.05 * h] for h in trial.grid.spacing]
     box = _centred(reach * SIDES, trial.grid.box, solver)
-    d, top, sides = len(box), 3 + (rtol < 3e-5) + (rtol < 1e-7), lengths(box)
+    d, sides = len(box), lengths(box)
+    top = 3 + (rtol < 3e-5) + (rtol < 1e-7) + (d == 1 and len(trial.step_ends) > 0)
     fine = np.minimum(solver.spacing, quantity.spacing)
     units = (sides / np.minimum(need.spacing.min(axis=0), 2 * fine) / multiple(0)).tolist()
     shrink = min(1.0, most / (math.prod(units) * multiple(top + 1) ** d)) ** (1 / d)
@@ -128,7 +130,7 @@ def _tower(
     cells = (sides * np.maximum(density / need.width.min(axis=0), 0.6 / fine)).tolist()
     stepping = stepping._replace(
         # Errors add up over the steps of a long flow.
-        tolerance=max(TOL[0] * rtol * min(1.0, 7 / steps) ** 1.5, 3e-13),
+        tolerance=max(2.2 * rtol * min(1.0, 7 / steps) ** 1.5, 3e-13),
         deferred=True,
         patience=round((10 + 2 * steps) * max(1e-2 / rtol, 1.0) ** (1 / 9)),
     )

@@ -116,7 +116,7 @@ class KineticFlowing(Flowing):
     def _marched(self, rest: Rest, phi: Array, times: Array, stepping: Stepping) -> Run:
         moving = KineticRest(rest.landscape, rest.w, rest.residual, rest.balanced)
         record = march(moving, system_of(rest, links_of(rest), None, self.mirrors), phi, times, stepping)
-        return Run(rest, record.snapshots, record.envelope, record.step_ends, 1.0, *record.clock[3:].tolist())
+        return Run(rest, record.snapshots, record.envelope, record.step_ends, 1.0, *record.clock[3:5].tolist())
 
     def _margin(self, rest: Rest) -> float:
         """Return the least second variation of 𝓕/T among the changes that the symmetry of the flow allows."""

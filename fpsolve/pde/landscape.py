@@ -12,7 +12,7 @@ from fpsolve.kernels.formulas import Tree
 from fpsolve.kernels.outer import assemble, evaluate, increments
 from fpsolve.model.energies import Energy, Interaction, Moments, Potential, nearest_image
 from fpsolve.model.functions import Function
-from fpsolve.model.grid import Domain, Grid, Measure, Points
+from fpsolve.model.grid import SIDES, Domain, Grid, Measure, Points, encloses, lengths
 from fpsolve.model.network import TwoLayerNetwork
 from fpsolve.model.problem import Problem
 from fpsolve.pde.blur import tabulate
@@ -31,7 +31,7 @@ class Terrain:
         self.has_field = not all(isinstance(term, Potential) for _, term in self.terms)
         self._surveys: dict[Function, Survey] = {}
         self.spacing, self.rough = np.full(domain.dimension, np.inf), False
-        centre, offset_box = box.mean(axis=1), np.outer(box[:, 1] - box[:, 0], (-1, 1))
+        centre, offset_box = (box[:, 0] + box[:, 1]) / 2, lengths(box)[:, None] * SIDES
         for weight, term in self.terms:
             unit = 1 / abs(weight)
             if isinstance(term, Interaction):
@@ -60,22 +60,21 @@ class Terrain:
 
     def surveyed(self, box: Array) -> bool:
         """Return whether the survey serves for a box."""
-        inside = (self.box[:, 0] <= box[:, 0]) & (box[:, 1] <= self.box[:, 1])
-        return bool((inside & (4 * np.diff(box)[:, 0] > np.diff(self.box)[:, 0])).all())
+        return box is self.box or (encloses(self.box, box) and bool((4 * lengths(box) > lengths(self.box)).all()))
 
     def table(self, f: Function, grid: Grid) -> Array:
         """Return one of the energy's functions of position on the cells."""
         return tabulate(f.finite, grid, self._surveys[f])
 
-    def kernel(self, W: Function, grid: Grid) -> Array:
-        """Return the even part of W, at the nearest image, for all offsets between cells."""
+    def kernel(self, weight: float, W: Function, grid: Grid) -> Array:
+        """Return a multiple of the even part of W, at the nearest image, for all offsets between cells."""
 
         def wrapped(*x: Array) -> Array:
             return W.finite(*map(nearest_image, x, grid.periods))
 
         between = offsets(grid)
         table = tabulate(wrapped, between, self._surveys[W])
-        return ((table + table[::-1]) / 2).reshape(between.shape)
+        return ((table + table[::-1]) * (weight / 2)).reshape(between.shape)
 
     def potential(self, x: Points) -> Array:
         """Return the potentials' share of U/D at any points."""
@@ -121,14 +120,15 @@ class Landscape:
             elif isinstance(term, Interaction) and (term.function.degree or 3) <= 2 and not any(grid.periods):
                 self._add_springs(weight, term.function, shapes, probes)
             elif isinstance(term, Interaction):
-                kernels.append(weight * terrain.kernel(term.function, grid))
+                kernels.append(terrain.kernel(weight, term.function, grid))
             elif isinstance(term, Moments):
                 self._add_moments(weight, term, shapes, probes)
             elif isinstance(term, TwoLayerNetwork):
                 self._add_network(weight, term)
             else:
                 self._add_own(weight, term)
-        self.fixed += self.moved
+        if shapes:
+            self.fixed += self.moved
         self.has_field = bool(kernels or shapes or self._nonlinear)
         self._linear = _linear_field(grid, kernels, shapes, probes)
         self.field: Field = self._compiled_field() or self._whole_field if self._nonlinear else self._linear

@@ -1,15 +1,16 @@
 """Following a flow to its end. A free energy that is not convex can have several equilibria to end in."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from fpsolve.arrays import Array
 from fpsolve.errors import NoEquilibriumError
-from fpsolve.kernels.step import workspace
 from fpsolve.kernels.stepper import Plan, Record, advance
-from fpsolve.pde.march import Mirror, Stepping, links_of, system_of
-from fpsolve.pde.rest import NEUTRAL, Rest, accelerate
+from fpsolve.kernels.vectors import weighted_dot
+from fpsolve.pde.march import Mirror, Stepping, links_of, system_of, workspace_for
+from fpsolve.pde.rest import NEUTRAL, Gains, Rest, accelerate
 
 LOOSE = Stepping(1e-2, 3)
 BASIN = 0.15  # in units of the stability margin: a flow this near a stable equilibrium ends in it
@@ -22,23 +23,26 @@ class Limit(NamedTuple):
     met_saddle: bool
 
 
-def follow(rest: Rest, phi: Array, time: float, mirrors: tuple[Mirror, ...], stepping: Stepping) -> Limit:
+def follow(
+    rest: Rest, phi: Array, time: float, mirrors: tuple[Mirror, ...], stepping: Stepping, gains: Gains | None = None
+) -> Limit:
     """Step on from m = m_ref e^φ, at `time`, until it is plain which equilibrium is the limit.
 
     Each equilibrium that comes near becomes the reference, so that steps control the distance from it.
+    The `gains` of m_ref may be those on another grid, if none is stiff.
     """
     phi, met_saddle, system, checked_at = phi.copy(), False, None, np.inf
-    plan = Plan(np.array([1e200]), np.array([-1]), np.array([0.0, 1.0]), stepping.tolerance, stepping.fading, False)
+    plan = Plan(np.array([1e200]), np.empty(0), np.array([0.0, 1.0]), stepping.tolerance, stepping.fading, False)
     record = Record(
-        np.array([time, time / 2 or min(rest.grid.spacing) ** 2 / rest.landscape.diffusion, 0, 0, 0]),
+        np.array([time, time / 2 or min(rest.grid.spacing) ** 2 / rest.landscape.diffusion, 0, 0, 0, 0]),
         np.empty((0, 0)),
         phi.copy(),
         np.empty(3),
     )
-    before, then = np.inf, 0.0
-    relaxation = np.sum(np.diff(rest.grid.box) ** 2) / (40 * rest.landscape.diffusion)
+    before, then, gains = np.inf, 0.0, gains or rest.gains
+    relaxation = sum((hi - lo) ** 2 for lo, hi in rest.grid.box.tolist()) / (40 * rest.landscape.diffusion)
     for _ in range(3000):
-        mass, margin = np.exp(phi + rest.log_mass), rest.gains.margin
+        mass, margin = np.exp(phi + rest.log_mass), gains.margin
         size = max(_deviation(phi, mass), _deviation(phi, rest.mass))
         met_saddle |= margin < -NEUTRAL and size < 0.1
         if size < (BASIN * margin if margin > NEUTRAL else 1e-100):
@@ -57,15 +61,15 @@ def follow(rest: Rest, phi: Array, time: float, mirrors: tuple[Mirror, ...], ste
             if near is not None and near.distance(rest) > 1e-6:
                 moved = phi + rest.log_mass - near.log_mass
                 if _deviation(moved, mass) < size / 2:
-                    rest, phi, system, checked_at = near, moved, None, np.inf
+                    rest, gains, phi, system, checked_at = near, near.gains, moved, None, np.inf
                     continue
-        system = system or system_of(rest, links_of(rest), rest.gains, mirrors)
-        advance(change, system, plan, phi, record, workspace(system, stepping.order))
+        system = system or system_of(rest, links_of(rest), gains, mirrors)
+        advance(change, system, plan, phi, record, workspace_for(rest, change, system, stepping))
         if record.clock[0] > 1e190:
             break
     raise NoEquilibriumError("the flow does not settle in an equilibrium")
 
 
 def _deviation(values: Array, mass: Array) -> float:
-    centred = values - values @ mass
-    return float(np.sqrt(mass @ (centred * centred)))
+    centred = values - values.dot(mass)
+    return math.sqrt(weighted_dot(mass, centred, centred))

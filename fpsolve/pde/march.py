@@ -1,16 +1,18 @@
 """Stepping φ = log(m / m_ref) in time on one grid."""
 
 import itertools
-from functools import lru_cache, singledispatch
+import math
+from functools import lru_cache, reduce, singledispatch
 from typing import NamedTuple
 
 import numpy as np
 
 from fpsolve.arrays import Array, Indices
 from fpsolve.errors import ConvergenceError
+from fpsolve.kernels.deferred import PLAIN, Correction, correction_for
 from fpsolve.kernels.field import Field
-from fpsolve.kernels.flux import Links, jumps
-from fpsolve.kernels.step import Scheme, System, workspace
+from fpsolve.kernels.flux import Links, gibbs_links, jumps
+from fpsolve.kernels.step import Scheme, System, Workspace, workspace
 from fpsolve.kernels.stepper import Plan, Record, advance
 from fpsolve.kernels.threads import own_threads
 from fpsolve.model.grid import Grid
@@ -23,6 +25,7 @@ ATTEMPTS_PER_CALL = 2_000_000  # times cells; between calls Python can notice Ct
 MAX_ATTEMPTS = 400_000
 MANY_TIMES = 40
 SHARED_FROM, MOST_THREADS = 5000, 3  # cells; with more threads the longest sequence would still set the time
+NO_MIRRORS = np.empty((0, 1), dtype=np.int64)
 
 Mirror = tuple[int, ...]  # the axes that a symmetry reverses
 
@@ -40,6 +43,7 @@ class Stepping(NamedTuple):
     schedule: Array | None = None
     budget: float = np.inf  # evaluations of φ′ in a cell
     fading: float = 0.7  # the most e-folds of decay that one step takes exactly
+    opening: float = 1 / 16  # the first step that is tried, as a share of the first time
     deferred: bool = False  # whether the scheme is corrected to a high order in space
     patience: int = MAX_ATTEMPTS  # steps that may be tried
 
@@ -62,22 +66,19 @@ def links_of(rest: Rest) -> Links:
 def links_on(landscape: Landscape, potential: Array) -> Links:
     """Return the links about the Gibbs state of a potential U/D."""
     grid = landscape.grid
-    layout, is_open = _layout(grid.shape, tuple(map(bool, grid.periods)))
-    rate = is_open * np.array([[landscape.diffusion / h**2] for h in grid.spacing])
-    return Links(layout, rate, jumps(layout, potential), np.zeros(rate.shape))
+    layout = _layout(grid.shape, grid.periods)
+    return Links(layout, *gibbs_links(layout, np.array(grid.spacing), landscape.diffusion, potential))
 
 
-def system_of(rest: Rest, links: Links, gains: Gains | None, mirrors: tuple[Mirror, ...]) -> System:
+def system_of(
+    rest: Rest, links: Links, gains: Gains | None, mirrors: tuple[Mirror, ...], deferred: bool = False
+) -> System:
     """Return the scheme, with the stiff gains taken implicitly."""
     modes, values = np.empty((0, rest.grid.size)), np.empty(0)
-    if gains is not None:
-        modes, values = gains.modes[stiff(gains)], gains.values[stiff(gains)]
-    return System(links, rest.mass, rest.log_mass, modes, values, _permutations(rest.grid.shape, mirrors))
-
-
-def stiff(gains: Gains) -> Indices:
-    """Return the gains that would hold back explicit steps: strong ones, and those that cancel the diffusion."""
-    return np.flatnonzero((gains.values > 1.5) | (gains.values < -0.75))
+    if gains is not None and (stiff := gains.stiff):
+        modes, values = gains.modes[stiff], gains.values[stiff]
+    correction = Correction(*correction_for(links.layout, rest.potential)) if deferred else PLAIN
+    return System(links, rest.mass, rest.log_mass, modes, values, _permutations(rest.grid.shape, mirrors), correction)
 
 
 def march(
@@ -93,7 +94,7 @@ def march(
         free = step_through(rest, system, phi.copy(), times[[0, -1]], stepping, motion).step_ends
         if 2 * max(len(free), MANY_TIMES / 2) < len(times):
             ends = cut(free, -(-MANY_TIMES // 2 // len(free)))
-    if ends is None or np.array_equal(ends[ends.searchsorted(times)], times):
+    if ends is None or len(times) <= MANY_TIMES or np.array_equal(ends[ends.searchsorted(times)], times):
         return step_through(rest, system, phi, times, stepping, motion)
     record = step_through(rest, system, phi, ends, stepping._replace(schedule=ends), motion)
     return record._replace(snapshots=lagrange_weights(ends, times) @ record.snapshots)
@@ -101,7 +102,8 @@ def march(
 
 def cut(ends: Array, pieces: int) -> Array:
     """Return the ends of steps that are each cut into equal pieces."""
-    return np.ravel(ends[:, None] - np.diff(ends, prepend=0.0)[:, None] * np.arange(pieces - 1, -1, -1) / pieces)
+    places = np.arange(1, pieces * len(ends) + 1) / pieces
+    return np.asarray(np.interp(places, np.arange(len(ends) + 1.0), [0.0, *ends.tolist()]))
 
 
 def step_through(
@@ -110,19 +112,17 @@ def step_through(
     """March with a step that ends on each of the times."""
     replay, size = stepping.schedule is not None, len(phi)
     stops = times if stepping.schedule is None else stepping.schedule
-    slots = np.full(len(stops), -1)
-    slots[stops.searchsorted(times)] = np.arange(len(times))
-    plan = Plan(stops, slots, np.array(stepping.exponents), stepping.tolerance, stepping.fading, replay)
+    plan = Plan(stops, times, np.array(stepping.exponents), stepping.tolerance, stepping.fading, replay)
     allowed = min(stepping.budget / (size * stepping.evaluations), stepping.patience) + 2 * len(stops)
     chunk = max(min(ATTEMPTS_PER_CALL // (size * stepping.evaluations), int(allowed) + 1), 2)
     record = Record(
-        np.array([0.0, np.inf if replay else times[0] / 4, 0.0, 0.0, 0.0]),
+        np.array([0.0, np.inf if replay else times[0] * stepping.opening, 0.0, 0.0, 0.0, 0.0]),
         np.empty((len(times), size)),
         phi + rest.log_mass,
         np.empty(chunk),
     )
     field, ends = motion or rest.motion(), []
-    work = workspace(system, stepping.order, _threads(rest, field, size))
+    work = workspace_for(rest, field, system, stepping)
     for attempts in itertools.count(chunk, chunk):
         ends.append(record.step_ends[: advance(field, system, plan, phi, record, work)].copy())
         if record.clock[2] == len(stops):
@@ -130,13 +130,14 @@ def step_through(
         pulse()
         if attempts > allowed:
             raise TooCostly(f"the time steps are too short to get beyond t = {record.clock[0]:.3g}")
-    return record._replace(step_ends=np.concatenate(ends))
+    return Record(*record[:3], np.concatenate(ends))
 
 
-def _threads(rest: Rest, field: Field | Scheme, size: int) -> int:
-    """Return how many threads share the sequences of a step. Users' own code is never run by several."""
+def workspace_for(rest: Rest, field: Field | Scheme, system: System, stepping: Stepping) -> Workspace:
+    """Return room for the threads that share the sequences of a step. Users' own code is never run by several."""
     safe = rest.landscape.built_in and (field.stateless if isinstance(field, Scheme) else True)
-    return min(own_threads.count, MOST_THREADS) if safe and size >= SHARED_FROM else 1
+    shared = safe and len(system.mass) >= SHARED_FROM
+    return workspace(system, stepping.order, min(own_threads.count, MOST_THREADS) if shared else 1)
 
 
 def symmetries(rest: Rest, phi: Array, links: Links) -> tuple[Mirror, ...]:
@@ -153,10 +154,11 @@ def symmetries(rest: Rest, phi: Array, links: Links) -> tuple[Mirror, ...]:
         return bool((abs(values[order] - image) <= slack + slack[order]).all())
 
     found, start = [], phi + rest.log_mass
+    peak = start.argmax()
     for count in range(1, grid.dimension + 1):
         for mirror in itertools.combinations(range(grid.dimension), count):
             (order,) = _permutations(grid.shape, (mirror,))
-            if not keeps(order, start, start):
+            if abs(start[peak] - start[order[peak]]) > 0.01 or not keeps(order, start, start):
                 continue
             probe = tilt(grid) * rest.mass
             probe = rest.mass + 0.3 * (probe - probe.sum() * rest.mass)
@@ -168,23 +170,18 @@ def symmetries(rest: Rest, phi: Array, links: Links) -> tuple[Mirror, ...]:
 
 def tilt(grid: Grid) -> Array:
     """Return a smooth function of size one that has no symmetry."""
-    phases = ((x - x.min()) / (hi - lo) for x, (lo, hi) in zip(grid.points, grid.box.tolist(), strict=True))
-    waves = (np.sin(2 * np.pi * s + 0.6 + k) for k, s in enumerate(phases))
-    return np.ravel(sum(waves, np.zeros(grid.shape))) / grid.dimension
+    waves = [np.sin(np.arange(n) * (2 * np.pi / n) + (0.6 + k)) / grid.dimension for k, n in enumerate(grid.shape)]
+    return np.ravel(reduce(np.add.outer, waves))
 
 
-@lru_cache(32)
-def _layout(shape: tuple[int, ...], periodic: tuple[bool, ...]) -> tuple[Indices, Array]:
-    """Return the layout of the links, and zero for each link that is a wall."""
-    strides = [int(np.prod(shape[k + 1 :])) for k in range(len(shape))]
-    is_open = np.ones((len(shape), *shape), dtype=bool)
-    for axis, wraps in enumerate(periodic):
-        np.moveaxis(is_open[axis], axis, 0)[-1] = wraps
-    return np.column_stack([shape, strides, periodic]), is_open.reshape(len(shape), -1)
+@lru_cache(256)
+def _layout(shape: tuple[int, ...], periods: tuple[float, ...]) -> Indices:
+    return np.array([(n, math.prod(shape[k + 1 :]), periods[k] > 0) for k, n in enumerate(shape)])
 
 
 def _permutations(shape: tuple[int, ...], mirrors: tuple[Mirror, ...]) -> Indices:
-    cells = np.arange(int(np.prod(shape)) if mirrors else 0)
     if not mirrors:
-        return cells[:, None]
-    return np.array([np.flip(cells.reshape(shape), mirror).ravel() for mirror in mirrors])
+        return NO_MIRRORS
+    cells = np.arange(math.prod(shape)).reshape(shape)
+    flips = (tuple(slice(None, None, -1 if k in mirror else 1) for k in range(len(shape))) for mirror in mirrors)
+    return np.array([cells[flip].ravel() for flip in flips])

@@ -2,17 +2,20 @@
 
 from functools import cached_property, lru_cache
 from typing import NamedTuple
+from weakref import WeakValueDictionary
 
 import numpy as np
+from scipy.linalg.lapack import dsyev
 
 from fpsolve.arrays import Array
 from fpsolve.errors import ConvergenceError
 from fpsolve.kernels.anderson import anderson
-from fpsolve.kernels.field import Field
+from fpsolve.kernels.field import Field, apply_to_rows
 from fpsolve.kernels.step import Scheme
-from fpsolve.kernels.vectors import gibbs_weights
+from fpsolve.kernels.vectors import log_normalise
+from fpsolve.model.grid import Grid
 from fpsolve.pde.interpolation import interpolate
-from fpsolve.pde.landscape import Landscape, applied
+from fpsolve.pde.landscape import Landscape
 
 TOLERANCE = 4e-15
 ACCEPTABLE = 1e-9  # round-off can stall a strong interaction, or a family of equilibria, above the tolerance
@@ -34,6 +37,11 @@ class Gains(NamedTuple):
         return 1 + min([0.0, *self.values.tolist()])
 
     @property
+    def stiff(self) -> list[int]:
+        """The gains that would hold back explicit steps: strong ones, and those that cancel the diffusion."""
+        return [k for k, value in enumerate(self.values.tolist()) if not -0.75 <= value <= 1.5]
+
+    @property
     def neutral(self) -> bool:
         """Whether the equilibrium is one of a family, or critical, and otherwise stable."""
         return abs(self.margin) <= NEUTRAL
@@ -46,12 +54,17 @@ class Rest:
         self.balanced = balanced
         self.landscape, self.grid, self.w, self.residual = landscape, landscape.grid, w, residual
         self.potential, self.mass = landscape.fixed + w, np.empty(len(w))
-        self.log_mass = self.potential.min() - self.potential
-        self.log_mass -= gibbs_weights(self.log_mass, 0.0, w, self.mass)
+        self.log_mass = -self.potential
+        log_normalise(self.log_mass, self.mass, np.inf)
 
     @cached_property
     def gains(self) -> Gains:
         return gains_at(self.landscape, self.mass)
+
+    @cached_property
+    def relatives(self) -> "WeakValueDictionary[Grid, Rest]":
+        """The same equilibrium on other grids, for as long as a run holds it."""
+        return WeakValueDictionary()
 
     def motion(self) -> Field | Scheme:
         """Return what moves φ = log(m / this density): here the change of the mean field."""
@@ -106,13 +119,13 @@ def gains_at(landscape: Landscape, mass: Array) -> Gains:
         basis, image = noise, images(noise - (noise @ mass)[:, None])
         nearest = np.inf
         for sweep in range(20):
-            squares, turn = np.linalg.eigh(image * mass @ image.T)
+            squares, turn = _eigen(image * mass @ image.T)
             kept = squares > max(1e-13 * squares[-1], 1e-24)
             if not kept.any():
                 return Gains(np.empty(0), np.empty((0, size)))
             basis = (turn[:, kept] / np.sqrt(squares[kept])).T @ image
             image = images(basis)
-            values, turn = np.linalg.eigh(basis * mass @ image.T)
+            values, turn = _eigen(basis * mass @ image.T)
             # Only gains near −1 decide anything, and a field of low rank is caught whole at once.
             if values[0] > -0.6 or (len(basis) < count and sweep):
                 break
@@ -127,10 +140,10 @@ def gains_at(landscape: Landscape, mass: Array) -> Gains:
 
 def responses(landscape: Landscape, mass: Array, changes: Array) -> Array:
     """Return the derivative of the field at `mass` along each row of changes, less its mean."""
-    change = landscape.about(mass)
+    result = np.empty(changes.shape)
     # The tiny amplitude linearises a nonlinear field.
-    result = np.array([applied(change, row) for row in 1e-12 * changes]) * 1e12
-    return np.asarray(result - (result @ mass)[:, None])
+    apply_to_rows(landscape.about(mass), np.ascontiguousarray(1e-12 * changes), result)
+    return np.asarray((result - result.dot(mass)[:, None]) * 1e12)
 
 
 def _tamed(landscape: Landscape, guess: Array) -> Rest:
@@ -171,6 +184,14 @@ def _free_energy_change(old: Rest, new: Rest) -> float:
     mean_field = (field(old.mass) + 4 * field((old.mass + new.mass) / 2) + field(new.mass)) / 6
     entropy = new.mass @ (new.log_mass - old.log_mass)
     return float(entropy + (new.mass - old.mass) @ (mean_field - old.w))
+
+
+def _eigen(matrix: Array) -> tuple[Array, Array]:
+    """Diagonalise a small symmetric matrix. NumPy's checks would take longer than the work."""
+    values, vectors, failed = dsyev(matrix, lower=True)
+    if failed:
+        raise ConvergenceError("the mean field is not finite near the equilibrium; check the energy")
+    return values, vectors
 
 
 @lru_cache(8)

@@ -9,24 +9,21 @@ from fpsolve.kernels.convergence import best_limits
 
 WINDOW = 7  # grids in one extrapolation
 
-Rules = tuple[tuple[tuple[int, ...], tuple[float, float, float, float]], ...]
+Rules = tuple[tuple[tuple[int, ...], tuple[float, float, float]], ...]
 
-# The powers of the spacing that a rule removes, and the multiples of its last three changes, and of the changes still
-# to come, that its error bound is at least. A rule with few powers can pause at a turning point, so it has to have
-# been still for longer.
-_EVEN, _BOLD, _WARY = tuple(range(2, 2 * WINDOW, 2)), (2.0, 0.15, 0.0, 3.0), (4.0, 3.0, 0.5, 3.0)
+# The powers of the spacing that a rule removes, and the multiples of its last three changes that its error
+# bound is at least. A rule with few powers can pause at a turning point, so it has to have been still for longer.
+_EVEN, _BOLD, _WARY = tuple(range(2, 2 * WINDOW, 2)), (2.0, 0.15, 0.0), (4.0, 3.0, 0.5)
 SMOOTH_RULES = (((), _WARY), (_EVEN, _BOLD), (_EVEN[:2], _WARY))
 # Layers at a wall, where the start need not meet the boundary condition, slow the last digits down.
-WALL_RULES = (((), _WARY), (_EVEN, (2.0, 0.8, 0.0, 3.0)), (_EVEN[:2], _WARY))
-# The corrected scheme is of so high an order that its values are taken as they are.
-CORRECTED_RULES = (((), (2.5, 0.3, 0.01, 1.0)),)
+WALL_RULES = (((), _WARY), (_EVEN, (2.0, 0.8, 0.0)), (_EVEN[:2], _WARY))
 # The kinetic scheme is of fifth order, and has every power from there on. Sums over cells can add even ones.
-TRANSPORT_RULES = (((), _WARY), ((5, 6, 7), (2.0, 0.5, 0.0, 3.0)), ((5,), (3.0, 0.8, 0.0, 3.0)), ((2, 4, 5, 6), _WARY))
+TRANSPORT_RULES = (((), _WARY), ((5, 6, 7), (2.0, 0.5, 0.0)), ((5,), (3.0, 0.8, 0.0)), ((2, 4, 5, 6), _WARY))
 ROUGH_RULES = tuple((powers, _WARY) for powers in ((), _EVEN, _EVEN[:1], (2, 3, 4), (2, 3, 4, 5, 6), (1, 2, 3, 4)))
 
 
 def extrapolate(
-    cells: tuple[float, ...], values: Array, noise: Array, scale: Array, chosen: Rules, logarithmic: bool
+    cells: tuple[int, ...], values: Array, noise: Array, scale: Array, chosen: Rules, logarithmic: bool
 ) -> tuple[Array, Array]:
     """Return the limits of values on grids of growing `cells`, and bounds on their errors.
 
@@ -49,7 +46,7 @@ def extrapolate(
 
 
 @cache
-def _rules(cells: tuple[float, ...], chosen: Rules) -> tuple[Array, Array, Array]:
+def _rules(cells: tuple[int, ...], chosen: Rules) -> tuple[Array, Array, Array]:
     """Return the weights of each rule on the last four windows of grids, its floor, and the steps in log h."""
     count = len(cells)
     spacings, weights = cells[-1] / np.array(cells), np.zeros((len(chosen), 4, count))

@@ -8,15 +8,14 @@ import numpy as np
 
 from fpsolve.arrays import Array
 from fpsolve.errors import NoEquilibriumError
-from fpsolve.kernels.deferred import correction_for
 from fpsolve.kernels.flux import Links
 from fpsolve.kernels.threads import own_threads
-from fpsolve.kernels.vectors import gibbs_weights
+from fpsolve.kernels.vectors import gibbs_weights, saturated_size
 from fpsolve.model.grid import Grid, open_mesh
 from fpsolve.model.laws import Dirac
 from fpsolve.pde.landscape import Landscape, Terrain
 from fpsolve.pde.limit import LOOSE, follow
-from fpsolve.pde.march import Mirror, Stepping, links_of, march, stiff, symmetries, system_of, tilt
+from fpsolve.pde.march import Mirror, Stepping, links_of, march, symmetries, system_of, tilt
 from fpsolve.pde.rest import NEUTRAL, Rest, gains_at, settle
 from fpsolve.pde.richardson import SMOOTH_RULES, WALL_RULES, Rules
 from fpsolve.pde.run import Frame, Run, log_density_at
@@ -62,7 +61,8 @@ class Resting:
 
     def covering(self, box: Array) -> Self:
         """Return the solver with surveys that take in the box."""
-        return replace(self, terrain=self.terrain.covering(box), start=self.start and self.start.covering(box))
+        terrain, start = self.terrain.covering(box), self.start and self.start.covering(box)
+        return self if terrain is self.terrain and start is self.start else replace(self, terrain=terrain, start=start)
 
     def anchored(self, grid: Grid) -> Self:
         """Return a solver that has chosen its equilibrium on this grid, and keeps to it on all others."""
@@ -88,14 +88,16 @@ class Resting:
         """Return the equilibrium on a grid."""
         if self.anchor is not None and self.anchor.grid is grid:
             return self.anchor
+        if self.anchor is not None and not stable and (known := self.anchor.relatives.get(grid)):
+            return known
         landscape = Landscape(self.terrain, grid)
         if self.anchor is not None:
-            return settle(landscape, self.anchor.carried_to(landscape), stable)
+            rest = self.anchor.relatives[grid] = settle(landscape, self.anchor.carried_to(landscape), stable)
+            return rest
         guess = np.zeros(grid.size)
         if self.start is not None and landscape.has_field:
             links = links_of(Rest(landscape, guess))
-            blurred = self.start.seen.rough or self.start.is_narrow(grid)
-            guess = landscape(np.exp(self.start.log_masses(grid, links, blurred)))
+            guess = landscape(np.exp(self.start.log_masses(grid, links, self.start.needs_blur(grid))))
         return settle(landscape, guess, stable)
 
     def _anchored(self, grid: Grid) -> Self:
@@ -132,13 +134,15 @@ class Flowing(Resting):
         return type(self) is Flowing and self.tame and self.balanced and self.times[-1] > 0 and not self._in_family
 
     def prepared(self, coarsest: Grid) -> Self:
-        return replace(self, blurred=self.origin.seen.rough or self.origin.is_narrow(coarsest))
+        blurred = self.origin.needs_blur(coarsest)
+        return self if blurred == self.blurred else replace(self, blurred=blurred)
 
     def reanchored(self, runs: Sequence[Run]) -> Self | None:
         rest = runs[-1].rest
         if not (self.balanced and rest.landscape.has_field) or self._in_family:
             return None
-        limit = follow(rest, runs[-1].phi[-1], self.times[-1], self.mirrors, LOOSE)
+        gains = None if self.anchor is None or self.anchor.gains.stiff else self.anchor.gains
+        limit = follow(rest, runs[-1].phi[-1], self.times[-1], self.mirrors, LOOSE, gains)
         if limit.met_saddle:
             for run, nudge in zip(runs, (1e-9, -1e-9), strict=False):
                 phi = self.begin(run.rest)[1] + nudge * tilt(run.grid)
@@ -181,7 +185,7 @@ class Flowing(Resting):
             links, phi = links_of(rest), self.origin.log_masses(rest.grid, None, False) - rest.log_mass
         else:
             links, phi = self.begin(rest)
-        departure = float(np.sqrt(rest.mass @ np.minimum(phi * phi, 1)))
+        departure = saturated_size(rest.mass, phi)
         if self.times[-1] == 0:
             start = phi + rest.log_mass
             rest = follow(rest, phi, 0.0, self.mirrors, stepping).rest if self._in_family else rest
@@ -192,17 +196,15 @@ class Flowing(Resting):
         gains = None
         if not self.balanced:
             gains = gains_at(rest.landscape, np.exp(phi + rest.log_mass))
-        elif self.anchor is None or len(stiff(self.anchor.gains)):
+        elif self.anchor is None or self.anchor.gains.stiff:
             gains = rest.gains
-        system = system_of(rest, links, gains, self.mirrors)
-        if stepping.deferred:
-            system = system._replace(correction=correction_for(links.layout, rest.potential))
+        system = system_of(rest, links, gains, self.mirrors, stepping.deferred)
         record = march(rest, system, phi, self.times, stepping)
         snapshots = record.snapshots
         if self._in_family:  # each grid's flow stops at its own member
             limit = follow(rest, phi, self.times[-1], self.mirrors, stepping).rest
             rest, snapshots = limit, snapshots + (rest.log_mass - limit.log_mass)
-        return Run(rest, snapshots, record.envelope, record.step_ends, departure, *record.clock[3:].tolist())
+        return Run(rest, snapshots, record.envelope, record.step_ends, departure, *record.clock[3:5].tolist())
 
     def _at_start(self, run: Run) -> Run:
         """Add the start itself, not blurred and not softened, on points that resolve it."""

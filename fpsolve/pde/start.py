@@ -8,9 +8,9 @@ import numpy as np
 from fpsolve.arrays import Array
 from fpsolve.errors import InputError
 from fpsolve.kernels.flux import Links, jumps
-from fpsolve.kernels.vectors import gibbs_weights, largest
+from fpsolve.kernels.vectors import largest, log_normalise
 from fpsolve.model.extent import Extent
-from fpsolve.model.grid import Domain, Grid, Points, open_mesh
+from fpsolve.model.grid import Domain, Grid, Points, encloses, open_mesh
 from fpsolve.model.laws import Dirac, Gaussian, Gibbs, Law
 from fpsolve.pde.blur import Quadrature, quadrature, spread
 from fpsolve.pde.survey import Feature, Survey, survey
@@ -29,14 +29,16 @@ class Start(NamedTuple):
 
     def covering(self, box: Array) -> "Start":
         """Return the start with a survey that takes in the box."""
-        if (self.box[:, 0] <= box[:, 0]).all() and (box[:, 1] <= self.box[:, 1]).all():
-            return self
-        return examine(self.law, self.domain, self.extent, box)
+        return self if encloses(self.box, box) else examine(self.law, self.domain, self.extent, box)
+
+    def needs_blur(self, grid: Grid) -> bool:
+        """Return whether point values on a grid would not do."""
+        return self.seen.rough or self.is_narrow(grid)
 
     def is_narrow(self, grid: Grid) -> bool:
         """Return whether the law's whole extent covers too few cells for point values."""
-        lengths = (self.extent.box[:, 1] - self.extent.box[:, 0]) / grid.spacing
-        return bool((lengths < 9).any() or (2 * self.seen.spacing < grid.spacing).any())
+        axes = zip(self.extent.box.tolist(), self.seen.spacing.tolist(), grid.spacing, strict=True)
+        return any(hi - lo < 9 * h or 2 * needed < h for (lo, hi), needed, h in axes)
 
     def log_density(self, x: Points) -> Array:
         """Return log m₀ up to a constant, or raise where it is not a number."""
@@ -60,13 +62,15 @@ class Start(NamedTuple):
 
         With `links`, falls that are too steep for their rates are softened.
         """
-        values = self._blurred(grid) if blurred else self.log_density(grid.points).ravel()
-        if values.max() == -np.inf:
+        values = self._blurred(grid) if blurred else self.law.log_density(self.domain, *grid.points).flatten()
+        masses = np.empty(grid.size)
+        if not abs(log_normalise(values, masses, 1e12)) < np.inf:
+            self.log_density(grid.points)  # which names a place where it is not a number
             raise InputError(f"the start {self.law!r} has no mass on {grid}; make them overlap")
-        values = np.maximum(values - values.max(), -1e12)
         if links is not None and largest(jumps(links.layout, values).ravel()) > STEEPEST:
             values = _softened(values, grid, links.drift)
-        return np.asarray(values - gibbs_weights(values, 0.0, values, np.empty(len(values))))
+            log_normalise(values, masses, np.inf)
+        return values
 
     @np.errstate(divide="ignore")
     def _blurred(self, grid: Grid) -> Array:
@@ -89,8 +93,10 @@ def examine(law: Law, domain: Domain, extent: Extent, box: Array) -> Start:
     elif isinstance(law, Gaussian):
         # A thin ridge is narrower than either of its marginals.
         seen = seen._replace(spacing=0.7 / np.sqrt(np.linalg.inv(law.covariance).diagonal()))
-    elif not (isinstance(law, Gibbs) and law.function.degree is not None):
+    elif not isinstance(law, Gibbs):
         seen = survey(partial(law.log_density, domain), box, extent.mode, parts=law.functions)
+    elif law.function.degree is None:
+        seen = survey(law.function, box, extent.mode, parts=law.functions)
     return Start(law, domain, extent, box, seen)
 
 

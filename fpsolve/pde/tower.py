@@ -13,7 +13,7 @@ from fpsolve.pde.solvers import Resting
 
 GROWTH = 1.2  # from one corrected grid to the next
 LAST_CORRECTED = 8  # the rung by which corrected grids have converged, if they do
-WIDENING = 0.1  # of the box, on each free side
+WIDENING = (0.1, 0.07)  # of the box, on each free side: for plain grids, and for corrected ones, which see it better
 NUDGE = 3e-15  # the size of round-off in a start
 # Evaluations of φ′ in a cell that one run may take, by dimension. One costs some tens of nanoseconds.
 BUDGET = {1: 3e7, 2: 4e7, 3: 6e7}
@@ -29,8 +29,8 @@ def multiple(rung: int) -> int:
 class Tower:
     """Rung k has `units` × multiple(k) cells on each axis, or about `units` × 1.2ᵏ if the scheme is corrected.
 
-    Rung `top` chooses the time steps and the others follow it, so that their time errors are alike and
-    leave the extrapolation in space undisturbed. A corrected tower has a `plain` one to fall back on.
+    Climbs begin at rung `top`. One rung chooses the time steps and the others follow it, so that their time errors
+    are alike and leave the comparison in space undisturbed. A corrected tower has a `plain` one to fall back on.
     """
 
     solver: Resting
@@ -41,39 +41,51 @@ class Tower:
     plain: "Tower | None" = None
     _runs: dict[tuple[str, int], Run] = field(default_factory=dict, init=False)
 
-    def multiple(self, rung: int) -> float:
-        return GROWTH**rung if self.stepping.deferred else multiple(rung)
+    @property
+    def leader(self) -> int:
+        """The rung that chooses the steps. Finer plain grids can need more of them, and corrected ones need alike."""
+        return self.top - 2 if self.stepping.deferred else self.top
 
     def shape(self, rung: int) -> list[int]:
-        return [round(unit * self.multiple(rung)) for unit in self.units]
+        factor = GROWTH**rung if self.stepping.deferred else multiple(rung)
+        return [round(unit * factor) for unit in self.units]
 
     def grid(self, rung: int) -> Grid:
         return Grid(self.box, self.shape(rung), self.solver.terrain.domain.periods)
 
     def run(self, rung: int) -> Run:
         if ("", rung) not in self._runs:
-            schedule = None if rung == self.top else self.run(self.top).step_ends
-            self._runs["", rung] = self.solver.run(self.grid(rung), self.stepping._replace(schedule=schedule))
+            schedule = None if rung == self.leader else self.run(self.leader).step_ends
+            self._runs["", rung] = self.solver.run(
+                self.grid(rung), self.stepping._replace(schedule=schedule), self._nudge(rung)
+            )
         return self._runs["", rung]
 
     def halved(self, rung: int) -> Run:
-        """Return the run of a rung with each time step cut in two, and its start nudged."""
+        """Return the run of a rung with each time step cut in two."""
         if ("halved", rung) not in self._runs:
             halves, fading = cut(self.run(rung).step_ends, 2), self.stepping.fading / 2
             stepping = self.stepping._replace(schedule=halves, fading=fading, budget=np.inf)
-            self._runs["halved", rung] = self.solver.run(self.run(rung).grid, stepping, NUDGE)
+            self._runs["halved", rung] = self.solver.run(self.run(rung).grid, stepping, self._nudge(rung, twin=True))
         return self._runs["halved", rung]
 
     def widened(self, rung: int) -> Run:
         """Return the run of a rung with more of the same cells on each free side."""
         if ("widened", rung) not in self._runs:
             run, free = self.run(rung), self.solver.terrain.domain.free
-            more = [math.ceil(WIDENING * n) * (k in free) for k, n in enumerate(run.grid.shape)]
+            more = [math.ceil(WIDENING[self.stepping.deferred] * n) * (k in free) for k, n in enumerate(run.grid.shape)]
             box = self.box + [[-n * h, n * h] for n, h in zip(more, run.grid.spacing, strict=True)]
             grid = Grid(box, [n + 2 * m for n, m in zip(run.grid.shape, more, strict=True)], run.grid.periods)
             stepping = self.stepping._replace(schedule=run.step_ends, budget=4 * self.stepping.budget)
-            self._runs["widened", rung] = self.solver.run(grid, stepping)
+            self._runs["widened", rung] = self.solver.run(grid, stepping, self._nudge(rung))
         return self._runs["widened", rung]
+
+    def _nudge(self, rung: int, twin: bool = False) -> float:
+        """Return the change of a start that shows what round-off can grow into.
+
+        It goes to the halved twins, or to every other corrected grid, since a twin of those may become the value.
+        """
+        return NUDGE * (rung % 2 if self.stepping.deferred else twin)
 
     def affords(self, rung: int, steps: float) -> bool:
         """Return whether a run of so many steps on a rung is within the budget."""
