@@ -95,7 +95,7 @@ def test_norms_under_a_linear_drift_follow_the_covariance():
 
 
 def test_norms_with_a_mean_field_keep_their_relative_accuracy():
-    t = np.array([1.0, 20.0])
+    t = np.array([1.0, 20.0, 45.0])
     flow = fp.solve(fp.Problem(fp.Interaction("x^2/2"), drift="1 - x"), fp.Gaussian(0, 0.5), t, rtol=1e-4)
     assert_holds(flow.log_norm(2), np.exp(-2 * t), 1e-4)
 

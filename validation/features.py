@@ -227,7 +227,7 @@ def by_command(feature: Feature, case: Case, clock: Clock) -> tuple[float]:
         return (clock() - begun,)
 
 
-def first_use(clock: Clock) -> list[float]:
+def first_use(clock: Clock) -> tuple[float, float]:
     """Return the times of a fresh script, and of a fresh kernel, that import fpsolve and show the flow of `well1d`."""
     code = f"import fpsolve as fp\njob = fp.read_job('well1d')\nfp.solve(job.problem, job.initial, {TIMES})"
     notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(code)])  # type: ignore[no-untyped-call]
@@ -235,7 +235,7 @@ def first_use(clock: Clock) -> list[float]:
     subprocess.run([sys.executable, "-c", code], check=True)
     between = clock()
     NotebookClient(notebook).execute()
-    return [between - begun, clock() - between]
+    return between - begun, clock() - between
 
 
 def row(name: str, size: str, *seconds: float | None) -> str:
@@ -260,10 +260,10 @@ def main() -> None:
             for case in feature.cases[sizes]:
                 inside = least(partial(in_process, feature, case, clock)) if feature.call else [None, None]
                 offered = feature.command and case.file and not options.no_command
-                outside = by_command(feature, case, clock)[0] if offered else None
+                outside = least(partial(by_command, feature, case, clock))[0] if offered else None
                 print(row(feature.name, case.name, *inside, outside), flush=True)
         if any(text in "first use" for text in options.only) and not options.no_command:
-            print(row("first use, with start-up", LINE.name, *first_use(clock), None))
+            print(row("first use, with start-up", LINE.name, *least(partial(first_use, clock)), None))
 
 
 if __name__ == "__main__":
