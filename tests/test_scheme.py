@@ -8,11 +8,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fpsolve as fp
+from fpsolve.kernels.field import Matrices
 from fpsolve.kernels.flux import slope
 from fpsolve.kernels.norms import norm_ratios
 from fpsolve.model.grid import Grid
 from fpsolve.pde.euler import march_euler
-from fpsolve.pde.landscape import Landscape, Terrain
+from fpsolve.pde.landscape import Landscape, Terrain, applied
 from fpsolve.pde.march import Stepping, links_of, march, system_of
 from fpsolve.pde.rest import Rest, settle
 
@@ -109,3 +110,45 @@ def test_every_way_to_convolve_gives_the_sum_over_pairs(cells, periods, kernel):
     mass = np.random.default_rng(0).dirichlet(np.ones(grid.size))
     direct = energy.potential(grid.measure(mass), *grid.points).ravel()
     np.testing.assert_allclose(Landscape(terrain, grid)(mass), direct, rtol=1e-12)
+
+
+OUTERS = {
+    "sqrt(1 + u1^2)*exp(u2) + log(3 + u1)/(2 + u2^2)": True,
+    "sin(u1)*cosh(u2) + tanh(u1*u2) + atan(u2) + abs(u1 - 2)^2.5 + a*u1^3": True,
+    "erf(u1) + u2^2": False,  # a rare function
+    "sin(u1)/u1 + u2": False,  # 0/0 where a symmetric flow has its moment
+}
+
+
+@pytest.mark.parametrize(("outer", "compiled"), OUTERS.items())
+def test_nonlinear_moments_change_the_field_as_their_formula_says(outer, compiled):
+    energy = 0.7 * fp.Moments(["x", "cos(x)"], outer, a=0.3) + fp.Moments("x^2", "u1^4") + fp.Moments("x", "u1^2")
+    box = np.array([[-1.0, 2.0]])
+    problem, grid = fp.Problem(energy, box, boundary="reflect"), Grid(box, [23], [0.0])
+    landscape = Landscape(Terrain(problem, problem.domain(), box), grid)
+    mass, other = np.random.default_rng(0).dirichlet(np.ones(grid.size), 2)
+
+    def potential(share):
+        values = energy.potential(grid.measure(mass + share * (other - mass)), *grid.points)
+        return values - values[0]
+
+    def change(share):
+        values = applied(landscape.about(mass), share * (other - mass))
+        return values - values[0]
+
+    assert isinstance(landscape.field, Matrices) == compiled
+    whole = landscape.fixed + landscape(mass)
+    np.testing.assert_allclose(whole - whole[0], potential(0), atol=1e-13)
+    np.testing.assert_allclose(change(0.5), potential(0.5) - potential(0), atol=1e-13)
+    tangent = (8 * (potential(1e-3) - potential(-1e-3)) - (potential(2e-3) - potential(-2e-3))) / 12e-3
+    np.testing.assert_allclose(change(1e-100) * 1e100, tangent, atol=1e-9)
+
+
+def test_a_long_decay_takes_steps_of_about_an_e_fold():
+    problem = fp.Problem(fp.Potential("0"), (0, 2 * np.pi), boundary="periodic")
+    grid, rate = Grid(problem.domain().box, [16], [2 * np.pi]), (2 * np.sin(np.pi / 16) / (np.pi / 8)) ** 2
+    rest = Rest(Landscape(Terrain(problem, problem.domain(), grid.box), grid), np.zeros(16))
+    phi = 1e-9 * np.cos(grid[0])
+    record = march(rest, system_of(rest, links_of(rest), None, ()), phi.copy(), np.array([100.0]), Stepping(1e-6, 6))
+    np.testing.assert_allclose(record.snapshots[0], phi * np.exp(-100 * rate), rtol=1e-5)
+    assert len(record.step_ends) < 120  # plain extrapolation takes over 300

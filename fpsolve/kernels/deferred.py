@@ -106,7 +106,7 @@ def _couple(cells: Indices, speed: Array, rate: float, rim: int, couplings: Arra
     """Set the Scharfetter–Gummel rates B(∓v), for the drift v that carries small changes of φ, and the entries of M.
 
     Divided by M, three-point differences respond to short waves about as the long ones do. If they responded less,
-    long steps would be unstable. The `rim` cells at each end have no neighbour beyond, and keep only an inward drift.
+    long steps would be unstable. The `rim` cells at each end have no neighbour beyond, and keep only the drift.
     """
     upper, lower, blend_upper, blend_lower = (
         couplings[0, axis],
@@ -123,7 +123,7 @@ def _couple(cells: Indices, speed: Array, rate: float, rim: int, couplings: Arra
         blend_upper[cell], blend_lower[cell] = blend + 0.15 * lean, blend - 0.15 * lean
     for i in range(rim):
         first, last = cells[i], cells[-1 - i]
-        upper[first], lower[last] = rate * max(speed[i], 0.0), rate * max(-speed[-1 - i], 0.0)
+        upper[first], lower[last] = rate * speed[i], -rate * speed[-1 - i]
         lower[first] = blend_upper[first] = blend_lower[first] = upper[last] = blend_upper[last] = blend_lower[last] = (
             0.0
         )
