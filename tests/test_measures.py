@@ -7,7 +7,7 @@ from scipy.integrate import cumulative_trapezoid, solve_ivp
 from scipy.linalg import sqrtm
 from scipy.optimize import minimize_scalar
 from scipy.sparse import diags
-from scipy.special import exprel
+from scipy.special import exprel, iv
 
 import fpsolve as fp
 from fpsolve.measures.derivatives import LONG, SHORT, derivative, difference_weights
@@ -117,6 +117,16 @@ def test_tails_of_straight_and_curved_sets(rtol):
     for f, square in (("y", 1), ("x - y/2", 1.25)):
         assert_holds(flow.tail(f, r), stats.norm.sf(r / np.sqrt(square * variances)), max(rtol, 1e-4))
     assert_holds(flow.tail("r^2", r), stats.ncx2.sf((r + shifts) / variances + 2, 2, shifts / variances), 1e-3)
+
+
+def test_the_mean_of_a_coordinate_on_a_circle():
+    """Under the heat flow the Fourier mode k of a von Mises law is e^(−k²t) Iₖ(a)/I₀(a)."""
+    problem = fp.Problem(fp.Potential("0"), (0, 2 * np.pi), boundary="periodic")
+    times, k = np.array([0.1, 0.5, 1.5]), np.arange(1, 60)
+    for a, centre, rtol in [(0.65, 0.03, 1e-4), (0.98, 1.52, 3e-3), (1.21, 4.85, 3e-3), (1.27, 0.88, 0.02)]:
+        flow = fp.solve(problem, fp.Gibbs(f"-{a}*cos(x - {centre})"), times, rtol)
+        modes = iv(k, a) / iv(0, a) * np.exp(-np.outer(times, k**2))
+        assert_holds(flow.expect("x"), np.pi - 2 * modes @ (np.sin(k * centre) / k))
 
 
 def test_differences():

@@ -19,16 +19,17 @@ UNSETTLED = "the rate has not settled; a slower mode may be hidden in the error 
 NO_DECAY = "the flow shows no exponential decay that can be followed"
 
 
-def decay_rates(path: Trajectory, p: Array, gap: Estimate) -> Estimate:
+def decay_rates(path: Trajectory, p: Array, gap: Estimate, looser: float | None = None) -> Estimate:
     """Return the rate for each exponent, from the mean rates between times that double.
 
-    No rate is below twice the spectral `gap`, so a bar that is in doubt reaches down to that.
+    No rate is below twice the spectral `gap`, so a bar that is in doubt reaches down to that. The norms are
+    solved for to `looser` times the rtol of the flow.
     """
     value, error, reasons = np.full(len(p), np.nan), np.full(len(p), np.nan), np.full(len(p), NO_DECAY, dtype=object)
     slowest = 2 * np.nan_to_num(max(np.real(gap.value) - gap.error, 0.0))
     fastest = 2 * (np.real(gap.value) + gap.error)
     d = path.solution.domain.dimension
-    rtol, pending = min(LOOSER[d] * path.solution.rtol, 0.01), np.arange(len(p))
+    rtol, pending = min((looser or LOOSER[d]) * path.solution.rtol, 0.01), np.arange(len(p))
     for depth in DEPTHS[d]:
         if not len(pending) or (end := _time_to_fall(path, depth)) is None:
             break

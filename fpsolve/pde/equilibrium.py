@@ -96,7 +96,9 @@ class Equilibrium(Result):
         """
         if isinstance(k, bool) or not isinstance(k, int | np.integer) or not 0 < k <= MOST_RATES:
             raise InputError(f"the number of rates must be a whole number from 1 to {MOST_RATES}, not {k!r:.60}")
-        return self._rates(int(k))
+        if k not in self._spectra:
+            self._spectra[int(k)] = self._rates(int(k))
+        return self._spectra[int(k)]
 
     def current(self) -> Estimate:
         """Return J = (b − ∇U)m∞ − D∇m∞: one number in one dimension, and beyond it one field on `grid` for each axis.
@@ -106,6 +108,10 @@ class Equilibrium(Result):
         if isinstance(self.problem, KineticProblem):
             raise InputError("the current is that of an overdamped problem; for the mean velocity use expect('v')")
         return Estimate(np.zeros((self.grid.dimension, *self.grid.shape) if self.grid.dimension > 1 else ()), 0.0)
+
+    @cached_property
+    def _spectra(self) -> dict[int, Estimate]:
+        return {}
 
     def _rates(self, k: int) -> Estimate:
         if isinstance(problem := self._solution.ladders[0].solver.terrain.problem, PhaseProblem):

@@ -63,6 +63,7 @@ class Means(Quantity):
         self.rough = any(seen.rough for seen in self.surveys)
         self.spacing = np.min([seen.spacing for seen in self.surveys], axis=0)
         self._tables: dict[Grid, Array] = {}
+        self._torn = False  # whether a function is not smooth where a periodic axis closes
 
     def read(self, run: Run, entries: Indices) -> Reading:
         table, pairs = self.table(run.grid), (self.rows[entries], self.columns[entries])
@@ -76,11 +77,16 @@ class Means(Quantity):
         sizes[[f.degree == 0 for f in self.functions]] = 1.0
         return np.asarray(run.masses[self.rows[entries]] * sizes[self.columns[entries]])
 
+    def smoothed(self, errors: Array) -> Array:
+        # The sum over cells then has an error of second order, which the rule for corrected grids underrates.
+        return 2 * errors if self._torn else errors
+
     def table(self, grid: Grid) -> Array:
         """Return the functions on the cells, blurred if they are rough."""
         if grid not in self._tables:
             pairs = zip(self.functions, self.surveys, strict=True)
             self._tables[grid] = np.array([tabulate(f.finite, grid, seen) for f, seen in pairs])
+            self._torn |= _is_torn(grid, self._tables[grid])
         return self._tables[grid]
 
 
@@ -144,3 +150,13 @@ class FreeEnergies(Quantity):
 
     def integrands(self, run: Run, entries: Indices) -> Array:
         return np.asarray(run.masses[self.rows[entries]] * (1 + run.rest.log_mass.max() - run.rest.log_mass))
+
+
+def _is_torn(grid: Grid, rows: Array) -> bool:
+    """Return whether some row of values bends far more across the ends of a periodic axis than anywhere between."""
+    for axis in np.flatnonzero(grid.periods).tolist():
+        lines = np.moveaxis(rows.reshape(-1, *grid.shape), axis + 1, 1).reshape(len(rows), grid.shape[axis], -1)
+        bends = abs(np.diff(lines, 2, axis=1, prepend=lines[:, -1:], append=lines[:, :1])).max(axis=2)
+        if (bends[:, [0, -1]].max(axis=1) > 1.5 * bends[:, 1:-1].max(axis=1, initial=0.0)).any():
+            return True
+    return False

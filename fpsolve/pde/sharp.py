@@ -16,7 +16,7 @@ TIE = {1: 1e-3, 2: 0.02, 3: 0.05}  # by dimension: the relative gap between sup 
 EXTREME_RTOL = 0.005  # small enough for the error of a box to be believed; `Extremes` scales it to what it needs
 
 
-class Distances(Quantity):
+class Excursions(Quantity):
     """|q* − 1|, for pairs of a row and a bound on |log‖h‖_q|. `side` is the sign of q − 1."""
 
     logarithmic = True
@@ -108,7 +108,7 @@ def sharp_exponents(
     """Return q* at positive times, for a bound on |log‖h‖_q| that is known to within `doubt`."""
     endless = unbounded_exponents(solution, moments, bound - doubt, side)
     twice = np.tile(moments, 2)
-    distances = Distances(solution.rows(twice), np.repeat([bound - doubt, bound + doubt], len(moments)), side)
+    distances = Excursions(solution.rows(twice), np.repeat([bound - doubt, bound + doubt], len(moments)), side)
     value, error, causes = estimate(distances, twice, np.tile(~endless, 2))
     (near, far), errors = value.reshape(2, -1), error.reshape(2, -1)
     distance = np.where(endless, np.inf, (near + far) / 2)

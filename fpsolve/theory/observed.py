@@ -9,6 +9,7 @@ from fpsolve.pde.flow import Flow
 
 FOLDS = np.array([6.0, 12.0, 24.0])  # by which the slowest mode has decayed at the times of a first look
 RTOL = 0.015  # of the norms at those times
+LOOSER = 10.0  # norms that are this much less accurate than the flow still give a rate that is as accurate
 WIDEST = 0.25  # the relative bar beyond which a first look says too little
 
 
@@ -27,4 +28,4 @@ def observed_rates(flow: Flow, p: Array, gap: Estimate, floor: float = 0.0) -> E
         highest = rates + bars
         if ((slowest < highest) & (highest - slowest < 2 * WIDEST * rates)).all():
             return Estimate((highest + slowest) / 2, (highest - slowest) / 2)
-    return decay_rates(flow._path, p, gap)
+    return decay_rates(flow._path, p, gap, LOOSER)
