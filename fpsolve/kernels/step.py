@@ -15,7 +15,6 @@ from fpsolve.kernels.threads import side_by_side
 from fpsolve.kernels.vectors import add_multiple, assign_multiple, dot, largest, weighted_dot
 
 FADED = 1e-155  # below this φ² underflows, and φ is set to zero
-DECAY_SHARE = 0.8  # of the present rate of decay, which the slower modes that outlast it do not reach
 
 
 class System(NamedTuple):
@@ -177,9 +176,11 @@ def _probe(system: System, k: int, excess: Array, probe: Array) -> None:
 
 @in_place
 def _decay(system: System, phi: Array, rate: Array, most: float) -> float:
-    """Return λ, from the Rayleigh quotient −∫φφ′ dm_ref / ∫φ² dm_ref."""
-    quotient = -weighted_dot(system.mass, phi, rate) / weighted_dot(system.mass, phi, phi)
-    return min(DECAY_SHARE * quotient, most) if quotient > 0 else 0.0
+    """Return λ: most of the Rayleigh quotient −∫φφ′ dm_ref / ∫φ² dm_ref, and all of it if one mode is left."""
+    overlap = -weighted_dot(system.mass, phi, rate)
+    quotient = overlap / weighted_dot(system.mass, phi, phi)
+    purity = quotient * overlap / weighted_dot(system.mass, rate, rate)  # the squared cosine between φ and φ′
+    return min(quotient * (0.8 + 0.2 * purity**4), most) if quotient > 0 and purity < 2 else 0.0
 
 
 @in_place

@@ -28,7 +28,7 @@ def stepping_for(rtol: float, exponents: Array, dimension: int, tame: bool = Fal
     """Return steps whose error, as a rule, comes out well within rtol."""
     order, listed = 4 if rtol > 3e-3 else 5 if rtol > 2e-5 else 6, exponents.tolist()
     # A first step that is far longer than a layer in the start does not see its own error.
-    share, opening = (1 / 2, 1 / 6) if tame else (1 / 3, 1e-3)
+    share, opening = (1 / 2, 1 / 4) if tame else (1 / 3, 1e-3)
     weights = tuple({1.0, min(listed), max(listed)})
     return Stepping(max(share * rtol, 3e-13), order, weights, budget=4 * BUDGET[dimension], opening=opening)
 
