@@ -113,7 +113,9 @@ class Measures:
         table.close(self._at_point(table), "", (levels[table.columns] <= 0).astype(float))
         box = self.solution.finest.grid.box
         box = self.solution.domain.clip(box + np.diff(box) * (-0.3, 0.3))
-        quantity = Exceedances(self._rows(table), levels[table.columns], f, box, self.smooth)
+        # On plain grids a sharper edge gains little, and their uneven time errors then hide the convergence.
+        corrected = (base := self.solution.ladders[-1].base) is not None and base[0].stepping.deferred
+        quantity = Exceedances(self._rows(table), levels[table.columns], f, box, corrected)
         rtol = max(self.rtol, TAIL_RTOL[len(box)])
         value, error, causes = self.estimate(quantity, table.moments, table.open, rtol)
         return table.filled(Outcome(np.clip(value, 0.0, 1.0), error, causes))
