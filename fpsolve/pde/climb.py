@@ -9,7 +9,7 @@ import numpy as np
 
 from fpsolve.arrays import Array, Indices, Mask
 from fpsolve.output.progress import progress, pulse
-from fpsolve.pde.extrapolation import Extrapolation, Readings
+from fpsolve.pde.extrapolation import Agreement, Extrapolation, Readings
 from fpsolve.pde.march import TooCostly
 from fpsolve.pde.quantity import Quantity
 from fpsolve.pde.tower import LAST_CORRECTED, Tower
@@ -44,10 +44,11 @@ class Climb:
     def run(self) -> Attempt | None:
         """Return the best that was reached, or None if no run was within the budget."""
         known: Readings = {}
+        judge = Agreement if self.tower.stepping.deferred else Extrapolation
         with suppress(TooCostly), np.errstate(all="ignore"):
             for _ in range(100):
                 pulse()
-                limit = Extrapolation(self.tower, self.rung, self.quantity, self.entries, self.rtol, known)
+                limit = judge(self.tower, self.rung, self.quantity, self.entries, self.rtol, known)
                 loads = limit.loads(limit.grid_error)
                 # Corrected grids that would not converge in time, even at a digit for each rung, are given up.
                 if self.tower.stepping.deferred and loads.max() > 10.0 ** (LAST_CORRECTED - self.rung):
@@ -63,7 +64,7 @@ class Climb:
             return False
         if self.rung > self.tower.top and self._widenings:
             # The trial runs were coarser, and may have misplaced an integrand.
-            spills = spilling(self.tower.run(self.rung), self.quantity, unmet, 30 * self.rtol)
+            spills = spilling(self.tower.run(self.rung), self.quantity, unmet, min(30 * self.rtol, 0.01))
             if spills.any() and self._widen(spills, self.rung - 1):
                 return True
         # Where rungs are dear and several are still to come, a fault of steps or box is best found early.

@@ -104,7 +104,7 @@ class Coupled(Flowing):
         return bool(self.times[-1] == np.inf)
 
     def _needs_blur(self, grid: Grid) -> bool:
-        return any(start.seen.rough or start.is_narrow(grid) for start in self.starts)
+        return any(start.needs_blur(grid) for start in self.starts)
 
     def _anchored(self, grid: Grid) -> Self:
         profile = self.rest_on(grid)

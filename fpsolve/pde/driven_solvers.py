@@ -99,7 +99,7 @@ class Steadying(Resting):
         if self.anchor is not None:
             w = self.anchor.carried_to(landscape)
         elif landscape.has_field and self.start is not None:
-            blurred = self.start.seen.rough or self.start.is_narrow(grid)
+            blurred = self.start.needs_blur(grid)
             w = landscape(np.exp(self.start.log_masses(grid, driven_links(landscape, w), blurred)))
         rest = steady_state(landscape, w)
         if stable and landscape.has_field and not _attracts(rest):

@@ -16,32 +16,31 @@ HELD = 0.02  # of that: the largest error of a box that a wider one is trusted t
 TIME_SAFETY = 2.0  # the error of the steps, over the change that halving them makes
 # A twin two rungs down is cheap, but may see less than the finest grid would: of the box, much less.
 COARSE_TIME, COARSE_BOX = 1.5, 8.0
-HALVING_GAIN = 6.0  # the least factor by which halved steps are better, in a smooth flow; their order promises 32 or 64
+HALVING_GAIN = 3.5  # the change that halving makes, over the error left; the order of the steps promises 31 or 63
 
-Readings = dict[tuple[Callable[[int], Run], int], Reading]  # by the method of a tower that runs them, and the rung
+Runs = Callable[[int], Run]  # a method of a tower: `run`, or one of its twins
+Readings = dict[tuple[Runs, int], Reading]
 
 
 class Extrapolation:
-    """The limit `value` of some entries, from the rungs up to `rung`. Errors have the shape of `value`."""
+    """The limit `value` of some entries, from the plain rungs up to `rung`. Errors have the shape of `value`.
+
+    `known` keeps the readings from one rung to the next.
+    """
+
+    lower_rungs = WINDOW + 2
 
     def __init__(
         self, tower: Tower, rung: int, quantity: Quantity, entries: Indices, rtol: float, known: Readings
     ) -> None:
         self.tower, self.rung, self.quantity, self.entries, self._known = tower, rung, quantity, entries, known
-        finest, solver = tower.run(rung), tower.solver
-        self._deferred = tower.stepping.deferred
-        rungs = range(max(0, rung - (3 if self._deferred else WINDOW + 2)), rung + 1)
-        self._readings = {k: self._read(tower.run, k) for k in rungs}
-        last = self._readings[rung]
+        finest, rungs = tower.run(rung), range(max(0, rung - self.lower_rungs), rung + 1)
+        values = np.array([self._read(tower.run, k).values.ravel() for k in rungs])
+        last = self._read(tower.run, rung)
         shape, noise = last.values.shape, quantity.floor(finest, last)
         scale = last.scale if last.scale.shape == shape else np.broadcast_to(last.scale, shape).copy()
-        values = np.array([reading.values.ravel() for reading in self._readings.values()])
-        if self._deferred:  # the order is so high that the last values are taken as they are
-            value, error = values[-1], settled_bounds(values, noise.ravel())
-        else:
-            rules, cells = ROUGH_RULES if solver.rough or quantity.rough else solver.rules, tuple(map(multiple, rungs))
-            value, error = extrapolate(cells, values, noise.ravel(), scale.ravel(), rules, quantity.logarithmic)
-        if any(finest.grid.spacing > np.minimum(solver.spacing, quantity.spacing)):
+        value, error = self._limit(rungs, values, noise.ravel(), scale.ravel())
+        if any(finest.grid.spacing > np.minimum(tower.solver.spacing, quantity.spacing)):
             error[:] = np.inf  # every grid may have missed the same feature
         self.value, self.grid_error = value.reshape(shape), self._tidied(error.reshape(shape))
         scale = np.fmin(abs(self.value), 1e300) if quantity.logarithmic else np.fmin(scale, 1e300)
@@ -55,64 +54,87 @@ class Extrapolation:
 
     def time_error(self) -> Array:
         """Bound the error of the time steps, and what round-off has grown into."""
-        tower, finest = self.tower, self.tower.run(self.rung)
-        # Errors of several steps can cancel in a twin and not in the limit, so each step's own estimate counts too.
-        own = self._tidied(finest.step_error * self._scale)
-        if self._deferred:
-            return self._corrected_time_error(own)
-        own *= 0.75 if tower.solver.tame else 1.5
+        tower, finest, tame = self.tower, self.tower.run(self.rung), self.tower.solver.tame
+        own = (0.75 if tame else 1.5) * self._own_error(finest)
         if not len(finest.step_ends):
             return own
         # A blurred start sharpens with the grid. So does its first time error, which extrapolation then magnifies.
         if tower.solver.blurred:
             return own + 2 * TIME_SAFETY * self._change(tower.halved, self.rung)
-        return own + TIME_SAFETY * self._twinned(tower.halved, 4 if tower.solver.tame else 2, COARSE_TIME)
-
-    def _corrected_time_error(self, own: Array) -> Array:
-        """Grids that agree so well have much the same time error. If it is too large, the finest twin is the value."""
-        halved = self.tower.halved
-        error = own / 5 + TIME_SAFETY * self._twinned(halved, self.rung - max(self.tower.leader, self.rung - 3), 1.0)
-        if self.loads(error + self.grid_error).max() < 0.9:
-            return error
-        self.value = self._read(halved, self.rung).values
-        own = self._tidied(halved(self.rung).step_error * self._scale)
-        return own / 2 + self._change(halved, self.rung) / HALVING_GAIN
+        return own + TIME_SAFETY * self._raised(tower.halved, 4 if tame else 2, COARSE_TIME)
 
     def box_error(self) -> Array:
         """Bound the error from cutting the free axes to a box."""
         if not self.tower.solver.terrain.domain.free:
             return np.zeros(self.value.shape)
-        safety = self.quantity.box_safety
-        error = safety * self._twinned(self.tower.widened, *((1, 1.0) if self._deferred else (2, COARSE_BOX)))
+        error = self.quantity.box_safety * self._coarse_widening()
         if self.loads(error).max() > 0.45:
-            error = safety * self._change(self.tower.widened, self.rung)
+            error = self.quantity.box_safety * self._change(self.tower.widened, self.rung)
         # The next widening would change less only if the box already holds nearly all of the integrand.
         return error if self.quantity.heavy else np.where(error > HELD * self.worthwhile, np.inf, error)
 
-    def _twinned(self, twin: Callable[[int], Run], drop: int, coarse_factor: float) -> Array:
+    def _limit(self, rungs: range, values: Array, noise: Array, scale: Array) -> tuple[Array, Array]:
+        solver, quantity = self.tower.solver, self.quantity
+        rules = ROUGH_RULES if solver.rough or quantity.rough else solver.rules
+        return extrapolate(tuple(map(multiple, rungs)), values, noise, scale, rules, quantity.logarithmic)
+
+    def _own_error(self, run: Run) -> Array:
+        """Return what the steps estimated for themselves. Errors can cancel in a twin and not in the limit."""
+        return self._tidied(run.step_error * self._scale)
+
+    def _coarse_widening(self) -> Array:
+        return self._raised(self.tower.widened, 2, COARSE_BOX)
+
+    def _raised(self, twin: Runs, drop: int, coarse_factor: float) -> Array:
         """Return the change that a twin makes, up to `drop` rungs down, raised for what it may miss there."""
-        # A twin that an earlier attempt ran on a higher rung is free, and nearer the truth.
-        rung = max([0, self.rung - drop, *(k for run, k in self._known if run == twin and k <= self.rung)])
+        rung, near = self._twin_rung(twin, max(self.rung - drop, 0)), self.worthwhile / 2
         # On a rung that is far from the limit, a twin can err either way.
-        while (
-            not self._deferred
-            and rung < self.rung
-            and (abs(self._readings[rung].values - self.value) > self.worthwhile / 2).any()
-        ):
+        while rung < self.rung and (abs(self._read(self.tower.run, rung).values - self.value) > near).any():
             rung += 1
         return np.asarray(coarse_factor ** min((self.rung - rung) / 2, 1) * self._change(twin, rung))
 
-    def _change(self, twin: Callable[[int], Run], rung: int) -> Array:
-        base = self._readings[rung].values
+    def _twin_rung(self, twin: Runs, least: int) -> int:
+        """Return where to take a twin. One that was run on a higher rung before is free, and nearer the truth."""
+        return max([least, *(k for runs, k in self._known if runs == twin and k <= self.rung)])
+
+    def _change(self, twin: Runs, rung: int) -> Array:
+        base = self._read(self.tower.run, rung).values
         change = abs(self._read(twin, rung).values - base)
-        if self.quantity.logarithmic and not self._deferred:
+        if self.quantity.logarithmic:
             change = np.where(abs(base) > self._noise, change * abs(self.value / base), change)
         return self._tidied(change)
 
-    def _read(self, run: Callable[[int], Run], rung: int) -> Reading:
-        if (run, rung) not in self._known:
-            self._known[run, rung] = self.quantity.read(run(rung), self.entries)
-        return self._known[run, rung]
+    def _read(self, runs: Runs, rung: int) -> Reading:
+        if (runs, rung) not in self._known:
+            self._known[runs, rung] = self.quantity.read(runs(rung), self.entries)
+        return self._known[runs, rung]
 
     def _tidied(self, error: Array) -> Array:
         return self.quantity.smoothed(np.fmin(error, np.inf))
+
+
+class Agreement(Extrapolation):
+    """The same for corrected grids, whose order is so high that the finest value is taken as it is."""
+
+    lower_rungs = 3
+
+    def time_error(self) -> Array:
+        """Bound the error of the time steps. If that is too large, the finest grid's own twin becomes the value.
+
+        The implicit rates, and so the time errors, still differ from grid to grid. So the twin is only one rung
+        down, and is set against the finest value as well as its own.
+        """
+        tower, rung = self.tower, self._twin_rung(self.tower.halved, self.rung - 1)
+        apart = self._tidied(abs(self._read(tower.halved, rung).values - self.value))
+        change = np.maximum(self._change(tower.halved, rung), apart)
+        error = self._own_error(tower.run(self.rung)) / 5 + TIME_SAFETY * change
+        if self.loads(error + self.grid_error).max() < 0.95:
+            return error
+        self.value = self._read(tower.halved, self.rung).values
+        return self._own_error(tower.halved(self.rung)) / 2 + self._change(tower.halved, self.rung) / HALVING_GAIN
+
+    def _limit(self, rungs: range, values: Array, noise: Array, scale: Array) -> tuple[Array, Array]:
+        return values[-1], settled_bounds(values, noise)
+
+    def _coarse_widening(self) -> Array:
+        return self._change(self.tower.widened, self._twin_rung(self.tower.widened, self.rung - 1))

@@ -34,11 +34,12 @@ def stepping_for(rtol: float, exponents: Array, dimension: int, tame: bool = Fal
 
 
 def towers(
-    solver: Resting, box: Array, quantity: Quantity, entries: Indices, rtol: float
+    solver: Resting, box: Array, quantity: Quantity, entries: Indices, rtol: float, confined: bool
 ) -> Iterator[tuple[Tower, Indices]]:
     """Yield towers, each with the entries whose integrands it holds. The box grows until all are served.
 
     Entries that would need a much larger box get their own, and those that no box holds are never yielded.
+    Unless the equilibrium is known to be `confined`, one that runs away is looked out for.
     """
     d, waited, escapes = len(box), 0, 0
     grid = Grid(box, [TRIAL_CELLS[d]] * d, solver.terrain.domain.periods)
@@ -52,7 +53,8 @@ def towers(
         except TooCostly:
             return
         # An equilibrium that stays pressed to the wall as the box grows is only the wall's doing.
-        if (escapes := escapes + pressed(trial)) > RUNAWAY:
+        hurried = not confined and pressed(trial)
+        if (escapes := escapes + hurried) > RUNAWAY:
             raise NoEquilibriumError("there is no equilibrium to end in: the mass runs to the wall of every box")
         need = needs(trial, quantity, entries, TAIL_SHARE * rtol)
         most = min(affordable_cells(d, 3 * len(trial.step_ends) * stepping.evaluations), quantity.most_cells)
@@ -66,20 +68,20 @@ def towers(
             if every:
                 return
             entries, need, waited = entries[~served], need.of(~served), 0
-        if finest and _coarseness(grid, need).min() > 4 and not pressed(trial):
+        if finest and _coarseness(grid, need).min() > 4 and not hurried:
             if not some:
                 return
             waited = 3
-        grid = _next_grid(solver, trial, need, most / 2, finest)
+        grid = _next_grid(solver, trial, need, most / 2, finest, hurried)
 
 
 def _coarseness(grid: Grid, need: Needs) -> Array:
     return np.asarray((grid.spacing / need.spacing).max(axis=1))
 
 
-def _next_grid(solver: Resting, trial: Run, need: Needs, most: float, finest: bool) -> Grid:
+def _next_grid(solver: Resting, trial: Run, need: Needs, most: float, finest: bool, hurried: bool) -> Grid:
     """Zoom in on what matters, with a margin, and grow where an integrand that is resolved meets the wall."""
-    grid, coarseness, hurried = trial.grid, _coarseness(trial.grid, need), pressed(trial)
+    grid, coarseness = trial.grid, _coarseness(trial.grid, need)
     old, spacing = grid.box * SIDES, np.array(grid.spacing)
     inner = need.reach.max(axis=0)
     inner += (2 * spacing + 0.15 * inner.sum(axis=1))[:, None]
@@ -119,7 +121,7 @@ def _tower(
     # Even counts put the kink of a nearest image on a cell centre.
     evens = [2 if period else 1 for period in trial.grid.periods]
     counts = tuple(
-        even * math.ceil(max(shrink * unit - 0.2, 2) / even) for unit, even in zip(units, evens, strict=True)
+        even * math.ceil(max(shrink * unit - 0.2, 3) / even) for unit, even in zip(units, evens, strict=True)
     )
     plain = Tower(solver, box, counts, top, stepping)
     plain = replace(plain, solver=solver.prepared(plain.grid(0)))
@@ -130,7 +132,7 @@ def _tower(
     cells = (sides * np.maximum(density / need.width.min(axis=0), 0.6 / fine)).tolist()
     stepping = stepping._replace(
         # Errors add up over the steps of a long flow.
-        tolerance=max(2.2 * rtol * min(1.0, 7 / steps) ** 1.5, 3e-13),
+        tolerance=max(min(2.5 * rtol, 2e-3) * min(1.0, 7 / steps) ** 1.5, 3e-13),
         deferred=True,
         patience=round((10 + 2 * steps) * max(1e-2 / rtol, 1.0) ** (1 / 9)),
     )

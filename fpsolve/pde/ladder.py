@@ -68,7 +68,7 @@ class Ladder:
             entries = entries[~held]
             box = solver.terrain.domain.clip(run.grid.box + 0.2 * np.diff(run.grid.box) * (-1, 1))
         if len(entries):
-            for tower, served in towers(solver, box, quantity, entries, rtol):
+            for tower, served in towers(solver, box, quantity, entries, rtol, self.base is not None):
                 attempt = best_attempt(tower, tower.top, quantity, served, rtol)
                 if self.base is None and self.wants_base and attempt is not None:
                     if self._reanchor(attempt):

@@ -10,6 +10,7 @@ from fpsolve.errors import InputError
 from fpsolve.kernels.field import Field, Matrices, apply_field
 from fpsolve.kernels.formulas import Tree
 from fpsolve.kernels.outer import assemble, evaluate, increments
+from fpsolve.kernels.vectors import absolute_total
 from fpsolve.model.energies import Energy, Interaction, Moments, Potential, nearest_image
 from fpsolve.model.functions import Function
 from fpsolve.model.grid import SIDES, Domain, Grid, Measure, Points, encloses, lengths
@@ -45,7 +46,7 @@ class Terrain:
             else:
                 sample = Grid(box, (3,) * domain.dimension, domain.periods)
                 m = sample.measure(np.full(sample.size, 1 / sample.size))
-                seen = survey(partial(_own_potential, term, m), box, centre, unit)
+                seen = survey(partial(own_potential, term, m), box, centre, unit)
                 self._note(seen, seen.spacing)
 
     def look(self, f: Function, box: Array, through: Array, unit: float | None) -> Survey:
@@ -152,12 +153,11 @@ class Landscape:
         base = self._nonlinear_field(mass)
 
         def change(delta: Array) -> Array:
-            size = abs(delta).sum()
-            if not 0 < size < np.inf:
+            if not 0 < (size := absolute_total(delta)) < np.inf:
                 return 0 * delta
-            rule = increments(size)
-            changes = self._nonlinear_field(mass + rule[:, :1] * delta) - base
-            return np.asarray(applied(self._linear, delta) + rule[:, 1] @ changes)
+            multiples, weights = increments(size).T
+            changes = self._nonlinear_field(mass + multiples[:, None] * delta) - base
+            return np.asarray(applied(self._linear, delta) + weights.dot(changes))
 
         return change
 
@@ -181,7 +181,7 @@ class Landscape:
 
     def _nonlinear_field(self, mass: Array) -> Array:
         """Return the rest of the field, for one row of masses or several."""
-        return reduce(np.add, (part(mass) for part in self._nonlinear))
+        return reduce(np.add, [part(mass) for part in self._nonlinear])
 
     def _add_moments(self, weight: float, term: Moments, shapes: list[Array], probes: list[Array]) -> None:
         features = np.array([self.terrain.table(f, self.grid) for f in term.functions])
@@ -192,10 +192,11 @@ class Landscape:
             return
         # A quadratic outer function makes the field linear. Expand it about the middle, to keep digits.
         # The mean of the central cells leaves `fixed` with every symmetry of the energy.
-        central = features.reshape(-1, *self.grid.shape)[:, *(slice((n - 1) // 2, n // 2 + 1) for n in self.grid.shape)]
-        middle, span = central.reshape(len(features), -1).mean(axis=1), np.ptp(features, axis=1)
+        central = features.reshape(-1, *self.grid.shape)[:, *[slice((n - 1) // 2, n // 2 + 1) for n in self.grid.shape]]
+        central = central.reshape(len(features), -1)
+        middle, span = central.sum(axis=1) / central.shape[1], features.max(axis=1) - features.min(axis=1)
         span[span == 0] = 1.0
-        slopes = weight * term.slopes(np.column_stack([middle, middle[:, None] + np.diag(span)]))
+        slopes = weight * term.slopes(middle[:, None] + span[:, None] * np.eye(len(span), len(span) + 1, 1))
         features -= middle[:, None]
         self.moved += slopes[:, 0] @ features
         shapes += list((slopes[:, 1:] - slopes[:, :1]) / span @ features)
@@ -234,10 +235,7 @@ class Landscape:
         def potential(mass: Array) -> Array:
             if mass.ndim > 1:
                 return np.array([potential(row) for row in mass])
-            values = _own_potential(term, self.grid.measure(mass), *self.grid.points)
-            if not np.isfinite(values).all():
-                raise InputError(f"{type(term).__name__}.potential is not finite on {self.grid}; make it so")
-            return weight * values.ravel()
+            return weight * own_field(term, self.grid.measure(mass), self.grid)
 
         self._nonlinear.append(potential)
         self._values.append(lambda mass: weight * term.value(self.grid.measure(mass)))
@@ -250,18 +248,27 @@ def applied(field: Field, mass: Array) -> Array:
     return out
 
 
+def own_field(term: Energy, m: Measure, grid: Grid) -> Array:
+    """Return the potential of a user's own energy on the cells."""
+    values = own_potential(term, m, *grid.points).ravel()
+    if not all_finite(values):
+        raise InputError(f"{type(term).__name__}.potential is not finite on {grid}; make it so")
+    return values
+
+
 def _is_quadratic(term: Moments) -> bool:
     return term.outer.degree is not None and term.outer.degree <= 2
 
 
-def _own_potential(term: Energy, m: Measure, *x: Array) -> Array:
-    values, shape = np.asarray(term.potential(m, *x), dtype=float), np.broadcast(*x).shape
+def own_potential(term: Energy, m: Measure, *x: Array) -> Array:
+    values, filled = np.asarray(term.potential(m, *x), dtype=float), np.empty(np.broadcast(*x).shape)
     try:
-        return np.array(np.broadcast_to(values, shape))
+        filled[...] = values
     except ValueError:
         raise InputError(
             f"{type(term).__name__}.potential returned shape {values.shape}; return one value for each point"
         ) from None
+    return filled
 
 
 def _linear_field(grid: Grid, kernels: list[Array], shapes: list[Array], probes: list[Array]) -> Field:

@@ -34,9 +34,20 @@ MAX_STEPS = 10_000_000
 
 
 @overload
-def solve(problem: Populations, *arguments: Any, **options: Any) -> tuple[Flow, ...]: ...
+def solve(
+    problem: Populations, initial: Any, times: ArrayLike, rtol: float = ..., p: ArrayLike = ...
+) -> tuple[Flow, ...]: ...
 @overload
-def solve(problem: Problem | KineticProblem, *arguments: Any, **options: Any) -> Flow: ...
+def solve(
+    problem: Problem | KineticProblem,
+    initial: Any,
+    times: ArrayLike,
+    rtol: float = ...,
+    p: ArrayLike = ...,
+    cells: Any = ...,
+    method: str = ...,
+    dt: float | None = ...,
+) -> Flow: ...
 @recorded
 @progress("solve")
 def solve(

@@ -6,7 +6,6 @@ from functools import partial
 import numpy as np
 
 from fpsolve.arrays import Array
-from fpsolve.errors import InputError
 from fpsolve.kernels.field import Field
 from fpsolve.model.energies import Energy, Sum
 from fpsolve.model.functions import Function
@@ -14,7 +13,7 @@ from fpsolve.model.grid import Domain, Grid, Measure
 from fpsolve.model.populations import Cross, CrossInteraction, CrossMoment, Populations
 from fpsolve.pde.blur import tabulate
 from fpsolve.pde.convolution import offsets
-from fpsolve.pde.landscape import Landscape, Terrain, _own_potential, applied
+from fpsolve.pde.landscape import Landscape, Terrain, applied, own_field, own_potential
 
 
 class Alike(Energy):
@@ -25,7 +24,7 @@ class Alike(Energy):
 
     def potential(self, m: Measure, *x: Array) -> Array:
         m = m if m.populations else self.populations.together([m] * len(self.populations))[self.k]
-        return _own_potential(self.energy, m, *x)
+        return own_potential(self.energy, m, *x)
 
 
 class Arena(Terrain):
@@ -125,10 +124,7 @@ class Stack(Landscape):
             if one._nonlinear:
                 field[k] = one._nonlinear_field(self.rows(mass)[k])
         for k, weight, term in self._own:
-            values = _own_potential(term, measures[k], *self.grid.points)
-            if not np.isfinite(values).all():
-                raise InputError(f"{type(term).__name__}.potential is not finite on {self.grid}; make it so")
-            field[k] += weight * values.ravel()
+            field[k] += weight * own_field(term, measures[k], self.grid)
         return field.ravel()
 
 

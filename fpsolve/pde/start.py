@@ -32,13 +32,9 @@ class Start(NamedTuple):
         return self if encloses(self.box, box) else examine(self.law, self.domain, self.extent, box)
 
     def needs_blur(self, grid: Grid) -> bool:
-        """Return whether point values on a grid would not do."""
-        return self.seen.rough or self.is_narrow(grid)
-
-    def is_narrow(self, grid: Grid) -> bool:
-        """Return whether the law's whole extent covers too few cells for point values."""
+        """Return whether the law is rough, or covers too few cells for point values."""
         axes = zip(self.extent.box.tolist(), self.seen.spacing.tolist(), grid.spacing, strict=True)
-        return any(hi - lo < 9 * h or 2 * needed < h for (lo, hi), needed, h in axes)
+        return self.seen.rough or any(hi - lo < 9 * h or 2 * needed < h for (lo, hi), needed, h in axes)
 
     def log_density(self, x: Points) -> Array:
         """Return log m₀ up to a constant, or raise where it is not a number."""

@@ -33,7 +33,7 @@ class Keeping(Resting):
         else:
             assert self.start is not None
             links = links_of(Rest(landscape, np.zeros(grid.size)))
-            blurred = self.start.seen.rough or self.start.is_narrow(grid)
+            blurred = self.start.needs_blur(grid)
             guess = imitating(landscape, np.exp(self.start.log_masses(grid, links, blurred)))
         return newton(landscape, guess) or settle(landscape, guess)
 
