@@ -7,8 +7,9 @@ import fpsolve as fp
 from fpsolve.kernels.deferred import Correction, corrected_slope, correction_for
 from fpsolve.model.grid import Grid
 from fpsolve.pde import tower
-from fpsolve.pde.landscape import Landscape, Terrain
+from fpsolve.pde.landscape import Landscape
 from fpsolve.pde.march import links_on
+from fpsolve.pde.terrain import Terrain
 from validation.cases import load_flows, problem_and_start
 from validation.closed_forms import OrnsteinUhlenbeck
 

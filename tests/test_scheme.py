@@ -13,9 +13,10 @@ from fpsolve.kernels.flux import slope
 from fpsolve.kernels.norms import norm_ratios
 from fpsolve.model.grid import Grid
 from fpsolve.pde.euler import march_euler
-from fpsolve.pde.landscape import Landscape, Terrain, applied
+from fpsolve.pde.landscape import Landscape, applied
 from fpsolve.pde.march import Stepping, links_of, march, system_of
 from fpsolve.pde.rest import Rest, settle
+from fpsolve.pde.terrain import Terrain
 
 few = settings(max_examples=40)
 steps = st.floats(-4, 6).map(lambda power: 10.0**power)

@@ -22,11 +22,12 @@ from fpsolve.output.result import Presentable, recorded
 from fpsolve.pde.branches import PRESSED, SPAN, Landscapes, Point, corrected, crossing, followed
 from fpsolve.pde.equilibrium import first_terrain
 from fpsolve.pde.interpolation import interpolate
-from fpsolve.pde.landscape import Landscape, Terrain
+from fpsolve.pde.landscape import Landscape
 from fpsolve.pde.rest import Rest
 from fpsolve.pde.richardson import ROUGH_RULES, WALL_RULES, extrapolate
 from fpsolve.pde.setting import hull
 from fpsolve.pde.states import SEARCH_CELLS, alike, newton, search, states_on, wall_mass
+from fpsolve.pde.terrain import Terrain
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

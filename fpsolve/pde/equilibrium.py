@@ -20,7 +20,6 @@ from fpsolve.model.problem import Problem, gradient_flow, is_driven
 from fpsolve.output.result import recorded
 from fpsolve.pde.kinetic_spectrum import kinetic_rates
 from fpsolve.pde.ladder import Ladder, Outcome
-from fpsolve.pde.landscape import Terrain
 from fpsolve.pde.limit import LOOSE
 from fpsolve.pde.observables import Bulk, FreeEnergies
 from fpsolve.pde.setting import (
@@ -40,6 +39,7 @@ from fpsolve.pde.spectrum import Margin, Rates, decay_rates
 from fpsolve.pde.start import Start, examine
 from fpsolve.pde.states import Keeping
 from fpsolve.pde.tails import UNCONFINED, Tails
+from fpsolve.pde.terrain import Terrain
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -154,9 +154,11 @@ class Equilibrium(Result):
 
 
 @overload
-def equilibrium(problem: Populations, *arguments: Any, **options: Any) -> tuple[Equilibrium, ...]: ...
+def equilibrium(problem: Populations, guess: Any = ..., rtol: float = ...) -> tuple[Equilibrium, ...]: ...
 @overload
-def equilibrium(problem: Problem | KineticProblem, *arguments: Any, **options: Any) -> Equilibrium: ...
+def equilibrium(
+    problem: Problem | KineticProblem, guess: Any = ..., rtol: float = ..., cells: Any = ...
+) -> Equilibrium: ...
 @recorded
 def equilibrium(
     problem: Problem | KineticProblem | Populations, guess: Any = None, rtol: float = 1e-6, cells: Any = None

@@ -12,8 +12,8 @@ from fpsolve.model.functions import Function
 from fpsolve.model.grid import Domain, Grid
 from fpsolve.model.problem import Problem
 from fpsolve.pde.blur import tabulate
-from fpsolve.pde.landscape import Terrain
 from fpsolve.pde.survey import Survey, survey
+from fpsolve.pde.terrain import Terrain
 
 SAMPLES, PROBES, VIEWS = 2048, 24, 8  # times of the close look; places looked at; times at which space is surveyed
 DEGREE, MISFIT = 10, 1e-7  # between two stops, every coefficient is a polynomial in t to within this

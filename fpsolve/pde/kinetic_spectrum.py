@@ -8,11 +8,12 @@ from fpsolve.errors import InputError
 from fpsolve.measures.estimate import Estimate
 from fpsolve.model.grid import Grid
 from fpsolve.model.phase import PhaseProblem, position_domain
-from fpsolve.pde.landscape import Landscape, Terrain
+from fpsolve.pde.landscape import Landscape
 from fpsolve.pde.rest import Rest, responses, settle
 from fpsolve.pde.solution import Solution, warn_if_short
 from fpsolve.pde.spectrum import CONTINUOUS
 from fpsolve.pde.states import newton
+from fpsolve.pde.terrain import Terrain
 
 DEGREES = (10, 14, 19, 25, 33, 43, 55)
 UNSETTLED = "the polynomials within the work limit do not settle these rates"

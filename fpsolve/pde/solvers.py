@@ -13,13 +13,14 @@ from fpsolve.kernels.threads import own_threads
 from fpsolve.kernels.vectors import gibbs_weights, saturated_size
 from fpsolve.model.grid import Grid, open_mesh
 from fpsolve.model.laws import Dirac
-from fpsolve.pde.landscape import Landscape, Terrain
+from fpsolve.pde.landscape import Landscape
 from fpsolve.pde.limit import LOOSE, follow
 from fpsolve.pde.march import Mirror, Stepping, links_of, march, symmetries, system_of, tilt
 from fpsolve.pde.rest import NEUTRAL, Rest, gains_at, settle
 from fpsolve.pde.richardson import SMOOTH_RULES, WALL_RULES, Rules
 from fpsolve.pde.run import Frame, Run, log_density_at
 from fpsolve.pde.start import Start
+from fpsolve.pde.terrain import Terrain
 
 NO_STEPS = np.empty(0)
 

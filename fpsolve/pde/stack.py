@@ -13,7 +13,8 @@ from fpsolve.model.grid import Domain, Grid, Measure
 from fpsolve.model.populations import Cross, CrossInteraction, CrossMoment, Populations
 from fpsolve.pde.blur import tabulate
 from fpsolve.pde.convolution import offsets
-from fpsolve.pde.landscape import Landscape, Terrain, applied, own_field, own_potential
+from fpsolve.pde.landscape import Landscape, applied, own_field
+from fpsolve.pde.terrain import Terrain, own_potential
 
 
 class Alike(Energy):

@@ -10,10 +10,11 @@ from fpsolve.arrays import Array
 from fpsolve.errors import ConvergenceError
 from fpsolve.kernels.threads import own_threads
 from fpsolve.model.grid import Grid
-from fpsolve.pde.landscape import Landscape, Terrain
+from fpsolve.pde.landscape import Landscape
 from fpsolve.pde.march import links_of
 from fpsolve.pde.rest import NEUTRAL, Rest, accelerate, descend, gains_at, settle
 from fpsolve.pde.solvers import Resting
+from fpsolve.pde.terrain import Terrain
 
 FLAT = 1e-7  # a second variation below this is that of a family, along which Newton's method must not move
 MOST_STATES = 40

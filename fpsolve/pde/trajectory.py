@@ -15,13 +15,13 @@ from fpsolve.model.phase import PhaseProblem
 from fpsolve.model.problem import Problem
 from fpsolve.pde.finiteness import finite_norms
 from fpsolve.pde.ladder import Ladder, Outcome
-from fpsolve.pde.landscape import Terrain
 from fpsolve.pde.observables import Bulk, Norms
 from fpsolve.pde.setting import centred, depth_for, hull, outline, well, within_reach
 from fpsolve.pde.solution import Pinned, Solution
 from fpsolve.pde.solvers import Flowing
 from fpsolve.pde.start import examine
 from fpsolve.pde.tails import HEAVY, UNCONFINED, Tails
+from fpsolve.pde.terrain import Terrain
 
 NEAR_THRESHOLD = "the tails are too near the threshold to tell whether the norm is finite"
 

@@ -1,0 +1,113 @@
+"""A problem's energy within a box: how fine a grid its functions need, and their tables on the cells."""
+
+from functools import cached_property, partial
+
+import numpy as np
+
+from fpsolve.arrays import Array
+from fpsolve.errors import InputError
+from fpsolve.kernels.formulas import Tree
+from fpsolve.kernels.outer import assemble, evaluate
+from fpsolve.model.energies import Energy, Interaction, Moments, Potential, nearest_image
+from fpsolve.model.functions import Function
+from fpsolve.model.grid import SIDES, Domain, Grid, Measure, Points, encloses, lengths
+from fpsolve.model.problem import Problem
+from fpsolve.pde.blur import tabulate
+from fpsolve.pde.convolution import offsets
+from fpsolve.pde.survey import Survey, survey
+
+
+class Terrain:
+    """A problem, with what a close look at its functions has shown within a box."""
+
+    def __init__(self, problem: Problem, domain: Domain, box: Array) -> None:
+        self.problem, self.domain, self.box = problem, domain, box
+        self.terms = [(weight / problem.diffusion, term) for weight, term in problem.energy.terms()]
+        self.has_field = not all(isinstance(term, Potential) for _, term in self.terms)
+        self._surveys: dict[Function, Survey] = {}
+        self.spacing, self.rough = np.full(domain.dimension, np.inf), False
+        centre, offset_box = (box[:, 0] + box[:, 1]) / 2, lengths(box)[:, None] * SIDES
+        for weight, term in self.terms:
+            unit = 1 / abs(weight)
+            if isinstance(term, Interaction):
+                # Convolving with a smooth density smooths a kernel, so its narrow features need no cells.
+                seen = self.look(term.function, offset_box, 0 * centre, unit)
+                self._note(seen, seen.spacing)
+            elif isinstance(term, Potential | Moments):
+                for f in term.functions:
+                    seen = self.look(f, box, centre, unit if isinstance(term, Potential) else None)
+                    self._note(seen, seen.finest)
+            else:
+                sample = Grid(box, (3,) * domain.dimension, domain.periods)
+                m = sample.measure(np.full(sample.size, 1 / sample.size))
+                seen = survey(partial(own_potential, term, m), box, centre, unit)
+                self._note(seen, seen.spacing)
+
+    def look(self, f: Function, box: Array, through: Array, unit: float | None) -> Survey:
+        """Survey a function, unless it is a polynomial."""
+        plain = f.degree is not None
+        self._surveys[f] = Survey.plain(len(box)) if plain else survey(f, box, through, unit, [f])
+        return self._surveys[f]
+
+    def covering(self, box: Array) -> "Terrain":
+        """Return a terrain whose survey takes in the box, and is not far coarser than it."""
+        return self if self.surveyed(box) else Terrain(self.problem, self.domain, box)
+
+    def surveyed(self, box: Array) -> bool:
+        """Return whether the survey serves for a box."""
+        return box is self.box or (encloses(self.box, box) and bool((4 * lengths(box) > lengths(self.box)).all()))
+
+    def table(self, f: Function, grid: Grid) -> Array:
+        """Return one of the energy's functions of position on the cells."""
+        return tabulate(f.finite, grid, self._surveys[f])
+
+    def kernel(self, weight: float, W: Function, grid: Grid) -> Array:
+        """Return a multiple of the even part of W, at the nearest image, for all offsets between cells."""
+
+        def wrapped(*x: Array) -> Array:
+            return W.finite(*map(nearest_image, x, grid.periods))
+
+        between = offsets(grid)
+        table = tabulate(wrapped, between, self._surveys[W])
+        return ((table + table[::-1]) * (weight / 2)).reshape(between.shape)
+
+    def potential(self, x: Points) -> Array:
+        """Return the potentials' share of U/D at any points."""
+        parts = (weight * term.function(*x) for weight, term in self.terms if isinstance(term, Potential))
+        return sum(parts, np.zeros(np.broadcast(*x).shape))
+
+    @cached_property
+    def program(self) -> Array | None:
+        """The gradients of all outer functions that are not quadratic, if compiled steps can evaluate them."""
+        trees: list[Tree] = []
+        for _, term in self.terms:
+            if isinstance(term, Moments) and not is_quadratic(term):
+                if type(term) is not Moments or callable(term.outer.source):
+                    return None
+                moments = [("axis", len(trees) + k) for k in range(len(term.functions))]
+                trees += term.outer.trees(moments, lambda constant: ("number", constant))[1:]
+        program = assemble(trees)
+        # A symmetric flow has moments that are exactly zero. Only Python fills in a 0/0 there.
+        if program is None or np.isnan(evaluate(program, np.zeros(len(trees)), np.empty(len(program)))).any():
+            return None
+        return program
+
+    def _note(self, seen: Survey, spacing: Array) -> None:
+        self.spacing, self.rough = np.minimum(self.spacing, spacing), self.rough or seen.rough
+
+
+def is_quadratic(term: Moments) -> bool:
+    """Return whether the outer function has degree two at most, which makes the field linear."""
+    return term.outer.degree is not None and term.outer.degree <= 2
+
+
+def own_potential(term: Energy, m: Measure, *x: Array) -> Array:
+    """Return the potential of a user's own energy, with one value for each point."""
+    values, filled = np.asarray(term.potential(m, *x), dtype=float), np.empty(np.broadcast(*x).shape)
+    try:
+        filled[...] = values
+    except ValueError:
+        raise InputError(
+            f"{type(term).__name__}.potential returned shape {values.shape}; return one value for each point"
+        ) from None
+    return filled
