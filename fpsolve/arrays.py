@@ -56,3 +56,12 @@ def output_times(times: Any) -> Array:
     if any(b <= a for a, b in pairwise(listed)):
         raise InputError("times must increase; sort them and drop repeats")
     return array
+
+
+def whole_number(value: Any, name: str, least: int) -> int:
+    """Return `value` as an integer of at least `least`. A float such as 1e5 will do."""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
+        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r:.60}")
+    return int(value)

@@ -57,8 +57,8 @@ def _run(options: argparse.Namespace) -> None:
     from fpsolve.files.job import read_job
     from fpsolve.files.study import Study
     from fpsolve.files.version import version
+    from fpsolve.measures.table import aligned
     from fpsolve.model.formula import constant_value
-    from fpsolve.theory.cross_validation import aligned
 
     settings = (setting.partition("=") for setting in options.set)
     job = read_job(options.file, {k.strip(): constant_value(value, {}, f"--set {k}=") for k, _, value in settings})

@@ -9,7 +9,8 @@ import sympy
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fpsolve.errors import InputError
-from fpsolve.model.functions import Function, numerical_gradient
+from fpsolve.model.differences import numerical_gradient
+from fpsolve.model.functions import Function
 from fpsolve.model.symbolic import coordinates
 
 X = np.linspace(-2, 2, 9)

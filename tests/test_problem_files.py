@@ -11,7 +11,8 @@ import numpy as np
 import pytest
 
 import fpsolve as fp
-from fpsolve.files.description import build, describe
+from fpsolve.files.builder import build
+from fpsolve.files.description import describe
 from fpsolve.files.job import parse_job
 from validation import fuzz
 

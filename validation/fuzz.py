@@ -18,7 +18,8 @@ from pathlib import Path
 import numpy as np
 
 from fpsolve.errors import FpsolveError
-from fpsolve.files.description import LAWS, TERMS, build, describe
+from fpsolve.files.builder import LAWS, TERMS, build
+from fpsolve.files.description import describe
 from fpsolve.files.job import EXAMPLES, read_job
 from fpsolve.model.functions import Function
 

@@ -1,4 +1,4 @@
-"""Problem files, and the built-in examples."""
+"""Reading a problem file, or a built-in example."""
 
 import tomllib
 from collections.abc import Mapping
@@ -7,14 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fpsolve.arrays import output_times, positive_number
+from fpsolve.arrays import output_times, positive_number, whole_number
 from fpsolve.errors import InputError
-from fpsolve.files.description import AnyProblem, Builder
+from fpsolve.files.builder import AnyProblem, Builder
 from fpsolve.files.examples import EXAMPLES
 from fpsolve.files.tables import checked, listed, nearest, numbers, read_text, within
 from fpsolve.model.laws import Law
 from fpsolve.model.populations import Populations
-from fpsolve.particles.sample import whole_number
 from fpsolve.pde.flow import as_exponents
 from fpsolve.pde.setting import tolerance
 

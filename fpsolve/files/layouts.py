@@ -14,7 +14,6 @@ from fpsolve.files.origins import attributes_of, origin_in
 from fpsolve.files.swept import Sweep
 from fpsolve.files.variables import (
     Variables,
-    axis_names,
     bulk_variables,
     estimate_in,
     estimate_variables,
@@ -28,7 +27,7 @@ from fpsolve.files.variables import (
 )
 from fpsolve.files.version import version
 from fpsolve.measures.estimate import Estimate
-from fpsolve.model.grid import Grid
+from fpsolve.model.grid import Grid, axis_names
 from fpsolve.model.kinetic import KineticProblem
 from fpsolve.output.result import Presentable
 from fpsolve.particles.sample import Sample

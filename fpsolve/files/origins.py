@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from fpsolve.errors import InputError
-from fpsolve.files.description import build, describe
+from fpsolve.files.builder import build
+from fpsolve.files.description import describe
 from fpsolve.model.laws import as_law
 from fpsolve.model.populations import Populations
 from fpsolve.output.result import Origin, Presentable
@@ -59,8 +60,7 @@ def origin_in(attributes: Mapping[Any, Any]) -> Origin:
 
 def built(argument: Described) -> Any:
     """Return the problem, law or list of laws that is described. It raises InputError if that held a callable."""
-    data = argument.description
-    return None if data is None else [build(one) for one in data] if isinstance(data, list) else build(data)
+    return None if argument.description is None else build(argument.description)
 
 
 def built_if_stated(argument: Described) -> Any:

@@ -1,23 +1,20 @@
-"""One point of a sweep: its results as plain data, and the folder that keeps finished points."""
+"""One point of a sweep, with its results as plain data."""
 
-import json
 import threading
 import warnings
 from collections.abc import Callable, Mapping
-from contextlib import nullcontext, suppress
-from pathlib import Path
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fpsolve.errors import AccuracyWarning, FpsolveError, InputError
-from fpsolve.files.atomic import replacing
 from fpsolve.measures.estimate import Estimate
+from fpsolve.model.grid import axis_names
 from fpsolve.output.progress import progress
 from fpsolve.pde.flow import Flow
 from fpsolve.pde.kinetic_flow import KineticFlow
 
-OUTPUTS = ("sweep.nc", "sweep.csv", "sweep.png")
 PASSING = (MemoryError, OSError, ImportError)  # faults of the machine, which another try may not meet
 
 
@@ -99,7 +96,7 @@ def summary(flow: Flow, q0: float | None = None) -> dict[str, Labelled]:
     found = {"log_norm": tried(times | {"p": flow.p}, flow.log_norm, flow.p)}
     if q0 is not None:
         found["hypercontractivity"] = tried(times, flow.hypercontractivity, q0)
-    for axis in "xv" if isinstance(flow, KineticFlow) else "xyz"[: flow.grid.dimension]:
+    for axis in axis_names(flow.grid.dimension, isinstance(flow, KineticFlow)):
         found[f"mean_{axis}"] = tried(times, flow.expect, axis)
         found[f"mean_{axis}2"] = tried(times, flow.expect, f"{axis}^2")
     return found
@@ -109,38 +106,3 @@ def _plain(item: Labelled) -> dict[str, Any]:
     parts = {part: np.ravel(getattr(item.estimate, part)).tolist() for part in ("value", "error", "reasons")}
     axes = {name: np.asarray(values).tolist() for name, values in item.axes.items()}
     return parts | {"axes": axes, "statistical": item.estimate.statistical}
-
-
-class Store:
-    """The finished points of one sweep, a file each, in a subfolder that is named after the sweep's fingerprint."""
-
-    def __init__(self, folder: Path, fingerprint: str) -> None:
-        self.folder = folder / f"points-{fingerprint}"
-        try:
-            fresh = not self.folder.is_dir()
-            taken = fresh and any((folder / name).exists() for name in OUTPUTS)
-            if not taken and not self._rivals():
-                self.folder.mkdir(parents=True, exist_ok=True)
-            if taken or self._rivals():  # looking again catches a sweep that started at the same moment
-                with suppress(OSError):
-                    self.folder.rmdir()
-                raise InputError(
-                    f"'{folder}' holds a sweep of another problem, function, values or version; give another folder"
-                )
-        except OSError as error:
-            raise InputError(f"cannot write to '{folder}' ({error.strerror}); give another folder") from None
-
-    def _rivals(self) -> list[Path]:
-        return [path for path in self.folder.parent.glob("points-" + "[0-9a-f]" * 16) if path != self.folder]
-
-    def read(self, count: int) -> dict[int, Point]:
-        """Return the points that are there and whole."""
-        points = {}
-        for index in range(count):
-            with suppress(OSError, ValueError, TypeError):
-                points[index] = Point(**json.loads((self.folder / f"{index}.json").read_text("ascii")))
-        return points
-
-    def keep(self, index: int, point: Point) -> None:
-        with replacing(self.folder / f"{index}.json") as draft:
-            draft.write_text(json.dumps(point._asdict()), "ascii")

@@ -12,13 +12,15 @@ from fpsolve.errors import FpsolveError, InputError
 from fpsolve.files.job import Job
 from fpsolve.files.report import write_report
 from fpsolve.measures.estimate import Estimate
+from fpsolve.measures.table import aligned
+from fpsolve.model.grid import axis_names
 from fpsolve.model.kinetic import KineticProblem
 from fpsolve.model.populations import Populations
 from fpsolve.model.problem import Problem, is_driven
 from fpsolve.output.display import Picture, picture_of
 from fpsolve.particles.sample import sample
 from fpsolve.pde.solve import solve
-from fpsolve.theory.cross_validation import CrossValidation, aligned, cross_validate
+from fpsolve.theory.cross_validation import CrossValidation, cross_validate
 
 
 class Part(NamedTuple):
@@ -47,7 +49,7 @@ class Study:
             made: Any = sample(problem, job.initial, job.times, job.particles, job.dt)
         else:
             made = solve(problem, job.initial, job.times, job.rtol, job.p)
-        names = "xv" if isinstance(problem, KineticProblem) and d == 2 else "xyz"[:d]
+        names = axis_names(d, isinstance(problem, KineticProblem) and d == 2)
         self.means = [f for axis in names for f in (axis, f"{axis}^2")]
         for k, result in enumerate(made if several else [made]):
             self._add_law(result, f"_{k}" * several, d <= 3)

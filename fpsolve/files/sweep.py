@@ -17,19 +17,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fpsolve.arrays import Array, finite_array
+from fpsolve.arrays import Array, finite_array, whole_number
 from fpsolve.errors import AccuracyWarning, InputError
 from fpsolve.files.atomic import as_path
 from fpsolve.files.description import describe
 from fpsolve.files.fingerprint import fingerprint
 from fpsolve.files.job import parse_job, read_job
-from fpsolve.files.points import Point, Store, evaluate, explained, summary
+from fpsolve.files.points import Point, evaluate, explained, summary
+from fpsolve.files.store import Store
 from fpsolve.files.swept import Sweep, assembled
 from fpsolve.files.version import version
 from fpsolve.files.workers import on_cores, on_executor
 from fpsolve.output.progress import progress
 from fpsolve.output.result import Origin
-from fpsolve.particles.sample import whole_number
 from fpsolve.pde.solve import solve
 
 MAX_POINTS = 100_000

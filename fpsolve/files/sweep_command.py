@@ -48,7 +48,7 @@ def values_of(text: str) -> list[float]:
 
 
 def _sweep(options: argparse.Namespace) -> None:
-    from fpsolve.files.points import OUTPUTS
+    from fpsolve.files.store import OUTPUTS
     from fpsolve.files.sweep import sweep
 
     values: dict[str, list[float]] = {}

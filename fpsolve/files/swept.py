@@ -15,7 +15,8 @@ import numpy as np
 from fpsolve.arrays import Array
 from fpsolve.errors import InputError
 from fpsolve.files.atomic import replacing
-from fpsolve.files.points import OUTPUTS, Point
+from fpsolve.files.points import Point
+from fpsolve.files.store import OUTPUTS
 from fpsolve.measures.estimate import Estimate
 from fpsolve.output.figures import plot_curves
 from fpsolve.output.result import Presentable

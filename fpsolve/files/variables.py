@@ -49,10 +49,6 @@ def bulk_variables(mean: Estimate, spread: Estimate) -> Variables:
     return means | estimate_variables("standard_deviation", "axis", spread, "standard deviation")
 
 
-def axis_names(dimension: int, kinetic: bool = False) -> list[str]:
-    return list("xv" if kinetic else "xyz")[:dimension]
-
-
 def grid_variables(grid: Grid, names: list[str]) -> Variables:
     return {
         **{name: (name, x.copy(), {"long_name": "cell centre"}) for name, x in zip(names, grid.axes, strict=True)},

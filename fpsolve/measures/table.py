@@ -1,4 +1,4 @@
-"""Tables of text and estimates, as HTML or LaTeX. Text is escaped, unless it is marked as `Math`."""
+"""Tables of text and estimates, as HTML, LaTeX or plain text. Text is escaped, unless it is marked as `Math`."""
 
 from __future__ import annotations
 
@@ -75,3 +75,9 @@ def typeset(number: str) -> str:
     for plain, tex in (("j", r"\,i"), ("±", r"\pm"), ("inf", r"\infty"), ("nan", r"\mathrm{NaN}")):
         number = number.replace(plain, tex)
     return number
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> str:
+    """Return rows of text as an indented table."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(["", *map(str.ljust, row, widths)]).rstrip() for row in rows)

@@ -10,7 +10,8 @@ import numpy as np
 
 from fpsolve.arrays import Array, finite_array, flattened
 from fpsolve.errors import InputError
-from fpsolve.model.functions import Function, FunctionLike, numerical_gradient
+from fpsolve.model.differences import numerical_gradient
+from fpsolve.model.functions import Function, FunctionLike
 from fpsolve.model.grid import Domain, Measure, Points
 
 PAIRS_AT_ONCE = 1 << 18  # bounds the memory of a direct sum over pairs

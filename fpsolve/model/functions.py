@@ -23,8 +23,6 @@ if TYPE_CHECKING:
 
     from fpsolve.kernels.formulas import Tree
 
-__all__ = ["Function", "FunctionLike", "numerical_gradient"]
-
 FunctionLike: TypeAlias = Union[str, float, Callable[..., Any], "Function"]
 
 
@@ -335,3 +333,11 @@ def _arity(source: Callable[..., Any], constants: Mapping[str, float], role: str
     if not any(p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD) for p in free):
         raise InputError(f"{role} takes no coordinates; give it one argument for each")
     return len(required), len(required) or None
+
+
+def as_functions(f: Any) -> tuple[list[Function], bool]:
+    """Return one function or a list of them as a list, and whether it was one already."""
+    listed = isinstance(f, Sequence) and not isinstance(f, str)
+    if listed and not f:
+        raise InputError("the list of functions is empty; give at least one")
+    return [Function(g) for g in (f if listed else [f])], listed

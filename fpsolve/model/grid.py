@@ -181,3 +181,8 @@ class Measure:
         kept = mass > 0
         points = tuple(merge(self.weights * x)[kept] / mass[kept] for x in self.points)
         return Measure(points, mass[kept], self.periods)
+
+
+def axis_names(dimension: int, kinetic: bool = False) -> list[str]:
+    """Return the letters by which formulas and files name the axes of a grid."""
+    return list("xv" if kinetic else "xyz")[:dimension]

@@ -6,9 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fpsolve.arrays import Array, Indices
-from fpsolve.kernels.powers import FINE, FIRST_OCTAVE, STEEPEST, UNDERFLOW, bound_ratios, carried, fit_far, fit_near
-
-__all__ = ["OCTAVES", "STEEPEST", "UNDERFLOW", "Bracket", "Growth", "growth", "ratio", "valley"]
+from fpsolve.kernels.powers import FINE, FIRST_OCTAVE, bound_ratios, carried, fit_far, fit_near
 
 OCTAVES = np.arange(FIRST_OCTAVE, 21)  # rays are sampled at 2ᵏ times the size of the problem
 

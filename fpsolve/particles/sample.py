@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import partial
@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Any, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fpsolve.arrays import Array, output_times, positive_number
+from fpsolve.arrays import Array, output_times, positive_number, whole_number
 from fpsolve.errors import InputError
 from fpsolve.kernels.normals import stream_from
 from fpsolve.measures.estimate import Estimate
-from fpsolve.model.functions import Function, FunctionLike
+from fpsolve.model.functions import FunctionLike, as_functions
 from fpsolve.model.kinetic import KineticProblem
 from fpsolve.model.laws import as_law
 from fpsolve.model.populations import Populations
@@ -63,11 +63,7 @@ class Sample(Presentable):
         The particles of one run are correlated, so the error comes from the spread between replicas.
         """
         x = np.moveaxis(self.positions, -1, 0)
-        listed = isinstance(f, Sequence) and not isinstance(f, str)
-        functions: Any = f if listed else [f]
-        if not functions:
-            raise InputError("the list of functions is empty; give at least one")
-        functions = [Function(g) for g in functions]
+        functions, listed = as_functions(f)
         if any(g.kinetic for g in functions) and not (self.kinetic and len(x) == 2):
             raise InputError("a formula's v is the velocity of a kinetic problem in one dimension; use a callable")
         estimate = replica_mean(np.stack([g.finite(*x).mean(axis=2) for g in functions], axis=-1))
@@ -141,15 +137,13 @@ def sample(
         raise InputError(f"positions of shape {shape} are too large for memory; use fewer times, replicas or particles")
     if times[-1] > MAX_STEPS * dt:
         raise InputError(f"dt = {dt:g} needs more than {MAX_STEPS:,} steps; lengthen it")
-    if executor is not None and not hasattr(executor, "map"):
-        raise InputError(f"the executor must be a concurrent.futures.Executor, not {executor!r:.60}")
-    seeds = np.random.SeedSequence(whole_number(seed, "the seed", 0)).spawn(replicas)
+    spread, seeds = map_on(executor), replica_seeds(seed, replicas)
     steps = equal_steps(times, dt)
     dynamics = dynamics.sized(particles, replicas * sum(repeats for repeats, _ in steps))
     run = partial(_replica, dynamics, draw, steps, particles)
     positions = np.empty(shape)
     with progress("sample", replicas) as advance:
-        for index, path in enumerate(map(run, seeds) if executor is None else executor.map(run, seeds)):
+        for index, path in enumerate(spread(run, seeds)):
             positions[:, index] = path
             advance()
     result = partial(Sample, kinetic=isinstance(dynamics, Splitting), periodic=any(dynamics.domain.periods))
@@ -172,21 +166,24 @@ def prepare(problem: Problem | KineticProblem | Populations, initial: Any) -> tu
     return Dynamics(problem, domain), drawer(law, domain)
 
 
+def map_on(executor: Executor | None) -> Callable[..., Iterator[Array]]:
+    """Return the `map` of an executor, or without one the built-in."""
+    if executor is not None and not hasattr(executor, "map"):
+        raise InputError(f"the executor must be a concurrent.futures.Executor, not {executor!r:.60}")
+    return map if executor is None else executor.map
+
+
+def replica_seeds(seed: int, replicas: int) -> list[np.random.SeedSequence]:
+    """Return an independent stream for each replica."""
+    return np.random.SeedSequence(whole_number(seed, "the seed", 0)).spawn(replicas)
+
+
 def replica_mean(values: Array) -> Estimate:
     """Return the mean over axis 1, which holds R replicas, with its standard error s/√R."""
     count = values.shape[1]
     if count == 1:
         return Estimate(values[:, 0], np.nan, "one replica has no standard error", statistical=True)
     return Estimate(values.mean(axis=1), values.std(axis=1, ddof=1) / math.sqrt(count), statistical=True)
-
-
-def whole_number(value: Any, name: str, least: int) -> int:
-    """Return `value` as an integer of at least `least`. A float such as 1e5 will do."""
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
-        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r:.60}")
-    return int(value)
 
 
 def _replica(

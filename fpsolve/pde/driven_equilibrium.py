@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from fpsolve.arrays import Array, Indices
-from fpsolve.errors import ConvergenceError, InputError, NoEquilibriumError
+from fpsolve.errors import InputError, NoEquilibriumError
 from fpsolve.measures.estimate import Estimate
 from fpsolve.model.grid import Grid
 from fpsolve.model.laws import Law
 from fpsolve.model.problem import Problem
 from fpsolve.pde.driven_solvers import Steadying
 from fpsolve.pde.driven_tails import DrivenTails, stand_in
-from fpsolve.pde.equilibrium import ONLY, Equilibrium, first_terrain
+from fpsolve.pde.equilibrium import ONLY, Equilibrium, first_terrain, is_stable
 from fpsolve.pde.forcing import DrivenTerrain
 from fpsolve.pde.interpolation import interpolate
 from fpsolve.pde.march import links_of
@@ -97,10 +97,7 @@ class SteadyState(Equilibrium):
         """Whether no small change grows. Without a mean field none can."""
         if not self._solution.finest.rest.landscape.has_field:
             return True
-        value, error, causes = complex_rates(replace(self._solution, rtol=max(self._solution.rtol, 1e-4)), 1)
-        if np.isnan(value[0]):
-            raise ConvergenceError(f"the stability cannot be settled: {causes[0]}; give a box with walls")
-        return bool(value[0].real + error[0] > -1e-9)
+        return is_stable(complex_rates(replace(self._solution, rtol=max(self._solution.rtol, 1e-4)), 1))
 
     def _tails(self, *details: Any) -> Tails:
         return DrivenTails(*details)

@@ -124,7 +124,7 @@ class DrivenTails(Tails):
         finite = super().finite_mean(f, times)
         if self.exact or (f.degree is not None and not self.heavy):
             return finite
-        size = self.rays.growth(lambda *x: np.fmax.accumulate(np.log1p(abs(f(*x))), axis=1))
+        size = self.rays.magnitude(f)
         power = np.where(size.gain > 1e-3, size.power, 0.0).max()
         at_start = self.law is None or super().finite_mean(f, np.zeros(1))[0]
         return np.asarray(finite & at_start & (power < np.where(times < np.inf, 1.5, 0.3)))

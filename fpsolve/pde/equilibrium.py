@@ -129,10 +129,7 @@ class Equilibrium(Result):
         """Whether no small change grows. A rate that is zero within its error, as in a family, counts as stable."""
         if abs(margin := self._solution.finest.rest.gains.margin) > 0.3:
             return margin > 0
-        value, error, causes = self._solution.estimate(Margin(), ONLY)
-        if np.isnan(value[0]):
-            raise ConvergenceError(f"the stability cannot be settled: {causes[0]}; give a box with walls")
-        return bool(value[0] + error[0] > -1e-9)
+        return is_stable(self._solution.estimate(Margin(), ONLY))
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the density."""
@@ -212,3 +209,10 @@ def first_terrain(problem: Problem, law: Law | None, rtol: float) -> tuple[Terra
     if start is not None:
         start.log_density(Grid(box, (16,) * domain.dimension, domain.periods).points)  # refuses one that is no number
     return Terrain(problem, domain, box), start
+
+
+def is_stable(slowest: Outcome) -> bool:
+    """Return whether the first entry, a rate or a margin of stability, is not negative beyond its error."""
+    if np.isnan(slowest.value[0]):
+        raise ConvergenceError(f"the stability cannot be settled: {slowest.causes[0]}; give a box with walls")
+    return bool(slowest.value[0].real + slowest.error[0] > -1e-9)

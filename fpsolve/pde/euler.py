@@ -1,6 +1,7 @@
 """The textbook scheme: backward Euler for the masses, on the same Scharfetter–Gummel rates."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -31,13 +32,19 @@ def neighbours(shape: tuple[int, ...]) -> Array:
     return np.array([[np.roll(cells, way, k).ravel() for k in range(len(shape))] for way in (-1, 1)])
 
 
+def positive_factors(matrix: Any) -> Any:
+    """Factorise a sparse M-matrix with pivots on the diagonal, so that substitution only adds positive numbers."""
+    from scipy.sparse.linalg import splu
+
+    return splu(matrix, "MMD_AT_PLUS_A", diag_pivot_thresh=0.0, options={"SymmetricMode": True})
+
+
 def march_euler(rest: Rest, links: Links, phi: Array, times: Array, step_ends: Array) -> Run:
     """Solve (I − dt L[m_old]) m_new = m_old at each step. Nothing is renormalised.
 
     The matrix is an M-matrix whose columns add up to one, so masses stay positive and their sum is kept.
     """
     from scipy.sparse import csc_array, diags_array
-    from scipy.sparse.linalg import splu
 
     mass, change = np.exp(phi + rest.log_mass), rest.landscape.about(rest.mass)
     targets, size = neighbours(rest.grid.shape), len(phi)
@@ -48,8 +55,7 @@ def march_euler(rest: Rest, links: Links, phi: Array, times: Array, step_ends: A
             moves, factorised_for = dt * jump_rates(links, applied(change, mass - rest.mass)), dt
             arrivals = csc_array((moves.ravel(), (targets.ravel(), sources.ravel())), (size, size))
             matrix = csc_array(diags_array(1 + moves.sum(axis=(0, 1))) - arrivals)
-            # Pivots on the diagonal keep the signs of the factors, and so of the masses.
-            factors = splu(matrix, "MMD_AT_PLUS_A", diag_pivot_thresh=0.0, options={"SymmetricMode": True})
+            factors = positive_factors(matrix)
         new = factors.solve(mass)
         for _ in range(1 + int(moves.max() > 1e7)):
             # Long steps round the diagonal's 1 away. A residual taken flux by flux telescopes, and restores it.

@@ -22,6 +22,7 @@ from fpsolve.pde.equilibrium import Equilibrium
 from fpsolve.pde.ladder import Outcome
 from fpsolve.pde.limit import LOOSE
 from fpsolve.pde.observables import FreeEnergies
+from fpsolve.pde.setting import transport_order
 from fpsolve.pde.solution import Pinned, Result, Solution, arranged
 from fpsolve.pde.trajectory import Trajectory
 
@@ -209,9 +210,8 @@ class Flow(Result):
 
     def wasserstein(self, order: int) -> Estimate:
         """Return W₁ or W₂ from m to m∞. Beyond one dimension the bar spans a lower and an upper bound."""
-        if np.ndim(order) or order not in (1, 2):
-            raise InputError(f"the order must be 1 or 2, not {order!r:.60}")
-        return self._measures.wasserstein(int(order))[:, 0]
+        order = transport_order(order)
+        return self._measures.wasserstein(order)[:, 0]
 
     def tail(self, f: Any, r: ArrayLike) -> Estimate:
         """Return m[f − ∫f dm ≥ r], in shape (times,), or (times, len(r)) for a list."""

@@ -20,6 +20,7 @@ from fpsolve.model.problem import Problem, gradient_flow
 from fpsolve.output.figures import TIME, plot_curves
 from fpsolve.output.result import Origin, Presentable, recorded
 from fpsolve.pde.flow import Flow
+from fpsolve.pde.observables import entropy_integrands
 from fpsolve.pde.quantity import Quantity, Reading
 from fpsolve.pde.run import Run
 from fpsolve.pde.setting import grid_domain, tolerance
@@ -73,7 +74,7 @@ class ProductEntropies(Quantity):
         return Reading(values, np.ones(len(rows)))
 
     def integrands(self, run: Run, entries: Indices) -> Array:
-        return np.asarray(run.masses[self.rows[entries]] * (1 + run.rest.log_mass.max() - run.rest.log_mass))
+        return entropy_integrands(run, self.rows[entries])
 
 
 @dataclass(frozen=True, eq=False)

@@ -35,7 +35,7 @@ class KineticTails(Tails):
         finite = super().finite_mean(f, times)
         if f.degree is not None:
             return finite
-        size = self.rays.growth(lambda *x: np.fmax.accumulate(np.log1p(abs(f(*x))), axis=1))
+        size = self.rays.magnitude(f)
         like_a_power = ((size.power < 0.1) | ~(size.gain > 1e-3)).all()
         return np.asarray(finite & (like_a_power | (times == 0) | (self.widths(times).high.max(axis=1) < np.inf)))
 

@@ -40,15 +40,8 @@ class SharedRates(ComplexRates):
         super().__init__(targets, 0, 1)
         self.solver, self.most_cells = solver, UNKNOWNS / len(solver.arena.terrains)
 
-    def modes(self, run: Run) -> tuple[Complex, Array]:
-        from scipy.optimize import linear_sum_assignment
-
-        if run.rest not in self._modes:
-            rates, weights = all_modes(self.solver.covering(run.grid.box).rest_on(run.grid))
-            copies = -(-len(self.targets) // len(rates))  # a very coarse grid has too few modes
-            order = linear_sum_assignment(abs(self.targets[:, None] - np.tile(rates, copies)) ** 2)[1] % len(rates)
-            self._modes[run.rest] = rates[order], weights[order]
-        return self._modes[run.rest]
+    def _candidates(self, run: Run) -> tuple[Complex, Array]:
+        return all_modes(self.solver.covering(run.grid.box).rest_on(run.grid))
 
     def floor(self, run: Run, reading: Reading) -> Array:
         return super().floor(run, reading) + 1e-11 * reading.scale

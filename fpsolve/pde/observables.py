@@ -149,7 +149,12 @@ class FreeEnergies(Quantity):
         return Reading(landscape.diffusion * np.array(values), np.full(len(rows), landscape.diffusion))
 
     def integrands(self, run: Run, entries: Indices) -> Array:
-        return np.asarray(run.masses[self.rows[entries]] * (1 + run.rest.log_mass.max() - run.rest.log_mass))
+        return entropy_integrands(run, self.rows[entries])
+
+
+def entropy_integrands(run: Run, rows: Indices) -> Array:
+    """Return the size of m log m on the cells, with the depth of the reference standing in for −log m."""
+    return np.asarray(run.masses[rows] * (1 + run.rest.log_mass.max() - run.rest.log_mass))
 
 
 def _is_torn(grid: Grid, rows: Array) -> bool:

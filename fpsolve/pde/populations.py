@@ -107,7 +107,7 @@ class _MovingTails(Tails):
 
     @np.errstate(all="ignore")
     def finite_mean(self, f: Function, times: Array) -> Mask:
-        power = self.rays.growth(lambda *x: np.fmax.accumulate(np.log1p(abs(f(*x))), axis=1)).power
+        power = self.rays.magnitude(f).power
         return np.asarray(super().finite_mean(f, times) & ((times == 0) | (not (power > 0.5).any())))
 
 

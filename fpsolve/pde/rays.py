@@ -6,9 +6,10 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from fpsolve.arrays import Array
+from fpsolve.kernels.powers import UNDERFLOW
 from fpsolve.model.extent import directions
 from fpsolve.model.grid import Domain, Points
-from fpsolve.model.growth import OCTAVES, UNDERFLOW, Growth, growth, valley
+from fpsolve.model.growth import OCTAVES, Growth, growth, valley
 
 FEET = np.array([0.001, 0.191, 0.382, 0.618, 0.809, 0.999])  # shares of a bounded axis at which rays start
 RADII = 2.0 ** OCTAVES[:, None]
@@ -61,6 +62,10 @@ class Rays(NamedTuple):
 
     def growth(self, f: Callable[..., Array]) -> Growth:
         return growth(lambda steps: f(*self.points(steps)), self.steps)
+
+    def magnitude(self, f: Callable[..., Array]) -> Growth:
+        """Return the growth of log(1 + |f|), by its running maximum, since f may oscillate."""
+        return self.growth(lambda *x: np.fmax.accumulate(np.log1p(abs(f(*x))), axis=1))
 
     def with_valley(self, f: Callable[..., Array]) -> Self:
         """Return the rays with one more, on which f is least."""

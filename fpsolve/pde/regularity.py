@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 
 from fpsolve.arrays import Array, Mask
+from fpsolve.kernels.powers import STEEPEST
 from fpsolve.model.functions import Function
 from fpsolve.model.grid import open_mesh
-from fpsolve.model.growth import STEEPEST
 from fpsolve.model.laws import Dirac
 from fpsolve.pde.solution import Solution
 from fpsolve.pde.solvers import Flowing

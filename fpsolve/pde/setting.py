@@ -107,3 +107,10 @@ def within_reach(box: Array, bulk: Array, generosity: float = 1.0) -> Array:
     """Cut a box that follows heavy tails down to one that a grid can afford."""
     limit = bulk + generosity ** (1 / len(box) ** 2) * HEAVY_REACH[len(box)] * np.diff(bulk) * (-1, 1)
     return np.clip(box, limit[:, :1], limit[:, 1:])
+
+
+def transport_order(order: int) -> int:
+    """Return the order of a Wasserstein distance."""
+    if np.ndim(order) or order not in (1, 2):
+        raise InputError(f"the order must be 1 or 2, not {order!r:.60}")
+    return int(order)

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fpsolve.arrays import Array, Indices, Mask
-from fpsolve.errors import AccuracyWarning, ConvergenceError, InputError
+from fpsolve.errors import AccuracyWarning, ConvergenceError
 from fpsolve.kernels.threads import own_threads
 from fpsolve.measures.estimate import Estimate
-from fpsolve.model.functions import Function
+from fpsolve.model.functions import as_functions
 from fpsolve.model.grid import Domain, Grid
 from fpsolve.model.kinetic import KineticProblem
 from fpsolve.model.laws import Dirac
@@ -114,10 +114,7 @@ class Result(Presentable):
 
     def _expect(self, f: Any) -> Estimate:
         """Return ∫f dm in shape (times,), or (times, len(f)) for a list."""
-        listed = isinstance(f, Sequence) and not isinstance(f, str)
-        functions = [Function(g) for g in (f if listed else [f])]
-        if not functions:
-            raise InputError("the list of functions is empty; give at least one")
+        functions, listed = as_functions(f)
         solution, shape = self._solution, (len(self._times), len(functions))
         moments, columns = np.indices(shape).reshape(2, -1)
         finite = np.ones(shape, dtype=bool)

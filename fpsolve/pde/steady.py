@@ -9,7 +9,7 @@ import numpy as np
 from fpsolve.arrays import Array, Indices
 from fpsolve.errors import ConvergenceError, NoEquilibriumError
 from fpsolve.kernels.flux import Links, jumps
-from fpsolve.pde.euler import neighbours
+from fpsolve.pde.euler import neighbours, positive_factors
 from fpsolve.pde.forcing import DrivenTerrain
 from fpsolve.pde.landscape import Landscape
 from fpsolve.pde.march import links_of, links_on
@@ -89,13 +89,9 @@ class Chain:
         return csc_array(diags_array(self.leaving + diagonal) - arrivals)
 
     def factors(self, log_scale: Array, diagonal: Array | float) -> Any:
-        """Factorise `matrix` with pivots on the diagonal, so that substitution only adds positive numbers."""
-        from scipy.sparse.linalg import splu
+        return positive_factors(self.matrix(log_scale, diagonal))
 
-        matrix = self.matrix(log_scale, diagonal)
-        return splu(matrix, "MMD_AT_PLUS_A", diag_pivot_thresh=0.0, options={"SymmetricMode": True})
-
-    def steady(self, peak: int | None = None) -> tuple[Array, float]:
+    def steady(self) -> tuple[Array, float]:
         """Return log m up to a constant, and its round-off, which is the same in the tails as in the bulk.
 
         Mass is fed in at the peak and drained there, which leaves the steady state as it is and A regular.
@@ -104,8 +100,7 @@ class Chain:
         if len(self.links.layout) == 1:
             return self._steady_on_a_line(), 2e-16 * (size + abs(self.links.drift).sum())
         logs, drain = np.zeros(size), np.zeros(size)
-        if peak is None:
-            peak = int(self.factors(logs, 1e-11 * self.leaving.max()).solve(np.ones(size)).argmax())
+        peak = int(self.factors(logs, 1e-11 * self.leaving.max()).solve(np.ones(size)).argmax())
         drain[peak] = self.leaving[peak]
         for _ in range(40):
             factors = self.factors(logs, drain)

@@ -97,11 +97,14 @@ class ComplexRates(Quantity):
         from scipy.optimize import linear_sum_assignment
 
         if run.rest not in self._modes:
-            rates, weights = nearest_modes(run.rest, self.within)
+            rates, weights = self._candidates(run)
             copies = -(-len(self.targets) // len(rates))  # a very coarse grid has too few modes
             order = linear_sum_assignment(abs(self.targets[:, None] - np.tile(rates, copies)) ** 2)[1] % len(rates)
             self._modes[run.rest] = rates[order], weights[order]
         return self._modes[run.rest]
+
+    def _candidates(self, run: Run) -> tuple[Complex, Array]:
+        return nearest_modes(run.rest, self.within)
 
     def read(self, run: Run, entries: Indices) -> Reading:
         rates = self.modes(run)[0][entries]

@@ -13,11 +13,12 @@ import numpy as np
 
 from fpsolve.arrays import Array, Indices, Mask
 from fpsolve.errors import NoEquilibriumError
+from fpsolve.kernels.powers import STEEPEST
 from fpsolve.kernels.tails import box_feeders, curvatures, judge_norms
 from fpsolve.model.energies import Energy, Interaction, Moments, Potential
 from fpsolve.model.functions import Function
 from fpsolve.model.grid import Domain, Measure
-from fpsolve.model.growth import OCTAVES, STEEPEST, Bracket, Growth, ratio
+from fpsolve.model.growth import OCTAVES, Bracket, Growth, ratio
 from fpsolve.model.laws import Law
 from fpsolve.model.problem import Problem
 from fpsolve.pde.rays import Rays
@@ -149,7 +150,7 @@ class Tails:
         """Return for each time whether ∫|f| dm is certainly finite."""
         if f.degree is not None and not self.heavy:
             return np.ones(len(times), dtype=bool)
-        size = self.rays.growth(lambda *x: np.fmax.accumulate(np.log1p(abs(f(*x))), axis=1))
+        size = self.rays.magnitude(f)
         # A function that oscillates sets new records now and then, but small ones.
         heights = np.log1p(abs(f(*self.rays.points(self.rays.steps))))
         bounded = ~(size.gain > 1e-3) | (heights[:, -10:].max() < heights[:, :-10].max() + 0.3)

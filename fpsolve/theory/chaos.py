@@ -12,22 +12,20 @@ from typing import Any
 
 import numpy as np
 
-from fpsolve.arrays import Array
-from fpsolve.errors import AccuracyWarning, ConvergenceError, InputError, NoEquilibriumError
+from fpsolve.arrays import Array, whole_number
+from fpsolve.errors import AccuracyWarning, ConvergenceError, InputError
 from fpsolve.measures.estimate import Estimate
-from fpsolve.model.energies import Potential
 from fpsolve.model.laws import as_law
 from fpsolve.model.problem import Problem, gradient_flow
 from fpsolve.output.result import recorded
-from fpsolve.particles.sample import whole_number
 from fpsolve.pde.flow import Flow
 from fpsolve.pde.joint import JointFlow, solve_joint
 from fpsolve.pde.setting import grid_domain
 from fpsolve.pde.solve import solve
 from fpsolve.theory.coupling import Coupling, couple, jackknife
+from fpsolve.theory.hypotheses import RHO, RHO_AND_M, ROUGH, checked, hypotheses, slowest_rates
 from fpsolve.theory.report import Check, Claim, Report, through
-from fpsolve.theory.statements import NotApplicableError
-from fpsolve.theory.verify import RHO, RHO_AND_M, ROUGH, _hypotheses, _slowest_rates
+from fpsolve.theory.statements import NotApplicableError, is_linear
 
 SHARES = np.linspace(0.002, 0.998, 499)[:, None]  # ρ′/ρ
 SIGMAS = 3.0  # standard errors that count as a bound
@@ -229,14 +227,14 @@ def verify_chaos(
     counts = sorted({whole_number(n, "particles", 2) for n in np.ravel(np.array(particles, dtype=object))})
     if len(counts) < 2:
         raise InputError("the scaling in N needs two different numbers of particles; give a list such as [16, 256]")
-    used, failures, notes = _hypotheses(problem, law, rho, lipschitz)
-    if all(isinstance(term, Potential) for _, term in problem.energy.terms()):
+    used, failures, notes = hypotheses(problem, law, rho, lipschitz)
+    if is_linear(problem):
         failures["convex"] = "there is no mean field, so the particles are independent; use verify"
     rho, lipschitz = (np.nan if value is None else value for value in used.values())
 
     @cache
     def scales() -> tuple[float, float]:
-        rates = _slowest_rates(problem, law)
+        rates = slowest_rates(problem, law)
         if not (rates.value > 0).all():
             raise ConvergenceError(rates.reason or "the equilibrium is not stable, so nothing sets the times")
         return 1 / rates.value.min(), 1 / max(rates.value.max(), np.nan_to_num(lipschitz) * problem.diffusion)
@@ -258,11 +256,4 @@ def verify_chaos(
 
 def _check(name: str, study: Study, failures: dict[str, str]) -> Check:
     source, claims, needs = STATEMENTS[name]
-    if failed := [failures[need] for need in needs if need in failures]:
-        return Check(name, source, obstacle=failed[0], applicable=False)
-    try:
-        return Check(name, source, claims(study))
-    except (NotApplicableError, NoEquilibriumError) as error:
-        return Check(name, source, obstacle=str(error), applicable=False)
-    except ConvergenceError as error:
-        return Check(name, source, obstacle=str(error))
+    return checked(name, source, needs, failures, partial(claims, study))

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fpsolve.arrays import Array, output_times, positive_number
+from fpsolve.arrays import Array, output_times, positive_number, whole_number
 from fpsolve.errors import ConvergenceError, InputError
 from fpsolve.measures.estimate import Estimate
 from fpsolve.measures.table import Math, Table
@@ -23,7 +23,7 @@ from fpsolve.output.figures import TIME, plot_curves, value_label
 from fpsolve.output.result import Presentable, recorded
 from fpsolve.particles.draw import Draw
 from fpsolve.particles.dynamics import Cloud, Dynamics, equal_steps
-from fpsolve.particles.sample import prepare, replica_mean, whole_number
+from fpsolve.particles.sample import map_on, prepare, replica_mean, replica_seeds
 from fpsolve.pde.solve import solve
 
 if TYPE_CHECKING:
@@ -121,9 +121,7 @@ def couple(
         raise InputError(f"give at least one number of particles, and none above {MAX_PARTICLES:,}")
     if not 0 < times[-1] <= MAX_STEPS * dt:
         raise InputError(f"the last time must be positive and within {MAX_STEPS:,} steps; change it or dt")
-    if executor is not None and not hasattr(executor, "map"):
-        raise InputError(f"the executor must be a concurrent.futures.Executor, not {executor!r:.60}")
-    seeds = np.random.SeedSequence(whole_number(seed, "the seed", 0)).spawn(replicas)
+    spread, seeds = map_on(executor), replica_seeds(seed, replicas)
     pairs = equal_steps(times, 2 * dt)
     ends = np.cumsum([0.0, *(h / 2 for repeats, h in pairs for _ in range(2 * repeats))])
     flow = solve(problem, initial, ends, FIELD_RTOL.get(dynamics.domain.dimension, 1e-3), p=1)
@@ -132,7 +130,7 @@ def couple(
     free = Dynamics(Problem(Sum(()), diffusion=problem.diffusion), dynamics.domain)
     system = _System(dynamics, free, [flow.grid.measure(m / m.sum()) for m in flow.density])
     run = partial(_replica, system, draw, pairs, counts)
-    found = np.stack(list(map(run, seeds) if executor is None else executor.map(run, seeds)), axis=1)
+    found = np.stack(list(spread(run, seeds)), axis=1)
     squares, rough, actions = np.moveaxis(found[..., :3], -1, 0)
     if not rough.mean(axis=1).max() <= 2 * squares.mean(axis=1).max() + 1e-20:
         raise ConvergenceError(TOO_LONG)

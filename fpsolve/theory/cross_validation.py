@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fpsolve.arrays import Array, output_times
+from fpsolve.arrays import Array, output_times, whole_number
 from fpsolve.errors import AccuracyWarning, ConvergenceError, InputError
 from fpsolve.measures.estimate import Estimate
+from fpsolve.measures.table import aligned
 from fpsolve.model.energies import Interaction, Moments, Potential
 from fpsolve.model.kinetic import KineticProblem
 from fpsolve.model.populations import CrossMoment, Populations
@@ -30,7 +31,7 @@ from fpsolve.particles.fusion import fusable
 from fpsolve.particles.mesh import Mesh
 from fpsolve.particles.populations import SideBySide
 from fpsolve.particles.probes import means, probes_for
-from fpsolve.particles.sample import Sample, prepare, replica_mean, whole_number
+from fpsolve.particles.sample import Sample, prepare, replica_mean
 from fpsolve.particles.splitting import Splitting
 from fpsolve.pde.solve import solve
 
@@ -156,12 +157,6 @@ class CrossValidations(Presentable, tuple[CrossValidation, ...]):
 
     def __repr__(self) -> str:
         return "\n\n".join(f"Population {k}. {one!r}" for k, one in enumerate(self))
-
-
-def aligned(rows: Sequence[Sequence[str]]) -> str:
-    """Return rows of text as an indented table."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(["", *map(str.ljust, row, widths)]).rstrip() for row in rows)
 
 
 @overload

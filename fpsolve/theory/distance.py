@@ -17,6 +17,7 @@ from fpsolve.particles.sample import Sample, replica_mean
 from fpsolve.pde.flow import Flow
 from fpsolve.pde.kinetic_flow import KineticFlow
 from fpsolve.pde.pair import separation
+from fpsolve.pde.setting import transport_order
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -73,21 +74,20 @@ def distance(flow_a: Flow | Sample, flow_b: Flow | Sample, order: int = 1) -> Di
 
     Flows are solved again, together. Beyond one dimension the bar spans a lower and an upper bound.
     """
-    if np.ndim(order) or order not in (1, 2):
-        raise InputError(f"the order must be 1 or 2, not {order!r:.60}")
+    order = transport_order(order)
     if not any(isinstance(flow_a, kind) and isinstance(flow_b, kind) for kind in (Flow, Sample)):
         raise InputError(f"give two results of solve or two of sample, not {flow_a!r:.40} and {flow_b!r:.40}")
     if not np.array_equal(flow_a.times, flow_b.times):
         raise InputError("the two flows have different times; give them the same")
     if isinstance(flow_a, Sample) and isinstance(flow_b, Sample):
-        return Distance(flow_a.times, int(order), _between_samples(flow_a, flow_b, order))
+        return Distance(flow_a.times, order, _between_samples(flow_a, flow_b, order))
     assert isinstance(flow_a, Flow) and isinstance(flow_b, Flow)
     if isinstance(flow_a, KineticFlow) != isinstance(flow_b, KineticFlow):
         raise InputError("only one of the flows has velocities; give two kinetic flows, or none")
     a, b = flow_a._solution.domain, flow_b._solution.domain
     if a.boundary != b.boundary or not (a.is_free | (a.box == b.box)).all():
         raise InputError("the two flows live on different domains; give them the same dimension, boundary and box")
-    return Distance(flow_a.times, int(order), separation(flow_a._solution, flow_b._solution, int(order)))
+    return Distance(flow_a.times, order, separation(flow_a._solution, flow_b._solution, order))
 
 
 def _between_samples(a: Sample, b: Sample, order: int) -> Estimate:

@@ -50,6 +50,11 @@ class Field:
         return [0.0, *(sign * c for c in list(named)[:MAX_MARKS] for sign in (1, -1))]
 
     @cached_property
+    def _marked_points(self) -> Array:
+        """Points whose coordinates are all zero or, up to sign, named by the formulas."""
+        return np.array(list(itertools.islice(itertools.product(self._marks, repeat=len(self.box)), 1000)))
+
+    @cached_property
     def points(self) -> Array:
         """The samples, as rows. On a line they ascend."""
         d, (lo, hi) = len(self.box), self.box.T
@@ -62,8 +67,7 @@ class Field:
             x = np.unique(np.clip(np.concatenate([core, self.centre + both, both[::3], marks]), lo, hi))
             return np.asarray(x[np.append(True, np.diff(x) > 1e-6 * self.length + 1e-13 * abs(x[1:])), None])
         cloud = _cloud(d) * self.length
-        marks = np.array(list(itertools.islice(itertools.product(self._marks, repeat=d), 1000)))
-        return np.asarray(np.clip(np.vstack([self.centre + cloud, cloud[::4], marks]), lo, hi))
+        return np.asarray(np.clip(np.vstack([self.centre + cloud, cloud[::4], self._marked_points]), lo, hi))
 
     @cached_property
     def values(self) -> Array:
@@ -113,7 +117,7 @@ class Field:
         d = len(self.box)
         if d == 1:
             return self
-        centres = np.array(list(itertools.islice(itertools.product(self._marks, repeat=d), 1000)))
+        centres = self._marked_points
         trial = np.diag(np.full(d, 0.7 * self.length.min()))
         around = self.at(centres[:, None] + np.vstack([trial, -trial]))
         for centre in centres[np.ptp(around, axis=1) <= 1e-10 * abs(around).max(axis=1)][:4]:

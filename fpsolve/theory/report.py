@@ -13,10 +13,9 @@ from numpy.typing import ArrayLike
 
 from fpsolve.arrays import Array
 from fpsolve.measures.estimate import Estimate
-from fpsolve.measures.table import Table
+from fpsolve.measures.table import Table, aligned
 from fpsolve.output.claims import panels, plot_sides
 from fpsolve.output.result import Presentable
-from fpsolve.theory.cross_validation import aligned
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -9,27 +9,26 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fpsolve.arrays import Array, finite_array, output_times, positive_number
+from fpsolve.arrays import Array, finite_array, output_times
 from fpsolve.errors import AccuracyWarning, ConvergenceError, InputError, NoEquilibriumError
 from fpsolve.measures.estimate import Estimate
-from fpsolve.model.laws import Law, as_law
+from fpsolve.model.laws import as_law
 from fpsolve.model.problem import Problem, gradient_flow
 from fpsolve.output.progress import progress
 from fpsolve.output.result import recorded
-from fpsolve.pde.equilibrium import equilibrium
 from fpsolve.pde.flow import Flow
 from fpsolve.pde.setting import grid_domain
 from fpsolve.pde.solve import solve
 from fpsolve.pde.trajectory import Trajectory
 from fpsolve.theory import statements
-from fpsolve.theory.constants import constants
+from fpsolve.theory.hypotheses import RHO, RHO_AND_M, ROUGH, checked, hypotheses, slowest_rates
 from fpsolve.theory.observed import observed_rates
 from fpsolve.theory.report import CLOSE, UNDECIDED, Check, Claim, Report, through
 from fpsolve.theory.statements import Given, NotApplicableError
 
 # Most inequalities have room, which a rough flow shows. An undecided check moves on to the next tolerance.
 # GLANCE is the rough flow too, but measured loosely, so that its own grids serve for nearly everything.
-GLANCE, ROUGH, FINE, FINEST = 0.015, 3e-3, 0.4 * CLOSE, 0.02 * CLOSE
+GLANCE, FINE, FINEST = 0.015, 0.4 * CLOSE, 0.02 * CLOSE
 IDENTITY, SHARP, LOOSE = (FINE, FINEST), (ROUGH, FINE, FINEST), (GLANCE, ROUGH, FINE, FINEST)
 HORIZON = 4.5  # unless the times are the user's, q − 1 is followed until it has grown by e to this power
 
@@ -44,7 +43,6 @@ class Statement(NamedTuple):
     stretch: str = "whole"
 
 
-RHO, RHO_AND_M = ("convex", "rho"), ("convex", "rho", "lipschitz")
 STATEMENTS = {
     "energy_decay": Statement("Theorem 2.1", statements.energy_decay, RHO),
     "l2_decay": Statement("Proposition 2.2", statements.l2_decay, RHO_AND_M),
@@ -79,11 +77,11 @@ def verify(
     law = as_law(initial)
     grid_domain(gradient_flow(problem, "verify"), law)
     exponents, asked = _first_exponents(q0), None if times is None else _user_times(times)
-    used, failures, notes = _hypotheses(problem, law, rho, lipschitz)
+    used, failures, notes = hypotheses(problem, law, rho, lipschitz)
     rho, lipschitz = (np.nan if value is None else value for value in used.values())
     with warnings.catch_warnings(), progress("verify", len(STATEMENTS)) as advance:
         warnings.simplefilter("ignore", AccuracyWarning)  # every verdict weighs the bars that were reached
-        slowest = _slowest_rates(problem, law)
+        slowest = slowest_rates(problem, law)
         given = Given(rho, lipschitz, problem.diffusion, slowest[0], exponents, HORIZON if asked is None else np.inf)
         obstacle = failures.get("convex") or failures.get("rho", "")
         promised = Estimate(np.nan, np.nan, obstacle) if obstacle else Estimate(given.rate, 1e-9 * given.rate)
@@ -108,22 +106,19 @@ def verify(
 def _check(
     name: str, statement: Statement, given: Given, failures: dict[str, str], flow: Callable[[str, float], Flow]
 ) -> Check:
-    result = partial(Check, name, statement.source)
-    if failed := [failures[need] for need in statement.needs if need in failures]:
-        return result(obstacle=failed[0], applicable=False)
+    def claims(rtol: float) -> list[Claim]:
+        solved = flow(statement.stretch, rtol)
+        if solved._path.no_limit and name != "dissipation":
+            raise NotApplicableError(solved._path.no_limit)
+        return statement.claims(solved, given)
+
     check = None
     for rtol in statement.tolerances:
-        try:
-            solved = flow(statement.stretch, rtol)
-            if solved._path.no_limit and name != "dissipation":
-                raise NotApplicableError(solved._path.no_limit)
-            check = result(statement.claims(solved, given))
-        except (NotApplicableError, NoEquilibriumError) as error:
-            return result(obstacle=str(error), applicable=False)
-        except ConvergenceError as error:
-            return check or result(obstacle=str(error))
-        if check.verdict != UNDECIDED or (rtol <= FINE and any(solved._path.causes)):  # finer is out of reach
-            break
+        rougher, check = check, checked(name, statement.source, statement.needs, failures, partial(claims, rtol))
+        if check.obstacle and check.applicable:  # the solve failed
+            return rougher or check
+        if check.verdict != UNDECIDED or (rtol <= FINE and any(flow(statement.stretch, rtol)._path.causes)):
+            break  # it is decided, or finer is out of reach
     assert check is not None
     return check
 
@@ -132,35 +127,6 @@ def _loosened(flow: Flow, rtol: float) -> Flow:
     """Return the flow on the grids that it has, with a looser tolerance for whatever is asked of it."""
     path = Trajectory(replace(flow._solution, rtol=rtol), flow._path.no_limit)
     return Flow(flow.problem, flow.initial, flow.times, flow.p, lambda: path, None)
-
-
-def _hypotheses(
-    problem: Problem, law: Law, rho: float | None, lipschitz: float | None
-) -> tuple[dict[str, float | None], dict[str, str], list[str]]:
-    """Return ρ and M, the hypotheses that fail by name, and sentences on where everything came from."""
-    stated = {}
-    if rho is not None:
-        stated["rho"] = positive_number(rho, "rho")
-    if lipschitz is not None:
-        number = finite_array(lipschitz, "lipschitz")
-        if number.ndim or number < 0:
-            raise InputError(f"lipschitz must be one number that is not negative, not {lipschitz!r:.60}")
-        stated["lipschitz"] = float(number)
-    derived = constants(problem, law)
-    used = {"rho": derived.rho, "lipschitz": derived.lipschitz} | stated
-    failures, notes = {}, [f"Convexity: {derived.sources['convex']}"]
-    if derived.convex is False:
-        failures["convex"] = "F is not convex (2.1)"
-    elif derived.convex is None and rho is None:
-        failures["convex"] = "F could not be shown to be convex (2.1); give rho to test it all the same"
-    for name, meaning in (("rho", "log-Sobolev constant (2.3)"), ("lipschitz", "Lipschitz constant M (2.2)")):
-        if used[name] is None or (name == "rho" and not used[name]):
-            used[name], failures[name] = None, f"no {meaning} could be derived; give {name}"
-        value = "unknown" if used[name] is None else f"{used[name]:.6g}"
-        notes.append(f"{name} = {value}: {'as given.' if name in stated else derived.sources[name]}")
-    if not derived.bounded_hessian:
-        notes.append("The paper assumes a bounded Hessian of U (2.4), which is not shown here. The checks still run.")
-    return used, failures, notes
 
 
 def _first_exponents(q0: ArrayLike | None) -> tuple[float, ...]:
@@ -183,13 +149,6 @@ def _own_times(rates: Array, promised: float, diffusion: float) -> dict[str, Arr
     slow = next((2 * rate for rate in rates if rate > 1e-9 * quick), quick)
     whole = np.append(0.0, np.geomspace(0.5 / quick, 8 / max(slow, quick / 8), 5))
     return {"whole": whole, "early": whole[2:4]}
-
-
-def _slowest_rates(problem: Problem, law: Law) -> Estimate:
-    try:
-        return equilibrium(problem, law, ROUGH).spectrum(2)
-    except (NoEquilibriumError, ConvergenceError) as error:
-        return Estimate(np.full(2, np.nan), np.nan, str(error))
 
 
 def _observed(flow: Callable[[], Flow]) -> tuple[Estimate, Estimate]:
