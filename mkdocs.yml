@@ -15,7 +15,6 @@ nav:
       - saving.md
       - sweeps.md
       - figures.md
-      - saving.md
       - measures.md
       - equilibria.md
       - theorems.md
@@ -34,3 +33,4 @@ nav:
       - error-bars.md
       - limits.md
       - speed.md
+      - map.md
