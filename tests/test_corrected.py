@@ -81,3 +81,10 @@ def test_mass_far_up_a_slope_needs_few_cells():
     mean = flow.expect("x")
     assert (abs(mean.value - 3 * np.exp(-times)) <= mean.error).all()
     assert flow.grid.size < 1000  # the plain scheme takes ten thousand
+
+
+def test_a_box_that_grows_on_one_side_is_not_taken_for_a_runaway():
+    well = "(1 + x^2)^1.15/2.3"
+    flow = fp.solve(fp.Problem(fp.Potential(well)), fp.Gibbs(f"{well} - 1.5*sin(x) - 0.2*x"), [0.2, 2, 3], 1e-3)
+    exponents = flow.hypercontractivity(2).value
+    assert 2 < exponents[0] < exponents[1]

@@ -153,3 +153,12 @@ def test_a_long_decay_takes_steps_of_about_an_e_fold():
     record = march(rest, system_of(rest, links_of(rest), None, ()), phi.copy(), np.array([100.0]), Stepping(1e-6, 6))
     np.testing.assert_allclose(record.snapshots[0], phi * np.exp(-100 * rate), rtol=1e-5)
     assert len(record.step_ends) < 120  # plain extrapolation takes over 300
+
+
+@pytest.mark.parametrize(
+    ("kernel", "convex"), [("3*exp(-x^2)", True), ("-0.3*exp(-x^2)", True), ("-3*exp(-x^2)", False), ("3*x^4", False)]
+)
+def test_only_a_kernel_without_strong_negative_waves_counts_as_convex(kernel, convex):
+    box = np.array([[-3.0, 3.0]])
+    problem = fp.Problem(fp.Interaction(kernel), box, boundary="reflect")
+    assert Landscape(Terrain(problem, problem.domain(), box), Grid(box, [30], [0.0])).convex == convex

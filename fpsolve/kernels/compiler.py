@@ -10,7 +10,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.extending import register_jitable
+from numba.extending import overload
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -26,7 +26,7 @@ def kernel(function: F, **options: Any) -> F:
     # Numba notices edits to a kernel's own file but not to those it calls, so their stamp goes in the name.
     twin = FunctionType(function.__code__, function.__globals__, function.__name__, function.__defaults__)
     twin.__qualname__, twin.__doc__ = f"{function.__name__}_{_stamp(function.__module__):x}", function.__doc__
-    options = OPTIONS | {"nogil": True, "_nrt": True} | options
+    options = OPTIONS | {"nogil": True, "_nrt": True, "no_cfunc_wrapper": True} | options
     try:
         return cast(F, numba.njit(twin, cache=True, **options))
     except RuntimeError:
@@ -48,9 +48,20 @@ def inlined(function: F) -> F:
     return cast(F, numba.njit(function, forceinline=True, **OPTIONS))
 
 
+def spliced(function: F) -> F:
+    """Write a thin function out in its callers. Each layer of calls would optimise all that lies below it once more."""
+    return kernel(function, inline="always", **UNCOUNTED)
+
+
 def driver(function: F) -> F:
-    """Leave a function as plain Python, but let kernels call a compiled copy of it."""
-    return cast(F, register_jitable(**OPTIONS, **UNCOUNTED)(function))
+    """Leave a function as plain Python, but let kernels call it."""
+    compile_as(function, function)
+    return function
+
+
+def compile_as(function: Callable[..., Any], body: Callable[..., Any]) -> None:
+    """Make kernels run `body` where they call `function`."""
+    overload(function, strict=False, jit_options=OPTIONS | UNCOUNTED)(lambda *_: body)
 
 
 @cache

@@ -63,15 +63,14 @@ def best_limits(values: Array, rules: Array, floors: Array, steps: Array, noise:
 
 @kernel
 def settled_bounds(values: Array, noise: Array) -> Array:
-    """Return a bound on the error of the last of four values that converge fast, but not steadily, for each column.
+    """Return a bound on the error of the last of three values that converge fast, but not steadily, for each column.
 
-    With changes a, b, c that shrink by r = √(c/a), it is c (2.5 + r/(1 − r)). Errors of high order change sign, so
-    any one change can be small by luck, and the bound is also at least a share of the earlier two.
+    With changes a and b that shrink by r, it is b (2.5 + r/(1 − r)). Errors of high order change sign, so the last
+    change can be small by luck, and the bound is at least half the one before.
     """
     bounds = np.empty(len(noise))
     for k in range(len(noise)):
-        a, b, c = abs(values[1, k] - values[0, k]), abs(values[2, k] - values[1, k]), abs(values[3, k] - values[2, k])
-        shrink = min(np.sqrt(c / (a + 1e-320)), 0.85)
-        bound = max(c * (2.5 + shrink / (1 - shrink)), 0.4 * b, 0.02 * a) + noise[k]
-        bounds[k] = bound if a + b + c < np.inf else np.inf
+        a, b = abs(values[1, k] - values[0, k]), abs(values[2, k] - values[1, k])
+        shrink = min(b / (a + 1e-320), 0.8)
+        bounds[k] = max(b * (2.5 + shrink / (1 - shrink)), a / 2) + noise[k] if a + b < np.inf else np.inf
     return bounds

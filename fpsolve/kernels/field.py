@@ -8,10 +8,9 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, cast
 
 import numpy as np
-from numba.extending import overload
 
 from fpsolve.arrays import Array, Indices
-from fpsolve.kernels.compiler import F, in_place, kernel
+from fpsolve.kernels.compiler import F, compile_as, in_place, kernel
 from fpsolve.kernels.outer import evaluate, gradient_change
 from fpsolve.kernels.vectors import absolute_total, add_multiple, dot
 
@@ -105,23 +104,17 @@ def apply_field(field: Field, mass: Array, out: Array) -> None:
         out[:] = field(mass)
 
 
-@overload(apply_field)  # type: ignore[untyped-decorator]
-def _apply_compiled(field: Field, mass: Array, out: Array) -> Any:
-    def apply(field: Field, mass: Array, out: Array) -> None:
-        apply_matrices(field, mass, out)  # type: ignore[arg-type]
-
-    return apply
+compile_as(apply_field, lambda field, mass, out: apply_matrices(field, mass, out))
 
 
 def for_any_field(function: F) -> F:
-    """Run a function, whose first argument is the field, compiled if that field allows it. Kernels can call it too."""
+    """Run a function, whose first argument is the field, compiled if that field allows it."""
     # Trial steps may overflow; they are rejected afterwards, as in compiled code.
     compiled, interpreted = in_place(function), np.errstate(all="ignore")(function)
 
     def run(*arguments: Any) -> Any:
         return (compiled if isinstance(arguments[0], Matrices) else interpreted)(*arguments)
 
-    overload(run, strict=False)(lambda *_: lambda *arguments: compiled(*arguments))
     run.__doc__ = function.__doc__
     return cast(F, run)
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from fpsolve.arrays import Array, Mask
 from fpsolve.kernels.compiler import inlined, kernel
+from fpsolve.kernels.vectors import total
 
 STENCIL = 10  # points in one interpolating polynomial
 SMOOTH_RATIO = 22.0  # halving the stride divides a smooth function's sixth difference by 64
@@ -84,12 +85,13 @@ def interpolate_rows(rows: Array, places: Array, periodic: bool) -> Array:
             weights[j] = barycentric[j] / (place - (first + j) + 1e-100)
         if not periodic and not -1 <= place <= n:
             end, inner = (0, 1) if place < 0 else (width - 1, width - 2)
-            weights[:] = 0.0
+            for j in range(width):
+                weights[j] = 0.0
             weights[inner] = -abs(place - (first + end))
             weights[end] = 1 - weights[inner]
-        weights /= weights.sum()
+        scale = 1 / total(weights)
         for j in range(width):
             column = (first + j) % n
             for row in range(len(rows)):
-                result[k, row] += weights[j] * rows[row, column]
+                result[k, row] += scale * weights[j] * rows[row, column]
     return result

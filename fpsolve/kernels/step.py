@@ -3,10 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba.extending import overload
 
 from fpsolve.arrays import Array, Indices
-from fpsolve.kernels.compiler import driver, in_place
+from fpsolve.kernels.compiler import compile_as, driver, in_place, spliced
 from fpsolve.kernels.deferred import PLAIN, REACH, Correction, corrected_slope
 from fpsolve.kernels.field import Field, apply_field, for_any_field
 from fpsolve.kernels.flux import Links, excess_mass, slope
@@ -14,6 +13,7 @@ from fpsolve.kernels.implicit import Factors, factorise, substitute
 from fpsolve.kernels.threads import side_by_side
 from fpsolve.kernels.vectors import add_multiple, assign_multiple, dot, largest, weighted_dot
 
+CACHED = 1024  # cells that are summed at a time
 FADED = 1e-155  # below this φ² underflows, and φ is set to zero
 
 
@@ -94,9 +94,15 @@ def step(
     _extrapolate(phi, work.rows)
 
 
-@for_any_field
 def _sequences(
-    field: Field | Scheme, system: System, phi: Array, t: float, dt: float, decay: float, work: Workspace, thread: int
+    field: Field | Scheme,
+    system: System,
+    phi: Array,
+    t: float,
+    dt: float,
+    decay: float,
+    work: Workspace,
+    thread: int = 0,
 ) -> None:
     """Take those sequences of substeps that fall to a thread. They are dealt out to and fro, the longest first."""
     layout, order, threads, own = system.links.layout, len(work.rows) - 3, len(work.own), work.own[thread]
@@ -118,10 +124,13 @@ def _sequences(
             _move(phi, longer * (1 + fade), delta, fade, point, change)
 
 
+_any_sequences = for_any_field(_sequences)
+
+
 def _all_sequences(
     field: Field | Scheme, system: System, phi: Array, t: float, dt: float, decay: float, work: Workspace
 ) -> None:
-    side_by_side(lambda thread: _sequences(field, system, phi, t, dt, decay, work, thread), len(work.own))
+    side_by_side(lambda thread: _any_sequences(field, system, phi, t, dt, decay, work, thread), len(work.own))
 
 
 def _rate(
@@ -148,16 +157,12 @@ def _gradient_rate(field, system, t, phi, out, couplings, own, scratch):  # type
     _slope(system, phi, shift, out, couplings, scratch)
 
 
-def _on_one_thread(field, system, phi, t, dt, decay, work):  # type: ignore[no-untyped-def]
-    _sequences(field, system, phi, t, dt, decay, work, 0)
-
-
 # Compiled code only ever meets a plain mean field, and one thread.
-overload(_rate, strict=False)(lambda *_: _gradient_rate)
-overload(_all_sequences, strict=False)(lambda *_: _on_one_thread)
+compile_as(_rate, _gradient_rate)
+compile_as(_all_sequences, _sequences)
 
 
-@in_place
+@spliced
 def _slope(system: System, phi: Array, shift: Array, out: Array, couplings: Array, scratch: Array) -> None:
     if len(system.correction.cells):
         corrected_slope(system.links.layout, system.links.rate, system.correction, phi, shift, out, couplings, scratch)
@@ -199,13 +204,16 @@ def _move(phi: Array, factor: float, delta: Array, fade: float, point: Array, ch
 
 @in_place
 def _extrapolate(phi: Array, rows: Array) -> None:
-    new, defect, order = rows[0], rows[1], len(rows) - 3
-    for k in range(1, order + 1):
-        # The Lagrange weight of h = dt/k at 0. Without k = 1 it would be (k − 1)/k of this.
-        weight, change = 1.0, rows[2 + k]
-        for j in range(1, order + 1):
-            weight *= k / (k - j) if j != k else 1.0
-        for i in range(len(phi)):
-            new[i] = (new[i] if k > 1 else 0.0) + weight * change[i]
-            defect[i] = (defect[i] if k > 1 else 0.0) + weight / k * change[i]
-    add_multiple(new, 1.0, phi)
+    order = len(rows) - 3
+    for first in range(0, len(phi), CACHED):
+        part = slice(first, first + CACHED)
+        new, defect = rows[0][part], rows[1][part]
+        for k in range(1, order + 1):
+            # The Lagrange weight of h = dt/k at 0. Without k = 1 it would be (k − 1)/k of this.
+            weight, change = 1.0, rows[2 + k][part]
+            for j in range(1, order + 1):
+                weight *= k / (k - j) if j != k else 1.0
+            for i in range(len(new)):
+                new[i] = (new[i] if k > 1 else 0.0) + weight * change[i]
+                defect[i] = (defect[i] if k > 1 else 0.0) + weight / k * change[i]
+        add_multiple(new, 1.0, phi[part])

@@ -3,10 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba.extending import overload
 
 from fpsolve.arrays import Array
-from fpsolve.kernels.compiler import in_place
+from fpsolve.kernels.compiler import compile_as, in_place
 from fpsolve.kernels.field import Field, for_any_field
 from fpsolve.kernels.flux import excess_mass
 from fpsolve.kernels.step import FADED, Scheme, System, Workspace, step
@@ -55,7 +54,7 @@ def _advance(field: Field | Scheme, system: System, plan: Plan, phi: Array, reco
         pieces = max(1.0, np.ceil((plan.stops[stop] - t) / clock[1] - 0.05))
         dt = (plan.stops[stop] - t) / pieces
         step(field, system, phi, t, dt, plan.fading, work)
-        relative = _step_error(system, plan, new, defect, spare)
+        relative = _step_error(system, plan, new, defect, spare) if plan.tolerance < np.inf else 0.0
         error = max(relative / plan.tolerance, largest(defect) / TAIL_TOLERANCE) + 1e-30
         accepted = error <= (REPLAY_SLACK if clock[1] == np.inf else 1.0) or plan.tolerance == np.inf
         growth = min(5.0, max(0.1, 0.85 * error ** (-1 / order))) if error < np.inf else 0.1
@@ -86,7 +85,7 @@ def _tidy(field: Field | Scheme, phi: Array) -> None:
 
 
 # Compiled code only ever meets a plain mean field.
-overload(_tidy, strict=False)(lambda field, phi: lambda field, phi: None)
+compile_as(_tidy, lambda field, phi: None)
 
 
 @in_place

@@ -56,5 +56,6 @@ def typical_differences(links: Links, phi: Array, rows: Indices, exponents: Arra
                 bend = power * abs(ahead[i] - back[0, i]) + abs(drift[i] - back[1, i])
                 result[0, k, axis] += weights[k, i] * steepest**2
                 result[1, k, axis] += weights[k, i] * bend * (rate[i] > 0) * (back[2, i] > 0)
-        result[:, k] /= total(weights[k]) + 1e-300
-    return np.sqrt(result)
+            for kind in range(2):
+                result[kind, k, axis] = np.sqrt(result[kind, k, axis] / (total(weights[k]) + 1e-300))
+    return result

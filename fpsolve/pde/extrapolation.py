@@ -116,7 +116,7 @@ class Extrapolation:
 class Agreement(Extrapolation):
     """The same for corrected grids, whose order is so high that the finest value is taken as it is."""
 
-    lower_rungs = 3
+    lower_rungs = 2
 
     def time_error(self) -> Array:
         """Bound the error of the time steps. If that is too large, the finest grid's own twin becomes the value.

@@ -21,7 +21,7 @@ TAIL_SHARE = 0.001  # of rtol: the share of an integrand that may lie outside th
 ROUNDS, RUNAWAY = 20, 6
 FARTHEST = {1: 12.0, 2: 4.0, 3: 2.5}  # times the first box; cells grow like its square on each axis
 # Cells to a width on the coarsest corrected grid, at rtol = 1e-6. On a line, more cells cost less than another grid.
-DENSITY = {1: 1.5, 2: 1.0, 3: 0.9}
+DENSITY = {1: 1.8, 2: 1.2, 3: 1.1}
 
 
 def stepping_for(rtol: float, exponents: Array, dimension: int, tame: bool = False) -> Stepping:
@@ -129,12 +129,12 @@ def _tower(
         return plain
     # The corrected scheme gains about a digit for each quarter more cells.
     density, steps = DENSITY[d] * (1e-6 / rtol) ** 0.09, len(trial.step_ends)
-    cells = (sides * np.maximum(density / need.width.min(axis=0), 0.6 / fine)).tolist()
+    cells = (sides * np.maximum(density / need.width.min(axis=0), 0.72 / fine)).tolist()
     stepping = stepping._replace(
         # Errors add up over the steps of a long flow.
         tolerance=max(min(2.5 * rtol, 2e-3) * min(1.0, 7 / steps) ** 1.5, 3e-13),
         deferred=True,
         patience=round((10 + 2 * steps) * max(1e-2 / rtol, 1.0) ** (1 / 9)),
     )
-    corrected = Tower(plain.solver, box, tuple(math.ceil(max(n, 13 * density)) for n in cells), 3, stepping, plain)
-    return corrected if corrected.affords(3, 2 * steps) else plain
+    corrected = Tower(plain.solver, box, tuple(math.ceil(max(n, 13 * density)) for n in cells), 2, stepping, plain)
+    return corrected if corrected.affords(2, 2 * steps) else plain

@@ -49,13 +49,26 @@ class Landscape:
         if shapes:
             self.fixed += self.moved
         self.has_field = bool(kernels or shapes or self._nonlinear)
-        self._linear = _linear_field(grid, kernels, shapes, probes)
+        table = sum(kernels[1:], kernels[0]) if kernels else None
+        self._pairs_alone = None if shapes or self._nonlinear else table
+        self._linear = _linear_field(grid, table, shapes, probes)
         self.field: Field = self._compiled_field() or self._whole_field if self._nonlinear else self._linear
 
     @property
     def built_in(self) -> bool:
         """Whether the field can be found without calling any of the user's functions."""
         return not self._nonlinear or isinstance(self.field, Matrices)
+
+    @property
+    def convex(self) -> bool:
+        """Whether the free energy is certainly convex, so that it has one equilibrium. It is asked of pairs alone.
+
+        The entropy bends it by at least ‖δm‖₁², and the waves of W/D with a negative weight undo at most their sum.
+        """
+        if self._pairs_alone is None:
+            return False
+        weights = np.fft.fftn(np.fft.ifftshift(self._pairs_alone), norm="forward").real
+        return bool(-weights[weights < 0].sum() < 0.5)
 
     def __call__(self, mass: Array) -> Array:
         """Return field(m)."""
@@ -174,8 +187,7 @@ def own_field(term: Energy, m: Measure, grid: Grid) -> Array:
     return values
 
 
-def _linear_field(grid: Grid, kernels: list[Array], shapes: list[Array], probes: list[Array]) -> Field:
-    table = sum(kernels[1:], kernels[0]) if kernels else None
+def _linear_field(grid: Grid, table: Array | None, shapes: list[Array], probes: list[Array]) -> Field:
     stages, none = None if table is None else as_stages(table, grid.periods), np.empty((0, grid.size))
     matrices = Matrices(
         np.array([(kind, *block.shape) for kind, block in stages]) if stages else NO_STAGES,

@@ -37,7 +37,7 @@ def follow(
         np.array([time, time / 2 or min(rest.grid.spacing) ** 2 / rest.landscape.diffusion, 0, 0, 0, 0]),
         np.empty((0, 0)),
         phi.copy(),
-        np.empty(3),
+        np.empty(4),
     )
     before, then, gains = np.inf, 0.0, gains or rest.gains
     relaxation = sum((hi - lo) ** 2 for lo, hi in rest.grid.box.tolist()) / (40 * rest.landscape.diffusion)

@@ -140,7 +140,7 @@ class Flowing(Resting):
 
     def reanchored(self, runs: Sequence[Run]) -> Self | None:
         rest = runs[-1].rest
-        if not (self.balanced and rest.landscape.has_field) or self._in_family:
+        if not (self.balanced and rest.landscape.has_field) or self._in_family or rest.landscape.convex:
             return None
         gains = None if self.anchor is None or self.anchor.gains.stiff else self.anchor.gains
         limit = follow(rest, runs[-1].phi[-1], self.times[-1], self.mirrors, LOOSE, gains)

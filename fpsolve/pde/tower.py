@@ -12,7 +12,7 @@ from fpsolve.pde.run import Run
 from fpsolve.pde.solvers import Resting
 
 GROWTH = 1.2  # from one corrected grid to the next
-LAST_CORRECTED = 8  # the rung by which corrected grids have converged, if they do
+LAST_CORRECTED = 7  # the rung by which corrected grids have converged, if they do
 WIDENING = (0.1, 0.07)  # of the box, on each free side: for plain grids, and for corrected ones, which see it better
 NUDGE = 3e-15  # the size of round-off in a start
 # Evaluations of φ′ in a cell that one run may take, by dimension. One costs some tens of nanoseconds.
