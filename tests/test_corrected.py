@@ -6,7 +6,7 @@ import pytest
 import fpsolve as fp
 from fpsolve.kernels.deferred import Correction, corrected_slope, correction_for
 from fpsolve.model.grid import Grid
-from fpsolve.pde import tower
+from fpsolve.pde import fit, tower
 from fpsolve.pde.landscape import Landscape
 from fpsolve.pde.march import links_on
 from fpsolve.pde.terrain import Terrain
@@ -61,7 +61,8 @@ def test_smooth_flows_are_corrected_and_those_with_walls_are_not(name, corrected
 
 
 def test_the_plain_scheme_takes_over_from_corrected_grids_that_do_not_agree(monkeypatch):
-    monkeypatch.setattr(tower, "GROWTH", 0.95)
+    monkeypatch.setitem(fit.DENSITY, 1, 0.7)
+    monkeypatch.setattr(tower, "LAST_CORRECTED", 2)
     assert not stored("well1d")
 
 
@@ -85,6 +86,6 @@ def test_mass_far_up_a_slope_needs_few_cells():
 
 def test_a_box_that_grows_on_one_side_is_not_taken_for_a_runaway():
     well = "(1 + x^2)^1.15/2.3"
-    flow = fp.solve(fp.Problem(fp.Potential(well)), fp.Gibbs(f"{well} - 1.5*sin(x) - 0.2*x"), [0.2, 2, 3], 1e-3)
+    flow = fp.solve(fp.Problem(fp.Potential(well)), fp.Gibbs(f"{well} - 1.5*sin(x) - 0.2*x"), [0.2, 2, 5], 1e-3)
     exponents = flow.hypercontractivity(2).value
     assert 2 < exponents[0] < exponents[1]

@@ -179,7 +179,7 @@ class Driven(Flowing):
             links = system.links._replace(drift=2 * motion.strain[:, None] * np.ones(len(phi)))
             rest = Reference(rest.landscape, rest.log_mass, links, 0.0, False)
         snapshots = record.snapshots[stops.searchsorted(self.times)]
-        return Run(rest, snapshots, record.envelope, record.step_ends, departure, *record.clock[3:5].tolist())
+        return Run.marched(rest, snapshots, record, departure)
 
 
 def limit_from(landscape: Landscape, log_mass: Array, mirrors: tuple[Mirror, ...] = ()) -> Rest:

@@ -16,7 +16,7 @@ from fpsolve.model.grid import Grid
 from fpsolve.model.phase import PhaseProblem
 from fpsolve.pde.kinetic_tails import KineticTails
 from fpsolve.pde.landscape import applied
-from fpsolve.pde.limit import BASIN, LOOSE
+from fpsolve.pde.limit import BASIN, LOOSE, ON_THE_EDGE, UNSETTLED
 from fpsolve.pde.march import Stepping, links_of, march, symmetries, system_of, tilt
 from fpsolve.pde.rest import NEUTRAL, Rest, accelerate
 from fpsolve.pde.richardson import SMOOTH_RULES, TRANSPORT_RULES, Rules
@@ -91,9 +91,7 @@ class KineticFlowing(Flowing):
             return None
         ends = [self._limit(rest, runs[0].phi[-1] + nudge * tilt(rest.grid)) for nudge in (NUDGE, -NUDGE)]
         if ends[0].distance(ends[1]) > 0.02:
-            raise NoEquilibriumError(
-                "the start lies too near the edge between two basins to tell which equilibrium the flow ends in"
-            )
+            raise NoEquilibriumError(ON_THE_EDGE)
         return None if ends[0].distance(rest) < 1e-6 else replace(self, anchor=ends[0])
 
     def _anchored(self, grid: Grid) -> Self:
@@ -116,7 +114,7 @@ class KineticFlowing(Flowing):
     def _marched(self, rest: Rest, phi: Array, times: Array, stepping: Stepping) -> Run:
         moving = KineticRest(rest.landscape, rest.w, rest.residual, rest.balanced)
         record = march(moving, system_of(rest, links_of(rest), None, self.mirrors), phi, times, stepping)
-        return Run(rest, record.snapshots, record.envelope, record.step_ends, 1.0, *record.clock[3:5].tolist())
+        return Run.marched(rest, record.snapshots, record, 1.0)
 
     def _margin(self, rest: Rest) -> float:
         """Return the least second variation of 𝓕/T among the changes that the symmetry of the flow allows."""
@@ -139,7 +137,7 @@ class KineticFlowing(Flowing):
                     return near
             times = np.array([span * 1.25**stretch])
             phi = self._marched(rest, phi, times, LOOSE._replace(tolerance=1e-3, budget=2e8)).phi[-1]
-        raise NoEquilibriumError("the flow does not settle in an equilibrium")
+        raise NoEquilibriumError(UNSETTLED)
 
 
 def as_kinetic(solver: Flowing, tails: Tails | None) -> tuple[Flowing, Tails]:

@@ -14,6 +14,8 @@ from fpsolve.pde.rest import NEUTRAL, Gains, Rest, accelerate
 
 LOOSE = Stepping(1e-2, 3)
 BASIN = 0.15  # in units of the stability margin: a flow this near a stable equilibrium ends in it
+UNSETTLED = "the flow does not settle in an equilibrium"
+ON_THE_EDGE = "the start lies too near the edge between two basins to tell which equilibrium the flow ends in"
 
 
 class Limit(NamedTuple):
@@ -67,7 +69,7 @@ def follow(
         advance(change, system, plan, phi, record, workspace_for(rest, change, system, stepping))
         if record.clock[0] > 1e190:
             break
-    raise NoEquilibriumError("the flow does not settle in an equilibrium")
+    raise NoEquilibriumError(UNSETTLED)
 
 
 def _deviation(values: Array, mass: Array) -> float:

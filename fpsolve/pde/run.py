@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fpsolve.arrays import Array
+from fpsolve.kernels.stepper import Record
 from fpsolve.model.grid import Grid, open_mesh
 from fpsolve.pde.interpolation import interpolate
 from fpsolve.pde.rest import NEUTRAL, Rest
@@ -35,6 +36,11 @@ class Run:
     step_error: float = 0.0  # the largest relative error that one step estimated for itself
     nodes: Frame | None = None  # finer points, for integrals of a rough start
     exact: Callable[[Sequence[Array]], Array] | None = None  # log m, where it needs no interpolation
+
+    @staticmethod
+    def marched(rest: Rest, snapshots: Array, record: Record, departure: float) -> "Run":
+        """Return the run that a march has left."""
+        return Run(rest, snapshots, record.envelope, record.step_ends, departure, *record.clock[3:5].tolist())
 
     @property
     def grid(self) -> Grid:

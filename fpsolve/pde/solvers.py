@@ -14,7 +14,7 @@ from fpsolve.kernels.vectors import gibbs_weights, saturated_size
 from fpsolve.model.grid import Grid, open_mesh
 from fpsolve.model.laws import Dirac
 from fpsolve.pde.landscape import Landscape
-from fpsolve.pde.limit import LOOSE, follow
+from fpsolve.pde.limit import LOOSE, ON_THE_EDGE, follow
 from fpsolve.pde.march import Mirror, Stepping, links_of, march, symmetries, system_of, tilt
 from fpsolve.pde.rest import NEUTRAL, Rest, gains_at, settle
 from fpsolve.pde.richardson import SMOOTH_RULES, WALL_RULES, Rules
@@ -149,9 +149,7 @@ class Flowing(Resting):
                 phi = self.begin(run.rest)[1] + nudge * tilt(run.grid)
                 other = follow(run.rest, phi, 0.0, self.mirrors, Stepping(1e-5, 5)).rest
                 if other.distance(limit.rest) > 0.02:
-                    raise NoEquilibriumError(
-                        "the start lies too near the edge between two basins to tell which equilibrium the flow ends in"
-                    )
+                    raise NoEquilibriumError(ON_THE_EDGE)
         return None if limit.rest is rest or limit.rest.distance(rest) < 1e-6 else replace(self, anchor=limit.rest)
 
     def rest_on(self, grid: Grid, stable: bool = False) -> Rest:
@@ -205,7 +203,7 @@ class Flowing(Resting):
         if self._in_family:  # each grid's flow stops at its own member
             limit = follow(rest, phi, self.times[-1], self.mirrors, stepping).rest
             rest, snapshots = limit, snapshots + (rest.log_mass - limit.log_mass)
-        return Run(rest, snapshots, record.envelope, record.step_ends, departure, *record.clock[3:5].tolist())
+        return Run.marched(rest, snapshots, record, departure)
 
     def _at_start(self, run: Run) -> Run:
         """Add the start itself, not blurred and not softened, on points that resolve it."""
