@@ -86,6 +86,8 @@ def test_mass_far_up_a_slope_needs_few_cells():
 
 def test_a_box_that_grows_on_one_side_is_not_taken_for_a_runaway():
     well = "(1 + x^2)^1.15/2.3"
-    flow = fp.solve(fp.Problem(fp.Potential(well)), fp.Gibbs(f"{well} - 1.5*sin(x) - 0.2*x"), [0.2, 2, 5], 1e-3)
+    flow = fp.solve(
+        fp.Problem(fp.Potential(well)), fp.Gibbs(f"{well} - 1.5*sin(x) - 0.2*x"), [0.2, 0.5, 1, 1.5, 2, 3, 5], 1e-4
+    )
     exponents = flow.hypercontractivity(2).value
     assert 2 < exponents[0] < exponents[1]

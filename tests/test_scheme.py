@@ -116,6 +116,7 @@ def test_every_way_to_convolve_gives_the_sum_over_pairs(cells, periods, kernel):
 OUTERS = {
     "sqrt(1 + u1^2)*exp(u2) + log(3 + u1)/(2 + u2^2)": True,
     "sin(u1)*cosh(u2) + tanh(u1*u2) + atan(u2) + abs(u1 - 2)^2.5 + a*u1^3": True,
+    "(2 + u2)^(1 + u1^2) + sinh(u1)*cos(u2)": True,
     "erf(u1) + u2^2": False,  # a rare function
     "sin(u1)/u1 + u2": False,  # 0/0 where a symmetric flow has its moment
 }

@@ -6,7 +6,7 @@ Along each axis, and to second order in the jumps of μ, the scheme reads
 
 with central differences δ and z = δU_ref/D. Its corrected form has differences of order 16, and the last term,
 the diffusion that exponential fitting adds, acts on δ¹⁶μ alone. μ = 0 is still exactly at rest. The implicit solves
-keep the three-point rates of the plain scheme.
+keep the three-point rates of the plain scheme, divided by a tridiagonal M that is near the identity.
 """
 
 import math

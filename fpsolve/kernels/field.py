@@ -12,7 +12,7 @@ import numpy as np
 from fpsolve.arrays import Array, Indices
 from fpsolve.kernels.compiler import F, compile_as, in_place, kernel
 from fpsolve.kernels.outer import evaluate, gradient_change
-from fpsolve.kernels.vectors import absolute_total, add_multiple, dot
+from fpsolve.kernels.vectors import add_multiple, dot
 
 # What a stage does to the masses, with its block of numbers.
 SLIDE = 0  # convolve along a line
@@ -61,7 +61,7 @@ def _add_bent(field: Matrices, mass: Array, out: Array) -> None:
     for k in range(field.bent):
         u[k] = dot(field.probes[first + k], mass)
     if len(field.base):
-        slopes = gradient_change(field.program, field.base, u, absolute_total(mass))
+        slopes = gradient_change(field.program, field.base, u)
     else:
         slopes = evaluate(field.program, u, np.empty(len(field.program)))
     for k in range(field.bent):

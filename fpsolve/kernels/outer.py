@@ -12,32 +12,16 @@ import numpy as np
 from fpsolve.arrays import Array
 from fpsolve.kernels.compiler import in_place, kernel
 
-SMALL = 2e-3  # changes of mass below this are taken by interpolation, since a difference would cancel
-NODES, BARYCENTRIC = np.array([-1, -0.5, 0.5, 1]) * SMALL, np.array([-1.0, 2.0, -2.0, 1.0])
-# In the order of `_operate`, after the two that load a moment and a number.
 BINARY = ("add", "multiply", "divide", "power")
-OPERATIONS = (
-    "axis",
-    "number",
-    *BINARY,
-    "sqrt",
-    "exp",
-    "log",
-    "sin",
-    "cos",
-    "sinh",
-    "cosh",
-    "tanh",
-    "atan",
-    "abs",
-    "sign",
-)
+UNARY = ("sqrt", "exp", "log", "sin", "cos", "sinh", "cosh", "tanh", "atan", "abs", "sign")
+OPERATIONS = ("axis", "number", *BINARY, *UNARY)
+MOMENT, NUMBER, ADD, TIMES, DIVIDE, POWER, SQRT, EXP, LOG, SIN, COS, SINH, COSH, TANH, ATAN, ABS, SIGN = range(17)
 
 
 def assemble(trees: Sequence[tuple[Any, ...]]) -> Array | None:
     """Return rows (operation, operand, operand) whose last results are the trees, or None if an operation is rare.
 
-    An operand is the index of an earlier row.
+    An operand is the index of an earlier row. Row 0 is zero, and stands in for a missing one.
     """
     rows: dict[tuple[float, float, float], int] = {}
 
@@ -52,9 +36,9 @@ def assemble(trees: Sequence[tuple[Any, ...]]) -> Array | None:
 
     try:
         zero, results = row("number", 0.0), [result(*tree) for tree in trees]
-    except ValueError:
+    except ValueError:  # from `index`
         return None
-    return np.array([*rows, *((OPERATIONS.index("add"), k, zero) for k in results)], dtype=float)
+    return np.array([*rows, *((ADD, k, zero) for k in results)], dtype=float)
 
 
 @kernel
@@ -62,8 +46,8 @@ def evaluate(program: Array, moments: Array, results: Array) -> Array:
     """Run a program, with a place in `results` for each row. Return its last results, one for each moment."""
     for k in range(len(program)):
         operation, first, second = int(program[k, 0]), program[k, 1], program[k, 2]
-        if operation < 2:
-            results[k] = first if operation else moments[int(first)]
+        if operation < ADD:
+            results[k] = first if operation == NUMBER else moments[int(first)]
         else:
             results[k] = _operate(operation, results[int(first)], results[int(second)])
     return results[-len(moments) :]
@@ -71,43 +55,60 @@ def evaluate(program: Array, moments: Array, results: Array) -> Array:
 
 @in_place
 def _operate(operation: int, u: float, w: float) -> Any:
-    if operation < 6:
-        return u + w if operation == 2 else u * w if operation == 3 else u / w if operation == 4 else u**w
-    if operation < 9:
-        return np.sqrt(u) if operation == 6 else np.exp(u) if operation == 7 else np.log(u)
-    if operation < 12:
-        return np.sin(u) if operation == 9 else np.cos(u) if operation == 10 else np.sinh(u)
-    if operation < 15:
-        return np.cosh(u) if operation == 12 else np.tanh(u) if operation == 13 else np.arctan(u)
-    return abs(u) if operation == 15 else np.sign(u)
+    if operation <= POWER:
+        return u + w if operation == ADD else u * w if operation == TIMES else u / w if operation == DIVIDE else u**w
+    if operation <= LOG:
+        return np.sqrt(u) if operation == SQRT else np.exp(u) if operation == EXP else np.log(u)
+    if operation <= SINH:
+        return np.sin(u) if operation == SIN else np.cos(u) if operation == COS else np.sinh(u)
+    if operation <= ATAN:
+        return np.cosh(u) if operation == COSH else np.tanh(u) if operation == TANH else np.arctan(u)
+    return abs(u) if operation == ABS else np.sign(u)
+
+
+@in_place
+def _difference(operation: int, u: float, w: float, du: float, dw: float, value: float) -> Any:
+    """Return f(u + du, w + dw) − f(u, w), where `value` is f(u, w), in a form that does not cancel."""
+    if operation <= DIVIDE:
+        return (
+            du + dw
+            if operation == ADD
+            else du * w + (u + du) * dw
+            if operation == TIMES
+            else (du - value * dw) / (w + dw)
+        )
+    near, small = abs(du) < abs(u) / 2, abs(du) < 0.5
+    if operation <= SQRT and near:
+        power = w if operation == POWER else 0.5
+        return value * np.expm1((power + dw) * np.log1p(du / u) + (dw * np.log(u) if dw else 0.0))
+    if operation == LOG and near:
+        return np.log1p(du / u)
+    if operation == ABS and near:
+        return np.sign(u) * du
+    if operation == EXP and small:
+        return value * np.expm1(du)
+    if operation in (SIN, COS):
+        return 2 * np.sin(du / 2) * (np.cos(u + du / 2) if operation == SIN else -np.sin(u + du / 2))
+    if operation in (SINH, COSH):
+        return 2 * np.sinh(du / 2) * (np.cosh(u + du / 2) if operation == SINH else np.sinh(u + du / 2))
+    if operation == TANH and small:
+        return np.sinh(du) / (np.cosh(u) * np.cosh(u + du))
+    if operation == ATAN and small:
+        return np.arctan(du / (1 + u * (u + du)))
+    return _operate(operation, u + du, w + dw) - value
 
 
 @kernel
-def increments(size: float) -> Array:
-    """Return rows (s, w) with f(m + δ) − f(m) = Σ w (f(m + sδ) − f(m)), to a relative accuracy at any size of δ.
-
-    The quotient (f(m + sδ) − f(m)) / s is smooth in s. For small δ it is interpolated at s = 1.
-    """
-    if not 0 < size <= SMALL / 4:
-        return np.ones((1, 2))
-    rule, total = np.empty((len(NODES), 2)), 0.0
-    for j in range(len(NODES)):
-        total += BARYCENTRIC[j] / (size - NODES[j])
-    for j in range(len(NODES)):
-        rule[j, 0], rule[j, 1] = NODES[j] / size, BARYCENTRIC[j] / (size - NODES[j]) * size / (total * NODES[j])
-    return rule
-
-
-@kernel
-def gradient_change(program: Array, base: Array, change: Array, size: float) -> Array:
-    """Return ∇g(base + change) − ∇g(base), where the masses that moved the moments changed by `size` in all."""
-    work, count = np.zeros((4, len(program))), len(base)
-    before, point, out = evaluate(program, base, work[0]), work[1, :count], work[2, :count]
-    rule = increments(size)
-    for j in range(len(rule)):
-        for k in range(count):
-            point[k] = base[k] + rule[j, 0] * change[k]
-        after = evaluate(program, point, work[3])
-        for k in range(count):
-            out[k] += rule[j, 1] * (after[k] - before[k])
-    return out
+def gradient_change(program: Array, base: Array, change: Array) -> Array:
+    """Return ∇g(base + change) − ∇g(base), to a relative accuracy however small the change is."""
+    values, changes = np.empty(len(program)), np.empty(len(program))
+    evaluate(program, base, values)
+    for k in range(len(program)):
+        operation, first, second = int(program[k, 0]), int(program[k, 1]), int(program[k, 2])
+        if operation < ADD:
+            changes[k] = change[first] if operation == MOMENT else 0.0
+        else:
+            changes[k] = _difference(
+                operation, values[first], values[second], changes[first], changes[second], values[k]
+            )
+    return changes[-len(base) :]

@@ -341,3 +341,8 @@ def as_functions(f: Any) -> tuple[list[Function], bool]:
     if listed and not f:
         raise InputError("the list of functions is empty; give at least one")
     return [Function(g) for g in (f if listed else [f])], listed
+
+
+def named_numbers(functions: Sequence[Function]) -> list[float]:
+    """Return the sizes of the numbers that formulas name. A narrow well or lump lies, as a rule, at one of them."""
+    return sorted({abs(number) for f in functions for number in f.numbers or ()} - {0.0})

@@ -10,7 +10,7 @@ from fpsolve.arrays import Array, finite_array
 from fpsolve.errors import InputError
 from fpsolve.model.energies import nearest_image
 from fpsolve.model.extent import Extent, locate
-from fpsolve.model.functions import Function, FunctionLike
+from fpsolve.model.functions import Function, FunctionLike, named_numbers
 from fpsolve.model.grid import Domain
 
 
@@ -31,7 +31,9 @@ class Law:
 
     def extent(self, domain: Domain, depth: float) -> Extent:
         """Return the part of the domain where the density is within exp(−depth) of its peak."""
-        extent = locate(lambda *x: -self.log_density(domain, *x), domain, depth, self.hint())
+        extent = locate(
+            lambda *x: -self.log_density(domain, *x), domain, depth, self.hint(), named_numbers(self.functions)
+        )
         if extent is None:
             raise InputError(
                 f"the start {self!r} has no finite, positive mass that could be found; "

@@ -55,11 +55,12 @@ class Extrapolation:
     def time_error(self) -> Array:
         """Bound the error of the time steps, and what round-off has grown into."""
         tower, finest, tame = self.tower, self.tower.run(self.rung), self.tower.solver.tame
-        own = (0.75 if tame else 1.5) * self._own_error(finest)
+        own = (3.0 if tower.solver.terrain.jolts else 0.75 if tame else 1.5) * self._own_error(finest)
         if not len(finest.step_ends):
             return own
         # A blurred start sharpens with the grid. So does its first time error, which extrapolation then magnifies.
-        if tower.solver.blurred:
+        # A jolt falls elsewhere in its step on each grid.
+        if tower.solver.blurred or tower.solver.terrain.jolts:
             return own + 2 * TIME_SAFETY * self._change(tower.halved, self.rung)
         return own + TIME_SAFETY * self._raised(tower.halved, 4 if tame else 2, COARSE_TIME)
 
@@ -124,6 +125,8 @@ class Agreement(Extrapolation):
         The implicit rates, and so the time errors, still differ from grid to grid. So the twin is only one rung
         down, and is set against the finest value as well as its own.
         """
+        if self.tower.solver.terrain.jolts:
+            return super().time_error()
         tower, rung = self.tower, self._twin_rung(self.tower.halved, self.rung - 1)
         apart = self._tidied(abs(self._read(tower.halved, rung).values - self.value))
         change = np.maximum(self._change(tower.halved, rung), apart)

@@ -127,12 +127,13 @@ def _tower(
     plain = replace(plain, solver=solver.prepared(plain.grid(0)))
     if not plain.solver.correctable or quantity.heavy:
         return plain
-    # The corrected scheme gains about a digit for each quarter more cells.
+    # The corrected scheme gains about a digit for each quarter more cells. The factors were tuned on random flows.
     density, steps = DENSITY[d] * (1e-6 / rtol) ** 0.09, len(trial.step_ends)
     cells = (sides * np.maximum(density / need.width.min(axis=0), 0.72 / fine)).tolist()
+    share = 0.2 if solver.terrain.jolts else 2.5
     stepping = stepping._replace(
         # Errors add up over the steps of a long flow.
-        tolerance=max(min(2.5 * rtol, 2e-3) * min(1.0, 7 / steps) ** 1.5, 3e-13),
+        tolerance=max(min(share * rtol, 2e-3) * min(1.0, 7 / steps) ** 1.5, 3e-13),
         deferred=True,
         patience=round((10 + 2 * steps) * max(1e-2 / rtol, 1.0) ** (1 / 9)),
     )

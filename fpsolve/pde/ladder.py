@@ -7,10 +7,12 @@ import numpy as np
 from fpsolve.arrays import Array, Indices
 from fpsolve.errors import NoEquilibriumError
 from fpsolve.kernels.threads import own_threads
+from fpsolve.model.grid import SIDES, lengths
 from fpsolve.pde.climb import Attempt, best_attempt
 from fpsolve.pde.fit import towers
 from fpsolve.pde.quantity import Quantity
 from fpsolve.pde.run import Run
+from fpsolve.pde.setting import hull
 from fpsolve.pde.solvers import Resting
 from fpsolve.pde.tower import Tower
 from fpsolve.pde.trial import spilling
@@ -60,12 +62,15 @@ class Ladder:
     def estimate(self, quantity: Quantity, entries: Indices, rtol: float, outcome: Outcome) -> None:
         """Fill in those entries of the outcome that can be settled."""
         solver, box = self.solver, self.box
+        if not quantity.heavy and (lumps := solver.lumps):
+            quantity.cover(held := hull(*lumps))
+            box = solver.terrain.domain.clip(hull(box, held + 0.1 * lengths(hull(box, held))[:, None] * SIDES))
         if self.base is not None and len(entries):
             run = self.finest
-            held = ~spilling(run, quantity, entries, rtol / 10).any(axis=(1, 2))
-            if held.any():
-                _record(outcome, entries[held], best_attempt(*self.base, quantity, entries[held], rtol))
-            entries = entries[~held]
+            kept = ~spilling(run, quantity, entries, rtol / 10).any(axis=(1, 2))
+            if kept.any():
+                _record(outcome, entries[kept], best_attempt(*self.base, quantity, entries[kept], rtol))
+            entries = entries[~kept]
             box = solver.terrain.domain.clip(run.grid.box + 0.2 * np.diff(run.grid.box) * (-1, 1))
         if len(entries):
             for tower, served in towers(solver, box, quantity, entries, rtol, self.base is not None):

@@ -8,13 +8,12 @@ import numpy as np
 from fpsolve.arrays import Array, all_finite
 from fpsolve.errors import InputError
 from fpsolve.kernels.field import Field, Matrices, apply_field
-from fpsolve.kernels.outer import increments
-from fpsolve.kernels.vectors import absolute_total
 from fpsolve.model.energies import Energy, Interaction, Moments, Potential
 from fpsolve.model.functions import Function
 from fpsolve.model.grid import Grid, Measure
 from fpsolve.model.network import TwoLayerNetwork
 from fpsolve.pde.convolution import as_stages, by_fft
+from fpsolve.pde.increments import Increments
 from fpsolve.pde.terrain import Terrain, is_quadratic, own_potential
 
 NO_STAGES, NO_PROGRAM, NOTHING = np.empty((0, 3), dtype=np.int64), np.empty((0, 3)), np.empty(0)
@@ -22,6 +21,8 @@ NO_STAGES, NO_PROGRAM, NOTHING = np.empty((0, 3), dtype=np.int64), np.empty((0, 
 
 class Landscape:
     """U[m]/D = fixed + field(m), for masses m on the cells of a grid. All arrays are flat."""
+
+    _increments: Increments | None = None
 
     def __init__(self, terrain: Terrain, grid: Grid) -> None:
         self.terrain, self.grid, self.diffusion = terrain, grid, terrain.problem.diffusion
@@ -81,16 +82,15 @@ class Landscape:
             return self._linear
         if isinstance(self.field, Matrices):
             return self.field._replace(base=self.field.probes[-self.field.bent :] @ mass)
-        base = self._nonlinear_field(mass)
+        if self._increments is None or self._increments.mass is not mass:
+            self._increments = Increments(self._nonlinear_field, mass)
+        increments = self._increments
+        return lambda delta: applied(self._linear, delta) + increments(delta)
 
-        def change(delta: Array) -> Array:
-            if not 0 < (size := absolute_total(delta)) < np.inf:
-                return 0 * delta
-            multiples, weights = increments(size).T
-            changes = self._nonlinear_field(mass + multiples[:, None] * delta) - base
-            return np.asarray(applied(self._linear, delta) + weights.dot(changes))
-
-        return change
+    @property
+    def doubt(self) -> float:
+        """The relative error of the last change of field that `about` returned."""
+        return self._increments.doubt if self._increments else 0.0
 
     def energy(self, mass: Array) -> float:
         """Return F(m)/D."""

@@ -93,16 +93,17 @@ def march(
     if ends is None and len(times) > MANY_TIMES:
         free = step_through(rest, system, phi.copy(), times[[0, -1]], stepping, motion).step_ends
         if 2 * max(len(free), MANY_TIMES / 2) < len(times):
-            ends = cut(free, -(-MANY_TIMES // 2 // len(free)))
+            pieces = -(-MANY_TIMES // 2 // len(free))
+            ends = cut(free, np.arange(1, pieces + 1) / pieces)
     if ends is None or len(times) <= MANY_TIMES or np.array_equal(ends[ends.searchsorted(times)], times):
         return step_through(rest, system, phi, times, stepping, motion)
     record = step_through(rest, system, phi, ends, stepping._replace(schedule=ends), motion)
     return record._replace(snapshots=lagrange_weights(ends, times) @ record.snapshots)
 
 
-def cut(ends: Array, pieces: int) -> Array:
-    """Return the ends of steps that are each cut into equal pieces."""
-    places = np.arange(1, pieces * len(ends) + 1) / pieces
+def cut(ends: Array, shares: Array) -> Array:
+    """Return the ends of steps that are each cut at some shares of their length, the last of which is one."""
+    places = (np.arange(len(ends))[:, None] + shares).ravel()
     return np.asarray(np.interp(places, np.arange(len(ends) + 1.0), [0.0, *ends.tolist()]))
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from fpsolve.arrays import Array, Indices
 from fpsolve.pde.run import Run
+from fpsolve.pde.setting import hull
 
 
 class Reading(NamedTuple):
@@ -33,6 +34,11 @@ class Quantity:
     def box_safety(self) -> float:
         """The error of a box, over the change that a wider one makes."""
         return 20.0 if self.heavy else 2.0
+
+    def cover(self, box: Array) -> None:
+        """Add a box to the reach of every entry."""
+        boxes = np.tile(box, (len(self.rows), 1, 1))
+        self.reach = boxes if self.reach is None else hull(self.reach, boxes)
 
     def read(self, run: Run, entries: Indices) -> Reading:
         raise NotImplementedError

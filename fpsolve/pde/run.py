@@ -58,10 +58,11 @@ class Run:
 
     @property
     def noise(self) -> float:
-        """The relative error from round-off, and from the residual of the fixed point."""
+        """The relative error from round-off, from the residual of the fixed point, and from an interpolated field."""
         rest = self.rest
         margin = max(abs(rest.gains.margin), NEUTRAL) if rest.residual > 1e-14 else 1.0
-        return 4e-15 * math.sqrt(4 + len(self.step_ends)) + rest.residual / margin
+        steps = 4 + len(self.step_ends)  # each makes a decay fall by an e-fold at most
+        return 4e-15 * math.sqrt(steps) + rest.residual / margin + 2 * steps * rest.landscape.doubt
 
     def log_density(self, axes: Sequence[Array]) -> Array:
         """Return log m on the tensor product of `axes`, flattened, time first."""

@@ -10,6 +10,7 @@ from fpsolve.arrays import Array, all_finite, finite_array, positive_number
 from fpsolve.errors import InputError
 from fpsolve.model.energies import Potential
 from fpsolve.model.extent import Extent, locate
+from fpsolve.model.functions import named_numbers
 from fpsolve.model.grid import Domain, Grid, Measure, within_memory
 from fpsolve.model.laws import Dirac, Gaussian, Law
 from fpsolve.model.problem import Problem, gradient_flow, is_driven
@@ -66,7 +67,10 @@ def well(problem: Problem, domain: Domain, depth: float, m: Measure | None) -> t
     potentials = [term.function for _, term in terms if isinstance(term, Potential)]
     if potentials:
         point = m or Measure(tuple(centre[:, None]), np.ones(1), domain.periods)
-        if (extent := locate(partial(scaled_potential, problem, point, kinds=Potential), domain, depth)) is not None:
+        height = partial(scaled_potential, problem, point, kinds=Potential)
+        if (
+            extent := locate(height, domain, depth, None, named_numbers([V for V in potentials if V.degree is None]))
+        ) is not None:
             return extent, m or Measure(tuple(extent.mode[:, None]), np.ones(1), domain.periods)
     for V in potentials:
         V.finite(*(centre + 0.618)[:, None])  # a potential that is no number is the likelier cause

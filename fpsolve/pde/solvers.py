@@ -1,5 +1,6 @@
 """The three things that are solved on grid after grid: an equilibrium, a start, and a flow."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
@@ -59,6 +60,11 @@ class Resting:
     def spacing(self) -> Array:
         """A spacing on each axis that the finest grid must reach, lest all grids miss a feature alike."""
         return self.terrain.spacing
+
+    @property
+    def lumps(self) -> list[Array]:
+        """Boxes that every grid must cover, lest all of them miss a lump of the start or a well alike."""
+        return [box for box in (self.terrain.lumps, self.start and self.start.lumps) if box is not None]
 
     def covering(self, box: Array) -> Self:
         """Return the solver with surveys that take in the box."""
@@ -129,6 +135,11 @@ class Flowing(Resting):
         # The blur leaves even powers, unless it is folded at a wall or meets a kink of the integrand.
         walls = "reflect" in self.terrain.domain.boundary
         return self.terrain.rough or (self.blurred and (walls or self.times[-1] == 0))
+
+    @property
+    def spacing(self) -> Array:
+        diffused = math.sqrt(self.terrain.problem.diffusion * self.times[0])
+        return np.asarray(np.minimum(self.terrain.spacing, self.origin.ripple_spacing(diffused)))
 
     @property
     def correctable(self) -> bool:

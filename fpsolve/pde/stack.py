@@ -40,6 +40,8 @@ class Arena(Terrain):
         super().__init__(populations.problem(Sum(own), domain), domain, box)
         for terrain in self.terrains:
             self.spacing, self.rough = np.minimum(self.spacing, terrain.spacing), self.rough or terrain.rough
+        for terrain in self.terrains:  # a jolt in one population reaches all
+            terrain.jolts = self.jolts = self.jolts or any(other.jolts for other in self.terrains)
         centre, offset_box = box.mean(axis=1), np.outer(box[:, 1] - box[:, 0], (-1, 1))
         for _, c, term in self.shared:
             if isinstance(term, CrossInteraction):

@@ -9,8 +9,9 @@ from fpsolve.arrays import Array
 from fpsolve.errors import InputError
 from fpsolve.kernels.flux import Links, jumps
 from fpsolve.kernels.vectors import largest, log_normalise
-from fpsolve.model.extent import Extent
-from fpsolve.model.grid import Domain, Grid, Points, encloses, open_mesh
+from fpsolve.model.extent import BULK, FAINTEST, Extent, locate, lumps
+from fpsolve.model.functions import named_numbers
+from fpsolve.model.grid import Domain, Grid, Points, encloses, lengths, open_mesh
 from fpsolve.model.laws import Dirac, Gaussian, Gibbs, Law
 from fpsolve.pde.blur import Quadrature, quadrature, spread
 from fpsolve.pde.survey import Feature, Survey, survey
@@ -26,6 +27,7 @@ class Start(NamedTuple):
     extent: Extent
     box: Array
     seen: Survey
+    lumps: Array | None  # a box around them, if there are several
 
     def covering(self, box: Array) -> "Start":
         """Return the start with a survey that takes in the box."""
@@ -35,6 +37,11 @@ class Start(NamedTuple):
         """Return whether the law is rough, or covers too few cells for point values."""
         axes = zip(self.extent.box.tolist(), self.seen.spacing.tolist(), grid.spacing, strict=True)
         return self.seen.rough or any(hi - lo < 9 * h or 2 * needed < h for (lo, hi), needed, h in axes)
+
+    def ripple_spacing(self, diffused: float) -> Array | float:
+        """Return the spacing that shows the ripples that outlast diffusion over a length. Blur would hide them."""
+        rippled = lengths(self.extent.box) > 40 * self.seen.spacing
+        return np.where(rippled, np.maximum(self.seen.spacing, 0.7 * diffused), np.inf) if any(rippled) else np.inf
 
     def log_density(self, x: Points) -> Array:
         """Return log m₀ up to a constant, or raise where it is not a number."""
@@ -93,7 +100,22 @@ def examine(law: Law, domain: Domain, extent: Extent, box: Array) -> Start:
         seen = survey(partial(law.log_density, domain), box, extent.mode, parts=law.functions)
     elif law.function.degree is None:
         seen = survey(law.function, box, extent.mode, parts=law.functions)
-    return Start(law, domain, extent, box, seen)
+    return Start(law, domain, extent, box, seen, _lumps(law, domain, extent))
+
+
+def _lumps(law: Law, domain: Domain, extent: Extent) -> Array | None:
+    if not (domain.free and law.functions):
+        return None
+
+    def height(*x: Array) -> Array:
+        return -law.log_density(domain, *x)
+
+    numbers = named_numbers(law.functions)
+    deep = locate(height, domain, FAINTEST + BULK, law.hint(), numbers)
+    # No box holds a heavy tail, however it ripples.
+    if deep is None or (lengths(deep.box) > 100 * lengths(extent.box)).any():
+        return None
+    return lumps(height, domain, deep.box, numbers)
 
 
 def _softened(values: Array, grid: Grid, drift: Array) -> Array:

@@ -9,8 +9,10 @@ from fpsolve.errors import InputError
 from fpsolve.kernels.formulas import Tree
 from fpsolve.kernels.outer import assemble, evaluate
 from fpsolve.model.energies import Energy, Interaction, Moments, Potential, nearest_image
-from fpsolve.model.functions import Function
+from fpsolve.model.extent import lumps
+from fpsolve.model.functions import Function, named_numbers
 from fpsolve.model.grid import SIDES, Domain, Grid, Measure, Points, encloses, lengths
+from fpsolve.model.network import TwoLayerNetwork
 from fpsolve.model.problem import Problem
 from fpsolve.pde.blur import tabulate
 from fpsolve.pde.convolution import offsets
@@ -24,6 +26,7 @@ class Terrain:
         self.problem, self.domain, self.box = problem, domain, box
         self.terms = [(weight / problem.diffusion, term) for weight, term in problem.energy.terms()]
         self.has_field = not all(isinstance(term, Potential) for _, term in self.terms)
+        self.jolts = not all(map(_is_smooth_in_m, (term for _, term in self.terms)))  # whether φ′ may jump in time
         self._surveys: dict[Function, Survey] = {}
         self.spacing, self.rough = np.full(domain.dimension, np.inf), False
         centre, offset_box = (box[:, 0] + box[:, 1]) / 2, lengths(box)[:, None] * SIDES
@@ -42,6 +45,14 @@ class Terrain:
                 m = sample.measure(np.full(sample.size, 1 / sample.size))
                 seen = survey(partial(own_potential, term, m), box, centre, unit)
                 self._note(seen, seen.spacing)
+
+    @cached_property
+    def lumps(self) -> Array | None:
+        """A box around the wells of the potentials, if a trial grid might miss one of them."""
+        functions = [term.function for _, term in self.terms if isinstance(term, Potential)]
+        if all(V.degree is not None for V in functions):
+            return None
+        return lumps(lambda *x: self.potential(x), self.domain, self.box, named_numbers(functions))
 
     def look(self, f: Function, box: Array, through: Array, unit: float | None) -> Survey:
         """Survey a function, unless it is a polynomial."""
@@ -94,6 +105,12 @@ class Terrain:
 
     def _note(self, seen: Survey, spacing: Array) -> None:
         self.spacing, self.rough = np.minimum(self.spacing, spacing), self.rough or seen.rough
+
+
+def _is_smooth_in_m(term: Energy) -> bool:
+    if isinstance(term, Moments):
+        return bool(term.outer.smooth)
+    return isinstance(term, Potential | Interaction | TwoLayerNetwork)
 
 
 def is_quadratic(term: Moments) -> bool:

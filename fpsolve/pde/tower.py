@@ -14,6 +14,9 @@ from fpsolve.pde.solvers import Resting
 GROWTH = 1.2  # from one corrected grid to the next
 LAST_CORRECTED = 7  # the rung by which corrected grids have converged, if they do
 WIDENING = (0.1, 0.07)  # of the box, on each free side: for plain grids, and for corrected ones, which see it better
+HALVES = np.array([0.5, 1.0])
+# A step does not notice if φ′ jumps before the first of its substeps ends, or after the last begins. These cuts do.
+TOWARDS_THE_ENDS = np.array([*0.125 ** np.arange(4, 0, -1), 0.5, *(1 - 0.125 ** np.arange(1, 5)), 1.0])
 NUDGE = 3e-15  # the size of round-off in a start
 # Evaluations of φ′ in a cell that one run may take, by dimension. One costs some tens of nanoseconds.
 BUDGET = {1: 3e7, 2: 4e7, 3: 6e7}
@@ -64,7 +67,8 @@ class Tower:
     def halved(self, rung: int) -> Run:
         """Return the run of a rung with each time step cut in two."""
         if ("halved", rung) not in self._runs:
-            halves, fading = cut(self.run(rung).step_ends, 2), self.stepping.fading / 2
+            halves = cut(self.run(rung).step_ends, TOWARDS_THE_ENDS if self.solver.terrain.jolts else HALVES)
+            fading = self.stepping.fading / 2
             stepping = self.stepping._replace(schedule=halves, fading=fading, budget=np.inf)
             self._runs["halved", rung] = self.solver.run(self.run(rung).grid, stepping, self._nudge(rung, twin=True))
         return self._runs["halved", rung]
