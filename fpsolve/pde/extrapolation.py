@@ -50,7 +50,8 @@ class Extrapolation:
 
     def loads(self, error: Array) -> Array:
         """Return for each entry its largest error, in units of the error allowed."""
-        return np.asarray((error / self._allowed).reshape(len(self.entries), -1).max(axis=1))
+        loads: Array = error / self._allowed
+        return loads if loads.ndim == 1 else np.asarray(loads.reshape(len(loads), -1).max(axis=1))
 
     def time_error(self) -> Array:
         """Bound the error of the time steps, and what round-off has grown into."""

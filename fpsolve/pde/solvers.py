@@ -151,7 +151,9 @@ class Flowing(Resting):
 
     def reanchored(self, runs: Sequence[Run]) -> Self | None:
         rest = runs[-1].rest
-        if not (self.balanced and rest.landscape.has_field) or self._in_family or rest.landscape.convex:
+        if not (self.balanced and rest.landscape.has_field) or self._in_family:
+            return None
+        if rest.grid.size > 200 and rest.landscape.convex:  # on fewer cells it is quicker to follow the flow
             return None
         gains = None if self.anchor is None or self.anchor.gains.stiff else self.anchor.gains
         limit = follow(rest, runs[-1].phi[-1], self.times[-1], self.mirrors, LOOSE, gains)
