@@ -199,9 +199,9 @@ FEATURES = [
 
 
 def least(once: Callable[[], tuple[float, ...]]) -> list[float]:
-    """Return the least of each time over up to five repeats. Only a very slow call runs just once."""
+    """Return the least of each time over up to five repeats. The first may compile, so there are always two."""
     begun, found = time.perf_counter(), [once()]
-    while len(found) < 5 and time.perf_counter() - begun < (6 if len(found) == 1 else 1):
+    while len(found) < 2 or (len(found) < 5 and time.perf_counter() - begun < 1):
         found.append(once())
     return list(np.min(found, axis=0))
 

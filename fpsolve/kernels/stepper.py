@@ -12,7 +12,6 @@ from fpsolve.kernels.step import FADED, Scheme, System, Workspace, step
 from fpsolve.kernels.vectors import assign_multiple, gibbs_weights, largest, weighted_dot
 
 TAIL_TOLERANCE = 0.3  # the step error allowed in φ where no integrand has weight
-REPLAY_SLACK = 20.0  # by how much a step that another grid chose may exceed the tolerance
 
 
 class Plan(NamedTuple):
@@ -23,7 +22,7 @@ class Plan(NamedTuple):
     exponents: Array  # errors are weighted by hᵖm_ref for each of these p
     tolerance: float
     fading: float  # see `step`
-    replay: bool  # whether to try for each stop in one step
+    slack: float  # if not zero, each stop is tried in one step, which may exceed the tolerance by this factor
 
 
 class Record(NamedTuple):
@@ -56,7 +55,7 @@ def _advance(field: Field | Scheme, system: System, plan: Plan, phi: Array, reco
         step(field, system, phi, t, dt, plan.fading, work)
         relative = _step_error(system, plan, new, defect, spare) if plan.tolerance < np.inf else 0.0
         error = max(relative / plan.tolerance, largest(defect) / TAIL_TOLERANCE) + 1e-30
-        accepted = error <= (REPLAY_SLACK if clock[1] == np.inf else 1.0) or plan.tolerance == np.inf
+        accepted = error <= (plan.slack if clock[1] == np.inf else 1.0) or plan.tolerance == np.inf
         growth = min(5.0, max(0.1, 0.85 * error ** (-1 / order))) if error < np.inf else 0.1
         clock[1] = max(dt * growth, clock[1] if accepted and growth > 1 else 0.0)
         if not accepted:
@@ -71,7 +70,7 @@ def _advance(field: Field | Scheme, system: System, plan: Plan, phi: Array, reco
                 assign_multiple(record.snapshots[kept], 1.0, phi)
                 clock[5] += 1
             clock[2] += 1
-            if plan.replay:
+            if plan.slack:
                 clock[1] = np.inf
     return taken
 

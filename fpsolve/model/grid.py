@@ -11,7 +11,7 @@ from fpsolve.arrays import Array, Mask, flattened
 from fpsolve.errors import InputError
 from fpsolve.model.functions import Function, FunctionLike
 
-MAX_CELLS = 20_000_000  # a solve takes about 400 bytes a cell
+MAX_CELLS = 20_000_000  # a solve takes about 500 bytes a cell
 MOST_TABLES = 8  # of functions, that a grid remembers
 SIDES = np.array([-1.0, 1.0])  # the way outwards at the two ends of an axis
 

@@ -19,7 +19,7 @@ from fpsolve.pde.landscape import Landscape, applied
 from fpsolve.pde.march import Mirror, Stepping, links_of, march, step_through, symmetries, system_of, tilt
 from fpsolve.pde.rest import Rest, gains_at
 from fpsolve.pde.run import Run
-from fpsolve.pde.solvers import NO_STEPS, Flowing, Resting
+from fpsolve.pde.solvers import NO_STEPS, TRANSPORT_TRIAL_CELLS, Flowing, Resting
 from fpsolve.pde.steady import Reference, driven_links, reversed_links, steady_state
 from fpsolve.pde.steady_modes import pushed, slowest_rates
 
@@ -116,6 +116,7 @@ class Driven(Flowing):
     """Solves for a driven flow. Steps end on the `stops`. If `balanced`, the reference is the steady limit."""
 
     stops: Array = field(kw_only=True)
+    trial_cells = TRANSPORT_TRIAL_CELLS
 
     @property
     def tame(self) -> bool:

@@ -16,7 +16,6 @@ from fpsolve.pde.solvers import Flowing, Resting
 from fpsolve.pde.tower import BUDGET, Tower, affordable_cells, multiple
 from fpsolve.pde.trial import Needs, needs, pressed
 
-TRIAL_CELLS = {1: 48, 2: 24, 3: 18}
 TAIL_SHARE = 0.001  # of rtol: the share of an integrand that may lie outside the box, on each side
 ROUNDS, RUNAWAY = 20, 6
 FARTHEST = {1: 12.0, 2: 4.0, 3: 2.5}  # times the first box; cells grow like its square on each axis
@@ -42,7 +41,7 @@ def towers(
     Unless the equilibrium is known to be `confined`, one that runs away is looked out for.
     """
     d, waited, escapes = len(box), 0, 0
-    grid = Grid(box, [TRIAL_CELLS[d]] * d, solver.terrain.domain.periods)
+    grid = Grid(box, [solver.trial_cells[d]] * d, solver.terrain.domain.periods)
     if quantity.reach is not None:  # leave out at once what is beyond any grid
         entries = entries[~(lengths(quantity.reach[entries]) >= FARTHEST[d] * lengths(box)).any(axis=1)]
     for _ in range(ROUNDS if len(entries) else 0):
@@ -91,7 +90,7 @@ def _next_grid(solver: Resting, trial: Run, need: Needs, most: float, finest: bo
     if hurried:  # grow fast, and leave the resolution for later
         box = _centred((old + 2 * np.maximum(box * SIDES - old, 0)) * SIDES, grid.box, solver)
         return Grid(box, grid.shape, grid.periods)
-    cells = lengths(box) / np.clip(need.spacing.min(axis=0), spacing / 8, lengths(box) / TRIAL_CELLS[len(box)])
+    cells = lengths(box) / np.clip(need.spacing.min(axis=0), spacing / 8, lengths(box) / solver.trial_cells[len(box)])
     cells *= min(1.0, most / cells.prod()) ** (1 / len(cells))
     return Grid(box, [2 * max(math.ceil(n / 2), 4) for n in cells.tolist()], grid.periods)
 

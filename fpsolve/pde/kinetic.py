@@ -21,12 +21,13 @@ from fpsolve.pde.march import Stepping, links_of, march, symmetries, system_of, 
 from fpsolve.pde.rest import NEUTRAL, Rest, accelerate
 from fpsolve.pde.richardson import SMOOTH_RULES, TRANSPORT_RULES, Rules
 from fpsolve.pde.run import Run
-from fpsolve.pde.solvers import Flowing
+from fpsolve.pde.solvers import TRANSPORT_TRIAL_CELLS, Flowing
 from fpsolve.pde.tails import Tails
 
 HALF_TURN = (0, 1)  # (x, v) → (−x, −v): the only reflection that the transport respects
 FADING = 4.0  # how fast what flows into the box forgets the start, in crossings of the box
 STRICTER = 0.05  # time errors of transport differ from grid to grid, so extrapolation needs them smaller
+SLACK = 2.0  # a step that a coarser grid chose can be unstable on a finer one
 STRETCHES = 40  # of time, each a quarter longer than the last, in which a flow must settle
 NUDGE = 0.01  # a change of log m that stands for the error of a coarse grid
 
@@ -72,6 +73,8 @@ class KineticRest(Rest):
 class KineticFlowing(Flowing):
     """Solves for the kinetic flow. The start is smooth, and the grids must resolve it, since nothing blurs x."""
 
+    trial_cells = TRANSPORT_TRIAL_CELLS
+
     @property
     def spacing(self) -> Array:
         return np.asarray(np.minimum(self.terrain.spacing, 2 * self.origin.seen.spacing))
@@ -108,7 +111,7 @@ class KineticFlowing(Flowing):
         phi = self.begin(rest)[1]
         departure = float(np.sqrt(rest.mass @ np.minimum(phi * phi, 1)))
         if stepping.tolerance < LOOSE.tolerance:  # trial runs stay cheap
-            stepping = stepping._replace(tolerance=max(STRICTER * stepping.tolerance, 3e-13))
+            stepping = stepping._replace(tolerance=max(STRICTER * stepping.tolerance, 3e-13), slack=SLACK)
         return replace(self._marched(rest, phi + nudge * tilt(rest.grid), self.times, stepping), departure=departure)
 
     def _marched(self, rest: Rest, phi: Array, times: Array, stepping: Stepping) -> Run:

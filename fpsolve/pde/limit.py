@@ -34,7 +34,7 @@ def follow(
     The `gains` of m_ref may be those on another grid, if none is stiff.
     """
     phi, met_saddle, system, checked_at = phi.copy(), False, None, np.inf
-    plan = Plan(np.array([1e200]), np.empty(0), np.array([0.0, 1.0]), stepping.tolerance, stepping.fading, False)
+    plan = Plan(np.array([1e200]), np.empty(0), np.array([0.0, 1.0]), stepping.tolerance, stepping.fading, 0.0)
     record = Record(
         np.array([time, time / 2 or min(rest.grid.spacing) ** 2 / rest.landscape.diffusion, 0, 0, 0, 0]),
         np.empty((0, 0)),

@@ -44,6 +44,7 @@ class Stepping(NamedTuple):
     budget: float = np.inf  # evaluations of φ′ in a cell
     fading: float = 0.7  # the most e-folds of decay that one step takes exactly
     opening: float = 1 / 16  # the first step that is tried, as a share of the first time
+    slack: float = 20.0  # by how much a step of the schedule may exceed the tolerance
     deferred: bool = False  # whether the scheme is corrected to a high order in space
     patience: int = MAX_ATTEMPTS  # steps that may be tried
 
@@ -113,7 +114,9 @@ def step_through(
     """March with a step that ends on each of the times."""
     replay, size = stepping.schedule is not None, len(phi)
     stops = times if stepping.schedule is None else stepping.schedule
-    plan = Plan(stops, times, np.array(stepping.exponents), stepping.tolerance, stepping.fading, replay)
+    plan = Plan(
+        stops, times, np.array(stepping.exponents), stepping.tolerance, stepping.fading, stepping.slack * replay
+    )
     allowed = min(stepping.budget / (size * stepping.evaluations), stepping.patience) + 2 * len(stops)
     chunk = max(min(ATTEMPTS_PER_CALL // (size * stepping.evaluations), int(allowed) + 1), 2)
     record = Record(

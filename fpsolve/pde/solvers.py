@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -24,6 +24,7 @@ from fpsolve.pde.start import Start
 from fpsolve.pde.terrain import Terrain
 
 NO_STEPS = np.empty(0)
+TRANSPORT_TRIAL_CELLS = {1: 48, 2: 28, 3: 18}  # a coarse trial smears mass that is carried round, and misplaces the box
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +36,7 @@ class Resting:
     start: Start | None = None
     stable: bool = False
     blurred: bool = False  # whether the start is
+    trial_cells: ClassVar[dict[int, int]] = {1: 48, 2: 24, 3: 18}  # on each axis of a first trial, by dimension
 
     @property
     def rough(self) -> bool:
