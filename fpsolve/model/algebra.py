@@ -29,6 +29,16 @@ class Node:
     args: tuple[Node, ...] = ()
     value: Any = None
 
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"kind": self.kind, "args": self.args, "value": self.value}  # a hash holds within one process only
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash((self.kind, self.args, self.value))
+
     @cached_property
     def symbols(self) -> frozenset[Node]:
         return frozenset([self] if self.kind == "symbol" else ()).union(*(part.symbols for part in self.args))

@@ -118,7 +118,7 @@ def log_evaluator(node: Node, symbols: Sequence[Node]) -> Evaluator:
             if part.kind == "step":
                 result = _apply(_log_switched, evaluator(part, symbols), result)
         return result
-    if node.kind == "sum" and _may_underflow(node):
+    if node.kind == "sum" and may_underflow(node):
         return _fold(_log_sum, [log_evaluator(part, symbols) for part in node.args])
     if name in ("min", "max"):
         parts = [log_evaluator(part, symbols) for part in node.args]
@@ -256,8 +256,9 @@ def _by_products(exponent: Node) -> bool:
     return n is not None and n.denominator <= 2 and abs(n.numerator) <= _PRODUCTS
 
 
-def _may_underflow(node: Node) -> bool:
-    return node.kind in _LOGARITHMS or any(map(_may_underflow, node.args))
+def may_underflow(node: Node) -> bool:
+    """Return whether an expression holds a function that soon leaves the range of floats."""
+    return node.kind in _LOGARITHMS or any(map(may_underflow, node.args))
 
 
 def _switched(indicator: Array, product: Array) -> Array:

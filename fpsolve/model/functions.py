@@ -12,6 +12,7 @@ import numpy as np
 
 from fpsolve.arrays import Array, all_finite, finite_array
 from fpsolve.errors import FpsolveError, InputError
+from fpsolve.model.algebra import Node
 from fpsolve.model.differences import numerical_gradient
 from fpsolve.model.evaluation import Compiled, tree_of
 from fpsolve.model.formula import MAX_LENGTH
@@ -130,6 +131,11 @@ class Function:
     def numbers(self) -> tuple[float, ...] | None:
         """The numbers and constants that a formula names; None for a callable."""
         return self._formula.numbers + self._values if self._formula else None
+
+    def node(self, dimension: int) -> Node | None:
+        """Return the tree of a formula in `variables(dimension)`, with its constants filled in; None if callable."""
+        self._check_count(dimension)
+        return self._formula.tree(self._values, dimension) if self._formula else None
 
     def expression(self, dimension: int) -> sympy.Expr | None:
         """Return the formula in `symbolic.coordinates(dimension)` with its constants filled in; None if callable."""

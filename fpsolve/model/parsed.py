@@ -24,6 +24,13 @@ def variables(dimension: int) -> tuple[Node, ...]:
     return tuple(symbol(f"q{k}") for k in range(dimension))
 
 
+def cartesian(node: Node, dimension: int) -> Node:
+    """Return an expression with r written in the coordinates."""
+    axes = variables(dimension)
+    radius = call("abs", axes[0]) if dimension == 1 else total(*(x**2 for x in axes)) ** 0.5
+    return rebuilt(node, lambda part: radius if part == RADIUS else part)
+
+
 class Parsed:
     """A parsed text, and whatever has been derived from it. Constants stay symbols, so sweeps share it."""
 
@@ -42,15 +49,14 @@ class Parsed:
         self.summands, self.staged = cache(self._summands), cache(self._staged)
         # These take the values of the constants.
         self.filled = lru_cache(64)(self._filled)
+        self.tree = lru_cache(64)(lambda values, dimension: cartesian(self.filled(values), dimension))
         self.smooth = lru_cache(64)(lambda values: is_smooth(self.filled(values)) or None)
         self.degree = lru_cache(64)(lambda values: total_degree(self.filled(values)))
         self.frequency = lru_cache(64)(lambda values: highest_frequency(self.filled(values)))
         self.even = lru_cache(64)(lambda values: parity(self.filled(values)) == 1)
 
     def _cartesian(self, dimension: int) -> Node:
-        axes = variables(dimension)
-        radius = call("abs", axes[0]) if dimension == 1 else total(*(x**2 for x in axes)) ** 0.5
-        return rebuilt(self.node, lambda part: radius if part == RADIUS else part)
+        return cartesian(self.node, dimension)
 
     def _value(self, dimension: int) -> Compiled:
         return Compiled(self._cartesian(dimension), variables(dimension), self.constants)

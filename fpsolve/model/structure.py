@@ -76,6 +76,11 @@ def parity(node: Node) -> int:
     return int(set(parts) == {1})
 
 
+def is_never_negative(node: Node) -> bool:
+    """Return whether the form of an expression shows that it is zero or more."""
+    return _sign(node) != _ANY_SIGN
+
+
 def _whole_exponent(node: Node) -> int:
     """Return the exponent of a whole power, and 0 for anything else."""
     n = node.args[1].exact if node.kind == "power" else None
@@ -93,10 +98,12 @@ def _base(node: Node) -> Node:
 def _sign(node: Node) -> int:
     if node.kind in ("fraction", "double"):
         return _POSITIVE if node.value > 0 else _ANY_SIGN
-    if node.kind in ("exp", "cosh"):
+    if node.kind in ("exp", "cosh", "erfc"):
         return _POSITIVE
-    if node == RADIUS or node.kind == "abs":
+    if node == RADIUS or node.kind in ("abs", "step"):
         return _NOT_NEGATIVE
+    if node.kind in ("min", "max"):
+        return (min if node.kind == "min" else max)(map(_sign, node.args))
     if node.kind == "power":
         n = _whole_exponent(node)
         return max(_sign(node.args[0]), _NOT_NEGATIVE if n and n % 2 == 0 else _ANY_SIGN)
