@@ -3,14 +3,15 @@
 import math
 import signal
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from validation.cases import Case, Truth
+from validation.cases import Array, Case, Truth
 from validation.peers.discrete import shape_of
-from validation.peers.settings import CAP_SECONDS, Setting, ready_peer
+from validation.peers.settings import CAP_SECONDS, Setting, load_peer, perturbed, ready_peer
 
 Options = dict[str, Any]
 
@@ -18,6 +19,10 @@ TOLERANCES = (300, 100, 30, 10, 3, 1, 0.3, 0.1, 0.03, 0.01)  # in units of the t
 TIGHT = 0.03  # at this tolerance the error is that of the grid
 REPEAT_SECONDS = 0.01
 FINALISTS = 8
+DIVERGENCE = (ArithmeticError, RuntimeError, ValueError)  # what a poor setting may raise
+MARGIN = 0.98  # of the target, since a stored error is rounded
+# A setting is tried under as many perturbations as fit in these seconds, within these counts.
+CHECK_SECONDS, FEWEST_CHECKS, MOST_CHECKS = 4, 2, 48
 
 
 class Search:
@@ -26,6 +31,7 @@ class Search:
     def __init__(self, peer: str, case: Case, truth: Truth) -> None:
         self.peer, self.case, self.truth = peer, case, truth
         self.runs: dict[str, Setting] = {}
+        self.perturbed_errors: dict[str, list[float]] = {}
         self.cuts: dict[float, float] = {}  # the error that each trim of the box causes
         # A log norm is quadratic in h - 1, so this is how far the solution decays.
         decay = round_to(math.sqrt(np.abs(truth.value).min()), 1)
@@ -34,21 +40,40 @@ class Search:
     def run(self, options: Options, limit: float = CAP_SECONDS + 5) -> Setting:
         options = {key: value for key, value in options.items() if value is not None}
         options["n"] = np.squeeze(shape_of(self.case, options["n"])).tolist()  # one number only in 1D
-        key = str(sorted(options.items()))
+        key = _key(options)
         known = self.runs.get(key)
         if known is None or (known.error == math.inf and limit > 2 * known.seconds > 0):
             self.runs[key] = self._measure(options, limit, REPEAT_SECONDS)
         return self.runs[key]
 
-    def meeting(self, target: float) -> list[Setting]:
-        """Return the runs that reach the target with a margin for round-off, fastest first."""
-        return sorted((run for run in self.runs.values() if run.error <= 0.98 * target), key=lambda run: run.seconds)
+    def meets(self, run: Setting, target: float) -> bool:
+        """Return whether a run reaches the target, and still does under perturbations of the size of round-off."""
+        if run.error > MARGIN * target:
+            return False
+        if "tol" not in run.options:  # round-off cannot move fixed steps
+            return True
+        errors = self.perturbed_errors.setdefault(_key(run.options), [])
+        checks = np.clip(CHECK_SECONDS / run.seconds, FEWEST_CHECKS, MOST_CHECKS)
+        while len(errors) < checks and max(errors, default=0) <= target:
+            try:
+                value = load_peer(self.peer)(perturbed(self.case, len(errors) + 1), **run.options)
+                errors.append(self._error(value))
+            except DIVERGENCE:
+                errors.append(math.inf)
+        return max(errors) <= target
+
+    def meeting(self, target: float) -> Iterator[Setting]:
+        """Yield the runs that meet the target, fastest first. Each is checked only when its turn comes."""
+        return (run for run in sorted(self.runs.values(), key=lambda run: run.seconds) if self.meets(run, target))
+
+    def fastest(self, target: float) -> Setting | None:
+        return next(self.meeting(target), None)
 
     def loosen(self, options: Options, target: float, limit: float, tolerances: Iterable[float] = TOLERANCES) -> None:
         """Tighten the time tolerance until the target is met, or a run takes longer than `limit`."""
         for factor in tolerances:
             run = self.run(options | {"tol": round_to(min(factor * target, 0.1), 1)}, limit)
-            if run.error <= 0.98 * target or run.seconds >= limit:
+            if run.seconds >= limit or self.meets(run, target):
                 return
 
     def polish(self, best: Setting, target: float, choices: dict[str, list[Any]]) -> None:
@@ -60,15 +85,19 @@ class Search:
                 near = [factor for factor in TOLERANCES if 0.09 < factor * target / best.options["tol"] < 11]
                 self.loosen(best.options | change, target, 1.5 * best.seconds + 0.002, near)
             new = [self.runs[name] for name in set(self.runs) - before]
-            best = min([best, *(run for run in new if run.error <= 0.98 * target)], key=lambda run: run.seconds)
+            faster = sorted((run for run in new if run.seconds < best.seconds), key=lambda run: run.seconds)
+            best = next((run for run in faster if self.meets(run, target)), best)
 
     def winner(self, target: float) -> Setting:
         """Time the fastest few again, in turn, since one timing of a quick run is mostly noise."""
-        finalists = self.meeting(target)[:FINALISTS]
+        finalists = list(islice(self.meeting(target), FINALISTS))
         if finalists[0].seconds < 0.4:
             finalists = [run for run in finalists if run.seconds < 2 * finalists[0].seconds]
-            finalists = [self._measure(run.options, 2, 0.02) for _ in range(3) for run in finalists]
+            finalists = [self.timed_again(run) for _ in range(3) for run in finalists]
         return min(finalists, key=lambda run: run.seconds)
+
+    def timed_again(self, run: Setting) -> Setting:
+        return self._measure(run.options, CAP_SECONDS, 2 * REPEAT_SECONDS)
 
     def _measure(self, options: Options, limit: float, repeat_for: float) -> Setting:
         def cut_off(*_: Any) -> None:
@@ -80,18 +109,24 @@ class Search:
             call = ready_peer(self.peer, self.case, options)
             while sum(timings) < repeat_for and len(timings) < 200 * repeat_for:
                 signal.setitimer(signal.ITIMER_PROF, limit + 0.01)
-                began = time.perf_counter()
+                began = time.process_time()
                 value = call()
-                timings.append(time.perf_counter() - began)
+                timings.append(time.process_time() - began)
                 signal.setitimer(signal.ITIMER_PROF, 0)
         except TimeoutError:
             return Setting(limit, math.inf, options)
-        except (ArithmeticError, RuntimeError, ValueError):  # a poor setting may diverge
+        except DIVERGENCE:
             return Setting(0, math.inf, options)
         finally:
             signal.setitimer(signal.ITIMER_PROF, 0)
-        error = float(np.nan_to_num(np.abs(value / self.truth.value - 1).max(), nan=1e300))
-        return Setting(round_to(min(timings), 3), round_to(error, 3), options)
+        return Setting(round_to(min(timings), 3), round_to(self._error(value), 3), options)
+
+    def _error(self, value: Array) -> float:
+        return float(np.nan_to_num(np.abs(value / self.truth.value - 1).max(), nan=1e300))
+
+
+def _key(options: Options) -> str:
+    return str(sorted(options.items()))
 
 
 def scaled(n: int | list[int], factor: float | tuple[float, ...]) -> int | list[int]:

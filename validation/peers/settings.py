@@ -1,6 +1,7 @@
 """The peers by name, and the cheapest setting that `tune` found for each case and target.
 
-The settings were chosen by looking at the true answer, so a lucky cancellation counts for the peer.
+The settings were chosen by looking at the true answer, so errors that cancel count for the peer, unless round-off
+undoes that: it moves the steps of an adaptive integrator, and with them the error, by a factor of up to thirty.
 A few of the slowest, where a search costs too much, were improved further by single runs.
 """
 
@@ -52,6 +53,11 @@ def store_settings(case: str, peer: str, settings: dict[float, Setting]) -> None
         return f' "{name}": {{\n' + ",\n".join(lists) + "\n }"
 
     SETTINGS.write_text("{\n" + ",\n".join(block(*item) for item in table.items()) + "\n}\n")
+
+
+def perturbed(case: Case, k: int) -> Case:
+    """Return the case with D changed in its last bits. The answer is the same, but all round-off falls otherwise."""
+    return replace(case, diffusion=case.diffusion * (1 + k * 2.0**-51))
 
 
 def load_peer(name: str) -> Callable[..., Array]:

@@ -5,7 +5,10 @@
 Each target predicts the cells of the next from the peer's order of convergence, and a local search then varies the
 integrator, the tolerance and the other options. The stored setting takes part, so a new search can only improve it.
 A run predicted to take over 40 s, or many times as long as scipy_ivp, is stored as a prediction with its basis.
-All of it takes about half an hour. Tune scipy_ivp first, since the other ordinary peers are set against it.
+Tune scipy_ivp first, since the other ordinary peers are set against it.
+
+A setting counts only if it also meets its target when round-off falls otherwise. `--mend` checks the stored settings
+for that, and replaces just those that fail. It takes minutes, where all the tuning takes an hour or more.
 """
 
 import argparse
@@ -13,6 +16,7 @@ import math
 import os
 import warnings
 from collections.abc import Iterator
+from dataclasses import replace
 from fractions import Fraction
 
 if __name__ == "__main__":  # the libraries read these once, when they are imported
@@ -30,6 +34,7 @@ Found = Iterator[tuple[float, Setting]]
 TARGETS = (1e-2, 1e-3, 1e-4, 1e-6)
 ORDERS = {"scipy_ivp": 2, "py_pde": 2, "scipy_richardson": 4}
 CHEAP_SECONDS = 0.25  # a run this quick is worth a local search
+MEND_SECONDS = 1.6  # slower settings are not checked again
 EXPLICIT = ("RK23", "RK45")
 
 
@@ -65,20 +70,20 @@ def tune_method_of_lines(search: Search, name: str) -> Found:
             if seconds > limit or (run := search.run(options)).error == math.inf:
                 break
             last = run
-            if run.error <= 0.98 * target and (run.error > 0.7 * target or run.seconds > CAP_SECONDS / 3):
+            if (run.error > 0.7 * target or run.seconds > CAP_SECONDS / 3) and search.meets(run, target):
                 break
-        if not search.meeting(target):
+        if not search.fastest(target):
             basis = f"order {order} from n = {last.options['n']}: error {last.error:.1e} in {last.seconds:.2g} s"
             if seconds <= limit and run.error == math.inf:
                 seconds, basis = max(seconds, run.seconds), f"failed or cut off after {run.seconds:g} s; {basis}"
             yield target, Setting(round_to(seconds, 2), None, options, basis)
             continue
-        best = search.meeting(target)[0]
+        best = search.fastest(target)
         for method in methods:  # this also keeps the timing of every integrator fresh
             slower = _predicted_seconds(search, method, best.options["n"]) > max(CHEAP_SECONDS, best.seconds)
             if best.seconds < 4 and not slower:
                 search.loosen(best.options | {"method": method}, target, 2 * best.seconds + 0.05, (10, 1, 0.3, 0.1))
-        best = search.meeting(target)[0]
+        best = search.fastest(target)
         if best.seconds < 3 * CHEAP_SECONDS and target in TARGETS:
             # py-pde takes seconds to compile for each new grid.
             cells = [] if search.peer == "py_pde" else [0.8, 0.87, 0.94, 1.06, 1.15]
@@ -89,7 +94,7 @@ def tune_method_of_lines(search: Search, name: str) -> Found:
                 "method": methods,
             }
             for _ in range(3 if best.seconds < CHEAP_SECONDS / 2 else 1):
-                search.polish(search.meeting(target)[0], target, choices)
+                search.polish(search.fastest(target), target, choices)
         elif target in TARGETS:  # too slow for a search, so try only what most often wins on quick runs
             search.loosen(best.options | {"floor": (search.floors or [0.01])[0]}, target, best.seconds, (10, 3))
         yield target, search.winner(target)
@@ -178,11 +183,10 @@ def tune_fixed_steps(search: Search, name: str) -> Found:
         for _ in range(4):
             count = unit * math.ceil(steps * times[best] * margin ** (1 / order) / unit)
             options = {"n": scaled(n, cells[best] * margin**0.5), "steps": count} | scheme
-            if cost[best] > 3 or (run := search.run(options, 8)).error <= 0.98 * target or run.error == math.inf:
+            if cost[best] > 3 or search.meets(run := search.run(options, 8), target) or run.error == math.inf:
                 break
             margin *= min(run.error / (0.9 * target), 3)
-        found = search.meeting(target)
-        yield target, found[0] if found else Setting(round_to(cost[best], 2), None, options, basis)
+        yield target, search.fastest(target) or Setting(round_to(cost[best], 2), None, options, basis)
 
 
 def tune_spectral(search: Search, name: str) -> Found:
@@ -216,11 +220,34 @@ def tune_spectral(search: Search, name: str) -> Found:
             found.insert(0, search.run(stored[target].options))
         for run in found[:4]:
             search.loosen(run.options, target, 2 * run.seconds, TOLERANCES[3:])
-            same = [other for other in search.meeting(target) if other.options | {"tol": 0} == run.options | {"tol": 0}]
-            search.polish(same[0] if same else run, target, choices)
+            same = (other for other in search.meeting(target) if other.options | {"tol": 0} == run.options | {"tol": 0})
+            search.polish(next(same, run), target, choices)
         for _ in range(2):
-            search.polish(search.meeting(target)[0], target, choices)
+            search.polish(search.fastest(target), target, choices)
         yield target, search.winner(target)
+
+
+def mend(search: Search, name: str) -> Found:
+    """Keep each stored setting that meets its target here, and replace any other by its cheapest neighbour that does.
+
+    The new time is the stored one times the ratio measured here, so that all times in the file stay comparable.
+    """
+    for target, stored in tuned_settings(name, search.peer).items():
+        checkable = stored.error is not None and stored.seconds < MEND_SECONDS
+        if not checkable or search.meets(old := search.run(stored.options), target):
+            yield target, stored
+            continue
+        near = [factor for factor in TOLERANCES if factor * target < 4 * old.options["tol"]]
+        for factor in (1, 1.06, 1.15, 1.3):  # more cells leave more of the target to the steps
+            search.loosen(old.options | {"n": scaled(old.options["n"], factor)}, target, 5 * old.seconds, near)
+        choices = {
+            "floor": [None, *(search.floors or [0.001, 0.01, 0.1])],
+            "method": ["odeint", "BDF", "adams" if search.peer == "spectral" else "Radau"],
+            "n": [0.94, 1.06],
+        }
+        search.polish(search.fastest(target), target, choices)
+        new, old = search.winner(target), search.timed_again(old)
+        yield target, replace(new, seconds=round_to(stored.seconds * new.seconds / old.seconds, 3))
 
 
 TUNERS = dict.fromkeys(ORDERS, tune_method_of_lines) | {"spectral": tune_spectral}
@@ -232,12 +259,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--cases", nargs="+", choices=list(flows), default=list(flows))
     parser.add_argument("--peers", nargs="+", choices=list(TUNERS), default=list(TUNERS))
+    parser.add_argument("--mend", action="store_true", help="replace only the settings that depend on round-off")
     options = parser.parse_args()
     warnings.simplefilter("ignore")  # poor settings overflow, and the integrators complain
     for peer in options.peers:
         for name in options.cases:
             settings = {}
-            for target, setting in TUNERS[peer](Search(peer, *flows[name]), name):
+            for target, setting in (mend if options.mend else TUNERS[peer])(Search(peer, *flows[name]), name):
                 print(f"{name} {peer} {target:.0e}: {setting}", flush=True)
                 if target in TARGETS:
                     settings[target] = setting
