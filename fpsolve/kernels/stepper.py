@@ -12,6 +12,7 @@ from fpsolve.kernels.step import FADED, Scheme, System, Workspace, step
 from fpsolve.kernels.vectors import assign_multiple, gibbs_weights, largest, weighted_dot
 
 TAIL_TOLERANCE = 0.3  # the step error allowed in φ where no integrand has weight
+TIME, NEXT_STEP, NEXT_STOP, NEXT_SNAPSHOT, LARGEST_ERROR = range(5)  # the entries of a record's clock
 
 
 class Plan(NamedTuple):
@@ -28,10 +29,18 @@ class Plan(NamedTuple):
 class Record(NamedTuple):
     """What a march leaves behind."""
 
-    clock: Array  # the time, the next step size, the next stop, the mass defect, the largest step error, the next time
+    clock: Array  # its entries are named above
     snapshots: Array
     envelope: Array  # the largest log m that each cell has had
     step_ends: Array
+    surpluses: Array  # the mass that each step gained, before it was renormalised
+
+
+def new_record(time: float, first_step: float, log_mass: Array, snapshots: int, steps: int) -> Record:
+    """Return the record of a march from m = exp(log_mass), with room for the steps of one call of `advance`."""
+    clock = np.zeros(5)
+    clock[TIME], clock[NEXT_STEP] = time, first_step
+    return Record(clock, np.empty((snapshots, len(log_mass))), log_mass, np.empty(steps), np.empty(steps))
 
 
 def advance(field: Field | Scheme, system: System, plan: Plan, phi: Array, record: Record, work: Workspace) -> int:
@@ -46,32 +55,32 @@ def _advance(field: Field | Scheme, system: System, plan: Plan, phi: Array, reco
     clock, order, taken = record.clock, len(work.rows) - 3, 0
     new, defect, spare = work.rows[0], work.rows[1], work.rows[2]
     for _ in range(len(record.step_ends)):
-        t, stop, kept = clock[0], int(clock[2]), int(clock[5])
+        t, stop, kept = clock[TIME], int(clock[NEXT_STOP]), int(clock[NEXT_SNAPSHOT])
         if stop == len(plan.stops):
             break
         # Equal steps to the stop leave no sliver at the end.
-        pieces = max(1.0, np.ceil((plan.stops[stop] - t) / clock[1] - 0.05))
+        pieces = max(1.0, np.ceil((plan.stops[stop] - t) / clock[NEXT_STEP] - 0.05))
         dt = (plan.stops[stop] - t) / pieces
         step(field, system, phi, t, dt, plan.fading, work)
         relative = _step_error(system, plan, new, defect, spare) if plan.tolerance < np.inf else 0.0
         error = max(relative / plan.tolerance, largest(defect) / TAIL_TOLERANCE) + 1e-30
-        accepted = error <= (plan.slack if clock[1] == np.inf else 1.0) or plan.tolerance == np.inf
+        accepted = error <= (plan.slack if clock[NEXT_STEP] == np.inf else 1.0) or plan.tolerance == np.inf
         growth = min(5.0, max(0.1, 0.85 * error ** (-1 / order))) if error < np.inf else 0.1
-        clock[1] = max(dt * growth, clock[1] if accepted and growth > 1 else 0.0)
+        clock[NEXT_STEP] = max(dt * growth, clock[NEXT_STEP] if accepted and growth > 1 else 0.0)
         if not accepted:
             continue
         _tidy(field, new)
-        clock[3] += abs(_accept(system, new, phi, record.envelope, spare))
-        clock[4] = max(clock[4], relative)
-        clock[0] = record.step_ends[taken] = t + dt if pieces > 1 else plan.stops[stop]
+        record.surpluses[taken] = _accept(system, new, phi, record.envelope, spare)
+        clock[LARGEST_ERROR] = max(clock[LARGEST_ERROR], relative)
+        clock[TIME] = record.step_ends[taken] = t + dt if pieces > 1 else plan.stops[stop]
         taken += 1
         if pieces == 1:
-            if kept < len(plan.times) and plan.times[kept] == clock[0]:
+            if kept < len(plan.times) and plan.times[kept] == clock[TIME]:
                 assign_multiple(record.snapshots[kept], 1.0, phi)
-                clock[5] += 1
-            clock[2] += 1
+                clock[NEXT_SNAPSHOT] += 1
+            clock[NEXT_STOP] += 1
             if plan.slack:
-                clock[1] = np.inf
+                clock[NEXT_STEP] = np.inf
     return taken
 
 
@@ -106,7 +115,7 @@ def _step_error(system: System, plan: Plan, phi: Array, defect: Array, weights: 
 
 @in_place
 def _accept(system: System, new: Array, phi: Array, envelope: Array, spare: Array) -> float:
-    """Make `new` the state, with its symmetries and with mass one. Return the mass defect removed."""
+    """Make `new` the state, with its symmetries and with mass one. Return the surplus of mass removed."""
     for mirror in system.mirrors:
         for i in range(len(new)):
             spare[i] = (new[i] + new[mirror[i]]) / 2

@@ -8,6 +8,7 @@ import numpy as np
 
 from fpsolve.arrays import Array
 from fpsolve.kernels.flux import Links, jumps
+from fpsolve.kernels.stepper import LARGEST_ERROR
 from fpsolve.model.grid import Grid
 from fpsolve.pde.ladder import Ladder
 from fpsolve.pde.march import Stepping
@@ -126,23 +127,23 @@ class Coupled(Flowing):
     def _run_all(self, profile: Profile, stepping: Stepping, nudge: float) -> list[Run]:
         """Return each population's run. One envelope covers all, so that no box cuts off a population that matters."""
         stack, envelope = profile.stack, profile.log_masses
-        snapshots, ends, defect, error = np.zeros((1, len(envelope))), NO_STEPS, 0.0, 0.0
-        departures = np.ones(stack.count)
+        snapshots, ends, error = np.zeros((1, len(envelope))), NO_STEPS, 0.0
+        departures, surpluses = np.ones(stack.count), np.empty((stack.count, 0))
         if not self._resting:
             envelope = self._log_start(profile, self.blurred)
             snapshots = first = (envelope - profile.log_masses)[None]
             if self.times[-1] > 0:
                 phi = profile.tilted(first[0], nudge) if nudge else first[0].copy()
-                record, defect = profile.march(phi, self.times, stepping)
-                snapshots, ends, error = record.snapshots, record.step_ends, float(record.clock[4])
+                record, surpluses = profile.march(phi, self.times, stepping)
+                snapshots, ends, error = record.snapshots, record.step_ends, float(record.clock[LARGEST_ERROR])
                 envelope = record.envelope + np.log(stack.count)
             # A population that starts at rest can be driven away by the others.
             squares = np.minimum(np.vstack([first, snapshots]) ** 2, 1) * profile.masses
             departures = np.sqrt(squares.reshape(len(squares), stack.count, -1).sum(axis=2).max(axis=0))
         envelope = stack.rows(np.maximum(envelope, profile.log_masses) if self.balanced else envelope).max(axis=0)
         blocks = map(np.ascontiguousarray, np.split(snapshots, stack.count, axis=1))
-        parts = zip(profile.rests, blocks, departures.tolist(), strict=True)
-        return [Run(rest, own, envelope, ends, departure, defect, error) for rest, own, departure in parts]
+        parts = zip(profile.rests, blocks, departures.tolist(), surpluses, strict=True)
+        return [Run(rest, own, envelope, ends, departure, gained, error) for rest, own, departure, gained in parts]
 
 
 def coupled_solver(ladder: Ladder) -> Coupled:

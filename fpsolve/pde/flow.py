@@ -22,6 +22,7 @@ from fpsolve.pde.equilibrium import Equilibrium
 from fpsolve.pde.ladder import Outcome
 from fpsolve.pde.limit import LOOSE
 from fpsolve.pde.observables import FreeEnergies
+from fpsolve.pde.run import Run
 from fpsolve.pde.setting import transport_order
 from fpsolve.pde.solution import Pinned, Result, Solution, arranged
 from fpsolve.pde.trajectory import Trajectory
@@ -92,15 +93,20 @@ class Flow(Result):
 
     @property
     def mass(self) -> Array:
-        """The total mass on the grid at each time. Adaptive steps are renormalised; see `mass_defect`."""
-        runs = self._pinned.runs if self._pinned else [self._solution.finest]
-        totals = np.concatenate([run.masses.sum(axis=1) for run in runs])
-        return np.append(np.ones(len(self.times) - len(totals)), totals)
+        """The mass that the scheme itself kept on `grid` up to each time, before any renormalising. It starts at 1."""
+        mass, later = np.ones(len(self.times)), self.times > 0
+        if later.any():
+            mass[later] = self._run.kept_mass(self.times[later])
+        return mass
 
     @property
     def mass_defect(self) -> float:
-        """The mass that all the steps on `grid` gained or lost before they were renormalised."""
-        return (self._pinned.runs[-1] if self._pinned else self._solution.finest).defect
+        """The sum, without signs, of what renormalising took from each step on `grid`."""
+        return float(np.abs(self._run.surpluses).sum())
+
+    @property
+    def _run(self) -> Run:
+        return self._pinned.runs[-1] if self._pinned else self._solution.finest
 
     def log_norm(self, p: ArrayLike) -> Estimate:
         """Return log‖h‖_p, in shape (times,), or (times, len(p)) for a list.

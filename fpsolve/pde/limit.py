@@ -7,7 +7,7 @@ import numpy as np
 
 from fpsolve.arrays import Array
 from fpsolve.errors import NoEquilibriumError
-from fpsolve.kernels.stepper import Plan, Record, advance
+from fpsolve.kernels.stepper import TIME, Plan, advance, new_record
 from fpsolve.kernels.vectors import weighted_dot
 from fpsolve.pde.march import Mirror, Stepping, links_of, system_of, workspace_for
 from fpsolve.pde.rest import NEUTRAL, Gains, Rest, accelerate
@@ -35,12 +35,7 @@ def follow(
     """
     phi, met_saddle, system, checked_at = phi.copy(), False, None, np.inf
     plan = Plan(np.array([1e200]), np.empty(0), np.array([0.0, 1.0]), stepping.tolerance, stepping.fading, 0.0)
-    record = Record(
-        np.array([time, time / 2 or min(rest.grid.spacing) ** 2 / rest.landscape.diffusion, 0, 0, 0, 0]),
-        np.empty((0, 0)),
-        phi.copy(),
-        np.empty(4),
-    )
+    record = new_record(time, time / 2 or min(rest.grid.spacing) ** 2 / rest.landscape.diffusion, phi.copy(), 0, 4)
     before, then, gains = np.inf, 0.0, gains or rest.gains
     relaxation = sum((hi - lo) ** 2 for lo, hi in rest.grid.box.tolist()) / (40 * rest.landscape.diffusion)
     for _ in range(3000):
@@ -52,12 +47,12 @@ def follow(
         change = rest.motion()
         w = rest.landscape(mass)
         unrest = _deviation(phi + w - rest.w, mass)
-        if abs(margin) <= NEUTRAL and record.clock[0] > 2 * then + relaxation:
+        if abs(margin) <= NEUTRAL and record.clock[TIME] > 2 * then + relaxation:
             # In a family nothing draws the flow back, so it has to come to a halt by itself.
             # A slow drift that goes on and on is the grid's own, which pins a family to its cells.
             if unrest < 1e-13 or before / 1.5 < unrest < 1e-6:
                 return Limit(Rest(rest.landscape, rest.w - phi + phi @ mass, unrest), met_saddle)
-            before, then = unrest, record.clock[0]
+            before, then = unrest, record.clock[TIME]
         elif unrest < min(0.03 * size, checked_at / 3) and size > 1e-4 and abs(margin) > NEUTRAL:
             checked_at, near = unrest, accelerate(rest.landscape, w)
             if near is not None and near.distance(rest) > 1e-6:
@@ -67,7 +62,7 @@ def follow(
                     continue
         system = system or system_of(rest, links_of(rest), gains, mirrors)
         advance(change, system, plan, phi, record, workspace_for(rest, change, system, stepping))
-        if record.clock[0] > 1e190:
+        if record.clock[TIME] > 1e190:
             break
     raise NoEquilibriumError(UNSETTLED)
 

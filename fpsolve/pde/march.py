@@ -13,7 +13,7 @@ from fpsolve.kernels.deferred import PLAIN, Correction, correction_for
 from fpsolve.kernels.field import Field
 from fpsolve.kernels.flux import Links, gibbs_links, jumps
 from fpsolve.kernels.step import Scheme, System, Workspace, workspace
-from fpsolve.kernels.stepper import Plan, Record, advance
+from fpsolve.kernels.stepper import NEXT_STOP, TIME, Plan, Record, advance, new_record
 from fpsolve.kernels.threads import own_threads
 from fpsolve.model.grid import Grid
 from fpsolve.output.progress import pulse
@@ -119,22 +119,19 @@ def step_through(
     )
     allowed = min(stepping.budget / (size * stepping.evaluations), stepping.patience) + 2 * len(stops)
     chunk = max(min(ATTEMPTS_PER_CALL // (size * stepping.evaluations), int(allowed) + 1), 2)
-    record = Record(
-        np.array([0.0, np.inf if replay else times[0] * stepping.opening, 0.0, 0.0, 0.0, 0.0]),
-        np.empty((len(times), size)),
-        phi + rest.log_mass,
-        np.empty(chunk),
-    )
-    field, ends = motion or rest.motion(), []
+    record = new_record(0.0, np.inf if replay else times[0] * stepping.opening, phi + rest.log_mass, len(times), chunk)
+    field, ends, surpluses = motion or rest.motion(), [], []
     work = workspace_for(rest, field, system, stepping)
     for attempts in itertools.count(chunk, chunk):
-        ends.append(record.step_ends[: advance(field, system, plan, phi, record, work)].copy())
-        if record.clock[2] == len(stops):
+        taken = advance(field, system, plan, phi, record, work)
+        ends.append(record.step_ends[:taken].copy())
+        surpluses.append(record.surpluses[:taken].copy())
+        if record.clock[NEXT_STOP] == len(stops):
             break
         pulse()
         if attempts > allowed:
-            raise TooCostly(f"the time steps are too short to get beyond t = {record.clock[0]:.3g}")
-    return Record(*record[:3], np.concatenate(ends))
+            raise TooCostly(f"the time steps are too short to get beyond t = {record.clock[TIME]:.3g}")
+    return Record(*record[:3], np.concatenate(ends), np.concatenate(surpluses))
 
 
 def workspace_for(rest: Rest, field: Field | Scheme, system: System, stepping: Stepping) -> Workspace:

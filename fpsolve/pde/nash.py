@@ -54,11 +54,12 @@ class Profile(Rest):
         self._scheme = _Together(self)
         return self._scheme
 
-    def march(self, phi: Array, times: Array, stepping: Stepping) -> tuple[Record, float]:
-        """Step φ in place. Return the record, and the most mass that renormalising took from one population."""
+    def march(self, phi: Array, times: Array, stepping: Stepping) -> tuple[Record, Array]:
+        """Step φ in place. Return the record, and the mass that each population gained in each step."""
         modes, mirrors = np.empty((0, len(phi))), np.empty((0, 1), dtype=np.int64)
         system = System(self.links(), self.mass, self.log_mass, modes, np.empty(0), mirrors)
-        return march(self, system, phi, times, stepping), float(self._scheme.defects.max())
+        record = march(self, system, phi, times, stepping)
+        return record, np.transpose(self._scheme.gained)  # each pass of a march makes a new scheme
 
     def carried_to(self, landscape: Landscape) -> Array:
         whole = self.stack.rows(self.w + self.stack.moved)
@@ -107,7 +108,7 @@ class _Together(Scheme):
     def __init__(self, profile: Profile) -> None:
         self.rests, self.rows, self.links = profile.rests, profile.stack.rows, profile.links()
         self.change, self.excess = profile.stack.about(profile.masses), np.empty(len(profile.w))
-        self.defects = np.zeros(len(self.rests))
+        self.gained: list[list[float]] = []
 
     def slope(self, t: float, phi: Array, out: Array, couplings: Array, scratch: Array) -> None:
         if math.isfinite(sum(self._surpluses(phi))):
@@ -117,7 +118,7 @@ class _Together(Scheme):
 
     def tidy(self, phi: Array) -> None:
         surpluses = self._surpluses(phi)
-        self.defects += np.abs(surpluses)
+        self.gained.append(surpluses)
         self.rows(phi)[:] -= np.log1p(surpluses)[:, None]
 
     def _surpluses(self, phi: Array) -> list[float]:

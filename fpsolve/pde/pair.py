@@ -76,8 +76,9 @@ class Pair(Resting):
         if first.terrain.problem is second.terrain.problem and abs(shift).max() < SAME_REST and not first._in_family:
             shift[:] = 0.0
         envelope = np.maximum(a.envelope, b.envelope)
-        worst = max(a.departure, b.departure), max(a.defect, b.defect), max(a.step_error, b.step_error)
-        return PairRun(a.rest, a.phi, envelope, ends, *worst, other=b.phi + shift, apart=bool(shift.any()))
+        departure, error = max(a.departure, b.departure), max(a.step_error, b.step_error)
+        other, apart = b.phi + shift, bool(shift.any())
+        return PairRun(a.rest, a.phi, envelope, ends, departure, step_error=error, other=other, apart=apart)
 
 
 class Separations(Distances):

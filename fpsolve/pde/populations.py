@@ -173,7 +173,7 @@ def first_arena(populations: Populations, laws: list[Law], rtol: float, fixed: b
 
 def _domain(populations: Populations, laws: list[Law], fixed: bool) -> Domain:
     if fixed:
-        raise InputError("populations choose their own cells and steps; leave out cells, dt and method")
+        raise InputError("populations choose their own cells and steps; leave out cells, dt and method='euler'")
     return grid_domain(populations.problem(Sum(()), populations.domain(laws)), None)
 
 

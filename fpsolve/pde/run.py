@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fpsolve.arrays import Array
-from fpsolve.kernels.stepper import Record
+from fpsolve.kernels.stepper import LARGEST_ERROR, Record
 from fpsolve.model.grid import Grid, open_mesh
 from fpsolve.pde.interpolation import interpolate
 from fpsolve.pde.rest import NEUTRAL, Rest
@@ -32,7 +32,7 @@ class Run:
     envelope: Array  # the largest log mass that each cell has had
     step_ends: Array
     departure: float = 1.0  # the size of φ at the start, up to one
-    defect: float = 0.0  # the mass that the steps gained or lost before they were renormalised
+    surpluses: Array | float = 0.0  # the mass that each step gained before it was renormalised, if any was
     step_error: float = 0.0  # the largest relative error that one step estimated for itself
     nodes: Frame | None = None  # finer points, for integrals of a rough start
     exact: Callable[[Sequence[Array]], Array] | None = None  # log m, where it needs no interpolation
@@ -40,7 +40,8 @@ class Run:
     @staticmethod
     def marched(rest: Rest, snapshots: Array, record: Record, departure: float) -> "Run":
         """Return the run that a march has left."""
-        return Run(rest, snapshots, record.envelope, record.step_ends, departure, *record.clock[3:5].tolist())
+        error = float(record.clock[LARGEST_ERROR])
+        return Run(rest, snapshots, record.envelope, record.step_ends, departure, record.surpluses, error)
 
     @property
     def grid(self) -> Grid:
@@ -55,6 +56,14 @@ class Run:
     def masses(self) -> Array:
         """The mass of each cell, time first."""
         return np.asarray(np.exp(self.phi + self.rest.log_mass))
+
+    def kept_mass(self, times: Array) -> Array:
+        """Return the mass that the rows, which are at `times`, would have if no step were renormalised.
+
+        It is the mass of the row times Π (1 + surplus) over the steps so far, with a share of a step under way.
+        """
+        factors = np.cumprod(1 + self.surpluses * np.ones(len(self.step_ends)))
+        return np.asarray(self.masses.sum(axis=1) * np.interp(times, [0.0, *self.step_ends], [1.0, *factors]))
 
     @property
     def noise(self) -> float:

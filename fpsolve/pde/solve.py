@@ -28,14 +28,14 @@ from fpsolve.pde.solution import Pinned, warn_if_short
 from fpsolve.pde.solvers import Flowing
 from fpsolve.pde.trajectory import Trajectory, first_solver, trace
 
-METHODS = ("adaptive", "euler")
+METHODS = ("adaptive", "gummel", "euler")
 EULER_STEPS = 200  # when no dt is given
 MAX_STEPS = 10_000_000
 
 
 @overload
 def solve(
-    problem: Populations, initial: Any, times: ArrayLike, rtol: float = ..., p: ArrayLike = ...
+    problem: Populations, initial: Any, times: ArrayLike, rtol: float = ..., p: ArrayLike = ..., *, method: str = ...
 ) -> tuple[Flow, ...]: ...
 @overload
 def solve(
@@ -65,29 +65,34 @@ def solve(
     `rtol` is the relative error of log‖h‖_p for the listed `p`. Where those norms are infinite or do not
     exist, it applies to the mean and the spread, relative to the spread.
 
+    `method="gummel"` keeps to the plain Scharfetter–Gummel fluxes, which conserve mass, with Richardson extrapolation
+    over automatic grids. The default corrects them to a high order where the flow is smooth, which is faster.
+
     `cells` fixes one grid, `dt` fixes the steps, and `method="euler"` takes backward Euler steps. Values then
     come from that one run, and their errors from a comparison with the default solution.
     """
+    if not isinstance(method, str) or method not in METHODS:
+        raise InputError(f"the method must be one of {METHODS}, not {method!r:.60}")
     if isinstance(problem, Populations):
         from fpsolve.pde.populations import solve_populations
 
-        fixed = cells is not None or dt is not None or method != "adaptive"
+        fixed = cells is not None or dt is not None or method == "euler"
         return solve_populations(problem, initial, times, rtol, p, fixed)
     law = as_law(initial)
     if isinstance(problem, KineticProblem):
         problem = PhaseProblem(problem, law)
         if method == "euler":
             raise InputError("backward Euler steps are for overdamped flows; leave the method out")
+        if method == "gummel":
+            raise InputError("the transport of a kinetic flow has no Scharfetter–Gummel flux; leave the method out")
     domain, rtol, times, p = grid_domain(problem, law), tolerance(rtol), output_times(times), as_exponents(p)
-    if method not in METHODS:
-        raise InputError(f"the method must be one of {METHODS}, not {method!r:.60}")
     if is_driven(problem) and method == "euler":
         raise InputError("backward Euler steps are for gradient flows that are constant in time; leave the method out")
     if dt is None and method == "euler":
         dt = times[-1] / EULER_STEPS or None
     ends = None if dt is None else _step_ends(times, positive_number(dt, "dt"))
     counts = None if cells is None else cell_counts(cells, domain)
-    kind, tracer, first = _parts_for(problem)
+    kind, tracer, first = _parts_for(problem, method)
     flow = kind(problem, law, times, p, partial(tracer, problem, domain, law, times, rtol, p), None)
     if counts is None and ends is None:
         warn_if_short(flow._path.causes, rtol, 5)
@@ -101,8 +106,13 @@ def solve(
     return flow
 
 
-def _parts_for(problem: Problem) -> tuple[type[Flow], Callable[..., Trajectory], Callable[..., tuple[Any, ...]]]:
-    """Return the kind of result, and the functions that trace the flow and find its first solver."""
+def _parts_for(
+    problem: Problem, method: str
+) -> tuple[type[Flow], Callable[..., Trajectory], Callable[..., tuple[Any, ...]]]:
+    """Return the kind of result, and the functions that trace the flow and find its first solver.
+
+    Only a gradient flow is ever corrected, so a driven one has the plain fluxes whatever the method.
+    """
     if isinstance(problem, PhaseProblem):
         from fpsolve.pde.kinetic_flow import KineticFlow
 
@@ -111,7 +121,7 @@ def _parts_for(problem: Problem) -> tuple[type[Flow], Callable[..., Trajectory],
         from fpsolve.pde.driven import DrivenFlow, first_driven, trace_driven
 
         return DrivenFlow, trace_driven, first_driven
-    return Flow, trace, first_solver
+    return Flow, partial(trace, plain=method == "gummel"), first_solver
 
 
 def _step_ends(times: Array, dt: float) -> Array:

@@ -126,6 +126,7 @@ class Flowing(Resting):
     times: Array = field(kw_only=True)
     balanced: bool = True
     mirrors: tuple[Mirror, ...] = ()
+    plain: bool = False  # whether the caller wants the Scharfetter–Gummel scheme with no correction
 
     @property
     def origin(self) -> Start:
@@ -145,7 +146,9 @@ class Flowing(Resting):
 
     @property
     def correctable(self) -> bool:
-        return type(self) is Flowing and self.tame and self.balanced and self.times[-1] > 0 and not self._in_family
+        if self.plain or type(self) is not Flowing:
+            return False
+        return self.tame and self.balanced and self.times[-1] > 0 and not self._in_family
 
     def prepared(self, coarsest: Grid) -> Self:
         blurred = self.origin.needs_blur(coarsest)

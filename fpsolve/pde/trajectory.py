@@ -120,10 +120,12 @@ class Trajectory:
         return outcome
 
 
-def trace(problem: Problem, domain: Domain, law: Law, times: Array, rtol: float, p: Array) -> Trajectory:
+def trace(
+    problem: Problem, domain: Domain, law: Law, times: Array, rtol: float, p: Array, plain: bool = False
+) -> Trajectory:
     """Solve for the norms of the listed exponents, or for the mean and the spread where there are none."""
     solver, box, tails = first_solver(problem, domain, law, times, rtol)
-    no_limit = UNCONFINED
+    solver, no_limit = replace(solver, plain=plain), UNCONFINED
     if solver.balanced:
         try:
             return _with_limit(solution_of(solver, box, times, rtol, tails), p[p != 1])
