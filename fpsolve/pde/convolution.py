@@ -26,9 +26,21 @@ def offsets(grid: Grid) -> Grid:
     return Grid(box, [2 * n - 1 for n in grid.shape], (0.0,) * grid.dimension)
 
 
+def _circulant(table: Array, periods: tuple[float, ...]) -> Array:
+    """Give each offset on a periodic axis the value at its nearest image, so that rotations keep the energy.
+
+    The blur of a rough kernel is folded back at the ends of its table, which are therefore not periodic.
+    """
+    for axis in (k for k, period in enumerate(periods) if period):
+        n = (table.shape[axis] + 1) // 2
+        lags = np.arange(1 - n, n)
+        table = table.take(n - 1 + lags - n * np.rint(lags / n).astype(int), axis)
+    return table
+
+
 def as_stages(table: Array, periods: tuple[float, ...]) -> list[Stage] | None:
     """Return the cheapest way to convolve by small matrices, or None if the FFT is cheaper still."""
-    cells = [(n + 1) // 2 for n in table.shape]
+    table, cells = _circulant(table, periods), [(n + 1) // 2 for n in table.shape]
     if table.ndim == 1:
         return [(SLIDE, table[None])] if cells[0] <= LINE_BUDGET else None
     floor = ROUND_OFF * abs(table).max()
@@ -124,7 +136,7 @@ def by_fft(table: Array, periods: tuple[float, ...]) -> Callable[[Array], Array]
     """Return the convolution of flat masses by FFT. Axes that are not periodic are padded, so none wraps."""
     from scipy import fft
 
-    cells = [(n + 1) // 2 for n in table.shape]
+    table, cells = _circulant(table, periods), [(n + 1) // 2 for n in table.shape]
     sizes = [n if L else fft.next_fast_len(2 * n - 1, True) for n, L in zip(cells, periods, strict=True)]
     circular = np.zeros(sizes)
     circular[np.ix_(*(np.arange(1 - n, n) % size for n, size in zip(cells, sizes, strict=True)))] = table
