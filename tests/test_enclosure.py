@@ -12,7 +12,7 @@ FORMULAS = [
     "1/(x - y) + x^-2 - y^-3 + x^-17 + y^21",
     "sin(3*x)*cos(x*y) + tan(y)",
     "exp(-r^2) + log(1 + x^2) - sqrt(abs(y)) + abs(x)^-0.3",
-    "min(x, y^2) - max(x*y, 1) + (x > y) + sign(x)*r",
+    "min(x, y^2) - max(x*y, 1) + (x > y) + sign(x)*r + floor(2*y)",
     "sinh(x) - cosh(y) + tanh(x - y) + atan(x*y) + asinh(x)",
     "asin(x/9) + acos(y/9) + acosh(2 + x^2) + atanh(y/9)",
     "erf(x) * erfc(y) + 2^x + (1 + x^2)^y",

@@ -158,8 +158,8 @@ def test_a_state_is_known_by_its_density_and_not_by_its_place(path):
     assert "does not lead to the saved density" in fp.load(path).expect("x").reason
 
 
-def test_with_a_callable_what_was_not_saved_is_nan_with_a_reason(reloaded):
-    flow = fp.solve(fp.Problem(fp.Potential(lambda x: x**2 / 2)), START, TIMES, rtol=1e-3)
+def test_with_an_untraced_callable_what_was_not_saved_is_nan_with_a_reason(reloaded):
+    flow = fp.solve(fp.Problem(fp.Potential(lambda x: np.asarray(x, float) ** 2 / 2)), START, TIMES, rtol=1e-3)
     flow.norm(3)
     loaded = reloaded(reloaded(flow))
     assert_same(loaded, flow)

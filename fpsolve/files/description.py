@@ -59,7 +59,7 @@ def _box(box: Any, dimension: int | None = None) -> Table:
 
 def _setting(problem: Problem) -> Table:
     D, sides, d = problem.schedule, problem.boundary, problem.dimension
-    diffusion = D if isinstance(D, float) else _function(D) if isinstance(D, Function) else {OPAQUE: repr(D)}
+    diffusion = D if isinstance(D, float) else _function(D)
     table = {"diffusion": diffusion, "boundary": sides[0] if len(sides) == 1 else list(sides)}
     return table | _box(problem.box, d) | ({"dimension": d} if d else {})
 

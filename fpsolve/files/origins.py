@@ -13,13 +13,12 @@ from fpsolve.files.builder import build
 from fpsolve.files.description import describe
 from fpsolve.model.laws import as_law
 from fpsolve.model.populations import Populations
-from fpsolve.output.result import Origin, Presentable
+from fpsolve.output.result import LAWS, PROBLEMS, Origin, Presentable
 from fpsolve.pde.equilibria import equilibria
 from fpsolve.pde.equilibrium import equilibrium
 from fpsolve.pde.joint import solve_joint
 from fpsolve.pde.solve import solve
 
-PROBLEMS, LAWS = ("problem", "populations"), ("initial", "guess", "law", "around")  # names of arguments
 # A file can ask for these calls and these attributes, and for nothing else.
 CALLS: dict[str, Callable[..., Any]] = {f.__name__: f for f in (solve, solve_joint, equilibrium, equilibria)}
 PARTS = ("equilibrium", "flow", "mean_field")

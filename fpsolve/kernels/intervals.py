@@ -14,10 +14,10 @@ from fpsolve.kernels.compiler import in_place, inlined, kernel
 
 OPERATIONS = (
     *("axis", "number", "sum", "product", "min", "logaddexp", "power", "abs", "step", "sin", "cos", "cosh"),
-    *("exp", "log", "sinh", "tanh", "asin", "atan", "asinh", "erf", "erfc"),
+    *("exp", "log", "sinh", "tanh", "asin", "atan", "asinh", "erf", "erfc", "floor"),
 )
 AXIS, NUMBER, SUM, PRODUCT, MIN, LOGADDEXP, POWER, ABS, STEP, SIN, COS, COSH = range(12)
-EXP, LOG, SINH, TANH, ASIN, ATAN, ASINH, ERF, ERFC = range(12, 21)
+EXP, LOG, SINH, TANH, ASIN, ATAN, ASINH, ERF, ERFC, FLOOR = range(12, 22)
 ROUNDING = 1e-15  # over four units in the last place, which the elementary functions keep
 LARGEST = 1e308  # a lower bound stays below this, so that ∞ − ∞ cannot arise
 
@@ -151,6 +151,8 @@ def _image(operation: int, u: Interval, w: Interval, number: float) -> Interval:
         return magnitudes(u)
     if operation == STEP:
         return _step(u[0], number), _step(u[1], number)
+    if operation == FLOOR:
+        return np.floor(u[0]), np.floor(u[1])
     if operation == SIN:
         return _wave(u, np.sin(u[0]), np.sin(u[1]), 0.25)
     if operation == COS:
@@ -187,6 +189,8 @@ def _partials(operation: int, u: Interval, w: Interval, number: float, value: In
         slope = (1.0 if u[0] > 0 else -1.0, -1.0 if u[1] < 0 else 1.0)
     elif operation == STEP:
         slope = (0.0, math.inf) if meets_zero else NIL
+    elif operation == FLOOR:
+        slope = NIL if value[0] == value[1] < u[0] else (0.0, math.inf)
     elif operation == EXP:
         slope = value
     elif operation == LOG:

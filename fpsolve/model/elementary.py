@@ -74,6 +74,7 @@ RULES: dict[str, Rule] = {
     "erf": _usual("erf", lambda u: call("bell", u), _late("scipy.special", "erf")),
     "erfc": _usual("erfc", lambda u: -call("bell", u), _late("scipy.special", "erfc")),
     "sign": _usual("sign", lambda u: ZERO),
+    "floor": _usual("floor", lambda u: ZERO),
     "abs": Rule(np.abs, abs, lambda u: (call("sign", u),)),
     "min": Rule(np.minimum, min, lambda u, w: (_step(w - u), _step(u - w))),
     "max": Rule(np.maximum, max, lambda u, w: (_step(u - w), _step(w - u))),

@@ -61,7 +61,7 @@ class Energy:
 
     def terms(self) -> tuple[tuple[float, "Energy"], ...]:
         """Return the pairs (cᵢ, Fᵢ) of F = Σ cᵢ Fᵢ."""
-        return ((1.0, self),)
+        return ((1.0, Overridden(self) if _overrides(type(self), "potential", "slopes", "value") else self),)
 
     def __add__(self, other: "Energy") -> "Energy":
         if not isinstance(other, Energy):
@@ -112,6 +112,41 @@ class Sum(Energy):
 
     def __repr__(self) -> str:
         return " + ".join(f"{c:g} * {term!r}".removeprefix("1 * ") for c, term in self._terms) or "0"
+
+
+class Overridden(Energy):
+    """A subclass of a built-in term that defines the energy anew. Only its own methods say what it is."""
+
+    def __init__(self, energy: Energy) -> None:
+        if any(f.timed for f in energy.functions):
+            raise InputError(f"{type(energy).__name__} overrides a Potential that depends on t; add a term instead")
+        self.energy, self.dimension, self.functions = energy, energy.dimension, energy.functions
+
+    def value(self, m: Measure) -> float:
+        if not _overrides(type(self.energy), "value"):
+            raise InputError(f"{type(self.energy).__name__} changes the potential; define value(self, m) to match")
+        return self.energy.value(m)
+
+    def potential(self, m: Measure, *x: Array) -> Array:
+        return self.energy.potential(m, *x)
+
+    def gradient(self, m: Measure, *x: Array) -> Points:
+        stale = _overrides(type(self.energy), "potential") and not _overrides(type(self.energy), "gradient")
+        return super().gradient(m, *x) if stale else self.energy.gradient(m, *x)
+
+    def bounds(self, domain: Domain) -> Bounds:
+        return self.energy.bounds(domain) if _overrides(type(self.energy), "bounds") else Bounds()
+
+    def __repr__(self) -> str:
+        return f"{type(self.energy).__name__}({self.energy!r})"
+
+
+def _overrides(kind: type[Energy], *methods: str) -> bool:
+    """Return whether a class derives from a built-in term, and replaces one of these methods."""
+    if kind.__module__.startswith("fpsolve."):
+        return False
+    built_in = next(base for base in kind.__mro__ if base.__module__.startswith("fpsolve."))
+    return built_in is not Energy and any(getattr(kind, name, 0) is not getattr(built_in, name, 0) for name in methods)
 
 
 class Potential(Energy):

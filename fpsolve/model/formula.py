@@ -31,7 +31,7 @@ _ALIASES = {f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "sinh", "
     "ln": "log",
     "sgn": "sign",
 }
-_FUNCTIONS = {*RULES, *_ALIASES, "sqrt", "heaviside"} - {"step", "bell"}
+FUNCTIONS = {*RULES, *_ALIASES, "sqrt", "heaviside"} - {"step", "bell"}
 
 
 def parse(text: str, names: Mapping[str, Node], role: str = "the formula") -> Node:
@@ -199,7 +199,7 @@ class _Parser:
         name = token.text if token.text in self.names else plain(token.text)
         lower, following = name.lower(), self.ahead[-1].text
         if name in self.names:
-            if name in _FUNCTIONS and following == "(":
+            if name in FUNCTIONS and following == "(":
                 raise self.error(token, f"{name} as a constant and a function", "rename the constant, or write '*'")
             return self.names[name]
         if name in ("T", "R", "V") or (name == "E" and following not in ("^", "**")):
@@ -209,7 +209,7 @@ class _Parser:
             return self.names[lower]
         if lower in _NUMBERS and lower not in self.names:
             return number(_NUMBERS[lower])
-        if lower in _FUNCTIONS:
+        if lower in FUNCTIONS:
             return self.settle(self.function(token, _ALIASES.get(lower, lower)), token)
         if name == "t":
             remedy = "only a potential, a drift and the diffusion may depend on time, so remove it or give it a value"
@@ -218,10 +218,10 @@ class _Parser:
         if stem := next((k for k in known if name.startswith(k) and name[len(k) :].isdecimal()), None):
             digits = name[len(stem) :][:20]
             raise self.error(token, f"the ambiguous symbol {name!r:.40}", f"write {stem}^{digits} or {stem}*{digits}")
-        if len(name) <= 20 and (letters := _factors(name, [*known, *_FUNCTIONS])):
+        if len(name) <= 20 and (letters := _factors(name, [*known, *FUNCTIONS])):
             raise self.error(token, f"unknown symbol {name!r}", f"give it a value, or write {letters}")
         if following == "(":
-            functions = ", ".join(sorted(_FUNCTIONS - set(_ALIASES)))
+            functions = ", ".join(sorted(FUNCTIONS - set(_ALIASES)))
             raise self.error(token, f"unknown function {name!r:.40}", f"use one of {functions}")
         remedy = f"use {', '.join([*self.names, 'pi']):.200}, or give it a value as a constant, {name:.40}=..."
         raise self.error(token, f"unknown symbol {name!r:.40}", remedy)
@@ -281,4 +281,4 @@ class _Parser:
 def _factors(name: str, known: list[str]) -> str:
     """Return a name that is known ones run together, such as xy, as one would write it; otherwise ""."""
     words = re.findall("|".join(map(re.escape, sorted(known, key=len, reverse=True))), name)
-    return "*".join(f"{w}(...)" if w in _FUNCTIONS else w for w in words) if "".join(words) == name else ""
+    return "*".join(f"{w}(...)" if w in FUNCTIONS else w for w in words) if "".join(words) == name else ""

@@ -5,7 +5,8 @@ from __future__ import annotations
 import inspect
 import math
 from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache, partial
+from contextlib import suppress
+from functools import cache, lru_cache, partial
 from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
 import numpy as np
@@ -18,6 +19,7 @@ from fpsolve.model.evaluation import Compiled, tree_of
 from fpsolve.model.formula import MAX_LENGTH
 from fpsolve.model.parsed import Parsed, parsed, variable_names
 from fpsolve.model.tokens import NAME, names_in
+from fpsolve.model.tracing import formula_of
 
 if TYPE_CHECKING:
     import sympy
@@ -25,6 +27,8 @@ if TYPE_CHECKING:
     from fpsolve.kernels.formulas import Tree
 
 FunctionLike: TypeAlias = Union[str, float, Callable[..., Any], "Function"]
+
+TRIAL_TIMES = (0.0, 0.37, 1.9, 23.0)  # at which a traced formula is set against its callable
 
 
 class Function:
@@ -88,6 +92,23 @@ class Function:
         vars(frozen).update(vars(self), timed=False, constants=self.constants | {"t": float(t)})
         frozen._values, frozen._arrays = (*self._values[:-1], float(t)), (*self._arrays[:-1], np.array(float(t)))
         return frozen
+
+    def traced(self, dimension: int) -> Function:
+        """Return a callable as the formula that it computes now, if it can be traced and the values agree."""
+        source, count = self.source, self._moments or self.dimension or dimension
+        if not callable(source) or (self._moments is None and count > 3):
+            return self
+
+        def called(*arguments: Any) -> Any:
+            return source(*arguments[:count], **self.constants | dict.fromkeys(["t"] * self.timed, arguments[-1]))
+
+        with np.errstate(all="ignore"), suppress(InputError):
+            if text := formula_of(called, variable_names(count, self._moments is not None) + ["t"] * self.timed):
+                formula = Function(text, role=self.role, moments=self._moments, timed=True)
+                times = TRIAL_TIMES if self.timed else TRIAL_TIMES[:1]
+                if all(_agree(self.at(t), formula.at(t), count) for t in times):
+                    return formula
+        return self
 
     def course(self, *coordinates: Array) -> Callable[[Any], Array]:
         """Return the map from one time or many to the values at fixed points, with time first.
@@ -280,6 +301,23 @@ def _restore(
     return Function(source, constants, role=role, moments=moments, timed=timed)
 
 
+def _agree(given: Function, formula: Function, count: int) -> bool:
+    """Return whether a formula has the values of a callable, wherever those are finite."""
+    values = given(*_trial_points(count))
+    finite = np.isfinite(values)
+    values, others = values[finite], formula(*_trial_points(count)[:, finite])
+    # The two round differently, and the callable alone loses digits just before it underflows.
+    apart = ~(abs(values - others) <= 1e-8 * abs(values) + 1e-13)
+    return int(apart.sum()) <= len(values) // 32
+
+
+@cache
+def _trial_points(count: int) -> Array:
+    """Return points of both signs and of sizes from 0.01 to 100, as columns."""
+    rng = np.random.default_rng(0)
+    return rng.standard_normal((count, 64)) * 10 ** rng.uniform(-2, 2, 64)
+
+
 def _names_time(source: Any) -> bool:
     if isinstance(source, str):
         return _text_names_time(source[: MAX_LENGTH + 1])
@@ -341,12 +379,13 @@ def _arity(source: Callable[..., Any], constants: Mapping[str, float], role: str
     return len(required), len(required) or None
 
 
-def as_functions(f: Any) -> tuple[list[Function], bool]:
-    """Return one function or a list of them as a list, and whether it was one already."""
+def as_functions(f: Any, dimension: int | None = None) -> tuple[list[Function], bool]:
+    """Return one function or a list of them as a list, and whether it was one. With a dimension they are traced."""
     listed = isinstance(f, Sequence) and not isinstance(f, str)
     if listed and not f:
         raise InputError("the list of functions is empty; give at least one")
-    return [Function(g) for g in (f if listed else [f])], listed
+    functions = [Function(g) for g in (f if listed else [f])]
+    return [g.traced(dimension) if dimension else g for g in functions], listed
 
 
 def named_numbers(functions: Sequence[Function]) -> list[float]:

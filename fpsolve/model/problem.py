@@ -3,19 +3,20 @@
 import inspect
 from collections.abc import Callable, Sequence
 from copy import copy
-from functools import cache, reduce
+from functools import cache, partial, reduce
 from typing import Any
 
 import numpy as np
 
 from fpsolve.arrays import Array, positive_number
 from fpsolve.errors import InputError
-from fpsolve.model.energies import Energy, Moments, Potential, Sum
+from fpsolve.model.energies import Energy, Moments, Overridden, Potential, Sum
 from fpsolve.model.functions import Function
 from fpsolve.model.grid import Domain, scattered
 from fpsolve.model.laws import Law, as_box
 
 BOUNDARIES = ("free", "reflect", "periodic")
+POSITION = "the diffusion may depend on t, but not on the position"
 
 
 class Problem:
@@ -38,6 +39,8 @@ class Problem:
         energy = Sum(()) if energy is None and drift is not None else energy
         if not isinstance(energy, Energy):
             raise InputError(f'the energy must be an Energy such as Potential("x^2/2"), not {energy!r:.60}')
+        if any(isinstance(term, Overridden) for _, term in energy.terms()):
+            energy = Sum(energy.terms())
         self.energy, self.schedule = energy, _as_schedule(diffusion)
         self.diffusion = self.diffusion_at(0.0)
         parts = drift if isinstance(drift, Sequence) and not isinstance(drift, str) else [drift] * (drift is not None)
@@ -75,8 +78,7 @@ class Problem:
         D = self.schedule
         if isinstance(D, float):
             return D
-        value = D.at(t)(np.zeros(())) if isinstance(D, Function) else _called(D, t)
-        return positive_number(value, f"the diffusion at t = {t:g}")
+        return positive_number(D.at(t)(np.zeros(())), f"the diffusion at t = {t:g}")
 
     def at(self, t: float) -> "Problem":
         """Return the problem frozen at a time."""
@@ -157,22 +159,30 @@ def _layers(dimension: int, axis: int) -> Array:
     return layers
 
 
-def _as_schedule(diffusion: Any) -> float | Function | Callable[..., Any]:
+def _as_schedule(diffusion: Any) -> float | Function:
     if callable(diffusion):
-        return diffusion  # type: ignore[no-any-return]
+        if not _takes_time_alone(diffusion):
+            raise InputError(f"{POSITION}; a callable must take the time alone, as a parameter called t")
+        return Function(partial(_at_time, diffusion), role="the diffusion", timed=True)
     if not isinstance(diffusion, str):
         return positive_number(diffusion, "the diffusion")
     schedule = Function(diffusion, role="the diffusion", timed=True)
     if schedule.least_dimension or schedule.radial:
-        raise InputError("the diffusion may depend on t, but not on the position")
+        raise InputError(POSITION)
     return schedule if schedule.timed else positive_number(schedule(np.zeros(())), "the diffusion")
 
 
-def _called(schedule: Callable[..., Any], t: float) -> Any:
+def _takes_time_alone(function: Callable[..., Any]) -> bool:
     try:
-        return schedule(t=t) if "t" in inspect.signature(schedule).parameters else schedule(t)
-    except Exception as error:
-        raise InputError(f"the diffusion failed at t = {t:g} ({error}); it must take the time alone") from error
+        signature = inspect.signature(function)
+        signature.bind(t=0.0)
+    except (TypeError, ValueError):
+        return False
+    return "t" in signature.parameters
+
+
+def _at_time(diffusion: Callable[..., Any], x: Array, t: float) -> Any:
+    return diffusion(t=t)
 
 
 def _least(functions: Sequence[Function]) -> int:

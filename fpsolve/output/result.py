@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, ParamSpec, Self, TypeVar
 
 import numpy as np
 
+from fpsolve.model.snapshot import traced
+
 if TYPE_CHECKING:
     from xarray import Dataset
 
@@ -19,6 +21,7 @@ Arguments = ParamSpec("Arguments")
 Made = TypeVar("Made")
 # The file formats know every solver, so they lie in a higher layer. They register themselves here when imported.
 FORMATS = ("fpsolve.files.saving", "fpsolve.files.report")
+PROBLEMS, LAWS = ("problem", "populations"), ("initial", "guess", "law", "around")  # names of arguments
 
 
 class Origin(NamedTuple):
@@ -56,13 +59,25 @@ class Presentable:
 
 
 def recorded(function: Callable[Arguments, Made]) -> Callable[Arguments, Made]:
-    """Make the results of a function remember the call, so that their files can state it."""
-    defaults = {name: parameter.default for name, parameter in inspect.signature(function).parameters.items()}
+    """Make the results of a function remember the call, so that their files can state it.
+
+    The callables of its problem and its law are traced first. So the result, which solves more when it is asked,
+    keeps to the problem as it was.
+    """
+    signature = inspect.signature(function)
+    defaults = {name: parameter.default for name, parameter in signature.parameters.items()}
+    problem = next((name for name in defaults if name in PROBLEMS), None)
+    law = next((name for name in defaults if name in LAWS), "")
 
     @wraps(function)
     def call(*arguments: Arguments.args, **options: Arguments.kwargs) -> Made:
-        made = function(*arguments, **options)
-        given = defaults | dict(zip(defaults, arguments, strict=False)) | options
+        bound = signature.bind(*arguments, **options)
+        if problem:
+            bound.arguments[problem], start = traced(bound.arguments[problem], bound.arguments.get(law))
+            if start is not None:
+                bound.arguments[law] = start
+        made = function(*bound.args, **bound.kwargs)
+        given = defaults | bound.arguments
         kept = {k: copy(v) if isinstance(v, (list, np.ndarray)) else v for k, v in given.items()}
         kept.pop("executor", None)  # no result depends on it
         origin = Origin(function.__name__, kept)

@@ -114,7 +114,7 @@ class Result(Presentable):
 
     def _expect(self, f: Any) -> Estimate:
         """Return ∫f dm in shape (times,), or (times, len(f)) for a list."""
-        functions, listed = as_functions(f)
+        functions, listed = as_functions(f, self._solution.domain.dimension)
         solution, shape = self._solution, (len(self._times), len(functions))
         moments, columns = np.indices(shape).reshape(2, -1)
         finite = np.ones(shape, dtype=bool)
