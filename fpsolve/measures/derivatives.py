@@ -43,6 +43,21 @@ def gradient(grid: Grid, values: Array, wrap: bool = True, reach: int = SHORT) -
     return np.array([derivative(grid, values, axis, 1, wrap, reach) for axis in range(grid.dimension)])
 
 
+def independent_derivatives(grid: Grid, values: Array, order: int) -> Array:
+    """Return ∂ᵒʳᵈᵉʳ of flat values along each axis, in shape (axes, cells), by findiff and so by no code of ours.
+
+    The accuracy is of order 6, or lower on an axis too short for that: one-sided stencils take 1.5 × accuracy + 1 cells.
+    """
+    from findiff import Diff
+
+    derivatives = []
+    for axis, cells in enumerate(grid.shape):
+        accuracy = 2 * min(SHORT, (cells - 1) // 3)
+        first = Diff(axis, grid.spacing[axis], periodic=grid.periods[axis] > 0, acc=accuracy)
+        derivatives.append((first**order)(values.reshape(grid.shape)).ravel())
+    return np.array(derivatives)
+
+
 @cache
 def _stencils(n: int, order: int, periodic: bool, reach: int) -> tuple[Indices, Array]:
     """Return for each of n cells the cells of its stencil, and their weights, padded with zeros."""

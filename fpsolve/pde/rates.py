@@ -7,7 +7,7 @@ import numpy as np
 
 from fpsolve.arrays import Array, Indices
 from fpsolve.kernels.norms import norm_ratios
-from fpsolve.measures.derivatives import derivative, difference_weights, gradient
+from fpsolve.measures.derivatives import difference_weights, independent_derivatives
 from fpsolve.pde.functionals import field_change
 from fpsolve.pde.quantity import Quantity, Reading
 from fpsolve.pde.run import Run
@@ -97,7 +97,8 @@ class Residuals(Quantity):
         grid, row = run.grid, self.rows[entry]
         speed = self.around.weights[entry, 0] @ (run.phi[self.around.rows[entry]] - run.phi[row])
         mu = run.phi[row] + field_change(run, row)
-        drift = (gradient(grid, run.phi[row] + run.rest.log_mass) * gradient(grid, mu)).sum(axis=0)
-        bend = sum(derivative(grid, mu, axis, 2) for axis in range(grid.dimension))
-        misfit, unit = speed - run.rest.landscape.diffusion * (bend + drift), abs(speed).max()
+        log_m = run.phi[row] + run.rest.log_mass
+        drift = (independent_derivatives(grid, log_m, 1) * independent_derivatives(grid, mu, 1)).sum(axis=0)
+        laplacian = independent_derivatives(grid, mu, 2).sum(axis=0)
+        misfit, unit = speed - run.rest.landscape.diffusion * (laplacian + drift), abs(speed).max()
         return float(np.sqrt(run.masses[row] @ (misfit / unit) ** 2 / (run.masses[row] @ (speed / unit) ** 2)))

@@ -109,9 +109,9 @@ class Search:
             call = ready_peer(self.peer, self.case, options)
             while sum(timings) < repeat_for and len(timings) < 200 * repeat_for:
                 signal.setitimer(signal.ITIMER_PROF, limit + 0.01)
-                began = time.process_time()
+                began = time.perf_counter()
                 value = call()
-                timings.append(time.process_time() - began)
+                timings.append(time.perf_counter() - began)
                 signal.setitimer(signal.ITIMER_PROF, 0)
         except TimeoutError:
             return Setting(limit, math.inf, options)
