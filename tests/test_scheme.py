@@ -146,6 +146,17 @@ def test_nonlinear_moments_change_the_field_as_their_formula_says(outer, compile
     np.testing.assert_allclose(change(1e-100) * 1e100, tangent, atol=1e-9)
 
 
+def test_interpolation_in_time_does_not_overshoot_in_steep_tails():
+    problem, box = fp.Problem(fp.Potential("x^4/4")), np.array([[-20.0, 20.0]])
+    grid = Grid(box, [60], [0.0])
+    rest = Rest(Landscape(Terrain(problem, problem.domain(), box), grid), np.zeros(60))
+    phi = -4 * grid[0] ** 2 - np.log(np.exp(-4 * grid[0] ** 2).sum()) - rest.log_mass
+    record = march(
+        rest, system_of(rest, links_of(rest), None, ()), phi, np.linspace(0.001, 0.2, 9000), Stepping(0.02, 3)
+    )
+    assert (record.snapshots + rest.log_mass)[:, abs(grid[0]) > 5].max() < -20  # the start has e⁻¹⁰⁰ there
+
+
 def test_a_long_decay_takes_steps_of_about_an_e_fold():
     problem = fp.Problem(fp.Potential("0"), (0, 2 * np.pi), boundary="periodic")
     grid, rate = Grid(problem.domain().box, [16], [2 * np.pi]), (2 * np.sin(np.pi / 16) / (np.pi / 8)) ** 2

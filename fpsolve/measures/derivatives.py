@@ -46,7 +46,7 @@ def gradient(grid: Grid, values: Array, wrap: bool = True, reach: int = SHORT) -
 def independent_derivatives(grid: Grid, values: Array, order: int) -> Array:
     """Return ∂ᵒʳᵈᵉʳ of flat values along each axis, in shape (axes, cells), by findiff and so by no code of ours.
 
-    The accuracy is of order 6, or lower on an axis too short for that: one-sided stencils take 1.5 × accuracy + 1 cells.
+    The accuracy is of order 6, or lower on a short axis: one-sided stencils take 1.5 × accuracy + 1 cells.
     """
     from findiff import Diff
 

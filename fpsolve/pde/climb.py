@@ -73,7 +73,7 @@ class Climb:
 
     def _mend_any(self, limit: Extrapolation, grid: Array) -> bool:
         time, box = limit.time_error(), limit.box_error()
-        loads = np.array([grid, limit.loads(time), limit.loads(box)])
+        loads = np.array([grid, np.maximum(limit.loads(time), self._mass_load()), limit.loads(box)])
         previous, self._checked = self.best, self.rung
         now = Attempt(self.tower, self.rung, limit.value, limit.grid_error + time + box, limit.worthwhile, loads)
         self.best = _merged(previous, now)
@@ -94,6 +94,12 @@ class Climb:
             return True
         # Where the other errors cannot be mended, a grid error below them is small enough.
         return not (grid < np.where(time + box < 0.9, 0.0, time + box)).all() and self._refine()
+
+    def _mass_load(self) -> float:
+        """Return the error of the mass over rtol if it is above one, or else zero. It counts against the steps."""
+        run = self.tower.run(self.rung)
+        load = run.mass_error / max(self.rtol, run.noise)
+        return load if load > 1 else 0.0
 
     def _stalled(self, old: Attempt, new: Attempt, unmet: Mask) -> bool:
         before, after = old.loads.sum(axis=0)[unmet], new.loads.sum(axis=0)[unmet]

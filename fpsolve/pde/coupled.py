@@ -21,6 +21,17 @@ from fpsolve.pde.start import Start
 FOREVER = np.array([np.inf])  # the times of an equilibrium
 
 
+@dataclass(frozen=True, eq=False)
+class PopulationRun(Run):
+    """One population's part of a run. All share their steps, so these must keep the mass of each."""
+
+    everyone: list[Run] = field(kw_only=True)
+
+    @property
+    def mass_error(self) -> float:
+        return max(run.mass_error for run in self.everyone)
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Coupled(Flowing):
     """Solves for population `index` at `times`, or for its equilibrium if those are FOREVER.
@@ -143,7 +154,9 @@ class Coupled(Flowing):
         envelope = stack.rows(np.maximum(envelope, profile.log_masses) if self.balanced else envelope).max(axis=0)
         blocks = map(np.ascontiguousarray, np.split(snapshots, stack.count, axis=1))
         parts = zip(profile.rests, blocks, departures.tolist(), surpluses, strict=True)
-        return [Run(rest, own, envelope, ends, departure, gained, error) for rest, own, departure, gained in parts]
+        own = [(rest, phi, envelope, ends, departure, gained, error) for rest, phi, departure, gained in parts]
+        everyone = [Run(*one) for one in own]
+        return [PopulationRun(*one, everyone=everyone) for one in own]
 
 
 def coupled_solver(ladder: Ladder) -> Coupled:

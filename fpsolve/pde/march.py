@@ -24,6 +24,7 @@ from fpsolve.pde.rest import Gains, Rest
 ATTEMPTS_PER_CALL = 2_000_000  # times cells; between calls Python can notice Ctrl-C
 MAX_ATTEMPTS = 400_000
 MANY_TIMES = 40
+OVERSHOOT = 3.0  # in log m: far more than a cell that the steps resolve can peak between two of them
 SHARED_FROM, MOST_THREADS = 5000, 3  # cells; with more threads the longest sequence would still set the time
 NO_MIRRORS = np.empty((0, 1), dtype=np.int64)
 
@@ -99,7 +100,9 @@ def march(
     if ends is None or len(times) <= MANY_TIMES or np.array_equal(ends[ends.searchsorted(times)], times):
         return step_through(rest, system, phi, times, stepping, motion)
     record = step_through(rest, system, phi, ends, stepping._replace(schedule=ends), motion)
-    return record._replace(snapshots=lagrange_weights(ends, times) @ record.snapshots)
+    # Where φ leaps in the far tails the polynomial can overshoot until m overflows, so the envelope limits it.
+    highest = record.envelope + OVERSHOOT - rest.log_mass
+    return record._replace(snapshots=np.minimum(lagrange_weights(ends, times) @ record.snapshots, highest))
 
 
 def cut(ends: Array, shares: Array) -> Array:

@@ -66,6 +66,13 @@ class Run:
         return np.asarray(self.masses.sum(axis=1) * np.interp(times, [0.0, *self.step_ends], [1.0, *factors]))
 
     @property
+    def mass_error(self) -> float:
+        """A bound on |kept_mass − 1| at all times, to first order. Rows between steps have an error of their own."""
+        if not len(self.step_ends):
+            return 0.0
+        return float(abs(np.cumsum(self.surpluses)).max() + abs(self.masses.sum(axis=1) - 1).max())
+
+    @property
     def noise(self) -> float:
         """The relative error from round-off, from the residual of the fixed point, and from an interpolated field."""
         rest = self.rest
