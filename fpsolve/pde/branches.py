@@ -15,6 +15,7 @@ from fpsolve.pde.states import FLAT, imbalance, spread, wall_mass
 
 SPAN = 6.0  # the length of the interval, in the units in which a change of w has its spread
 LONGEST = 0.3  # step
+MOST_POINTS = 4000  # on one branch
 PRESSED = 1e-5  # the mass at a wall of the box at which a branch is left
 UNSTABLE = -1e-6  # a second variation below this is negative, and not the zero of a family
 
@@ -89,10 +90,10 @@ def corrected(
 
 
 def followed(landscapes: Landscapes, start: Point, way: float) -> list[Point]:
-    """Return the points after `start`, up to an end of the interval, a wall of the box or the start again."""
+    """Return the points after `start`, up to an end of the interval, the first one at a wall or the start again."""
     points, sideways = [start], np.append(0 * start.rest.w, 1.0)
     direction, step = way * sideways, 0.01
-    while len(points) < 2000:
+    while len(points) < MOST_POINTS:
         pulse()
         here = points[-1]
         if (here.place == SPAN and direction[-1] > 0) or (here.place == 0 and direction[-1] < 0):
@@ -115,7 +116,7 @@ def followed(landscapes: Landscapes, start: Point, way: float) -> list[Point]:
                 return points[1 : regular[-1] + 1]
             break
         if wall_mass(new.rest) > PRESSED:
-            return points[1:]
+            return [*points[1:], new]
         new = new._replace(place=end) if beyond else new
         points.append(new)
         direction = here.towards(new)

@@ -4,36 +4,29 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache, partial
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from fpsolve.arrays import Array, Mask, finite_array
-from fpsolve.errors import InputError, NoEquilibriumError
+from fpsolve.errors import InputError
 from fpsolve.measures.estimate import Estimate
 from fpsolve.model.functions import Function
-from fpsolve.model.grid import Grid
 from fpsolve.model.problem import Problem
 from fpsolve.output.diagram import plot_branches
 from fpsolve.output.progress import progress
 from fpsolve.output.result import Presentable, recorded
-from fpsolve.pde.branches import PRESSED, SPAN, Landscapes, Point, corrected, crossing, followed
-from fpsolve.pde.equilibrium import first_terrain
-from fpsolve.pde.interpolation import interpolate
-from fpsolve.pde.landscape import Landscape
+from fpsolve.pde.branches import PRESSED, Landscapes, Point, corrected, followed
+from fpsolve.pde.critical import Change, changes_on, critical_values
+from fpsolve.pde.path import Path
 from fpsolve.pde.rest import Rest
-from fpsolve.pde.richardson import ROUGH_RULES, WALL_RULES, extrapolate
-from fpsolve.pde.setting import hull
-from fpsolve.pde.states import SEARCH_CELLS, alike, newton, search, states_on, wall_mass
-from fpsolve.pde.terrain import Terrain
+from fpsolve.pde.states import alike, newton, states_on, wall_mass
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-SEARCHES = 4  # places in the interval, its ends among them
-REFINEMENTS = (4, 5, 6, 8, 10, 12)  # quarters of the cells that the branches were followed on
+RETRIES = 3  # with a wider box or finer cells
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,26 +75,12 @@ def continuation(make_problem: Callable[[float], Problem], interval: Any) -> Con
         raise InputError(f"the interval must be two different numbers (lo, hi), not {interval!r:.60}")
     if not callable(make_problem):
         raise InputError("make_problem must be a function that returns the Problem for a value of the parameter")
-    path = _Path(make_problem, *sorted(ends.tolist()))
-    landscapes = lru_cache(8)(partial(path.landscape, path.cells, 0.0))
-    seeds = [Point(newton(landscapes(s), r.carried_to(landscapes(s))) or r, s) for s, r in path.found]
-    seeds = [seed for seed in seeds if seed.rest.grid.shape == tuple(path.cells)]
-    curves: list[list[Point]] = []
-    critical: list[Estimate] = []
-    for seed in seeds:  # the list grows meanwhile
-        if wall_mass(seed.rest) > PRESSED or any(_passes(landscapes, curve, seed) for curve in curves):
-            continue
-        ahead = followed(landscapes, seed, 1.0)
-        behind = [] if ahead and ahead[-1] is seed else followed(landscapes, seed, -1.0)
-        curves.append(curve := [*behind[::-1], seed, *ahead])
-        for pair in pairwise(curve.copy()):
-            for point, value in _changes(path, landscapes, *pair):
-                curve.insert(next(k for k, known in enumerate(curve) if known is pair[1]), point)
-                if not any(abs(value.value - known.value) <= value.error + known.error for known in critical):
-                    critical.append(value)
-                    # Branches that fork here may end before the next search.
-                    for near in pair:
-                        seeds += [Point(rest, near.place) for rest in states_on(near.rest.landscape, [near.rest])]
+    path = Path(make_problem, *sorted(ends.tolist()))
+    curves, changes = _diagram(path)
+    for _ in range(RETRIES):
+        if not path.improve([point for curve in curves for point in curve], all(c.settled for c in changes)):
+            break
+        curves, changes = _diagram(path)
     branches = [
         Branch(
             np.array([path.value(point.place) for point in curve]),
@@ -110,42 +89,29 @@ def continuation(make_problem: Callable[[float], Problem], interval: Any) -> Con
         )
         for curve in curves
     ]
-    return Continuation((path.lo, path.hi), branches, sorted(critical, key=float))
+    return Continuation((path.lo, path.hi), branches, critical_values(path, changes))
 
 
-class _Path:
-    """The problems along the interval, the equilibria `found` at some places, and a grid that serves them all."""
-
-    def __init__(self, make_problem: Callable[[float], Problem], lo: float, hi: float) -> None:
-        self.make_problem, self.lo, self.hi = make_problem, lo, hi
-        self.found: list[tuple[float, Rest]] = []
-        # Uneven places, since round values of the parameter are often critical.
-        for place in SPAN * np.linspace(0, 1, SEARCHES) ** 1.1:
-            try:
-                terrain = first_terrain(make_problem(self.value(place)), None, 1e-6)[0]
-            except NoEquilibriumError:
-                continue
-            self.found += [(float(place), rest) for rest in search(terrain, terrain.box)]
-        if not self.found:
-            raise NoEquilibriumError("no equilibrium was found in the interval; add walls, or a confining potential")
-        grids = [rest.grid for _, rest in self.found]
-        if len({grid.dimension for grid in grids}) > 1:
-            raise InputError("the dimension changes along the interval; keep it fixed")
-        self.box = hull(*(grid.box for grid in grids))
-        free = self.found[0][1].landscape.terrain.domain.is_free
-        wanted = [grid.shape * np.where(free, np.diff(self.box) / np.diff(grid.box), 1)[:, 0] for grid in grids]
-        self.cells = 8 * np.ceil(np.minimum(np.max(wanted, axis=0), SEARCH_CELLS[len(free)][1]) / 8).astype(int)
-
-    def value(self, place: float) -> float:
-        return float(np.interp(place, (0, SPAN), (self.lo, self.hi)))
-
-    def landscape(self, cells: Array, margin: float, place: float) -> Landscape:
-        """Return the landscape at a place, with `margin` more of the box, and of the cells, on each free side."""
-        problem = self.make_problem(self.value(place))
-        domain = problem.domain()
-        more = np.ceil(margin * cells) * domain.is_free[:, 0]
-        box = domain.clip(self.box + np.diff(self.box) * (more / cells)[:, None] * (-1, 1))
-        return Landscape(Terrain(problem, domain, box), Grid(box, (cells + 2 * more).tolist(), domain.periods))
+def _diagram(path: Path) -> tuple[list[list[Point]], list[Change]]:
+    """Return the curves through all the equilibria that the path has found, and the changes of stability on them."""
+    landscapes, seeds = path.landscapes(), path.seeds()
+    curves: list[list[Point]] = []
+    changes: list[Change] = []
+    for seed in seeds:  # the list grows meanwhile
+        if wall_mass(seed.rest) > PRESSED or any(_passes(landscapes, curve, seed) for curve in curves):
+            continue
+        ahead = followed(landscapes, seed, 1.0)
+        behind = [] if ahead and ahead[-1] is seed else followed(landscapes, seed, -1.0)
+        curves.append(curve := [*behind[::-1], seed, *ahead])
+        for change in changes_on(path, landscapes, curve.copy(), changes):
+            if change.point is not change.between[0]:
+                curve.insert(next(k for k, known in enumerate(curve) if known is change.between[1]), change.point)
+            if not any(change.repeats(known) for known in changes):
+                # Branches that fork here may end before the next search.
+                for near in change.between:
+                    seeds += [Point(rest, near.place) for rest in states_on(near.rest.landscape, [near.rest])]
+            changes.append(change)
+    return curves, changes
 
 
 def _passes(landscapes: Landscapes, curve: list[Point], seed: Point) -> bool:
@@ -164,46 +130,6 @@ def _passes(landscapes: Landscapes, curve: list[Point], seed: Point) -> bool:
             if point and seed.length(point.state - seed.state) < 1e-3:
                 return True
     return False
-
-
-def _changes(path: _Path, landscapes: Landscapes, one: Point, other: Point) -> list[tuple[Point, Estimate]]:
-    """Return the points between two at which a curvature changes sign, with the limit of the parameter there."""
-    changes: list[tuple[Point, Estimate]] = []
-    step, (least, most) = other.state - one.state, sorted((one.unstable, other.unstable))
-    family = min(one.family, other.family, key=len)
-    for which in range(least, most):
-        found = crossing(landscapes, one.state, step, which, family)
-        if found is None:
-            changes.append((one, _unsettled(path, one)))
-        elif not any(abs(found[0].place - point.place) < 1e-8 for point, _ in changes):
-            changes.append((found[0], _limit(path, found[0], 0.01 * step, which, family)))
-    return changes
-
-
-def _unsettled(path: _Path, point: Point) -> Estimate:
-    return Estimate(np.nan, np.nan, f"stability changes near {path.value(point.place):.4g}, but the grids disagree")
-
-
-def _limit(path: _Path, point: Point, step: Array, which: int, family: Array) -> Estimate:
-    """Locate a crossing on finer grids and in a wider box, and extrapolate."""
-    places, noise, grid = [], 0.0, point.rest.grid
-    for quarters, margin in [*((quarters, 0.0) for quarters in REFINEMENTS), (4, 0.15)]:
-        landscapes = lru_cache(4)(partial(path.landscape, path.cells * quarters // 4, margin))
-        there = landscapes(point.place)
-        state = np.append(point.rest.carried_to(there), point.place)
-        carried = interpolate(grid, np.vstack([step[:-1], family]), there.grid.axes)
-        found = crossing(landscapes, state, np.append(carried[0], step[-1]), which, carried[1:])
-        if found is None:
-            return _unsettled(path, point)
-        places.append(found[0].place)
-        noise = max(noise, found[1])
-    rules = ROUGH_RULES if there.terrain.rough else WALL_RULES
-    place, error = extrapolate(REFINEMENTS, np.array(places[:-1])[:, None], np.array([noise]), np.ones(1), rules, False)
-    if not np.isfinite(error[0]):
-        return _unsettled(path, point)
-    unit = (path.hi - path.lo) / SPAN
-    value = path.lo + unit * place[0]
-    return Estimate(value, unit * (error[0] + 4 * abs(places[-1] - places[0])) + 1e-15 * abs(value))
 
 
 def _order_parameter(branches: Sequence[Branch]) -> tuple[str, list[Array]]:

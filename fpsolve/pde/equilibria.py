@@ -5,7 +5,7 @@ from fpsolve.output.result import recorded
 from fpsolve.pde.equilibrium import Equilibrium, equilibrium, first_terrain
 from fpsolve.pde.setting import tolerance
 from fpsolve.pde.solution import warn_if_short
-from fpsolve.pde.states import Keeping, free_energy, search
+from fpsolve.pde.states import Keeping, free_energy, search, support
 
 
 @recorded
@@ -13,12 +13,12 @@ def equilibria(problem: Problem, rtol: float = 1e-6) -> list[Equilibrium]:
     """Return every equilibrium found, stable or not, lowest free energy first. One stands for a continuous family."""
     rtol = tolerance(rtol)
     terrain = first_terrain(problem, None, rtol)[0]
-    states = search(terrain, terrain.box) if terrain.has_field else []
+    states = search(terrain) if terrain.has_field else []
     if not states:
         return [equilibrium(problem, rtol=rtol)]
     results = []
     # Rounding keeps mirror images in the order in which they were found.
     for rest in sorted(states, key=lambda rest: round(free_energy(rest), 9)):
-        results.append(Equilibrium(Keeping(rest.landscape.terrain, rest), rest.grid.box, rtol))
+        results.append(Equilibrium(Keeping(rest.landscape.terrain, rest), support(rest), rtol))
     warn_if_short([cause for result in results for cause in result._bulk.causes], rtol, 4)
     return results

@@ -46,6 +46,7 @@ def towers(
         entries = entries[~(lengths(quantity.reach[entries]) >= FARTHEST[d] * lengths(box)).any(axis=1)]
     for _ in range(ROUNDS if len(entries) else 0):
         solver = solver.anchored(grid)
+        grid = solver.trial_grid(grid)
         stepping = stepping_for(rtol, quantity.exponents(entries), d, solver.tame)
         try:
             trial = solver.run(grid, stepping._replace(tolerance=0.02, order=3, opening=0.25))

@@ -14,6 +14,7 @@ from fpsolve.pde.rest import NEUTRAL, Gains, Rest, accelerate
 
 LOOSE = Stepping(1e-2, 3)
 BASIN = 0.15  # in units of the stability margin: a flow this near a stable equilibrium ends in it
+ASTRAY = 0.1  # this far along a family, the modes of the reference no longer keep long steps stable
 UNSETTLED = "the flow does not settle in an equilibrium"
 ON_THE_EDGE = "the start lies too near the edge between two basins to tell which equilibrium the flow ends in"
 
@@ -53,7 +54,10 @@ def follow(
             if unrest < 1e-13 or before / 1.5 < unrest < 1e-6:
                 return Limit(Rest(rest.landscape, rest.w - phi + phi @ mass, unrest), met_saddle)
             before, then = unrest, record.clock[TIME]
-        elif unrest < min(0.03 * size, checked_at / 3) and size > 1e-4 and abs(margin) > NEUTRAL:
+            look = size > ASTRAY
+        else:
+            look = unrest < min(0.03 * size, checked_at / 3) and size > 1e-4 and abs(margin) > NEUTRAL
+        if look:
             checked_at, near = unrest, accelerate(rest.landscape, w)
             if near is not None and near.distance(rest) > 1e-6:
                 moved = phi + rest.log_mass - near.log_mass

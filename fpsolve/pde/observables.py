@@ -24,7 +24,7 @@ class Discrepancy(Quantity):
 
     def floor(self, run: Run, reading: Reading) -> Array:
         # A start within round-off of the equilibrium leaves no relative accuracy to keep.
-        at_rest = (30 * run.noise) ** 2 if run.departure < 1e-11 else 0.0
+        at_rest = (30 * run.noise) ** 2 if run.departure < 1e-11 else run.limit_error**2
         return np.asarray(abs(reading.values) * (run.noise / max(run.departure, run.noise)) + at_rest + 1e-305)
 
     def negligible(self, run: Run) -> float:

@@ -36,6 +36,7 @@ class Run:
     step_error: float = 0.0  # the largest relative error that one step estimated for itself
     nodes: Frame | None = None  # finer points, for integrals of a rough start
     exact: Callable[[Sequence[Array]], Array] | None = None  # log m, where it needs no interpolation
+    limit_error: float = 0.0  # the error of φ from not knowing in which member of a family the flow ends
 
     @staticmethod
     def marched(rest: Rest, snapshots: Array, record: Record, departure: float) -> "Run":

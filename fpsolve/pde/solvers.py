@@ -14,6 +14,7 @@ from fpsolve.kernels.threads import own_threads
 from fpsolve.kernels.vectors import gibbs_weights, saturated_size
 from fpsolve.model.grid import Grid, open_mesh
 from fpsolve.model.laws import Dirac
+from fpsolve.pde.clusters import gathered, resolving
 from fpsolve.pde.landscape import Landscape
 from fpsolve.pde.limit import LOOSE, ON_THE_EDGE, follow
 from fpsolve.pde.march import Mirror, Stepping, links_of, march, symmetries, system_of, tilt
@@ -24,6 +25,7 @@ from fpsolve.pde.start import Start
 from fpsolve.pde.terrain import Terrain
 
 NO_STEPS = np.empty(0)
+HALTED = 100.0  # how far a flow that has halted in a family may be from its limit, over the force that is left
 TRANSPORT_TRIAL_CELLS = {1: 48, 2: 28, 3: 18}  # a coarse trial smears mass that is carried round, and misplaces the box
 
 
@@ -76,6 +78,10 @@ class Resting:
     def anchored(self, grid: Grid) -> Self:
         """Return a solver that has chosen its equilibrium on this grid, and keeps to it on all others."""
         return self.covering(grid.box)._anchored(grid)
+
+    def trial_grid(self, grid: Grid) -> Grid:
+        """Return the grid that `anchored` was given, or the finer one on its box that it took for a narrow cluster."""
+        return self.anchor.grid if self.anchor is not None and self.anchor.grid.box is grid.box else grid
 
     def prepared(self, coarsest: Grid) -> Self:
         """Return the solver for a sequence of grids, which must all treat the start alike."""
@@ -190,7 +196,15 @@ class Flowing(Resting):
         return self.balanced and self.anchor is not None and self.anchor.gains.neutral
 
     def _anchored(self, grid: Grid) -> Self:
+        # A grid that pins a cluster to its cells would hide that its rotations are a family.
+        can_turn = self.balanced and self.terrain.has_field and any(grid.periods)
+        if can_turn and self.anchor is not None:
+            grid = resolving(grid, [self.anchor])
         solver, rest = self.prepared(grid), self.rest_on(grid)
+        if can_turn and self.anchor is None:
+            narrowest = gathered(rest.landscape) if rest.gains.margin < NEUTRAL else rest
+            if (finer := resolving(grid, [narrowest])) is not grid:
+                return self._anchored(finer)
         links, phi = solver.begin(rest)
         mirrors = symmetries(rest, phi, links)
         if self.balanced and rest.gains.margin < NEUTRAL:
@@ -221,7 +235,8 @@ class Flowing(Resting):
         if self._in_family:  # each grid's flow stops at its own member
             limit = follow(rest, phi, self.times[-1], self.mirrors, stepping).rest
             rest, snapshots = limit, snapshots + (rest.log_mass - limit.log_mass)
-        return Run.marched(rest, snapshots, record, departure)
+        run = Run.marched(rest, snapshots, record, departure)
+        return replace(run, limit_error=HALTED * max(rest.residual, 1e-13)) if self._in_family else run
 
     def _at_start(self, run: Run) -> Run:
         """Add the start itself, not blurred and not softened, on points that resolve it."""

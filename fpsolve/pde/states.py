@@ -3,23 +3,30 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from typing import Self
 
 import numpy as np
 
 from fpsolve.arrays import Array
 from fpsolve.errors import ConvergenceError
 from fpsolve.kernels.threads import own_threads
-from fpsolve.model.grid import Grid
+from fpsolve.model.grid import SIDES, Grid, lengths
+from fpsolve.pde.clusters import BLOB, affordable, blob, is_resolved, is_rotation, resolving
 from fpsolve.pde.landscape import Landscape
 from fpsolve.pde.march import links_of
+from fpsolve.pde.places import inside, places, surroundings
 from fpsolve.pde.rest import NEUTRAL, Rest, accelerate, descend, gains_at, settle
+from fpsolve.pde.setting import centred, hull
 from fpsolve.pde.solvers import Resting
 from fpsolve.pde.terrain import Terrain
 
 FLAT = 1e-7  # a second variation below this is that of a family, along which Newton's method must not move
 MOST_STATES = 40
 BLOB_PLACES = {1: (0, -0.1, 0.1, -0.2, 0.2, -0.3, 0.3, -0.4, 0.4), 2: (0, -0.25, 0.25), 3: (-0.2, 0.2)}
-SEARCH_CELLS = {1: (64, 1024), 2: (32, 96), 3: (18, 36)}  # on each axis: at first, and at most
+SEARCH_CELLS = {1: 64, 2: 32, 3: 18}  # on each axis of the first box
+HELD = 1e-9  # the most mass at a wall of the box, for an equilibrium that is not the wall's doing
+WIDENINGS = 3  # of the box, each to twice its size
+SUPPORT = 32.0  # how far below its peak log m is followed
 
 
 class Keeping(Resting):
@@ -37,6 +44,12 @@ class Keeping(Resting):
             blurred = self.start.needs_blur(grid)
             guess = imitating(landscape, np.exp(self.start.log_masses(grid, links, blurred)))
         return newton(landscape, guess) or settle(landscape, guess)
+
+    def _anchored(self, grid: Grid) -> Self:
+        # On a grid that pins it, Newton's method could end in another equilibrium.
+        if self.anchor is not None and self.terrain.has_field:
+            grid = resolving(grid, [self.anchor])
+        return super()._anchored(grid)
 
 
 def newton(landscape: Landscape, guess: Array) -> Rest | None:
@@ -100,7 +113,7 @@ def free_energy(rest: Rest) -> float:
 
 def alike(one: Rest, other: Rest) -> bool:
     """Return whether two equilibria of one landscape are the same, or belong to one continuous family."""
-    if abs(one.mass - other.mass).sum() < 1e-4:
+    if abs(one.mass - other.mass).sum() < 1e-4 or is_rotation(one, other):
         return True
     neutral = all((abs(1 + rest.gains.values) < NEUTRAL / 10).any() for rest in (one, other))
     return neutral and abs(free_energy(one) - free_energy(other)) < 1e-6
@@ -112,17 +125,25 @@ def wall_mass(rest: Rest) -> float:
     return max((float(mass.take(end, axis).sum()) for axis in free for end in (0, -1)), default=0.0)
 
 
-def states_on(landscape: Landscape, known: Sequence[Rest] = ()) -> list[Rest]:
-    """Return the distinct equilibria that are reached from around and between those found.
+def support(rest: Rest) -> Array:
+    """Return a box around the cells that have mass."""
+    grid, cells = rest.grid, np.flatnonzero(rest.log_mass > rest.log_mass.max() - SUPPORT)
+    indices = np.array(np.unravel_index(cells, grid.shape))
+    ends = np.column_stack([indices.min(axis=1), indices.max(axis=1) + 1])
+    return rest.landscape.terrain.domain.clip(grid.box[:, :1] + ends * np.array(grid.spacing)[:, None])
 
-    The search sets out from the `known` ones, or else from blobs.
+
+def states_on(landscape: Landscape, known: Sequence[Rest] = (), spots: Sequence[Array] = ()) -> Iterator[Rest]:
+    """Yield the distinct equilibria that are reached from around and between those found.
+
+    The search sets out from the `known` ones, or else from narrow blobs at the `spots` and from wide ones all over.
     """
     found = list(known)
 
     def guesses() -> Iterator[Array]:
         if not known:
             yield np.zeros(landscape.grid.size)
-            yield from map(landscape, _blobs(landscape.grid))
+            yield from map(landscape, _blobs(landscape.grid, spots))
         for k, rest in enumerate(found):  # the list grows meanwhile
             for mode, push in itertools.product(rest.gains.modes[rest.gains.values < -0.8][:6], (0.4, -0.4, 2, -2)):
                 yield rest.w + push * mode
@@ -137,47 +158,74 @@ def states_on(landscape: Landscape, known: Sequence[Rest] = ()) -> list[Rest]:
         for rest in filter(None, ends):
             if not any(alike(rest, other) for other in found):
                 found.append(rest)
+                yield rest
         if len(found) >= MOST_STATES:
             raise ConvergenceError(f"there are {MOST_STATES} equilibria or more; ask for one by equilibrium(guess=…)")
-    return found
 
 
 @own_threads
-def search(terrain: Terrain, box: Array) -> list[Rest]:
+def search(terrain: Terrain) -> list[Rest]:
+    """Return the equilibria in one box around all the places that can hold mass.
+
+    If no grid within the work limit resolves that box, the surroundings of each place are searched instead.
+    """
+    spots, first = places(terrain), terrain.box
+    boxes = surroundings(terrain, spots)
+    spacing = lengths(first) / SEARCH_CELLS[len(first)]
+    whole = centred(hull(*boxes), terrain.domain, None)
+    wanted = lengths(whole) / spacing
+    if len(boxes) == 1 or (affordable(wanted) > wanted / 2).all():
+        states = _search_in(terrain, whole, affordable(wanted), spots)
+        if len(boxes) == 1 or all(map(is_resolved, states)):
+            return states
+    states = []
+    for box in boxes:
+        found = _search_in(terrain, box, affordable(lengths(box) / spacing), spots)
+        states += [rest for rest in found if not any(_coincide(rest, other) for other in states)]
+    return states
+
+
+def _search_in(terrain: Terrain, box: Array, cells: Array, spots: Array) -> list[Rest]:
     """Return the equilibria on a grid that holds and resolves them, without those that only its walls make."""
-    domain, (least, most) = terrain.domain, SEARCH_CELLS[len(box)]
-    cells, widenings = np.full(len(box), least), 0
+    domain, widenings = terrain.domain, 0
     states: list[Rest] = []
-    for _ in range(8):
-        grid = Grid(box, cells.tolist(), domain.periods)
-        found = states_on(Landscape(terrain := terrain.covering(box), grid))
-        held = [rest for rest in found if wall_mass(rest) < 1e-9]
-        if widenings and len(held) < len(states) and len(held) < len(found):
+    for _ in range(12):
+        terrain = terrain.covering(box)
+        cells = affordable(np.maximum(cells, lengths(box) / terrain.spacing))
+        grid = finer = Grid(box, cells.tolist(), domain.periods)
+        held, pressed = [], False
+        for rest in states_on(Landscape(terrain, grid), spots=list(spots[inside(spots, box)])):
+            if wall_mass(rest) >= HELD:
+                pressed = True
+            elif (finer := resolving(grid, [rest])) is grid:
+                held.append(rest)
+            else:
+                break  # this grid would pin a copy of the state to cell after cell
+        if finer is not grid:
+            cells = np.array(finer.shape)
+            continue
+        if pressed and len(held) < len(states):  # the wider box has lost a state to its walls
             break
-        states, bends = held, np.max([_bends(rest) for rest in held] or [0 * cells], axis=0)
-        wanted = np.maximum(cells * bends / 0.6, np.diff(box)[:, 0] / terrain.spacing)
-        finer = np.clip(2 * np.ceil(wanted / 2), cells, most).astype(int)
-        if (finer > 1.2 * cells).any():
-            cells, states = finer, []
-        elif len(held) < len(found) and widenings < 3:
-            box, widenings = domain.clip(box + np.diff(box) * (-0.5, 0.5)), widenings + 1
-            cells = np.where(domain.is_free[:, 0], np.minimum(2 * cells, most), cells)
-        else:
+        states = held
+        if not pressed or widenings == WIDENINGS:
             break
-    return states or held
+        box, widenings = domain.clip(box + lengths(box)[:, None] / 2 * SIDES), widenings + 1
+        cells = np.where(domain.is_free[:, 0], 2 * cells, cells)
+    return states
 
 
-def _bends(rest: Rest) -> Array:
-    """Return for each axis the spacing over the width of the peaks of m."""
-    mass, potential = rest.mass.reshape(rest.grid.shape), rest.potential.reshape(rest.grid.shape)
-    inside = (mass.take(range(1, n - 1), axis) for axis, n in enumerate(mass.shape))
-    return np.sqrt([(part * abs(np.diff(potential, 2, axis))).sum() for axis, part in enumerate(inside)])
+def _coincide(one: Rest, other: Rest) -> bool:
+    """Return whether equilibria on two grids have the same free energy and the same mean."""
+    means = [[rest.mass @ x for x in rest.grid.measure(rest.mass).flat_points()] for rest in (one, other)]
+    near = (abs(np.subtract(*means)) < one.grid.spacing).all()
+    return bool(near and abs(free_energy(one) - free_energy(other)) < 0.01)
 
 
-def _blobs(grid: Grid) -> Iterator[Array]:
-    """Yield the uniform masses, and narrow ones at places spread through the box."""
+def _blobs(grid: Grid, spots: Sequence[Array]) -> Iterator[Array]:
+    """Yield the uniform masses, wide blobs spread through the box, and narrow ones at the spots."""
     yield np.full(grid.size, 1 / grid.size)
+    sides = lengths(grid.box)
     for place in itertools.product(BLOB_PLACES[len(grid)], repeat=len(grid)):
-        offsets = ((x - lo) / (hi - lo) - 0.5 - s for x, (lo, hi), s in zip(grid.points, grid.box, place, strict=True))
-        mass = np.exp(-sum((offset / 0.06) ** 2 for offset in offsets)).ravel()
-        yield mass / mass.sum()
+        yield blob(grid, grid.box.mean(axis=1) + sides * place, BLOB * sides)
+    for spot in spots:
+        yield blob(grid, spot, 2 * np.array(grid.spacing))

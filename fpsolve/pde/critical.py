@@ -1,0 +1,230 @@
+"""The values of a parameter at which stability changes along a branch, in the limit of fine grids.
+
+A curvature 1 + λ of the free energy is zero there. Where two branches cross and no symmetry makes them, the error
+of a grid parts them: it shows two folds close together, or only a curvature that comes near zero.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from copy import copy
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from numpy.polynomial import Polynomial
+
+from fpsolve.arrays import Array
+from fpsolve.measures.estimate import Estimate
+from fpsolve.pde.branches import PRESSED, SPAN, UNSTABLE, Landscapes, Point, crossing
+from fpsolve.pde.interpolation import interpolate
+from fpsolve.pde.landscape import Landscape
+from fpsolve.pde.modes import curvatures
+from fpsolve.pde.path import Path
+from fpsolve.pde.richardson import ROUGH_RULES, WALL_RULES, extrapolate
+from fpsolve.pde.states import newton, wall_mass
+
+REFINEMENTS = (4, 5, 6, 8, 10, 12)  # quarters of the cells that the branches were followed on
+MARGIN = 0.15  # of the cells, that a wider box adds on each side
+SHARP = 1e-7  # the error of a place beyond which a fold may be one of the two that a grid makes of a crossing
+NEAR_ZERO = 0.25  # a curvature below which the error of a grid can decide its sign
+LEAST_TILT, MOST_TILT = 1e-5, 0.02  # the range of the tilts that are fitted, and the most that a grid's error makes
+NODES = np.cos(np.pi * np.arange(7) / 6)  # Chebyshev's, for that fit
+ROUND_OFF = 1e-12  # of a tilt
+
+
+class Change(NamedTuple):
+    """A change of stability at a `point`, `between` two of a curve. `place` is the limit of fine grids."""
+
+    point: Point
+    between: tuple[Point, Point]
+    place: float
+    error: float  # infinite if the grids disagree
+
+    @property
+    def settled(self) -> bool:
+        return bool(np.isfinite(self.error))
+
+    @property
+    def radius(self) -> float:
+        """The error, or else how far the grid's own step reaches."""
+        one, other = self.between
+        return self.error if self.settled else max(one.length(other.state - one.state), 0.01)
+
+    def repeats(self, other: "Change") -> bool:
+        return abs(self.place - other.place) <= self.radius + other.radius
+
+
+def critical_values(path: Path, changes: Sequence[Change]) -> list[Estimate]:
+    """Return the distinct values of the parameter in ascending order, each by its sharpest estimate."""
+    distinct: list[Change] = []
+    for change in sorted(changes, key=lambda change: change.error):
+        within = -change.error <= change.place <= SPAN + change.error
+        if within and not any(change.repeats(known) for known in distinct):
+            distinct.append(change)
+    values = []
+    for change in sorted(distinct, key=lambda change: change.place):
+        value = path.value(change.place)
+        if change.settled:
+            error = max(abs(path.value(change.place + way * change.error) - value) for way in (1, -1))
+            values.append(Estimate(value, error + 1e-15 * abs(value)))
+        else:
+            values.append(Estimate(np.nan, np.nan, f"stability changes near {value:.4g}, but the grids disagree"))
+    return values
+
+
+def changes_on(path: Path, landscapes: Landscapes, curve: list[Point], known: Sequence[Change]) -> Iterator[Change]:
+    """Yield the changes along a curve: where a curvature changes sign or dips to zero, or would on finer grids."""
+    curve = [point for point in curve if wall_mass(point.rest) <= PRESSED]
+    for one, other in pairwise(curve):
+        yield from _sign_changes(path, landscapes, one, other)
+    for before, point, after in zip(curve, curve[1:], curve[2:], strict=False):
+        if not before.unstable == point.unstable == after.unstable:
+            continue
+        if not _nearest_zero(point) < min(_nearest_zero(before), _nearest_zero(after), NEAR_ZERO):
+            continue
+        # A branch that leaves a fork touches zero there, and the fork is known from the other branch.
+        reach = max(point.length(near.state - point.state) for near in (before, after))
+        is_new = all(point.length(change.point.state - point.state) > reach for change in known)
+        if is_new and (found := _branch_point(path, point)):
+            yield Change(point, (point, after), *found)
+    for end, inner in [(curve[0], curve[1]), (curve[-1], curve[-2])] if len(curve) > 1 else []:
+        if end.place in (0, SPAN) and _nearest_zero(end) < NEAR_ZERO and _differs_in_the_limit(path, end):
+            yield Change(end, (end, inner), end.place, np.inf)
+
+
+def _sign_changes(path: Path, landscapes: Landscapes, one: Point, other: Point) -> Iterator[Change]:
+    """Yield the points between two at which a curvature changes sign."""
+    step, (least, most) = other.state - one.state, sorted((one.unstable, other.unstable))
+    family, done = min(one.family, other.family, key=len), -np.inf
+    for which in range(least, most):
+        found = crossing(landscapes, one.state, step, which, family)
+        point = found[0] if found else one
+        if abs(point.place - done) < 1e-8:  # a symmetry makes several cross at once
+            continue
+        done = point.place
+        place, error = _crossing_limit(path, point, 0.01 * step, which, family) if found else (done, np.inf)
+        if error > SHARP and most - least == 1:
+            place, error = _branch_point(path, point) or (place, error)
+        yield Change(point, (one, other), place, error)
+
+
+def _crossing_limit(path: Path, point: Point, step: Array, which: int, family: Array) -> tuple[float, float]:
+    """Return the place at which curvature number `which` is zero, and its error."""
+
+    def locate(landscapes: Landscapes) -> tuple[Array, Array] | None:
+        there = landscapes(point.place)
+        state = np.append(point.rest.carried_to(there), point.place)
+        carried = interpolate(point.rest.grid, np.vstack([step[:-1], family]), there.grid.axes)
+        found = crossing(landscapes, state, np.append(carried[0], step[-1]), which, carried[1:])
+        return found and (np.array([found[0].place]), np.array([found[1]]))
+
+    limit = _limit(path, point, locate)
+    return (point.place, np.inf) if limit is None else (float(limit[0][0]), float(limit[1][0]))
+
+
+def _limit(
+    path: Path, point: Point, measure: Callable[[Landscapes], tuple[Array, Array] | None]
+) -> tuple[Array, Array] | None:
+    """Measure some values, and their round-off, on finer grids and in a wider box. Return limits and errors."""
+    readings = []
+    for quarters, margin in [*((quarters, 0.0) for quarters in REFINEMENTS), (4, MARGIN)]:
+        if (reading := measure(path.landscapes(quarters, margin))) is None:
+            return None
+        readings.append(reading)
+    values, noise = np.moveaxis(np.array(readings), 1, 0)
+    rules = ROUGH_RULES if point.rest.landscape.terrain.rough else WALL_RULES
+    grids = np.ascontiguousarray(values[:-1])
+    limit, error = extrapolate(REFINEMENTS, grids, noise.max(axis=0), np.ones(values.shape[1]), rules, False)
+    return (limit, error + 4 * abs(values[-1] - values[0])) if np.isfinite(error).all() else None
+
+
+def _branch_point(path: Path, point: Point) -> tuple[float, float] | None:
+    """Return the place near a point at which two branches cross, with its error, or None if none do.
+
+    Let g(p) be the tilt g·e of U/D, along the softest mode e, that puts a fold at the place p. The folds of the
+    problem itself are the zeros of g. Branches cross where g has an extremum that is zero in the limit.
+    """
+    values, modes = point.rest.gains
+    softest = abs(1 + values).argsort()[len(point.family) :]
+    if not len(softest):
+        return None
+    mode = modes[softest[0]]
+    centre, radius = point.place, 0.02
+    for _ in range(4):  # Newton steps for g′ = 0
+        centre = float(np.clip(centre, radius, SPAN - radius))
+        if (tilts := _tilts(path.landscapes(), point, mode, centre + radius * np.array([-1, 0, 1]))) is None:
+            return None
+        slope, bend = (tilts[2] - tilts[0]) / (2 * radius), np.diff(tilts, 2)[0] / radius**2
+        if not slope**2 < 2 * MOST_TILT * abs(bend):
+            return None
+        centre, radius = centre - slope / bend, min(np.sqrt(2 * LEAST_TILT / abs(bend)), SPAN / 4)
+        if abs(slope / bend) < radius / 10:
+            break
+    if not (0 <= centre <= SPAN and abs(tilts[1]) < MOST_TILT):
+        return None
+    nodes = np.clip(centre, radius, SPAN - radius) + radius * NODES
+
+    def extremum(landscapes: Landscapes) -> tuple[Array, Array] | None:
+        if (tilts := _tilts(landscapes, point, mode, nodes)) is None:
+            return None
+        # What a fit of lower degree changes bounds the error of the fit.
+        full, lower = (_extremum(Polynomial.fit(nodes, tilts, len(nodes) - k), centre) for k in (1, 2))
+        return full, abs(full - lower) + ROUND_OFF * np.array([10 / abs(bend * radius), 1])
+
+    if (limit := _limit(path, point, extremum)) is None:
+        return None
+    (place, tilt), (error, doubt) = limit
+    if abs(tilt) <= doubt:
+        return place, error
+    # The limit has two folds where this grid has none.
+    return (point.place, np.inf) if tilt * bend < 0 < tilts[1] * bend else None
+
+
+def _extremum(g: Polynomial, near: float) -> Array:
+    """Return the nearest place at which g′ = 0, and g there."""
+    roots = g.deriv().roots()
+    place = roots[abs(roots - near).argmin()].real
+    return np.array([place, g(place)])
+
+
+def _tilts(landscapes: Landscapes, point: Point, mode: Array, places: Array) -> Array | None:
+    """Return for each place the multiple of the mode that, added to U/D, puts a fold there near the point."""
+    grid, tilts = point.rest.grid, []
+    there = landscapes(point.place)
+    state = np.append(point.rest.carried_to(there), SPAN / 2)
+    carried = interpolate(grid, np.vstack([mode, point.family]), there.grid.axes)
+    which = int((np.sort(1 + point.rest.gains.values) < -_nearest_zero(point) + UNSTABLE).sum())
+    for place in places:
+        tilted = _tilted(landscapes(float(np.clip(place, 0, SPAN))), carried[0])
+        if (found := crossing(tilted, state, np.append(0.01 * carried[0], 0.0), which, carried[1:])) is None:
+            return None
+        tilts.append(found[0].place - SPAN / 2)
+    return np.array(tilts)
+
+
+def _tilted(landscape: Landscape, mode: Array) -> Landscapes:
+    """Return the landscapes with a multiple of the mode added, which is zero in the middle of the interval."""
+
+    def tilted(place: float) -> Landscape:
+        other = copy(landscape)
+        other.fixed = landscape.fixed + (place - SPAN / 2) * mode
+        return other
+
+    return tilted
+
+
+def _nearest_zero(point: Point) -> float:
+    """Return the least size of a curvature, other than those of a family."""
+    sizes = abs(1 + point.rest.gains.values)
+    return float(sizes[sizes > -UNSTABLE].min(initial=1.0))
+
+
+def _differs_in_the_limit(path: Path, point: Point) -> bool:
+    """Return whether a curvature has the other sign in the limit, as the grid with twice the cells predicts it."""
+    finer = path.landscapes(8)(point.place)
+    if (rest := newton(finer, point.rest.carried_to(finer))) is None:
+        return True
+    coarse, fine = curvatures(point.rest), curvatures(rest)
+    coarse, fine = coarse[: len(fine)], fine[: len(coarse)]
+    limit = fine + (fine - coarse) / 3
+    clear = (abs(limit) > 0.02 * abs(fine - coarse) - UNSTABLE) & (abs(coarse) > -UNSTABLE)
+    return bool((clear & (limit * coarse < 0)).any())

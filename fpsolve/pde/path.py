@@ -1,0 +1,120 @@
+"""The problems along an interval of a parameter, on a box that moves with their equilibria."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import lru_cache
+
+import numpy as np
+
+from fpsolve.arrays import Array
+from fpsolve.errors import InputError, NoEquilibriumError
+from fpsolve.model.grid import SIDES, Grid, lengths
+from fpsolve.model.problem import Problem
+from fpsolve.model.snapshot import traced
+from fpsolve.pde.branches import SPAN, Landscapes, Point
+from fpsolve.pde.clusters import FINE, affordable, bends, is_resolved
+from fpsolve.pde.equilibrium import first_terrain
+from fpsolve.pde.landscape import Landscape
+from fpsolve.pde.rest import Rest
+from fpsolve.pde.setting import hull
+from fpsolve.pde.states import newton, search, wall_mass
+from fpsolve.pde.terrain import Terrain
+
+SEARCHES = {1: 13, 2: 6, 3: 4}  # places in the interval, its ends among them
+WIDE = 4.0  # the ratio of the ends beyond which places are spaced by their logarithm
+TOUCHING = 1e-8  # the mass at a wall of the box for which the box is widened
+FINER = {1: 4.0, 2: 2.0, 3: 1.5}  # times as many cells on each axis, if the grids disagree on a critical value
+
+
+class Path:
+    """The equilibria `found` at some places from 0 to SPAN, and grids that serve them all.
+
+    The number of `cells` is fixed and the box moves smoothly, so that a branch is a smooth curve of arrays.
+    """
+
+    def __init__(self, make_problem: Callable[[float], Problem], lo: float, hi: float) -> None:
+        self.make_problem, self.lo, self.hi = make_problem, lo, hi
+        self.problem = lru_cache(64)(self._problem)
+        self.found: dict[float, list[Rest]] = {}
+        self._search(0.0)
+        self.domain = self.problem(0.0).domain()
+        # Uneven places, since round values of the parameter are often critical.
+        for place in SPAN * np.linspace(0, 1, SEARCHES[self.domain.dimension])[1:] ** 1.1:
+            self._search(float(place))
+        if not self.found:
+            raise NoEquilibriumError("no equilibrium was found in the interval; add walls, or a confining potential")
+        grids = [[rest.grid for rest in rests] for rests in self.found.values()]
+        if any(grid.dimension != self.domain.dimension for some in grids for grid in some):
+            raise InputError("the dimension changes along the interval; keep it fixed")
+        # A branch can go on towards the next search, so each box holds its neighbours too.
+        nearby = [[grid for some in grids[max(k - 1, 0) : k + 2] for grid in some] for k in range(len(grids))]
+        boxes = np.array([hull(*(grid.box for grid in some)) for some in nearby])
+        spacings = [np.min([grid.spacing for grid in some], axis=0) for some in grids]
+        own = np.array([hull(*(grid.box for grid in some)) for some in grids])
+        self._lay_out(boxes, np.max(lengths(np.where(self.domain.is_free, boxes, own)) / spacings, axis=0))
+
+    def value(self, place: float) -> float:
+        """Return the parameter at a place."""
+        lo, hi, share = self.lo, self.hi, place / SPAN
+        if place in (0, SPAN):
+            return hi if place else lo
+        if lo * hi > 0 and max(hi / lo, lo / hi) > WIDE:
+            return float(lo * (hi / lo) ** share)
+        return float(lo + (hi - lo) * share)
+
+    def landscapes(self, quarters: int = 4, margin: float = 0.0) -> Landscapes:
+        """Return the landscapes with so many quarters of the cells, and `margin` more of them on each free side."""
+        cells, box_at = self.cells * quarters // 4, self._box_at
+        more = np.ceil(margin * cells) * self.domain.is_free[:, 0]
+
+        @lru_cache(8)
+        def landscape(place: float) -> Landscape:
+            problem, box = self.problem(place), box_at(place)
+            domain = problem.domain()
+            box = domain.clip(box + (lengths(box) * more / cells)[:, None] * SIDES)
+            return Landscape(Terrain(problem, domain, box), Grid(box, (cells + 2 * more).tolist(), domain.periods))
+
+        return landscape
+
+    def seeds(self) -> list[Point]:
+        """Return the equilibria that were found, on the grids of the path."""
+        landscapes, seeds = self.landscapes(), []
+        for place, rests in self.found.items():
+            for rest in rests:
+                if moved := newton(landscapes(place), rest.carried_to(landscapes(place))):
+                    seeds.append(Point(moved, place))
+        return seeds
+
+    def improve(self, points: Sequence[Point], settled: bool) -> bool:
+        """Widen the box where points touch it, or else refine the cells if need be. Return whether that was done."""
+        knots, boxes, cells = np.array(list(self.found)), self._boxes.copy(), self.cells.astype(float)
+        touching = [point.place for point in points if wall_mass(point.rest) > TOUCHING]
+        if touching:
+            after = knots.searchsorted(touching)
+            near = np.unique(np.clip([after - 1, after], 0, len(knots) - 1))
+            boxes[near] += lengths(boxes[near])[..., None] / 2 * SIDES
+            cells *= 1 + self.domain.is_free[:, 0]
+        elif not all(is_resolved(point.rest) for point in points):
+            cells *= np.maximum(np.max([bends(point.rest) for point in points], axis=0) / FINE, 1)
+        elif not settled:
+            cells *= FINER[len(cells)]
+        if affordable(cells).prod() < 1.2 * self.cells.prod():
+            return False
+        self._lay_out(boxes, cells)
+        return True
+
+    def _lay_out(self, boxes: Array, cells: Array) -> None:
+        """Move the box through those at the places of the searches, by cubics that stay between their ends."""
+        from scipy.interpolate import PchipInterpolator
+
+        self._boxes, self.cells = boxes, 8 * np.ceil(affordable(cells) / 8).astype(int)
+        knots = [-SPAN, *self.found, 2 * SPAN]
+        self._box_at = PchipInterpolator(knots, [boxes[0], *boxes, boxes[-1]])
+
+    def _problem(self, place: float) -> Problem:
+        return traced(self.make_problem(self.value(place)))[0]
+
+    def _search(self, place: float) -> None:
+        with suppress(NoEquilibriumError):
+            if states := search(first_terrain(self.problem(place), None, 1e-6)[0]):
+                self.found[place] = states
