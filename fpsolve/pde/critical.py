@@ -153,13 +153,14 @@ def _branch_point(path: Path, point: Point) -> tuple[float, float] | None:
         centre = float(np.clip(centre, radius, SPAN - radius))
         if (tilts := _tilts(path.landscapes(), point, mode, centre + radius * np.array([-1, 0, 1]))) is None:
             return None
-        slope, bend = (tilts[2] - tilts[0]) / (2 * radius), np.diff(tilts, 2)[0] / radius**2
+        left, middle, right = tilts.tolist()
+        slope, bend = (right - left) / (2 * radius), (left - 2 * middle + right) / radius**2
         if not slope**2 < 2 * MOST_TILT * abs(bend):
             return None
         centre, radius = centre - slope / bend, min(np.sqrt(2 * LEAST_TILT / abs(bend)), SPAN / 4)
         if abs(slope / bend) < radius / 10:
             break
-    if not (0 <= centre <= SPAN and abs(tilts[1]) < MOST_TILT):
+    if not (0 <= centre <= SPAN and abs(middle) < MOST_TILT):
         return None
     nodes = np.clip(centre, radius, SPAN - radius) + radius * NODES
 
@@ -176,12 +177,12 @@ def _branch_point(path: Path, point: Point) -> tuple[float, float] | None:
     if abs(tilt) <= doubt:
         return place, error
     # The limit has two folds where this grid has none.
-    return (point.place, np.inf) if tilt * bend < 0 < tilts[1] * bend else None
+    return (point.place, np.inf) if tilt * bend < 0 < middle * bend else None
 
 
 def _extremum(g: Polynomial, near: float) -> Array:
     """Return the nearest place at which g′ = 0, and g there."""
-    roots = g.deriv().roots()
+    roots = np.asarray(g.deriv().roots(), dtype=complex)
     place = roots[abs(roots - near).argmin()].real
     return np.array([place, g(place)])
 

@@ -217,7 +217,7 @@ def _search_in(terrain: Terrain, box: Array, cells: Array, spots: Array) -> list
 def _coincide(one: Rest, other: Rest) -> bool:
     """Return whether equilibria on two grids have the same free energy and the same mean."""
     means = [[rest.mass @ x for x in rest.grid.measure(rest.mass).flat_points()] for rest in (one, other)]
-    near = (abs(np.subtract(*means)) < one.grid.spacing).all()
+    near = (abs(np.subtract(means[0], means[1])) < one.grid.spacing).all()
     return bool(near and abs(free_energy(one) - free_energy(other)) < 0.01)
 
 
