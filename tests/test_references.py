@@ -10,11 +10,14 @@ from numpy.testing import assert_allclose
 
 from validation.cases import Case, Truth, load_flows
 from validation.closed_forms import OrnsteinUhlenbeck, gaussian_pair
-from validation.error_bars import Outcome, Survey
 from validation.reference import log_norms, reference_log_norm
 from validation.rough_flows import dry_friction, uniform_start
-from validation.smooth_flows import product
-from validation.trials import Trial, draw_trial
+from validation.survey.circle import CircleFlow
+from validation.survey.constants import spectral_gap
+from validation.survey.measures import Spring, functionals
+from validation.survey.mixtures import Mixture
+from validation.survey.phases import DoubleWell
+from validation.survey.smooth_flows import product
 
 FLOWS = load_flows()
 P = (-3, 0, 0.5, 2, 5)
@@ -121,32 +124,35 @@ def test_dry_friction_matches_a_random_walk():
     assert_allclose(dry_friction(0.6, 1.5, 0.8, (0.5,), (0.5, 2, 4)).value[0], expected, rtol=1e-3)
 
 
-@pytest.mark.parametrize(
-    ("true", "value", "error", "grade"),
-    [
-        (1, 1 + 1e-7, 2e-7, "good"),
-        (1, 1 + 1e-9, 1e-12, "good"),
-        (1, 1 + 3e-7, 2e-7, "outside"),
-        (1, 1, math.nan, "outside"),
-        (1, math.inf, math.inf, "outside"),
-        (1, 1, 1e-5, "misses rtol"),
-        (1, math.nan, math.nan, "unsettled"),
-        (math.inf, math.inf, 0, "good"),
-        (math.inf, -math.inf, 0, "outside"),
-        (-math.inf, -40, math.inf, "falsely finite"),
-    ],
-)
-def test_grading_of_an_entry(true, value, error, grade):
-    true, uncertainty, value, error = np.array([true, 2e-9, value, error]).reshape(4, 1, 1)
-    trial = Trial(0, "free1d", Case("", (), (1,), (2,)), 1e-6, Truth(true, uncertainty), 0)
-    outcome = Outcome(trial, value, error, 0.0)
-    assert outcome.grades().item() == grade
-    assert bool(Survey([outcome]).misses) == (grade in ("outside", "falsely finite"))
-    assert grade == "good" or Survey([outcome]).report().endswith("FAILED")
+def test_the_circle_solver_agrees_with_the_reference_solver():
+    case = Case("cos(2*x)", ("Gibbs", "sin(x)"), (0.4,), P, 0.8, ("periodic",), ((0, 2 * math.pi),), "exp(cos(x))")
+    flow = CircleFlow([case.potential], [[case.interaction]], case.diffusion, "0", level=1)
+    (m,) = flow.path(flow.gibbs([case.gibbs]), case.times)
+    rest = flow.steady(m)
+    assert_allclose(log_norms(np.log(m / rest), np.log(rest), P), reference_log_norm(case).value[0], rtol=1e-9)
 
 
-def test_trials_repeat_with_and_without_the_cache(tmp_path):
-    fresh, *others = (draw_trial(1, 0, cache) for cache in (None, tmp_path, tmp_path))
-    for other in others:
-        assert (other.case, other.rtol) == (fresh.case, fresh.rtol)
-        assert_allclose(other.truth.value, fresh.truth.value, rtol=1e-12)
+def test_a_mixture_moves_and_is_measured_as_by_the_reference_solver():
+    spring, t, step = Spring(1.5, 0.8, 0.4, 0.7), 0.3, 1e-4
+    start = Mixture.of([1, 0.5], [[0.6], [-0.4]], [[0.3], [0.3]])
+    gibbs = "(x - 0.6)^2/0.6 - log(1 + 0.5*exp((0.2 - 2*x)/0.6))"
+    case = Case("1.5*x^2/2", ("Gibbs", gibbs), (t,), (2,), 0.7, interaction="0.2*x^2", moments=(("x",), "0.4*u1^2"))
+    rest = spring.state(spring.flow.limit, 1)
+    before, now, after = (
+        functionals(spring.state(spring.flow.at(start, s), 1), rest, 0.7, 2) for s in (t - step, t, t + step)
+    )
+    assert_allclose(now["log_norm(2)"], reference_log_norm(case).value.item(), rtol=1e-8)
+    for measure, rate in (("log_norm(2)", now["lp_growth(2)"]), ("free_energy()", -now["dissipation()"])):
+        assert_allclose((after[measure] - before[measure]) / (2 * step), rate, rtol=1e-6)
+
+
+def test_the_gap_of_a_spring_is_its_stiffness():
+    assert_allclose(spectral_gap("1.7*(x - 1)^2/2"), 1.7, rtol=1e-5)
+
+
+def test_a_double_well_loses_two_states_at_its_fold():
+    well = DoubleWell(1, 1)
+    fold = well.fold(0.1, level=1)
+    assert [len(well.means(share * fold, 0.1, level=1)) for share in (0.99, 1.01)] == [3, 1]
+    # With a = c the even state is exp(-x^4 / 4D), whose variance is a ratio of gamma functions.
+    assert_allclose(well.critical_diffusion(level=1), 4 * (math.gamma(0.75) / math.gamma(0.25)) ** 2, rtol=1e-13)

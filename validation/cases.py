@@ -87,9 +87,9 @@ def problem_and_start(case: Case) -> tuple[Any, Any]:
     """Build the fpsolve objects with default settings, and with no box if every axis is free."""
     import fpsolve as fp
 
-    first, *others = (getattr(fp, name)(*arguments) for name, *arguments in _energy_terms(case))
+    first, *others = (getattr(fp, name)(*arguments) for name, *arguments in energy_terms(case))
     law, *arguments = case.start
-    return fp.Problem(sum(others, first), **_problem_options(case)), getattr(fp, law)(*arguments)
+    return fp.Problem(sum(others, first), **problem_options(case)), getattr(fp, law)(*arguments)
 
 
 def as_code(case: Case, rtol: float) -> str:
@@ -98,10 +98,10 @@ def as_code(case: Case, rtol: float) -> str:
     def call(name: str, *arguments: Any) -> str:
         return f"fp.{name}({', '.join(map(repr, arguments))})"
 
-    options = ", ".join(f"{name}={value!r}" for name, value in _problem_options(case).items())
+    options = ", ".join(f"{name}={value!r}" for name, value in problem_options(case).items())
     return (
         "import fpsolve as fp\n\n"
-        f"energy = {' + '.join(call(*term) for term in _energy_terms(case))}\n"
+        f"energy = {' + '.join(call(*term) for term in energy_terms(case))}\n"
         f"problem = fp.Problem(energy, {options})\n"
         f"start = {call(*case.start)}\n"
         f"p = {list(case.p)}\n"
@@ -149,7 +149,7 @@ def moment_field(moments: tuple[tuple[str, ...], str], axes: list[Array]) -> Cal
     return field
 
 
-def _energy_terms(case: Case) -> list[tuple[Any, ...]]:
+def energy_terms(case: Case) -> list[tuple[Any, ...]]:
     terms: list[tuple[Any, ...]] = [("Potential", case.potential)]
     if case.interaction:
         terms.append(("Interaction", case.interaction))
@@ -158,7 +158,7 @@ def _energy_terms(case: Case) -> list[tuple[Any, ...]]:
     return terms
 
 
-def _problem_options(case: Case) -> dict[str, Any]:
+def problem_options(case: Case) -> dict[str, Any]:
     if set(case.boundary) == {"free"}:
         return {"diffusion": case.diffusion, "dimension": len(case.boundary)}
     if len(case.boundary) == 1:

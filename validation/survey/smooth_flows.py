@@ -7,48 +7,12 @@ below, or the well is steeper than quadratic.
 """
 
 import math
-import re
-from collections.abc import Sequence
 from dataclasses import replace
-from typing import TypeVar
-
-import numpy as np
 
 from validation.cases import Case
+from validation.survey.dice import Dice, substitute, typed
 
-T = TypeVar("T")
 BOUNDARIES = ("free", "reflect", "periodic")
-
-
-class Dice:
-    """Random parameters, rounded to the few digits that a person would type."""
-
-    def __init__(self, *seed: int) -> None:
-        self.generator = np.random.default_rng(seed)
-
-    def uniform(self, low: float, high: float) -> float:
-        return typed(self.generator.uniform(low, high))
-
-    def log_uniform(self, low: float, high: float) -> float:
-        return typed(math.exp(self.generator.uniform(math.log(low), math.log(high))))
-
-    def signed(self, low: float, high: float) -> float:
-        return self.pick([-1, 1]) * self.uniform(low, high)
-
-    def chance(self, probability: float) -> bool:
-        return self.generator.random() < probability
-
-    def pick(self, options: Sequence[T]) -> T:
-        return options[self.generator.integers(len(options))]
-
-
-def typed(number: float) -> float:
-    return float(f"{number:.3g}")
-
-
-def substitute(text: str, **replacements: str) -> str:
-    """Replace whole names in a formula, all at once."""
-    return re.sub(r"[A-Za-z]\w*", lambda name: replacements.get(name[0], name[0]), text)
 
 
 def line_flow(dice: Dice, blank: Case, boundary: str) -> Case:

@@ -1,28 +1,50 @@
-"""Families of random problems, each with a true answer that owes nothing to fpsolve."""
+"""Families that ask for the log norms of gradient flows."""
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from validation.cases import Case, Truth
+from validation.cases import Case, Truth, energy_terms, problem_options
 from validation.closed_forms import OrnsteinUhlenbeck
 from validation.reference import reference_log_norm
 from validation.rough_flows import dry_friction, uniform_start
-from validation.smooth_flows import BOUNDARIES, Dice, coupled_flow, line_flow, product, substitute, typed
+from validation.survey.dice import Dice, substitute, typed
+from validation.survey.questions import MARGIN, Exercise, Value
+from validation.survey.smooth_flows import BOUNDARIES, coupled_flow, line_flow, product
 
 # A case, and its truth as a function of the relative accuracy wanted. Drawing is cheap; the truth may not be.
 Draw = tuple[Case, Callable[[float], Truth]]
 
 
-@dataclass(frozen=True)
-class Family:
-    """`draw` completes a blank case, which holds only times, exponents and a diffusion."""
+def asking(draw: Callable[[Dice, Case], Draw]) -> Callable[[Dice, float], Exercise]:
+    """Ask for the norms of what `draw` makes of a blank case, which holds only times, exponents and a diffusion."""
 
-    draw: Callable[[Dice, Case], Draw]
-    share: int  # problems in every hundred
+    def exercise(dice: Dice, rtol: float) -> Exercise:
+        case, compute = draw(dice, blank_case(dice))
+        # Aim well below the margin, so that the true error of a solver that beats rtol can still be measured.
+        truth = compute(max(min(rtol / (10 * MARGIN), 1e-7), 5e-11))
+        options = ", ".join(f"{name}={value!r}" for name, value in problem_options(case).items())
+        energy = " + ".join(_call(dice, case, *term) for term in energy_terms(case))
+        setup = [
+            f"problem = fp.Problem({energy}, {options})",
+            f"flow = fp.solve(problem, {_call(dice, case, *case.start)}, {list(case.times)}, {rtol}, p={list(case.p)})",
+        ]
+        return Exercise(setup, [Value(f"flow.log_norm({list(case.p)})", truth.value, truth.uncertainty)])
+
+    return exercise
+
+
+def _call(dice: Dice, case: Case, name: str, first: Any, *others: Any) -> str:
+    """Write a term of the energy or a law. Only its first argument holds functions of position."""
+    if name == "Moments":
+        code = f"[{', '.join(dice.spell(feature, case.coordinates) for feature in first)}]"
+    else:
+        code = dice.spell(first, case.coordinates) if isinstance(first, str) else repr(first)
+    return f"fp.{name}({', '.join([code, *map(repr, others)])})"
 
 
 def blank_case(dice: Dice) -> Case:
@@ -30,12 +52,11 @@ def blank_case(dice: Dice) -> Case:
 
     The exponents avoid p = 1, where the log norm is zero whatever the flow.
     """
-    times = np.cumsum([dice.log_uniform(0.1, 1) for _ in range(dice.pick([2, 3]))])
+    times = dice.times()
     count, exponents = dice.pick([3, 4]), {0.0} if dice.chance(0.4) else set()
     while len(exponents) < count:
         exponents |= {round(dice.uniform(-3, 5), dice.pick([0, 1])) + 0.0} - {1.0}
-    diffusion = 1.0 if dice.chance(0.3) else dice.log_uniform(0.3, 2)
-    return Case("", (), tuple(map(typed, times)), tuple(sorted(exponents)), diffusion)
+    return Case("", (), tuple(times), tuple(sorted(exponents)), dice.diffusion())
 
 
 def _gaussian(dice: Dice, blank: Case, dimension: int, dirac: bool = False) -> Draw:
@@ -147,16 +168,17 @@ def _kinked(dice: Dice, blank: Case) -> Draw:
     return case, partial(reference_log_norm, half)
 
 
-FAMILIES = {
-    "gaussian1d": Family(partial(_gaussian, dimension=1), 14),
-    "gaussian2d": Family(partial(_gaussian, dimension=2), 12),
-    "free1d": Family(partial(_line, boundary="free"), 16),
-    "reflect1d": Family(partial(_line, boundary="reflect"), 11),
-    "periodic1d": Family(partial(_line, boundary="periodic"), 11),
-    "product2d": Family(partial(_product, rotated=False), 14),
-    "rotated2d": Family(partial(_product, rotated=True), 6),
-    "coupled2d": Family(_coupled, 5),
-    "dirac": Family(_dirac, 4),
-    "uniform1d": Family(_uniform, 3),
-    "kinked1d": Family(_kinked, 4),
+# Each with its share of a hundred problems.
+FLOWS = {
+    "gaussian1d": (partial(_gaussian, dimension=1), 6),
+    "gaussian2d": (partial(_gaussian, dimension=2), 2),
+    "free1d": (partial(_line, boundary="free"), 6),
+    "reflect1d": (partial(_line, boundary="reflect"), 4),
+    "periodic1d": (partial(_line, boundary="periodic"), 4),
+    "product2d": (partial(_product, rotated=False), 2),
+    "rotated2d": (partial(_product, rotated=True), 1),
+    "coupled2d": (_coupled, 1),
+    "dirac": (_dirac, 2),
+    "uniform1d": (_uniform, 2),
+    "kinked1d": (_kinked, 3),
 }

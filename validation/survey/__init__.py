@@ -1,0 +1,1 @@
+"""Random problems with true answers that owe nothing to fpsolve. `validation.error_bars` runs them."""

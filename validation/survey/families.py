@@ -1,0 +1,51 @@
+"""The table of the families of random problems."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from validation.survey import constants, dynamics, finiteness, hidden, measures, norms, phases, shared_errors
+from validation.survey.dice import Dice
+from validation.survey.questions import Exercise
+
+
+@dataclass(frozen=True)
+class Family:
+    """`draw` makes an exercise for a tolerance, which lies between `finest` and 1e-3. Costly families get less."""
+
+    draw: Callable[[Dice, float], Exercise]
+    share: int  # problems in every hundred
+    finest: float = 1e-8
+
+
+FAMILIES = {
+    **{name: Family(norms.asking(draw), share) for name, (draw, share) in norms.FLOWS.items()},
+    "mixture_measures": Family(measures.mixture_measures, 6),
+    "circle_measures": Family(measures.circle_measures, 4),
+    "transport": Family(measures.transport, 3, 1e-6),
+    "rates": Family(measures.rates, 2, 1e-6),
+    "driven_circle": Family(dynamics.driven_circle, 3, 1e-7),
+    "rotation": Family(dynamics.rotation, 1, 1e-4),
+    "kinetic": Family(dynamics.kinetic, 1, 1e-4),
+    "game": Family(dynamics.game, 2, 1e-6),
+    "coupled_circle": Family(dynamics.coupled_circle, 1, 1e-6),
+    "pulses": Family(hidden.pulses, 3, 1e-6),
+    "schedules": Family(hidden.schedules, 2, 1e-6),
+    "wells": Family(hidden.wells, 4),
+    "wells2d": Family(hidden.wells_in_the_plane, 1, 1e-4),
+    "lumps": Family(hidden.lumps, 2, 1e-6),
+    "kinks": Family(hidden.kinks, 4, 1e-7),
+    "valleys": Family(finiteness.valleys, 1, 1e-4),
+    "zeros": Family(finiteness.zeros, 3, 1e-6),
+    "scipy_laws": Family(finiteness.scipy_laws, 3, 1e-6),
+    "collapse": Family(finiteness.collapse, 1, 1e-4),
+    "critical_points": Family(shared_errors.critical_points, 4, 1e-6),
+    "poles": Family(shared_errors.poles, 3, 1e-6),
+    "power_tails": Family(shared_errors.power_tails, 2, 1e-6),
+    "cold_starts": Family(shared_errors.cold_starts, 1, 1e-6),
+    "potentials": Family(constants.potentials, 3),
+    "mean_fields": Family(constants.mean_fields, 3),
+    "metastable": Family(phases.metastable, 1, 1e-6),
+    "folds": Family(phases.folds, 1, 1e-6),
+    "transcritical": Family(phases.transcritical, 1, 1e-6),
+    "kinked_kernels": Family(phases.kinked_kernels, 1, 1e-6),
+}
