@@ -21,6 +21,13 @@ def assert_holds(estimate, truth, rtol=None, uncertainty=0.0, atol=None):
         assert (error <= (atol or 0) + (rtol or 0) * abs(value)).all(), report
 
 
+def assert_sampled(estimate, truth, bias=0.0):
+    """A mean over particles lies within 4.5 standard errors, which are small enough for that to say something."""
+    report = f"{estimate} against {truth}"
+    assert np.all(abs(estimate.value - truth) <= 4.5 * estimate.error + bias), report
+    assert np.all(estimate.error <= 5 * WIDEST * np.maximum(np.abs(truth), 1)), report
+
+
 def assert_density_holds(result, truth, rtol):
     """The density lies within its error, which is at most `rtol` times the peak."""
     assert (result.density >= 0).all()

@@ -114,7 +114,7 @@ def test_the_coupling_matches_its_closed_form():
     covariance = VARIANCE * np.exp(-3 * t) - 2 * np.expm1(-3 * t) / 3
     error, action, separation = coupling.error(), coupling.entropy_bound(), coupling.separation()
     assert (abs(error.value - (v + w - 2 * covariance) / n) < 3 * error.error).all()
-    assert (error.error < 0.2 * error.value).all()
+    assert all((estimate.error < 0.2 * estimate.value).all() for estimate in (error, action, separation))
     assert (abs(action.value - t / 8 / n) < 3 * action.error).all()  # w stays at ½
     assert (abs(separation.value - (np.sqrt(v) - np.sqrt(w)) / np.sqrt(n)) < 3 * separation.error).all()
     assert abs(coupling.slope().value + 1) < 3 * coupling.slope().error < 0.15

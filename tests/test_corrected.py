@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from bars import assert_holds
 
 import fpsolve as fp
 from fpsolve.kernels.deferred import Correction, corrected_slope, correction_for
@@ -80,7 +81,7 @@ def test_mass_far_up_a_slope_needs_few_cells():
     times = np.array([0.5, 1, 3])
     flow = fp.solve(fp.Problem(fp.Potential("x^2/2"), diffusion=1e-3), fp.Gaussian(3, 0.01), times)
     mean = flow.expect("x")
-    assert (abs(mean.value - 3 * np.exp(-times)) <= mean.error).all()
+    assert_holds(mean, 3 * np.exp(-times), 1e-5)
     assert flow.grid.size < 1000  # the plain scheme takes ten thousand
 
 

@@ -70,7 +70,7 @@ def test_particles_contract_within_their_errors():
     value, error = found.wasserstein.value, found.wasserstein.error
     assert (abs(value - 2 * np.exp(-(1 + ALPHA) * TIMES)) < 3 * error).all() and error.max() < 0.03
     assert abs(found.rate.value - 1 - ALPHA) < 3 * found.rate.error < 0.3
-    assert (none.value < 3 * none.error).all()
+    assert (none.value < 3 * none.error).all() and none.error.max() < 0.03
 
 
 def test_what_cannot_be_compared_is_refused():

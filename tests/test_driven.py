@@ -105,7 +105,8 @@ def test_a_travelling_wave_has_no_limit_and_leaves_an_unstable_state():
     assert "does not settle" in fp.solve(problem, fp.Density("exp(cos(x))"), [1.0], rtol=1e-3).log_norm(2).reason
     state = fp.equilibrium(problem)
     rates = state.spectrum(2)
-    assert (abs(rates.value - [-1 - 2j, -1 + 2j]) <= rates.error).all() and not state.stable
+    assert_holds(rates, [-1 - 2j, -1 + 2j], 1e-5)
+    assert not state.stable
 
 
 def test_without_a_steady_state_means_still_work():
@@ -149,7 +150,7 @@ def test_slow_cooling_finds_the_deeper_well_and_a_quench_does_not(diffusion, low
     problem, start = fp.Problem(fp.Potential("(x^2 - 1)^2 + 0.3*x"), diffusion=diffusion), fp.Gaussian(1, 0.05)
     grid = fp.solve(problem, start, [60.0], rtol=1e-3).expect("x < 0")
     cloud = fp.sample(problem, start, [60.0], particles=2000, dt=0.01, replicas=2).expect("x < 0")
-    assert low < grid.value < high
+    assert low < grid.value < high and grid.error < 1e-3
     # The errors of 4000 independent particles follow from the mass itself, even if none has crossed.
     assert abs(cloud.value - grid.value) < grid.error + 4 * np.sqrt(grid.value * (1 - grid.value) / 4000)
 

@@ -92,7 +92,7 @@ def test_a_mean_field_stiffens_the_mean_alone(energy):
     flow = fp.solve(fp.KineticProblem(energy), fp.Gaussian(MEAN, 0.8), [1.5], rtol=1e-3)
     assert_holds(flow.expect(["x", "v"])[0], expm(1.5 * np.array([[0, 1], [-4, -1]])) @ MEAN, 1e-2)
     rates = flow.equilibrium.spectrum(3)
-    assert (abs(rates.value - [0.5 - 15**0.5 / 2 * 1j, 0.5 + 15**0.5 / 2 * 1j, 1]) <= rates.error).all()
+    assert_holds(rates, [0.5 - 15**0.5 / 2 * 1j, 0.5 + 15**0.5 / 2 * 1j, 1], 1e-3)
 
 
 def test_without_a_well_there_are_means_but_no_norms():
@@ -120,7 +120,7 @@ def test_free_motion_on_a_circle_has_its_known_rates():
     """They are γn + Tk²/γ."""
     circle = fp.KineticProblem(fp.Potential("0*x"), [(0, 2 * np.pi), (-5, 5)], 3, 3, "periodic")
     rates = fp.equilibrium(circle).spectrum(4)
-    assert (abs(rates.value - np.array([1, 1, 4, 4]) / 3) <= rates.error).all()
+    assert_holds(rates, np.array([1, 1, 4, 4]) / 3, 1e-5)
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from bars import assert_sampled
 from scipy.linalg import expm
 
 import fpsolve as fp
@@ -9,14 +10,10 @@ from fpsolve.particles.dynamics import Dynamics
 from fpsolve.particles.sample import prepare
 
 
-def within(estimate, exact, bias=0.0):
-    return (abs(estimate.value - exact) <= 4.5 * estimate.error + bias).all()
-
-
 def test_a_drift_turns_the_mean():
     problem = fp.Problem(fp.Potential("r^2/2"), drift=["-2*y", "2*x"])
     run = fp.sample(problem, fp.Dirac([1, 0]), [1], particles=1000, dt=0.005)
-    assert within(run.expect(["x", "y"]), np.exp(-1) * np.array([np.cos(2), np.sin(2)]), bias=0.005)
+    assert_sampled(run.expect(["x", "y"]), np.exp(-1) * np.array([np.cos(2), np.sin(2)]), bias=0.005)
 
 
 @pytest.mark.parametrize("energy", [None, fp.Potential("t*x*y") + fp.Potential("r^4")])
@@ -35,13 +32,13 @@ def test_compiled_forces_are_those_of_numpy(energy, drift):
 def test_the_mean_follows_a_moving_trap(problem):
     t = np.array([1, 2.5])
     run = fp.sample(problem, fp.Dirac(0), t, particles=1000, dt=0.01)
-    assert within(run.expect("x"), (np.sin(t) - np.cos(t) + np.exp(-t)) / 2, bias=0.004)
+    assert_sampled(run.expect("x"), (np.sin(t) - np.cos(t) + np.exp(-t)) / 2, bias=0.004)
 
 
 def test_the_variance_is_twice_the_integral_of_the_diffusion(monkeypatch):
     monkeypatch.setattr("fpsolve.particles.dynamics.WORTH_FUSING", 0)  # the compiled loop knows no time
     run = fp.sample(fp.Problem(None, drift="0", diffusion="1 + 3*t"), fp.Dirac(0), [1, 2], particles=2000, dt=0.25)
-    assert within(run.expect("x^2"), [5, 16])
+    assert_sampled(run.expect("x^2"), [5, 16])
 
 
 def test_the_splitting_is_of_second_order_in_mean_and_covariance():
@@ -64,7 +61,7 @@ def test_kinetic_particles_in_three_dimensions_feel_the_mean_field():
     run = fp.sample(problem, fp.Gaussian([1, 0, 1, 0, 1, 0], 0.1), [1], particles=500, dt=0.02)
     free, coupled = (expm(np.array([[0, 1], [-k, -0.5]])) for k in (1, 4))
     exact = np.transpose([free[:, 0], free[:, 1], coupled[:, 0]]).ravel()
-    assert within(run.expect([lambda *q, k=k: q[k] for k in range(6)]), exact)
+    assert_sampled(run.expect([lambda *q, k=k: q[k] for k in range(6)]), exact)
     with pytest.raises(fp.InputError, match="velocity"):
         run.expect("v^2")
 
@@ -73,7 +70,7 @@ def test_kinetic_particles_in_three_dimensions_feel_the_mean_field():
 def test_kinetic_particles_fill_a_box_at_the_temperature(boundary):
     problem = fp.KineticProblem(fp.Potential("0"), [(0, 1), (-5, 5)], friction=2, boundary=boundary)
     run = fp.sample(problem, fp.Dirac([0.1, 3]), [6], particles=500, dt=0.1)
-    assert within(run.expect(["x", "x^2", "v", "v^2", "x*v"]), [1 / 2, 1 / 3, 0, 1 / 2, 0])
+    assert_sampled(run.expect(["x", "x^2", "v", "v^2", "x*v"]), [1 / 2, 1 / 3, 0, 1 / 2, 0])
 
 
 def test_an_unstable_splitting_raises():

@@ -6,6 +6,7 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from bars import assert_sampled
 from scipy import stats
 
 from fpsolve.errors import ConvergenceError, InputError
@@ -23,10 +24,6 @@ def space(d=1):
 
 def boxed(box, boundary="reflect"):
     return Problem(FLAT, box, boundary=boundary)
-
-
-def assert_close(estimate, expected):
-    assert (abs(estimate.value - expected) < 4.5 * estimate.error).all()
 
 
 def first(x):
@@ -126,7 +123,7 @@ class MeanSquared(Energy):
 def test_the_mean_follows_the_euler_recursion(term):
     run = sample(Problem(Potential("x^2/2") + term), Gaussian(2, 0.25), [0, 0.5, 1], 1000, dt=0.1)
     assert run.positions.shape == (3, 16, 1000, 1)
-    assert_close(run.expect("x"), 2 * 0.8 ** np.array([0, 5, 10]))
+    assert_sampled(run.expect("x"), 2 * 0.8 ** np.array([0, 5, 10]))
 
 
 def test_a_pair_force_narrows_the_cloud():
@@ -134,7 +131,7 @@ def test_a_pair_force_narrows_the_cloud():
     run = sample(Problem(Potential("x^2/2") + Interaction("x^2/2")), Dirac(0), [4], count, dt, replicas=32)
     # The centre of mass relaxes at rate 1 and the other modes at rate 2.
     modes = [1 / (rate * (1 - rate * dt / 2)) for rate in (1, 2)]
-    assert_close(run.expect("x^2"), (modes[0] + (count - 1) * modes[1]) / count)
+    assert_sampled(run.expect("x^2"), (modes[0] + (count - 1) * modes[1]) / count)
 
 
 def test_steps_land_on_each_time():
@@ -146,13 +143,13 @@ def test_walls_and_circles_are_exact_for_free_diffusion_at_any_step():
     problem = Problem(FLAT, [(1, 2), (-1, 1)], diffusion=0.5, boundary=["reflect", "periodic"])
     run = sample(problem, Dirac([1.1, 0.9]), [0.1, 0.4, 30], 10_000, dt=100)
     decay = np.exp(-0.5 * np.pi**2 * run.times[:, None])
-    assert_close(run.expect(["cos(pi*(x-1))", "cos(pi*(y-0.9))"]), decay * [np.cos(0.1 * np.pi), 1])
+    assert_sampled(run.expect(["cos(pi*(x-1))", "cos(pi*(y-0.9))"]), decay * [np.cos(0.1 * np.pi), 1])
     assert ((run.positions >= [1, -1]) & (run.positions <= [2, 1])).all()
 
 
 def test_ten_dimensions():
     run = sample(Problem(Potential("r^2/2"), diffusion=2, dimension=10), Dirac([0] * 10), [8], 500, dt=0.1)
-    assert_close(run.expect("r^2"), 20 / 0.95)
+    assert_sampled(run.expect("r^2"), 20 / 0.95)
 
 
 def test_the_error_is_the_standard_error_across_replicas():

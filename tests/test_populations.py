@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from bars import assert_density_holds
 from scipy.integrate import solve_ivp
 from scipy.linalg import expm
 
@@ -48,7 +49,7 @@ def test_the_means_of_the_game_spiral_in_at_complex_rates():
         assert matches(flow.log_norm(2), mean**2 / 2, 1e-5)
         assert matches(flow.equilibrium.expect(["x", "x^2"]), [0, 1], 2e-5)
         exact = np.exp(-((flow.grid[0] - mean[:, None]) ** 2) / 2) / np.sqrt(2 * np.pi)
-        assert (abs(flow.density - exact) <= flow.density_error + 1e-12).all()
+        assert_density_holds(flow, exact, 1e-5)
 
 
 def test_the_rates_of_a_game():

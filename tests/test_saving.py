@@ -14,6 +14,7 @@ import h5py
 import numpy as np
 import pytest
 import xarray as xr
+from bars import assert_holds
 
 import fpsolve as fp
 from fpsolve.files.layouts import LAYOUTS
@@ -193,7 +194,7 @@ def test_files_of_format_1_open_whole():
         xr.testing.assert_equal(result.to_xarray()[list(saved.variables)], saved)
     for p in (2, 5):
         norms = results["flow"].log_norm(p)
-        assert (abs(norms.value - (p - 1) * np.exp(-2 * np.array(TIMES)) / 2) <= norms.error).all()
+        assert_holds(norms, (p - 1) * np.exp(-2 * np.array(TIMES)) / 2, 1e-3)
     assert results["equilibrium"].expect("x^2").value == pytest.approx(1, abs=1e-5)
 
 

@@ -114,4 +114,4 @@ def test_a_bounded_wave_has_a_mean_whatever_the_tails(k):
     flow = fp.solve(fp.Problem(fp.Potential("x^2/2")), fp.Uniform((-1, 1)), [0, 1], rtol=1e-3)
     mean, shrunk = flow.expect(f"cos({k}*x + 1)"), k * np.exp(-flow.times)
     exact = np.cos(1) * np.sin(shrunk) / shrunk * np.exp((shrunk**2 - k**2) / 2)
-    assert (abs(mean.value - exact) <= mean.error).all()
+    assert_holds(mean, exact, atol=1e-3)

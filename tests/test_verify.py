@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from bars import assert_holds
 from scipy.stats import norm
 
 import fpsolve as fp
@@ -21,7 +22,7 @@ def named(report, verdict):
 
 
 def assert_inside(estimate, truth):
-    assert (abs(estimate.value - truth) <= estimate.error + 1e-9 * np.abs(truth)).all()
+    assert_holds(estimate, truth, 0.1, 1e-9 * np.abs(truth))
 
 
 def claim(measured, error, relation="<=", bound=1.0):
