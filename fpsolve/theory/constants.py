@@ -9,14 +9,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fpsolve.measures.table import Math
+from fpsolve.model.algebra import ZERO
 from fpsolve.model.laws import as_law
 from fpsolve.model.problem import Problem, gradient_flow
 from fpsolve.output.figures import plot_values
 from fpsolve.output.result import Presentable, recorded
+from fpsolve.theory.bounds import largest
 from fpsolve.theory.convexity import convexity
 from fpsolve.theory.extremes import ROUND_OFF
 from fpsolve.theory.sobolev import log_sobolev
-from fpsolve.theory.terms import Terms, largest
+from fpsolve.theory.terms import Terms
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -58,7 +60,11 @@ def constants(problem: Problem, law: Any = None) -> Constants:
     if silent and not rho:
         split += f" {silent[0]} can state its oscillation or curvature by defining bounds(self, domain)."
     sources = {"convex": convex[1], "rho": split, "lipschitz": lipschitz[1], "bounded_hessian": bounded[1]}
-    return Constants(convex[0], rho * (1 - ROUND_OFF) or None, lipschitz[0], bounded[0], sources)
+    found = Constants(convex[0], rho * (1 - ROUND_OFF) or None, lipschitz[0], bounded[0], sources)
+    for name in sources if terms.untraced else ():
+        if getattr(found, name) is None:
+            sources[name] += f" Nothing is proved of {' or '.join(terms.untraced)}, which could not be read as a formula."
+    return found
 
 
 def _lipschitz(terms: Terms) -> tuple[float | None, str]:
@@ -81,7 +87,7 @@ def _lipschitz(terms: Terms) -> tuple[float | None, str]:
 
 def _bounded_hessian(terms: Terms) -> tuple[bool | None, str]:
     fields = [("the potential", terms.potential), ("the kernel", terms.kernel)]
-    parts = [(name, field.curvature) for name, field in fields if field.sources]
+    parts = [(name, field.curvature) for name, field in fields if field.node != ZERO]
     parts += [("the moments", bounds.curvature) for term in terms.moments for _, bounds in term.parts]
     parts += [(type(energy).__name__, bounds.curvature) for energy, bounds in terms.own]
     unbounded = [name for name, ends in parts if not largest(ends) < math.inf]
@@ -89,7 +95,6 @@ def _bounded_hessian(terms: Terms) -> tuple[bool | None, str]:
         return True, f"‖∇²U‖/D ≤ {largest(np.sum([(0, 0), *(ends for _, ends in parts)], axis=0)):.4g} for every m."
     for name, field in fields:
         # One part that is certainly unbounded settles it, as nothing is left to cancel it.
-        # Only a polynomial is certain: elsewhere overflow and round-off can look the same as growth.
-        if unbounded == [name] and all(source.degree is not None for source in field.sources):
+        if unbounded == [name] and field.has_unbounded_hessian():
             return False, f"The Hessian of {name} is unbounded."
     return None, f"No bound was found for the Hessian of {' or '.join(dict.fromkeys(unbounded))}."

@@ -1,127 +1,140 @@
-"""Upper bounds on a function, its slope and its curvature, from differences of its values.
-
-A difference quotient is an average of the derivative, so it sees kinks, and never overshoots. Each search closes in on
-the largest one, and then adds a margin. What keeps growing, at a point or far away, is infinite.
-"""
+"""Proved bounds over a box, which may be infinite, by interval arithmetic and subdivision."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
 from fpsolve.arrays import Array
+from fpsolve.model.algebra import Node
+from fpsolve.model.enclosure import Enclosure
+from fpsolve.model.parsed import variables
+from fpsolve.theory.asymptotics import DISTANCE, FAR, far_form
+from fpsolve.theory.rewriting import fraction, substituted
 
 ROUND_OFF = 8 * float(np.finfo(float).eps)
-MARGIN = 1e-3  # relative; also the change at which a search has settled
-HUGE = 1e150
-FAR = 1e9  # in units of the problem's length, where sampling ends
-PEAKS = 3  # local maxima that are followed
-Line = Callable[[Array], Array]
-Score = Callable[[Array, Array], Array]  # of places and steps, with the coordinates on the last axis
+SHARPNESS = (1e-4, 5e-3)  # the relative excess at which a bound is accepted: on a line, and in more dimensions
+PIECES = (16, 4)  # into which a side is cut, likewise
+HALVINGS = 48  # of a side, after which its ends are about as close as doubles can be
+AT_ONCE = 64  # boxes that are cut in one round
+ROUNDS = 40  # for one chart; the bound that stands then is safe, if less sharp
+FIRST_CUTS = 4.0 ** np.arange(-4, 8)  # of the distance, which has no middle
+INSIDE = 0.4871  # where a box is probed; its middle is too often a special point
+
+Range = tuple[float, float]
+Bounder = Callable[[Array], Array]  # from boxes (n, d, 2) to a lower and an upper bound on each, (n, 2)
 
 
-def quotients(x: Array, values: Array, order: int) -> tuple[Array, Array]:
-    """Return order! times the divided differences along the last axis, and bounds on their round-off."""
-    noise = ROUND_OFF * abs(values)
-    for k in range(1, order + 1):
-        width = (x[..., k:] - x[..., :-k]) / k
-        values, noise = np.diff(values) / width, (noise[..., 1:] + noise[..., :-1]) / width
-        if k == 1:
-            noise += ROUND_OFF * abs(values * x[..., 1:]) / width  # the places are rounded too
-    return values, noise
+class Chart(NamedTuple):
+    """A part of a box, in coordinates of which at most one is endless.
+
+    That one is the distance s = sign · x along `axis`. Each other endless coordinate is s times a number in [−1, 1].
+    A finite box is its own chart, with no axis.
+    """
+
+    sides: tuple[Range, ...]
+    axis: int | None = None
+    sign: int = 1
+    endless: tuple[int, ...] = ()
 
 
-def far_growth(scores: Array, distance: Array, size: float) -> float:
-    """Return what the maximum may still gain beyond the samples. It is infinite unless the gains shrink."""
-    inner, middle, outer = (scores[distance <= FAR * share].max(initial=-np.inf) for share in (1e-4, 1e-2, np.inf))
-    gain = float(outer - middle)
-    if 0 < gain <= (middle - inner) / 4:
-        return 2 * gain * gain / float(middle - inner)  # above the rest of the geometric series
-    return gain if gain <= max((middle - inner) / 2, 1e-2 * size) else math.inf
+def charts(box: Array) -> list[Chart]:
+    """Return charts that cover a box."""
+    sides = [(lo, hi) for lo, hi in box.tolist()]
+    endless = tuple(k for k, (lo, hi) in enumerate(sides) if hi - lo == math.inf)
+    shares = [(-float(lo < 0), float(hi > 0)) if k in endless else (lo, hi) for k, (lo, hi) in enumerate(sides)]
+    found = []
+    for axis in endless:
+        for sign in (1, -1):
+            near, far = sorted(sign * end for end in sides[axis])
+            if far > 0:
+                found.append(Chart((*shares[:axis], (max(near, 0.0), far), *shares[axis + 1 :]), axis, sign, endless))
+    return found or [Chart(tuple(sides))]
 
 
-def line_maximum(f: Line, x: Array, values: Array, distance: Array, order: int) -> float:
-    """Return a bound on the derivative of f of order 0, 1 or 2, given its values at the ascending places x."""
-    if not (values > -HUGE).all() or (order == 0 and not (values < HUGE).all()):
-        return math.inf
-    rates, noise = quotients(x, values, order)
-    scores = np.nan_to_num(rates - noise, nan=-np.inf, posinf=np.inf, neginf=-np.inf)
-    size = abs(scores.max()) if order else np.ptp(values)
-    beyond = far_growth(scores, distance[: len(scores)], float(size))
-    if not beyond + size < HUGE:
-        return math.inf
-    padded = np.concatenate([[-np.inf], scores, [-np.inf]])
-    peaks = np.flatnonzero((scores >= padded[:-2]) & (scores >= padded[2:]))
-    peaks = peaks[np.argsort(-scores[peaks], kind="stable")[:PEAKS]]
-    found = [_close_in(f, x, int(k), order, float(scores[k]), float(noise[k]), float(size)) for k in peaks]
-    return max(found) + beyond
+@lru_cache(1024)
+def enclosed(node: Node, chart: Chart) -> Bounder:
+    """Return bounds on a tree in `variables` over boxes of a chart: the better of its own and its far form's."""
+    symbols = list(variables(len(chart.sides)))
+    forms = [node]
+    if chart.axis is not None:
+        places = {symbols[k]: DISTANCE * symbols[k] for k in chart.endless}
+        node = substituted(node, places | {symbols[chart.axis]: fraction(chart.sign) * DISTANCE})
+        symbols[chart.axis], forms = DISTANCE, list({node, far_form(node)})
+    enclosures = [Enclosure(form, symbols) for form in forms]
+    return lambda boxes: intersection([enclosure.over(boxes)[0] for enclosure in enclosures])
 
 
-def _close_in(f: Line, x: Array, k: int, order: int, best: float, doubt: float, size: float) -> float:
-    """Magnify around the k-th quotient until it settles. If round-off stops it while it still grows, it is infinite."""
-    gain = 0.0
-    for _ in range(24 if order else 8):
-        x = np.linspace(x[max(k - 1, 0)], x[min(k + order + 1, len(x) - 1)], 33)
-        rates, noise = quotients(x, f(x), order)
-        k = int(np.argmax(rates - noise))
-        size = max(size, abs(best)) if order else size
-        if not noise[k] <= max(MARGIN * size, doubt):
+def intersection(bounds: Sequence[Array]) -> Array:
+    """Return the best of several bounds (n, 2). Where underflow has parted them, return the span between."""
+    stack = np.array(bounds)
+    return np.sort(np.column_stack([stack[..., 0].max(axis=0), stack[..., 1].min(axis=0)]), axis=1)
+
+
+def extremes(bounder: Callable[[Chart], Bounder], box: Array) -> Range:
+    """Return a lower and an upper bound over the whole box."""
+    starts = [(bounder(chart), _first_boxes(chart)) for chart in charts(box)]
+    seen = np.concatenate([bounds(_probes(boxes)) for bounds, boxes in starts])
+    spread = float(np.nan_to_num(np.ptp(seen), nan=np.inf))
+    ends = []
+    for side in (0, 1):
+        sign = 2 * side - 1
+        highest = float((sign * seen[:, side]).max())
+        for bounds, boxes in starts:
+            highest = _supremum(lambda b: sign * bounds(b)[:, side], boxes, highest, spread)  # noqa: B023
+        ends.append(sign * highest)
+    return ends[0], ends[1]
+
+
+def _supremum(upper: Callable[[Array], Array], boxes: Array, seen: float, spread: float) -> float:
+    """Return an upper bound that is no less than `seen`. The boxes with the highest bounds are cut first.
+
+    A box is left alone once its bound is close to a value that was seen, relative to that value and to the `spread`
+    of all values. So a supremum of zero is sharpened for as long as the rounds last.
+    """
+    d = boxes.shape[1]
+    pieces, sharpness = PIECES[d > 1], SHARPNESS[d > 1]
+    bounds, depths = upper(boxes), np.zeros(len(boxes), int)
+    for _ in range(ROUNDS * min(d, 2)):
+        finest = (depths * math.log2(pieces) >= HALVINGS * d) | (boxes[..., 0] > FAR).any(axis=1)
+        seen = max(seen, bounds[finest].max(initial=-np.inf))
+        loose = np.flatnonzero(bounds > seen + sharpness * min(abs(seen), spread) + 10 * ROUND_OFF * abs(seen))
+        if not len(loose):
             break
-        gain = max(float(rates[k] - noise[k]) - best, 0.0)
-        if gain:
-            best, doubt = best + gain, float(noise[k])
-        if order and gain <= MARGIN * size / 100:
-            break
-    if not gain <= 30 * MARGIN * size:
-        return math.inf
-    return best + 2 * (gain + doubt) + (MARGIN * abs(best) if order else 0.0)
+        chosen = loose[np.lexsort((-depths[loose], -bounds[loose]))[:AT_ONCE]]
+        parts = _cut(boxes[chosen], depths[chosen] % d, pieces)
+        seen = max(seen, upper(_probes(parts)).max())
+        kept = np.delete(np.arange(len(boxes)), chosen)
+        boxes = np.concatenate([boxes[kept], parts])
+        bounds = np.concatenate([bounds[kept], np.minimum(upper(parts), bounds[chosen].repeat(pieces))])
+        depths = np.concatenate([depths[kept], depths[chosen].repeat(pieces) + 1])
+    return float(max(seen, bounds.max()))
 
 
-def quotient(f: Callable[[Array], Array], order: int) -> Score:
-    """Return the difference quotient of f along a step, less its round-off. It is NaN where f is."""
-
-    def score(x: Array, step: Array) -> Array:
-        if order == 0:
-            return f(x)
-        length = np.linalg.norm(step, axis=-1)
-        left, middle, right = f(np.stack([x - step, x, x + step]))
-        rounding = abs(left) + abs(right) + abs(right - left) * np.linalg.norm(x, axis=-1) / length
-        change = (right - left) / 2 if order == 1 else right - 2 * middle + left
-        return np.asarray((change - 4 * ROUND_OFF * rounding) / length**order)
-
-    return score
+def _first_boxes(chart: Chart) -> Array:
+    if chart.axis is None:
+        return np.array([chart.sides])
+    near, far = chart.sides[chart.axis]
+    cuts = np.array([near, *FIRST_CUTS[(near < FIRST_CUTS) & (far > FIRST_CUTS)], far])
+    boxes = np.tile(chart.sides, (len(cuts) - 1, 1, 1))
+    boxes[:, chart.axis] = np.column_stack([cuts[:-1], cuts[1:]])
+    return boxes
 
 
-def cloud_maximum(score: Score, x: Array, steps: Array, distance: Array, box: Array, order: int) -> float:
-    """Return a bound on a score in the box, by a seeded random climb from the best of the given places and steps."""
+def _probes(boxes: Array) -> Array:
+    """Return one point of each box, as a box."""
+    lo, hi = boxes[..., :1], boxes[..., 1:]
+    return np.where(np.isinf(hi), lo, lo + INSIDE * (hi - lo)).repeat(2, axis=-1)
 
-    def inside(x: Array, step: Array) -> Array:
-        fits = ((x - abs(step) >= box[:, 0]) & (x + abs(step) <= box[:, 1])).all(axis=-1) | (order == 0)
-        values = score(np.clip(x, box[:, 0], box[:, 1]), step * np.expand_dims(fits, -1))
-        return np.where(fits & ~np.isnan(values), values, -np.inf)
 
-    scores = inside(x, steps)
-    size = float(abs(scores.max()) if order else np.ptp(scores))
-    beyond = far_growth(scores, distance, size)
-    if not beyond + size < HUGE:
-        return math.inf
-    chosen, random = np.argsort(-scores)[:8], np.random.default_rng(0)
-    x, steps, best, rows = x[chosen], steps[chosen], scores[chosen], np.arange(len(chosen))
-    reach, history = 8 * np.linalg.norm(steps, axis=-1)[:, None, None], []
-    for shrink in 0.8 ** np.arange(32):
-        moves, turns = random.normal(size=(2, len(x), 48, x.shape[1])) * random.random((2, len(x), 48, 1)) ** 2
-        length = np.linalg.norm(steps, axis=-1)[:, None, None]
-        places = x[:, None] + shrink * reach * moves
-        tried = (steps[:, None] + shrink * length * turns) * random.uniform(0.4, 1.1, (len(x), 48, 1))
-        values = inside(places, tried)
-        top = values.argmax(axis=1)
-        better = values[rows, top] > best
-        x[better], steps[better] = places[rows, top][better], tried[rows, top][better]
-        best = np.maximum(best, values[rows, top])
-        history.append(float(best.max()))
-    gain = history[-1] - history[len(history) // 2]
-    if not (gain <= 0.1 * size and history[-1] - scores.max() <= 10 * size):
-        return math.inf
-    # A direction that is slightly off mixes in the other curvatures, so the margin counts their usual size too.
-    usual = float(np.median(abs(scores[np.isfinite(scores) & (distance < 2)])))
-    return history[-1] + 2 * gain + beyond + 10 * MARGIN * (max(abs(history[-1]), usual) if order else size)
+def _cut(boxes: Array, axes: Array, pieces: int) -> Array:
+    """Cut each box across its own axis: evenly, or an endless side at growing distances."""
+    lo, hi = boxes[np.arange(len(boxes)), axes].T[..., None]
+    steps = np.arange(pieces)
+    starts = np.where(np.isinf(hi), lo * 4.0**steps, lo + (hi - lo) * steps / pieces)
+    sides = np.stack([starts, np.hstack([starts[:, 1:], hi])], axis=-1)
+    parts = boxes.repeat(pieces, axis=0)
+    parts[np.arange(len(parts)), axes.repeat(pieces)] = sides.reshape(-1, 2)
+    return parts

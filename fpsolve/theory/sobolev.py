@@ -6,14 +6,14 @@ Splits of a sum add. Linear terms cost nothing, since they leave the Hessian alo
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import reduce
 
 import numpy as np
 
 from fpsolve.arrays import Array
+from fpsolve.model.algebra import ZERO
 from fpsolve.model.energies import Bounds
-from fpsolve.theory.fields import Field, total
+from fpsolve.theory.fields import Field, add_splits
 from fpsolve.theory.terms import Terms
 
 Candidate = tuple[float, str]
@@ -27,12 +27,12 @@ def log_sobolev(terms: Terms) -> Candidate:
 
 def _candidates(terms: Terms) -> Iterator[Candidate]:
     d, periods = terms.domain.dimension, terms.domain.periods
-    fixed, whole = terms.potentials, terms.potential
+    whole = terms.potential
     varying: list[tuple[Field | None, Bounds]] = [(None, bounds) for _, bounds in terms.own]
     varying += [part for term in terms.moments for part in term.parts]
     if terms.kernels and terms.kernel.hessian is not None and terms.domain.free:
         # A quadratic W gives W * m = W plus a linear tilt, whose size is that of the mean.
-        whole = total(whole, [*fixed, (1.0, terms.kernel.f)], whole.sources + terms.kernel.sources)
+        whole = whole.of(whole.node and terms.kernel.node and whole.node + terms.kernel.node)
         varying.append((None, Bounds(curvature=(0.0, 0.0))))
     elif terms.kernels:
         varying.append((None, terms.kernel_bounds))
@@ -45,30 +45,16 @@ def _candidates(terms: Terms) -> Iterator[Candidate]:
         yield _flat(whole, periods, whole.oscillation + sum(bounds.oscillation for _, bounds in varying))
     if d == 1:
         return
-    pieces = [(c, part) for c, f in fixed for part in f.summands(d)]
-    pieces += [] if whole is terms.potential else [(1.0, terms.kernel.f)]
-    apart = [total(whole, [piece], ()).separable for piece in pieces]
-    split = total(whole, [piece for piece, alone in zip(pieces, apart, strict=True) if alone], whole.sources)
-    coupled = [piece for piece, alone in zip(pieces, apart, strict=True) if not alone]
-    axes, rest = [split.along(k) for k in range(d)], total(whole, coupled, whole.sources)
-    if coupled and replace(rest, sources=()).hessian is not None:
-        rest = replace(rest, sources=())
+    axes, coupled = whole.separated
     if not any(periods):
-        yield _convex([_side_by_side([axis.splits for axis in axes]), *([rest.splits] if coupled else []), *mean_field])
-    yield _product(axes, periods, varying, rest.oscillation if coupled else 0.0)
+        yield _convex([_side_by_side([axis.splits for axis in axes]), coupled.splits, *mean_field])
+    yield _product(axes, periods, varying, coupled.oscillation)
 
 
 def _splits(bounds: Bounds) -> Array:
     """Return the two splits of a term: all of it in the Hessian, or all of it in the bounded part."""
     table = np.array([(bounds.curvature[0], 0.0), (0.0, bounds.oscillation)])
     return np.asarray(table[np.isfinite(table).all(axis=1)])
-
-
-def _add(first: Array, second: Array) -> Array:
-    """Return the splits of a sum, without those that another beats on both counts."""
-    table = (first[:, None] + second).reshape(-1, 2)
-    table = table[np.lexsort((table[:, 1], -table[:, 0]))]
-    return np.asarray(table[table[:, 1] <= np.minimum.accumulate(table[:, 1])])
 
 
 def _side_by_side(tables: Sequence[Array]) -> Array:
@@ -79,7 +65,7 @@ def _side_by_side(tables: Sequence[Array]) -> Array:
 
 
 def _convex(tables: Sequence[Array]) -> Candidate:
-    table = reduce(_add, tables, np.zeros((1, 2)))
+    table = reduce(add_splits, tables, np.zeros((1, 2)))
     if not len(table):
         return 0.0, ""
     kappa, swing = table[np.argmax(table[:, 0] * np.exp(-table[:, 1]))]
@@ -106,9 +92,9 @@ def _product(
     """A product has the least ρ of its factors. Whatever couples the axes must be bounded."""
     shares: list[list[Bounds]] = [[] for _ in axes]
     for feature, bounds in varying:
-        if feature and feature.separable:
-            for k, share in enumerate(shares):
-                share.extend([bounds] if np.ptp(feature.along(k).values) else [])
+        if feature and feature.separated[1].node == ZERO:
+            for line, share in zip(feature.separated[0], shares, strict=True):
+                share.extend([bounds] if line.node and line.node.symbols else [])
         elif bounds.curvature == (0.0, 0.0):
             for share in shares:
                 share.append(bounds)

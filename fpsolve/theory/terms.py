@@ -1,28 +1,28 @@
 """An energy sorted into its potential, its kernel and the rest, with bounds on each that hold for every m."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import replace
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 
 from fpsolve.arrays import Array
 from fpsolve.errors import InputError
-from fpsolve.model.energies import Bounds, Energy, Interaction, Moments, Potential, nearest_image
-from fpsolve.model.extent import locate
+from fpsolve.model.algebra import HALF
+from fpsolve.model.energies import Bounds, Energy, Interaction, Moments, Potential
+from fpsolve.model.extent import BULK, locate
+from fpsolve.model.functions import Function
 from fpsolve.model.grid import Domain
-from fpsolve.theory.fields import Field, Range, total
+from fpsolve.model.parsed import variables
+from fpsolve.model.structure import parity
+from fpsolve.theory.bounds import largest, times
+from fpsolve.theory.fields import Field, weighted_sum
+from fpsolve.theory.rewriting import substituted
+from fpsolve.theory.singularities import differentiated
 
 
-def product(a: Iterable[float], b: Iterable[float]) -> Range:
-    """Return the range of a product, with 0 · ∞ = 0."""
-    second = list(b)
-    corners = [x * y if x and y else 0.0 for x in a for y in second]
-    return min(corners), max(corners)
-
-
-def largest(ends: Iterable[float]) -> float:
-    return max(map(abs, ends))
+def summed(parts: Sequence[tuple[float, Function]], *x: Array) -> Array:
+    """Return the values of Σ cᵢfᵢ."""
+    return sum((c * f(*x) for c, f in parts), np.zeros(np.broadcast(*x).shape))
 
 
 class Terms:
@@ -32,32 +32,37 @@ class Terms:
         self.domain, self.all = domain, [(c / diffusion, term) for c, term in energy.terms()]
         self.potentials = [(c, term.function) for c, term in self.all if isinstance(term, Potential)]
         self.kernels = [(c, term.function) for c, term in self.all if isinstance(term, Interaction)]
-        self.space = self._space()
-        self.potential = total(self.space, self.potentials, [f for _, f in self.potentials])
+        self.potential = self._potential()
         self.kernel = self._kernel()
-        self.moments = [MomentTerm(c, term, self.space) for c, term in self.all if isinstance(term, Moments)]
+        self.moments = [MomentTerm(c, term, self.potential) for c, term in self.all if isinstance(term, Moments)]
         known = Potential | Interaction | Moments
         self.own = [(term, _stated(c, term, domain)) for c, term in self.all if not isinstance(term, known)]
 
-    def _space(self) -> Field:
-        """Return the zero function on the domain, sampled where the potential holds its mass."""
-        d = self.domain.dimension
-        box = self.domain.clip(np.tile([-np.inf, np.inf], (d, 1)))
-        blank = Field(np.zeros_like, box, np.zeros(d), np.ones(d))
-        held = self.domain.free and locate(total(blank, self.potentials or self.kernels, ()).f, self.domain, 8.0)
-        bulk = self.domain.clip(held.box if held else np.tile([-4.0, 4.0], (d, 1)))
-        return total(replace(blank, centre=bulk.mean(axis=1), length=np.ptp(bulk, axis=1) / 8), (), ())
+    def _potential(self) -> Field:
+        """Return the sum of the potentials, with the place and the size of the bulk of its Gibbs law."""
+        domain = self.domain
+        held = domain.free and locate(lambda *x: summed(self.potentials or self.kernels, *x), domain, BULK)
+        bulk = domain.clip(held.box if held else np.tile([-4.0, 4.0], (domain.dimension, 1)))
+        node = weighted_sum(self.potentials, domain.dimension)
+        return Field(node, domain.walls, domain.periods, bulk.mean(axis=1), np.ptp(bulk, axis=1) / 8)
 
     def _kernel(self) -> Field:
-        """Return the even part of W on the offsets. A periodic axis reaches past its seam, where W may have a kink."""
-        periods, summed = self.domain.periods, total(self.space, self.kernels, [f for _, f in self.kernels])
+        """Return the even part of W on the offsets, which on a periodic axis are those to the nearest image."""
+        d, periods = self.domain.dimension, self.domain.periods
+        node = weighted_sum(self.kernels, d)
+        if node is not None and parity(node) != 1:
+            node = HALF * (node + substituted(node, {x: -x for x in variables(d)}))
+        reach = np.ptp(self.domain.walls, axis=1) * np.where(periods, 0.5, 1.0)
+        return Field(node, np.outer(reach, (-1, 1)), periods, np.zeros(d), self.potential.length)
 
-        def even(*x: Array) -> Array:
-            near = [nearest_image(s, L) for s, L in zip(x, periods, strict=True)]
-            return (summed.f(*near) + summed.f(*(-s for s in near))) / 2
-
-        reach = np.ptp(self.space.box, axis=1) * np.where(periods, 0.75, 1.0)
-        return replace(summed, f=even, box=np.outer(reach, (-1, 1)), centre=np.zeros(len(reach)))
+    @property
+    def untraced(self) -> list[str]:
+        """The roles of the functions that have no tree."""
+        found = [(f, self.domain.dimension) for _, f in self.potentials + self.kernels]
+        for term in self.moments:
+            found += [(f, self.domain.dimension) for f in term.energy.functions]
+            found.append((term.energy.outer, len(term.features)))
+        return list(dict.fromkeys(f.role for f, count in found if f.node(count) is None))
 
     @cached_property
     def forms(self) -> list[Array]:
@@ -75,37 +80,20 @@ class MomentTerm:
     """c·g(∫φ dm), whose U is Σ sₖφₖ with the slopes s = c∇g(u) and u within the ranges of the features."""
 
     def __init__(self, weight: float, energy: Moments, space: Field) -> None:
-        self.weight, self.energy = weight, energy
-        self.features = [replace(space, f=f, sources=(f,)) for f in energy.functions]
+        self.energy, count = energy, len(energy.functions)
+        self.features = [space.of(weighted_sum([(1.0, f)], len(space.box))) for f in energy.functions]
         box = np.array([feature.range for feature in self.features])
-        constant = np.ptp(box, axis=1) < 1e-9 * abs(box).max(axis=1)
-        box[constant] += 1e-3 * abs(box[constant]) * (-1, 1)  # leaves room for differences
-        near = np.array([feature.at(space.centre + np.outer([-1, 0, 1], space.length)) for feature in self.features])
-        length = np.where(np.isfinite(box).all(axis=1), np.ptp(box, axis=1) / 8, np.ptp(near, axis=1) / 2)
-        centre = np.where(np.isfinite(box).all(axis=1), box.mean(axis=1), near[:, 1])
-        like = Field(space.f, box, centre, np.where(length > 0, length, 1.0))
-        self.outer = total(like, [(weight, energy.outer)], [energy.outer])
-
-    def _slopes(self, k: int) -> Range:
-        hessian = self.outer.hessian
-        if hessian is None:
-            return replace(self.outer, f=self._partial(k), sources=()).range
-        middle = float(self._partial(k)(*self.outer.centre))
-        reach = self.outer.box - self.outer.centre[:, None]
-        lo, hi = np.sum([product([h], ends) for h, ends in zip(hessian[k], reach, strict=True)], axis=0)
-        return middle + lo, middle + hi
-
-    def _partial(self, k: int) -> Callable[..., Array]:
-        return lambda *u: self.weight * self.energy.outer.gradient(*u)[k]
+        node = weighted_sum([(weight, energy.outer)], count)
+        self.outer = Field(node, box, (0.0,) * count, np.zeros(count), np.ones(count))
 
     @cached_property
     def parts(self) -> list[tuple[Field, Bounds]]:
         """Each feature φₖ, with bounds on sₖφₖ."""
         found = []
-        for k, feature in enumerate(self.features):
-            slopes = self._slopes(k)
-            swing = largest(product(slopes, [feature.oscillation]))
-            found.append((feature, Bounds(oscillation=swing, curvature=product(slopes, feature.curvature))))
+        for u, feature in zip(variables(len(self.features)), self.features, strict=True):
+            slopes = self.outer.of(self.outer.node and differentiated(self.outer.node, u)).range
+            swing = largest(times(slopes, [feature.oscillation]))
+            found.append((feature, Bounds(oscillation=swing, curvature=times(slopes, feature.curvature))))
         return found
 
     @cached_property
@@ -125,7 +113,7 @@ class MomentTerm:
         """A bound on ‖J(x)ᵀ ∇²g(u) J(y)‖, where J is the Jacobian of the features."""
         slopes = np.array([feature.slope for feature in self.features])
         if self.outer.hessian is None:
-            return product([largest(self.outer.curvature)], [float(slopes @ slopes)])[1]
+            return times([largest(self.outer.curvature)], [float(slopes @ slopes)])[1]
         entries = np.where(self.outer.hessian != 0, abs(self.outer.hessian) * np.outer(slopes, slopes), 0.0)
         return float(entries.sum())
 
@@ -142,4 +130,4 @@ def _stated(weight: float, term: Energy, domain: Domain) -> Bounds:
         )
     convex = True if given.lipschitz == 0 or (given.convex and weight > 0) else None
     size = abs(weight)
-    return Bounds(convex, size * given.lipschitz, size * given.oscillation, product([weight], given.curvature))
+    return Bounds(convex, size * given.lipschitz, size * given.oscillation, times([weight], given.curvature))
