@@ -51,7 +51,7 @@ def test_a_double_well_gets_the_best_split_at_any_scale_and_as_a_product():
         found = derive(energy)
         assert 0.98 * best < found.rho * scale**2 <= best, energy
         assert (found.lipschitz, found.convex) == (0, True)
-        assert found.bounded_hessian is (None if callable(energy.functions[0].source) else False)
+        assert found.bounded_hessian is False
 
 
 @pytest.mark.parametrize(

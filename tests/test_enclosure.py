@@ -50,3 +50,9 @@ def test_endless_boxes_and_far_logarithms():
     assert enclosure("log(cosh(x))", 1).over(np.array([[[1e3, 2e3]]]))[0][0] + np.log(2) == pytest.approx([1e3, 2e3])
     mixture = Enclosure(logarithm(Function("exp(-x^2) + x^2*exp(-2*x^2)").node(1)), variables(1))
     assert mixture.over(np.array([[[100.0, 101.0]]]))[0][0] == pytest.approx([-(101**2), -(100**2)])
+
+
+@pytest.mark.parametrize(("text", "x", "value"), [("exp(-x)*cosh(x)", 800, 0.5), ("sinh(x)^2/cosh(x)^2", 500, 1)])
+def test_what_underflows_does_not_cancel_what_overflows(text, x, value):
+    lo, hi = Enclosure(Function(text).node(1), variables(1)).over(np.full((1, 1, 2), x))[0][0]
+    assert lo <= value <= hi

@@ -1,7 +1,7 @@
 """Interval arithmetic: bounds on a formula and on its gradient over a box.
 
-Bounds are rounded outwards, but for underflow. They hold wherever the formula is defined. At a kink the gradient is the
-hull of both sides, and at a jump or a pole it is infinite.
+Bounds are rounded outwards, and hold wherever the formula is defined. At a kink the gradient is the hull of both sides,
+and at a jump or a pole it is infinite.
 """
 
 import math
@@ -20,6 +20,7 @@ AXIS, NUMBER, SUM, PRODUCT, MIN, LOGADDEXP, POWER, ABS, STEP, SIN, COS, COSH = r
 EXP, LOG, SINH, TANH, ASIN, ATAN, ASINH, ERF, ERFC, FLOOR = range(12, 22)
 ROUNDING = 1e-15  # over four units in the last place, which the elementary functions keep
 LARGEST = 1e308  # a lower bound stays below this, so that ∞ − ∞ cannot arise
+TINY = 1e-300  # stands for whatever is smaller but not zero, since only a true zero outweighs infinity
 
 Interval = tuple[float, float]
 EVERYTHING, NIL, UNIT = (-math.inf, math.inf), (0.0, 0.0), (1.0, 1.0)
@@ -50,8 +51,15 @@ def room_for(tape: Tape, dimension: int) -> Enclosed:
 @inlined
 def _outward(lo: float, hi: float) -> Interval:
     lo, hi = min(lo, LARGEST), max(hi, -LARGEST)
+    lo, hi = 0.0 if 0 < lo <= TINY else lo, 0.0 if -TINY <= hi < 0 else hi
     lo, hi = lo - ROUNDING * abs(lo), hi + ROUNDING * abs(hi)
     return (lo, hi) if lo <= hi else EVERYTHING
+
+
+@inlined
+def _not_zero(a: float) -> float:
+    """Return a result that is known not to be zero, though it may have underflowed."""
+    return math.copysign(TINY, a) if abs(a) < TINY else a
 
 
 @inlined
@@ -62,7 +70,7 @@ def _plus(u: Interval, w: Interval) -> Interval:
 @inlined
 def scaled(a: float, b: float) -> float:
     """Return a product in which zero outweighs infinity."""
-    return a * b if a != 0 and b != 0 else 0.0
+    return _not_zero(a * b) if a != 0 and b != 0 else 0.0
 
 
 @in_place
@@ -89,13 +97,16 @@ def _power(u: Interval, n: float) -> Interval:
         u = (max(u[0], 0.0), u[1])
     elif n < 0 and u[0] < 0 <= u[1]:
         return EVERYTHING
+    u = (u[0] + 0.0, u[1] + 0.0)  # no negative zeros
     if abs(n) <= 16 and n % 1 == 0:  # products are quicker, and each rounds once
         a, b = u[0] ** int(abs(n)), u[1] ** int(abs(n))
-        a, b = (a, b) if n > 0 else (1 / b if b != 0 or u[0] >= 0 else -math.inf, 1 / a if a != 0 else math.inf)
-        a, b = _outward(a, b)
-        return _outward(a, b)
-    a, b = (u[0] + 0.0) ** n, (u[1] + 0.0) ** n
-    return _outward(min(a, b), max(a, b))
+        if n < 0:
+            a, b = 1 / a if a != 0 else math.copysign(math.inf, a), 1 / b if b != 0 else math.copysign(math.inf, b)
+    else:
+        a, b = u[0] ** n, u[1] ** n
+    a, b = _not_zero(a) if u[0] != 0 else a, _not_zero(b) if u[1] != 0 else b
+    a, b = _outward(min(a, b), max(a, b))
+    return _outward(a, b)
 
 
 @in_place
@@ -113,7 +124,7 @@ def _wave(u: Interval, a: float, b: float, crest: float) -> Interval:
 @in_place
 def _monotone(operation: int, u: float) -> float:
     if operation == EXP:
-        return math.exp(u)
+        return _not_zero(math.exp(u))
     if operation == LOG:
         return math.log(u) if u > 0 else -math.inf
     if operation == SINH:
@@ -126,7 +137,7 @@ def _monotone(operation: int, u: float) -> float:
         return math.atan(u)
     if operation == ASINH:
         return math.asinh(u)
-    return math.erf(u) if operation == ERF else math.erfc(u)
+    return math.erf(u) if operation == ERF else _not_zero(math.erfc(u))
 
 
 @inlined
@@ -259,7 +270,7 @@ def enclose(tape: Tape, box: Array, rows: Enclosed) -> Interval:
             c = middle(box, axis)
             form = _plus(form, _times(slope, _outward(box[axis, 0] - c, box[axis, 1] - c)))
         lo, hi = max(value[0], form[0]), min(value[1], form[1])
-        _store(rows.value, k, (lo, hi) if lo <= hi else value)  # underflow can part the two
+        _store(rows.value, k, (lo, hi) if lo <= hi else value)  # they can part where f is undefined
     return interval_at(rows.value, len(tape.rows) - 1)
 
 

@@ -118,5 +118,7 @@ def _written(f: Leading) -> Node:
     if not f.order or k <= 0 or exponent.exponent != ZERO:
         return product(power, call("exp", _written(exponent)), f.rest)
     # sᵃ exp(sᵏ g) = exp(sᵏ (g + a s⁻ᵏ log s)). The minimum changes nothing, since log s ≤ (2/k) s^(k/2).
-    ratio = call("min", call("log", DISTANCE) * DISTANCE ** fraction(-k), fraction(2 / k) * DISTANCE ** fraction(-k / 2))
+    ratio = call(
+        "min", call("log", DISTANCE) * DISTANCE ** fraction(-k), fraction(2 / k) * DISTANCE ** fraction(-k / 2)
+    )
     return call("exp", DISTANCE ** fraction(k) * (exponent.rest + fraction(f.order) * ratio)) * f.rest

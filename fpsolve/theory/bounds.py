@@ -10,9 +10,8 @@ import numpy as np
 from fpsolve.arrays import Array
 from fpsolve.model.algebra import ZERO, Node, call, product, total
 from fpsolve.model.parsed import variables
-from fpsolve.model.structure import is_smooth
-from fpsolve.theory.derivatives import bounder, combined, entries
-from fpsolve.theory.extremes import ROUND_OFF, Range, extremes
+from fpsolve.theory.derivatives import bounder, entries
+from fpsolve.theory.extremes import ROUND_OFF, UNKNOWN, Range, extremes
 from fpsolve.theory.rewriting import has_degree, substituted
 from fpsolve.theory.shapes import (
     constant_derivatives,
@@ -22,8 +21,6 @@ from fpsolve.theory.shapes import (
     unfolded,
     within_periods,
 )
-
-UNKNOWN = (-math.inf, math.inf)
 
 
 def times(a: Iterable[float], b: Iterable[float]) -> Range:
@@ -52,12 +49,24 @@ def bound(node: Node, order: int, box: Array) -> Range:
 @lru_cache(1024)
 def _bound(node: Node, order: int, sides: tuple[Range, ...]) -> Range:
     box, d = np.array(sides), len(sides)
+    if d == 1 and not has_degree(node, order):
+        return extremes(partial(bounder, unfolded(node), order), within_periods(node, order, box))
+    if found := _by_shape(node, order, box):
+        return found
+    terms = groups(node) if len(groups(node)) > 1 else node.parts("sum")
+    known = _added([bound(term, order, box) for term in terms]) if len(terms) > 1 else UNKNOWN
+    # Far out, subdivision cannot tell a coordinate that stays small from one that grows slowly. Factors can.
+    ranges = {entry: _by_factors(entry, box) for entry in entries(node, order, d)}
+    return extremes(partial(bounder, node, order, known=ranges), within_periods(node, order, box), known)
+
+
+def _by_shape(node: Node, order: int, box: Array) -> Range | None:
+    """Return the bounds if they are constants, or follow from those in fewer dimensions."""
+    d = len(box)
     if (constant := constant_derivatives(node, order, d)) is not None:
         if order == 2:
             return eigenvalue_range(constant)
         return times([float(np.linalg.norm(constant))], (-1, 1)) if order else (float(constant), float(constant))
-    if d == 1:
-        return _by_subdivision(unfolded(node), order, box)
     alone, coupled = separated(node, d)
     if coupled == ZERO:
         return _side_by_side([bound(part, order, box[[k]]) for k, part in enumerate(alone)], order)
@@ -67,31 +76,20 @@ def _bound(node: Node, order: int, sides: tuple[Range, ...]) -> Range:
         return _side_by_side([bound(fewer, order, box[used]), (0.0, 0.0)], order)
     if line := profile(node, d):
         ends = bound(line.node, order, line.reach(box))
-        ends = times(ends, (-1, 1)) if order == 1 else ends
-        return times(ends, [a ** (order / 2) for a in line.stretch])
-    found = _tighter(_by_subdivision(node, order, box), _by_parts(node, order, box))
-    if order and largest(found) == math.inf and is_smooth(node, outermost=False):
-        ranges = np.array([[bound(entry, 0, box) for entry in entries(node, order, d)]])
-        found = _tighter(found, combined(ranges, order)[0].tolist())
-    return found
+        return times(times(ends, (-1, 1)) if order == 1 else ends, [a ** (order / 2) for a in line.stretch])
+    return None
 
 
-def _by_subdivision(node: Node, order: int, box: Array) -> Range:
-    return extremes(partial(bounder, node, order), within_periods(node, order, box))
-
-
-def _by_parts(node: Node, order: int, box: Array) -> Range:
-    """Return what the terms of a sum allow, or the factors of a product, which subdivision may not separate far out."""
-    terms = groups(node) if len(groups(node)) > 1 else node.parts("sum")
-    if len(terms) > 1:
-        return _added([bound(term, order, box) for term in terms])
-    factors = defaultdict[frozenset[Node], list[Node]](list)
-    for factor in node.parts("product"):
-        for part in [call("exp", u) for u in factor.args[0].parts("sum")] if factor.kind == "exp" else [factor]:
-            factors[part.symbols].append(part)
-    if order or len(factors) == 1:
-        return UNKNOWN
-    return _added([reduce(times, [bound(product(*parts), 0, box) for parts in factors.values()])])
+def _by_factors(node: Node, box: Array) -> Range:
+    """Return the range that follows from the shapes of the factors of each term, grouped by their coordinates."""
+    ranges = []
+    for term in node.parts("sum"):
+        factors = defaultdict[frozenset[Node], list[Node]](list)
+        for factor in term.parts("product"):
+            for part in [call("exp", u) for u in factor.args[0].parts("sum")] if factor.kind == "exp" else [factor]:
+                factors[part.symbols].append(part)
+        ranges.append(reduce(times, [_by_shape(product(*parts), 0, box) or UNKNOWN for parts in factors.values()]))
+    return _added(ranges)
 
 
 def _side_by_side(parts: list[Range], order: int) -> Range:
@@ -104,7 +102,3 @@ def _side_by_side(parts: list[Range], order: int) -> Range:
 def _added(parts: list[Range]) -> Range:
     lo, hi = np.sum(parts, axis=0) + ROUND_OFF * abs(np.array(parts)).sum(axis=0) * (-1, 1)
     return float(lo), float(hi)
-
-
-def _tighter(first: Range, second: Range) -> Range:
-    return max(first[0], second[0]), min(first[1], second[1])

@@ -63,7 +63,9 @@ def constants(problem: Problem, law: Any = None) -> Constants:
     found = Constants(convex[0], rho * (1 - ROUND_OFF) or None, lipschitz[0], bounded[0], sources)
     for name in sources if terms.untraced else ():
         if getattr(found, name) is None:
-            sources[name] += f" Nothing is proved of {' or '.join(terms.untraced)}, which could not be read as a formula."
+            sources[name] += (
+                f" Nothing is proved of {' or '.join(terms.untraced)}, which could not be read as a formula."
+            )
     return found
 
 

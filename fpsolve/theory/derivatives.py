@@ -1,6 +1,8 @@
 """Bounds over boxes on a function (order 0), the length of its gradient (1) or the eigenvalues of its Hessian (2)."""
 
 import itertools
+from collections.abc import Mapping
+from functools import cache
 
 import numpy as np
 
@@ -8,7 +10,7 @@ from fpsolve.arrays import Array
 from fpsolve.model.algebra import Node, call, total
 from fpsolve.model.enclosure import Enclosure
 from fpsolve.model.parsed import variables
-from fpsolve.theory.extremes import ROUND_OFF, Bounder, Chart, enclosed, intersection
+from fpsolve.theory.extremes import ROUND_OFF, UNKNOWN, Bounder, Chart, Range, enclosed, intersection
 from fpsolve.theory.singularities import differentiated, mean_value_form, singularities
 
 MOST_CORNERS = 4  # the dimension up to which the 2ᵈ⁻¹ corners of an interval matrix are tried
@@ -19,7 +21,7 @@ def entries(node: Node, order: int, dimension: int) -> list[Node]:
     return [differentiated(node, *sorted(axes)) for axes in itertools.product(variables(dimension), repeat=order)]
 
 
-def combined(bounds: Array, order: int) -> Array:
+def _combined(bounds: Array, order: int) -> Array:
     """Return bounds (n, 2) on the derivatives of f along all unit vectors, from those on its entries, (n, dᵒʳᵈᵉʳ, 2)."""
     if bounds.shape[1] == 1:
         return bounds[:, 0]
@@ -46,10 +48,13 @@ def _highest_eigenvalue(lo: Array, hi: Array) -> Array:
     return np.asarray(np.where(finite, values[..., -1] + ROUND_OFF * abs(values).max(axis=-1), np.inf).max(axis=0))
 
 
-def bounder(node: Node, order: int, chart: Chart) -> Bounder:
-    """Return bounds on the derivatives of one order along all unit vectors, with what singularities add to them."""
+def bounder(node: Node, order: int, chart: Chart, known: Mapping[Node, Range] | None = None) -> Bounder:
+    """Return bounds on the derivatives of one order along all unit vectors, with what singularities add to them.
+
+    `known` has bounds on the `entries` that hold in the whole chart.
+    """
     axes = variables(len(chart.sides))
-    regular = _regular(node, order, chart)
+    regular = _regular(node, order, chart, known or {})
     singular = [
         (enclosed(place, chart), weight and enclosed(weight, chart))
         for place, weight in (singularities(node, order, axes) if order else ())
@@ -62,34 +67,35 @@ def bounder(node: Node, order: int, chart: Chart) -> Bounder:
         for place, weight in singular:
             lo, hi = place(boxes).T
             signed = weight(boxes) * (-1, 1) > 0 if weight else True
-            found = np.where(((lo <= 0) & (hi >= 0))[:, None] & signed, (-np.inf, np.inf), found)
+            found = np.where(((lo <= 0) & (hi >= 0))[:, None] & signed, UNKNOWN, found)
         if removable:
             x = chart.sign * boxes
             from_zero = np.stack([x.min(axis=2, initial=0.0), x.max(axis=2, initial=0.0)], axis=2)
+            found[~x.any(axis=(1, 2))] = UNKNOWN  # the tree itself is 0/0 there
             found = intersection([found, removable.over(from_zero)[0]])
         return found
 
     return bounds
 
 
-def _regular(node: Node, order: int, chart: Chart) -> Bounder:
+def _regular(node: Node, order: int, chart: Chart, known: Mapping[Node, Range]) -> Bounder:
     """Return the bounds that hold off the singularities."""
     d = len(chart.sides)
     trees = entries(node, order, d)
     parts = {tree: enclosed(tree, chart) for tree in trees}
-    discs = []
-    if order == 2 and d > 1 and chart.axis is not None:
-        # Far out the entries can all be infinite, while the ends of Gershgorin's discs still have a sign.
-        for k in range(d):
-            radius = total(*(call("abs", trees[k * d + j]) for j in range(d) if j != k))
-            discs += [enclosed(trees[k * d + k] + side, chart) for side in (-radius, radius)]
+
+    @cache
+    def discs() -> list[Bounder]:
+        radii = [total(*(call("abs", trees[k * d + j]) for j in range(d) if j != k)) for k in range(d)]
+        return [enclosed(trees[k * d + k] + side, chart) for k, r in enumerate(radii) for side in (-r, r)]
 
     def bounds(boxes: Array) -> Array:
-        values = {tree: part(boxes) for tree, part in parts.items()}
-        found = combined(np.stack([values[tree] for tree in trees], axis=1), order)
-        if discs:
-            ends = np.hstack([disc(boxes) for disc in discs])
-            found = intersection([found, np.column_stack([ends.min(axis=1), ends.max(axis=1)])])
+        values = {tree: part(boxes).clip(*known.get(tree, UNKNOWN)) for tree, part in parts.items()}
+        found = _combined(np.stack([values[tree] for tree in trees], axis=1), order)
+        if order == 2 and d > 1 and (far := np.isinf(found).any(axis=1)).any():
+            # Far out the entries can all be infinite, while the ends of Gershgorin's discs still have a sign.
+            ends = np.hstack([disc(boxes[far]) for disc in discs()])
+            found[far] = intersection([found[far], np.column_stack([ends.min(axis=1), ends.max(axis=1)])])
         return found
 
     return bounds

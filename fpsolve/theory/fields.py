@@ -12,10 +12,10 @@ from fpsolve.model.algebra import ZERO, Node, total
 from fpsolve.model.functions import Function
 from fpsolve.model.parsed import variables
 from fpsolve.theory.asymptotics import DISTANCE, is_unbounded
-from fpsolve.theory.bounds import UNKNOWN, bound, groups, largest
+from fpsolve.theory.bounds import bound, groups, largest
 from fpsolve.theory.derivatives import entries
 from fpsolve.theory.envelope import envelope_splits
-from fpsolve.theory.extremes import ROUND_OFF, Range
+from fpsolve.theory.extremes import ROUND_OFF, UNKNOWN, Range
 from fpsolve.theory.rewriting import exact, fraction, substituted
 from fpsolve.theory.shapes import constant_derivatives, has_period, profile, separated, unfolded
 from fpsolve.theory.singularities import differentiated

@@ -87,7 +87,9 @@ def _folded(node: Node) -> Node:
 
 
 def _power(base: Node, exponent: Node) -> Node:
-    """Write (c u²)ᵃ as cᵃ |u|²ᵃ, which shows its kink."""
+    """Write cᵘ as exp(u log c), and (c u²)ᵃ as cᵃ |u|²ᵃ, which shows its kink."""
+    if (base.exact or 0) > 0:
+        return call("exp", exponent * _folded(call("log", base)))
     scale, rest = coefficient(base)
     root, n = as_power(rest)
     if exponent.exact is None or exponent.value.denominator == 1 or scale < 0 or n % 2:
@@ -151,3 +153,17 @@ def _exponentials(node: Node) -> Node:
         return node
     up, down = call("exp", node.args[0]), call("exp", -node.args[0])
     return {"cosh": HALF * (up + down), "sinh": HALF * (up - down), "tanh": (up - down) * (up + down) ** -1}[node.kind]
+
+
+def with_tame_logarithms(node: Node) -> Node:
+    """Write uᵃ log u as max(uᵃ log u, −(2/a) u^(a/2)), which is the same but has a finite bound at u = 0."""
+
+    def tamed(term: Node) -> Node:
+        factors = term.parts("product")
+        for u, a in map(as_power, factors):
+            if a > 0 and call("log", u) in factors:
+                pair = u ** fraction(a) * call("log", u)
+                return term * pair**-1 * call("max", pair, fraction(-2 / a) * u ** fraction(a / 2))
+        return term
+
+    return rebuilt(node, tamed)

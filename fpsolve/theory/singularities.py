@@ -45,11 +45,13 @@ def singularities(node: Node, order: int, axes: tuple[Node, ...]) -> list[Singul
 
 
 def _poles(node: Node, order: int) -> Iterator[Node]:
-    """Yield what is zero where the outermost operation, or a derivative of it below that order, is infinite."""
+    """Yield what is zero where the outermost operation, or a derivative of it below that order, may break off."""
     if node.kind == "log" or (node.kind == "power" and (node.args[1].exact or -1) < order - 1):
         yield node.args[0]
     elif node.kind == "tan":
         yield call("cos", node.args[0])
+    elif node.kind == "floor":
+        yield call("sin", fraction(math.pi) * node.args[0])
     elif node.kind in ("asin", "acos", "acosh", "atanh"):
         yield ONE - node.args[0] ** 2
 

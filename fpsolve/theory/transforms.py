@@ -34,7 +34,7 @@ def _fits_period(kernel: Field, term: Node) -> bool:
         if period and not has_period(term, variables(d)[axis], period):
             # In more dimensions, the profile of a radial term says how small it is beyond half a period.
             line = profile(term, d) if d > 1 else None
-            if d > 1 and (line is None or line.slope is not None):
+            if d > 1 and (line is None or line.slope is not None or line.centre.any()):
                 return False
             node, near = (line.node, period / 2 * math.sqrt(line.stretch[0])) if line else (term, period / 2)
             beyond = largest(bound(node, 0, np.array([[near, np.inf]])))
