@@ -16,6 +16,7 @@ STEEPEST = 12.0  # powers beyond this, and exponential growth, are not told apar
 UNDERFLOW = 250.0  # a log density that ends this far down was cut off by the range of floats
 HUGE = 1e100  # counts as infinite
 FINE = 8  # samples in an octave, where a ray is cut short
+SAME_LAW, LASTING = 0.02, 8  # a law holds if the power stays within the first, over as many octaves as the second
 
 
 @inlined
@@ -99,6 +100,22 @@ def fit_near(values: Array, closer: Array, growth: Array) -> None:
                 fit = power, doubt, gain / (1 - 2.0 ** ((1 - power) / FINE))
             growth[0, ray], growth[1, ray], growth[2, ray] = fit
             growth[3, ray] += (end - 1 - FINE) / FINE
+
+
+@kernel
+def last_change(values: Array) -> int:
+    """Return the first octave from which every row keeps its final power. Rows that never settle do not count."""
+    latest = 0
+    for f in values:
+        last = len(f) - 1
+        while last > 2 and not abs(f[last]) < HUGE:
+            last -= 1
+        final, k = (f[last] - f[last - 1]) / (f[last - 1] - f[last - 2]), last
+        while k >= 2 and abs((f[k] - f[k - 1]) / (f[k - 1] - f[k - 2]) / final - 1) < SAME_LAW * math.log(2):
+            k -= 1
+        if last - k >= LASTING:
+            latest = max(latest, k)
+    return latest
 
 
 @driver

@@ -6,9 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from fpsolve.arrays import Array, Indices
-from fpsolve.kernels.powers import FINE, FIRST_OCTAVE, bound_ratios, carried, fit_far, fit_near
+from fpsolve.kernels.powers import FINE, FIRST_OCTAVE, bound_ratios, carried, fit_far, fit_near, last_change
 
-OCTAVES = np.arange(FIRST_OCTAVE, 21)  # rays are sampled at 2ᵏ times the size of the problem
+LAST_OCTAVE = 20  # rays are sampled at 2ᵏ times the size of the problem, as a rule up to this k
+FAR_OCTAVES = np.arange(6, 151)  # where a formula is searched for a change of its law
+SETTLING = 12  # octaves after such a change, in which the old law fades to a few millionths of the new
+_FAR_RADII = 2.0 ** FAR_OCTAVES[:, None]
 
 
 class Growth(NamedTuple):
@@ -37,7 +40,7 @@ class Bracket(NamedTuple):
 
 @np.errstate(all="ignore")
 def growth(f: Callable[[Array], Array], steps: Array) -> Growth:
-    """Read the growth of f at `steps`, which have shape (rays, OCTAVES, coordinates)."""
+    """Read the growth of f at `steps`, which have shape (rays, octaves, coordinates)."""
     values, found = np.ascontiguousarray(f(steps), np.float64), np.empty((4, len(steps)))
     if fit_far(values, found):
         # A callable density underflows a few octaves from its bulk, so only the last of them shows its tail.
@@ -55,16 +58,7 @@ def ratio(f: Growth, g: Growth) -> Bracket:
 
 
 @np.errstate(all="ignore")
-def valley(f: Callable[[Array], Array], units: Array, radii: Array) -> Array:
-    """Return for each radius the point of that sphere where f is least, by a pattern search among `units`.
-
-    Points have their coordinates on the last axis. A valley can be far too narrow for fixed rays to meet.
-    """
-    best, every = np.zeros((len(radii), units.shape[1])), np.arange(len(radii))
-    moves = np.vstack([best[:1], units])
-    for step in 0.55 ** np.arange(48):
-        trials = best[:, None] + step * moves
-        trials /= np.linalg.norm(trials, axis=-1, keepdims=True)
-        heights = f(trials * radii[:, None, None])
-        best = trials[every, np.where(np.isnan(heights + trials[..., 0]), np.inf, heights).argmin(axis=1)]
-    return np.asarray(best * radii[:, None])
+def horizon(f: Callable[[Array], Array], units: Array) -> int:
+    """Return the octave at which f has long taken on its last law, as min(x², 10⁹|x|) does only beyond 10⁹."""
+    values = np.ascontiguousarray(f(units[:, None] * _FAR_RADII), np.float64)
+    return min(max(LAST_OCTAVE, int(FAR_OCTAVES[last_change(values)]) + SETTLING), int(FAR_OCTAVES[-1]))

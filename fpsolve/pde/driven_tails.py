@@ -9,12 +9,12 @@ from fpsolve.arrays import Array, Indices, Mask
 from fpsolve.model.energies import Potential
 from fpsolve.model.functions import Function
 from fpsolve.model.grid import Domain, Measure
-from fpsolve.model.growth import OCTAVES, Bracket
+from fpsolve.model.growth import LAST_OCTAVE, Bracket
 from fpsolve.model.laws import Gaussian, Law
 from fpsolve.model.problem import Problem
-from fpsolve.pde.tails import Tails
+from fpsolve.pde.tails import Tails, formulas_of
 
-PANELS = int(OCTAVES[-1]) // 2 + 2
+PANELS = LAST_OCTAVE // 2 + 2
 
 
 def force(problem: Problem, m: Measure, x: Array) -> Array:
@@ -88,9 +88,14 @@ class DrivenTails(Tails):
     def __init__(
         self, problem: Problem, domain: Domain, box: Array, origin: Array, measures: Sequence[Measure], law: Law | None
     ) -> None:
+        self.given = problem
         super().__init__(stand_in(problem, domain), domain, box, origin, measures, law)
         self.linear = linear_part(problem, domain) if domain.dimension > 1 else None
         self.exact = not problem.timed and (self.linear is not None or (domain.dimension == 1 and not self.may_vary))
+
+    @property
+    def formulas(self) -> tuple[Function, ...] | None:
+        return formulas_of(self.given)
 
     def require_confined(self) -> None:
         """Refuse only what is certain. Elsewhere the search for a box decides."""
@@ -106,7 +111,7 @@ class DrivenTails(Tails):
             return super().widths(times)
         light = (self.a.power - self.a.doubt > 2).all()
         if not (light or isinstance(self.law, Gaussian)):
-            return Bracket(np.zeros((len(times), 1)), np.full((len(times), 1), np.inf))
+            return self.rough_widths(times, steady=True, linear=True)
         start = self.law.covariance if isinstance(self.law, Gaussian) else 0 * limit
         decays = [expm(-t * self.linear[0]) for t in times]
         w = np.array([eigvalsh(limit + decay @ (start - limit) @ decay.T, limit) for decay in decays])

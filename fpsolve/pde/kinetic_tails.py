@@ -4,12 +4,10 @@ import numpy as np
 
 from fpsolve.arrays import Array, Mask
 from fpsolve.model.functions import Function
-from fpsolve.model.growth import Bracket, ratio
+from fpsolve.model.growth import Bracket
 from fpsolve.model.phase import PhaseProblem
 from fpsolve.pde.tails import Tails
-from fpsolve.pde.widths import _quadratic_form
-
-FAR = 2.0**12  # boxes
+from fpsolve.pde.widths import quadratic_form
 
 
 class KineticTails(Tails):
@@ -19,15 +17,12 @@ class KineticTails(Tails):
 
     @np.errstate(all="ignore")
     def widths(self, times: Array) -> Bracket:
-        """Return bounds on w. ∫hᵖ dm∞ never grows in a fixed well, so w stays between one and its first values."""
+        """Return bounds on w."""
         steady = not any(np.ptp(pull) > 1e-3 for pull in self._pulls())
         if steady and (exact := self._gaussian_widths(times)) is not None:
             return exact
-        own, between = ratio(self._per_octave(self.b), self._per_octave(self.a)), self._between_rays()
-        low, high = np.append(own.low, between), np.append(own.high, between)
-        least, most = (min(low.min(), 1.0), max(high.max(), 1.0)) if steady and self.confined else (0.0, np.inf)
-        later = times[:, None] > 0
-        return Bracket(np.where(later, least, low), np.where(later, most, high))
+        linear = bool((abs(self.b.power - 2) <= self.b.doubt).all())
+        return self.rough_widths(times, steady and self.confined, linear)
 
     @np.errstate(all="ignore")
     def finite_mean(self, f: Function, times: Array) -> Mask:
@@ -43,16 +38,6 @@ class KineticTails(Tails):
         """Return boxes around the bulk of ∫h₀ᵖ dm∞, since no start far out is quickly forgotten."""
         return super().origins(0 * times, p, depth / 2)
 
-    def _between_rays(self) -> Array:
-        """Return w at time zero where U and v²/2 are alike in size. In a steep well no straight ray goes there."""
-        if 0 not in self.domain.free or not self.confined:
-            return np.empty(0)
-        x = self.origin[0] + FAR * self.rays.sizes[0] * np.array([[-1.0], [1.0]])
-        v = np.sqrt(2 * self.problem.diffusion * self._potential(x, 0 * x)) * np.tan(np.linspace(-1.5, 1.5, 31))
-        x = x + 0 * v
-        widths = (self._potential(x, v) / self._depth(x, v)).ravel()
-        return np.asarray(widths[widths > 0])
-
     def _gaussian_widths(self, times: Array) -> Bracket | None:
         """Return the eigenvalues of W = I + e^(At)(W₀ − I)e^(Aᵀt), if both tails are Gaussian.
 
@@ -63,7 +48,7 @@ class KineticTails(Tails):
         assert isinstance(self.problem, PhaseProblem)
         if len(self.domain.free) < 2:
             return None
-        (well, doubt), (start, more) = (_quadratic_form(self.rays, growth) for growth in (self.b, self.a))
+        (well, doubt), (start, more) = (quadratic_form(self.rays, growth) for growth in (self.b, self.a))
         if well is None or start is None:
             return None
         root = np.sqrt(well.diagonal())

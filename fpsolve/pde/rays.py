@@ -1,22 +1,25 @@
 """Rays that run to infinity along the free axes, and how functions grow on them."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from fpsolve.arrays import Array
-from fpsolve.kernels.powers import UNDERFLOW
+from fpsolve.arrays import Array, all_finite
+from fpsolve.kernels.powers import FIRST_OCTAVE, UNDERFLOW
+from fpsolve.model.evaluation import log_evaluator
 from fpsolve.model.extent import directions
+from fpsolve.model.functions import Function
 from fpsolve.model.grid import Domain, Points
-from fpsolve.model.growth import OCTAVES, Growth, growth, valley
+from fpsolve.model.growth import LAST_OCTAVE, Growth, growth, horizon
+from fpsolve.model.parsed import variables
 
 FEET = np.array([0.001, 0.191, 0.382, 0.618, 0.809, 0.999])  # shares of a bounded axis at which rays start
-RADII = 2.0 ** OCTAVES[:, None]
 
 
 class Rays(NamedTuple):
-    """Rays from their `feet`, in units of the `sizes` of a box. All are straight but those along valleys."""
+    """Rays from their `feet`, in units of the `sizes` of a box. The straight ones come first, then the curves."""
 
     free: list[int]
     sizes: Array
@@ -41,7 +44,20 @@ class Rays(NamedTuple):
                 places = places[~(depths > depths[0] + UNDERFLOW)]
             units = np.tile(star, (len(places), 1))
         sizes = np.array([box[k, 1] - box[k, 0] for k in free])
-        return Rays(free, sizes, places.repeat(len(star), axis=0), units, units[:, None] * RADII)
+        return Rays(free, sizes, places.repeat(len(star), axis=0), units, units[:, None] * _radii(LAST_OCTAVE))
+
+    @property
+    def last(self) -> int:
+        """The octave at which the rays end."""
+        return FIRST_OCTAVE + len(self.steps[0]) - 1
+
+    def ending_at(self, last: int) -> Self:
+        """Return the straight rays, up to another octave."""
+        return self._replace(feet=self.feet[: len(self.units)], steps=self.units[:, None] * _radii(last))
+
+    def horizon(self, f: Callable[..., Array]) -> int:
+        """Return the octave up to which f has to be read."""
+        return horizon(lambda steps: f(*self.points(steps, self.feet[:1])), _unaligned(len(self.free)))
 
     @property
     def on_a_line(self) -> bool:
@@ -63,11 +79,40 @@ class Rays(NamedTuple):
     def growth(self, f: Callable[..., Array]) -> Growth:
         return growth(lambda steps: f(*self.points(steps)), self.steps)
 
-    def magnitude(self, f: Callable[..., Array]) -> Growth:
+    def magnitude(self, f: Function) -> Growth:
         """Return the growth of log(1 + |f|), by its running maximum, since f may oscillate."""
-        return self.growth(lambda *x: np.fmax.accumulate(np.log1p(abs(f(*x))), axis=1))
+        return self.growth(lambda *x: np.fmax.accumulate(log_size(f, *x), axis=1))
 
-    def with_valley(self, f: Callable[..., Array]) -> Self:
-        """Return the rays with one more, on which f is least."""
-        floor = valley(lambda steps: f(*self.points(steps, self.feet[:1])), self.units, np.exp2(OCTAVES))
-        return self._replace(feet=np.vstack([self.feet, self.feet[0]]), steps=np.vstack([self.steps, floor[None]]))
+    def squared_slopes(self, f: Callable[..., Array]) -> Array:
+        """Return |∇f|² at the end of each ray."""
+        ends = np.array(self.points(self.steps[:, -1:]))
+        step = 1e-9 * self.lengths(self.steps[:, -1])[:, None]  # well inside the flank of a curved valley
+        moves = np.eye(len(ends))[:, None] * step
+        return np.asarray((((f(*(ends + moves)) - f(*(ends - moves))) / (2 * step)) ** 2).sum(axis=1))
+
+    def with_curve(self, foot: Array, units: Array) -> Self:
+        """Return the rays with one more, which has these directions in its last octaves and is straight before."""
+        bent = np.vstack([np.tile(units[0], (self.steps.shape[1] - len(units), 1)), units]) * _radii(self.last)
+        return self._replace(feet=np.vstack([self.feet, foot]), steps=np.vstack([self.steps, bent[None]]))
+
+
+@np.errstate(all="ignore")
+def log_size(f: Function, *x: Array) -> Array:
+    """Return log(1 + |f|). That of a formula is taken term by term where f overflows."""
+    sizes = np.log1p(abs(f(*x)))
+    if not all_finite(sizes) and (tree := f.node(len(x))) is not None:
+        logs = log_evaluator(tree, variables(len(x)))(x)[1]
+        sizes = np.where(np.isfinite(sizes) | np.isnan(logs), sizes, np.logaddexp(0.0, logs))
+    return np.asarray(sizes)
+
+
+@cache
+def _radii(last: int) -> Array:
+    return np.exp2(np.arange(FIRST_OCTAVE, last + 1, dtype=float))[:, None]
+
+
+@cache
+def _unaligned(dimension: int) -> Array:
+    """Return the axes, and directions that follow no diagonal: along one, round-off makes (x − y)⁴ seem to grow."""
+    star = directions(dimension) * np.array([1.0, 0.61, 0.37])[:dimension]
+    return np.asarray(star / np.linalg.norm(star, axis=1, keepdims=True))

@@ -8,6 +8,7 @@ import math
 from collections.abc import Sequence
 from functools import cached_property, partial
 from types import UnionType
+from typing import Self
 
 import numpy as np
 
@@ -18,14 +19,18 @@ from fpsolve.kernels.tails import box_feeders, curvatures, judge_norms
 from fpsolve.model.energies import Energy, Interaction, Moments, Potential
 from fpsolve.model.functions import Function
 from fpsolve.model.grid import Domain, Measure
-from fpsolve.model.growth import OCTAVES, Bracket, Growth, ratio
+from fpsolve.model.growth import LAST_OCTAVE, Bracket, Growth, ratio
 from fpsolve.model.laws import Law
 from fpsolve.model.problem import Problem
-from fpsolve.pde.rays import Rays
-from fpsolve.pde.widths import gaussian_widths, pooled, relaxed
+from fpsolve.pde.rays import Rays, log_size
+from fpsolve.pde.spheres import Height, Spheres, hidden_parts, with_extremes
+from fpsolve.pde.widths import gaussian_widths, is_quadratic, pooled, relaxed
 
 UNCONFINED = "there is no equilibrium: nothing confines the mass; add walls, or a potential that grows on all sides"
 HEAVY = 0.75  # log densities that fall with a lower power need too large a box
+LOGARITHMIC = 0.1  # a lower power may be that of a logarithm, as under tails that fall like a power
+FLANK = 1e3  # how many times the slope of b may overstate κ before a curve counts as steep
+PARALLEL = 0.999  # the cosine between curves that go the same way
 NEAR = 2 ** np.arange(-6, 5, 1 / 6)  # radii at which the tails can still matter to a finite integral
 
 
@@ -40,9 +45,16 @@ def scaled_potential(problem: Problem, m: Measure, *x: Array, kinds: type | Unio
     return total
 
 
+def formulas_of(problem: Problem) -> tuple[Function, ...] | None:
+    """Return the functions of a problem, if it consists of formulas alone."""
+    built_in = all(isinstance(term, Potential | Interaction | Moments) for _, term in problem.energy.terms())
+    return problem.functions if built_in and not any(callable(f.source) for f in problem.functions) else None
+
+
 class Tails:
     """The far behaviour of b = U[m∞]/D and of a = −log m₀, along rays from `origin` in the free axes.
 
+    Beyond one dimension the rays include the curves on which a, b, a/b and b/a are least over whole spheres.
     `measures` are m₀, m at each of `times`, and m∞, or just one if the far field is the same for all.
     """
 
@@ -56,15 +68,18 @@ class Tails:
         law: Law | None,
     ) -> None:
         self.problem, self.domain, self.measures, self.law = problem, domain, measures, law
-        self.origin, self.rays = origin, Rays.around(origin, domain, box, self._depth if law else None)
+        self.box, self.origin = box, origin
+        self.rays = Rays.around(origin, domain, box, self._depth if law else None)
+        if (last := self._horizon()) > self.rays.last:
+            self.rays = self.rays.ending_at(last)
         self.a, self.b = self._growths()
-        if len(domain.free) < 2:
-            return
-        for f, rise in [(self._potential, self.b), (self._depth, self.a)][: 2 if law else 1]:
-            gains = rise.gain_at(rise.octave.min())
-            if 0 < gains.min() < 0.02 * gains.max():
-                self.rays = self.rays.with_valley(f)
-                self.a, self.b = self._growths()
+        if not self.rays.on_a_line:
+            self._follow_curves()
+
+    @property
+    def formulas(self) -> tuple[Function, ...] | None:
+        """The formulas that make up b, or None if something else has a part in it."""
+        return formulas_of(self.problem)
 
     @property
     def confined(self) -> bool:
@@ -74,8 +89,13 @@ class Tails:
 
     @property
     def heavy(self) -> bool:
-        """Whether the start or the equilibrium falls off like a power, or nearly."""
-        return min(self.a.power.tolist()) < HEAVY or (min(self.b.power.tolist()) < HEAVY and self.confined)
+        """Whether the start or the equilibrium falls off like a power, or nearly. A curved valley holds little."""
+        straight = len(self.rays.units)
+
+        def slow(powers: list[float]) -> bool:
+            return min(powers[:straight]) < HEAVY or min(powers) < LOGARITHMIC
+
+        return slow(self.a.power.tolist()) or (slow(self.b.power.tolist()) and self.confined)
 
     @property
     @np.errstate(all="ignore")
@@ -96,29 +116,43 @@ class Tails:
             raise NoEquilibriumError(UNCONFINED)
 
     @cached_property
+    @np.errstate(all="ignore")
     def curvature(self) -> Bracket:
         """κ on each ray."""
         gains = self.rays.lengths(self.rays.steps[:, -1]) ** 2 * (0.375 / self.problem.diffusion)
-        parabola = Growth(np.full(len(gains), 2.0), np.zeros(len(gains)), gains, np.full(len(gains), 1.0 * OCTAVES[-1]))
-        return ratio(self.b, parabola)
+        parabola = Growth(
+            np.full(len(gains), 2.0), np.zeros(len(gains)), gains, np.full(len(gains), 1.0 * self.rays.last)
+        )
+        kappa = ratio(self.b, parabola)
+        if (kappa.high[len(self.rays.units) :] < np.inf).any():
+            # On y = x², x⁴ is of order R² but has a far larger slope. What counts there is κ = D|∇b|²/2b.
+            local = self.problem.diffusion * self.rays.squared_slopes(self._potential) / (2 * self.b.gain / 0.75)
+            steep = (np.arange(len(gains)) >= len(self.rays.units)) & (kappa.low > 0) & (local > FLANK * kappa.high)
+            kappa.low[steep] = kappa.high[steep] = np.inf
+        return kappa
 
     @cached_property
     def start_width(self) -> Bracket:
         """w at time zero. Beyond one dimension a ray can be fed from the widest tail on its side."""
-        a, b = self._per_octave(self.a), self._per_octave(self.b)
-        own = ratio(b, a)
+        a, b, own = self._per_octave(self.a), self._per_octave(self.b), self._first_width
         if self.rays.on_a_line:
             return own
-        rays, feeders = np.nonzero(self.rays.steps[:, -1] @ self.rays.steps[:, -1].T > 0)
-        fed = np.zeros(len(self.rays.steps))
-        np.maximum.at(fed, rays, ratio(b.at(rays), a.at(feeders)).high)
-        return Bracket(own.low, fed)
+        units = self.rays.steps[:, -1] / 2.0**self.rays.last
+        cosines, (rays, feeders) = units @ units.T, np.indices((len(units), len(units))).reshape(2, -1)
+        low, high = (bound.reshape(cosines.shape) for bound in ratio(b.at(rays), a.at(feeders)))
+        # Mass on a steep flank falls at once to the rays that run the same way, at worst to the lowest of them.
+        beside = cosines > PARALLEL
+        landed = np.where(beside, low, np.inf).min(axis=0) if self.confined else np.zeros(len(units))
+        fallen = np.where(beside & (self.curvature.low == np.inf), landed, 0.0).max(axis=1)
+        fallen[len(self.rays.units) :] = 0.0  # a valley may have a branch that nothing falls into
+        return Bracket(np.maximum(own.low, fallen), np.where(cosines > 0, high, 0.0).max(axis=1))
 
     @np.errstate(all="ignore")
     def widths(self, times: Array) -> Bracket:
         """Return bounds on w, in shape (times, rays or principal axes)."""
         pulls = self._pulls()
-        if len(self.domain.free) == self.domain.dimension > 1 and not any(np.ptp(pull) > 1e-3 for pull in pulls):
+        steady = not self.rays.on_a_line and not any(np.ptp(pull) > 1e-3 for pull in pulls)
+        if steady and len(self.domain.free) == self.domain.dimension:
             exact = gaussian_widths(self.rays, self.a, self.b, self.problem.diffusion, times)
             if exact is not None:
                 return exact
@@ -130,9 +164,22 @@ class Tails:
                     low, high = relaxed(width, kappa, pulls[min(k, len(pulls) - 1)], np.array([span]))
                     width = Bracket(low[0], high[0])
                 bounds[:, k] = width
+        if steady:
+            bounds[1] = np.minimum(bounds[1], max(self._first_width.high.max(), 1.0))
         if times[0] == 0:
-            bounds[:, 0] = ratio(self._per_octave(self.b), self._per_octave(self.a))
+            bounds[:, 0] = self._first_width
         return Bracket(bounds[0], bounds[1])
+
+    def rough_widths(self, times: Array, steady: bool, linear: bool) -> Bracket:
+        """Return bounds on w that need no rate at which it relaxes, nor rays that keep their mass.
+
+        If m∞ is `steady`, ∫hᵖ dm∞ never grows, so w stays between one and its first values. A `linear` force only
+        stretches and turns the start, so a tail that is heavier than any Gaussian's stays so.
+        """
+        low, high = self._first_width
+        least, most = (min(low.min(), 1.0), max(high.max(), 1.0)) if steady else (0.0, np.inf)
+        later, lasting = times[:, None] > 0, (low == np.inf) & (steady and linear)
+        return Bracket(np.where(later & ~lasting, least, low), np.where(later, most, high))
 
     @np.errstate(all="ignore")
     def finite_norms(self, times: Array, rows: Indices, p: Array) -> tuple[Mask, Mask]:
@@ -141,7 +188,7 @@ class Tails:
         judge_norms((*self.widths(times),), rows, p, finite, infinite)
         if not finite.all():
             # At p = 0 the integrand is (a − b) m∞, and later at most R² m∞.
-            tame = (self.b.power > 0.1).all() & ((times[rows] > 0) | (self.a.power < STEEPEST).all())
+            tame = (self.b.power > LOGARITHMIC).all() & ((times[rows] > 0) | (self.a.power < STEEPEST).all())
             finite |= ((p > 0) & (p <= 1)) | ((p == 0) & tame)
         return finite, infinite
 
@@ -150,9 +197,12 @@ class Tails:
         """Return for each time whether ∫|f| dm is certainly finite."""
         if f.degree is not None and not self.heavy:
             return np.ones(len(times), dtype=bool)
+        return self._extended_for(f)._finite_mean(f, times)
+
+    def _finite_mean(self, f: Function, times: Array) -> Mask:
         size = self.rays.magnitude(f)
         # A function that oscillates sets new records now and then, but small ones.
-        heights = np.log1p(abs(f(*self.rays.points(self.rays.steps))))
+        heights = log_size(f, *self.rays.points(self.rays.steps))
         bounded = ~(size.gain > 1e-3) | (heights[:, -10:].max() < heights[:, :-10].max() + 0.3)
         below_a, below_b = (np.where(bounded, 0, ratio(size, self._per_octave(g)).high) for g in (self.a, self.b))
         if not self.confined:
@@ -181,6 +231,42 @@ class Tails:
         if not self.rays.on_a_line:  # off the principal axes the formula is rough, and may miss an end
             boxes[open_ended] = np.nan
         return boxes
+
+    @cached_property
+    def _first_width(self) -> Bracket:
+        return ratio(self._per_octave(self.b), self._per_octave(self.a))
+
+    def _horizon(self) -> int:
+        """Return the octave up to which the rays must go. A callable may fail far out, and is not taken there."""
+        parts = [(self._potential, self.formulas), (self._depth, self._start_formulas)]
+        changing = (f for f, made in parts if made and any(g.degree is None or g.degree > 2 for g in made))
+        return max(map(self.rays.horizon, changing), default=LAST_OCTAVE)
+
+    @property
+    def _start_formulas(self) -> tuple[Function, ...]:
+        return tuple(f for f in self.law.functions if not callable(f.source)) if self.law else ()
+
+    def _follow_curves(self) -> None:
+        """Add the curves on which a, b and their ratio are extreme. For quadratic forms the principal axes serve."""
+        parts = [(self._potential, self.b), (self._depth, self.a)][: 2 if self.law else 1]
+        parts = [(f, rise) for f, rise in parts if (rise.power < np.inf).any()]
+        hidden = hidden_parts([*(self.formulas or ()), *self._start_formulas], self.domain.dimension)
+        irregular = [f for f, rise in parts if hidden or not is_quadratic(self.rays, rise)]
+        if irregular or len(self.measures) > 1:
+            self.rays = with_extremes(self.rays, self.box, [f for f, _ in parts], irregular, hidden)
+            self.a, self.b = self._growths()
+
+    def _extended_for(self, f: Function) -> Self:
+        """Return the tails with the curves on which log|f| is largest against a and against b, if it rivals them."""
+        if self.rays.on_a_line or not (self.rays.magnitude(f).power > HEAVY).any():
+            return self
+        functions: list[Height] = [partial(log_size, f), self._potential, *([self._depth] if self.law else [])]
+        signs = np.column_stack([-np.ones(len(functions) - 1), np.eye(len(functions) - 1)])
+        extended = object.__new__(type(self))
+        vars(extended).update({k: v for k, v in vars(self).items() if not hasattr(type(self), k)})  # no cached results
+        extended.rays = Spheres(self.rays, self.box).curves(functions, signs)
+        extended.a, extended.b = extended._growths()
+        return extended
 
     def _potential(self, *x: Array) -> Array:
         return scaled_potential(self.problem, self.measures[-1], *x)

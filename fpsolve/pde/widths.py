@@ -8,7 +8,7 @@ import numpy as np
 
 from fpsolve.arrays import Array
 from fpsolve.kernels.tails import relax
-from fpsolve.model.growth import OCTAVES, Bracket, Growth
+from fpsolve.model.growth import Bracket, Growth
 from fpsolve.pde.rays import Rays
 
 
@@ -21,23 +21,25 @@ def relaxed(width: Bracket, kappa: Bracket, pull: Bracket, spans: Array) -> Brac
 
 
 def pooled(kappa: Bracket) -> Bracket:
-    """Widen each finite curvature to the range of all, for paths that bend from ray to ray."""
-    finite = kappa.high < np.inf
-    return Bracket(
-        np.where(finite, kappa.low.min(), kappa.low), np.where(finite, kappa.high[finite].max(initial=0), np.inf)
-    )
+    """Widen each finite curvature to the range of all, for paths that bend from ray to ray.
+
+    A valley that is shallower than any parabola stays apart: what falls into it leaves the tails of the others.
+    """
+    finite = (kappa.high > 0) & (kappa.high < np.inf)
+    low, high = kappa.low[finite].min(initial=np.inf), kappa.high[finite].max(initial=0)
+    return Bracket(np.where(finite, low, kappa.low), np.where(finite, high, kappa.high))
 
 
 def gaussian_widths(rays: Rays, a: Growth, b: Growth, diffusion: float, times: Array) -> Bracket | None:
     """Return the eigenvalues of W = I + e^(−At)(W₀ − I)e^(−At), if a = −log m₀ and b are quadratic forms far out."""
     d = len(rays.free)
-    precision, doubt = _quadratic_form(rays, b)
+    precision, doubt = quadratic_form(rays, b)
     if precision is None:
         return None
     rates, turn = np.linalg.eigh(precision)
     start = np.zeros((d, d))  # for tails lighter than any Gaussian's
     if not (a.power - a.doubt > 2).all():
-        form, more = _quadratic_form(rays, a)
+        form, more = quadratic_form(rays, a)
         if form is None:
             return None
         root = turn * np.sqrt(rates)
@@ -48,11 +50,16 @@ def gaussian_widths(rays: Rays, a: Growth, b: Growth, diffusion: float, times: A
     return Bracket(np.maximum(w - slack, 0), np.where((times[:, None] == 0) & ~start.any(), 0, w + slack))
 
 
-def _quadratic_form(rays: Rays, f: Growth) -> tuple[Array | None, float]:
+def is_quadratic(rays: Rays, f: Growth) -> bool:
+    """Return whether f is clearly a quadratic form of all the coordinates far out."""
+    return len(rays.free) == rays.feet.shape[1] and quadratic_form(rays, f)[1] < 1e-3
+
+
+def quadratic_form(rays: Rays, f: Growth) -> tuple[Array | None, float]:
     """Return the positive matrix B of f ≈ x·Bx/2 and its relative doubt, if there is one."""
     if not ((abs(f.power - 2) <= f.doubt) & (f.doubt < 0.05)).all():
         return None, np.inf
-    d, units = len(rays.free), rays.steps[:, -1] / 2.0 ** OCTAVES[-1]
+    d, units = len(rays.free), rays.steps[:, -1] / 2.0**rays.last
     products = (units[:, :, None] * units[:, None, :]).reshape(len(units), -1)
     heights = f.gain / 4**f.octave / 0.375  # R²/2 gains 3R²/8 in an octave
     form = np.linalg.lstsq(products, heights)[0]
