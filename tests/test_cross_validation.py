@@ -4,6 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy import stats
+from scipy.integrate import quad
 
 import fpsolve as fp
 from fpsolve.theory import cross_validation
@@ -48,6 +50,53 @@ def test_particles_with_another_energy_disagree(name, other):
     wrong = check(other)
     assert not wrong.agrees
     assert "DISAGREE" in repr(wrong)
+
+
+TURN = {"box": (0, 2 * np.pi), "boundary": "periodic"}
+COLD = {  # an energy, its U[m∞], the space, and the probe that sees the temperature best
+    "two wells": (fp.Potential("(x^2-1)^2"), "(x^2-1)^2", {}, "V"),
+    "ring": (fp.Potential("(r^2-1)^2"), "(x^2+y^2-1)^2", {}, "V"),
+    "feature": (fp.Moments("(r^2-1)^2", "u1"), "(x^2+y^2-1)^2", {}, "feature 1"),
+    "clusters": (fp.Interaction("-cos(2*x)"), "-cos(2*x)", TURN, "bump"),
+}
+
+
+@pytest.mark.parametrize(("energy", "potential", "space", "probe"), COLD.values(), ids=COLD)
+def test_a_sample_at_the_wrong_temperature_disagrees_however_narrow_the_wells(energy, potential, space, probe):
+    start = fp.Gibbs(f"({potential})/0.02")
+
+    def check(diffusion):
+        particles = fp.sample(fp.Problem(energy, diffusion=diffusion, **space), start, [1], 500, dt=0.01)
+        return fp.cross_validate(fp.Problem(energy, diffusion=0.02, **space), start, [1], sample=particles)
+
+    assert check(0.02).agrees
+    assert any(probe in row.function and not row.agrees for row in check(0.04).comparisons)
+
+
+@pytest.mark.parametrize(
+    ("law", "box", "boundary"),
+    [
+        (stats.vonmises(2, loc=0.5), (0, 2 * np.pi), "periodic"),
+        (stats.vonmises(50, loc=4), (0, 4 * np.pi), "periodic"),
+        (stats.vonmises(2, loc=0.5, scale=0.5 / np.pi), (0, 1), "periodic"),
+        (stats.vonmises(2, loc=3), (2, 5), "reflect"),
+        (stats.vonmises_line(2, loc=3), (-9, 9), "reflect"),
+        (stats.wrapcauchy(0.5, loc=1), (0, 2 * np.pi), "periodic"),
+        (stats.wrapcauchy(0.5, loc=-np.pi), (-np.pi, np.pi), "periodic"),
+        (stats.truncnorm(-1, 2), (0, 2 * np.pi), "periodic"),
+    ],
+)
+def test_particles_draw_the_density_that_the_grid_takes(law, box, boundary):
+    ends, waves = np.clip(law.support(), *box), [np.sin, np.cos, lambda x: np.cos(x / 2)]
+    *integrals, total = (quad(lambda x, f=f: f(x) * law.pdf(x), *ends, limit=200)[0] for f in [*waves, np.ones_like])
+    x = fp.sample(fp.Problem(fp.Potential("0"), box, boundary=boundary), law, [0], 5000, 0.1).positions
+    for f, integral in zip(waves, integrals, strict=True):
+        assert abs(f(x).mean() - integral / total) < 4.5 * f(x).std() / np.sqrt(x.size)
+
+
+def test_a_circular_law_has_no_finite_mass_on_a_line():
+    with pytest.raises(fp.InputError, match="no finite, positive mass"):
+        fp.sample(SPRING, stats.vonmises(2), [1], 10, 0.1)
 
 
 def test_a_long_step_is_blamed_on_the_step():

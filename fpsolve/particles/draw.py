@@ -22,14 +22,13 @@ LEAST_ACCEPTANCE = 1e-3
 def drawer(law: Law, domain: Domain) -> Draw:
     """Return a function that draws from the law. It is prepared once, and can be sent to other processes.
 
-    A law with a generator of its own uses that. Any other is drawn by rejection: a proposal x from the
+    A law with a generator for its density uses that. Any other is drawn by rejection: a proposal x from the
     envelope q is kept with probability m₀(x) / (M q(x)), where M is the largest m₀/q of a pilot.
     """
     if isinstance(law, Dirac | Uniform):
         return partial(_uniform, law.extent(domain, 0.0).box)
     rng = np.random.default_rng(0)  # the preparation is the same for every seed
-    if isinstance(law, Gaussian | Frozen):
-        law.hint()  # refuses invalid parameters
+    if isinstance(law, Gaussian) or (isinstance(law, Frozen) and not _wraps(law)):
         attempt = partial(_cut, law, domain)
         if (acceptance := attempt(rng, 4096).shape[1] / 4096) > 0.02:
             return partial(_repeat, attempt, acceptance)
@@ -44,6 +43,19 @@ def drawer(law: Law, domain: Domain) -> Draw:
     if not acceptance > LEAST_ACCEPTANCE:
         raise InputError(f"the start {law!r} is too irregular to draw from without bias; use a smoother one")
     return partial(_repeat, partial(_reject, law, domain, envelope, log_ratio.max()), acceptance)
+
+
+def _wraps(law: Frozen) -> bool:
+    """Return whether the generator may wrap its draws round a circle, where the density need not be.
+
+    The grid takes the density. SciPy's common `rvs` follows it, but the circular families put their own in its
+    place, which moves each draw into (−π, π) or (0, 2π) whatever the place and scale.
+    """
+    from scipy.stats import rv_continuous
+
+    within_a_turn = abs(law.hint()).max() <= 2 * np.pi  # this also refuses invalid parameters
+    family = getattr(law.law, "dist", None)
+    return bool(within_a_turn and isinstance(family, rv_continuous) and type(family).rvs is not rv_continuous.rvs)
 
 
 def _uniform(box: Array, rng: Generator, count: int) -> Array:

@@ -16,7 +16,7 @@ from fpsolve.arrays import Array, output_times, whole_number
 from fpsolve.errors import AccuracyWarning, ConvergenceError, InputError
 from fpsolve.measures.estimate import Estimate
 from fpsolve.measures.table import aligned
-from fpsolve.model.energies import Interaction, Moments, Potential
+from fpsolve.model.energies import Energy, Interaction, Moments, Potential
 from fpsolve.model.kinetic import KineticProblem
 from fpsolve.model.populations import CrossMoment, Populations
 from fpsolve.model.problem import Problem
@@ -186,25 +186,35 @@ def cross_validate(
     given = _given(sample, problem, times, dynamics.domain.dimension // count)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", AccuracyWarning)  # the grid's error is part of every limit
-        flows = solve(problem, initial, times, rtol=1e-3)
+        flows: Any = solve(problem, initial, times, rtol=1e-3)
     runs, schedule, pilot = _study(dynamics, draw, times, given[0], rng)
-    if not isinstance(flows, tuple):
-        return _compare(flows, given[0], dynamics, runs, schedule, pilot, FALSE_ALARMS)
-    blocks = zip(flows, given, *(np.split(x, count, axis=-1) for x in (pilot, *runs)), strict=True)
+    if not isinstance(problem, Populations):
+        return _compare(flows, problem.energy, given[0], dynamics, runs, schedule, pilot, FALSE_ALARMS)
+    blocks = zip(flows, problem.energies, given, *(np.split(x, count, axis=-1) for x in (pilot, *runs)), strict=True)
     return CrossValidations(
-        _compare(flow, one, dynamics, Coupled(*own), schedule, scout, FALSE_ALARMS / count)
-        for flow, one, scout, *own in blocks
+        _compare(flow, energy, one, dynamics, Coupled(*own), schedule, scout, FALSE_ALARMS / count)
+        for flow, energy, one, scout, *own in blocks
     )
 
 
 def _compare(
-    flow: Flow, sample: Sample | None, dynamics: Dynamics, runs: Coupled, schedule: Schedule, pilot: Array, risk: float
+    flow: Flow,
+    energy: Energy,
+    sample: Sample | None,
+    dynamics: Dynamics,
+    runs: Coupled,
+    schedule: Schedule,
+    pilot: Array,
+    risk: float,
 ) -> CrossValidation:
     """Compare one law's flow with its particles, with the chance `risk` of a false alarm."""
     times, kinetic, order = flow.times, isinstance(dynamics, Splitting), dynamics.order
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", AccuracyWarning)
-        probes = probes_for(pilot, dynamics.domain.periods[: pilot.shape[-1]])
+        dimension = pilot.shape[-1]
+        probes = probes_for(
+            pilot, times, dynamics.domain.periods[:dimension], energy, dimension // 2 if kinetic else dimension
+        )
         distinct = list(dict.fromkeys(itertools.chain(*probes)))
         on_grid = flow.expect(distinct)
     # A law with heavy tails may lack a moment.

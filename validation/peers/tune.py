@@ -18,6 +18,7 @@ import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from fractions import Fraction
+from itertools import product
 
 if __name__ == "__main__":  # the libraries read these once, when they are imported
     for library in ("OMP", "OPENBLAS", "MKL", "NUMBA"):
@@ -237,11 +238,12 @@ def mend(search: Search, name: str) -> Found:
         if not checkable or search.meets(old := search.run(stored.options), target):
             yield target, stored
             continue
-        near = [factor for factor in TOLERANCES if factor * target < 4 * old.options["tol"]]
-        for factor in (1, 1.06, 1.15, 1.3):  # more cells leave more of the target to the steps
-            search.loosen(old.options | {"n": scaled(old.options["n"], factor)}, target, 5 * old.seconds, near)
+        near = [factor * old.options["tol"] / target for factor in (3, 1, 0.3, 0.1, 0.03, 0.01)]
+        floors = [None, *(search.floors or [0.001, 0.01, 0.1])]
+        for floor, factor in product(floors, (1, 1.06, 1.2)):  # more cells leave more of the target to the steps
+            change = {"n": scaled(old.options["n"], factor), "floor": floor}
+            search.loosen(old.options | change, target, 3 * old.seconds, near)
         choices = {
-            "floor": [None, *(search.floors or [0.001, 0.01, 0.1])],
             "method": ["odeint", "BDF", "adams" if search.peer == "spectral" else "Radau"],
             "n": [0.94, 1.06],
         }
