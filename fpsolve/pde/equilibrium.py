@@ -18,6 +18,7 @@ from fpsolve.model.phase import PhaseProblem
 from fpsolve.model.populations import Populations
 from fpsolve.model.problem import Problem, gradient_flow, is_driven
 from fpsolve.output.result import recorded
+from fpsolve.pde.collapse import refuse_certain_collapse
 from fpsolve.pde.kinetic_spectrum import kinetic_rates
 from fpsolve.pde.ladder import Ladder, Outcome
 from fpsolve.pde.limit import LOOSE
@@ -198,6 +199,7 @@ def first_terrain(problem: Problem, law: Law | None, rtol: float) -> tuple[Terra
     if domain.free:
         found = well(problem, domain, depth, outline(law, domain, extent) if law and extent else None)
         if found is None:
+            refuse_certain_collapse(Terrain(problem, domain, domain.clip(np.tile([-1.0, 1.0], (len(box), 1)))))
             raise NoEquilibriumError(UNCONFINED)
         box = found[0].box
         if (tails := Tails(problem, domain, box, found[0].mode, [found[1]], None)).heavy:
@@ -208,7 +210,9 @@ def first_terrain(problem: Problem, law: Law | None, rtol: float) -> tuple[Terra
     start = examine(law, domain, extent, box) if law and extent else None
     if start is not None:
         start.log_density(Grid(box, (16,) * domain.dimension, domain.periods).points)  # refuses one that is no number
-    return Terrain(problem, domain, box), start
+    terrain = Terrain(problem, domain, box)
+    refuse_certain_collapse(terrain)
+    return terrain, start
 
 
 def is_stable(slowest: Outcome) -> bool:

@@ -108,7 +108,7 @@ def log_size(f: Function, *x: Array) -> Array:
 
 @cache
 def _radii(last: int) -> Array:
-    return np.exp2(np.arange(FIRST_OCTAVE, last + 1, dtype=float))[:, None]
+    return np.asarray(2.0 ** np.arange(FIRST_OCTAVE, last + 1)[:, None], float)
 
 
 @cache

@@ -15,6 +15,7 @@ from fpsolve.kernels.vectors import gibbs_weights, saturated_size
 from fpsolve.model.grid import Grid, open_mesh
 from fpsolve.model.laws import Dirac
 from fpsolve.pde.clusters import gathered, resolving
+from fpsolve.pde.collapse import refuse_collapsed
 from fpsolve.pde.landscape import Landscape
 from fpsolve.pde.limit import LOOSE, ON_THE_EDGE, follow
 from fpsolve.pde.march import Mirror, Stepping, links_of, march, symmetries, system_of, tilt
@@ -90,7 +91,7 @@ class Resting:
     @own_threads
     def run(self, grid: Grid, stepping: Stepping, nudge: float = 0.0) -> Run:
         """Solve on one grid. `nudge` perturbs the start, to show what round-off can grow into."""
-        return self._run_about(self.rest_on(grid), stepping, nudge)
+        return self._run_about(refuse_collapsed(self.rest_on(grid)), stepping, nudge)
 
     def reanchored(self, runs: Sequence[Run]) -> Self | None:
         """Return a better solver if the finest runs show that the anchor was the wrong equilibrium."""

@@ -37,7 +37,7 @@ class Spheres:
     def __init__(self, rays: Rays, box: Array, hidden: Sequence[Height] = ()) -> None:
         self.rays, self.low, self.lengths = rays, box[:, 0], box[:, 1] - box[:, 0]
         self.is_free = np.array([axis in rays.free for axis in range(len(box))])
-        self.radii: Array = 2.0 ** np.arange(rays.last + 1 - SPHERES, rays.last + 1)
+        self.radii = np.asarray(2.0 ** np.arange(rays.last + 1 - SPHERES, rays.last + 1), float)
         self._samples = _circle(tuple(self.is_free.tolist())) if len(box) == 2 else None
         self._sampled: dict[Height, Array] = {}
         self._hidden = [part for part in hidden if not self._is_resolved(part)]

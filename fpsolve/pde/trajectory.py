@@ -13,6 +13,7 @@ from fpsolve.model.grid import Domain
 from fpsolve.model.laws import Dirac, Law
 from fpsolve.model.phase import PhaseProblem
 from fpsolve.model.problem import Problem
+from fpsolve.pde.collapse import refuse_certain_collapse
 from fpsolve.pde.finiteness import finite_norms
 from fpsolve.pde.ladder import Ladder, Outcome
 from fpsolve.pde.observables import Bulk, Norms
@@ -126,11 +127,12 @@ def trace(
     """Solve for the norms of the listed exponents, or for the mean and the spread where there are none."""
     solver, box, tails = first_solver(problem, domain, law, times, rtol)
     solver, no_limit = replace(solver, plain=plain), UNCONFINED
-    if solver.balanced:
-        try:
+    try:
+        refuse_certain_collapse(solver.terrain)
+        if solver.balanced:
             return _with_limit(solution_of(solver, box, times, rtol, tails), p[p != 1])
-        except NoEquilibriumError as error:
-            no_limit = str(error)
+    except NoEquilibriumError as error:
+        no_limit = str(error)
     return Trajectory(solution_of(replace(solver, balanced=False), box, times, rtol, tails), no_limit).settled(p[:0])
 
 
