@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
-from fpsolve.model.enclosure import Enclosure, logarithm
+from fpsolve.model.enclosure import Enclosure
 from fpsolve.model.functions import Function
+from fpsolve.model.logarithms import logarithm
 from fpsolve.model.parsed import variables
 
 FORMULAS = [

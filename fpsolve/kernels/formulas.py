@@ -60,6 +60,7 @@ _OWN: dict[str, Callable[..., Any]] = {
     "step": lambda u, w: 1.0 if u > 0 else (0.0 if u < 0 else w + u),
     "switch": lambda indicator, u: 0.0 if indicator == 0 else u,
     "power": lambda u, w: u**w,
+    "logaddexp": lambda u, w: np.logaddexp(u, w),
     "min": lambda u, w: np.minimum(u, w),
     "max": lambda u, w: np.maximum(u, w),
 }

@@ -50,6 +50,16 @@ def _step(u: Node) -> Node:
     return call("step", u, HALF)
 
 
+def _logistic(u: Node) -> Node:
+    return (ONE + call("exp", -u)) ** -1
+
+
+def _precise_logaddexp(u: Any, w: Any) -> Any:
+    import mpmath
+
+    return mpmath.log(mpmath.exp(u) + mpmath.exp(w))
+
+
 def _precise_bell(u: Any) -> Any:
     import mpmath
 
@@ -80,6 +90,7 @@ RULES: dict[str, Rule] = {
     "max": Rule(np.maximum, max, lambda u, w: (_step(u - w), _step(w - u))),
     # The rest cannot be typed. step(u, w) is 0, w or 1 as u is below, at or above zero.
     "step": Rule(np.heaviside, lambda u, w: int(u > 0) if u else w, lambda u, w: (ZERO, ZERO)),
+    "logaddexp": Rule(np.logaddexp, _precise_logaddexp, lambda u, w: (_logistic(u - w), _logistic(w - u))),
     "bell": Rule(
         lambda u: 2 / math.sqrt(math.pi) * np.exp(-u * u),
         _precise_bell,

@@ -1,16 +1,36 @@
-"""A formula's tree as a tape for interval arithmetic."""
+"""Reading a formula by interval arithmetic: its bounds, the places where it is sharp, and its wells."""
 
 import math
 from collections.abc import Sequence
-from functools import reduce
+from functools import lru_cache, reduce
+from typing import NamedTuple
 
 import numpy as np
 
 from fpsolve.arrays import Array
 from fpsolve.kernels.intervals import OPERATIONS, Tape, enclose_all
+from fpsolve.kernels.subdivision import SINGULAR, SWITCH, UNFINISHED, clusters, last_cells, shaping_rows, wells
 from fpsolve.model.algebra import HALF, ONE, Node, call, number, total
-from fpsolve.model.evaluation import may_underflow
-from fpsolve.model.structure import is_never_negative
+from fpsolve.model.logarithms import logarithm, without_overflow
+
+SEARCHED_CELLS = 8000  # for wells: a few milliseconds, and several times what a ring-shaped valley takes
+
+
+class Place(NamedTuple):
+    """A `box` in which some operation of a formula changes its shape across cells as small as its `cells`."""
+
+    box: Array
+    cells: Array
+    singular: bool  # whether no cell is small enough: it is a kink, a jump, a pole or a branch point
+    switch: bool  # whether it is singular, and smooth up to the singularity from both sides
+    finished: bool  # if not, it has too many parts to follow, as a curve has, and may need smaller cells
+
+
+class Wells(NamedTuple):
+    """Cells, of shape (n, d, 2), that hold the local minima of a function, and its heights in them."""
+
+    cells: Array
+    heights: Array
 
 
 class Enclosure:
@@ -31,6 +51,27 @@ class Enclosure:
         Their ends may be infinite.
         """
         return enclose_all(self.tape, np.ascontiguousarray(boxes, np.float64))
+
+    def sharp_places(self, box: Array, negligible: float) -> list[Place]:
+        """Return every kink, jump, pole, bump and ripple in a box that moves f by more than a `negligible` amount.
+
+        Terms can cancel, so f itself may be smooth at a place.
+        """
+        places = []
+        for row in shaping_rows(self.tape).tolist():
+            cells, levels, endings = last_cells(self.tape, row, np.array(box, np.float64), float(negligible))
+            labels = clusters(cells, levels)
+            for label in sorted(set(labels.tolist()) - {-1}):
+                own = np.flatnonzero(labels == label)
+                smallest, ending = own[levels[own] == levels[own[-1]]], int(np.bitwise_or.reduce(endings[own]))
+                hull = np.column_stack([cells[own, :, 0].min(axis=0), cells[own, :, 1].max(axis=0)])
+                singular, switch = bool(ending & (SINGULAR | SWITCH)), bool(ending & SWITCH)
+                places.append(Place(hull, cells[smallest], singular, switch, not ending & UNFINISHED))
+        return places
+
+    def wells(self, box: Array, walls: Array, bulk: Array, depth: float) -> Wells:
+        """Return the local minima in a box that lie within `depth` of the least. `bulk` is where most are expected."""
+        return Wells(*wells(self.tape, box, walls, bulk, float(depth), SEARCHED_CELLS))
 
     def _row(self, operation: str, first: int = 0, second: int = 0, value: float = 0.0) -> int:
         return self._rows.setdefault((OPERATIONS.index(operation), first, second, value), len(self._rows))
@@ -55,22 +96,10 @@ class Enclosure:
         return reduce(lambda u, w: self._row(node.kind, u, w), operands)
 
 
-def logarithm(node: Node) -> Node:
-    """Return log|f| for f = `node`, term by term, so that it neither overflows nor underflows."""
-    if node.kind == "exp":
-        return node.args[0]
-    if node.kind == "abs":
-        return logarithm(node.args[0])
-    if node.kind == "cosh":
-        return call("logaddexp", node.args[0], -node.args[0]) - number(math.log(2))
-    if node.kind == "power":
-        return node.args[1] * logarithm(node.args[0])
-    if node.kind == "product":
-        return total(*map(logarithm, node.args))
-    if node.kind in ("sum", "min", "max") and may_underflow(node) and all(map(is_never_negative, node.args)):
-        kind = "logaddexp" if node.kind == "sum" else node.kind
-        return reduce(lambda u, w: call(kind, u, w), map(logarithm, node.args))
-    return call("log", node if is_never_negative(node) else call("abs", node))
+@lru_cache(256)
+def enclosure_of(terms: tuple[tuple[float, Node], ...], symbols: tuple[Node, ...], log: bool = False) -> Enclosure:
+    """Return the enclosure of Σ cᵢfᵢ, or with `log` of Σ cᵢ log fᵢ."""
+    return Enclosure(total(*(number(c) * (logarithm(f) if log else f) for c, f in terms)), symbols)
 
 
 def _constant(node: Node) -> float:
@@ -81,8 +110,6 @@ def _constant(node: Node) -> float:
 def _in_plainer_terms(node: Node) -> Node:
     """Return the same function by operations that the tape has."""
     u, w = node.args[0], node.args[-1]
-    if node.kind == "log" and may_underflow(u) and is_never_negative(u):
-        return logarithm(u)
     if node.kind == "power" and any(part.args or part.symbols for part in w.parts("product")):
         return call("exp", w * call("log", u))
     if node.kind == "max":
@@ -99,4 +126,4 @@ def _in_plainer_terms(node: Node) -> Node:
         return HALF * (call("log", ONE + u) - call("log", ONE - u))
     if node.kind == "bell":
         return number(2 / math.sqrt(math.pi)) * call("exp", -(u**2))
-    return node
+    return without_overflow(node)

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
@@ -10,13 +10,17 @@ import numpy as np
 
 from fpsolve.arrays import Array
 from fpsolve.kernels.levels import AGAIN, FITTED, fit_box, last_low
-from fpsolve.model.grid import Domain, open_mesh
+from fpsolve.model.enclosure import Enclosure
+from fpsolve.model.grid import SIDES, Domain, hull, lengths, open_mesh
 
 PROBES = {1: 513, 2: 49, 3: 21}  # points per axis in one pass of the zoom
 RADII_PER_DECADE = {1: 16, 2: 4, 3: 2}
 FAINTEST, BULK = 50.0, 8.0  # how far below the peak a lump still counts, and how far down its flanks are held
 BARRIER = (2.0, 6.0)  # that sets a lump apart: on a line, and where samples can straddle a ridge
-NAMED = 16  # numbers at which lumps are looked for
+CLOSER, CLOSEST = 8, 64  # times as many radii: where there is no enclosure, and where the first show nothing finite
+# How many times the size of the bulk wells are looked for. Beyond a line, each octave of a slanted valley costs cells.
+FARTHEST = {1: 1e15, 2: 1e6, 3: 1e4}
+OUTWARDS = 2.0 ** np.arange(0, 70, 0.25)  # steps from a well, from the size of its cell to any size
 DECADES = 20  # lengths from 1e-20 to 1e20 are searched
 
 
@@ -37,35 +41,84 @@ def directions(dimension: int, reach: int = 1) -> Array:
 
 @np.errstate(all="ignore")
 def locate(
-    f: Callable[..., Array], domain: Domain, depth: float, hint: Array | None = None, numbers: Sequence[float] = ()
+    f: Callable[..., Array],
+    domain: Domain,
+    depth: float,
+    hint: Array | None = None,
+    enclosure: Enclosure | None = None,
 ) -> Extent | None:
     """Return the smallest box around {f ≤ min f + depth}, or None if that set is empty or unbounded.
 
-    A hint is trusted to overlap the set. Without one, rays from the origin give a first box. They are also
-    sampled at the given `numbers`.
+    A hint is trusted to overlap the set. Without one, rays from the origin give a first box. The `enclosure` of f, or
+    of some of its terms, then shows the wells that those samples have passed by.
     """
+    extent = None
     if hint is not None or not domain.free:
-        return _zoom(f, domain, depth, domain.clip(domain.box if hint is None else hint))
-    for refinement in (1, 64):
-        reach = _scan(f, domain, depth, refinement, numbers)
-        if reach is not None:
-            return _zoom(f, domain, depth, domain.clip(np.array([-reach, reach]))) if reach < math.inf else None
-    return _zoom(f, domain, depth, domain.box) if np.isfinite(domain.box).all() else None
+        extent = _zoom(f, domain, depth, domain.clip(domain.box if hint is None else hint))
+    elif (reach := _scan(f, domain, depth, 1 if enclosure else CLOSER) or _scan(f, domain, depth, CLOSEST)) is not None:
+        if reach == math.inf:
+            return None
+        extent = _zoom(f, domain, depth, domain.clip(np.array([-reach, reach])))
+        if extent is None:
+            return None
+    elif np.isfinite(domain.box).all():
+        extent = _zoom(f, domain, depth, domain.box)
+    return _with_wells(f, domain, depth, extent, enclosure) if enclosure and domain.dimension <= 3 else extent
+
+
+def _with_wells(
+    f: Callable[..., Array], domain: Domain, depth: float, extent: Extent | None, enclosure: Enclosure
+) -> Extent | None:
+    """Return an extent that also holds the wells of an enclosure, or that holds them alone if they are far deeper."""
+    bulk = domain.clip(np.array([-1.0, 1.0])) if extent is None else extent.box
+    if not lengths(bulk).all():
+        return extent
+    space = domain.clip(bulk + FARTHEST[domain.dimension] * lengths(bulk)[:, None] * SIDES)
+    cells, heights = enclosure.wells(space, domain.walls, bulk, depth)
+    if extent is not None:
+        beyond = ((cells[..., 1] < bulk[:, 0]) | (bulk[:, 1] < cells[..., 0])).any(axis=1)
+        if not beyond.any() and not heights.min(initial=np.inf) < f(*extent.mode) - depth:
+            return extent
+    centres = cells.mean(axis=2)
+    # The enclosure may lack terms of f. A centre can also lie just outside the support, which the cell still meets.
+    values = f(*centres.T)
+    heights, level = np.where(np.isfinite(values), values, heights), np.inf if extent is None else f(*extent.mode)
+    if not len(heights):
+        return extent
+    ceiling = min(heights.min(), level) + depth
+    low = np.flatnonzero(heights <= ceiling)
+    outermost = {*low[centres[low].argmin(axis=0)], *low[centres[low].argmax(axis=0)]} if len(low) else set()
+    boxes = [_around(f, domain, cells[k], ceiling) for k in outermost]
+    if extent is not None and level <= ceiling:
+        return Extent(hull(extent.box, *boxes), extent.mode if level <= heights.min() else centres[heights.argmin()])
+    return Extent(hull(*boxes), centres[heights.argmin()])
+
+
+def _around(f: Callable[..., Array], domain: Domain, cell: Array, ceiling: float) -> Array:
+    """Return the box about a cell at whose sides f first passes the ceiling, along each axis from its centre."""
+    box, centre = cell.copy(), cell.mean(axis=1)
+    for axis, (lo, hi) in enumerate(domain.walls.tolist()):
+        x = np.clip(centre[axis] + lengths(cell)[axis] / 2 * np.outer(SIDES, OUTWARDS), lo, hi)
+        outside = ~(f(*(x if k == axis else s for k, s in enumerate(centre))) <= ceiling) | (x == lo) | (x == hi)
+        box[axis] = x[(0, 1), outside.argmax(axis=1)]
+    return box
 
 
 @np.errstate(all="ignore")
-def lumps(f: Callable[..., Array], domain: Domain, box: Array, numbers: Sequence[float]) -> Array | None:
+def lumps(f: Callable[..., Array], domain: Domain, box: Array, enclosure: Enclosure | None) -> Array | None:
     """Return a box around all the lumps of exp(−f) within a box, with NaN on an axis that shows only one; or None.
 
     A box that is cut where the mass has become small would lose a lump beyond, and no wider one would show that.
     """
     if not domain.free:
         return None
-    named, axes = [sign * c for c in numbers[:NAMED] for sign in (-1, 1)], []
-    for lo, hi in box.tolist():
-        axes.append(np.concatenate([(lo + hi) / 2 + (hi - lo) * _probes(len(box)), [c for c in named if lo < c < hi]]))
-        axes[-1].sort()
-    values, found = np.fmin(f(*open_mesh(axes)), 1e300), np.full(box.shape, np.nan)
+    axes, found = [(lo + hi) / 2 + (hi - lo) * _probes(len(box)) for lo, hi in box.tolist()], np.full(box.shape, np.nan)
+    values = np.fmin(f(*open_mesh(axes)), 1e300)
+    if enclosure is not None:  # a well between the samples lowers the nearest
+        cells, lows = enclosure.wells(box, domain.walls, box, FAINTEST)
+        centres = cells.mean(axis=2)
+        nearest = np.rint((centres - box[:, 0]) / lengths(box) * (len(axes[0]) - 1)).astype(int)
+        np.fmin.at(values, tuple(nearest.T), np.where(np.isfinite(exact := f(*centres.T)), exact, lows))
     for axis in domain.free:
         heights = values.min(axis=tuple(k for k in range(len(box)) if k != axis))
         lowest = int(heights.argmin())
@@ -80,15 +133,10 @@ def lumps(f: Callable[..., Array], domain: Domain, box: Array, numbers: Sequence
     return None if np.isnan(found).all() else found
 
 
-def _scan(
-    f: Callable[..., Array], domain: Domain, depth: float, refinement: int, numbers: Sequence[float]
-) -> float | None:
+def _scan(f: Callable[..., Array], domain: Domain, depth: float, refinement: int) -> float | None:
     """Return the half width of a cube that holds all the wells seen along rays, or None if f is nowhere finite."""
     count = min(len(domain.free), 3)
     radii = _radii(RADII_PER_DECADE[count] * refinement)
-    if len(numbers):
-        radii = np.concatenate([radii, [r for r in numbers if r < radii[-1]]])
-        radii.sort()
     rays = directions(len(domain.free)).T[:, :, None] * radii
     points = [
         rays[domain.free.index(k)] if k in domain.free else np.full(rays.shape[1:], (lo + hi) / 2)

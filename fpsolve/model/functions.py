@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import inspect
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from functools import cache, lru_cache, partial
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
 import numpy as np
@@ -15,9 +15,10 @@ from fpsolve.arrays import Array, all_finite, finite_array
 from fpsolve.errors import FpsolveError, InputError
 from fpsolve.model.algebra import Node
 from fpsolve.model.differences import numerical_gradient
-from fpsolve.model.evaluation import Compiled, tree_of
+from fpsolve.model.enclosure import Enclosure, enclosure_of
+from fpsolve.model.evaluation import tree_of
 from fpsolve.model.formula import MAX_LENGTH
-from fpsolve.model.parsed import Parsed, parsed, variable_names
+from fpsolve.model.parsed import Parsed, parsed, variable_names, variables
 from fpsolve.model.tokens import NAME, names_in
 from fpsolve.model.tracing import formula_of
 
@@ -124,6 +125,13 @@ class Function:
             t = np.asarray(times, np.float64)
             if outer and all_finite(found := outer([*tables, t.reshape(t.shape + (1,) * len(shape))])):
                 return _filled(found, tables, t.shape + shape)
+            if callable(source := self.source) and self.timed and t.size > 1:
+                self(*points)  # which checks what it returns, so that many times can go without
+                table = np.empty((t.size, *shape))
+                with suppress(Exception):
+                    for k, one in enumerate(t.ravel().tolist()):
+                        table[k] = source(*[_filled(x, points, shape) for x in points], **self.constants | {"t": one})
+                    return table.reshape(t.shape + shape)
             return np.reshape([self.at(one)(*points) for one in t.flat], t.shape + shape)
 
         return values
@@ -148,15 +156,17 @@ class Function:
         """A bound on the angular frequencies of a trigonometric polynomial; infinity for any other function."""
         return self._formula.frequency(self._values) if self._formula else math.inf
 
-    @property
-    def numbers(self) -> tuple[float, ...] | None:
-        """The numbers and constants that a formula names; None for a callable."""
-        return self._formula.numbers + self._values if self._formula else None
-
     def node(self, dimension: int) -> Node | None:
         """Return the tree of a formula in `variables(dimension)`, with its constants filled in; None if callable."""
         self._check_count(dimension)
         return self._formula.tree(self._values, dimension) if self._formula else None
+
+    def history(self, dimension: int) -> Enclosure | None:
+        """Return the enclosure of a timed formula in t and the coordinates; None if callable."""
+        if self._formula is None:
+            return None
+        node = self._formula.tree(self._values[:-1], dimension)
+        return enclosure_of(((1.0, node),), (self._formula.constants[-1], *variables(dimension)))
 
     def expression(self, dimension: int) -> sympy.Expr | None:
         """Return the formula in `symbolic.coordinates(dimension)` with its constants filled in; None if callable."""
@@ -171,15 +181,6 @@ class Function:
         if self._formula is None:
             return self._call_source(points, shape)
         return _filled(self._formula.value(len(points))(points, self._arrays), points, shape)
-
-    def summands(self, dimension: int) -> list[Callable[..., Array]]:
-        """Return the terms of a formula that is a sum, as functions of the coordinates; otherwise itself alone."""
-
-        def evaluate(part: Compiled, *coordinates: Array) -> Array:
-            points, shape = self._points(coordinates)
-            return _filled(part(points, self._arrays), points, shape)
-
-        return [partial(evaluate, part) for part in self._formula.summands(dimension)] if self._formula else [self]
 
     def finite(self, *coordinates: Array) -> Array:
         """Return the values, or raise if one is not finite."""
@@ -388,6 +389,7 @@ def as_functions(f: Any, dimension: int | None = None) -> tuple[list[Function], 
     return [g.traced(dimension) if dimension else g for g in functions], listed
 
 
-def named_numbers(functions: Sequence[Function]) -> list[float]:
-    """Return the sizes of the numbers that formulas name. A narrow well or lump lies, as a rule, at one of them."""
-    return sorted({abs(number) for f in functions for number in f.numbers or ()} - {0.0})
+def enclosed(terms: Iterable[tuple[float, Function]], dimension: int, log: bool = False) -> Enclosure | None:
+    """Return the enclosure of Σ cᵢfᵢ, or of Σ cᵢ log fᵢ, over those fᵢ that are formulas; None if none is."""
+    trees = tuple((c, node) for c, f in terms if (node := f.node(dimension)) is not None)
+    return enclosure_of(trees, variables(dimension), log) if trees else None

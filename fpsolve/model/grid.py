@@ -28,6 +28,14 @@ def encloses(outer: Array, inner: Array) -> bool:
     return all(lo <= a and b <= hi for (lo, hi), (a, b) in zip(outer.tolist(), inner.tolist(), strict=True))
 
 
+def hull(*boxes: Array) -> Array:
+    """Return the smallest box around the given ones. Ends that are NaN do not count."""
+    stacked = np.array(boxes, dtype=float)
+    box: Array = np.fmin.reduce(stacked)
+    box[..., 1] = np.fmax.reduce(stacked[..., 1])
+    return box
+
+
 def open_mesh(axes: Sequence[Array]) -> Points:
     """Return the axes shaped so that they broadcast to their tensor product."""
     if len(axes) == 1:

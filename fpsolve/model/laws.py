@@ -8,9 +8,10 @@ import numpy as np
 
 from fpsolve.arrays import Array, finite_array
 from fpsolve.errors import InputError
+from fpsolve.model.enclosure import Enclosure
 from fpsolve.model.energies import nearest_image
 from fpsolve.model.extent import Extent, locate
-from fpsolve.model.functions import Function, FunctionLike, named_numbers
+from fpsolve.model.functions import Function, FunctionLike, enclosed
 from fpsolve.model.grid import Domain
 
 
@@ -29,11 +30,14 @@ class Law:
         """Return a box that holds the bulk of the law, if one is known without a search."""
         return None
 
+    def enclosure(self, dimension: int) -> Enclosure | None:
+        """Return interval bounds on −log m₀, if it is a formula."""
+        return None
+
     def extent(self, domain: Domain, depth: float) -> Extent:
         """Return the part of the domain where the density is within exp(−depth) of its peak."""
-        extent = locate(
-            lambda *x: -self.log_density(domain, *x), domain, depth, self.hint(), named_numbers(self.functions)
-        )
+        enclosure = self.enclosure(domain.dimension)
+        extent = locate(lambda *x: -self.log_density(domain, *x), domain, depth, self.hint(), enclosure)
         if extent is None:
             raise InputError(
                 f"the start {self!r} has no finite, positive mass that could be found; "
@@ -98,6 +102,9 @@ class Density(Law):
     def log_density(self, domain: Domain, *x: Array) -> Array:
         return self.function.log(*x)
 
+    def enclosure(self, dimension: int) -> Enclosure | None:
+        return enclosed([(-1.0, self.function)], dimension, log=True)
+
     def __repr__(self) -> str:
         return repr(self.function).replace("Function", type(self).__name__, 1)
 
@@ -111,6 +118,9 @@ class Gibbs(Density):
 
     def log_density(self, domain: Domain, *x: Array) -> Array:
         return -self.function(*x)
+
+    def enclosure(self, dimension: int) -> Enclosure | None:
+        return enclosed([(1.0, self.function)], dimension)
 
 
 class Uniform(Law):

@@ -7,8 +7,9 @@ from fpsolve.model.algebra import Node, call, number, rebuilt, symbol, total
 from fpsolve.model.elementary import derivative
 from fpsolve.model.evaluation import Compiled, Evaluator, evaluator, log_evaluator
 from fpsolve.model.formula import parse, settled
+from fpsolve.model.logarithms import without_overflow
 from fpsolve.model.structure import RADIUS, highest_frequency, is_smooth, parity, total_degree
-from fpsolve.model.tokens import names_in, tokens
+from fpsolve.model.tokens import names_in
 
 NOT_REAL = "a part of the formula is not a finite real number; check its constants"
 
@@ -19,6 +20,7 @@ def variable_names(dimension: int, moments: bool) -> list[str]:
     return ["xyz"[k] if k < 3 else f"x{k + 1}" for k in range(dimension)]
 
 
+@cache
 def variables(dimension: int) -> tuple[Node, ...]:
     """Return the symbols that stand for the coordinates, or the moments, whatever their names."""
     return tuple(symbol(f"q{k}") for k in range(dimension))
@@ -41,12 +43,11 @@ class Parsed:
             names |= {"r": RADIUS, "v": names["y"]}  # a velocity is the second coordinate of (x, v)
         self.constants = tuple(symbol(f"c{k}") for k in range(len(constants)))
         self.node = parse(text, names | dict(zip(constants, self.constants, strict=True)), role)
-        self.numbers = tuple(float(token.text) for token in tokens(text) if token.kind == "number")
         self.radial, self.kinetic = RADIUS in self.node.symbols, "v" in names_in(text) - set(constants)
         named = [k + 1 for k, name in enumerate(letters) if names[name] in self.node.symbols]
         self.least_dimension = max(named, default=0)
         self.value, self.log, self.gradient = cache(self._value), cache(self._log), cache(self._gradient)
-        self.summands, self.staged = cache(self._summands), cache(self._staged)
+        self.staged = cache(self._staged)
         # These take the values of the constants.
         self.filled = lru_cache(64)(self._filled)
         self.tree = lru_cache(64)(lambda values, dimension: cartesian(self.filled(values), dimension))
@@ -56,14 +57,10 @@ class Parsed:
         self.even = lru_cache(64)(lambda values: parity(self.filled(values)) == 1)
 
     def _cartesian(self, dimension: int) -> Node:
-        return cartesian(self.node, dimension)
+        return rebuilt(cartesian(self.node, dimension), without_overflow)
 
     def _value(self, dimension: int) -> Compiled:
         return Compiled(self._cartesian(dimension), variables(dimension), self.constants)
-
-    def _summands(self, dimension: int) -> list[Compiled]:
-        parts = self._cartesian(dimension).parts("sum")
-        return [Compiled(part, variables(dimension), self.constants) for part in parts]
 
     def _staged(self, dimension: int) -> tuple[list[Compiled], Evaluator]:
         """Return the largest parts that lack the last constant, and the formula in that constant and those parts."""
@@ -89,7 +86,7 @@ class Parsed:
         return [Compiled(derivative(node, x), axes, self.constants, balanced=self.radial) for x in axes]
 
     def _filled(self, values: tuple[float, ...]) -> Node:
-        numbers = dict(zip(self.constants, map(number, values), strict=True))
+        numbers = dict(zip(self.constants, map(number, values), strict=False))  # a time that is left out stays
         try:
             return rebuilt(self.node, lambda part: numbers[part] if part in numbers else settled(part))
         except ArithmeticError:

@@ -9,18 +9,19 @@ import numpy as np
 
 from fpsolve.arrays import Array, Indices
 from fpsolve.errors import InputError, NoEquilibriumError
-from fpsolve.model.grid import Domain, Measure
+from fpsolve.model.grid import SIDES, Domain, Measure, encloses, lengths
 from fpsolve.model.laws import Law
 from fpsolve.model.problem import Problem
 from fpsolve.pde.driven_equilibrium import TIMED, SteadyState
 from fpsolve.pde.driven_solvers import Driven
 from fpsolve.pde.driven_tails import DrivenTails, force, stand_in
 from fpsolve.pde.flow import Flow
-from fpsolve.pde.forcing import DrivenTerrain, stops_for, views_for
+from fpsolve.pde.forcing import DrivenTerrain
 from fpsolve.pde.ladder import Outcome
 from fpsolve.pde.setting import centred, depth_for, hull, outline, well, within_reach
 from fpsolve.pde.start import examine
 from fpsolve.pde.steady import TooDeep
+from fpsolve.pde.stops import stops_for, views_for
 from fpsolve.pde.tails import UNCONFINED
 from fpsolve.pde.trajectory import NEAR_THRESHOLD, Trajectory, solution_of
 
@@ -76,7 +77,8 @@ def first_driven(
     """Return a solver for the positive times, a box that holds the flow all along, and the tails."""
     depth, box, end, tails = depth_for(rtol), domain.box, float(times[-1]), None
     extent, balanced = law.extent(domain, depth - 6), not problem.timed
-    stops = stops_for(problem, domain.clip(extent.box + np.sqrt(problem.diffusion * end) * np.array([-1, 1])), end)
+    near = domain.clip(extent.box + (lengths(extent.box)[:, None] + np.sqrt(problem.diffusion * end)) * SIDES)
+    stops = stops_for(problem, near, times)
     if domain.free:
         m, views = outline(law, domain, extent), views_for(stops, end)
         heat = np.trapezoid([problem.diffusion_at(t) for t in views], views)
@@ -95,8 +97,8 @@ def first_driven(
             box = within_reach(box, core.box + shifts + 4 * np.sqrt(heat + 1e-12) * np.array([-1, 1]))
             extent = core._replace(box=np.clip(extent.box, box[:, :1], box[:, 1:]))
         box = centred(box, domain, law)
-        if (np.diff(box) > 2 * np.diff(extent.box)).any():  # the coefficients may change only where the mass goes
-            stops = stops if len(stops) > len(wider := stops_for(problem, box, end)) else wider
+        if not encloses(near, box):  # the coefficients may change only where the mass goes
+            stops = stops_for(problem, hull(near, box), times)
     terrain = DrivenTerrain(problem, domain, box, views_for(stops, end) if problem.timed else np.zeros(1))
     start, later = examine(law, domain, extent, box), times[times > 0] if end else times
     return Driven(terrain, start=start, times=later.copy(), balanced=balanced, stops=stops), box, tails

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from itertools import pairwise
 
 import numpy as np
 
@@ -14,10 +13,6 @@ from fpsolve.model.problem import Problem
 from fpsolve.pde.blur import tabulate
 from fpsolve.pde.survey import Survey, survey
 from fpsolve.pde.terrain import Terrain
-
-SAMPLES, PROBES, VIEWS = 2048, 24, 8  # times of the close look; places looked at; times at which space is surveyed
-DEGREE, MISFIT = 10, 1e-7  # between two stops, every coefficient is a polynomial in t to within this
-SHARP = 1e-11  # of the whole time: how well a switch is located
 
 
 class DrivenTerrain(Terrain):
@@ -71,69 +66,8 @@ class DrivenTerrain(Terrain):
 
     def _shape(self, f: Function, t: float) -> Survey:
         if (f, t) not in self._shapes:
-            frozen, box = f.at(t), self.box
-            plain = frozen.degree is not None
-            self._shapes[f, t] = Survey.plain(len(box)) if plain else survey(frozen, box, box.mean(1), None, [frozen])
+            self._shapes[f, t] = survey(f.at(t), self.box, self.box.mean(axis=1), None)
         return self._shapes[f, t]
-
-
-def stops_for(problem: Problem, box: Array, end: float) -> Array:
-    """Return times in (0, end) on which steps must end, so that none spans a switch or passes over a pulse.
-
-    A step sees the coefficients at a few times only. So they are surveyed in time as potentials are in space.
-    """
-    if not (problem.timed and end):
-        return np.empty(0)
-    shares = np.outer(np.sqrt(np.arange(len(box) + 1) + 1.5) * np.e, np.arange(1, PROBES + 1)) % 1
-    places, weights = box[:, :1] + np.diff(box) * shares[1:], shares[0] + 0.5
-
-    def probed(f: Function, times: Array) -> Array:
-        return np.asarray(f.course(*places)(times) @ weights)
-
-    histories: list[tuple[Callable[[Array], Array], list[Function]]]
-    histories = [(partial(probed, f), [f]) for f in problem.functions if f.timed]
-    if not isinstance(schedule := problem.schedule, float):
-        histories.append((partial(_diffusions, problem), [schedule] if isinstance(schedule, Function) else []))
-    found = np.unique([t for history, parts in histories for t in _stops(history, parts, end)])
-    found = found[np.diff(found, prepend=0.0) > SHARP * end]
-    return np.asarray(found[found < end * (1 - SHARP)])
-
-
-def views_for(stops: Array, end: float) -> Array:
-    """Return a few times that show the coefficients: spread over the whole time, and between the stops."""
-    ends = np.concatenate([[0.0], stops, [end]])
-    middles = (ends[:-1] + 0.618 * np.diff(ends))[:: 1 + len(stops) // (4 * VIEWS)]
-    return np.unique(np.concatenate([[0.0, end], end * np.arange(0.382, VIEWS) / VIEWS, middles]))
-
-
-def _diffusions(problem: Problem, times: Array) -> Array:
-    if isinstance(D := problem.schedule, Function):
-        values = D.course(np.zeros(()))(times)
-        if all_finite(values) and (values > 0).all():
-            return values
-    return np.asarray(np.vectorize(problem.diffusion_at, otypes=[float])(times))  # which names a bad value
-
-
-def _stops(history: Callable[[Array], Array], parts: list[Function], end: float) -> list[float]:
-    def sampled(times: Array) -> Array:
-        return history(np.clip(times, 0.0, end))
-
-    features = survey(sampled, np.array([[0.0, end]]), np.zeros(1), None, parts).features[0]
-    cuts = [t for centre, radius in features for t in centre + radius * np.linspace(-1, 1, 17 if radius else 1)]
-    # A pulse that falls between all samples has, as a rule, its ends named in the formula.
-    named = sorted({c for f in parts for c in f.numbers or () if 0 < c < end})
-    cuts += [c for a, b in pairwise(named) if b - a < 4 * end / SAMPLES for c in (a, b)]
-    times = end * np.arange(0.382, SAMPLES) / SAMPLES
-    values = np.nan_to_num(sampled(times), posinf=0.0, neginf=0.0)
-    allowed = MISFIT * np.ptp(values) + 1e-13 * abs(values).max()
-    pieces = np.split(np.arange(SAMPLES), times.searchsorted(np.sort(cuts)))
-    while pieces:
-        if len(piece := pieces.pop()) > 2 * DEGREE:
-            fit = np.polynomial.Chebyshev.fit(times[piece], values[piece], DEGREE)
-            if abs(fit(times[piece]) - values[piece]).max() > allowed:
-                pieces += np.array_split(piece, 2)
-                cuts.append(times[pieces[-1][0]])
-    return [t for t in cuts if t > 0]
 
 
 def _middles(grid: Grid, axis: int) -> Grid:

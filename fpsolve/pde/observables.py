@@ -11,7 +11,7 @@ from fpsolve.model.grid import Grid
 from fpsolve.pde.blur import tabulate
 from fpsolve.pde.quantity import Quantity, Reading
 from fpsolve.pde.run import Run
-from fpsolve.pde.survey import Survey, survey
+from fpsolve.pde.survey import survey
 
 
 class Discrepancy(Quantity):
@@ -56,10 +56,7 @@ class Means(Quantity):
 
     def __init__(self, rows: Indices, columns: Indices, functions: Sequence[Function], box: Array) -> None:
         self.rows, self.columns, self.functions = rows, columns, functions
-        self.surveys = [
-            survey(f, box, box.mean(axis=1), None, [f]) if f.degree is None else Survey.plain(len(box))
-            for f in functions
-        ]
+        self.surveys = [survey(f, box, box.mean(axis=1), None) for f in functions]
         self.rough = any(seen.rough for seen in self.surveys)
         self.spacing = np.min([seen.spacing for seen in self.surveys], axis=0)
         self._tables: dict[Grid, Array] = {}

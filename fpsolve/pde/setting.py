@@ -10,8 +10,9 @@ from fpsolve.arrays import Array, all_finite, finite_array, positive_number
 from fpsolve.errors import InputError
 from fpsolve.model.energies import Potential
 from fpsolve.model.extent import Extent, locate
-from fpsolve.model.functions import named_numbers
+from fpsolve.model.functions import enclosed
 from fpsolve.model.grid import Domain, Grid, Measure, within_memory
+from fpsolve.model.grid import hull as hull
 from fpsolve.model.laws import Dirac, Gaussian, Law
 from fpsolve.model.problem import Problem, gradient_flow, is_driven
 from fpsolve.pde.tails import scaled_potential
@@ -64,15 +65,13 @@ def well(problem: Problem, domain: Domain, depth: float, m: Measure | None) -> t
     The potentials alone are tried first. Then the mean field joins in, of `m` or of blobs of various sizes.
     """
     terms, centre = problem.energy.terms(), domain.centre
-    potentials = [term.function for _, term in terms if isinstance(term, Potential)]
+    potentials = [(c / problem.diffusion, term.function) for c, term in terms if isinstance(term, Potential)]
     if potentials:
         point = m or Measure(tuple(centre[:, None]), np.ones(1), domain.periods)
         height = partial(scaled_potential, problem, point, kinds=Potential)
-        if (
-            extent := locate(height, domain, depth, None, named_numbers([V for V in potentials if V.degree is None]))
-        ) is not None:
+        if (extent := locate(height, domain, depth, None, enclosed(potentials, domain.dimension))) is not None:
             return extent, m or Measure(tuple(extent.mode[:, None]), np.ones(1), domain.periods)
-    for V in potentials:
+    for _, V in potentials:
         V.finite(*(centre + 0.618)[:, None])  # a potential that is no number is the likelier cause
     if len(potentials) == len(terms):
         return None
@@ -84,14 +83,6 @@ def well(problem: Problem, domain: Domain, depth: float, m: Measure | None) -> t
         if (extent := locate(partial(scaled_potential, problem, m), domain, depth)) is not None:
             return extent, m
     return None
-
-
-def hull(*boxes: Array) -> Array:
-    """Return the smallest box around the given ones. Ends that are NaN do not count."""
-    stacked = np.array(boxes, dtype=float)
-    box: Array = np.fmin.reduce(stacked)
-    box[..., 1] = np.fmax.reduce(stacked[..., 1])
-    return box
 
 
 def centred(box: Array, domain: Domain, law: Law | None) -> Array:

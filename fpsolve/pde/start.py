@@ -10,13 +10,14 @@ from fpsolve.errors import InputError
 from fpsolve.kernels.flux import Links, jumps
 from fpsolve.kernels.vectors import largest, log_normalise
 from fpsolve.model.extent import BULK, FAINTEST, Extent, locate, lumps
-from fpsolve.model.functions import named_numbers
 from fpsolve.model.grid import Domain, Grid, Points, encloses, lengths, open_mesh
 from fpsolve.model.laws import Dirac, Gaussian, Gibbs, Law
 from fpsolve.pde.blur import Quadrature, quadrature, spread
-from fpsolve.pde.survey import Feature, Survey, survey
+from fpsolve.pde.lines import Feature
+from fpsolve.pde.survey import Survey, survey
 
 STEEPEST = 8.0  # the fall of log m from one cell to the next, beyond that of the equilibrium
+HEAVY_TAIL = 100.0  # how many times wider a box for the faintest lumps may be than one for the mass
 
 
 class Start(NamedTuple):
@@ -95,11 +96,11 @@ def examine(law: Law, domain: Domain, extent: Extent, box: Array) -> Start:
         seen = seen._replace(rough=True)
     elif isinstance(law, Gaussian):
         # A thin ridge is narrower than either of its marginals.
-        seen = seen._replace(spacing=0.7 / np.sqrt(np.linalg.inv(law.covariance).diagonal()))
-    elif not isinstance(law, Gibbs):
-        seen = survey(partial(law.log_density, domain), box, extent.mode, parts=law.functions)
-    elif law.function.degree is None:
-        seen = survey(law.function, box, extent.mode, parts=law.functions)
+        seen = Survey.plain(domain.dimension, 0.7 / np.sqrt(np.linalg.inv(law.covariance).diagonal()))
+    elif isinstance(law, Gibbs):
+        seen = survey(law.function, box, extent.mode)
+    else:
+        seen = survey(partial(law.log_density, domain), box, extent.mode, 1.0, law.enclosure(domain.dimension))
     return Start(law, domain, extent, box, seen, _lumps(law, domain, extent))
 
 
@@ -110,12 +111,13 @@ def _lumps(law: Law, domain: Domain, extent: Extent) -> Array | None:
     def height(*x: Array) -> Array:
         return -law.log_density(domain, *x)
 
-    numbers = named_numbers(law.functions)
-    deep = locate(height, domain, FAINTEST + BULK, law.hint(), numbers)
-    # No box holds a heavy tail, however it ripples.
-    if deep is None or (lengths(deep.box) > 100 * lengths(extent.box)).any():
+    enclosure = law.enclosure(domain.dimension)
+    deep = locate(height, domain, FAINTEST + BULK, law.hint(), enclosure)
+    if deep is None:
         return None
-    return lumps(height, domain, deep.box, numbers)
+    # No box holds a heavy tail, however it ripples.
+    heavy = (lengths(deep.box) > HEAVY_TAIL * lengths(extent.box)).any()
+    return lumps(height, domain, extent.box if heavy else deep.box, enclosure)
 
 
 def _softened(values: Array, grid: Grid, drift: Array) -> Array:

@@ -1,31 +1,32 @@
-"""Looking at a function much more closely than a grid does, for kinks, jumps and narrow bumps."""
+"""The kinks, jumps and narrow bumps of a function in a box, and the spacing that shows the rest of it.
 
+Interval bounds find every place where a formula may be sharp, and its values there tell whether it is. A callable that
+could not be traced has only its samples.
+"""
+
+import math
 from collections.abc import Callable, Sequence
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
-from fpsolve.arrays import Array, all_finite
-from fpsolve.kernels.stencils import irregular, resolving_stride
-from fpsolve.model.functions import Function
-from fpsolve.model.grid import scattered
+from fpsolve.arrays import Array
+from fpsolve.kernels.stencils import resolving_stride
+from fpsolve.model.enclosure import Enclosure, Place
+from fpsolve.model.functions import Function, enclosed
+from fpsolve.model.grid import lengths, scattered
+from fpsolve.pde.lines import MARGIN, NOISE, Lines, Stretch, spread_of, stretches_in
+from fpsolve.pde.lines import Feature as Feature
 
 SAMPLES = {1: 2048, 2: 768, 3: 384}  # on each line
-CLOSER = {1: 16, 2: 2, 3: 1}  # times as many for a callable
-LINES = 12  # along each axis, beyond one dimension
-MARGIN = 12  # samples kept on each side of a feature, since differences need neighbours
-MAX_FEATURES = 12
+CLOSER = {1: 16, 2: 2, 3: 1}  # times as many without an enclosure
+LINES = {1: 1, 2: 12, 3: 12}  # along each axis
+MORE_LINES = {1: 1, 2: 16, 3: 24}  # times as many without an enclosure: some milliseconds of NumPy
+MOST_STRETCHES = 96  # that are magnified. Further kinks leave uneven errors, which the grids then show
+MOST_PLACES = 24  # that get lines of their own; the spacing follows the cells of the others
 SLOW = 16.0  # radians across a box. The longest stride is 1/16 of it, and resolves a wave of one radian a sample
-NOISE = 1e-9
-NOTHING = 1e4  # stands in for a value that is not finite
-
-
-class Feature(NamedTuple):
-    """A stretch of an axis where a function changes abruptly. A kink or a jump has radius zero."""
-
-    centre: float
-    radius: float
+NARROW = 1 / 8  # of the box: a place that is wider is no feature of an axis, but a ripple or a slanted edge
+POINT = 1e-6  # of the box: round-off spreads a double root over less
 
 
 class Survey(NamedTuple):
@@ -34,128 +35,171 @@ class Survey(NamedTuple):
     spacing: Array
     features: tuple[tuple[Feature, ...], ...]
     rough: bool
+    finest: Array  # the spacing that also resolves the features, and keeps neighbouring ones apart
 
     @staticmethod
-    def plain(dimension: int) -> "Survey":
-        """Return the survey of a polynomial."""
-        return Survey(np.full(dimension, np.inf), ((),) * dimension, False)
+    def plain(dimension: int, spacing: Array | float = np.inf) -> "Survey":
+        """Return the survey of a function without features."""
+        spacing = np.full(dimension, spacing)
+        return Survey(spacing, ((),) * dimension, False, spacing)
 
-    @property
-    def finest(self) -> Array:
-        """The spacing that also resolves the narrow features, and keeps neighbouring ones apart."""
-        if not any(self.features):
-            return self.spacing
-        needs = [
-            [*(f.radius / 4 for f in found if f.radius), *np.diff(sorted(f.centre for f in found)) / 4]
-            for found in self.features
-        ]
-        return np.array([min([h, *more]) for h, more in zip(self.spacing, needs, strict=True)])
+
+class _Found(NamedTuple):
+    """A feature, the stretch within which it lies for certain, and the spacing that resolves it."""
+
+    feature: Feature
+    stretch: Stretch
+    spacing: float
 
 
 @np.errstate(all="ignore")
 def survey(
-    f: Callable[..., Array], box: Array, through: Array, unit: float | None = 1.0, parts: Sequence[Function] = ()
+    f: Callable[..., Array], box: Array, through: Array, unit: float | None = 1.0, enclosure: Enclosure | None = None
 ) -> Survey:
-    """Sample f / unit on lines across the box, the first of them through a given point.
+    """Survey f / unit on lines across the box, the first of them through a given point.
 
-    Without a unit, the range of f serves as one. `parts` are the functions that f is made of. A spike in a formula
-    lies, as a rule, at a number that the formula names. A callable names none, so it is sampled more finely.
+    Without a unit, the range of f serves as one. A formula is its own `enclosure`; that of −f serves as well.
     """
-    d, widths = len(box), box[:, 1] - box[:, 0]
-    if isinstance(f, Function) and f.frequency * max(widths.tolist()) <= SLOW:
-        return Survey(widths, ((),) * d, False)  # a few long waves can hide nothing
-    named = [part.numbers for part in parts]
-    count = SAMPLES[d] * (1 if named and None not in named else CLOSER[d])
-    landmarks = [0.0, *{sign * c for numbers in named for c in numbers or () for sign in (1, -1)}]
-    spacing, features, rough = [np.inf] * d, [], False
-    feet = box[:, :1] + widths[:, None] * scattered(d, LINES) if d > 1 else np.empty((1, 1))
+    d, widths = len(box), lengths(box)
+    if isinstance(f, Function):
+        if f.degree is not None:
+            return Survey.plain(d)
+        if f.frequency * max(widths.tolist()) <= SLOW:
+            return Survey.plain(d, widths)  # a few long waves can hide nothing
+        enclosure = enclosed([(1.0, f)], d)
+    feet = box[:, :1] + widths[:, None] * scattered(d, LINES[d] * (1 if enclosure else MORE_LINES[d]))
     feet[:, 0] = through
-    for axis, (lo, hi) in enumerate(box.tolist()):
-        lines = _Lines(f, feet, axis, unit)
-        x, table, noise = lines.sample(lo, hi, count)
-        stretches = _stretches(x, table, noise)
-        unseen = [c for c in landmarks if lo < c < hi and not any(a < c < b for a, b in stretches)]
-        spikes = lines.spikes(np.array(unseen), x[1] - x[0], noise) if unseen else []
-        if not stretches:
-            spacing[axis] = (x[1] - x[0]) * resolving_stride(table, 100 * noise)
-        rough |= bool(stretches + spikes)
+    places: list[Place] = []
+    if enclosure:
+        size = spread_of(f(*box[:, :1] + widths[:, None] * scattered(d, 65)[:, 1:])) if unit is None else unit
+        places, unit = enclosure.sharp_places(box, NOISE / 10 * size), size or None
+        if d > 1:  # so that no place lies between the lines
+            feet = np.hstack([feet, *(_feet_in(place)[:, :2] for place in places[:MOST_PLACES])])
+    count = SAMPLES[d] * (1 if enclosure else CLOSER[d])
+    axes = [_along(Lines(f, feet, axis, unit), box, count, places, enclosure) for axis in range(d)]
+    spacing, features, rough, finest = zip(*axes, strict=True)
+    return Survey(np.array(spacing), features, any(rough), np.array(finest))
+
+
+def _along(
+    lines: Lines, box: Array, count: int, places: list[Place], enclosure: Enclosure | None
+) -> tuple[float, tuple[Feature, ...], bool, float]:
+    """Return the entries of a survey for the axis of the lines."""
+    axis, unit, (lo, hi) = lines.axis, lines.unit, box[lines.axis].tolist()
+    found = _confirmed(lines.f, axis, unit, box, (hi - lo) / count, places)
+    x, table, noise = lines.sample(lo, hi, count)
+    stretches = stretches_in(x, table, noise)
+    inside = [one for one in found if lo < one.feature.centre < hi]
+    rough = bool(stretches or inside)
+
+    # Samples measure the spacing closely, but not beside a kink, nor where they alias a ripple or have no line.
+    spacing = np.inf if rough else (x[1] - x[0]) * resolving_stride(table, 100 * noise)
+    for k, place in enumerate(places):
+        cell, wide = _cell(place, axis), _side(place, axis) > NARROW * (hi - lo)
+        if not place.finished and len(box) > 1 and wide:
+            assert enclosure is not None
+            across = _across(lines.f, axis, unit, box, place, enclosure) if _is_slanted(place, box) else None
+            spacing, rough = min(spacing, across or np.inf), rough or across is not None
+        elif not place.singular and cell < 2 * (x[1] - x[0]):
+            if wide:
+                spacing, rough = min(spacing, cell / 3), True
+                stretches = _apart(stretches, [tuple(place.box[axis])])
+        elif not place.singular and (rough or (k >= MOST_PLACES and len(box) > 1)):
+            spacing = min(spacing, cell)
+
+    stretches = _apart(stretches, [one.stretch for one in found])
+    if len(box) > 1:
         # A curved or slanted edge meets each line elsewhere, so that no cut along the axis follows it.
-        if d > 1 and len(stretches) > 2 * len(first := _stretches(x, table[:1], noise)) + 2:
-            lines.feet, stretches = feet[:, :1], first
-        features.append(lines.close_in(stretches[: 8 * MAX_FEATURES] + spikes, hi - lo))
-    return Survey(np.array(spacing), tuple(features), rough)
+        first = _apart(stretches_in(x, table[:1], noise), [one.stretch for one in found])
+        if len(stretches) > 2 * len(first) + 2 or any(b - a > NARROW * (hi - lo) for a, b in stretches):
+            lines.feet, stretches = lines.feet[:, :1], first if stretches else []
+    for feature in lines.close_in(stretches[:MOST_STRETCHES], hi - lo):
+        ends = feature.centre - feature.radius, feature.centre + feature.radius
+        found.append(_Found(feature, ends, feature.radius / 4 or np.inf))
+    found.sort()
+    return spacing, tuple(one.feature for one in found), rough, min(spacing, _resolving(found))
 
 
-@cache
-def _places(count: int) -> Array:
-    """Return whole numbers with a shift that keeps samples off round numbers."""
-    return np.arange(0.382, count)
+def _confirmed(
+    f: Callable[..., Array], axis: int, unit: float | None, box: Array, step: float, places: Sequence[Place]
+) -> list[_Found]:
+    """Return the narrow places that samples a `step` apart would not resolve, and at which f is indeed not smooth.
 
-
-class _Lines:
-    """Parallel lines along one axis, through the columns of `feet`."""
-
-    def __init__(self, f: Callable[..., Array], feet: Array, axis: int, unit: float | None) -> None:
-        self.f, self.feet, self.axis, self.unit = f, feet, axis, unit
-
-    def sample(self, lo: float, hi: float, count: int) -> tuple[Array, Array, float]:
-        """Return places, the values there, and the size below which differences mean nothing."""
-        step = (hi - lo) / count
-        x = lo + step * _places(count)
-        table = self._values(x)
-        # Far from the origin the places themselves are rounded.
-        slope = abs(table[0, count // 4] - table[0, count // 4 + 1]) / step
-        return x, table, NOISE + min(1e-13 * max(abs(lo), abs(hi)) * slope, 1e-4)
-
-    def spikes(self, centres: Array, step: float, noise: float) -> list[tuple[float, float]]:
-        """Return a stretch around each centre that stands out from its neighbours, just wide enough to show why."""
-        found: dict[float, tuple[float, float]] = {}
-        stencil = np.arange(-MARGIN, MARGIN + 1.0)
-        for _ in range(8):
-            marks = irregular(self._values((centres[:, None] + step * stencil).ravel()), noise)
-            centres = centres[marks[MARGIN :: len(stencil)]]
-            if not len(centres):
-                break
-            found |= {c: (c - MARGIN * step, c + MARGIN * step) for c in centres.tolist()}
-            step /= 8
-        return list(found.values())
-
-    def _values(self, x: Array) -> Array:
-        table = self.f(*[x[None] if k == self.axis else self.feet[k, :, None] for k in range(len(self.feet))])
-        if self.unit is None:
-            values = table[np.isfinite(table)]
-            self.unit = (float(np.ptp(values)) if values.size else 0.0) or 1.0
-        if all_finite(table):
-            return table / self.unit
-        finite, table = np.isfinite(table), table / self.unit
-        table[~finite] = abs(table[finite]).max(initial=0.0) + NOTHING
-        return table
-
-    def close_in(self, stretches: list[tuple[float, float]], width: float) -> tuple[Feature, ...]:
-        """Magnify each stretch until the function looks smooth, or until no digits are left."""
-        found: list[Feature] = []
-        for _ in range(200 * MAX_FEATURES):
-            if not stretches:
-                break
-            lo, hi = stretches.pop()
-            if hi - lo < 1e-12 * max(abs(lo), abs(hi), width / 10):
-                found.append(Feature((lo + hi) / 2, 0.0))
+    A pole or a branch point on the edge of the box is returned as it is, since f may be undefined beyond.
+    """
+    (lo, hi), found = box[axis].tolist(), list[_Found]()
+    narrow = [p for p in places if _side(p, axis) <= NARROW * (hi - lo) and (p.singular or _cell(p, axis) < 2 * step)]
+    centres = np.array([place.box[axis].mean() for place in narrow])
+    for place in sorted(narrow, key=lambda place: _side(place, axis)):
+        (a, b), side = place.box[axis].tolist(), _side(place, axis)
+        if place.singular and side < POINT * (hi - lo) and place.finished:
+            if any(a <= one.stretch[1] and one.stretch[0] <= b for one in found if not one.feature.radius):
                 continue
-            x, table, noise = self.sample(lo, hi, 384)
-            inner = _stretches(x, table, noise)
-            if 0 < len(inner) <= MAX_FEATURES and all(b - a < 0.8 * (hi - lo) for a, b in inner):
-                stretches += inner
+            if a <= lo or hi <= b:
+                found += [] if place.switch else [_Found(Feature(lo if a <= lo else hi, 0.0), (a, b), np.inf)]
                 continue
-            # A kink fades as it is magnified, while a bump keeps its height.
-            bump = abs(np.diff(table[:, ::16], 6)).max() > 1e3 * noise and hi - lo > 1e-9 * width
-            found.append(Feature((lo + hi) / 2, (hi - lo) / 2 if bump else 0.0))
-        return tuple(sorted(found))
+            one = _Found(Feature(roundest(a, b), 0.0), (a - side, b + side), np.inf)
+            gaps = abs(centres - (a + b) / 2)
+            steps = {step, min(step, gaps[gaps > 2 * side].min(initial=np.inf) / 4)}  # the second shows a narrow pulse
+        else:
+            spacing = side / 8 if place.singular else min(side / 8, 2 * _cell(place, axis))
+            one, steps = _Found(Feature((a + b) / 2, side / 2), (a, b), spacing), {min(step, side / 3)}
+        room, lines = min((a + b) / 2 - lo, hi - (a + b) / 2) / MARGIN, Lines(f, _feet_in(place), axis, unit)
+        if any(lines.is_irregular((a + b) / 2, min(h, room)) for h in steps):
+            found.append(one)
+    return found
 
 
-def _stretches(x: Array, table: Array, noise: float) -> list[tuple[float, float]]:
-    """Return intervals around the runs of irregular samples."""
-    marked = irregular(table, noise).nonzero()[0]
-    if not marked.size:
-        return []
-    runs = np.split(marked, np.flatnonzero(np.diff(marked) > 2 * MARGIN) + 1)
-    return [(x[max(run[0] - MARGIN, 0)], x[min(run[-1] + MARGIN, len(x) - 1)]) for run in runs]
+def _across(
+    f: Callable[..., Array], axis: int, unit: float | None, box: Array, place: Place, enclosure: Enclosure
+) -> float | None:
+    """Return the spacing that resolves a slanted strip or ridge along an axis, or None if f is smooth there.
+
+    It is the largest on three lines, of which one may graze a curve or pass a corner.
+    """
+    needs = []
+    for foot in _feet_in(place).T[1:]:
+        line = np.column_stack([foot, foot])
+        line[axis] = box[axis]
+        crossed = enclosure.sharp_places(line, NOISE / 10 * (unit or 0.0))
+        if found := _confirmed(f, axis, unit, line, lengths(box)[axis] / SAMPLES[len(box)], crossed):
+            needs.append(4 * _resolving(sorted(found)))  # quadrature has four nodes to a cell
+    return max(needs, default=None)
+
+
+def _resolving(found: Sequence[_Found]) -> float:
+    """Return the spacing that resolves some ascending features, with four cells between those that lie apart."""
+    pairs = zip(found, found[1:], strict=False)
+    gaps = [(b.feature.centre - a.feature.centre) / 4 for a, b in pairs if a.stretch[1] < b.stretch[0]]
+    return min([np.inf, *gaps, *(one.spacing for one in found)])
+
+
+def roundest(lo: float, hi: float) -> float:
+    """Return the number of fewest digits in an interval. That is where a user has put a kink or a pole."""
+    if lo <= 0 <= hi:
+        return 0.0
+    middle, first = (lo + hi) / 2, -math.floor(math.log10(max(-lo, hi)))
+    return next((c for digits in range(first, first + 16) if lo <= (c := round(middle, digits)) <= hi), middle)
+
+
+def _apart(stretches: list[Stretch], others: Sequence[tuple[float, ...]]) -> list[Stretch]:
+    return [(a, b) for a, b in stretches if not any(a <= hi and lo <= b for lo, hi in others)]
+
+
+def _feet_in(place: Place) -> Array:
+    """Return, as columns, the centre of a place and points in three of its cells."""
+    cells = place.cells[len(place.cells) * np.array([3, 1, 5]) // 7]
+    return np.column_stack([place.box.mean(axis=1), *(cells[..., 0] + 0.45 * lengths(cells))])
+
+
+def _is_slanted(place: Place, box: Array) -> bool:
+    """Return whether a place is narrow along no axis."""
+    return bool((lengths(place.box) > NARROW * lengths(box)).all())
+
+
+def _side(place: Place, axis: int) -> float:
+    return float(place.box[axis, 1] - place.box[axis, 0])
+
+
+def _cell(place: Place, axis: int) -> float:
+    return float(place.cells[0, axis, 1] - place.cells[0, axis, 0])

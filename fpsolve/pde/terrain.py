@@ -10,7 +10,7 @@ from fpsolve.kernels.formulas import Tree
 from fpsolve.kernels.outer import assemble, evaluate
 from fpsolve.model.energies import Energy, Interaction, Moments, Potential, nearest_image
 from fpsolve.model.extent import lumps
-from fpsolve.model.functions import Function, named_numbers
+from fpsolve.model.functions import Function, enclosed
 from fpsolve.model.grid import SIDES, Domain, Grid, Measure, Points, encloses, lengths
 from fpsolve.model.network import TwoLayerNetwork
 from fpsolve.model.problem import Problem
@@ -49,15 +49,14 @@ class Terrain:
     @cached_property
     def lumps(self) -> Array | None:
         """A box around the wells of the potentials, if a trial grid might miss one of them."""
-        functions = [term.function for _, term in self.terms if isinstance(term, Potential)]
-        if all(V.degree is not None for V in functions):
+        potentials = [(weight, term.function) for weight, term in self.terms if isinstance(term, Potential)]
+        if all(V.degree is not None and V.degree <= 2 for _, V in potentials):
             return None
-        return lumps(lambda *x: self.potential(x), self.domain, self.box, named_numbers(functions))
+        return lumps(lambda *x: self.potential(x), self.domain, self.box, enclosed(potentials, self.domain.dimension))
 
     def look(self, f: Function, box: Array, through: Array, unit: float | None) -> Survey:
-        """Survey a function, unless it is a polynomial."""
-        plain = f.degree is not None
-        self._surveys[f] = Survey.plain(len(box)) if plain else survey(f, box, through, unit, [f])
+        """Survey a function, and keep the survey for its tables."""
+        self._surveys[f] = survey(f, box, through, unit)
         return self._surveys[f]
 
     def covering(self, box: Array) -> "Terrain":
