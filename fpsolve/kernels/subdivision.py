@@ -184,6 +184,8 @@ def _are_neighbours(one: Array, other: Array) -> bool:
 @kernel
 def clusters(cells: Array, levels: Indices) -> Indices:
     """Label neighbouring cells of like size alike. One beside far smaller ones only leads to them, and gets −1."""
+    if len(cells) > 2 * MOST_ON_A_LINE:  # too many to compare in pairs, or to follow one by one
+        return np.zeros(len(cells), np.int64)
     labels, apart = np.full(len(cells), -2), ALIKE * cells.shape[1]
     for i in range(len(cells)):
         for j in range(len(cells) - 1, i, -1):  # the smallest come last
