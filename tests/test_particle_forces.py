@@ -12,8 +12,9 @@ from fpsolve.particles.dynamics import Dynamics
 from fpsolve.particles.forces import Forces
 from fpsolve.particles.mesh import Mesh
 
-UNARY = sorted(set(RULES) - {"min", "max", "step", "bell", "acosh"})
+UNARY = sorted(set(RULES) - {"min", "max", "step", "bell", "logaddexp", "acosh"})
 EVERYTHING = " + ".join(f"{name}(x/2)^2" for name in UNARY) + " + acosh(2+x) + min(x, 0.5)*max(x, 0.3) + x^x + x^-1.5"
+EVERYTHING += " + log(cosh(x) + exp(-x))"
 MIXED = fp.Potential("a*r^4 + (x>0.5)*sqrt(x-0.5)^3", a=0.3) - 2 * fp.Moments(["x*y", "sin(40*y)"], "u1^2*exp(u2)")
 
 

@@ -6,7 +6,7 @@ import pickle
 import numpy as np
 import pytest
 from bars import assert_holds
-from scipy import special, stats
+from scipy import optimize, special, stats
 
 import fpsolve as fp
 from fpsolve.model.functions import Function
@@ -123,3 +123,27 @@ def test_a_subclass_is_solved_by_its_own_potential():
     assert fp.constants(problem).rho is None
     with pytest.raises(fp.InputError, match="define value"):
         flow.free_energy()
+
+
+CIRCLE = {"box": (0, 2 * np.pi), "boundary": "periodic"}
+
+
+@pytest.mark.parametrize(
+    ("W", "setting"),
+    [
+        ("-4*cos(x - 0.5)", CIRCLE),
+        (lambda x: np.exp(-np.asarray(x, float)), {}),
+        ("x^2 + exp(-(x - 3)^2/1e-6)", {}),
+        ("exp(-r^2)*(1 + 1e-4*y)", {}),
+    ],
+)
+def test_a_kernel_with_an_odd_part_is_refused(W, setting):
+    with pytest.raises(fp.InputError, match="not even.*CrossInteraction"):
+        fp.Problem(fp.Interaction(W), **setting)
+
+
+def test_a_kernel_may_be_even_without_looking_it():
+    problem = fp.Problem(fp.Interaction("-4*sin(x + pi/2) + (x > 4)"), **CIRCLE)
+    # The order parameter solves s = I₁(4s)/I₀(4s).
+    s = optimize.brentq(lambda s: special.i1(4 * s) / special.i0(4 * s) - s, 0.1, 1, xtol=1e-14)
+    assert_holds(fp.equilibrium(problem, fp.Gibbs("-3*cos(x)")).expect("cos(x)"), s, 1e-5)

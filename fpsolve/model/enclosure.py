@@ -25,6 +25,12 @@ class Place(NamedTuple):
     switch: bool  # whether it is singular, and smooth up to the singularity from both sides
     finished: bool  # if not, it has too many parts to follow, as a curve has, and may need smaller cells
 
+    @property
+    def points(self) -> Array:
+        """As columns, its centre and a point in each of three of its cells."""
+        cells = self.cells[len(self.cells) * np.array([3, 1, 5]) // 7]
+        return np.column_stack([self.box.mean(axis=1), *(0.55 * cells[..., 0] + 0.45 * cells[..., 1])])
+
 
 class Wells(NamedTuple):
     """Cells, of shape (n, d, 2), that hold the local minima of a function, and its heights in them."""

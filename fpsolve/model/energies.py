@@ -11,10 +11,11 @@ import numpy as np
 from fpsolve.arrays import Array, finite_array, flattened
 from fpsolve.errors import InputError
 from fpsolve.model.differences import numerical_gradient
-from fpsolve.model.functions import Function, FunctionLike
-from fpsolve.model.grid import Domain, Measure, Points
+from fpsolve.model.functions import Function, FunctionLike, enclosed
+from fpsolve.model.grid import SIDES, Domain, Measure, Points, lengths, scattered
 
 PAIRS_AT_ONCE = 1 << 18  # bounds the memory of a direct sum over pairs
+FARTHEST_OFFSET = 1e3  # at which a kernel is tested for an odd part
 
 
 class Bounds(NamedTuple):
@@ -170,7 +171,7 @@ class Potential(Energy):
 
 
 class Interaction(Energy):
-    """F = ½∬W(x − y) dm dm, so U = W * m. Only the even part of W counts."""
+    """F = ½∬W(x − y) dm dm, so U = W * m. W must be even."""
 
     def __init__(self, W: FunctionLike, /, **constants: float) -> None:
         self.function = Function(W, constants, role="the interaction")
@@ -195,6 +196,26 @@ class Interaction(Energy):
             return odd
 
         return tuple(_sum_over_pairs(odd_part, m, x))
+
+    @np.errstate(all="ignore")
+    def require_even(self, domain: Domain) -> None:
+        """Refuse a kernel with an odd part at the offsets that the domain has. That part would add nothing to F."""
+        W, d = self.function, domain.dimension
+        if W.even(d):
+            return
+        reach = np.minimum(lengths(domain.walls) / np.where(domain.periods, 2, 1), FARTHEST_OFFSET)[:, None]
+        x = reach * (2 * scattered(d, 1025)[:, 1:] - 1) * np.geomspace(1e-5, 1, 1024)
+        if d <= 3 and (enclosure := enclosed([(1.0, W.traced(d))], d)):  # a narrow bump lies between any samples
+            places = enclosure.sharp_places(reach * SIDES, 0.0)
+            x = np.hstack([x, *(place.points for place in places if not place.singular)])
+        there, back = W(*x), W(*-x)
+        size = abs(there) + abs(back)
+        if (odd := abs(there - back) > 1e-9 * (size + np.median(np.nan_to_num(size))) + 1e-200).any():
+            raise InputError(
+                f"{W.role} is not even: it differs between ±({', '.join(f'{s:.3g}' for s in x[:, odd.argmax()])}). "
+                "For an energy give its even part, (W(x) + W(-x))/2; "
+                "for the force of all of W use Populations([... + CrossInteraction(W)])"
+            )
 
     def __repr__(self) -> str:
         return repr(self.function).replace("Function", "Interaction", 1)

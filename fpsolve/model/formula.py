@@ -31,7 +31,7 @@ _ALIASES = {f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "sinh", "
     "ln": "log",
     "sgn": "sign",
 }
-FUNCTIONS = {*RULES, *_ALIASES, "sqrt", "heaviside"} - {"step", "bell"}
+FUNCTIONS = {*RULES, *_ALIASES, "sqrt", "heaviside"} - {"step", "bell", "logaddexp"}
 
 
 def parse(text: str, names: Mapping[str, Node], role: str = "the formula") -> Node:

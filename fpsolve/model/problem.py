@@ -10,7 +10,7 @@ import numpy as np
 
 from fpsolve.arrays import Array, positive_number
 from fpsolve.errors import InputError
-from fpsolve.model.energies import Energy, Moments, Overridden, Potential, Sum
+from fpsolve.model.energies import Energy, Interaction, Moments, Overridden, Potential, Sum
 from fpsolve.model.functions import Function
 from fpsolve.model.grid import Domain, scattered
 from fpsolve.model.laws import Law, as_box
@@ -66,7 +66,7 @@ class Problem:
         }
         self.dimension = _agreed(stated, self.functions)
         if self.dimension or any(f.least_dimension for f in energy.functions):
-            self.check_periodic(self._domain(self.dimension or _least(energy.functions)))
+            self._check_terms(self._domain(self.dimension or _least(energy.functions)))
 
     @property
     def timed(self) -> bool:
@@ -104,13 +104,19 @@ class Problem:
             )
         domain = self._domain(d)
         if not self.dimension and d != _least(own):
-            self.check_periodic(domain)
+            self._check_terms(domain)
         return domain
 
     def _domain(self, d: int) -> Domain:
         box = np.empty((d, 2))
         box[:] = np.nan if self.box is None else self.box
         return Domain(self.boundary * (d // len(self.boundary)), box)
+
+    def _check_terms(self, domain: Domain) -> None:
+        self.check_periodic(domain)
+        for _, term in self.energy.terms():
+            if isinstance(term, Interaction):
+                term.require_even(domain)
 
     def check_periodic(self, domain: Domain) -> None:
         """Refuse a potential, a feature or a drift that differs between the two ends of a periodic axis."""

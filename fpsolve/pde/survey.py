@@ -74,7 +74,7 @@ def survey(
         size = spread_of(f(*box[:, :1] + widths[:, None] * scattered(d, 65)[:, 1:])) if unit is None else unit
         places, unit = enclosure.sharp_places(box, NOISE / 10 * size), size or None
         if d > 1:  # so that no place lies between the lines
-            feet = np.hstack([feet, *(_feet_in(place)[:, :2] for place in places[:MOST_PLACES])])
+            feet = np.hstack([feet, *(place.points[:, :2] for place in places[:MOST_PLACES])])
     count = SAMPLES[d] * (1 if enclosure else CLOSER[d])
     axes = [_along(Lines(f, feet, axis, unit), box, count, places, enclosure) for axis in range(d)]
     spacing, features, rough, finest = zip(*axes, strict=True)
@@ -144,7 +144,7 @@ def _confirmed(
         else:
             spacing = side / 8 if place.singular else min(side / 8, 2 * _cell(place, axis))
             one, steps = _Found(Feature((a + b) / 2, side / 2), (a, b), spacing), {min(step, side / 3)}
-        room, lines = min((a + b) / 2 - lo, hi - (a + b) / 2) / MARGIN, Lines(f, _feet_in(place), axis, unit)
+        room, lines = min((a + b) / 2 - lo, hi - (a + b) / 2) / MARGIN, Lines(f, place.points, axis, unit)
         if any(lines.is_irregular((a + b) / 2, min(h, room)) for h in steps):
             found.append(one)
     return found
@@ -158,7 +158,7 @@ def _across(
     It is the largest on three lines, of which one may graze a curve or pass a corner.
     """
     needs = []
-    for foot in _feet_in(place).T[1:]:
+    for foot in place.points.T[1:]:
         line = np.column_stack([foot, foot])
         line[axis] = box[axis]
         crossed = enclosure.sharp_places(line, NOISE / 10 * (unit or 0.0))
@@ -184,12 +184,6 @@ def roundest(lo: float, hi: float) -> float:
 
 def _apart(stretches: list[Stretch], others: Sequence[tuple[float, ...]]) -> list[Stretch]:
     return [(a, b) for a, b in stretches if not any(a <= hi and lo <= b for lo, hi in others)]
-
-
-def _feet_in(place: Place) -> Array:
-    """Return, as columns, the centre of a place and points in three of its cells."""
-    cells = place.cells[len(place.cells) * np.array([3, 1, 5]) // 7]
-    return np.column_stack([place.box.mean(axis=1), *(cells[..., 0] + 0.45 * lengths(cells))])
 
 
 def _is_slanted(place: Place, box: Array) -> bool:
