@@ -94,12 +94,13 @@ def _along(
 
     # Samples measure the spacing closely, but not beside a kink, nor where they alias a ripple or have no line.
     spacing = np.inf if rough else (x[1] - x[0]) * resolving_stride(table, 100 * noise)
+    slanted = False
     for k, place in enumerate(places):
         cell, wide = _cell(place, axis), _side(place, axis) > NARROW * (hi - lo)
-        if not place.finished and len(box) > 1 and wide:
-            assert enclosure is not None
+        if enclosure and len(box) > 1 and not place.finished and wide:
             across = _across(lines.f, axis, unit, box, place, enclosure) if _is_slanted(place, box) else None
-            spacing, rough = min(spacing, across or np.inf), rough or across is not None
+            if across is not None:
+                spacing, slanted, rough = min(spacing, across), True, True
         elif not place.singular and cell < 2 * (x[1] - x[0]):
             if wide:
                 spacing, rough = min(spacing, cell / 3), True
@@ -111,8 +112,8 @@ def _along(
     if len(box) > 1:
         # A curved or slanted edge meets each line elsewhere, so that no cut along the axis follows it.
         first = _apart(stretches_in(x, table[:1], noise), [one.stretch for one in found])
-        if len(stretches) > 2 * len(first) + 2 or any(b - a > NARROW * (hi - lo) for a, b in stretches):
-            lines.feet, stretches = lines.feet[:, :1], first if stretches else []
+        if slanted or len(stretches) > 2 * len(first) + 2:
+            lines.feet, stretches = lines.feet[:, :1], first
     for feature in lines.close_in(stretches[:MOST_STRETCHES], hi - lo):
         ends = feature.centre - feature.radius, feature.centre + feature.radius
         found.append(_Found(feature, ends, feature.radius / 4 or np.inf))
