@@ -6,6 +6,8 @@ from fpsolve.arrays import Array, Indices
 from fpsolve.kernels.compiler import inlined, kernel
 from fpsolve.kernels.vectors import exponentials, gibbs_weights, total
 
+VANISHED = -1e200  # stands for the logarithm of a mass of zero, so that sums over φ stay numbers
+
 
 @inlined
 def _divergence(log_mass: float, phi: float, p: float) -> float:
@@ -48,10 +50,12 @@ def divergences(log_mass: Array, phi: Array, p: float, out: Array) -> float:
 
 @kernel
 def norm_ratios(log_mass: Array, phi: Array, rows: Indices, exponents: Array) -> Array:
-    """Return log‖h‖_p / (p − 1) for each pair of a row of φ and an exponent."""
+    """Return log‖h‖_p / (p − 1) for each pair of a row of φ and an exponent, or NaN if p ≤ 0 meets a zero."""
     result, spare = np.empty(len(rows)), np.empty(len(log_mass))
     for k, row in enumerate(rows):
         result[k] = divergences(log_mass, phi[row], exponents[k], spare)
+        if exponents[k] <= 0 and phi[row].min() < VANISHED / 2:
+            result[k] = np.nan
     return result
 
 

@@ -53,7 +53,7 @@ def curvatures(b: Array, radii: Array, lengths: Array, far: Array, powers: Array
     kappa = np.empty(b.shape)
     for ray in range(len(b)):
         for i in range(len(radii)):
-            slope = (b[ray, i] - b[ray, max(i - 1, 0)]) / (lengths[ray] * radii[i] * (1 - radii[0] / radii[1]))
+            slope = (b[ray, i] - b[ray, max(i - 1, 0)]) / (lengths[ray] * (radii[max(i, 1)] - radii[max(i, 1) - 1]))
             local = diffusion * slope * slope / (min(powers[ray], STEEPEST) * b[ray, i] + 1e-300)
             kappa[ray, i] = local if far[ray] == math.inf else far[ray]
     return kappa

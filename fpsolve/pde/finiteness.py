@@ -1,79 +1,96 @@
 """Which norms and means are infinite, or zero: by the tails of the flow, and by zeros and poles."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 
 from fpsolve.arrays import Array, Indices, Mask
 from fpsolve.model.functions import Function
-from fpsolve.model.grid import Domain, open_mesh
-from fpsolve.model.laws import Density, Dirac, Gaussian, Gibbs
+from fpsolve.model.grid import SIDES, Domain, lengths, open_mesh
+from fpsolve.model.laws import Dirac, Gaussian, Gibbs
+from fpsolve.pde.orders import Singularity, singularities
 from fpsolve.pde.start import Start
+from fpsolve.pde.support import edges, is_sampled
 from fpsolve.pde.survey import Survey
 from fpsolve.pde.tails import Tails
+from fpsolve.pde.terrain import Terrain
 
-UNDERFLOW = -650.0
+WIDER = (4.0, 100.0)  # boxes on each side, within which a formula is searched for zeros: one counts however far out
+GAP_SAMPLES = 48  # on each axis
 
 
-def finite_norms(start: Start, tails: Tails | None, times: Array, moments: Indices, p: Array) -> tuple[Mask, Mask]:
+def finite_norms(
+    start: Start, terrain: Terrain, tails: Tails | None, times: Array, moments: Indices, p: Array
+) -> tuple[Mask, Mask]:
     """Return whether log‖h‖_p is certainly finite, and certainly infinite, for pairs of a time and p."""
     finite, infinite = np.ones(len(p), dtype=bool), np.zeros(len(p), dtype=bool)
     if tails is not None:
         finite, infinite = tails.finite_norms(times, moments, p)
-    if times[0] == 0:
-        compact = tails is not None and bool((tails.a.power == np.inf).any())
-        infinite = infinite | ((moments == 0) & (_diverges_locally(start, p) | (compact & (p <= 0))))
+    if times[0] == 0 and (first := moments == 0).any():
+        infinite[first] |= _diverges_locally(start, terrain, p[first])
     return finite & ~infinite, infinite
 
 
 @np.errstate(all="ignore")
-def _diverges_locally(start: Start, p: Array) -> Mask:
-    """Return whether a gap, a zero or a pole of m₀ makes log‖h₀‖_p infinite."""
-    law, box, d = start.law, start.box, len(start.box)
-    if isinstance(law, Dirac):
+def _diverges_locally(start: Start, terrain: Terrain, p: Array) -> Mask:
+    """Return whether a gap, a zero or a pole makes log‖h₀‖_p infinite. Its integrand is m₀ᵖ m∞^(1 − p)."""
+    if isinstance(start.law, Dirac):
         return np.ones(len(p), dtype=bool)
-    if isinstance(law, Gaussian):
-        return np.zeros(len(p), dtype=bool)
+    infinite = (p <= 0) & ((p <= 0).any() and not _is_positive(start) and _has_gaps(start))
+    for orders, doubt, codimension, essential in _singularities(start, terrain, p[~infinite]):
+        # At the threshold itself the integral diverges like a logarithm.
+        infinite |= p * orders[0] + (1 - p) * orders[1] + codimension <= doubt * (abs(p) + abs(1 - p))
+        infinite |= (p == 0) & (essential > codimension - 0.01) & (orders[0] == np.inf)
+    return np.asarray(infinite)
+
+
+def _singularities(start: Start, terrain: Terrain, p: Array) -> Iterator[Singularity]:
+    """Yield the zeros and poles of m₀ and of exp(−V/D) that matter to some of these exponents."""
+    domain, box = start.domain, start.box
+    logs = [partial(start.law.log_density, domain), lambda *x: -terrain.potential(x)]
+    walls = "reflect" in domain.boundary
+    if not _is_positive(start):
+        if (p <= 0).any():
+            wider = [box + n * lengths(box)[:, None] * SIDES for n in WIDER if domain.free and not is_sampled(start.law)]
+            for view in [box, *map(domain.clip, wider)]:
+                yield from singularities(logs, 0, 1, view, start.seen)
+        if (p > 1).any() and (start.seen.rough or walls):
+            yield from singularities(logs, 0, -1, box, start.seen)
+    if (p > 1).any() and (terrain.rough or walls) and any(f.degree is None for f in terrain.problem.functions):
+        yield from singularities(logs, 1, 1, box, Survey.plain(len(box)))
+
+
+def _is_positive(start: Start) -> bool:
+    """Return whether the form of the start shows that it has no zero and no pole."""
+    law = start.law
+    if isinstance(law, Gibbs):
+        return law.function.degree is not None or law.function.frequency < np.inf
+    return isinstance(law, Gaussian)
+
+
+def _has_gaps(start: Start) -> bool:
+    """Return whether the start vanishes on a set with a volume, and does not merely underflow there."""
+    found = edges(start)
+    if found.ends or found.depth < np.inf:
+        return found.ends
     axes = []
-    for (lo, hi), found in zip(box, start.seen.features, strict=True):
-        cuts = np.unique([lo, hi, *(f.centre for f in found)])
-        axes.append(np.append(lo + (hi - lo) * np.arange(0.382, 48) / 48, (cuts[1:] + cuts[:-1]) / 2))
-    values = law.log_density(start.domain, *open_mesh(axes))
-    symbolic = isinstance(law, Gibbs) or (isinstance(law, Density) and isinstance(law.function.source, str))
-    gaps = np.isneginf(values).sum() > 1 or (d == 1 and np.isneginf(values).any())
-    views = [start]
-    if symbolic and (p < 0).any():  # a zero counts however far out it lies
-        views.append(start.covering(start.domain.clip(box + 4 * np.diff(box) * (-1, 1))))
-    log_density = partial(law.log_density, start.domain)
-    sides = np.vstack([_approaches(log_density, start.domain, v.box, v.seen, start.extent.mode) for v in views])
-    # A callable that fades below the range of floats only seems to end.
-    gaps = gaps and (symbolic or not (np.isfinite(sides) & (sides < UNDERFLOW)).any())
-    return np.asarray(_diverges(sides, p, d) | (gaps & (p <= 0)))
+    for (lo, hi), features in zip(start.box, start.seen.features, strict=True):
+        cuts = np.unique([lo, hi, *(f.centre for f in features)])
+        cuts = cuts[np.diff(cuts, prepend=-np.inf) > 1e-6 * (hi - lo)]  # round-off spreads a double zero over less
+        even = lo + (hi - lo) * np.arange(0.382, GAP_SAMPLES) / GAP_SAMPLES
+        axes.append(np.append(even, cuts[:-1] + 0.459 * np.diff(cuts)))
+    x = open_mesh(axes)
+    # A zero along a diagonal can pass through samples, but not through their neighbours as well.
+    moved = (x[0] + 1e-7 * lengths(start.box)[0], *x[1:])
+    gaps = np.isneginf(start.law.log_density(start.domain, *x)) & np.isneginf(start.law.log_density(start.domain, *moved))
+    return bool(gaps.any()) and not (start.law.functions and start.law.functions[0].smooth)
 
 
 @np.errstate(all="ignore")
 def has_strong_pole(f: Function, domain: Domain, box: Array, seen: Survey) -> bool:
     """Return whether |f| has a pole in the box that cannot be integrated."""
-    if f.degree is not None:
+    if f.degree is not None or not (seen.rough or "reflect" in domain.boundary):
         return False
-    sides = _approaches(lambda *x: np.log(abs(f(*x))), domain, box, seen, box.mean(axis=1))
-    return bool(_diverges(sides, np.ones(1), len(box))[0])
-
-
-def _approaches(log_f: Callable[..., Array], domain: Domain, box: Array, seen: Survey, through: Array) -> Array:
-    """Return log f at two distances, a hundredfold apart, on each side of every sharp feature and wall."""
-    sides = [np.empty((0, 2))]
-    for axis, found in enumerate(seen.features):
-        walls = [] if axis in domain.free else box[axis].tolist()
-        for centre in [*(f.centre for f in found if not f.radius), *walls]:
-            near = centre + np.diff(box[axis]) * np.outer((-1, 1), (1e-5, 1e-7))
-            near = near[(box[axis, 0] < near[:, 0]) & (near[:, 0] < box[axis, 1])]
-            sides.append(log_f(*(near if k == axis else np.full_like(near, s) for k, s in enumerate(through))))
-    return np.vstack(sides)
-
-
-def _diverges(sides: Array, p: Array, dimension: int) -> Mask:
-    """Return whether ∫fᵖ diverges at any of these approaches. Near |x|^γ that takes pγ ≤ −d."""
-    powers = (sides[:, 0] - sides[:, 1]) / np.log(100)
-    return np.asarray((np.outer(p, powers[np.isfinite(powers)]) < 1e-4 - dimension).any(axis=1))
+    poles = singularities([lambda *x: np.log(abs(f(*x)))], 0, -1, box, seen)
+    return any(pole.orders[0] + pole.codimension <= pole.doubt for pole in poles)

@@ -21,6 +21,7 @@ from fpsolve.pde.setting import centred, depth_for, hull, outline, well, within_
 from fpsolve.pde.solution import Pinned, Solution
 from fpsolve.pde.solvers import Flowing
 from fpsolve.pde.start import examine
+from fpsolve.pde.support import UNDERFLOWS, edges
 from fpsolve.pde.tails import HEAVY, UNCONFINED, Tails
 from fpsolve.pde.terrain import Terrain
 
@@ -104,7 +105,8 @@ class Trajectory:
     def finite_at(self, moments: Indices, p: Array) -> tuple[Mask, Mask]:
         """Return whether log‖h‖_p is certainly finite, and certainly infinite, for pairs of a moment and p."""
         solution = self.solution
-        return finite_norms(_flowing(solution.ladders[0]).origin, solution.tails, solution.times, moments, p)
+        first = _flowing(solution.ladders[0])
+        return finite_norms(first.origin, first.terrain, solution.tails, solution.times, moments, p)
 
     def norms_at(self, moments: Indices, p: Array, most_cells: float = np.inf) -> Outcome:
         """Return log‖h‖_p / (p − 1) for pairs of a moment and p."""
@@ -116,6 +118,10 @@ class Trajectory:
         norms.reach, norms.most_cells = self.reach(moments, np.where(finite, p, 1.0)), most_cells
         outcome = solution.estimate(norms, moments, finite)
         outcome.value[infinite], outcome.error[infinite] = np.inf, 0.0
+        unsettled, start = finite & np.isnan(outcome.value), _flowing(solution.ladders[0]).origin
+        if (zeros := unsettled & (p <= 0) & (solution.times[moments] == 0)).any() and edges(start).depth < np.inf:
+            for k in zeros.nonzero()[0]:
+                outcome.causes[k] = UNDERFLOWS
         for k in (~finite).nonzero()[0]:
             outcome.causes[k] = "" if infinite[k] else getattr(solution.tails, "doubt", NEAR_THRESHOLD)
         return outcome
