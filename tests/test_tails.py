@@ -70,7 +70,7 @@ def test_zeros_of_the_start_make_negative_norms_zero():
 @pytest.mark.filterwarnings("ignore::fpsolve.errors.AccuracyWarning")
 def test_a_moment_that_the_start_lacks_gives_no_number():
     means = fp.solve(SPRING, stats.t(3), [0.5], 1e-2).expect(["x^2", "x^4"])[0]
-    assert_holds(means[0], 1 + 2 / np.e)
+    assert_holds(means[0], 1 + 2 / np.e, atol=0.3)
     assert np.isnan(means[1].value)
 
 

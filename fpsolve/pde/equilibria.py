@@ -2,7 +2,6 @@
 
 from fpsolve.model.problem import Problem
 from fpsolve.output.result import recorded
-from fpsolve.pde.collapse import is_collapsed
 from fpsolve.pde.equilibrium import Equilibrium, equilibrium, first_terrain
 from fpsolve.pde.setting import tolerance
 from fpsolve.pde.solution import warn_if_short
@@ -14,7 +13,7 @@ def equilibria(problem: Problem, rtol: float = 1e-6) -> list[Equilibrium]:
     """Return every equilibrium found, stable or not, lowest free energy first. One stands for a continuous family."""
     rtol = tolerance(rtol)
     terrain = first_terrain(problem, None, rtol)[0]
-    states = [rest for rest in search(terrain) if not is_collapsed(rest)] if terrain.has_field else []
+    states = search(terrain) if terrain.has_field else []
     if not states:
         return [equilibrium(problem, rtol=rtol)]
     results = []

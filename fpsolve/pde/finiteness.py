@@ -52,7 +52,9 @@ def _singularities(start: Start, terrain: Terrain, p: Array) -> Iterator[Singula
     walls = "reflect" in domain.boundary
     if not _is_positive(start):
         if (p <= 0).any():
-            wider = [box + n * lengths(box)[:, None] * SIDES for n in WIDER if domain.free and not is_sampled(start.law)]
+            wider = [
+                box + n * lengths(box)[:, None] * SIDES for n in WIDER if domain.free and not is_sampled(start.law)
+            ]
             for view in [box, *map(domain.clip, wider)]:
                 yield from singularities(logs, 0, 1, view, start.seen)
         if (p > 1).any() and (start.seen.rough or walls):
@@ -83,7 +85,9 @@ def _has_gaps(start: Start) -> bool:
     x = open_mesh(axes)
     # A zero along a diagonal can pass through samples, but not through their neighbours as well.
     moved = (x[0] + 1e-7 * lengths(start.box)[0], *x[1:])
-    gaps = np.isneginf(start.law.log_density(start.domain, *x)) & np.isneginf(start.law.log_density(start.domain, *moved))
+    gaps = np.isneginf(start.law.log_density(start.domain, *x)) & np.isneginf(
+        start.law.log_density(start.domain, *moved)
+    )
     return bool(gaps.any()) and not (start.law.functions and start.law.functions[0].smooth)
 
 

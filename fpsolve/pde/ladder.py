@@ -14,6 +14,7 @@ from fpsolve.pde.quantity import Quantity
 from fpsolve.pde.run import Run
 from fpsolve.pde.setting import hull
 from fpsolve.pde.solvers import Resting
+from fpsolve.pde.support import UNDERFLOWS, underflowed
 from fpsolve.pde.tower import Tower
 from fpsolve.pde.trial import spilling
 
@@ -69,7 +70,8 @@ class Ladder:
             run = self.finest
             kept = ~spilling(run, quantity, entries, rtol / 10).any(axis=(1, 2))
             if kept.any():
-                _record(outcome, entries[kept], best_attempt(*self.base, quantity, entries[kept], rtol))
+                attempt = best_attempt(*self.base, quantity, entries[kept], rtol)
+                _record(outcome, quantity, entries[kept], attempt, rtol)
             entries = entries[~kept]
             box = solver.terrain.domain.clip(run.grid.box + 0.2 * np.diff(run.grid.box) * (-1, 1))
         if len(entries):
@@ -79,7 +81,7 @@ class Ladder:
                     if self._reanchor(attempt):
                         return self.estimate(quantity, entries, rtol, outcome)
                     self.base, self.solver = (attempt.tower, attempt.rung), attempt.tower.solver
-                _record(outcome, served, attempt)
+                _record(outcome, quantity, served, attempt, rtol)
 
     def _reanchor(self, attempt: Attempt) -> bool:
         """Change the solver, and say so, if the finest grids show that it aimed at the wrong equilibrium."""
@@ -93,12 +95,14 @@ class Ladder:
         return True
 
 
-def _record(outcome: Outcome, entries: Indices, attempt: Attempt | None) -> None:
+def _record(outcome: Outcome, quantity: Quantity, entries: Indices, attempt: Attempt | None, rtol: float) -> None:
     causes = [NO_CONVERGENCE] * len(entries)
     if attempt is not None:
         good = (attempt.error <= attempt.worthwhile).reshape(len(entries), -1).all(axis=1)
+        lost = underflowed(attempt.tower.solver.start, attempt.tower.run(attempt.rung), quantity, entries, rtol)
+        good &= ~lost
         outcome.value[entries[good]], outcome.error[entries[good]] = attempt.value[good], attempt.error[good]
         named = np.where(good, np.where(attempt.loads.sum(axis=0) > 1, attempt.loads.argmax(axis=0), 3), 4)
-        causes = [(*CAUSES, "", NO_CONVERGENCE)[k] for k in named.tolist()]
+        causes = [(*CAUSES, "", NO_CONVERGENCE, UNDERFLOWS)[k] for k in np.where(lost, 5, named).tolist()]
     for entry, cause in zip(entries.tolist(), causes, strict=True):
         outcome.causes[entry] = cause

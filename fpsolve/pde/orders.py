@@ -72,7 +72,7 @@ def _suspects(depth: Callable[[Array], Array], known: Sequence[Sequence[float]])
     mesh = np.stack(np.broadcast_arrays(*open_mesh([np.arange(0.382, count) / count] * d)), axis=-1)
     values, bends = depth(mesh), np.zeros(mesh.shape[:-1])
     for axis in range(d):
-        own = np.pad(np.diff(values, 2, axis), [(k == axis, k == axis) for k in range(d)])
+        own = np.pad(np.diff(values, 2, axis), [(int(k == axis),) * 2 for k in range(d)])
         beside = np.fmax(np.roll(own, 1, axis), np.roll(own, -1, axis))
         # A smooth bend is much the same at the next samples but one.
         smooth = np.fmax(np.fmin(np.roll(own, 2, axis), np.roll(own, -2, axis)), 0.0)
@@ -93,7 +93,9 @@ def _lowest_near(depth: Callable[[Array], Array], places: Array, step: float) ->
 
     def height(points: Array, chosen: Indices) -> Array:
         moves = points - places[chosen, None]
-        return np.where(abs(moves).max(axis=2) <= 2 * step, depth(points) - (moves * slopes[chosen, None]).sum(2), np.nan)
+        return np.where(
+            abs(moves).max(axis=2) <= 2 * step, depth(points) - (moves * slopes[chosen, None]).sum(2), np.nan
+        )
 
     inwards = np.where(places < 0.5, step, -step)[:, None] / 2
     simplices = places[:, None] + np.vstack([0 * axes[0], axes]) * inwards

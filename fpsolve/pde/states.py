@@ -12,6 +12,7 @@ from fpsolve.errors import ConvergenceError
 from fpsolve.kernels.threads import own_threads
 from fpsolve.model.grid import SIDES, Grid, lengths
 from fpsolve.pde.clusters import BLOB, affordable, blob, is_resolved, is_rotation, resolving
+from fpsolve.pde.collapse import is_collapsed
 from fpsolve.pde.landscape import Landscape
 from fpsolve.pde.march import links_of
 from fpsolve.pde.places import inside, places, surroundings
@@ -156,7 +157,7 @@ def states_on(landscape: Landscape, known: Sequence[Rest] = (), spots: Sequence[
             with suppress(ConvergenceError):
                 ends.append(descend(Rest(landscape, guess), 40))
         for rest in filter(None, ends):
-            if not any(alike(rest, other) for other in found):
+            if not (is_collapsed(rest) or any(alike(rest, other) for other in found)):
                 found.append(rest)
                 yield rest
         if len(found) >= MOST_STATES:

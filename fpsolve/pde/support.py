@@ -1,5 +1,6 @@
 """Where a start ends, and whether it truly does: a density that underflows only seems to."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ from fpsolve.arrays import Array, Indices, Mask
 from fpsolve.model.extent import directions
 from fpsolve.model.laws import Dirac, Frozen, Gaussian, Gibbs, Law, Uniform
 from fpsolve.pde.quantity import Quantity
-from fpsolve.pde.run import Frame, Run
+from fpsolve.pde.run import Run
 from fpsolve.pde.start import Start
 
 UNDERFLOWS = "the start underflows where this integrand still matters; give it as a formula, or its logarithm by Gibbs"
@@ -16,7 +17,7 @@ RADII = 2.0 ** np.arange(-8, 40, 0.125)  # in sizes of the bulk
 INSIDE = 1e-6  # of the distance to an edge: how far before it the density is read
 FAINT = 70.0  # a log density this far below its peak there has faded, even in single precision. One that ends has not
 MARGIN = 25.0  # a log mass this far above all that was lost is unaffected
-SHARE = 0.01  # of rtol: how much of an integrand may lie lower
+SHIFT, SHARE = 3.0, 1e-3  # a change of the log masses below that, and the share of rtol by which it may move a value
 
 
 class Edges(NamedTuple):
@@ -63,17 +64,23 @@ def edges(start: Start) -> Edges:
 
 
 def underflowed(start: Start | None, run: Run, quantity: Quantity, entries: Indices, rtol: float) -> Mask:
-    """Mark the entries whose integrand matters where the flow is fed by what the start has lost to underflow.
+    """Mark the entries whose values depend on what the start has lost to underflow.
 
     A start that is cut at a depth lacks a mass of e^−depth, which shows only where the flow has about as little.
     """
     lost = np.zeros(len(entries), dtype=bool)
-    if start is None or not is_sampled(start.law) or (depth := edges(start).depth) == np.inf:
+    if start is None or not is_sampled(start.law) or (run.exact is None and not len(run.step_ends)):
         return lost
-    parts = quantity.integrands(run, entries)
-    frame = run.frame if parts.shape[1] == len(run.frame.log_mass) else Frame(run.grid.axes, run.rest.log_mass, run.phi)
-    faint = (frame.phi + frame.log_mass)[quantity.rows[entries]] < min(MARGIN - depth, -depth / 2)
-    return np.asarray(~((parts * faint).sum(axis=1) <= SHARE * rtol * parts.sum(axis=1)))
+    if (run.frame.phi + run.frame.log_mass).min() > MARGIN - FAINT or (depth := edges(start).depth) == np.inf:
+        return lost
+
+    def lowered(phi: Array, log_mass: Array) -> Array:
+        return np.asarray(phi - SHIFT * (phi + log_mass < MARGIN - depth))
+
+    nodes = run.nodes and run.nodes._replace(phi=lowered(run.nodes.phi, run.nodes.log_mass))
+    other = replace(run, phi=lowered(run.phi, run.rest.log_mass), nodes=nodes)
+    (values, scale), changed = quantity.read(run, entries), quantity.read(other, entries).values
+    return np.asarray((abs(changed - values) > SHARE * rtol * scale).reshape(len(entries), -1).any(axis=1))
 
 
 def _is_analytic(law: Law) -> bool:

@@ -17,6 +17,7 @@ from fpsolve.errors import NoEquilibriumError
 from fpsolve.kernels.powers import STEEPEST
 from fpsolve.kernels.tails import box_feeders, curvatures, judge_norms
 from fpsolve.model.energies import Energy, Interaction, Moments, Potential
+from fpsolve.model.extent import directions
 from fpsolve.model.functions import Function
 from fpsolve.model.grid import Domain, Measure
 from fpsolve.model.growth import LAST_OCTAVE, Bracket, Growth, ratio
@@ -32,6 +33,8 @@ LOGARITHMIC = 0.1  # a lower power may be that of a logarithm, as under tails th
 FLANK = 1e3  # how many times the slope of b may overstate κ before a curve counts as steep
 PARALLEL = 0.999  # the cosine between curves that go the same way
 NEAR = 2 ** np.arange(-6, 5, 1 / 6)  # radii at which the tails can still matter to a finite integral
+LINE = np.append(NEAR, 2.0 ** np.arange(5, 21))  # on a line, the same out to where a heavier stretch may hide
+DENSE = {2: 10, 3: 3}  # the reach of `directions` that gives about 300 rays
 
 
 def scaled_potential(problem: Problem, m: Measure, *x: Array, kinds: type | UnionType = Energy) -> Array:
@@ -217,14 +220,19 @@ class Tails:
     @np.errstate(all="ignore")
     def origins(self, times: Array, p: Array, depth: float) -> Array | None:
         """Return for each pair (t, p) a box around the starting points that feed ∫h_tᵖ dm∞, or NaN."""
-        units = self.rays.units
-        x, far = self.rays.points(units[:, None] * NEAR[:, None]), self.curvature.low[: len(units)]
+        units, radii = self.rays.units, LINE if self.rays.on_a_line else NEAR
+        rays = np.arange(len(units))
+        if len(self.domain.free) == self.domain.dimension > 1 and (self.a.octave < self.rays.last).any():
+            # No far sphere shows the valleys of a start that underflows, so they are looked for as far as it can be seen.
+            units = directions(self.domain.dimension, DENSE[self.domain.dimension])
+            rays = (units @ self.rays.units.T).argmax(axis=1)
+        x, far = self.rays.points(units[:, None] * radii[:, None], self.rays.feet[rays]), self.curvature.low[rays]
         # The moments of a stand-in for m∞ may tilt U a great deal, though they leave its growth alone.
         kinds = Energy if len(self.measures) > 1 else Potential | Interaction
         a = self._depth(*x)
         b = scaled_potential(self.problem, self.measures[-1], *x, kinds=kinds)
         b = np.where(b < np.inf, b - np.fmin.reduce(b, axis=None), np.nan)  # a callable may overflow
-        kappa = curvatures(b, NEAR, self.rays.lengths(units), far, self.b.power, self.problem.diffusion)
+        kappa = curvatures(b, radii, self.rays.lengths(units), far, self.b.power[rays], self.problem.diffusion)
         floor = np.fmin.reduce(a, axis=None) if math.inf in far.tolist() else math.nan
         boxes = np.full((len(p), len(x), 2), np.nan)
         open_ended = box_feeders(np.array(x), a, b, kappa, floor, times, p, depth, boxes)
