@@ -71,6 +71,9 @@ def _serve(pipe: Connection, seed: int) -> None:
     """The seconds of an outcome include those of its reference."""
     from threadpoolctl import threadpool_limits
 
+    import fpsolve as fp
+
+    fp.solve(fp.Problem(fp.Potential("x^2")), fp.Gaussian(1, 1), [1])  # compiling is no part of the first trial
     with threadpool_limits(1):
         while True:
             index, began = pipe.recv(), time.process_time()
