@@ -1,6 +1,7 @@
 """A quick seeded part of the survey of error bars, and that the survey can fail."""
 
 import math
+from functools import cache
 from types import SimpleNamespace
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 from bars import assert_holds
 
 import fpsolve as fp
+from fpsolve.pde.extrapolation import Agreement, Extrapolation
 from validation.error_bars import Survey
 from validation.survey.families import FAMILIES
 from validation.survey.norms import FLOWS
@@ -31,12 +33,21 @@ from validation.survey.trials import Outcome, Trial, draw_trial, family_of, inde
 from validation.survey.workers import outcomes
 
 SEED = 23
+# The quick part of a family is its share of a hundred problems, but more of these, which cost little.
+QUICK = {name: family.share for name, family in FAMILIES.items()} | {
+    "gaussian1d": 15,
+    "free1d": 12,
+    "mixture_measures": 15,
+}
+
+
+@cache
+def quick_trials(family):
+    return [draw_trial(SEED, index_of(family, number)) for number in range(QUICK[family])]
 
 
 def quick_survey(*families):
-    """Run the first problems of each family: as a formula, and as callables where they are cheap."""
-    indices = [index_of(name, number) for name in families for number in range(FAMILIES[name].share)]
-    return Survey([run_trial(draw_trial(SEED, index)) for index in indices])
+    return Survey([run_trial(trial) for family in families for trial in quick_trials(family)])
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -48,6 +59,37 @@ def test_a_quick_part_of_each_family(family):
 def test_the_bars_of_norms_are_tight():
     result = quick_survey(*(name for name in FLOWS if name.endswith("1d")))
     assert result.share(UNSETTLED, WIDE) <= 0.05 and result.median_ratio <= 30, result.report(UNSETTLED, WIDE)
+
+
+def without_grid_error(limit):
+    def changed(*arguments):
+        value, error = limit(*arguments)
+        return value, np.zeros_like(error)
+
+    return changed
+
+
+def without_error(_):
+    return lambda self: np.zeros(self.value.shape)
+
+
+@pytest.mark.parametrize(
+    ("scheme", "part", "without", "families"),
+    [
+        (Extrapolation, "_limit", without_grid_error, ["uniform1d", "game"]),
+        (Agreement, "_limit", without_grid_error, ["free1d", "mixture_measures"]),
+        (Extrapolation, "time_error", without_error, ["reflect1d", "game", "driven_circle", "mixture_measures"]),
+        (Agreement, "time_error", without_error, ["gaussian1d"]),
+        (Extrapolation, "box_error", without_error, ["gaussian1d", "mixture_measures"]),
+    ],
+    ids=["plain grids", "corrected grids", "plain steps", "corrected steps", "box"],
+)
+def test_the_quick_survey_fails_without_any_one_part_of_the_bar(monkeypatch, scheme, part, without, families):
+    """It must fail by a factor of three, in two trials, so that no one lucky error decides."""
+    monkeypatch.setattr(scheme, part, without(getattr(scheme, part)))
+    result = quick_survey(*families)
+    failed = [o for o in result.outcomes if any(e.grade == OUTSIDE and e.ratio < 1 / 3 for e in o.entries)]
+    assert not result.passed and len(failed) >= 2, result.report()
 
 
 def grades(question, *setup):

@@ -180,11 +180,12 @@ def grade_of(value: Any, error: float, true: Any, doubt: float, scale: float, rt
     if np.isinf(value) or np.isinf(true):
         return GOOD if value == true else OUTSIDE, math.nan
     off = abs(value - true)
+    ratio = error / max(off, np.finfo(float).eps * scale, 1e-300)
     if not off <= error + doubt + ROUND_OFF * scale:
-        return OUTSIDE, math.nan
+        return OUTSIDE, ratio
     if error > NO_ANSWER * scale:
         return UNSETTLED, math.nan
-    return WIDE if error > rtol * scale else GOOD, error / max(off, np.finfo(float).eps * scale, 1e-300)
+    return WIDE if error > rtol * scale else GOOD, ratio
 
 
 def refined(code: str, compute: Callable[[int], ArrayLike], scale: ArrayLike = 0.0, kind: type = Value) -> Value:
