@@ -1,6 +1,7 @@
 """The peers solve what they are set, and the benchmark's verdicts follow its rules."""
 
 import math
+from functools import partial
 
 import numpy as np
 import pytest
@@ -9,8 +10,9 @@ from numpy.testing import assert_allclose
 from validation.cases import load_flows
 from validation.peers import ORDINARY, SPECIALIST, convolution
 from validation.peers.fresh_well import solve_well
-from validation.peers.settings import CAP_SECONDS, load_peer, tuned_settings
-from validation.race import Entrant, enter_peers
+from validation.peers.search import Search
+from validation.peers.settings import CAP_SECONDS, NEAR_MISS, Setting, load_peer, median_of_roundings, tuned_settings
+from validation.race import Entrant, enter_peers, race
 from validation.standings import Row, remarks, verdicts
 
 FLOWS = load_flows()
@@ -28,10 +30,19 @@ def quick_settings():
 
 
 @pytest.mark.parametrize(("name", "peer", "target", "options"), list(quick_settings()))
-def test_stored_settings_reach_their_targets(name, peer, target, options):
+def test_stored_settings_reach_their_targets_however_round_off_falls(name, peer, target, options):
     case, truth = FLOWS[name]
-    # Round-off moves the steps of an adaptive integrator, so the benchmark too allows a factor of two.
-    assert_allclose(load_peer(peer)(case, **options), truth.value, rtol=2 * target)
+    assert_allclose(
+        median_of_roundings(partial(load_peer(peer), **options), case), truth.value, rtol=NEAR_MISS * target
+    )
+
+
+def test_the_tuner_refuses_a_setting_that_met_its_target_by_luck():
+    """Round-off moves the error of these options between 0.6e-6 and 8e-6, and most often it is above 1e-6."""
+    search = Search("scipy_richardson", *FLOWS["barrier1d"])
+    lucky = Setting(0.02, 7.7e-7, {"n": 110, "tol": 1e-6, "method": "odeint", "trim": 0.85})
+    assert not search.meets(lucky, 1e-6)
+    assert search.meets(lucky, 1e-3)
 
 
 @pytest.mark.parametrize("name", FLOWS)
@@ -44,7 +55,10 @@ def test_every_setting_was_measured_or_says_what_predicts_it(name):
 
 
 def test_the_script_without_sympy_solves_the_stored_well():
-    assert_allclose(solve_well(), FLOWS["well1d"][1].value, rtol=2e-6)
+    case, truth = FLOWS["well1d"]
+    assert_allclose(
+        median_of_roundings(lambda near: solve_well(near.diffusion), case), truth.value, rtol=NEAR_MISS * 1e-6
+    )
 
 
 @pytest.mark.parametrize("work", [0, 10**6], ids=["fft", "separated"])
@@ -93,12 +107,20 @@ def test_each_goal_can_fail_alone(rows, failure):
 
 def test_a_near_miss_counts_for_the_peer_and_a_far_one_is_capped():
     peers = [timed("scipy_ivp", 3, 1.9e-6), timed("scipy_euler", 0.1, 2.1e-6), Entrant("fipy", note="absent")]
-    race = Row("a", 1, 1e-6, timed("fpsolve", 0.5), peers)
-    assert race.fastest(ORDINARY) == ("scipy_ivp", 3)
-    assert race.fastest(("scipy_euler",))[1] == CAP_SECONDS
-    assert "| 3,000 (scipy_ivp) | 6 | not run |" in race.markdown()
-    assert len(list(remarks([race]))) == 3
-    assert [met for met, sentence in verdicts([race]) if "Spectral" in sentence] == [None]
+    result = Row("a", 1, 1e-6, timed("fpsolve", 0.5), peers)
+    assert result.fastest(ORDINARY) == ("scipy_ivp", 3)
+    assert result.fastest(("scipy_euler",))[1] == CAP_SECONDS
+    assert "| 3,000 (scipy_ivp) | 6 | not run |" in result.markdown()
+    assert len(list(remarks([result]))) == 3
+    assert [met for met, sentence in verdicts([result]) if "Spectral" in sentence] == [None]
+
+
+def test_one_unlucky_rounding_does_not_cost_a_peer_the_race():
+    truth = FLOWS["well1d"][1]
+    unlucky = Entrant("scipy_ivp", lambda: truth.value * (1 + 5e-6), tuned_error=9e-7, typical=lambda: truth.value)
+    wrong = Entrant("spectral", unlucky.run, tuned_error=9e-7, typical=unlucky.run)
+    race([unlucky, wrong], truth, 1)
+    assert unlucky.score(1e-6) < wrong.score(1e-6) == CAP_SECONDS
 
 
 def test_peers_over_the_cap_are_not_run_and_count_as_the_cap():

@@ -10,12 +10,19 @@ import numpy as np
 
 from validation.cases import Array, Case, Truth, problem_and_start
 from validation.peers import ORDINARY
-from validation.peers.settings import CAP_SECONDS, Setting, ready_peer, tuned_settings
+from validation.peers.settings import (
+    CAP_SECONDS,
+    NEAR_MISS,
+    Setting,
+    load_peer,
+    median_of_roundings,
+    ready_peer,
+    tuned_settings,
+)
 
 ROUND_SECONDS = 0.03  # a quick solver is repeated for this long in each round, so that its caches are warm
 BUDGET_SECONDS = 1.5  # a solver that has used this much sits out the later rounds
 FAR_SLOWER = 2.5  # an ordinary peer that took this many times as long as the fastest is not run by default
-NEAR_MISS = 2  # settings are tuned to the edge, where round-off decides, so a miss by this factor still counts
 
 
 @dataclass
@@ -28,6 +35,8 @@ class Entrant:
     error: float = math.nan
     timings: list[float] = field(default_factory=list)
     over_cap: bool = False  # known not to get there in time
+    tuned_error: float = math.inf
+    typical: Callable[[], Array] | None = None  # the answer with the luck of round-off taken out
 
     @property
     def seconds(self) -> float:
@@ -55,7 +64,9 @@ def enter_fpsolve(case: Case, rtol: float) -> Entrant:
 
 def enter_peer(peer: str, case: Case, setting: Setting) -> Entrant:
     try:
-        return Entrant(peer, ready_peer(peer, case, setting.options), str(setting.options))
+        typical = partial(median_of_roundings, partial(load_peer(peer), **setting.options), case)
+        run = ready_peer(peer, case, setting.options)
+        return Entrant(peer, run, str(setting.options), tuned_error=setting.error or math.inf, typical=typical)
     except ModuleNotFoundError as error:
         return Entrant(peer, note=f"{error.name} is not installed")
 
@@ -76,7 +87,10 @@ def enter_peers(peers: list[str], name: str, case: Case, target: float, everyone
 
 
 def race(entrants: list[Entrant], truth: Truth, rounds: int) -> None:
-    """Time the entrants in turn, round after round, so that a drift in the machine's speed hits all alike."""
+    """Time the entrants in turn, round after round, so that a drift in the machine's speed hits all alike.
+
+    A peer that errs much more than when it was tuned is judged by its typical answer, lest round-off decide the race.
+    """
     for _ in range(rounds):
         for entrant in entrants:
             if entrant.run is None or sum(entrant.timings) > BUDGET_SECONDS:
@@ -85,4 +99,11 @@ def race(entrants: list[Entrant], truth: Truth, rounds: int) -> None:
             while (began := time.perf_counter()) < deadline:
                 value = entrant.run()
                 entrant.timings.append(time.perf_counter() - began)
-                entrant.error = float(np.abs(value / truth.value - 1).max())
+                entrant.error = _error(value, truth)
+    for entrant in entrants:
+        if entrant.typical and entrant.error > NEAR_MISS * entrant.tuned_error:
+            entrant.error = _error(entrant.typical(), truth)
+
+
+def _error(value: Array, truth: Truth) -> float:
+    return float(np.abs(value / truth.value - 1).max())

@@ -11,7 +11,7 @@ import numpy as np
 
 from validation.cases import Array, Case, Truth
 from validation.peers.discrete import shape_of
-from validation.peers.settings import CAP_SECONDS, Setting, load_peer, perturbed, ready_peer
+from validation.peers.settings import CAP_SECONDS, NEAR_MISS, Setting, load_peer, perturbed, ready_peer
 
 Options = dict[str, Any]
 
@@ -22,7 +22,8 @@ FINALISTS = 8
 DIVERGENCE = (ArithmeticError, RuntimeError, ValueError)  # what a poor setting may raise
 MARGIN = 0.98  # of the target, since a stored error is rounded
 # A setting is tried under as many perturbations as fit in these seconds, within these counts.
-CHECK_SECONDS, FEWEST_CHECKS, MOST_CHECKS = 4, 2, 48
+CHECK_SECONDS, FEWEST_CHECKS, MOST_CHECKS = 8, 2, 48
+MISS_SHARE = 0.1  # of the perturbations
 
 
 class Search:
@@ -47,20 +48,28 @@ class Search:
         return self.runs[key]
 
     def meets(self, run: Setting, target: float) -> bool:
-        """Return whether a run reaches the target, and still does under perturbations of the size of round-off."""
+        """Return whether a run reaches the target, and still does under perturbations of the size of round-off.
+
+        A few of those may miss it, but only nearly. To ask for none would cost the peer far more cells.
+        """
         if run.error > MARGIN * target:
             return False
         if "tol" not in run.options:  # round-off cannot move fixed steps
             return True
         errors = self.perturbed_errors.setdefault(_key(run.options), [])
         checks = np.clip(CHECK_SECONDS / run.seconds, FEWEST_CHECKS, MOST_CHECKS)
-        while len(errors) < checks and max(errors, default=0) <= target:
+
+        def holds() -> bool:
+            misses = [error for error in errors if error > target]
+            return len(misses) <= MISS_SHARE * checks and all(error <= NEAR_MISS * target for error in misses)
+
+        while len(errors) < checks and holds():
             try:
                 value = load_peer(self.peer)(perturbed(self.case, len(errors) + 1), **run.options)
                 errors.append(self._error(value))
             except DIVERGENCE:
                 errors.append(math.inf)
-        return max(errors) <= target
+        return holds()
 
     def meeting(self, target: float) -> Iterator[Setting]:
         """Yield the runs that meet the target, fastest first. Each is checked only when its turn comes."""

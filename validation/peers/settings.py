@@ -13,11 +13,14 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from validation.cases import Array, Case
 
 SETTINGS = Path(__file__).with_suffix(".json")
 MODULES = {"fipy": "with_fipy", "py_pde": "with_py_pde", "spectral": "spectral"}
 CAP_SECONDS = 40  # a peer that needs longer counts as this
+NEAR_MISS = 2  # settings are tuned to the edge of their target, so a miss by this factor still counts
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,14 @@ def store_settings(case: str, peer: str, settings: dict[float, Setting]) -> None
 def perturbed(case: Case, k: int) -> Case:
     """Return the case with D changed in its last bits. The answer is the same, but all round-off falls otherwise."""
     return replace(case, diffusion=case.diffusion * (1 + k * 2.0**-51))
+
+
+def median_of_roundings(solve: Callable[[Case], Array], case: Case) -> Array:
+    """Return the median answer under five perturbations that the tuner has not seen.
+
+    Even at a good setting, LSODA errs by a few times its usual error in one run out of some dozens.
+    """
+    return np.median([solve(perturbed(case, -k)) for k in range(5)], axis=0)
 
 
 def load_peer(name: str) -> Callable[..., Array]:

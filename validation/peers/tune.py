@@ -8,7 +8,7 @@ A run predicted to take over 40 s, or many times as long as scipy_ivp, is stored
 Tune scipy_ivp first, since the other ordinary peers are set against it.
 
 A setting counts only if it also meets its target when round-off falls otherwise. `--mend` checks the stored settings
-for that, and replaces just those that fail. It takes minutes, where all the tuning takes an hour or more.
+for that, and replaces just those that fail. It takes minutes, and all the tuning over half an hour.
 """
 
 import argparse
