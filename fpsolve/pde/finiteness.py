@@ -1,11 +1,13 @@
 """Which norms and means are infinite, or zero: by the tails of the flow, and by zeros and poles."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
 
 from fpsolve.arrays import Array, Indices, Mask
+from fpsolve.model.algebra import Node
+from fpsolve.model.evaluation import value_of
 from fpsolve.model.functions import Function
 from fpsolve.model.grid import SIDES, Domain, lengths, open_mesh
 from fpsolve.model.laws import Dirac, Gaussian, Gibbs
@@ -57,10 +59,23 @@ def _singularities(start: Start, terrain: Terrain, p: Array) -> Iterator[Singula
             ]
             for view in [box, *map(domain.clip, wider)]:
                 yield from singularities(logs, 0, 1, view, start.seen)
-        if (p > 1).any() and (start.seen.rough or walls):
+        if (p > 1).any() and (start.seen.rough or walls) and _may_have_poles(start.law.functions or None, len(box)):
             yield from singularities(logs, 0, -1, box, start.seen)
-    if (p > 1).any() and (terrain.rough or walls) and any(f.degree is None for f in terrain.problem.functions):
+    if (p > 1).any() and (terrain.rough or walls) and _may_have_poles(terrain.problem.energy.functions, len(box)):
         yield from singularities(logs, 1, 1, box, Survey.plain(len(box)))
+
+
+def _may_have_poles(functions: Sequence[Function] | None, dimension: int) -> bool:
+    """Return False if the form of some formulas shows that they are bounded on every box."""
+
+    def unbounded(node: Node | None) -> bool:
+        if node is None or node.kind in ("log", "tan", "atanh"):
+            return True
+        if node.kind == "power" and node.args[0].symbols and (node.args[1].symbols or value_of(node.args[1]) < 0):
+            return True
+        return any(map(unbounded, node.args))
+
+    return functions is None or any(unbounded(f.node(dimension)) for f in functions)
 
 
 def _is_positive(start: Start) -> bool:
@@ -94,7 +109,7 @@ def _has_gaps(start: Start) -> bool:
 @np.errstate(all="ignore")
 def has_strong_pole(f: Function, domain: Domain, box: Array, seen: Survey) -> bool:
     """Return whether |f| has a pole in the box that cannot be integrated."""
-    if f.degree is not None or not (seen.rough or "reflect" in domain.boundary):
+    if not ((seen.rough or "reflect" in domain.boundary) and _may_have_poles([f], len(box))):
         return False
     poles = singularities([lambda *x: np.log(abs(f(*x)))], 0, -1, box, seen)
     return any(pole.orders[0] + pole.codimension <= pole.doubt for pole in poles)

@@ -21,6 +21,7 @@ DISTANCES = 0.25 ** np.arange(3, 20)  # in sizes of the box, between which order
 STEADY = 1e-7  # a change of the order from one distance to the next that is as good as none
 LAWLESS = 0.02  # an order that always changes by more is not that of a power
 FLAT = 2e-3  # a lower order is that of a function with a finite limit
+FLOOR = 0.3  # an order that has fallen below this, and goes on falling, ends at such a limit
 PROBE = 5  # the one of the DISTANCES at which the directions across a zero are counted
 NULL = 1e-5  # of the largest eigenvalue: a smaller one belongs to a direction along the zero
 GENERAL = np.array([0.8, 0.49, 0.35])  # a direction that is unlikely to be special
@@ -59,11 +60,15 @@ def singularities(logs: Sequence[Logarithm], which: int, side: int, box: Array, 
     def depth(shares: Array) -> Array:
         return side * functions[which](shares)
 
+    worst: set[tuple[float, ...]] = set()  # orders that were met at the least codimension there is
     for place in _lowest_near(depth, _suspects(depth, known), 1 / SAMPLES[len(box)]):
         order, doubt, essential = _order(depth, place, GENERAL[: len(box)])
         if order > FLAT:
             orders = np.array([_order(f, place, GENERAL[: len(box)])[0] for f in functions])
-            yield Singularity(orders, doubt, _codimension(depth, place, order), essential)
+            if (key := tuple(orders.round(3))) not in worst:
+                yield (found := Singularity(orders, doubt, _codimension(depth, place, order), essential))
+                if found.codimension == 1:
+                    worst.add(key)
 
 
 def _suspects(depth: Callable[[Array], Array], known: Sequence[Sequence[float]]) -> Array:
@@ -75,7 +80,7 @@ def _suspects(depth: Callable[[Array], Array], known: Sequence[Sequence[float]])
         own = np.pad(np.diff(values, 2, axis), [(int(k == axis),) * 2 for k in range(d)])
         beside = np.fmax(np.roll(own, 1, axis), np.roll(own, -1, axis))
         # A smooth bend is much the same at the next samples but one.
-        smooth = np.fmax(np.fmin(np.roll(own, 2, axis), np.roll(own, -2, axis)), 0.0)
+        smooth = np.fmax(np.roll(own, 2, axis), np.roll(own, -2, axis))
         bends = np.fmax(bends, np.where((own >= beside) & (own < np.inf), own - smooth, 0.0))
     ranked = np.argsort(-bends, axis=None)[: np.count_nonzero(bends > BEND)]
     chosen = np.append(ranked[:SUSPECTS], ranked[SUSPECTS :: 1 + len(ranked) // SUSPECTS])
@@ -86,16 +91,16 @@ def _suspects(depth: Callable[[Array], Array], known: Sequence[Sequence[float]])
 
 
 def _lowest_near(depth: Callable[[Array], Array], places: Array, step: float) -> Array:
-    """Return the lowest point within two steps of each place, once the slope of the background is taken off."""
+    """Return the lowest point within two steps of each place, once the fall of the background is taken off."""
     axes = np.eye(places.shape[1])
-    slopes = (depth(places[:, None] + 2 * step * axes) - depth(places[:, None] - 2 * step * axes)) / (4 * step)
-    slopes[~np.isfinite(slopes)] = 0.0
+    far_left, left, right, far_right = (depth(places[:, None] + n * step * axes) for n in (-6, -3, 3, 6))
+    slopes, bends = (right - left) / (6 * step), (far_left + far_right - left - right) / (54 * step**2)
+    slopes, bends = (np.where(np.isfinite(part), part, 0.0) for part in (slopes, np.minimum(bends, 0.0)))
 
     def height(points: Array, chosen: Indices) -> Array:
         moves = points - places[chosen, None]
-        return np.where(
-            abs(moves).max(axis=2) <= 2 * step, depth(points) - (moves * slopes[chosen, None]).sum(2), np.nan
-        )
+        background = (moves * (slopes[chosen, None] + moves * bends[chosen, None])).sum(axis=2)
+        return np.where(abs(moves).max(axis=2) <= 2 * step, depth(points) - background, np.nan)
 
     inwards = np.where(places < 0.5, step, -step)[:, None] / 2
     simplices = places[:, None] + np.vstack([0 * axes[0], axes]) * inwards
@@ -111,8 +116,12 @@ def _ray(f: Callable[[Array], Array], place: Array, direction: Array, distances:
 
 
 def _order(f: Callable[[Array], Array], place: Array, direction: Array) -> tuple[float, float, float]:
-    """Return d f / d log(distance) as near to a place as that is steady, its doubt, and its own power if it blows up."""
+    """Return d f / d log(distance) as near to a place as that is steady, its doubt, and its power if it blows up."""
     powers = -np.diff(_ray(f, place, direction, DISTANCES)) / np.log(4)
+    # A floor, as of x² + 1e-12, makes the powers die away smoothly. Round-off cuts them off at once.
+    dying = (abs(powers[:-1]) < FLOOR) & (abs(powers[1:]) > 1e-10) & (powers[:-1] / powers[1:] > 3)
+    if (dying[1:] & dying[:-1]).any():
+        return 0.0, 0.0, 0.0
     changes = np.nan_to_num(abs(np.diff(powers)), nan=np.inf)
     changes = np.maximum(changes[1:], changes[:-1])  # rounded values can agree once by luck
     k = np.flatnonzero(changes <= max(STEADY, changes.min()))[-1]

@@ -223,7 +223,7 @@ class Tails:
         units, radii = self.rays.units, LINE if self.rays.on_a_line else NEAR
         rays = np.arange(len(units))
         if len(self.domain.free) == self.domain.dimension > 1 and (self.a.octave < self.rays.last).any():
-            # No far sphere shows the valleys of a start that underflows, so they are looked for as far as it can be seen.
+            # No far sphere shows the valleys of a start that underflows, so look for them where it can be seen.
             units = directions(self.domain.dimension, DENSE[self.domain.dimension])
             rays = (units @ self.rays.units.T).argmax(axis=1)
         x, far = self.rays.points(units[:, None] * radii[:, None], self.rays.feet[rays]), self.curvature.low[rays]
