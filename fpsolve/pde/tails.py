@@ -33,7 +33,7 @@ LOGARITHMIC = 0.1  # a lower power may be that of a logarithm, as under tails th
 FLANK = 1e3  # how many times the slope of b may overstate κ before a curve counts as steep
 PARALLEL = 0.999  # the cosine between curves that go the same way
 NEAR = 2 ** np.arange(-6, 5, 1 / 6)  # radii at which the tails can still matter to a finite integral
-LINE = np.append(NEAR, 2.0 ** np.arange(5, 21))  # on a line, the same out to where a heavier stretch may hide
+FARTHER = np.append(NEAR, 2.0 ** np.arange(5, 21))  # the same, out to where a heavier stretch may hide
 DENSE = {2: 10, 3: 3}  # the reach of `directions` that gives about 300 rays
 
 
@@ -220,11 +220,11 @@ class Tails:
     @np.errstate(all="ignore")
     def origins(self, times: Array, p: Array, depth: float) -> Array | None:
         """Return for each pair (t, p) a box around the starting points that feed ∫h_tᵖ dm∞, or NaN."""
-        units, radii = self.rays.units, LINE if self.rays.on_a_line else NEAR
-        rays = np.arange(len(units))
-        if len(self.domain.free) == self.domain.dimension > 1 and (self.a.octave < self.rays.last).any():
-            # No far sphere shows the valleys of a start that underflows, so look for them where it can be seen.
-            units = directions(self.domain.dimension, DENSE[self.domain.dimension])
+        units, radii, rays = self.rays.units, NEAR, np.arange(len(self.rays.units))
+        if self.rays.on_a_line:
+            radii = FARTHER
+        elif self._may_hide_valley:
+            units, radii = directions(self.domain.dimension, DENSE[self.domain.dimension]), FARTHER
             rays = (units @ self.rays.units.T).argmax(axis=1)
         x, far = self.rays.points(units[:, None] * radii[:, None], self.rays.feet[rays]), self.curvature.low[rays]
         # The moments of a stand-in for m∞ may tilt U a great deal, though they leave its growth alone.
@@ -243,6 +243,14 @@ class Tails:
     @cached_property
     def _first_width(self) -> Bracket:
         return ratio(self._per_octave(self.b), self._per_octave(self.a))
+
+    @property
+    def _may_hide_valley(self) -> bool:
+        """Whether the start may have a valley that matters, but ends or underflows before the far spheres."""
+        if len(self.domain.free) < self.domain.dimension or not (self.a.power < np.inf).any():
+            return False
+        remembered = (self.curvature.low < np.inf).any()
+        return bool((self.a.octave < self.rays.last).any() or (remembered and (self.a.power > 2 + self.a.doubt).any()))
 
     def _horizon(self) -> int:
         """Return the octave up to which the rays must go. A callable may fail far out, and is not taken there."""
