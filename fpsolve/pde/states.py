@@ -27,6 +27,7 @@ BLOB_PLACES = {1: (0, -0.1, 0.1, -0.2, 0.2, -0.3, 0.3, -0.4, 0.4), 2: (0, -0.25,
 SEARCH_CELLS = {1: 64, 2: 32, 3: 18}  # on each axis of the first box
 HELD = 1e-9  # the most mass at a wall of the box, for an equilibrium that is not the wall's doing
 WIDENINGS = 3  # of the box, each to twice its size
+BISECTIONS = 16  # at low D the mass changes wells within a tiny part of the line between two states
 SUPPORT = 32.0  # how far below its peak log m is followed
 
 
@@ -150,6 +151,8 @@ def states_on(landscape: Landscape, known: Sequence[Rest] = (), spots: Sequence[
                 yield rest.w + push * mode
             for other in found[:k][:8]:
                 yield imitating(landscape, (rest.mass + other.mass) / 2)
+                if min(rest.gains.margin, other.gains.margin) > -NEUTRAL:
+                    yield _highest_between(rest, other)
 
     for guess in guesses():
         ends = [newton(landscape, guess)]
@@ -213,6 +216,19 @@ def _search_in(terrain: Terrain, box: Array, cells: Array, spots: Array) -> list
         box, widenings = domain.clip(box + lengths(box)[:, None] / 2 * SIDES), widenings + 1
         cells = np.where(domain.is_free[:, 0], 2 * cells, cells)
     return states
+
+
+def _highest_between(one: Rest, other: Rest) -> Array:
+    """Return a w between two stable states at which 𝓕 has a maximum along their line: a guess at the saddle.
+
+    It is found by bisection on the slope, which is Cov(δw, w − field(m)).
+    """
+    line, low, high = other.w - one.w, 0.0, 1.0
+    for _ in range(BISECTIONS):
+        middle = Rest(one.landscape, one.w + (share := (low + high) / 2) * line)
+        rises = line @ (middle.mass * imbalance(middle)) < 0
+        low, high = (share, high) if rises else (low, share)
+    return middle.w
 
 
 def _coincide(one: Rest, other: Rest) -> bool:
