@@ -14,7 +14,9 @@ from fpsolve.pde.rest import NEUTRAL, Rest
 from fpsolve.pde.states import FLAT, imbalance, spread, wall_mass
 
 SPAN = 6.0  # the length of the interval, in the units in which a change of w has its spread
-LONGEST = 0.3  # step
+LONGEST, SHORT = 0.3, 0.01  # steps; a branch begins with a short one
+ACROSS = 2e-3  # the longest step over a change of stability, lest it leap the gap of a fork that is slightly broken
+CLOSE = 1e-4  # a step so short that it keeps to its branch, whichever way it was aimed
 MOST_POINTS = 4000  # on one branch
 PRESSED = 1e-5  # the mass at a wall of the box at which a branch is left
 UNSTABLE = -1e-6  # a second variation below this is negative, and not the zero of a family
@@ -92,7 +94,7 @@ def corrected(
 def followed(landscapes: Landscapes, start: Point, way: float) -> list[Point]:
     """Return the points after `start`, up to an end of the interval, the first one at a wall or the start again."""
     points, sideways = [start], np.append(0 * start.rest.w, 1.0)
-    direction, step = way * sideways, 0.01
+    direction, step = way * sideways, SHORT
     while len(points) < MOST_POINTS:
         pulse()
         here = points[-1]
@@ -105,15 +107,16 @@ def followed(landscapes: Landscapes, start: Point, way: float) -> list[Point]:
         new = corrected(landscapes, aim, sideways if beyond else direction, here.family)
         miss = np.inf if new is None else here.length(new.state - aim) / step * (len(points) > 1)
         # Short steps keep to their own branch, and part changes of stability that lie close together.
-        if new is None or miss > 0.15 or (step > 0.01 and _hides_a_change(here, new)):
-            if new and miss < 1 and len(points) > 1 and 4 * step < here.length(here.state - points[-2].state):
+        if new is None or miss > 0.15 or _hides_a_change(here, new, step):
+            trusted = miss < 1 or step < CLOSE
+            if new and trusted and len(points) > 1 and 4 * step < here.length(here.state - points[-2].state):
                 direction = here.towards(new)  # the last chord is too long to stand for the tangent
             if (step := step / 2) > 1e-6:
                 continue
             # Stuck on a fork, the branch ends there. Those that leave the fork are found from the one it met.
-            regular = [k for k, point in enumerate(points) if _nearly_flat(point) <= len(start.family)]
-            if regular and regular[-1] + 1 < len(points):
-                return points[1 : regular[-1] + 1]
+            if _nearly_flat(here) > len(start.family):
+                regular = [k for k, point in enumerate(points) if _nearly_flat(point) <= len(start.family)]
+                return points[1 : max(regular, default=0) + 1]
             break
         if wall_mass(new.rest) > PRESSED:
             return [*points[1:], new]
@@ -157,7 +160,9 @@ def _nearly_flat(point: Point) -> int:
     return int((abs(1 + point.rest.gains.values) < NEUTRAL).sum())
 
 
-def _hides_a_change(here: Point, new: Point) -> bool:
-    """Return whether a step changes a small curvature by so much that it may have crossed zero twice."""
+def _hides_a_change(here: Point, new: Point, step: float) -> bool:
+    """Return whether a step may have leapt to another branch, or taken a small curvature across zero twice."""
+    if step <= SHORT or new.unstable != here.unstable:
+        return step > ACROSS and new.unstable != here.unstable
     old, now = (np.sort(np.append(1 + point.rest.gains.values, np.ones(8)))[:8] for point in (here, new))
     return bool((abs(now - old) > 0.05 + 0.5 * np.minimum(abs(old), abs(now))).any())

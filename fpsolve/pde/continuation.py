@@ -18,14 +18,19 @@ from fpsolve.output.diagram import plot_branches
 from fpsolve.output.progress import progress
 from fpsolve.output.result import Presentable, recorded
 from fpsolve.pde.branches import PRESSED, Landscapes, Point, corrected, followed
-from fpsolve.pde.critical import Change, changes_on, critical_values
+from fpsolve.pde.critical import Change, changes_on, critical_values, distinct
+from fpsolve.pde.ladder import CAUSES
 from fpsolve.pde.path import Path
 from fpsolve.pde.rest import Rest
+from fpsolve.pde.solution import warn_if_short
 from fpsolve.pde.states import alike, newton, states_on, wall_mass
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+RTOL = 1e-6  # of a critical value, beyond which there is a warning
+AIM = {1: RTOL, 2: 1e-4, 3: 1e-3}  # the relative error that is worth following all branches again on finer cells
+APART = (0.01, 0.2)  # distances from a fork at which other branches are looked for
 RETRIES = 3  # with a wider box or finer cells
 
 
@@ -78,9 +83,12 @@ def continuation(make_problem: Callable[[float], Problem], interval: Any) -> Con
     path = Path(make_problem, *sorted(ends.tolist()))
     curves, changes = _diagram(path)
     for _ in range(RETRIES):
-        if not path.improve([point for curve in curves for point in curve], all(c.settled for c in changes)):
+        sharp = all(_is_within(value, path, AIM[len(path.cells)]) for value in critical_values(path, changes))
+        if not path.improve([point for curve in curves for point in curve], sharp):
             break
         curves, changes = _diagram(path)
+    critical = critical_values(path, changes)
+    warn_if_short([CAUSES[0] for value in critical if not _is_within(value, path, RTOL)], RTOL, 5)
     branches = [
         Branch(
             np.array([path.value(point.place) for point in curve]),
@@ -89,7 +97,12 @@ def continuation(make_problem: Callable[[float], Problem], interval: Any) -> Con
         )
         for curve in curves
     ]
-    return Continuation((path.lo, path.hi), branches, critical_values(path, changes))
+    return Continuation((path.lo, path.hi), branches, critical)
+
+
+def _is_within(value: Estimate, path: Path, rtol: float) -> bool:
+    """Return whether a value is known to rtol. One near zero counts against the nearer end of the interval."""
+    return bool(value.error <= rtol * max(abs(float(value)), min(abs(path.lo), abs(path.hi))))
 
 
 def _diagram(path: Path) -> tuple[list[list[Point]], list[Change]]:
@@ -102,16 +115,28 @@ def _diagram(path: Path) -> tuple[list[list[Point]], list[Change]]:
             continue
         ahead = followed(landscapes, seed, 1.0)
         behind = [] if ahead and ahead[-1] is seed else followed(landscapes, seed, -1.0)
+        if not (ahead or behind) and curves:  # it lies on a fork
+            continue
         curves.append(curve := [*behind[::-1], seed, *ahead])
         for change in changes_on(path, landscapes, curve.copy(), changes):
-            if change.point is not change.between[0]:
+            if not any(change.point is point for point in curve):
                 curve.insert(next(k for k, known in enumerate(curve) if known is change.between[1]), change.point)
             if not any(change.repeats(known) for known in changes):
                 # Branches that fork here may end before the next search.
-                for near in change.between:
+                for near in _beside(curve, change.point):
                     seeds += [Point(rest, near.place) for rest in states_on(near.rest.landscape, [near.rest])]
             changes.append(change)
-    return curves, changes
+    return curves, distinct(changes)
+
+
+def _beside(curve: list[Point], point: Point) -> list[Point]:
+    """Return points of a curve on each side of one, at which the branches that fork there have come apart."""
+    index = next(k for k, known in enumerate(curve) if known is point)
+    return [
+        next((near for near in side if point.length(near.state - point.state) > distance), side[-1])
+        for side in (curve[index::-1], curve[index:])
+        for distance in APART
+    ]
 
 
 def _passes(landscapes: Landscapes, curve: list[Point], seed: Point) -> bool:

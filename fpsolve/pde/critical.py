@@ -14,7 +14,7 @@ from numpy.polynomial import Polynomial
 
 from fpsolve.arrays import Array
 from fpsolve.measures.estimate import Estimate
-from fpsolve.pde.branches import PRESSED, SPAN, UNSTABLE, Landscapes, Point, crossing
+from fpsolve.pde.branches import ACROSS, PRESSED, SPAN, UNSTABLE, Landscapes, Point, crossing
 from fpsolve.pde.interpolation import interpolate
 from fpsolve.pde.landscape import Landscape
 from fpsolve.pde.modes import curvatures
@@ -24,10 +24,10 @@ from fpsolve.pde.states import newton, wall_mass
 
 REFINEMENTS = (4, 5, 6, 8, 10, 12)  # quarters of the cells that the branches were followed on
 MARGIN = 0.15  # of the cells, that a wider box adds on each side
-SHARP = 1e-7  # the error of a place beyond which a fold may be one of the two that a grid makes of a crossing
 NEAR_ZERO = 0.25  # a curvature below which the error of a grid can decide its sign
 LEAST_TILT, MOST_TILT = 1e-5, 0.02  # the range of the tilts that are fitted, and the most that a grid's error makes
 NODES = np.cos(np.pi * np.arange(7) / 6)  # Chebyshev's, for that fit
+LEBESGUE = 3.0  # the most by which that fit magnifies errors at the nodes
 ROUND_OFF = 1e-12  # of a tilt
 
 
@@ -53,15 +53,20 @@ class Change(NamedTuple):
         return abs(self.place - other.place) <= self.radius + other.radius
 
 
-def critical_values(path: Path, changes: Sequence[Change]) -> list[Estimate]:
-    """Return the distinct values of the parameter in ascending order, each by its sharpest estimate."""
-    distinct: list[Change] = []
+def distinct(changes: Sequence[Change]) -> list[Change]:
+    """Return the changes within the interval in ascending order, each once, by its sharpest estimate."""
+    kept: list[Change] = []
     for change in sorted(changes, key=lambda change: change.error):
         within = -change.error <= change.place <= SPAN + change.error
-        if within and not any(change.repeats(known) for known in distinct):
-            distinct.append(change)
+        if within and not any(change.repeats(known) for known in kept):
+            kept.append(change)
+    return sorted(kept, key=lambda change: change.place)
+
+
+def critical_values(path: Path, changes: Sequence[Change]) -> list[Estimate]:
+    """Return the values of the parameter at the changes."""
     values = []
-    for change in sorted(distinct, key=lambda change: change.place):
+    for change in changes:
         value = path.value(change.place)
         if change.settled:
             error = max(abs(path.value(change.place + way * change.error) - value) for way in (1, -1))
@@ -76,35 +81,43 @@ def changes_on(path: Path, landscapes: Landscapes, curve: list[Point], known: Se
     curve = [point for point in curve if wall_mass(point.rest) <= PRESSED]
     for one, other in pairwise(curve):
         yield from _sign_changes(path, landscapes, one, other)
-    for before, point, after in zip(curve, curve[1:], curve[2:], strict=False):
-        if not before.unstable == point.unstable == after.unstable:
+    for before, point, after in zip([*curve[:1], *curve], curve, [*curve[1:], *curve[-1:]], strict=False):
+        if not (len(curve) > 1 and _nearest_zero(point) < NEAR_ZERO):
             continue
-        if not _nearest_zero(point) < min(_nearest_zero(before), _nearest_zero(after), NEAR_ZERO):
-            continue
-        # A branch that leaves a fork touches zero there, and the fork is known from the other branch.
-        reach = max(point.length(near.state - point.state) for near in (before, after))
-        is_new = all(point.length(change.point.state - point.state) > reach for change in known)
-        if is_new and (found := _branch_point(path, point)):
-            yield Change(point, (point, after), *found)
-    for end, inner in [(curve[0], curve[1]), (curve[-1], curve[-2])] if len(curve) > 1 else []:
-        if end.place in (0, SPAN) and _nearest_zero(end) < NEAR_ZERO and _differs_in_the_limit(path, end):
-            yield Change(end, (end, inner), end.place, np.inf)
+        between = (point, before if after is point else after)
+        if point.place in (0, SPAN):
+            if _differs_in_the_limit(path, point):
+                yield Change(point, between, point.place, np.inf)
+        elif _dips(before, point, after):
+            # A branch that leaves a fork touches zero there, and the fork is known from the other branch.
+            reach = max(point.length(near.state - point.state) for near in (before, after))
+            if all(point.length(change.point.state - point.state) > reach for change in known):
+                yield from (Change(point, between, *found) for found in _near_crossing(path, point) or [])
+
+
+def _dips(before: Point, point: Point, after: Point) -> bool:
+    """Return whether a curvature is nearer to zero at a point than on either side, and keeps its sign."""
+    same_signs = before.unstable == point.unstable == after.unstable
+    return same_signs and _nearest_zero(point) <= min(_nearest_zero(before), _nearest_zero(after))
 
 
 def _sign_changes(path: Path, landscapes: Landscapes, one: Point, other: Point) -> Iterator[Change]:
     """Yield the points between two at which a curvature changes sign."""
     step, (least, most) = other.state - one.state, sorted((one.unstable, other.unstable))
-    family, done = min(one.family, other.family, key=len), -np.inf
+    regular = min(one, other, key=lambda point: len(point.family))  # on a crossing its mode would pass for a family's
+    family, done = regular.family, -np.inf
     for which in range(least, most):
         found = crossing(landscapes, one.state, step, which, family)
         point = found[0] if found else one
         if abs(point.place - done) < 1e-8:  # a symmetry makes several cross at once
             continue
         done = point.place
-        place, error = _crossing_limit(path, point, 0.01 * step, which, family) if found else (done, np.inf)
-        if error > SHARP and most - least == 1:
-            place, error = _branch_point(path, point) or (place, error)
-        yield Change(point, (one, other), place, error)
+        limits = [_crossing_limit(path, point, step, which, family) if found else (done, np.inf)]
+        if most - least == 1:
+            near = _near_crossing(path, regular, folded=True)
+            if near is not None and np.isfinite(near).all():
+                limits = near
+        yield from (Change(point, (one, other), *limit) for limit in limits)
 
 
 def _crossing_limit(path: Path, point: Point, step: Array, which: int, family: Array) -> tuple[float, float]:
@@ -137,19 +150,48 @@ def _limit(
     return (limit, error + 4 * abs(values[-1] - values[0])) if np.isfinite(error).all() else None
 
 
-def _branch_point(path: Path, point: Point) -> tuple[float, float] | None:
-    """Return the place near a point at which two branches cross, with its error, or None if none do.
+def _near_crossing(path: Path, point: Point, folded: bool = False) -> list[tuple[float, float]] | None:
+    """Return the place, with its error, at which two branches cross near a point, or the folds if they just fail to.
 
     Let g(p) be the tilt g·e of U/D, along the softest mode e, that puts a fold at the place p. The folds of the
     problem itself are the zeros of g. Branches cross where g has an extremum that is zero in the limit.
+    Return None if g has no extremum near zero, or if the grid is `folded` at the point for another reason.
     """
     values, modes = point.rest.gains
     softest = abs(1 + values).argsort()[len(point.family) :]
-    if not len(softest):
+    if not len(softest) or (window := _window(path, point, mode := modes[softest[0]])) is None:
         return None
-    mode = modes[softest[0]]
+    centre, radius, least, bend = window
+    if folded and abs(point.place - centre) > 2 * np.sqrt(2 * abs(least / bend)) + 2 * ACROSS:
+        return None
+    nodes = np.clip(centre, radius, SPAN - radius) + radius * NODES
+
+    def measure(landscapes: Landscapes) -> tuple[Array, Array] | None:
+        if (tilts := _tilts(landscapes, point, mode, nodes)) is None:
+            return None
+        # What a fit of lower degree changes bounds the error of the fit.
+        full, lower = (_extremum(Polynomial.fit(nodes, tilts, len(nodes) - k), centre) for k in (1, 2))
+        noise = abs(full - lower) + ROUND_OFF * np.array([10 / abs(bend * radius), 1])
+        return np.append(full, tilts), np.append(noise, np.full(len(nodes), noise[1]))
+
+    if (limit := _limit(path, point, measure)) is None:
+        return None
+    (place, tilt, *tilts), (error, doubt, *doubts) = limit
+    if abs(tilt) <= doubt:
+        return [(place, error)]
+    if tilt * bend > 0:
+        return []
+    g = Polynomial.fit(nodes, tilts, len(nodes) - 1)
+    folds = [z.real for z in np.asarray(g.roots(), dtype=complex) if not z.imag and nodes[-1] <= z.real <= nodes[0]]
+    if len(folds) < 2:
+        return [(point.place, np.inf)]
+    return [(fold, LEBESGUE * max(doubts) / abs(float(g.deriv()(fold)))) for fold in folds]
+
+
+def _window(path: Path, point: Point, mode: Array) -> tuple[float, float, float, float] | None:
+    """Return where g′ = 0, by Newton's method, a radius to fit g in, and g and g″ there. None if g is not small."""
     centre, radius = point.place, 0.02
-    for _ in range(4):  # Newton steps for g′ = 0
+    for _ in range(4):
         centre = float(np.clip(centre, radius, SPAN - radius))
         if (tilts := _tilts(path.landscapes(), point, mode, centre + radius * np.array([-1, 0, 1]))) is None:
             return None
@@ -160,24 +202,8 @@ def _branch_point(path: Path, point: Point) -> tuple[float, float] | None:
         centre, radius = centre - slope / bend, min(np.sqrt(2 * LEAST_TILT / abs(bend)), SPAN / 4)
         if abs(slope / bend) < radius / 10:
             break
-    if not (0 <= centre <= SPAN and abs(middle) < MOST_TILT):
-        return None
-    nodes = np.clip(centre, radius, SPAN - radius) + radius * NODES
-
-    def extremum(landscapes: Landscapes) -> tuple[Array, Array] | None:
-        if (tilts := _tilts(landscapes, point, mode, nodes)) is None:
-            return None
-        # What a fit of lower degree changes bounds the error of the fit.
-        full, lower = (_extremum(Polynomial.fit(nodes, tilts, len(nodes) - k), centre) for k in (1, 2))
-        return full, abs(full - lower) + ROUND_OFF * np.array([10 / abs(bend * radius), 1])
-
-    if (limit := _limit(path, point, extremum)) is None:
-        return None
-    (place, tilt), (error, doubt) = limit
-    if abs(tilt) <= doubt:
-        return place, error
-    # The limit has two folds where this grid has none.
-    return (point.place, np.inf) if tilt * bend < 0 < middle * bend else None
+    least = middle - slope**2 / (2 * bend)
+    return (centre, radius, least, bend) if 0 <= centre <= SPAN and abs(least) < MOST_TILT else None
 
 
 def _extremum(g: Polynomial, near: float) -> Array:

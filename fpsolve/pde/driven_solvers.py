@@ -17,11 +17,11 @@ from fpsolve.model.grid import Grid
 from fpsolve.pde.forcing import DrivenTerrain
 from fpsolve.pde.landscape import Landscape, applied
 from fpsolve.pde.march import Mirror, Stepping, links_of, march, step_through, symmetries, system_of, tilt
+from fpsolve.pde.resolvent import pushed, slowest_rates
 from fpsolve.pde.rest import Rest, gains_at
 from fpsolve.pde.run import Run
 from fpsolve.pde.solvers import NO_STEPS, TRANSPORT_TRIAL_CELLS, Flowing, Resting
 from fpsolve.pde.steady import Reference, driven_links, reversed_links, steady_state
-from fpsolve.pde.steady_modes import pushed, slowest_rates
 from fpsolve.pde.stops import SHARP
 
 FAINT = 1e-4  # a change of U/D below which round-off in the plain fluxes would show

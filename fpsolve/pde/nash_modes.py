@@ -11,9 +11,10 @@ from fpsolve.pde.coupled import Coupled
 from fpsolve.pde.ladder import Ladder, Outcome
 from fpsolve.pde.nash import Profile
 from fpsolve.pde.quantity import Reading
+from fpsolve.pde.resolvent import APART, Complex, Disc
 from fpsolve.pde.run import Run
 from fpsolve.pde.solution import Solution
-from fpsolve.pde.steady_modes import APART, Complex, ComplexRates
+from fpsolve.pde.steady_modes import ComplexRates
 
 UNKNOWNS, MOST_POPULATIONS = 1200, 8
 TINY = 1e-14  # the scheme keeps the relative accuracy of so small a change, which linearises it
@@ -37,7 +38,7 @@ class SharedRates(ComplexRates):
     """The rates of all populations together that lie nearest to some targets."""
 
     def __init__(self, targets: Complex, solver: Coupled) -> None:
-        super().__init__(targets, 0, 1)
+        super().__init__(targets, Disc(0.0, targets), 1)
         self.solver, self.most_cells = solver, UNKNOWNS / len(solver.arena.terrains)
 
     def _candidates(self, run: Run) -> tuple[Complex, Array]:

@@ -23,7 +23,7 @@ from fpsolve.pde.terrain import Terrain
 SEARCHES = {1: 13, 2: 6, 3: 4}  # places in the interval, its ends among them
 WIDE = 4.0  # the ratio of the ends beyond which places are spaced by their logarithm
 TOUCHING = 1e-8  # the mass at a wall of the box for which the box is widened
-FINER = {1: 4.0, 2: 2.0, 3: 1.5}  # times as many cells on each axis, if the grids disagree on a critical value
+FINER = {1: 4.0, 2: 2.0, 3: 1.5}  # times as many cells on each axis, if a critical value is not sharp
 
 
 class Path:
@@ -85,8 +85,8 @@ class Path:
                     seeds.append(Point(moved, place))
         return seeds
 
-    def improve(self, points: Sequence[Point], settled: bool) -> bool:
-        """Widen the box where points touch it, or else refine the cells if need be. Return whether that was done."""
+    def improve(self, points: Sequence[Point], sharp: bool) -> bool:
+        """Widen the box where points touch it, or refine cells that gave no `sharp` result. Return if it did."""
         knots, boxes, cells = np.array(list(self.found)), self._boxes.copy(), self.cells.astype(float)
         touching = [point.place for point in points if wall_mass(point.rest) > TOUCHING]
         if touching:
@@ -96,7 +96,7 @@ class Path:
             cells *= 1 + self.domain.is_free[:, 0]
         elif not all(is_resolved(point.rest) for point in points):
             cells *= np.maximum(np.max([bends(point.rest) for point in points], axis=0) / FINE, 1)
-        elif not settled:
+        elif not sharp:
             cells *= FINER[len(cells)]
         if affordable(cells).prod() < 1.2 * self.cells.prod():
             return False

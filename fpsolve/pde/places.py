@@ -9,6 +9,7 @@ from fpsolve.arrays import Array, Mask
 from fpsolve.model.energies import Energy, Interaction, Moments, Potential
 from fpsolve.model.grid import SIDES, Measure, lengths
 from fpsolve.model.network import TwoLayerNetwork
+from fpsolve.pde.setting import centred, hull
 from fpsolve.pde.tails import scaled_potential
 from fpsolve.pde.terrain import Terrain
 
@@ -16,7 +17,7 @@ SHELLS, GROWTH = 8, 4.0  # boxes about the first, each so many times as wide as 
 LATTICE = {1: 2047, 2: 127, 3: 23}  # cells on each axis of a shell; odd, so that no corner lies on a mirror
 OWN_LATTICE = {1: 63, 2: 11, 3: 5}  # the same for a user's own energy, which is called for one point at a time
 HALVINGS = 14  # of a cell in which the force turns round
-MOST_CELLS = 48  # that are kept in one shell; a ring of wells gives any number
+MOST_CELLS = 48  # that are kept in one shell; a ring of wells, or a ridge, gives any number
 CANCELLED = 1e-9  # a force that is this share of its parts is zero
 WITHIN_REACH = 25.0  # how far above its lowest place U/D may lie at a place that gets mass
 
@@ -76,11 +77,22 @@ def _turning_points(terrain: Terrain, terms: Sequence[tuple[float, Energy]], she
             lows = lows[~(inside(lows, inner) & inside(lows + sides, inner))]
         if not len(lows):
             break
-        lows = lows[:: -(-len(lows) // MOST_CELLS)]
+        lows = _spread_out(lows)
     middles = lows + sides / 2
     # Neighbouring cells close in on the same point.
     apart = (abs(middles[:, None] - middles) > 8 * sides).any(axis=2)
     return np.asarray(middles[~np.tril(~apart, -1).any(axis=1)])
+
+
+def _spread_out(points: Array) -> Array:
+    """Return at most MOST_CELLS rows, each the farthest from those before, so that no lone one is lost."""
+    if len(points) <= MOST_CELLS:
+        return points
+    chosen, gaps = [0], np.full(len(points), np.inf)
+    while len(chosen) < MOST_CELLS:
+        gaps = np.minimum(gaps, ((points - points[chosen[-1]]) ** 2).sum(axis=1))
+        chosen.append(int(gaps.argmax()))
+    return points[chosen]
 
 
 def _signs(terms: Sequence[tuple[float, Energy]], points: Array, periods: tuple[float, ...]) -> Array:
@@ -106,10 +118,8 @@ def _forces(term: Energy, points: Array, periods: tuple[float, ...]) -> list[Arr
     return [forces.T]
 
 
-def surroundings(terrain: Terrain, found: Array) -> list[Array]:
-    """Return the first box, and one of its size about each place that no earlier box holds."""
-    boxes = [terrain.box]
-    for y in found:
-        if not any(inside(y[None], box)[0] for box in boxes):
-            boxes.append(terrain.domain.clip(y[:, None] + lengths(terrain.box)[:, None] / 2 * SIDES))
-    return boxes
+def box_around(terrain: Terrain, found: Array) -> Array:
+    """Return a box that holds the first one, and a copy of it about each place that lies outside."""
+    first = terrain.box
+    copies = [y[:, None] + lengths(first)[:, None] / 2 * SIDES for y in found[~inside(found, first)]]
+    return centred(hull(first, *copies), terrain.domain, None)

@@ -1,6 +1,7 @@
 """Finding equilibria on one grid, whether they are stable or not."""
 
 import itertools
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Self
@@ -8,16 +9,15 @@ from typing import Self
 import numpy as np
 
 from fpsolve.arrays import Array
-from fpsolve.errors import ConvergenceError
+from fpsolve.errors import AccuracyWarning, ConvergenceError
 from fpsolve.kernels.threads import own_threads
 from fpsolve.model.grid import SIDES, Grid, lengths
-from fpsolve.pde.clusters import BLOB, affordable, blob, is_resolved, is_rotation, resolving
+from fpsolve.pde.clusters import BLOB, affordable, bends, blob, is_rotation, resolving
 from fpsolve.pde.collapse import is_collapsed
 from fpsolve.pde.landscape import Landscape
 from fpsolve.pde.march import links_of
-from fpsolve.pde.places import inside, places, surroundings
+from fpsolve.pde.places import box_around, inside, places
 from fpsolve.pde.rest import NEUTRAL, Rest, accelerate, descend, gains_at, settle
-from fpsolve.pde.setting import centred, hull
 from fpsolve.pde.solvers import Resting
 from fpsolve.pde.terrain import Terrain
 
@@ -28,6 +28,9 @@ SEARCH_CELLS = {1: 64, 2: 32, 3: 18}  # on each axis of the first box
 HELD = 1e-9  # the most mass at a wall of the box, for an equilibrium that is not the wall's doing
 WIDENINGS = 3  # of the box, each to twice its size
 BISECTIONS = 16  # at low D the mass changes wells within a tiny part of the line between two states
+LOST = 1.6  # a spacing, in widths of a peak, at which a grid's equilibria may be only its own
+ZOOM = 6  # cells on each side of a place that a small box takes in
+TOO_FAR_APART = "the wells lie too far apart for one grid, so equilibria that share mass between them may be missing"
 SUPPORT = 32.0  # how far below its peak log m is followed
 
 
@@ -171,21 +174,19 @@ def states_on(landscape: Landscape, known: Sequence[Rest] = (), spots: Sequence[
 def search(terrain: Terrain) -> list[Rest]:
     """Return the equilibria in one box around all the places that can hold mass.
 
-    If no grid within the work limit resolves that box, the surroundings of each place are searched instead.
+    If no grid within the work limit resolves them there, a small box about each place is searched as well.
     """
-    spots, first = places(terrain), terrain.box
-    boxes = surroundings(terrain, spots)
-    spacing = lengths(first) / SEARCH_CELLS[len(first)]
-    whole = centred(hull(*boxes), terrain.domain, None)
-    wanted = lengths(whole) / spacing
-    if len(boxes) == 1 or (affordable(wanted) > wanted / 2).all():
-        states = _search_in(terrain, whole, affordable(wanted), spots)
-        if len(boxes) == 1 or all(map(is_resolved, states)):
-            return states
-    states = []
-    for box in boxes:
-        found = _search_in(terrain, box, affordable(lengths(box) / spacing), spots)
-        states += [rest for rest in found if not any(_coincide(rest, other) for other in states)]
+    spots, least = places(terrain), np.full(len(terrain.box), SEARCH_CELLS[len(terrain.box)])
+    whole = box_around(terrain, spots)
+    found = _search_in(terrain, whole, least * lengths(whole) / lengths(terrain.box), spots)
+    states = [rest for rest in found if not _is_lost(rest)]
+    if len(states) == len(found) or not terrain.domain.free:
+        return found
+    cell = np.array(found[0].grid.spacing)[:, None]
+    for box in [*(support(rest) for rest in found if _is_lost(rest)), *spots[:, :, None]]:
+        near = _search_in(terrain, terrain.domain.clip(box + ZOOM * cell * SIDES), least, spots)
+        states += [rest for rest in near if not (_is_lost(rest) or any(_coincide(rest, other) for other in states))]
+    warnings.warn(TOO_FAR_APART, AccuracyWarning, stacklevel=2)
     return states
 
 
@@ -201,9 +202,9 @@ def _search_in(terrain: Terrain, box: Array, cells: Array, spots: Array) -> list
         for rest in states_on(Landscape(terrain, grid), spots=list(spots[inside(spots, box)])):
             if wall_mass(rest) >= HELD:
                 pressed = True
-            elif (finer := resolving(grid, [rest])) is grid:
-                held.append(rest)
-            else:
+                continue
+            held.append(rest)
+            if (finer := resolving(grid, [rest])) is not grid or _is_lost(rest):
                 break  # this grid would pin a copy of the state to cell after cell
         if finer is not grid:
             cells = np.array(finer.shape)
@@ -231,11 +232,14 @@ def _highest_between(one: Rest, other: Rest) -> Array:
     return middle.w
 
 
+def _is_lost(rest: Rest) -> bool:
+    return bool(bends(rest).max() > LOST)
+
+
 def _coincide(one: Rest, other: Rest) -> bool:
-    """Return whether equilibria on two grids have the same free energy and the same mean."""
+    """Return whether equilibria on two grids have the same mean, to within a cell."""
     means = [[rest.mass @ x for x in rest.grid.measure(rest.mass).flat_points()] for rest in (one, other)]
-    near = (abs(np.subtract(means[0], means[1])) < one.grid.spacing).all()
-    return bool(near and abs(free_energy(one) - free_energy(other)) < 0.01)
+    return bool((abs(np.subtract(means[0], means[1])) < np.maximum(one.grid.spacing, other.grid.spacing)).all())
 
 
 def _blobs(grid: Grid, spots: Sequence[Array]) -> Iterator[Array]:

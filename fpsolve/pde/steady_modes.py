@@ -1,96 +1,37 @@
 """The complex decay rates about a steady state that carries a current."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fpsolve.arrays import Array, Indices
-from fpsolve.errors import ConvergenceError
-from fpsolve.kernels.flux import slope
 from fpsolve.model.grid import Grid
 from fpsolve.pde.ladder import Ladder, Outcome
 from fpsolve.pde.march import links_of
 from fpsolve.pde.quantity import Quantity, Reading
-from fpsolve.pde.rest import Rest, responses
+from fpsolve.pde.resolvent import APART, Complex, Disc, Linearised, slowest_rates
+from fpsolve.pde.rest import Rest
 from fpsolve.pde.run import Run
 from fpsolve.pde.solution import Pinned, Solution
 from fpsolve.pde.spectrum import ROUGH_CELLS, habitat
-from fpsolve.pde.steady import Chain
 
-Complex = NDArray[np.complex128]
-MOST_MODES = 320
 WORK = {1: 1e6, 2: 8e5, 3: 2e5}  # cells times modes on one grid
-APART = 0.2  # a relative gap that the error of a grid does not close
-
-
-def nearest_modes(rest: Rest, count: int) -> tuple[Complex, Array]:
-    """Return the rates of least modulus, and where each lives, by Arnoldi's method on the inverse for δm/√m."""
-    from scipy.sparse.linalg import LinearOperator, eigs, gmres
-
-    links, size, root = links_of(rest), rest.grid.size, np.exp(rest.log_mass / 2)
-    shift = rest.landscape.diffusion / float(np.sum(np.diff(rest.grid.box) ** 2))
-    factors = Chain(links).factors(rest.log_mass / 2, shift)
-
-    def bare(u: Array) -> Array:
-        u = factors.solve(u - root * (root @ u))
-        return np.asarray(u - root * (root @ u))
-
-    def coupled(u: Array) -> Array:
-        field = responses(rest.landscape, rest.mass, (root * u)[None])[0]
-        return u - bare(root * pushed(rest, np.zeros(size), field))
-
-    def inverse(u: Array) -> Array:
-        if not rest.landscape.has_field:
-            return bare(u)
-        operator = LinearOperator((size, size), coupled, dtype=float)
-        return np.asarray(gmres(operator, bare(u), rtol=1e-10, restart=60, maxiter=2)[0])
-
-    start, count = np.random.default_rng(0).standard_normal(size), min(count, size - 3)
-    operator: Any = LinearOperator((size, size), inverse, dtype=float)
-    values, vectors = eigs(operator, count, v0=start, tol=1e-12)
-    return 1 / values - shift, abs(vectors.T) ** 2
-
-
-def pushed(rest: Rest, phi: Array, field: Array) -> Array:
-    """Return the change of φ′ that is linear in a change of U/D, by a central difference."""
-    links, size = links_of(rest), len(phi)
-    scale = 1e-3 / max(abs(field).max(), 1e-290)
-    ends, couplings, scratch = np.empty((2, size)), np.empty((2, *links.rate.shape)), np.empty((3, size))
-    for end, way in zip(ends, (scale, -scale), strict=True):
-        slope(links, phi, way * field, end, couplings, scratch)
-    return np.asarray((ends[0] - ends[1]) / (2 * scale))
-
-
-def slowest_rates(rest: Rest, count: int) -> tuple[Complex, int]:
-    """Return the `count` rates of least real part with those close behind, and how many lie in a disc about all.
-
-    A mode that turns fast lies far from zero. In L²(m), |Im λ| ≤ v √(Re λ / D), where v is the speed of the
-    current where the mode lives, so the search widens until it covers that parabola for 1.5 typical speeds.
-    """
-    links = links_of(rest)
-    speed = np.sqrt((links.rate * links.imbalance**2).sum(axis=0) @ rest.mass)  # v / √D
-    asked = count + 8 + 8 * rest.landscape.has_field
-    while asked <= MOST_MODES:
-        rates = nearest_modes(rest, asked)[0]
-        last = np.sort(rates.real)[:count][-1]
-        edge = last + APART * abs(last) + 1e-9 * abs(rates).max()
-        if abs(rates).max() > np.hypot(edge, 1.5 * speed * np.sqrt(abs(edge))) or len(rates) < asked:
-            kept = rates[rates.real <= edge]
-            return kept[np.argsort(kept.real)], int((abs(rates) <= (1 + APART) * abs(kept).max()).sum())
-        asked *= 2
-    raise ConvergenceError("the current turns too fast to tell which rates are the slowest; ask for fewer")
+SPARE = 3  # modes beyond those wanted, since grids order them differently
 
 
 class ComplexRates(Quantity):
-    """The real and imaginary parts of the rates that lie nearest to some `targets`, among the `within` least."""
+    """The real and imaginary parts of the rates that lie nearest to some `targets`.
+
+    Those in the `first` disc, about zero, are looked for there. Groups of others get discs about their heights.
+    """
 
     shape = (2,)
 
-    def __init__(self, targets: Complex, within: int, dimension: int) -> None:
-        self.targets, self.within = targets, within + 3
-        self.rows, self.most_cells = np.zeros(len(targets), dtype=np.int64), WORK[dimension] / self.within
+    def __init__(self, targets: Complex, first: Disc, dimension: int) -> None:
+        self.targets = targets
+        self._homes, self.discs = _discs(targets, first)
+        self.rows = np.zeros(len(targets), dtype=np.int64)
+        self.most_cells = WORK[dimension] / max(self.discs.values())
         self._modes: dict[Rest, tuple[Complex, Array]] = {}
 
     def modes(self, run: Run) -> tuple[Complex, Array]:
@@ -104,7 +45,15 @@ class ComplexRates(Quantity):
         return self._modes[run.rest]
 
     def _candidates(self, run: Run) -> tuple[Complex, Array]:
-        return nearest_modes(run.rest, self.within)
+        flow, found = Linearised(run.rest), []
+        for height, count in self.discs.items():
+            rates, weights = flow.nearest(count, height)
+            # Discs can overlap, so a rate is kept only by the disc of the target nearest to it.
+            own = self._homes[abs(rates[:, None] - self.targets).argmin(axis=1)] == height
+            own &= (rates.imag > 0) | (height == 0)
+            found += [(rates[own], weights[own]), (rates[own].conj(), weights[own])][: 1 + (height > 0)]
+        rates, weights = (np.concatenate(part) for part in zip(*found, strict=True))
+        return (rates, weights) if len(rates) else flow.nearest(SPARE)
 
     def read(self, run: Run, entries: Indices) -> Reading:
         rates = self.modes(run)[0][entries]
@@ -141,3 +90,17 @@ def complex_rates(solution: Solution, count: int, pinned: Pinned | None = None) 
     ties = np.cumsum(np.diff(known.real[order], prepend=-np.inf) > slack + np.roll(slack, 1))
     order = order[np.lexsort((known.imag[order], abs(rates.targets.imag[order]).round(8), ties))][:count]
     return Outcome(value[order], error[order], [outcome.causes[k] for k in order])
+
+
+def _discs(targets: Complex, first: Disc) -> tuple[Array, dict[float, int]]:
+    """Return for each target the height of its disc on the imaginary axis, and the number of rates in each disc."""
+    near, heights = abs(targets) <= first.radius, abs(targets.imag)
+    homes, discs = np.zeros(len(targets)), {}
+    if near.any():
+        discs[0.0] = int((abs(first.rates) <= (1 + APART) * abs(targets[near]).max()).sum()) + SPARE
+    far = np.flatnonzero(~near)[np.argsort(heights[~near])]
+    for group in np.split(far, np.flatnonzero(np.diff(heights[far]) > abs(targets.real).max()) + 1):
+        if len(group):
+            homes[group] = height = float(heights[group].mean())
+            discs[height] = len(group) + SPARE
+    return homes, discs
