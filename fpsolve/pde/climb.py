@@ -20,7 +20,7 @@ WIDENINGS = 8
 
 
 class Attempt(NamedTuple):
-    """What one rung of a tower gives. `loads` has the errors of grid, time and box over the error allowed."""
+    """What one rung gives. `loads` has the errors of grid, time, box and equilibrium over the error allowed."""
 
     tower: Tower
     rung: int
@@ -53,7 +53,7 @@ class Climb:
                 # Corrected grids that would not converge in time, even at a digit for each rung, are given up.
                 if self.tower.stepping.deferred and loads.max() > 10.0 ** (LAST_CORRECTED - self.rung):
                     break
-                if not (self._mend_grid(loads) or self._mend_any(limit, loads)):
+                if not (self._mend_grid(loads) or self._mend_any(limit)):
                     break
         return self.best
 
@@ -71,17 +71,18 @@ class Climb:
         early = self.best is None and len(self.tower.units) > 1 and 100 < loads.max() < 0.02 / self.rtol
         return (self.tower.stepping.deferred or (not early and self.rung < self._checked + 3)) and self._refine()
 
-    def _mend_any(self, limit: Extrapolation, grid: Array) -> bool:
-        time, box = limit.time_error(), limit.box_error()
-        loads = np.array([grid, np.maximum(limit.loads(time), self._mass_load()), limit.loads(box)])
+    def _mend_any(self, limit: Extrapolation) -> bool:
+        others = limit.time_error(), limit.box_error(), limit.rest_error()
+        loads = np.array([limit.loads(error) for error in (limit.grid_error, *others)])
+        loads[1] = np.maximum(loads[1], self._mass_load())
         previous, self._checked = self.best, self.rung
-        now = Attempt(self.tower, self.rung, limit.value, limit.grid_error + time + box, limit.worthwhile, loads)
+        now = Attempt(self.tower, self.rung, limit.value, sum(others, limit.grid_error), limit.worthwhile, loads)
         self.best = _merged(previous, now)
         unmet = self.best.loads.sum(axis=0) > 1
         if not unmet.any() or (previous is not None and self._stalled(previous, self.best, unmet)):
             return False
-        grid, time, box = np.minimum(loads[:, unmet], 1e300)
-        if not self._widenings and (grid + time < box).all():
+        grid, time, box, rest = np.minimum(loads[:, unmet], 1e300)
+        if (grid + time + box < rest).all() or (not self._widenings and (grid + time < box).all()):
             return False
         # A twin on grids that are far from their limit says little, and extrapolation magnifies time errors.
         believed = (time + box > 0.85) & (grid < np.maximum(0.02 / self.rtol, np.maximum(time, box)))

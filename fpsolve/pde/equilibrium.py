@@ -84,7 +84,7 @@ class Equilibrium(Result):
 
     def expect(self, f: Any) -> Estimate:
         """Return ∫f dm∞, or one entry for each function in a list."""
-        return self._expect(f)[0]
+        return self._expect(f, warn=True)[0]
 
     def free_energy(self) -> Estimate:
         """Return 𝓕 = F(m∞) + D∫m∞ log m∞."""
@@ -203,7 +203,7 @@ def first_terrain(problem: Problem, law: Law | None, rtol: float) -> tuple[Terra
             raise NoEquilibriumError(UNCONFINED)
         box = found[0].box
         if (tails := Tails(problem, domain, box, found[0].mode, [found[1]], None)).heavy:
-            box = within_reach(box, (well(problem, domain, 4.0, found[1]) or found)[0].box, 20.0)
+            box = within_reach(box, (well(problem, domain, 4.0, found[1]) or found)[0].box)
         if not tails.may_vary:
             tails.require_confined()
         box = centred(hull(box, extent.box) if extent else box, domain, law)

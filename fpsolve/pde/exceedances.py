@@ -26,7 +26,7 @@ class Exceedances(Quantity):
     logarithmic = True
 
     def __init__(self, rows: Indices, levels: Array, f: Function, box: Array, smooth: bool) -> None:
-        self.rows, self.levels, self.f, self._means = rows, levels, f, Means(rows, 0 * rows, [f], box)
+        self.rows, self.levels, self.f, self._means = rows, levels, f, Means(rows, 0 * rows, [f], box, range(len(box)))
         self.rough, self.spacing = self._means.rough, self._means.spacing
         self.pointwise = smooth and not self.rough
 

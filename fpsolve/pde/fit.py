@@ -21,6 +21,7 @@ ROUNDS, RUNAWAY = 20, 6
 FARTHEST = {1: 12.0, 2: 4.0, 3: 2.5}  # times the first box; cells grow like its square on each axis
 # Cells to a width on the coarsest corrected grid, at rtol = 1e-6. On a line, more cells cost less than another grid.
 DENSITY = {1: 1.8, 2: 1.2, 3: 1.1}
+LAST_RESORT = 4.0  # the work limit of corrected grids where plain ones are too coarse, over the usual one
 
 
 def stepping_for(rtol: float, exponents: Array, dimension: int, tame: bool = False) -> Stepping:
@@ -125,7 +126,10 @@ def _tower(
     )
     plain = Tower(solver, box, counts, top, stepping)
     plain = replace(plain, solver=solver.prepared(plain.grid(0)))
-    if not plain.solver.correctable or quantity.heavy:
+    # Plain grids that the work limit has coarsened may never show their order. Corrected ones are then the only hope,
+    # and they may resolve a start that the plain ones have to blur.
+    starved = shrink < 1 and d > 1
+    if quantity.heavy or not (replace(solver, blurred=False) if starved else plain.solver).correctable:
         return plain
     # The corrected scheme gains about a digit for each quarter more cells. The factors were tuned on random flows.
     density, steps = DENSITY[d] * (1e-6 / rtol) ** 0.09, len(trial.step_ends)
@@ -137,5 +141,11 @@ def _tower(
         deferred=True,
         patience=round((10 + 2 * steps) * max(1e-2 / rtol, 1.0) ** (1 / 9)),
     )
-    corrected = Tower(plain.solver, box, tuple(math.ceil(max(n, 13 * density)) for n in cells), 2, stepping, plain)
-    return corrected if corrected.affords(2, 2 * steps) else plain
+    if starved and solver.start is not None:
+        cells = np.maximum(cells, sides / (1.8 * solver.start.seen.spacing)).tolist()  # or it would need a blur
+    counts = tuple(math.ceil(max(n, 13 * density)) for n in cells)
+    corrected = Tower(plain.solver, box, counts, 2, stepping, plain)
+    if starved:
+        stepping = stepping._replace(budget=LAST_RESORT * stepping.budget)
+        corrected = Tower(solver.prepared(corrected.grid(0)), box, counts, 2, stepping, plain, LAST_RESORT)
+    return corrected if corrected.solver.correctable and corrected.affords(2, 2 * steps) else plain

@@ -164,7 +164,7 @@ class Flow(Result):
 
     def expect(self, f: Any) -> Estimate:
         """Return ∫f dm_t, in shape (times,), or (times, len(f)) for a list."""
-        return self._expect(f)
+        return self._expect(f, warn=True)
 
     def decay_rate(self, p: ArrayLike) -> Estimate:
         """Return the limit of −d/dt log|log‖h‖_p|: one number, or one for each p of a list.

@@ -22,6 +22,7 @@ CAUSES = (
     "finer grids would pass the work limit or gain nothing",
     "shorter time steps would pass the work limit or gain nothing",
     "the tails reach beyond any box within the work limit",
+    "the equilibrium is critical, and round-off leaves it in doubt",
 )
 NO_BOX = "no box within the work limit holds the integrand"
 NO_CONVERGENCE = "the grids within the work limit show no convergence"
@@ -102,7 +103,9 @@ def _record(outcome: Outcome, quantity: Quantity, entries: Indices, attempt: Att
         lost = underflowed(attempt.tower.solver.start, attempt.tower.run(attempt.rung), quantity, entries, rtol)
         good &= ~lost
         outcome.value[entries[good]], outcome.error[entries[good]] = attempt.value[good], attempt.error[good]
-        named = np.where(good, np.where(attempt.loads.sum(axis=0) > 1, attempt.loads.argmax(axis=0), 3), 4)
-        causes = [(*CAUSES, "", NO_CONVERGENCE, UNDERFLOWS)[k] for k in np.where(lost, 5, named).tolist()]
+        largest = attempt.loads.argmax(axis=0)
+        shared = (largest > 1) & np.isfinite(attempt.loads[0])  # then the grids are not to blame
+        named = np.where(attempt.loads.sum(axis=0) > 1, np.array(CAUSES)[largest], "")
+        causes = np.where(lost, UNDERFLOWS, np.where(good | shared, named, NO_CONVERGENCE)).tolist()
     for entry, cause in zip(entries.tolist(), causes, strict=True):
         outcome.causes[entry] = cause

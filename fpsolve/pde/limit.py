@@ -11,10 +11,12 @@ from fpsolve.kernels.stepper import TIME, Plan, advance, new_record
 from fpsolve.kernels.vectors import weighted_dot
 from fpsolve.pde.march import Mirror, Stepping, links_of, system_of, workspace_for
 from fpsolve.pde.rest import NEUTRAL, Gains, Rest, accelerate
+from fpsolve.pde.soft import Branch, is_soft, sharpened
 
 LOOSE = Stepping(1e-2, 3)
 BASIN = 0.15  # in units of the stability margin: a flow this near a stable equilibrium ends in it
 ASTRAY = 0.1  # this far along a family, the modes of the reference no longer keep long steps stable
+CREEPING = 1e-6  # a flow with a smaller residual moves only along its soft modes
 UNSETTLED = "the flow does not settle in an equilibrium"
 ON_THE_EDGE = "the start lies too near the edge between two basins to tell which equilibrium the flow ends in"
 
@@ -51,8 +53,11 @@ def follow(
         if abs(margin) <= NEUTRAL and record.clock[TIME] > 2 * then + relaxation:
             # In a family nothing draws the flow back, so it has to come to a halt by itself.
             # A slow drift that goes on and on is the grid's own, which pins a family to its cells.
-            if unrest < 1e-13 or before / 1.5 < unrest < 1e-6:
-                return Limit(Rest(rest.landscape, rest.w - phi + phi @ mass, unrest), met_saddle)
+            here = Rest(rest.landscape, rest.w - phi + phi @ mass, unrest)
+            if unrest < CREEPING and is_soft(here):
+                return Limit(sharpened(here, Branch.DOWNHILL), met_saddle)
+            if unrest < 1e-13 or before / 1.5 < unrest < CREEPING:
+                return Limit(here, met_saddle)
             before, then = unrest, record.clock[TIME]
             look = size > ASTRAY
         else:

@@ -1,6 +1,7 @@
 """The quantities that users ask for: norms, means, spreads, densities and free energies."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -9,9 +10,10 @@ from fpsolve.kernels.norms import norm_integrands, norm_ratios
 from fpsolve.model.functions import Function
 from fpsolve.model.grid import Grid
 from fpsolve.pde.blur import tabulate
+from fpsolve.pde.poles import log_size, with_poles
 from fpsolve.pde.quantity import Quantity, Reading
 from fpsolve.pde.run import Run
-from fpsolve.pde.survey import survey
+from fpsolve.pde.survey import Survey, survey
 
 
 class Discrepancy(Quantity):
@@ -54,9 +56,11 @@ class Norms(Discrepancy):
 class Means(Quantity):
     """∫f dm, for pairs of a row and a function. Errors count against the spread of f, or ∫|f| dm if less."""
 
-    def __init__(self, rows: Indices, columns: Indices, functions: Sequence[Function], box: Array) -> None:
+    def __init__(
+        self, rows: Indices, columns: Indices, functions: Sequence[Function], box: Array, free: Sequence[int]
+    ) -> None:
         self.rows, self.columns, self.functions = rows, columns, functions
-        self.surveys = [survey(f, box, box.mean(axis=1), None) for f in functions]
+        self.surveys = [_surveyed(f, box, free) for f in functions]
         self.rough = any(seen.rough for seen in self.surveys)
         self.spacing = np.min([seen.spacing for seen in self.surveys], axis=0)
         self._tables: dict[Grid, Array] = {}
@@ -152,6 +156,11 @@ class FreeEnergies(Quantity):
 def entropy_integrands(run: Run, rows: Indices) -> Array:
     """Return the size of m log m on the cells, with the depth of the reference standing in for −log m."""
     return np.asarray(run.masses[rows] * (1 + run.rest.log_mass.max() - run.rest.log_mass))
+
+
+def _surveyed(f: Function, box: Array, free: Sequence[int]) -> Survey:
+    seen = survey(f, box, box.mean(axis=1), None)
+    return seen if f.degree is not None or f.frequency < np.inf else with_poles(partial(log_size, f), seen, box, free)
 
 
 def _is_torn(grid: Grid, rows: Array) -> bool:

@@ -33,7 +33,7 @@ class Quantity:
     @property
     def box_safety(self) -> float:
         """The error of a box, over the change that a wider one makes."""
-        return 20.0 if self.heavy else 2.0
+        return 2.0
 
     def cover(self, box: Array) -> None:
         """Add a box to the reach of every entry."""

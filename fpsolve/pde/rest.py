@@ -20,6 +20,7 @@ from fpsolve.pde.landscape import Landscape
 TOLERANCE = 4e-15
 ACCEPTABLE = 1e-9  # round-off can stall a strong interaction, or a family of equilibria, above the tolerance
 NEUTRAL = 1e-4  # a gain this close to −1 belongs to a family of equilibria, or to a critical point
+SOFT = 0.05  # and one this close magnifies the residual too much for that to bound the error
 
 
 class Gains(NamedTuple):
@@ -49,6 +50,9 @@ class Gains(NamedTuple):
 
 class Rest:
     """The density m ∝ exp(−fixed − w). If `balanced`, it is an equilibrium: w = field(m), up to `residual`."""
+
+    soft: bool | None = None  # whether it is near a critical point, once `pde.soft` has looked
+    doubts: tuple[Array, ...] = ()  # changes of w that round-off leaves open there
 
     def __init__(self, landscape: Landscape, w: Array, residual: float = 0.0, balanced: bool = True) -> None:
         self.balanced = balanced

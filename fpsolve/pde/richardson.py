@@ -8,6 +8,7 @@ from fpsolve.arrays import Array
 from fpsolve.kernels.convergence import best_limits
 
 WINDOW = 7  # grids in one extrapolation
+UNSHOWN = 4.0  # the coefficient assumed of a power that the grids are too few to show
 
 Rules = tuple[tuple[tuple[int, ...], tuple[float, float, float]], ...]
 
@@ -32,6 +33,11 @@ def extrapolate(
     """
     rules = _rules(cells, chosen)
     limit, bound = best_limits(values, *rules, noise, scale)
+    # The series in the spacing is in effect one in ε, the share of the scale that is extrapolated. Where that is not
+    # small, its sums can agree by chance, so the first power that the grids cannot show bounds the error from below.
+    with np.errstate(all="ignore"):
+        share = np.minimum(abs(limit - values[-1]) / scale, 1.0)
+        bound = np.fmax(bound, UNSHOWN * abs(limit - values[-1]) * share ** (min(len(cells), WINDOW) - 2))
     if logarithmic:
         with np.errstate(all="ignore"):
             logs = np.log(values / values[-1])

@@ -112,8 +112,8 @@ class Result(Presentable):
         outcome = self._solution.estimate(quantity, moments, wanted, rtol)
         return self._pinned.compare(quantity, moments, outcome) if self._pinned else outcome
 
-    def _expect(self, f: Any) -> Estimate:
-        """Return ∫f dm in shape (times,), or (times, len(f)) for a list."""
+    def _expect(self, f: Any, warn: bool = False) -> Estimate:
+        """Return ∫f dm in shape (times,), or (times, len(f)) for a list, and perhaps say why it misses rtol."""
         functions, listed = as_functions(f, self._solution.domain.dimension)
         solution, shape = self._solution, (len(self._times), len(functions))
         moments, columns = np.indices(shape).reshape(2, -1)
@@ -125,10 +125,13 @@ class Result(Presentable):
         finite[0] &= not at_point
         box = solution.ladders[-1].box if solution.ladders[-1].base is None else solution.finest.grid.box
         box = solution.domain.clip(box + np.diff(box) * (-0.3, 0.3))
-        means = Means(solution.rows(moments), columns, functions, box)
+        means = Means(solution.rows(moments), columns, functions, box, solution.domain.free)
         pairs = zip(functions, means.surveys, strict=True)
         poles = np.array([has_strong_pole(g, solution.domain, box, seen) for g, seen in pairs])
-        value, error, reasons = arranged(self._estimate(means, moments, (finite & ~poles).ravel()), shape)
+        outcome = self._estimate(means, moments, (finite & ~poles).ravel())
+        if warn and not self._pinned:
+            warn_if_short([outcome.causes[k] for k in np.flatnonzero(~np.isnan(outcome.value))], solution.rtol, 4)
+        value, error, reasons = arranged(outcome, shape)
         reasons[~finite], reasons[:, poles] = MAY_DIVERGE, POLE
         if start is not None and at_point:
             value[0], reasons[0] = [g.finite(*start.extent.mode) for g in functions], ""

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import ClassVar, Self
 
 import numpy as np
@@ -13,15 +14,17 @@ from fpsolve.kernels.flux import Links
 from fpsolve.kernels.threads import own_threads
 from fpsolve.kernels.vectors import gibbs_weights, saturated_size
 from fpsolve.model.grid import Grid, open_mesh
-from fpsolve.model.laws import Dirac
+from fpsolve.model.laws import Dirac, Gaussian
 from fpsolve.pde.clusters import gathered, resolving
 from fpsolve.pde.collapse import refuse_collapsed
 from fpsolve.pde.landscape import Landscape
 from fpsolve.pde.limit import LOOSE, ON_THE_EDGE, follow
 from fpsolve.pde.march import Mirror, Stepping, links_of, march, symmetries, system_of, tilt
+from fpsolve.pde.poles import with_poles
 from fpsolve.pde.rest import NEUTRAL, Rest, gains_at, settle
 from fpsolve.pde.richardson import SMOOTH_RULES, WALL_RULES, Rules
 from fpsolve.pde.run import Frame, Run, log_density_at
+from fpsolve.pde.soft import Branch, Lean, is_isolated, is_soft, leaning, sharpened
 from fpsolve.pde.start import Start
 from fpsolve.pde.terrain import Terrain
 
@@ -39,6 +42,7 @@ class Resting:
     start: Start | None = None
     stable: bool = False
     blurred: bool = False  # whether the start is
+    lean: Lean | None = field(default=None, kw_only=True)  # how a twin moves a critical equilibrium
     trial_cells: ClassVar[dict[int, int]] = {1: 48, 2: 24, 3: 18}  # on each axis of a first trial, by dimension
 
     @property
@@ -67,13 +71,18 @@ class Resting:
         return self.terrain.spacing
 
     @property
+    def diffused(self) -> float:
+        """How far the mass has diffused by the last time."""
+        return np.inf
+
+    @property
     def lumps(self) -> list[Array]:
         """Boxes that every grid must cover, lest all of them miss a lump of the start or a well alike."""
         return [box for box in (self.terrain.lumps, self.start and self.start.lumps) if box is not None]
 
     def covering(self, box: Array) -> Self:
         """Return the solver with surveys that take in the box."""
-        terrain, start = self.terrain.covering(box), self.start and self.start.covering(box)
+        terrain, start = self.terrain.covering(box), self.start and self._with_poles(self.start.covering(box))
         return self if terrain is self.terrain and start is self.start else replace(self, terrain=terrain, start=start)
 
     def anchored(self, grid: Grid) -> Self:
@@ -91,7 +100,10 @@ class Resting:
     @own_threads
     def run(self, grid: Grid, stepping: Stepping, nudge: float = 0.0) -> Run:
         """Solve on one grid. `nudge` perturbs the start, to show what round-off can grow into."""
-        return self._run_about(refuse_collapsed(self.rest_on(grid)), stepping, nudge)
+        rest = refuse_collapsed(self.rest_on(grid))
+        if self.anchor is not None and is_soft(self.anchor):
+            rest = self._sharpened(rest)
+        return self._run_about(rest, stepping, nudge)
 
     def reanchored(self, runs: Sequence[Run]) -> Self | None:
         """Return a better solver if the finest runs show that the anchor was the wrong equilibrium."""
@@ -117,7 +129,20 @@ class Resting:
         return settle(landscape, guess, stable)
 
     def _anchored(self, grid: Grid) -> Self:
-        return replace(self, anchor=self.rest_on(grid, self.stable))
+        rest = self.rest_on(grid, self.stable)
+        return replace(self, anchor=self._sharpened(rest) if is_soft(rest) else rest)
+
+    def _with_poles(self, start: Start) -> Start:
+        """Return the start with its poles marked for the quadrature, and at time zero its zeros: those of h⁻¹."""
+        walls = "reflect" in start.domain.boundary  # at which samples show no pole
+        if isinstance(start.law, Dirac | Gaussian) or not (start.seen.rough or walls):
+            return start
+        log_density, free = partial(start.law.log_density, start.domain), start.domain.free
+        seen = with_poles(log_density, start.seen, start.box, free, zeros=self.diffused == 0)
+        return start._replace(seen=seen) if seen.rough else start
+
+    def _sharpened(self, rest: Rest) -> Rest:
+        return leaning(sharpened(rest, Branch.STABLE if self.stable else Branch.NEAREST), self.lean)
 
     def _run_about(self, rest: Rest, stepping: Stepping, nudge: float) -> Run:
         return Run(rest, np.zeros((1, rest.grid.size)), rest.log_mass, NO_STEPS)
@@ -157,6 +182,10 @@ class Flowing(Resting):
             return False
         return self.tame and self.balanced and self.times[-1] > 0 and not self._in_family
 
+    @property
+    def diffused(self) -> float:
+        return math.sqrt(self.terrain.problem.diffusion * self.times[-1])
+
     def prepared(self, coarsest: Grid) -> Self:
         blurred = self.origin.needs_blur(coarsest)
         return self if blurred == self.blurred else replace(self, blurred=blurred)
@@ -194,7 +223,7 @@ class Flowing(Resting):
 
     @property
     def _in_family(self) -> bool:
-        return self.balanced and self.anchor is not None and self.anchor.gains.neutral
+        return self.balanced and self.anchor is not None and self.anchor.gains.neutral and not is_isolated(self.anchor)
 
     def _anchored(self, grid: Grid) -> Self:
         # A grid that pins a cluster to its cells would hide that its rotations are a family.
@@ -220,7 +249,7 @@ class Flowing(Resting):
         departure = saturated_size(rest.mass, phi)
         if self.times[-1] == 0:
             start = phi + rest.log_mass
-            rest = follow(rest, phi, 0.0, self.mirrors, stepping).rest if self._in_family else rest
+            rest = self._limit_from(rest, phi, stepping) if self._in_family else rest
             run = Run(rest, (start - rest.log_mass)[None], start, NO_STEPS, departure)
             return self._at_start(replace(run, step_error=4 * stepping.tolerance * self._in_family))
         if nudge:
@@ -234,10 +263,14 @@ class Flowing(Resting):
         record = march(rest, system, phi, self.times, stepping)
         snapshots = record.snapshots
         if self._in_family:  # each grid's flow stops at its own member
-            limit = follow(rest, phi, self.times[-1], self.mirrors, stepping).rest
+            limit = self._limit_from(rest, phi, stepping)
             rest, snapshots = limit, snapshots + (rest.log_mass - limit.log_mass)
         run = Run.marched(rest, snapshots, record, departure)
         return replace(run, limit_error=HALTED * max(rest.residual, 1e-13)) if self._in_family else run
+
+    def _limit_from(self, rest: Rest, phi: Array, stepping: Stepping) -> Rest:
+        """Return the member of a family that the flow ends in, from φ at the last time."""
+        return leaning(follow(rest, phi, self.times[-1], self.mirrors, stepping).rest, self.lean)
 
     def _at_start(self, run: Run) -> Run:
         """Add the start itself, not blurred and not softened, on points that resolve it."""
@@ -245,16 +278,17 @@ class Flowing(Resting):
         if isinstance(law, Dirac):
             return run
         axes, log_mass, weights = rest.grid.axes, rest.log_mass, np.log([rest.grid.cell_volume])
+        additions = np.zeros(1)
         if self.blurred:
-            rule = self.origin.rule(rest.grid)
-            axes, weights = tuple(rule.nodes), rule.log_weights
+            axes, weights, additions = self.origin.rule(rest.grid).for_any_power()
             log_mass = log_density_at(rest, 0 * rest.w, axes) + weights
             log_mass -= _log_sum(log_mass)
-        raw = np.maximum(self.origin.log_density(open_mesh(axes)).ravel() + weights, -1e200)
+        raw = np.maximum(self.origin.log_density(open_mesh(axes)).ravel() + additions + weights, -1e200)
         total = _log_sum(raw)
 
-        def exact(axes: Sequence[Array]) -> Array:
-            return law.log_density(self.terrain.domain, *open_mesh(axes)).reshape(1, -1) - total
+        def exact(points: Sequence[Array]) -> Array:
+            logs = law.log_density(self.terrain.domain, *open_mesh(points)).reshape(1, -1) - total
+            return logs + additions if points is axes else logs
 
         return replace(run, nodes=Frame(axes, log_mass, (raw - total - log_mass)[None]), exact=exact)
 

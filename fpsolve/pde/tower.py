@@ -1,14 +1,16 @@
 """Runs on a sequence of grids over one box, and the twins that measure the errors of time steps and box."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from fpsolve.arrays import Array
 from fpsolve.model.grid import Grid
+from fpsolve.pde.heavy import BOXES
 from fpsolve.pde.march import Stepping, cut
 from fpsolve.pde.run import Run
+from fpsolve.pde.soft import Lean
 from fpsolve.pde.solvers import Resting
 
 GROWTH = 1.2  # from one corrected grid to the next
@@ -42,6 +44,7 @@ class Tower:
     top: int
     stepping: Stepping
     plain: "Tower | None" = None
+    effort: float = 1.0  # its work limit, over the usual one
     _runs: dict[tuple[str, int], Run] = field(default_factory=dict, init=False)
 
     @property
@@ -76,13 +79,36 @@ class Tower:
     def widened(self, rung: int) -> Run:
         """Return the run of a rung with more of the same cells on each free side."""
         if ("widened", rung) not in self._runs:
-            run, free = self.run(rung), self.solver.terrain.domain.free
-            more = [math.ceil(WIDENING[self.stepping.deferred] * n) * (k in free) for k, n in enumerate(run.grid.shape)]
-            box = self.box + [[-n * h, n * h] for n, h in zip(more, run.grid.spacing, strict=True)]
-            grid = Grid(box, [n + 2 * m for n, m in zip(run.grid.shape, more, strict=True)], run.grid.periods)
-            stepping = self.stepping._replace(schedule=run.step_ends, budget=4 * self.stepping.budget)
-            self._runs["widened", rung] = self.solver.run(grid, stepping, self._nudge(rung))
+            grid = self._wider(rung, WIDENING[self.stepping.deferred])
+            self._runs["widened", rung] = self.solver.run(grid, self._following(self.run(rung)), self._nudge(rung))
         return self._runs["widened", rung]
+
+    def leaning(self, rung: int, lean: Lean) -> Run:
+        """Return the run of a rung about its critical equilibrium moved as far as that is in doubt."""
+        if (name := f"leaning {lean}", rung) not in self._runs:
+            stepping = self._following(self.run(rung))
+            self._runs[name, rung] = replace(self.solver, lean=lean).run(self.grid(rung), stepping, self._nudge(rung))
+        return self._runs[name, rung]
+
+    def _wider(self, rung: int, share: float) -> Grid:
+        """Return the grid of a rung with a share more of the same cells on each free side."""
+        grid, free = self.grid(rung), self.solver.terrain.domain.free
+        more = [math.ceil(share * n) * (k in free) for k, n in enumerate(grid.shape)]
+        box = self.box + [[-n * h, n * h] for n, h in zip(more, grid.spacing, strict=True)]
+        return Grid(box, [n + 2 * m for n, m in zip(grid.shape, more, strict=True)], grid.periods)
+
+    def growing(self, rung: int, factor: float, halved: bool) -> list[Run]:
+        """Return the run of a rung, and runs with its cells and steps on boxes that grow to a factor times its size."""
+        first = self.halved(rung) if halved else self.run(rung)
+        names = [(f"grown {factor} {halved} {k}", rung) for k in range(1, BOXES)]
+        for k, name in enumerate(names, 1):
+            if name not in self._runs:
+                grid = self._wider(rung, (factor ** (k / (BOXES - 1)) - 1) / 2)
+                self._runs[name] = self.solver.run(grid, self._following(first))
+        return [first, *(self._runs[name] for name in names)]
+
+    def _following(self, run: Run) -> Stepping:
+        return self.stepping._replace(schedule=run.step_ends, budget=4 * self.stepping.budget)
 
     def _nudge(self, rung: int, twin: bool = False) -> float:
         """Return the change of a start that shows what round-off can grow into.
@@ -95,7 +121,8 @@ class Tower:
         """Return whether a run of so many steps on a rung is within the budget."""
         if self.stepping.deferred and rung > LAST_CORRECTED:
             return False
-        return math.prod(self.shape(rung)) <= affordable_cells(len(self.units), steps * self.stepping.evaluations)
+        work = steps * self.stepping.evaluations
+        return math.prod(self.shape(rung)) <= self.effort * affordable_cells(len(self.units), work)
 
 
 def affordable_cells(dimension: int, evaluations: float) -> float:

@@ -16,6 +16,7 @@ from fpsolve.pde.quantity import Quantity
 from fpsolve.pde.run import Run
 
 DRIFT, BEND = 1.4, 0.65  # typical jumps of log m, and roots of its second differences, on the coarsest plain grid
+HEAVY_SHARE = 0.02  # of an integrand with a power tail: as much in the last cell shows that it has yet to peak
 
 
 class Needs(NamedTuple):
@@ -52,8 +53,8 @@ def spilling(run: Run, quantity: Quantity, entries: Indices, share: float) -> Ma
     """Return, for each entry, axis and side, whether its support reaches a wall that cuts a free axis."""
     if not run.rest.landscape.terrain.domain.free:
         return np.zeros((len(entries), run.grid.dimension, 2), dtype=bool)
-    # No box holds heavy tails, and the error says what is lost.
-    share = max(share, 1e-3) if quantity.heavy else share
+    # No box holds heavy tails, so what lies beyond it is extrapolated.
+    share = max(share, HEAVY_SHARE) if quantity.heavy else share
     return _at_walls(run, _supports(run, quantity, entries, quantity.integrands(run, entries), share))
 
 
