@@ -89,12 +89,13 @@ class Extrapolation:
     def rest_error(self) -> Array:
         """Bound the error from what is left open of a critical equilibrium. All grids share it."""
         rest, error = self.tower.run(self.rung).rest, np.zeros(self.value.shape)
-        slope = slope_doubt(self.tower.run(self.rung - 1).rest, rest) if rest.doubts else 0.0
+        slope = slope_doubt(self.tower.run(self.rung - 1).rest, rest)
         for mode in range(len(rest.doubts)):
             moved = self.quantity.read(self.tower.leaning(self.rung, Lean(mode, slope)), self.entries)
             error += REST_SAFETY * self._tidied(abs(moved.values - self._read(self.tower.run, self.rung).values))
         if slope:  # then it is the grid's, and a finer one mends it
-            self.grid_error, error = self.grid_error + error, np.zeros(error.shape)
+            self.grid_error = self.grid_error + (error if rest.doubts else np.inf)
+            return np.zeros(error.shape)
         return error
 
     def _add_tails(self) -> Array:

@@ -13,7 +13,7 @@ from numpy.polynomial import Chebyshev, Polynomial
 
 from fpsolve.arrays import Array
 from fpsolve.errors import ConvergenceError
-from fpsolve.pde.rest import SOFT, Rest
+from fpsolve.pde.rest import NEUTRAL, SOFT, Rest
 
 SPAN, DEGREE = 0.1, 12  # the amplitudes on which g is interpolated, and the degree that then reaches round-off
 ROUND_OFF = 1e-15  # of g, relative to 1 + the size of U/D
@@ -88,7 +88,11 @@ def slope_doubt(coarse: Rest, fine: Rest) -> float:
 
     All grids can lie on one side of a critical point, and agree on a symmetric state, when the problem does not.
     """
-    before, now = (min((1 + rest.gains.values).tolist(), key=abs) for rest in (coarse, fine))
+    if not (fine.doubts or (type(fine) is Rest and fine.balanced and fine.landscape.terrain.rough)):
+        return 0.0
+    least = 0.0 if fine.doubts else NEUTRAL  # the slope along a family is none of these
+    slopes = ([s for s in (1 + rest.gains.values).tolist() if abs(s) >= least] for rest in (coarse, fine))
+    before, now = (min([1.0, *found], key=abs) for found in slopes)
     error = SLOPE_SAFETY * abs(now - before)
     return error if error > max(abs(now), 1e3 * ROUND_OFF) else 0.0
 

@@ -101,7 +101,8 @@ class Resting:
     def run(self, grid: Grid, stepping: Stepping, nudge: float = 0.0) -> Run:
         """Solve on one grid. `nudge` perturbs the start, to show what round-off can grow into."""
         rest = refuse_collapsed(self.rest_on(grid))
-        if self.anchor is not None and is_soft(self.anchor):
+        # The gains of a rough energy change with the grid. Those of a smooth one are the anchor's, and cost nothing.
+        if self.anchor is not None and is_soft(rest if self.terrain.rough else self.anchor):
             rest = self._sharpened(rest)
         return self._run_about(rest, stepping, nudge)
 
