@@ -1,18 +1,17 @@
 """A quantity's limit over the rungs of a tower, and the parts of its error."""
 
-import math
 from collections.abc import Callable
 
 import numpy as np
 
 from fpsolve.arrays import Array, Indices
 from fpsolve.kernels.convergence import settled_bounds
-from fpsolve.pde.heavy import beyond
+from fpsolve.pde.heavy import beyond_the_box
 from fpsolve.pde.quantity import Quantity, Reading
 from fpsolve.pde.richardson import ROUGH_RULES, WINDOW, extrapolate
 from fpsolve.pde.run import Run
 from fpsolve.pde.soft import Lean, slope_doubt
-from fpsolve.pde.tower import Tower, affordable_cells, multiple
+from fpsolve.pde.tower import Tower, multiple
 
 USELESS = 0.3  # beyond this relative error the grids are too coarse for their differences to bound anything
 HELD = 0.02  # of that: the largest error of a box that a wider one is trusted to measure
@@ -20,11 +19,6 @@ TIME_SAFETY = 2.0  # the error of the steps, over the change that halving them m
 # A twin two rungs down is cheap, but may see less than the finest grid would: of the box, much less.
 COARSE_TIME, COARSE_BOX = 1.5, 8.0
 HALVING_GAIN = 3.5  # the change that halving makes, over the error left; the order of the steps promises 31 or 63
-# Under a power tail, by free axes: the growth of the box that is worth coarser cells, and the least and the most.
-GROWTH, LEAST_GROWTH, MOST_GROWTH = {1: 16.0, 2: 4.0, 3: 2.0}, 1.8, {1: 64.0, 2: 8.0, 3: 3.0}
-TAIL_WORK = 4  # the runs on all growing boxes cost about so many times that on the largest
-TAIL_ENOUGH = 1e-3  # of what lies beyond the box: an error that is not worth another round of those runs
-TAIL_GRID_SAFETY = 4.0  # the grid's error in what lies beyond the box, over its change from the rung below; 2 in theory
 REST_SAFETY = 2.0  # the error from a critical equilibrium, over the change that moving it by its doubt makes
 
 Runs = Callable[[int], Run]  # a method of a tower: `run`, or one of its twins
@@ -75,11 +69,13 @@ class Extrapolation:
         return own + TIME_SAFETY * self._raised(tower.halved, 4 if tame else 2, COARSE_TIME)
 
     def box_error(self) -> Array:
-        """Bound the error from cutting the free axes to a box."""
+        """Bound the error from cutting the free axes to a box. What a power tail holds beyond it joins the value."""
         if not self.tower.solver.terrain.domain.free:
             return np.zeros(self.value.shape)
         if self.quantity.heavy:
-            return self._add_tails()
+            tail = beyond_the_box(self.tower, self.rung, self.quantity, self.entries, self._noise, self._allowed)
+            self.value, self.grid_error = self.value + tail.value, self.grid_error + self._tidied(tail.grid_error)
+            return self._tidied(tail.error)
         error = self.quantity.box_safety * self._coarse_widening()
         if self.loads(error).max() > 0.45:
             error = self.quantity.box_safety * self._change(self.tower.widened, self.rung)
@@ -97,39 +93,6 @@ class Extrapolation:
             self.grid_error = self.grid_error + (error if rest.doubts else np.inf)
             return np.zeros(error.shape)
         return error
-
-    def _add_tails(self) -> Array:
-        """Add to the value what a power tail holds beyond the box, and return a bound on the error of that.
-
-        It is taken on the finest rung whose cells can be afforded on a box that has grown enough. The rung below,
-        with steps twice as long, shows the errors of grid and time in it.
-        """
-        tower, free = self.tower, len(self.tower.solver.terrain.domain.free)
-        work = len(tower.run(self.rung).step_ends) * tower.stepping.evaluations
-        most = min(affordable_cells(len(tower.units), TAIL_WORK * work), self.quantity.most_cells)
-        rooms = [(most / math.prod(tower.shape(k))) ** (1 / free) for k in range(self.rung + 1)]
-        rung = max((k for k in range(1, self.rung) if rooms[k] >= GROWTH[free]), default=1)
-        factor = float(np.clip(rooms[rung], LEAST_GROWTH, MOST_GROWTH[free]))
-        (coarse, _), (missing, bound) = self._missing(rung - 1, factor, False), self._missing(rung, factor, work > 0)
-        self.value = self.value + missing
-        # A flow whose mass has diffused beyond the box follows the power only up to a front that no box may show.
-        length = np.ptp(tower.box[list(tower.solver.terrain.domain.free)], axis=1).min()
-        unknown = abs(missing) * (length < tower.solver.diffused < np.inf)
-        from_grid = self._tidied(TAIL_GRID_SAFETY * abs(missing - coarse))
-        if rooms[self.rung] < GROWTH[free] or (from_grid < np.fmax(bound, TAIL_ENOUGH * abs(missing))).all():
-            return self._tidied(bound + unknown) + from_grid
-        self.grid_error = self.grid_error + from_grid  # which a finer rung will mend
-        return self._tidied(bound + unknown)
-
-    def _missing(self, rung: int, factor: float, halved: bool) -> tuple[Array, Array]:
-        """Return what the box of a rung misses, and a bound on the error of that."""
-        runs = self.tower.growing(rung, factor, halved)
-        values = np.array([self.quantity.read(run, self.entries).values.ravel() for run in runs])
-        free = len(self.tower.solver.terrain.domain.free)
-        sizes = np.array([run.grid.size for run in runs]) ** (1 / free)
-        spare = 2 if len(runs[0].step_ends) else 0
-        limit, bound = beyond(sizes, values, self._noise.ravel(), self._allowed.ravel(), spare)
-        return np.nan_to_num(limit - values[0]).reshape(self.value.shape), bound.reshape(self.value.shape)
 
     def _limit(self, rungs: range, values: Array, noise: Array, scale: Array) -> tuple[Array, Array]:
         solver, quantity = self.tower.solver, self.quantity

@@ -3,19 +3,70 @@
 q can be tiny, so that no box holds most of what is missing. It is measured, and the error is extrapolated away.
 """
 
+import math
+from typing import NamedTuple
+
 import numpy as np
 
-from fpsolve.arrays import Array
+from fpsolve.arrays import Array, Indices
 from fpsolve.kernels.convergence import best_limits
+from fpsolve.model.grid import lengths
+from fpsolve.pde.quantity import Quantity
+from fpsolve.pde.tower import Tower, affordable_cells
 
 BOXES = 8  # each of two powers takes two, and four limits give a bound
+# By free axes: the growth of the box that is worth coarser cells, and the most. The least is for any work limit.
+GROWTH, MOST_GROWTH, LEAST_GROWTH = {1: 16.0, 2: 4.0, 3: 2.0}, {1: 64.0, 2: 8.0, 3: 3.0}, 1.8
+LEAST_STEPS = {1: 32, 2: 10, 3: 5}  # by dimension. Steps are chosen for the mass, and a drift moves far tails faster
+WORK = 4  # the runs on all boxes cost about so many times that on the largest
+SAFETY = 4.0  # the error of grid and steps in what lies beyond the box, over its change from the rung below
+ENOUGH = 1e-3  # of what lies beyond the box: an error that is not worth another round of runs
 LAST_FOUR = np.eye(4)[None]  # the rule that takes values as they are
 UNSEEN = 50.0  # a scale, in allowed errors: changes below a thousandth of it need not show convergence
 JITTER = 10.0  # the same in units of what was extrapolated, since that magnifies any unevenness
 FLOORS = np.array([[4.0, 1.0, 0.0]])  # the multiples of the last three changes that a bound is at least
 
 
-def beyond(sizes: Array, values: Array, noise: Array, allowed: Array, spare: int) -> tuple[Array, Array]:
+class Tail(NamedTuple):
+    """What lies beyond a box, and its error: the part that a finer rung would mend, and the rest."""
+
+    value: Array
+    grid_error: Array
+    error: Array
+
+
+def beyond_the_box(tower: Tower, rung: int, quantity: Quantity, entries: Indices, noise: Array, allowed: Array) -> Tail:
+    """Return what the box of a tower misses of some entries, whose round-off and allowed error are given.
+
+    It is taken on the finest rung whose cells can be afforded on a box that has grown enough. The rung below, with
+    steps twice as long, shows the errors of grid and time in it.
+    """
+    free, steps = list(tower.solver.terrain.domain.free), len(tower.run(rung).step_ends)
+    pieces = math.ceil(LEAST_STEPS[len(tower.units)] / max(steps, 1))
+    work = WORK * 2 * pieces * steps * tower.stepping.evaluations
+    most = min(affordable_cells(len(tower.units), work), quantity.most_cells)
+    rooms = [(most / math.prod(tower.shape(k))) ** (1 / len(free)) for k in range(rung + 1)]
+    fine = max((k for k in range(1, rung) if rooms[k] >= GROWTH[len(free)]), default=1)
+    growths = np.geomspace(1, np.clip(rooms[fine], LEAST_GROWTH, (GROWTH if steps else MOST_GROWTH)[len(free)]), BOXES)
+
+    def missing(k: int, pieces: int) -> Array:
+        runs = tower.growing(k, growths, pieces)
+        values = np.array([quantity.read(run, entries).values.ravel() for run in runs])
+        sizes = np.array([run.grid.size for run in runs]) ** (1 / len(free))
+        limit, bound = limits_in_size(sizes, values, noise.ravel(), allowed.ravel(), spare=2 if steps else 0)
+        return np.reshape([np.nan_to_num(limit - values[0]), bound], (2, *allowed.shape))
+
+    value, error = missing(fine, 2 * pieces)
+    from_grid = SAFETY * abs(value - missing(fine - 1, pieces)[0])
+    # A flow whose mass has diffused beyond the box follows the power only up to a front that no box may show.
+    if lengths(tower.box)[free].min() < tower.solver.diffused < np.inf:
+        error = error + abs(value)
+    if rooms[rung] >= GROWTH[len(free)] and (from_grid > np.fmax(error, ENOUGH * abs(value))).any():
+        return Tail(value, from_grid, error)
+    return Tail(value, np.zeros(value.shape), error + from_grid)
+
+
+def limits_in_size(sizes: Array, values: Array, noise: Array, allowed: Array, spare: int) -> tuple[Array, Array]:
     """Return the limit of each column of values on boxes of growing sizes, and a bound on its error.
 
     Up to `spare` of the largest boxes may be left out. Time steps do not mind the far tails, which can spoil those.

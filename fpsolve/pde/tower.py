@@ -7,7 +7,6 @@ import numpy as np
 
 from fpsolve.arrays import Array
 from fpsolve.model.grid import Grid
-from fpsolve.pde.heavy import BOXES
 from fpsolve.pde.march import Stepping, cut
 from fpsolve.pde.run import Run
 from fpsolve.pde.soft import Lean
@@ -80,13 +79,15 @@ class Tower:
         """Return the run of a rung with more of the same cells on each free side."""
         if ("widened", rung) not in self._runs:
             grid = self._wider(rung, WIDENING[self.stepping.deferred])
-            self._runs["widened", rung] = self.solver.run(grid, self._following(self.run(rung)), self._nudge(rung))
+            self._runs["widened", rung] = self.solver.run(
+                grid, self._following(self.run(rung).step_ends), self._nudge(rung)
+            )
         return self._runs["widened", rung]
 
     def leaning(self, rung: int, lean: Lean) -> Run:
         """Return the run of a rung about its critical equilibrium moved as far as that is in doubt."""
         if (name := f"leaning {lean}", rung) not in self._runs:
-            stepping = self._following(self.run(rung))
+            stepping = self._following(self.run(rung).step_ends)
             self._runs[name, rung] = replace(self.solver, lean=lean).run(self.grid(rung), stepping, self._nudge(rung))
         return self._runs[name, rung]
 
@@ -97,18 +98,17 @@ class Tower:
         box = self.box + [[-n * h, n * h] for n, h in zip(more, grid.spacing, strict=True)]
         return Grid(box, [n + 2 * m for n, m in zip(grid.shape, more, strict=True)], grid.periods)
 
-    def growing(self, rung: int, factor: float, halved: bool) -> list[Run]:
-        """Return the run of a rung, and runs with its cells and steps on boxes that grow to a factor times its size."""
-        first = self.halved(rung) if halved else self.run(rung)
-        names = [(f"grown {factor} {halved} {k}", rung) for k in range(1, BOXES)]
-        for k, name in enumerate(names, 1):
+    def growing(self, rung: int, growths: Array, pieces: int) -> list[Run]:
+        """Return runs with the cells of a rung, on boxes so many times as large. Each step is cut into pieces."""
+        stepping = self._following(cut(self.run(rung).step_ends, np.arange(1, pieces + 1) / pieces))
+        names = {(f"grown {growth} {pieces}", rung): growth for growth in growths.tolist()}
+        for name, growth in names.items():
             if name not in self._runs:
-                grid = self._wider(rung, (factor ** (k / (BOXES - 1)) - 1) / 2)
-                self._runs[name] = self.solver.run(grid, self._following(first))
-        return [first, *(self._runs[name] for name in names)]
+                self._runs[name] = self.solver.run(self._wider(rung, (growth - 1) / 2), stepping)
+        return [self._runs[name] for name in names]
 
-    def _following(self, run: Run) -> Stepping:
-        return self.stepping._replace(schedule=run.step_ends, budget=4 * self.stepping.budget)
+    def _following(self, step_ends: Array) -> Stepping:
+        return self.stepping._replace(schedule=step_ends, budget=4 * self.stepping.budget)
 
     def _nudge(self, rung: int, twin: bool = False) -> float:
         """Return the change of a start that shows what round-off can grow into.
