@@ -132,7 +132,7 @@ class Reduction:
         middle = min(_roots(g.deriv(2), span), key=abs, default=np.inf)
         pitchfork = middle < np.inf and abs(g(middle)) <= self.noise
         if not pitchfork:
-            root = _chosen(g, span, 0.0, branch, abs(g(0.0)) <= self.noise)
+            root = _chosen(g, span, 0.0, branch, bool(abs(g(0.0)) <= self.noise))
             return root, _doubt(g, root, span, lambda a: self.noise + abs(g(root)) + slope_error * abs(a - root))
         # An asymmetry below round-off is none. Then g is odd about the middle, and only its slope is in doubt.
         g = g(Polynomial([middle, 1.0]))
@@ -148,8 +148,8 @@ class Reduction:
     def _interpolant(self) -> tuple[Polynomial, float]:
         """Return a polynomial that equals g to round-off, and the span on which it does."""
         for span in SPAN * 0.25 ** np.arange(5):
-            series = Chebyshev.interpolate(lambda at: [self.solved(a)[1] for a in at], DEGREE, (-span, span))
-            if abs(series.coef[-2:]).max() <= self.noise:
+            series = Chebyshev.interpolate(lambda at: np.array([self.solved(a)[1] for a in at]), DEGREE, (-span, span))
+            if np.abs(series.coef[-2:]).max() <= self.noise:
                 return series.convert(kind=Polynomial), float(span)
         raise ConvergenceError("the equilibrium is critical, and the energy is not smooth enough there to find it")
 
@@ -170,7 +170,7 @@ def _in_family(rest: Rest, k: int) -> bool:
         return False
     if slopes[slopes < SOFT].max() > 1e3 * max(slopes[k], ROUND_OFF):
         return True
-    return abs(Reduction(rest, k).solved(SPAN)[1]) < FAMILY + slopes[k]
+    return bool(abs(Reduction(rest, k).solved(SPAN)[1]) < FAMILY + slopes[k])
 
 
 def _chosen(g: Polynomial, span: float, place: float, branch: Branch, at_root: bool) -> float:
@@ -192,8 +192,8 @@ def _doubt(g: Polynomial, root: float, span: float, noise: Callable[[Array], Arr
 
 def _roots(g: Polynomial, span: float) -> list[float]:
     """Return the real roots within a span. Newton's steps restore the digits that small ones lose."""
-    scaled = Polynomial(g.coef * span ** np.arange(len(g.coef)))
-    roots = scaled.trim(1e-17 * abs(scaled.coef).max()).roots()
+    scaled = np.asarray(g.coef, dtype=float) * span ** np.arange(len(g.coef))
+    roots = np.asarray(Polynomial(scaled).trim(1e-17 * abs(scaled).max()).roots(), dtype=complex)
     real = span * roots.real[(roots.imag == 0) & (abs(roots) <= 1)]
     for _ in range(2):
         slopes = g.deriv()(real)
