@@ -94,6 +94,12 @@ def abandoned(trial: Trial, seconds: float, died: bool) -> Outcome:
     return Outcome(trial, entries, seconds)
 
 
+def undrawn(index: int, error: Exception) -> Outcome:
+    """Return the outcome of a trial whose reference raised an error."""
+    trial = Trial(index, family_of(index)[0], "not drawn", np.nan, Exercise([], []))
+    return Outcome(trial, [Entry(CRASH, f"the reference raised {error!r}")], 0.0)
+
+
 def _raised(question: Question, error: Exception) -> list[Entry]:
     """One failure must not hide the other trials. An error that is not fpsolve's own fails the survey."""
     from fpsolve.errors import FpsolveError

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from multiprocessing.connection import Connection, wait
 
-from validation.survey.trials import Outcome, Trial, abandoned, draw_trial, run_trial
+from validation.survey.trials import Outcome, Trial, abandoned, draw_trial, run_trial, undrawn
 
 
 class Worker:
@@ -27,7 +27,7 @@ class Worker:
             message = self.pipe.recv() if self.pipe.poll() else None
         except EOFError:
             if self.trial is None:
-                raise RuntimeError("a reference failed") from None
+                raise RuntimeError("a process died before it began a trial") from None
             self.stop()
             return abandoned(self.trial, time.monotonic() - self.began, died=True)
         if isinstance(message, Outcome):
@@ -77,7 +77,11 @@ def _serve(pipe: Connection, seed: int) -> None:
     with threadpool_limits(1):
         while True:
             index, began = pipe.recv(), time.process_time()
-            trial = draw_trial(seed, index)
-            pipe.send(trial)
-            outcome = run_trial(trial)
+            try:
+                trial = draw_trial(seed, index)
+            except Exception as error:  # it fails the survey, but does not hide the other trials
+                outcome = undrawn(index, error)
+            else:
+                pipe.send(trial)
+                outcome = run_trial(trial)
             pipe.send(replace(outcome, seconds=time.process_time() - began))
