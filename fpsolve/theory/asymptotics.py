@@ -36,6 +36,7 @@ class Leading(NamedTuple):
 @lru_cache(1024)
 def far_form(node: Node) -> Node:
     """Return the same function of s > 0, with the leading terms taken out."""
+    node = substituted(node, {call("abs", DISTANCE): DISTANCE, call("sign", DISTANCE): ONE})
     return _written(_leading(together(node)))
 
 
@@ -99,6 +100,7 @@ def _joined(kind: str, parts: Sequence[Leading]) -> Leading:
     return top._replace(rest=total(*shares) if kind == "sum" else call(kind, *shares))
 
 
+@np.errstate(all="ignore")
 def _grows(f: Leading) -> bool:
     """Guess whether s^order · exp(exponent) grows, in a direction with no special place among the axes."""
     if f.exponent == ZERO or not _grows(exponent := _leading(f.exponent)):

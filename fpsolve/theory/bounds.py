@@ -41,6 +41,7 @@ def groups(node: Node) -> list[Node]:
     return [term for term in terms if not has_degree(term, math.inf)] + [polynomial] * (polynomial != ZERO)
 
 
+@np.errstate(all="ignore")
 def bound(node: Node, order: int, box: Array) -> Range:
     """Return bounds on the derivatives of order 0, 1 or 2 along all unit vectors, everywhere in the box."""
     return _bound(node, order, tuple(map(tuple, box.tolist())))

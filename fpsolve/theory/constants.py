@@ -52,10 +52,18 @@ class Constants(Presentable):
 def constants(problem: Problem, law: Any = None) -> Constants:
     """Derive convexity, ρ and M from the energy, on the safe side. The law only helps to settle the dimension."""
     domain = gradient_flow(problem, "constants").domain(None if law is None else as_law(law))
-    with np.errstate(all="ignore"):
-        terms = Terms(problem.energy, problem.diffusion, domain)
-        convex, (rho, split) = convexity(terms), log_sobolev(terms)
-        lipschitz, bounded = _lipschitz(terms), _bounded_hessian(terms)
+    try:
+        return _derived(Terms(problem.energy, problem.diffusion, domain))
+    except OverflowError:
+        reason = "A number in a derivative of the energy is too large for a double; rescale the coordinates."
+        sources = dict.fromkeys(("convex", "rho", "lipschitz", "bounded_hessian"), reason)
+        return Constants(None, None, None, None, sources)
+
+
+@np.errstate(all="ignore")
+def _derived(terms: Terms) -> Constants:
+    convex, (rho, split) = convexity(terms), log_sobolev(terms)
+    lipschitz, bounded = _lipschitz(terms), _bounded_hessian(terms)
     silent = [type(energy).__name__ for energy, bounds in terms.own if math.isinf(bounds.oscillation)]
     if silent and not rho:
         split += f" {silent[0]} can state its oscillation or curvature by defining bounds(self, domain)."

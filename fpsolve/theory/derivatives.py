@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Mapping
-from functools import cache
 
 import numpy as np
 
@@ -22,7 +21,7 @@ def entries(node: Node, order: int, dimension: int) -> list[Node]:
 
 
 def _combined(bounds: Array, order: int) -> Array:
-    """Return bounds (n, 2) on the derivatives of f along all unit vectors, from those on its entries, (n, dᵒʳᵈᵉʳ, 2)."""
+    """Return bounds (n, 2) on the derivatives along all unit vectors, from those on the `entries`, (n, count, 2)."""
     if bounds.shape[1] == 1:
         return bounds[:, 0]
     if order == 1:
@@ -43,7 +42,7 @@ def _highest_eigenvalue(lo: Array, hi: Array) -> Array:
         corners = np.where((signs[:, :, None] == signs[:, None])[:, None], hi, lo)
     else:
         corners = np.where(np.eye(d), hi, np.maximum(-lo, hi))[None]
-    finite = np.isfinite(corners).all(axis=(2, 3))
+    finite = np.asarray(np.isfinite(corners).all(axis=(2, 3)))
     values = np.linalg.eigvalsh(np.where(finite[..., None, None], corners, 0.0))
     return np.asarray(np.where(finite, values[..., -1] + ROUND_OFF * abs(values).max(axis=-1), np.inf).max(axis=0))
 
@@ -83,19 +82,18 @@ def _regular(node: Node, order: int, chart: Chart, known: Mapping[Node, Range]) 
     d = len(chart.sides)
     trees = entries(node, order, d)
     parts = {tree: enclosed(tree, chart) for tree in trees}
-
-    @cache
-    def discs() -> list[Bounder]:
+    discs = []
+    if order == 2 and d > 1 and not np.isfinite([known.get(tree, UNKNOWN) for tree in trees]).all():
+        # Far out the entries can all be infinite, while the ends of Gershgorin's discs still have a sign.
         radii = [total(*(call("abs", trees[k * d + j]) for j in range(d) if j != k)) for k in range(d)]
-        return [enclosed(trees[k * d + k] + side, chart) for k, r in enumerate(radii) for side in (-r, r)]
+        discs = [enclosed(trees[k * d + k] + side, chart) for k, r in enumerate(radii) for side in (-r, r)]
 
     def bounds(boxes: Array) -> Array:
         values = {tree: part(boxes).clip(*known.get(tree, UNKNOWN)) for tree, part in parts.items()}
         found = _combined(np.stack([values[tree] for tree in trees], axis=1), order)
-        if order == 2 and d > 1 and (far := np.isinf(found).any(axis=1)).any():
-            # Far out the entries can all be infinite, while the ends of Gershgorin's discs still have a sign.
-            ends = np.hstack([disc(boxes[far]) for disc in discs()])
-            found[far] = intersection([found[far], np.column_stack([ends.min(axis=1), ends.max(axis=1)])])
+        if discs:
+            ends = np.hstack([disc(boxes) for disc in discs])
+            found = intersection([found, np.column_stack([ends.min(axis=1), ends.max(axis=1)])])
         return found
 
     return bounds

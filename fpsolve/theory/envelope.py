@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from fpsolve.arrays import Array
+from fpsolve.arrays import Array, Indices
 from fpsolve.model.algebra import Node
 from fpsolve.theory.derivatives import bounder
 from fpsolve.theory.extremes import ROUND_OFF, charts, intersection
@@ -24,8 +24,9 @@ LARGEST_GAP = 700.0  # exp(−b) underflows beyond
 HUGE = 1e150  # nodes with higher values are left out, so that slopes do not overflow
 
 
+@np.errstate(all="ignore")
 def envelope_splits(node: Node, box: Array, centre: float, length: float, lowest: float) -> list[tuple[float, float]]:
-    """Return pairs (κ, b), for a function whose curvature is at least `lowest` and whose bulk has that place and size."""
+    """Return pairs (κ, b), given a bound `lowest` on the curvature, and the place and the size of the bulk."""
     # If V″ has a period, and g does not curve down on average, g touches its envelope in every period.
     # Each gap then recurs within any two periods.
     periods = within_periods(node, 2, box)
@@ -46,8 +47,8 @@ def envelope_splits(node: Node, box: Array, centre: float, length: float, lowest
 
 def _mean_curvature(node: Node, periods: Array) -> float:
     """Return a lower bound on the mean of a periodic V″: the second difference of V, whose waves cancel in it."""
-    x = np.linspace(*periods[0], 3)
-    lo, hi = bounder(node, 0, charts(periods)[0])(np.column_stack([x, x - 4 * ROUND_OFF * x])[:, None, ::-1]).T
+    x = periods[0, 1] * np.array([0.0, 0.5, 1.0])
+    lo, hi = bounder(node, 0, charts(periods)[0])(np.outer(x, (1 - 4 * ROUND_OFF, 1))[:, None]).T
     return float((lo[0] - 2 * hi[1] + lo[2]) / x[1] ** 2 * (1 - 4 * ROUND_OFF))
 
 
@@ -76,7 +77,7 @@ class _Cells:
     def _set(self, x: Array) -> None:
         self.x, self.nodes, self.cells = x, self._bounds(x, x)[0], self._bounds(x[:-1], x[1:])
 
-    def _cut(self, chosen: Array) -> None:
+    def _cut(self, chosen: Indices) -> None:
         cuts = self.x[chosen, None] + np.diff(self.x)[chosen, None] * np.arange(1, PIECES) / PIECES
         x, order = np.unique(np.append(self.x, cuts), return_index=True)
         old = order < len(self.x)
@@ -95,7 +96,7 @@ class _Cells:
             self._cut(coarse)
         return gap
 
-    def _measured(self, kappa: float) -> tuple[float, Array]:
+    def _measured(self, kappa: float) -> tuple[float, Indices]:
         """Return b on the present grid, and the cells that add too much to it."""
         from scipy.optimize import isotonic_regression
 
@@ -126,7 +127,7 @@ class _Cells:
         doubtful = coarse[bends[coarse, 0] < 0]
         return float(hi.max() - lo.min() + rounding), doubtful if len(doubtful) else coarse
 
-    def _between_nodes(self, window: Array, gaps: Array, kappa: float) -> Array:
+    def _between_nodes(self, window: Indices, gaps: Array, kappa: float) -> Array:
         """Bound g − H over cells, given its values at their nodes.
 
         A function leaves its chord by at most w²/8 times its curvature. That is used for g − H, and for H + κx²/2,
@@ -139,7 +140,7 @@ class _Cells:
         chords = np.column_stack(
             [np.minimum(at_nodes[:-1, 0], at_nodes[1:, 0]), np.maximum(at_nodes[:-1, 1], at_nodes[1:, 1])]
         )
-        by_curvature = chords + sag * np.clip(kappa - self.cells[1, window, ::-1], (-np.inf, 0), (0, np.inf))
+        by_curvature = chords + sag * (kappa - self.cells[1, window, ::-1]).clip((-np.inf, 0.0), (0.0, np.inf))
         models = np.column_stack([np.maximum(model[:-1], model[1:]), np.minimum(model[:-1], model[1:])])
         by_range = self.cells[0, window] - models + sag * (min(kappa, 0.0), max(kappa, 0.0))
         return intersection([by_curvature, by_range])

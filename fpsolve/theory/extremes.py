@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fpsolve.arrays import Array
+from fpsolve.arrays import Array, Indices
 from fpsolve.model.algebra import Node
 from fpsolve.model.enclosure import Enclosure
 from fpsolve.model.parsed import variables
@@ -142,7 +142,7 @@ def _probes(boxes: Array) -> Array:
     return np.where(np.isinf(hi), lo, lo + INSIDE * (hi - lo)).repeat(2, axis=-1)
 
 
-def _cut(boxes: Array, axes: Array, pieces: int) -> Array:
+def _cut(boxes: Array, axes: Indices, pieces: int) -> Array:
     """Cut each box across its own axis: evenly, or an endless side at growing distances."""
     lo, hi = boxes[np.arange(len(boxes)), axes].T[..., None]
     steps = np.arange(pieces)

@@ -21,6 +21,7 @@ from fpsolve.theory.shapes import constant_derivatives, has_period, profile, sep
 from fpsolve.theory.singularities import differentiated
 
 SEAM = 100 * ROUND_OFF  # a step at the seam of a periodic axis below this share of f's size is round-off
+ALIKE = 2e-3  # oscillations b that differ by less than this share of 1 + b
 
 
 def weighted_sum(parts: Sequence[tuple[float, Function]], dimension: int) -> Node | None:
@@ -153,4 +154,8 @@ def add_splits(first: Array, second: Array) -> Array:
     """Return the splits of a sum, without those that another beats on both counts."""
     table = (first[:, None] + second).reshape(-1, 2)
     table = table[np.lexsort((table[:, 1], -table[:, 0]))]
-    return np.asarray(table[table[:, 1] <= np.minimum.accumulate(table[:, 1])])
+    table = table[table[:, 1] <= np.minimum.accumulate(table[:, 1])]
+    # Of those whose oscillations are alike the most convex one is kept, and so is the cheapest of all.
+    kept = np.diff(np.floor(np.log1p(table[:, 1]) / ALIKE), prepend=np.inf) < 0
+    kept[-1:] = True
+    return np.asarray(table[kept])

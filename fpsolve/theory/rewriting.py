@@ -1,7 +1,8 @@
 """Identities between trees, in exact fractions, so that what cancels in a formula cancels in its tree."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
 from functools import lru_cache
 
@@ -9,7 +10,7 @@ from fpsolve.model.algebra import HALF, ONE, ZERO, Node, call, product, rebuilt,
 from fpsolve.model.evaluation import value_of
 from fpsolve.model.structure import is_never_negative, total_degree
 
-MOST_TERMS = 200  # a product that would have more is not multiplied out
+MOST_TERMS = 100  # a product that would have more is not multiplied out
 HIGHEST_POWER = 12  # nor is a higher power of a sum
 
 
@@ -123,28 +124,43 @@ def expanded(node: Node) -> Node:
     """Return a tree with its products and whole powers of sums multiplied out, if that is not too long."""
     if node.kind == "sum":
         return total(*map(expanded, node.args))
-    result = ONE
+    sums, others = [], []
     for factor in node.parts("product"):
         base, n = as_power(factor)
-        repeated = base.kind == "sum" and n.denominator == 1 and 0 < n <= HIGHEST_POWER
-        for terms in [expanded(base).parts("sum")] * int(n) if repeated else [(factor,)]:
-            if len(terms) * len(result.parts("sum")) > MOST_TERMS:
-                return node
-            result = total(*(merged(a * b) for a in result.parts("sum") for b in terms))
-    return result
+        if base.kind == "sum" and n.denominator == 1 and 0 < n <= HIGHEST_POWER:
+            sums += [expanded(base).parts("sum")] * int(n)
+        else:
+            others.append(factor)
+    result = ONE
+    for terms in sums:
+        if len(terms) * len(result.parts("sum")) > MOST_TERMS:
+            return node
+        result = total(*(merged(a * b) for a in result.parts("sum") for b in terms))
+    return total(*(merged(product(term, *others)) for term in result.parts("sum")))
 
 
 def together(node: Node) -> Node:
-    """Return a tree over one denominator, with its numerator multiplied out and hyperbolic functions as exponentials.
+    """Return a tree whose like fractions are joined and multiplied out, with hyperbolic functions as exponentials.
 
     For (1 + x²)^(−1/2) − x²(1 + x²)^(−3/2) that is (1 + x²)^(−3/2), whose sign is plain.
     """
-    terms = expanded(rebuilt(node, _exponentials)).parts("sum")
-    lowest: dict[Node, Fraction] = {}
-    for base, n in (as_power(factor) for term in terms for factor in term.parts("product")):
-        if base.kind == "sum" and n < lowest.get(base, 0) and (n.denominator == 1 or is_never_negative(base)):
-            lowest[base] = n
-    denominator = product(*(base ** fraction(-n) for base, n in lowest.items()))
+    alike = defaultdict[frozenset[Node], list[Node]](list)
+    for term in expanded(rebuilt(node, _exponentials)).parts("sum"):
+        alike[frozenset(_denominators(term))].append(term)
+    if len(alike) == 2 and frozenset() in alike:
+        return _joined([term for terms in alike.values() for term in terms])
+    return total(*map(_joined, alike.values()))
+
+
+def _denominators(term: Node) -> dict[Node, Fraction]:
+    """Return the sums that a term is divided by, with their powers. A root must be defined everywhere."""
+    powers = map(as_power, term.parts("product"))
+    return {u: -n for u, n in powers if u.kind == "sum" and n < 0 and (n.denominator == 1 or is_never_negative(u))}
+
+
+def _joined(terms: Sequence[Node]) -> Node:
+    powers = sorted((item for term in terms for item in _denominators(term).items()), key=lambda item: item[1])
+    denominator = product(*(u ** fraction(n) for u, n in dict(powers).items()))
     return total(*(expanded(term * denominator) for term in terms)) * denominator**-1
 
 

@@ -84,10 +84,11 @@ class Profile(NamedTuple):
         sides = box - self.centre[:, None]
         if self.slope is not None:
             ends = np.sort(sides * self.slope[:, None], axis=1)[self.slope != 0]
-            return np.asarray(ends.sum(axis=0) + ROUND_OFF * abs(ends).sum(axis=0) * (-1, 1))[None]
+            return np.array([ends.sum(axis=0) + ROUND_OFF * abs(ends).sum(axis=0) * (-1, 1)])
         farthest = abs(sides).max(axis=1)
         square = np.where(self.metric != 0, abs(self.metric) * np.outer(farthest, farthest), 0.0).sum()
-        return math.sqrt(square) * (1 + ROUND_OFF) * np.array([[-1.0, 1.0]])
+        radius = math.sqrt(square) * (1 + ROUND_OFF)
+        return np.array([[-radius, radius]])
 
     @property
     def stretch(self) -> Range:

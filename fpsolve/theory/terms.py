@@ -28,6 +28,7 @@ def summed(parts: Sequence[tuple[float, Function]], *x: Array) -> Array:
 class Terms:
     """The parts of F/D. Potentials are added up, and so are kernels, so that what cancels is seen to."""
 
+    @np.errstate(all="ignore")
     def __init__(self, energy: Energy, diffusion: float, domain: Domain) -> None:
         self.domain, self.all = domain, [(c / diffusion, term) for c, term in energy.terms()]
         self.potentials = [(c, term.function) for c, term in self.all if isinstance(term, Potential)]

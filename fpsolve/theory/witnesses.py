@@ -85,7 +85,7 @@ def _waves(terms: Terms) -> Iterator[Trial]:
 
 
 def _on_offsets(terms: Terms, axes: list[Array]) -> Array:
-    """Return the kernel at the offsets between the sites of a lattice, in the order of a transform of twice its size."""
+    """Return the kernel at the offsets between the sites of a lattice, ordered for a transform of twice its size."""
     steps = [np.fft.ifftshift(np.arange(-len(x), len(x))).clip(1 - len(x)) for x in axes]
     return _kernel(terms, open_mesh([k * (x[1] - x[0]) for k, x in zip(steps, axes, strict=True)]))
 
