@@ -5,7 +5,9 @@ import math
 import numpy as np
 import pytest
 from bars import assert_holds
+from scipy import stats
 from scipy.integrate import quad
+from scipy.special import i0, i1
 
 import fpsolve as fp
 from fpsolve.model.functions import Function
@@ -76,6 +78,7 @@ def test_switches_that_no_steps_can_follow_are_refused(text, cause):
     "V",
     [
         "min(x^2+y^2, 5*((x-12)^2+(y-5)^2))",
+        lambda x, y: np.minimum(np.asarray(x, float) ** 2 + y**2, 5 * ((x - 12) ** 2 + (y - 5) ** 2)),
         lambda x, y: -np.logaddexp(-(x**2) - y**2, -5 * ((x - 12) ** 2 + (y - 5) ** 2)),
     ],
 )
@@ -93,8 +96,6 @@ def test_the_far_well_of_a_polynomial():
 
 def test_a_narrow_well_between_the_lines():
     # About (2, 1) the mean of e^(−r²/2) and of y e^(−r²/2) over a circle of radius s are Bessel functions.
-    from scipy.special import i0, i1
-
     def excess(weight):
         return quad(
             lambda s: s * math.exp(-(5 + s * s) / 2) * math.expm1(10 * math.exp(-s * s / 0.001)) * weight(s),
@@ -133,3 +134,19 @@ def test_singular_points_are_exact_and_removable_ones_are_none(text, centres):
     seen = survey(Function(text), np.array([[-8.0, 7.3]]), np.zeros(1))
     assert seen.features == (tuple((centre, 0) for centre in centres),)
     assert seen.rough == bool(centres)
+
+
+def test_a_narrow_square_well_and_the_mass_beside_it():
+    a, b, normal = 3.997 / 3, 4.003 / 3, stats.norm()
+    inside = math.exp(9) * (normal.cdf(b) - normal.cdf(a))
+    state = fp.equilibrium(fp.Problem(fp.Potential("x^2/2 - 9*(abs(3*x - 4) < 0.003)")))
+    total = inside + normal.cdf(a) + normal.sf(b)
+    assert_holds(state.expect("x > 1.335"), normal.sf(1.335) / total, 1e-5)
+    assert_holds(state.free_energy(), -math.log(total * math.sqrt(2 * math.pi)), 1e-5)
+
+
+def test_a_far_narrow_sink_of_a_drift():
+    x = np.linspace(-10, 14, 240_001)
+    mass = np.exp(-x * x / 2 + 66 * np.exp(-((x - 11.3) ** 2) / 0.02))
+    problem = fp.Problem(None, drift="-x - 6600*(x - 11.3)*exp(-(x - 11.3)^2/0.02)")
+    assert_holds(fp.equilibrium(problem).expect("x"), mass @ x / mass.sum(), 1e-5)

@@ -147,3 +147,21 @@ def test_a_kernel_may_be_even_without_looking_it():
     # The order parameter solves s = I₁(4s)/I₀(4s).
     s = optimize.brentq(lambda s: special.i1(4 * s) / special.i0(4 * s) - s, 0.1, 1, xtol=1e-14)
     assert_holds(fp.equilibrium(problem, fp.Gibbs("-3*cos(x)")).expect("cos(x)"), s, 1e-5)
+
+
+class Spring(fp.Energy):
+    def potential(self, m, x):
+        return (x - self.place[0]) ** 2 / 2
+
+
+@pytest.mark.parametrize("own", [False, True])
+def test_code_that_changes_after_a_solve_is_noticed(own):
+    spring = Spring()
+    spring.place = [1.0]
+    energy = spring if own else fp.Potential(lambda x: spring.potential(None, np.asarray(x, float)))
+    flow = fp.solve(fp.Problem(energy), fp.Gaussian(0, 1), [1], 1e-3)
+    assert_holds(flow.expect("x"), 1 - 1 / math.e, 1e-2)
+    spring.place[0] = 1.5
+    for ask in (flow.entropy, lambda: flow.equilibrium):
+        with pytest.raises(fp.InputError, match="changed since the solve"):
+            ask()

@@ -10,8 +10,8 @@ import numpy as np
 
 from fpsolve.arrays import Array
 from fpsolve.kernels.levels import AGAIN, FITTED, fit_box, last_low
-from fpsolve.model.enclosure import Enclosure
-from fpsolve.model.grid import SIDES, Domain, hull, lengths, open_mesh
+from fpsolve.model.enclosure import Enclosure, Wells
+from fpsolve.model.grid import SIDES, Domain, Grid, hull, lengths, open_mesh
 
 PROBES = {1: 513, 2: 49, 3: 21}  # points per axis in one pass of the zoom
 RADII_PER_DECADE = {1: 16, 2: 4, 3: 2}
@@ -20,6 +20,8 @@ BARRIER = (2.0, 6.0)  # that sets a lump apart: on a line, and where samples can
 CLOSER, CLOSEST = 8, 64  # times as many radii: where there is no enclosure, and where the first show nothing finite
 # How many times the size of the bulk wells are looked for. Beyond a line, each octave of a slanted valley costs cells.
 FARTHEST = {1: 1e15, 2: 1e6, 3: 1e4}
+# Without an enclosure: lattices that reach so many sizes of the bulk beyond it, with so many points on an axis.
+SURROUNDINGS, LATTICE = (1.5, 6.0), {2: 96, 3: 24}
 OUTWARDS = 2.0 ** np.arange(0, 70, 0.25)  # steps from a well, from the size of its cell to any size
 DECADES = 20  # lengths from 1e-20 to 1e20 are searched
 
@@ -63,18 +65,39 @@ def locate(
             return None
     elif np.isfinite(domain.box).all():
         extent = _zoom(f, domain, depth, domain.box)
-    return _with_wells(f, domain, depth, extent, enclosure) if enclosure and domain.dimension <= 3 else extent
+    searched = domain.dimension <= 3 and (enclosure or (hint is None and len(domain.free) > 1))
+    return _with_wells(f, domain, depth, extent, enclosure) if searched else extent
+
+
+def search_space(domain: Domain, bulk: Array) -> Array:
+    """Return the box in which wells are looked for."""
+    return domain.clip(bulk + FARTHEST[domain.dimension] * lengths(bulk)[:, None] * SIDES)
+
+
+def _sampled_wells(f: Callable[..., Array], domain: Domain, bulk: Array, depth: float) -> Wells:
+    """Return the cells about the low samples of lattices around the bulk, which see between the rays."""
+    found = []
+    for times in SURROUNDINGS:
+        box = domain.clip(bulk + times * lengths(bulk)[:, None] * SIDES)
+        grid = Grid(box, [LATTICE[len(box)]] * len(box), domain.periods)
+        points = np.stack(np.broadcast_arrays(*grid.points), axis=-1).reshape(-1, len(box), 1)
+        found.append(Wells(points + np.outer(grid.spacing, SIDES) / 2, np.ravel(f(*grid.points))))
+    cells, heights = map(np.concatenate, zip(*found, strict=True))
+    low = np.isfinite(heights) & (heights <= heights.min(where=np.isfinite(heights), initial=np.inf) + depth)
+    return Wells(cells[low], heights[low])
 
 
 def _with_wells(
-    f: Callable[..., Array], domain: Domain, depth: float, extent: Extent | None, enclosure: Enclosure
+    f: Callable[..., Array], domain: Domain, depth: float, extent: Extent | None, enclosure: Enclosure | None
 ) -> Extent | None:
-    """Return an extent that also holds the wells of an enclosure, or that holds them alone if they are far deeper."""
+    """Return an extent that also holds the wells beyond it, or that holds them alone if they are far deeper."""
     bulk = domain.clip(np.array([-1.0, 1.0])) if extent is None else extent.box
     if not lengths(bulk).all():
         return extent
-    space = domain.clip(bulk + FARTHEST[domain.dimension] * lengths(bulk)[:, None] * SIDES)
-    cells, heights = enclosure.wells(space, domain.walls, bulk, depth)
+    if enclosure is None:
+        cells, heights = _sampled_wells(f, domain, bulk, depth)
+    else:
+        cells, heights = enclosure.wells(search_space(domain, bulk), domain.walls, bulk, depth)
     if extent is not None:
         beyond = ((cells[..., 1] < bulk[:, 0]) | (bulk[:, 1] < cells[..., 0])).any(axis=1)
         if not beyond.any() and not heights.min(initial=np.inf) < f(*extent.mode) - depth:

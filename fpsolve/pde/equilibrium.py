@@ -18,6 +18,7 @@ from fpsolve.model.phase import PhaseProblem
 from fpsolve.model.populations import Populations
 from fpsolve.model.problem import Problem, gradient_flow, is_driven
 from fpsolve.output.result import recorded
+from fpsolve.pde.averaged import at_rest
 from fpsolve.pde.collapse import refuse_certain_collapse
 from fpsolve.pde.kinetic_spectrum import kinetic_rates
 from fpsolve.pde.ladder import Ladder, Outcome
@@ -180,6 +181,7 @@ def equilibrium(
         result: Equilibrium = steady_state_of(problem, law, rtol)
     else:
         terrain, start = first_terrain(problem, law, rtol)
+        terrain = at_rest(terrain) if cells is None else terrain
         solver = Resting(terrain, stable=True) if start is None else Keeping(terrain, start=start)
         result = Equilibrium(solver, terrain.box, rtol)
     domain = result._solution.domain

@@ -11,6 +11,7 @@ from fpsolve.pde.interpolation import ceiling, interpolate, refined
 from fpsolve.pde.observables import Means
 from fpsolve.pde.quantity import Quantity, Reading
 from fpsolve.pde.run import Run
+from fpsolve.pde.terrain import Terrain
 
 PIECES = {0: 1, 1: 16, 2: 4, 3: 2}  # of a cell on each axis that f depends on, by their number
 SHARP_WIDTH = 1.25  # in pieces; they then show through the edge by 2e-11
@@ -25,8 +26,8 @@ class Exceedances(Quantity):
 
     logarithmic = True
 
-    def __init__(self, rows: Indices, levels: Array, f: Function, box: Array, smooth: bool) -> None:
-        self.rows, self.levels, self.f, self._means = rows, levels, f, Means(rows, 0 * rows, [f], box, range(len(box)))
+    def __init__(self, rows: Indices, levels: Array, f: Function, box: Array, terrain: Terrain, smooth: bool) -> None:
+        self.rows, self.levels, self.f, self._means = rows, levels, f, Means(rows, 0 * rows, [f], box, terrain)
         self.rough, self.spacing = self._means.rough, self._means.spacing
         self.pointwise = smooth and not self.rough
 

@@ -76,6 +76,7 @@ class Flow(Result):
         """m∞, the limit of this flow."""
         if self._path.no_limit:
             raise NoEquilibriumError(self._path.no_limit)
+        self._solution.require_unchanged()
         solver = self._path.solver.for_limit()
         pinned = self._pinned and Pinned([solver.covering(self.grid.box).run(self.grid, LOOSE)])
         limit = self._limit_kind(solver, self._solution.ladders[-1].box, self._solution.rtol, pinned)
@@ -221,7 +222,7 @@ class Flow(Result):
 
     def tail(self, f: Any, r: ArrayLike) -> Estimate:
         """Return m[f − ∫f dm ≥ r], in shape (times,), or (times, len(r)) for a list."""
-        tails = self._measures.tail(Function(f), _flat(r, "r"), self._expect([f])[:, 0])
+        tails = self._measures.tail(Function(f).traced(self.grid.dimension), _flat(r, "r"), self._expect([f])[:, 0])
         return tails if np.ndim(r) else tails[:, 0]
 
     def rate_of(self, quantity: str, p: ArrayLike | None = None) -> Estimate:

@@ -1,16 +1,17 @@
 """Drifts and coefficients that change with time, on the links of a grid."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
 from fpsolve.arrays import Array, all_finite
 from fpsolve.model.energies import Potential
 from fpsolve.model.functions import Function
-from fpsolve.model.grid import Domain, Grid
+from fpsolve.model.grid import Domain, Grid, hull
 from fpsolve.model.problem import Problem
 from fpsolve.pde.blur import tabulate
+from fpsolve.pde.sinks import sinks
 from fpsolve.pde.survey import Survey, survey
 from fpsolve.pde.terrain import Terrain
 
@@ -39,6 +40,12 @@ class DrivenTerrain(Terrain):
 
     def covering(self, box: Array) -> "DrivenTerrain":
         return self if self.surveyed(box) else DrivenTerrain(self.problem, self.domain, box, self.views)
+
+    @cached_property
+    def lumps(self) -> Array | None:
+        boxes = [super().lumps, None if self.problem.timed else sinks(self.problem, self.domain, self.box)]
+        found = [box for box in boxes if box is not None]
+        return hull(*found) if found else None
 
     def course(self, f: Function, grid: Grid) -> Callable[[float], Array]:
         """Return the map from a time to a drift or a moving potential on the cells of a grid."""

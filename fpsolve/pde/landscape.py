@@ -26,7 +26,7 @@ class Landscape:
 
     def __init__(self, terrain: Terrain, grid: Grid) -> None:
         self.terrain, self.grid, self.diffusion = terrain, grid, terrain.problem.diffusion
-        self.fixed = np.zeros(grid.size)
+        self.fixed = terrain.potential_table(grid)
         self.moved = np.zeros(grid.size)  # the share of `fixed` that comes from quadratic mean-field energies
         self._nonlinear: list[Callable[[Array], Array]] = []
         self._bent: list[tuple[float, Array]] = []  # the weights and the features of nonlinear moment energies
@@ -36,8 +36,8 @@ class Landscape:
         probes: list[Array] = []
         for weight, term in terrain.terms:
             if isinstance(term, Potential):
-                self.fixed += weight * terrain.table(term.function, grid)
-            elif isinstance(term, Interaction) and (term.function.degree or 3) <= 2 and not any(grid.periods):
+                continue
+            if isinstance(term, Interaction) and (term.function.degree or 3) <= 2 and not any(grid.periods):
                 self._add_springs(weight, term.function, shapes, probes)
             elif isinstance(term, Interaction):
                 kernels.append(terrain.kernel(weight, term.function, grid))

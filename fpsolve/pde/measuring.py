@@ -115,7 +115,7 @@ class Measures:
         box = self.solution.domain.clip(box + np.diff(box) * (-0.3, 0.3))
         # On plain grids a sharper edge gains little, and their uneven time errors then hide the convergence.
         corrected = (base := self.solution.ladders[-1].base) is not None and base[0].stepping.deferred
-        quantity = Exceedances(self._rows(table), levels[table.columns], f, box, corrected)
+        quantity = Exceedances(self._rows(table), levels[table.columns], f, box, self.path.solver.terrain, corrected)
         rtol = max(self.rtol, TAIL_RTOL[len(box)])
         value, error, causes = self.estimate(quantity, table.moments, table.open, rtol)
         return table.filled(Outcome(np.clip(value, 0.0, 1.0), error, causes))

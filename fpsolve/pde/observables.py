@@ -9,11 +9,11 @@ from fpsolve.arrays import Array, Indices
 from fpsolve.kernels.norms import norm_integrands, norm_ratios
 from fpsolve.model.functions import Function
 from fpsolve.model.grid import Grid
-from fpsolve.pde.blur import tabulate
 from fpsolve.pde.poles import log_size, with_poles
 from fpsolve.pde.quantity import Quantity, Reading
 from fpsolve.pde.run import Run
 from fpsolve.pde.survey import Survey, survey
+from fpsolve.pde.terrain import Terrain
 
 
 class Discrepancy(Quantity):
@@ -57,10 +57,10 @@ class Means(Quantity):
     """∫f dm, for pairs of a row and a function. Errors count against the spread of f, or ∫|f| dm if less."""
 
     def __init__(
-        self, rows: Indices, columns: Indices, functions: Sequence[Function], box: Array, free: Sequence[int]
+        self, rows: Indices, columns: Indices, functions: Sequence[Function], box: Array, terrain: Terrain
     ) -> None:
-        self.rows, self.columns, self.functions = rows, columns, functions
-        self.surveys = [_surveyed(f, box, free) for f in functions]
+        self.rows, self.columns, self.functions, self._terrain = rows, columns, functions, terrain
+        self.surveys = [_surveyed(f, box, terrain.domain.free) for f in functions]
         self.rough = any(seen.rough for seen in self.surveys)
         self.spacing = np.min([seen.spacing for seen in self.surveys], axis=0)
         self._tables: dict[Grid, Array] = {}
@@ -86,7 +86,7 @@ class Means(Quantity):
         """Return the functions on the cells, blurred if they are rough."""
         if grid not in self._tables:
             pairs = zip(self.functions, self.surveys, strict=True)
-            self._tables[grid] = np.array([tabulate(f.finite, grid, seen) for f, seen in pairs])
+            self._tables[grid] = np.array([self._terrain.mean_table(f.finite, grid, seen) for f, seen in pairs])
             self._torn |= _is_torn(grid, self._tables[grid])
         return self._tables[grid]
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -26,6 +26,7 @@ from fpsolve.pde.observables import Densities, Means
 from fpsolve.pde.quantity import Quantity
 from fpsolve.pde.run import Run
 from fpsolve.pde.tails import Tails
+from fpsolve.pde.unchanged import Witness
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -46,6 +47,13 @@ class Solution:
     rtol: float
     ladders: tuple[Ladder, ...]
     tails: Tails | None
+    _witnesses: list[Witness] = field(default_factory=list)  # one, which copies of the solution share
+
+    def require_unchanged(self) -> None:
+        """Refuse to go on if the user's own code no longer gives what it did at the first estimate."""
+        if self._witnesses:
+            return self._witnesses[0].require_unchanged()
+        self._witnesses.append(Witness(self.ladders[-1].solver, self.ladders[-1].box, self.times))
 
     @property
     def finest(self) -> Run:
@@ -62,6 +70,7 @@ class Solution:
         self, quantity: Quantity, moments: Indices, wanted: Mask | None = None, rtol: float | None = None
     ) -> Outcome:
         """Return the wanted entries of a quantity, which belong to the given indices of `times`."""
+        self.require_unchanged()
         quantity.heavy |= self.tails is not None and self.tails.heavy
         outcome, wanted = Outcome.unknown(quantity), np.ones(len(moments), bool) if wanted is None else wanted
         stretches = np.minimum(moments, len(self.ladders) - 1)
@@ -125,7 +134,7 @@ class Result(Presentable):
         finite[0] &= not at_point
         box = solution.ladders[-1].box if solution.ladders[-1].base is None else solution.finest.grid.box
         box = solution.domain.clip(box + np.diff(box) * (-0.3, 0.3))
-        means = Means(solution.rows(moments), columns, functions, box, solution.domain.free)
+        means = Means(solution.rows(moments), columns, functions, box, solution.ladders[-1].solver.terrain)
         pairs = zip(functions, means.surveys, strict=True)
         poles = np.array([has_strong_pole(g, solution.domain, box, seen) for g, seen in pairs])
         outcome = self._estimate(means, moments, (finite & ~poles).ravel())

@@ -71,7 +71,7 @@ class Margin(Quantity):
 def decay_rates(solution: Solution, count: int) -> Outcome:
     """Return the slowest rates about the equilibrium that a solution holds."""
     rest, rtol = solution.finest.rest, solution.rtol
-    solver, box = Keeping(rest.landscape.terrain, rest), rest.grid.box
+    solver, box = Keeping(rest.landscape.terrain.resolving(), rest), rest.grid.box
     cells = np.minimum(rest.grid.shape, ROUGH_CELLS[len(box)]).tolist()
     rough = _up_to_a_gap(solver.rest_on(Grid(box, cells, rest.grid.periods)), count)
     wanted, reach = np.ones(len(rough), dtype=bool), None

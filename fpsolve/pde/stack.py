@@ -52,7 +52,7 @@ class Arena(Terrain):
                 self._note(seen, seen.finest)
 
     def covering(self, box: Array) -> "Arena":
-        return self if super().covering(box) is self else Arena(self.populations, self.domain, box)
+        return self if self.surveyed(box) else Arena(self.populations, self.domain, box)
 
     def convolution(self, W: Function, grid: Grid) -> Callable[[Array], Array]:
         """Return m ↦ W * m, odd part and all. At half a period the two nearest images share the weight."""

@@ -1,5 +1,6 @@
 """A problem's energy within a box: how fine a grid its functions need, and their tables on the cells."""
 
+from collections.abc import Callable
 from functools import cached_property, partial
 
 import numpy as np
@@ -61,7 +62,7 @@ class Terrain:
 
     def covering(self, box: Array) -> "Terrain":
         """Return a terrain whose survey takes in the box, and is not far coarser than it."""
-        return self if self.surveyed(box) else Terrain(self.problem, self.domain, box)
+        return self if self.surveyed(box) else type(self)(self.problem, self.domain, box)
 
     def surveyed(self, box: Array) -> bool:
         """Return whether the survey serves for a box."""
@@ -70,6 +71,22 @@ class Terrain:
     def table(self, f: Function, grid: Grid) -> Array:
         """Return one of the energy's functions of position on the cells."""
         return tabulate(f.finite, grid, self._surveys[f])
+
+    def potential_table(self, grid: Grid) -> Array:
+        """Return the potentials' share of U/D on the cells."""
+        table = np.zeros(grid.size)
+        for weight, term in self.terms:
+            if isinstance(term, Potential):
+                table += weight * self.table(term.function, grid)
+        return table
+
+    def mean_table(self, f: Callable[..., Array], grid: Grid, seen: Survey) -> Array:
+        """Return the values on the cells whose sum, weighted by the masses, is the mean of f."""
+        return tabulate(f, grid, seen)
+
+    def resolving(self) -> "Terrain":
+        """Return the terrain whose grids resolve every feature, as rates need."""
+        return self
 
     def kernel(self, weight: float, W: Function, grid: Grid) -> Array:
         """Return a multiple of the even part of W, at the nearest image, for all offsets between cells."""
