@@ -12,7 +12,7 @@ from validation.cases import formula
 from validation.survey.dice import Dice, function, typed
 from validation.survey.questions import Constant, Exercise
 
-SLACK = 1e-3  # covers the error of `spectral_gap`
+SLACK, FLOOR = 1e-3, 1e-9  # the relative error of `spectral_gap`, and its round-off
 LINE = np.linspace(-20, 20, 40_000)  # a maximum over these points is at most the supremum
 
 
@@ -37,7 +37,7 @@ def potentials(dice: Dice, rtol: float) -> Exercise:
             (f"{k}*cosh(x)", math.inf, True, False),
         ]
     )
-    highest = min(spectral_gap(f"({potential})/{d}") * (1 + SLACK), curvature / d * (1 + 1e-12)) / 2
+    highest = min(_gap_at_most(f"({potential})/{d}"), curvature / d * (1 + 1e-12)) / 2
     questions = [
         Constant("found.rho", 0, highest, due and dice.traceable),
         Constant("found.bounded_hessian", bounded, bounded, bounded and curvature > 0 and dice.traceable),
@@ -65,7 +65,7 @@ def mean_fields(dice: Dice, rtol: float) -> Exercise:
         energy = f"fp.Moments([{dice.spell(feature)}], '{weight}*u1^2/2')"
         field = f"{weight}*{float(function(feature)(1.0))}*{feature}"
         least = size * _largest(feature, 1) ** 2 if smooth else math.inf
-    highest = spectral_gap(f"(x^2/2 + {field})/{d}") * (1 + SLACK) / 2
+    highest = _gap_at_most(f"(x^2/2 + {field})/{d}") / 2
     questions = [
         Constant("found.lipschitz", least / d * (1 - 1e-12), math.inf, smooth and dice.traceable),
         Constant("found.convex", convex, convex, plain and dice.traceable),
@@ -103,6 +103,10 @@ def _largest(text: str, order: int) -> float:
 
     derivative = formula(str(sympy.diff(text, "x", order - 1)), ("x",), "x")
     return float(abs(derivative(np.append(LINE, 0.0))).max())
+
+
+def _gap_at_most(energy: str) -> float:
+    return spectral_gap(energy) * (1 + SLACK) + FLOOR
 
 
 def spectral_gap(energy: str) -> float:

@@ -23,6 +23,8 @@ def pulses(dice: Dice, rtol: float) -> Exercise:
     when, shape = dice.uniform(0.5, 6), dice.pick(["box", "box", "bell", "tent", "train"])
     times = [typed(when + dice.uniform(0.3, 1.5)), dice.log_uniform(10, 30 if shape == "train" else 1000)]
     width = dice.log_uniform(1e-4 if dice.traceable else min(times[1] / 5000, 0.1), 0.15)
+    if shape == "train":
+        width = max(width, 0.01)  # or the round-off of the cosine would blur its ends
     pulse, breaks = {
         "box": (f"(t > {when})*(t < {when} + {width})", [when, when + width]),
         "bell": (f"exp(-((t - {when})/{width})^2)", [when + n * width for n in (-7, -2, 0, 2, 7)]),

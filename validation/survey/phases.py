@@ -44,10 +44,8 @@ class DoubleWell:
         return Tilted(x, np.log(weights) - (x**4 / 4 + (self.coupling - self.a) * x**2 / 2) / d)
 
     def means(self, tilt: float, d: float, level: int) -> list[float]:
-        laws = self.laws(d, level)
-        return roots(
-            lambda mean: laws.moments((self.coupling * mean - tilt) / d)[0] - mean, np.linspace(-2.5, 2.5, 250)
-        )
+        laws, samples = self.laws(d, level), np.linspace(-2.5, 2.5, (250, 1000)[level])
+        return roots(lambda mean: laws.moments((self.coupling * mean - tilt) / d)[0] - mean, samples)
 
     def critical_diffusion(self, level: int) -> float:
         """The even state loses its stability where c Var(x) = D."""
