@@ -40,7 +40,7 @@ def _diverges_locally(start: Start, terrain: Terrain, p: Array) -> Mask:
     if isinstance(start.law, Dirac):
         return np.ones(len(p), dtype=bool)
     infinite = (p <= 0) & ((p <= 0).any() and not _is_positive(start) and _has_gaps(start))
-    for orders, doubt, codimension, essential in _singularities(start, terrain, p[~infinite]):
+    for _, orders, doubt, codimension, essential in _singularities(start, terrain, p[~infinite]):
         # At the threshold itself the integral diverges like a logarithm.
         infinite |= p * orders[0] + (1 - p) * orders[1] + codimension <= doubt * (abs(p) + abs(1 - p))
         infinite |= (p == 0) & (essential > codimension - 0.01) & (orders[0] == np.inf)

@@ -3,7 +3,7 @@
 If f is of order γ across a set of codimension k, ∫fᵖ converges there just when pγ + k > 0.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -30,12 +30,13 @@ Logarithm = Callable[..., Array]
 
 
 class Singularity(NamedTuple):
-    """The `orders` of some functions at one place, known to within `doubt`, and its `codimension`.
+    """The `orders` of some functions at one `place`, known to within `doubt`, and its `codimension`.
 
     A zero like that of x² + y⁴ counts with 1 + 2/4. One that is flatter than any power has an infinite order, and
     `essential` is then the power s of log f ≈ −c/distanceˢ.
     """
 
+    place: Array
     orders: Array
     doubt: float
     codimension: float
@@ -43,8 +44,8 @@ class Singularity(NamedTuple):
 
 
 @np.errstate(all="ignore")
-def singularities(logs: Sequence[Logarithm], which: int, side: int, box: Array, seen: Survey) -> Iterator[Singularity]:
-    """Yield the zeros (`side` 1) or the poles (−1) in a box of one of several functions, given by their logarithms."""
+def singularities(logs: Sequence[Logarithm], which: int, side: int, box: Array, seen: Survey) -> list[Singularity]:
+    """Return the zeros (`side` 1) or the poles (−1) in a box of one of several functions, given by their logarithms."""
     low, sizes = box[:, 0], box[:, 1] - box[:, 0]
 
     def in_shares(log_f: Logarithm) -> Callable[[Array], Array]:
@@ -60,15 +61,16 @@ def singularities(logs: Sequence[Logarithm], which: int, side: int, box: Array, 
     def depth(shares: Array) -> Array:
         return side * functions[which](shares)
 
-    worst: set[tuple[float, ...]] = set()  # orders that were met at the least codimension there is
+    found: list[Singularity] = []
     for place in _lowest_near(depth, _suspects(depth, known), 1 / SAMPLES[len(box)]):
         order, doubt, essential = _order(depth, place, GENERAL[: len(box)])
-        if order > FLAT:
-            orders = np.array([_order(f, place, GENERAL[: len(box)])[0] for f in functions])
-            if (key := tuple(orders.round(3))) not in worst:
-                yield (found := Singularity(orders, doubt, _codimension(depth, place, order), essential))
-                if found.codimension == 1:
-                    worst.add(key)
+        if not order > FLAT:
+            continue
+        orders = np.array([_order(f, place, GENERAL[: len(box)])[0] for f in functions])
+        # One point of a curve or a surface stands for all that have its orders.
+        if len(box) == 1 or not any(one.codimension == 1 and np.allclose(one.orders, orders, 1e-3) for one in found):
+            found.append(Singularity(low + sizes * place, orders, doubt, _codimension(depth, place, order), essential))
+    return found
 
 
 def _suspects(depth: Callable[[Array], Array], known: Sequence[Sequence[float]]) -> Array:

@@ -61,7 +61,8 @@ def with_poles(
                 near = (_pole_near(log_f, box, axis, at | {axis: suspect}, zeros) for at in _crossings(axis, suspects))
                 poles += itertools.islice(filter(None, near), 1)
         features.append((*poles, *(f for f in found if not any(pole.explains(f) for pole in poles))))
-    return seen._replace(features=tuple(features), rough=seen.rough or features != list(seen.features))
+    marked = any(isinstance(f, Pole) for found in features for f in found)
+    return seen._replace(features=tuple(features), rough=seen.rough or marked)
 
 
 def log_size(f: Callable[..., Array], *x: Array) -> Array:
@@ -95,7 +96,12 @@ def _pole_near(
     point[list(through)] = [feature.centre for feature in through.values()]
 
     def along(k: int, sign: float = 1.0) -> Line:
-        return lambda x: sign * log_f(*(x if j == k else np.full_like(x, s) for j, s in enumerate(point)))
+        def line(x: Array) -> Array:
+            inside = x.clip(*box[k])  # beyond a wall, f may be negative or undefined
+            values = log_f(*(inside if j == k else np.full_like(x, s) for j, s in enumerate(point)))
+            return np.where(x == inside, sign * values, np.nan)
+
+        return line
 
     first = _powers(along(axis), point[axis], radii[axis] * np.array([10, 1]))
     first = first[np.isfinite(first)]
@@ -103,6 +109,7 @@ def _pole_near(
         return None
     for k in through:
         point[k] = _peak(along(k, 1.0 if first.min() < -FLAT else -1.0), point[k], radii[k])
+        point[k] = next((end for end in box[k] if abs(end - point[k]) < VAGUE * widths[k]), point[k])
     pole, line, on_all_lines = Pole(float(point[axis]), 0.0), along(axis), len(through) == 1
     # The share of the integral within s of the pole is s^(γ + 1), or s^(γ + 2) for a point in a plane.
     least = NEGLIGIBLE ** (1 / np.clip(first.min() + len(through), 0.2 * len(box), 1.0))

@@ -11,6 +11,7 @@ import numpy as np
 from fpsolve.arrays import Array
 from fpsolve.errors import NoEquilibriumError
 from fpsolve.kernels.flux import Links
+from fpsolve.kernels.norms import VANISHED
 from fpsolve.kernels.threads import own_threads
 from fpsolve.kernels.vectors import gibbs_weights, saturated_size
 from fpsolve.model.grid import Grid, open_mesh
@@ -19,13 +20,16 @@ from fpsolve.pde.clusters import gathered, resolving
 from fpsolve.pde.collapse import refuse_collapsed
 from fpsolve.pde.landscape import Landscape
 from fpsolve.pde.limit import LOOSE, ON_THE_EDGE, follow
+from fpsolve.pde.lines import Feature
 from fpsolve.pde.march import Mirror, Stepping, links_of, march, symmetries, system_of, tilt
+from fpsolve.pde.orders import singularities
 from fpsolve.pde.poles import with_poles
 from fpsolve.pde.rest import NEUTRAL, Rest, gains_at, settle
 from fpsolve.pde.richardson import SMOOTH_RULES, WALL_RULES, Rules
 from fpsolve.pde.run import Frame, Run, log_density_at
 from fpsolve.pde.soft import Branch, Lean, is_isolated, is_soft, leaning, sharpened
 from fpsolve.pde.start import Start
+from fpsolve.pde.support import is_sampled
 from fpsolve.pde.terrain import Terrain
 
 NO_STEPS = np.empty(0)
@@ -136,10 +140,14 @@ class Resting:
     def _with_poles(self, start: Start) -> Start:
         """Return the start with its poles marked for the quadrature, and at time zero its zeros: those of h⁻¹."""
         walls = "reflect" in start.domain.boundary  # at which samples show no pole
-        if isinstance(start.law, Dirac | Gaussian) or not (start.seen.rough or walls):
+        if isinstance(start.law, Dirac | Gaussian) or not (start.seen.rough or walls or any(start.seen.features)):
             return start
         log_density, free = partial(start.law.log_density, start.domain), start.domain.free
-        seen = with_poles(log_density, start.seen, start.box, free, zeros=self.diffused == 0)
+        seen = start.seen
+        if self.diffused == 0 and is_sampled(start.law) and len(start.box) == 1:  # round-off hides a zero from samples
+            zeros = [Feature(float(zero.place[0]), 0.0) for zero in singularities([log_density], 0, 1, start.box, seen)]
+            seen = seen._replace(features=((*zeros, *seen.features[0]),))
+        seen = with_poles(log_density, seen, start.box, free, zeros=self.diffused == 0)
         return start._replace(seen=seen) if seen.rough else start
 
     def _sharpened(self, rest: Rest) -> Rest:
@@ -284,7 +292,7 @@ class Flowing(Resting):
             axes, weights, additions = self.origin.rule(rest.grid).for_any_power()
             log_mass = log_density_at(rest, 0 * rest.w, axes) + weights
             log_mass -= _log_sum(log_mass)
-        raw = np.maximum(self.origin.log_density(open_mesh(axes)).ravel() + additions + weights, -1e200)
+        raw = np.maximum(self.origin.log_density(open_mesh(axes)).ravel() + additions + weights, VANISHED)
         total = _log_sum(raw)
 
         def exact(points: Sequence[Array]) -> Array:

@@ -7,6 +7,7 @@ import numpy as np
 
 from fpsolve.arrays import Array, Indices, Mask
 from fpsolve.model.extent import directions
+from fpsolve.model.grid import open_mesh
 from fpsolve.model.laws import Dirac, Frozen, Gaussian, Gibbs, Law, Uniform
 from fpsolve.pde.quantity import Quantity
 from fpsolve.pde.run import Run
@@ -61,6 +62,12 @@ def edges(start: Start) -> Edges:
     if _is_exact(law) or _has_an_end(start):
         return Edges(bool(met.any()), depths[faded & (depths > 10 * FAINT) & is_sampled(law)].min(initial=np.inf))
     return Edges(not faded.all(), float(depths[faded].min(initial=np.inf)))
+
+
+def underflows_in_box(start: Start) -> bool:
+    """Return whether a start that fades has underflowed well inside its first box, where no grid would be trimmed."""
+    corners = open_mesh(list(0.7 * start.box + 0.3 * start.extent.mode[:, None]))
+    return bool(np.isneginf(start.law.log_density(start.domain, *corners)).any())
 
 
 def underflowed(start: Start | None, run: Run, quantity: Quantity, entries: Indices, rtol: float) -> Mask:

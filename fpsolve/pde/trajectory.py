@@ -21,7 +21,7 @@ from fpsolve.pde.setting import centred, depth_for, hull, outline, well, within_
 from fpsolve.pde.solution import Pinned, Solution
 from fpsolve.pde.solvers import Flowing
 from fpsolve.pde.start import examine
-from fpsolve.pde.support import UNDERFLOWS, edges
+from fpsolve.pde.support import UNDERFLOWS, edges, underflows_in_box
 from fpsolve.pde.tails import HEAVY, UNCONFINED, Tails
 from fpsolve.pde.terrain import Terrain
 
@@ -116,12 +116,14 @@ class Trajectory:
             return Outcome.unknown(norms)._replace(causes=[self.no_limit] * len(p))
         finite, infinite = self.finite_at(moments, p)
         norms.reach, norms.most_cells = self.reach(moments, np.where(finite, p, 1.0)), most_cells
-        outcome = solution.estimate(norms, moments, finite)
+        # For p ≤ 0 the integrand is largest where the start is least, so no cell may have underflowed.
+        start, faint = _flowing(solution.ladders[0]).origin, finite & (p <= 0) & (solution.times[moments] == 0)
+        faint &= faint.any() and edges(start).depth < np.inf
+        hopeless = faint & (faint.any() and underflows_in_box(start))
+        outcome = solution.estimate(norms, moments, finite & ~hopeless)
         outcome.value[infinite], outcome.error[infinite] = np.inf, 0.0
-        unsettled, start = finite & np.isnan(outcome.value), _flowing(solution.ladders[0]).origin
-        if (zeros := unsettled & (p <= 0) & (solution.times[moments] == 0)).any() and edges(start).depth < np.inf:
-            for k in zeros.nonzero()[0]:
-                outcome.causes[k] = UNDERFLOWS
+        for k in (faint & np.isnan(outcome.value)).nonzero()[0]:
+            outcome.causes[k] = UNDERFLOWS
         for k in (~finite).nonzero()[0]:
             outcome.causes[k] = "" if infinite[k] else getattr(solution.tails, "doubt", NEAR_THRESHOLD)
         return outcome
