@@ -9,7 +9,7 @@ import pytest
 from bars import assert_holds
 from scipy import stats
 from scipy.integrate import quad
-from scipy.special import beta, digamma, gamma
+from scipy.special import beta, digamma, gamma, gammainc
 
 import fpsolve as fp
 from fpsolve.pde.richardson import SMOOTH_RULES, extrapolate
@@ -121,6 +121,11 @@ def test_the_mean_of_a_pole(power, centre, rtol):
 def test_a_pole_that_follows_no_single_power():
     truth = normal_moment(-0.8) * (np.log(2) + digamma(0.1)) / 2
     assert_holds(fp.equilibrium(OU).expect("log(abs(x))*abs(x)^(-0.8)"), truth, 1e-6)
+
+
+def test_the_mean_of_a_pole_at_a_wall():
+    limit = fp.equilibrium(fp.Problem(fp.Potential("x"), box=(0, 1), boundary="reflect"), rtol=1e-4)
+    assert_holds(limit.expect("x^(-0.8)"), gamma(0.2) * gammainc(0.2, 1) / (1 - np.exp(-1)), 1e-4)
 
 
 def test_a_pole_that_round_off_flattens():

@@ -88,7 +88,12 @@ def _on_axis(grid: Grid, axis: int, found: Sequence[Feature]) -> tuple[Array, Ar
             steps = graded[graded > scatter * max(2e-10 * h, 1e-11 * abs(centre))] if grid.dimension == 1 else NONE
         cuts += [centre - steps, centre + steps]
     count = POLE_NODES if gaps and grid.dimension == 1 else NODES.get(grid.dimension, 3)
-    x, w = _panels(np.unique(np.clip(np.concatenate(cuts), lo, hi)), count)
+    edges = np.unique(np.clip(np.concatenate(cuts), lo, hi))
+    x, w = _panels(edges, count)
+    for pole, inner in gaps:  # the weights make up for the rounding of nodes next to a pole off the origin
+        meant = _panels(edges - pole.centre, count)[0]
+        near = abs(meant) > inner
+        w[near] *= abs(meant[near] / (x[near] - pole.centre)) ** np.where(meant[near] < 0, *pole.powers)
     powers = np.zeros(len(x))
     for pole, inner in gaps:
         ends, own = pole.centre + inner * np.array([-1.0, 1.0]), np.array(pole.powers)
