@@ -105,6 +105,6 @@ def _bounded_hessian(terms: Terms) -> tuple[bool | None, str]:
         return True, f"‖∇²U‖/D ≤ {largest(np.sum([(0, 0), *(ends for _, ends in parts)], axis=0)):.4g} for every m."
     for name, field in fields:
         # One part that is certainly unbounded settles it, as nothing is left to cancel it.
-        if unbounded == [name] and field.has_unbounded_hessian():
+        if unbounded == [name] and field.is_unbounded(2):
             return False, f"The Hessian of {name} is unbounded."
     return None, f"No bound was found for the Hessian of {' or '.join(dict.fromkeys(unbounded))}."

@@ -97,8 +97,10 @@ class Field:
     def range(self) -> Range:
         return self._bound(0)
 
-    @property
+    @cached_property
     def oscillation(self) -> float:
+        if len(self.box) > 1 and self.is_unbounded(0):  # which is quicker to show than the lower end of the range
+            return math.inf
         return self.range[1] - self.range[0]
 
     @cached_property
@@ -111,14 +113,14 @@ class Field:
         """Bounds on the eigenvalues of ∇²f."""
         return self._bound(2)
 
-    def has_unbounded_hessian(self) -> bool:
-        """Return whether an entry of ∇²f is proved to be unbounded along a ray: an axis, or a slanted one."""
+    def is_unbounded(self, order: int) -> bool:
+        """Return whether a derivative of that order is proved to be unbounded along a ray: an axis, or a slanted one."""
         d, endless = len(self.box), np.isinf(self.box).all(axis=1)
         slanted = 0.61 ** np.arange(d)
         start = np.where(endless, 0.0, self.box[:, 0] + 0.61 * np.ptp(self.box, axis=1))
         for way in np.vstack([slanted, -slanted, np.eye(d), -np.eye(d)]) * endless:
             ray = {x: fraction(a) + fraction(v) * DISTANCE for x, a, v in zip(variables(d), start, way, strict=True)}
-            if self.node and any(is_unbounded(substituted(entry, ray)) for entry in entries(self.node, 2, d)):
+            if self.node and any(is_unbounded(substituted(entry, ray)) for entry in entries(self.node, order, d)):
                 return True
         return False
 
