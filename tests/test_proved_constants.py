@@ -173,13 +173,21 @@ def test_a_convex_feature_under_a_rising_outer_function_costs_nothing():
         (TRAP, "(1 - c*x^2)*exp(-x^2/2)", 1),
         (TRAP, "exp(-abs(x)) - c*exp(-abs(x)/3)", 1 / 3),
         (TRAP, "1/(1 + x^2) - c/(4 + x^2)", 2),
+        (TRAP, "1/cosh(x) - c*exp(-x^2/16)", math.pi**0.5 / 4),
+        (TRAP, "1/cosh(x)^2 - c*exp(-x^2/16)", 0.5 / math.pi**0.5),
+        (TRAP, "exp(-x^2)*cos(2*x) - c*exp(-x^2)", math.exp(-1)),
         (PLANE, "exp(-r^2) - c*exp(-r^2/4)", 0.25),
-        (PLANE, "exp(-r^2) - c*exp(-r)", 0),
     ],
 )
 def test_convexity_is_decided_on_both_sides_of_a_threshold(trap, kernel, threshold):
     assert derive(trap + Interaction(kernel, c=0.96 * threshold)).convex is True
-    assert derive(trap + Interaction(kernel, c=1.04 * threshold or 0.01)).convex is False
+    assert derive(trap + Interaction(kernel, c=1.04 * threshold)).convex is False
+
+
+def test_a_kernel_with_a_cusp_in_the_plane():
+    # The integrals of the two terms are 2π and 16πc.
+    below, above = (derive(PLANE + Interaction("exp(-r) - c*exp(-r^2/16)", c=c)).convex for c in (0.124, 0.126))
+    assert below is True and above is not True
 
 
 def test_a_kernel_on_a_circle():

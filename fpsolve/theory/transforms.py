@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 from sympy.simplify.fu import TR8
 
-from fpsolve.model.algebra import ONE, ZERO, Node, call, product, total
+from fpsolve.model.algebra import HALF, ONE, ZERO, Node, call, product, total
 from fpsolve.model.parsed import variables
 from fpsolve.model.structure import highest_frequency
 from fpsolve.model.symbolic import expression_of
@@ -117,4 +117,26 @@ def _cauchy(w: Node, d: int) -> Node | None:
     return product(fraction(math.pi), (a * b) ** -0.5, call("exp", -((a * b**-1) ** 0.5) * LINE**0.5))
 
 
-_KNOWN: tuple[Callable[[Node, int], Node | None], ...] = (_gaussian, _laplace, _cauchy)
+def _secant(w: Node, d: int) -> Node | None:
+    """On a line, 1/cosh(ax) has the transform (π/a)/cosh u, and its square (2/a) u/sinh u, where u = π√p/2a."""
+    base, n = as_power(w)
+    a = (base.args[0] * LINE**-1).exact if (d, base.kind) == (1, "cosh") and n in (-1, -2) else None
+    if not a:
+        return None
+    u = fraction(math.pi / 2 / abs(a)) * LINE**0.5
+    if n == -1:
+        return fraction(math.pi / abs(a)) * call("cosh", u) ** -1
+    # u/sinh u lies between 1/cosh u and 1. Saying so bounds it at u = 0.
+    return fraction(2 / abs(a)) * call("min", ONE, call("max", call("cosh", u) ** -1, u * call("sinh", u) ** -1))
+
+
+def _modulated(w: Node, d: int) -> Node | None:
+    """On a line, v(x) cos(bx) has the mean of the transforms of v at k − b and k + b."""
+    for wave in w.parts("product") if d == 1 else ():
+        b = wave.args[0] * LINE**-1 if wave.kind == "cos" else ZERO
+        if b.exact and (found := _transform(w * wave**-1, d)):
+            return HALF * total(*(substituted(found, {LINE: (LINE**0.5 + shift) ** 2}) for shift in (b, -b)))
+    return None
+
+
+_KNOWN: tuple[Callable[[Node, int], Node | None], ...] = (_gaussian, _laplace, _cauchy, _secant, _modulated)
