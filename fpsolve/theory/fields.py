@@ -114,7 +114,7 @@ class Field:
         return self._bound(2)
 
     def is_unbounded(self, order: int) -> bool:
-        """Return whether a derivative of that order is proved to be unbounded along a ray: an axis, or a slanted one."""
+        """Return whether a derivative of that order is proved unbounded along an axis or a slanted ray."""
         d, endless = len(self.box), np.isinf(self.box).all(axis=1)
         slanted = 0.61 ** np.arange(d)
         start = np.where(endless, 0.0, self.box[:, 0] + 0.61 * np.ptp(self.box, axis=1))

@@ -126,8 +126,9 @@ def _secant(w: Node, d: int) -> Node | None:
     u = fraction(math.pi / 2 / abs(a)) * LINE**0.5
     if n == -1:
         return fraction(math.pi / abs(a)) * call("cosh", u) ** -1
-    # u/sinh u lies between 1/cosh u and 1. Saying so bounds it at u = 0.
-    return fraction(2 / abs(a)) * call("min", ONE, call("max", call("cosh", u) ** -1, u * call("sinh", u) ** -1))
+    # u/tanh u lies between 1 and 1 + u. Saying so bounds it at u = 0.
+    ratio = call("min", ONE + u, call("max", ONE, u * call("tanh", u) ** -1))
+    return fraction(2 / abs(a)) * ratio * call("cosh", u) ** -1
 
 
 def _modulated(w: Node, d: int) -> Node | None:
