@@ -12,6 +12,7 @@ nav:
   - Tutorial: tutorial.md
   - How to:
       - problem-files.md
+      - callables.md
       - saving.md
       - sweeps.md
       - figures.md

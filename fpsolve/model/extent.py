@@ -98,14 +98,15 @@ def _with_wells(
         cells, heights = _sampled_wells(f, domain, bulk, depth)
     else:
         cells, heights = enclosure.wells(search_space(domain, bulk), domain.walls, bulk, depth)
+    level = math.inf if extent is None else float(f(*extent.mode))
     if extent is not None:
         beyond = ((cells[..., 1] < bulk[:, 0]) | (bulk[:, 1] < cells[..., 0])).any(axis=1)
-        if not beyond.any() and not heights.min(initial=np.inf) < f(*extent.mode) - depth:
+        if not beyond.any() and not heights.min(initial=np.inf) < level - depth:
             return extent
     centres = cells.mean(axis=2)
     # The enclosure may lack terms of f. A centre can also lie just outside the support, which the cell still meets.
     values = f(*centres.T)
-    heights, level = np.where(np.isfinite(values), values, heights), np.inf if extent is None else f(*extent.mode)
+    heights = np.where(np.isfinite(values), values, heights)
     if not len(heights):
         return extent
     ceiling = min(heights.min(), level) + depth
