@@ -97,6 +97,12 @@ def test_the_double_well_at_its_critical_diffusion(below):
     assert_holds(mean, self_consistent_mean(D, 0, 2 * below**0.5) if below else 0.0, atol=1e-5)
 
 
+def test_the_walls_of_a_small_box_do_not_choose_among_a_family():
+    """The mean is kept, so the limit is N(1, ½)."""
+    problem = fp.Problem(fp.Potential("x^2/2") + fp.Moments("x", "-u1^2/2"), diffusion=0.5)
+    assert_holds(fp.solve(problem, fp.Gaussian(1, 0.5), [1], rtol=1e-2).equilibrium.expect("x"), 1.0, 1e-2)
+
+
 def test_a_state_next_to_a_fold():
     D = 0.0506953605
     mean = fp.equilibrium(double_well(D, 0.3), fp.Gaussian(0.75, 0.03)).expect("x")

@@ -166,11 +166,12 @@ def _in_family(rest: Rest, k: int) -> bool:
     Just past a critical point the family is a small circle, whose radius is a soft mode too, but far less so.
     """
     slopes = abs(1 + rest.gains.values)
-    if slopes[k] > UNRESOLVED:
+    # The walls of a box on a free axis push a family back a little, which is no property of the problem.
+    if slopes[k] > (NEUTRAL if rest.landscape.terrain.domain.free else UNRESOLVED):
         return False
-    if slopes[slopes < SOFT].max() > 1e3 * max(slopes[k], ROUND_OFF):
+    if slopes[k] <= UNRESOLVED and slopes[slopes < SOFT].max() > 1e3 * max(slopes[k], ROUND_OFF):
         return True
-    return bool(abs(Reduction(rest, k).solved(SPAN)[1]) < FAMILY + slopes[k])
+    return bool(abs(Reduction(rest, k).solved(SPAN)[1]) < FAMILY + 3 * SPAN * slopes[k])
 
 
 def _chosen(g: Polynomial, span: float, place: float, branch: Branch, at_root: bool) -> float:
