@@ -45,8 +45,21 @@ def test_a_smooth_zero_on_a_circle(density):
     """The mean of (1 + cos x)ᵖ is 2ᵖ B(p + ½, ½)/π."""
     p = np.array([-0.4, -0.25])
     truth = np.log(2**p * special.beta(p + 0.5, 0.5) / np.pi) / p
-    flow = fp.solve(CIRCLE, fp.Density(density), [0])
+    flow = fp.solve(CIRCLE, fp.Density(density), [0], 1e-4)
     assert_holds(flow.log_norm([-1, *p, 0]), [-np.inf, *truth, -np.log(2)], 1e-4)
+
+
+@pytest.mark.parametrize("zero", ["x^2", "(x - 0.3*y)^2"])
+def test_a_line_of_zeros(zero):
+    """Here h is the square of a standard normal variable, and E|x|^(2p) = 2ᵖ Γ(p + ½) / √π."""
+    norms = fp.solve(PLANE, fp.Density(f"{zero}*exp(-r^2/2)"), [0], 1e-4, [-0.25]).log_norm([-0.5, -0.25])
+    assert_holds(norms, [-np.inf, np.log(2) - 4 * np.log(special.gamma(0.25) / np.sqrt(np.pi))], 1e-4)
+
+
+def test_a_zero_at_a_point():
+    """Here h = r²/2 has the exponential law."""
+    norms = fp.solve(PLANE, fp.Density("r^2*exp(-r^2/2)"), [0], 1e-4, [-0.75]).log_norm([-1, -0.75])
+    assert_holds(norms, [-np.inf, special.gammaln(0.25) / -0.75], 1e-4)
 
 
 def test_a_zero_at_a_wall():

@@ -11,7 +11,7 @@ from fpsolve.model.functions import Function
 from fpsolve.model.grid import Grid
 from fpsolve.pde.poles import log_size, with_poles
 from fpsolve.pde.quantity import Quantity, Reading
-from fpsolve.pde.run import Run
+from fpsolve.pde.run import Run, Slices
 from fpsolve.pde.survey import Survey, survey
 from fpsolve.pde.terrain import Terrain
 
@@ -40,17 +40,23 @@ class Norms(Discrepancy):
         self.rows, self.p = rows, p
 
     def read(self, run: Run, entries: Indices) -> Reading:
-        values = norm_ratios(*run.frame[1:], self.rows[entries], self.p[entries])
+        values = norm_ratios(*(self._slices(run, entries) or run.frame)[1:], self.rows[entries], self.p[entries])
         return Reading(values, values)
 
     def integrands(self, run: Run, entries: Indices) -> Array:
-        parts = norm_integrands(*run.frame[1:], self.rows[entries], self.p[entries])
+        slices = self._slices(run, entries)
+        parts = norm_integrands(*(slices or run.frame)[1:], self.rows[entries], self.p[entries])
+        parts = slices.gathered(parts, run.frame.axes) if slices else parts
         if run.departure < 1e-11 or not (parts.max(axis=1) > 1e-290).all():
             parts[(run.departure < 1e-11) | (parts.max(axis=1) <= 1e-290)] = np.exp(run.frame.log_mass)
         return parts
 
     def exponents(self, entries: Indices) -> Array:
         return self.p[entries]
+
+    def _slices(self, run: Run, entries: Indices) -> Slices | None:
+        """Return points that follow the zeros of a start, at which hᵖ is rough for p < 1."""
+        return run.slices() if run.slices and (self.p[entries] < 1).any() else None
 
 
 class Means(Quantity):

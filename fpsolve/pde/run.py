@@ -23,6 +23,21 @@ class Frame(NamedTuple):
     phi: Array
 
 
+class Slices(NamedTuple):
+    """The same at points that form no tensor product, with one array of coordinates for each axis."""
+
+    points: Sequence[Array]
+    log_mass: Array
+    phi: Array
+
+    def gathered(self, parts: Array, axes: Sequence[Array]) -> Array:
+        """Return rows of values at these points, each added to a point of a tensor product next to it."""
+        nearest = [np.searchsorted(x, s).clip(0, len(x) - 1) for x, s in zip(axes, self.points, strict=True)]
+        shape = [len(x) for x in axes]
+        cells = np.ravel_multi_index(nearest, shape)
+        return np.array([np.bincount(cells, row, math.prod(shape)) for row in parts])
+
+
 @dataclass(frozen=True, eq=False)
 class Run:
     """A solution on one grid."""
@@ -36,6 +51,7 @@ class Run:
     step_error: float = 0.0  # the largest relative error that one step estimated for itself
     nodes: Frame | None = None  # finer points, for integrals of a rough start
     exact: Callable[[Sequence[Array]], Array] | None = None  # log m, where it needs no interpolation
+    slices: Callable[[], Slices | None] | None = None  # finer points still, if a start has a slanted line of zeros
     limit_error: float = 0.0  # the error of φ from not knowing in which member of a family the flow ends
 
     @staticmethod

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 from typing import ClassVar, Self
 
 import numpy as np
@@ -28,6 +28,7 @@ from fpsolve.pde.rest import NEUTRAL, Rest, gains_at, settle
 from fpsolve.pde.richardson import SMOOTH_RULES, WALL_RULES, Rules
 from fpsolve.pde.run import Frame, Run, log_density_at
 from fpsolve.pde.soft import Branch, Lean, is_isolated, is_soft, leaning, sharpened
+from fpsolve.pde.slices import sliced
 from fpsolve.pde.start import Start
 from fpsolve.pde.support import is_sampled
 from fpsolve.pde.terrain import Terrain
@@ -299,7 +300,8 @@ class Flowing(Resting):
             logs = law.log_density(self.terrain.domain, *open_mesh(points)).reshape(1, -1) - total
             return logs + additions if points is axes else logs
 
-        return replace(run, nodes=Frame(axes, log_mass, (raw - total - log_mass)[None]), exact=exact)
+        slices = cache(partial(sliced, self.origin, rest)) if self.origin.seen.rough and len(axes) == 2 else None
+        return replace(run, nodes=Frame(axes, log_mass, (raw - total - log_mass)[None]), exact=exact, slices=slices)
 
 
 class _Ending(Flowing):
@@ -307,7 +309,7 @@ class _Ending(Flowing):
 
     def _run_about(self, rest: Rest, stepping: Stepping, nudge: float) -> Run:
         run = super()._run_about(rest, stepping, nudge)
-        return replace(run, phi=np.zeros((1, rest.grid.size)), nodes=None, exact=None)
+        return replace(run, phi=np.zeros((1, rest.grid.size)), nodes=None, exact=None, slices=None)
 
 
 def _log_sum(log_masses: Array) -> float:
