@@ -9,14 +9,16 @@ from fpsolve.arrays import Array
 from fpsolve.errors import NoEquilibriumError
 from fpsolve.kernels.stepper import TIME, Plan, advance, new_record
 from fpsolve.kernels.vectors import weighted_dot
+from fpsolve.pde.clusters import is_resolved
 from fpsolve.pde.march import Mirror, Stepping, links_of, system_of, workspace_for
 from fpsolve.pde.rest import NEUTRAL, Gains, Rest, accelerate
 from fpsolve.pde.soft import Branch, is_soft, sharpened
 
 LOOSE = Stepping(1e-2, 3)
 BASIN = 0.15  # in units of the stability margin: a flow this near a stable equilibrium ends in it
-ASTRAY = 0.1  # this far along a family, the modes of the reference no longer keep long steps stable
+ASTRAY = 0.1  # this far along a family, long steps about the reference can stall; then it is renewed
 CREEPING = 1e-6  # a flow with a smaller residual moves only along its soft modes
+PINNING = 1e-3  # the residual with which a grid that does not resolve a cluster can draw it to a cell
 UNSETTLED = "the flow does not settle in an equilibrium"
 ON_THE_EDGE = "the start lies too near the edge between two basins to tell which equilibrium the flow ends in"
 
@@ -56,10 +58,11 @@ def follow(
             here = Rest(rest.landscape, rest.w - phi + phi @ mass, unrest)
             if unrest < CREEPING and is_soft(here):
                 return Limit(sharpened(here, Branch.DOWNHILL), met_saddle)
-            if unrest < 1e-13 or before / 1.5 < unrest < CREEPING:
+            stalled = unrest > before / 1.5
+            if unrest < 1e-13 or (stalled and unrest < (CREEPING if is_resolved(rest) else PINNING)):
                 return Limit(here, met_saddle)
+            look = stalled and size > ASTRAY
             before, then = unrest, record.clock[TIME]
-            look = size > ASTRAY
         else:
             look = unrest < min(0.03 * size, checked_at / 3) and size > 1e-4 and abs(margin) > NEUTRAL
         if look:

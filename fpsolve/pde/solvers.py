@@ -34,7 +34,7 @@ from fpsolve.pde.support import is_sampled
 from fpsolve.pde.terrain import Terrain
 
 NO_STEPS = np.empty(0)
-HALTED = 100.0  # how far a flow that has halted in a family may be from its limit, over the force that is left
+HALTED = 1e-11  # how far φ may be from its limit when a flow halts in a family: a hundred times the force left
 TRANSPORT_TRIAL_CELLS = {1: 48, 2: 28, 3: 18}  # a coarse trial smears mass that is carried round, and misplaces the box
 
 
@@ -276,7 +276,7 @@ class Flowing(Resting):
             limit = self._limit_from(rest, phi, stepping)
             rest, snapshots = limit, snapshots + (rest.log_mass - limit.log_mass)
         run = Run.marched(rest, snapshots, record, departure)
-        return replace(run, limit_error=HALTED * max(rest.residual, 1e-13)) if self._in_family else run
+        return replace(run, limit_error=HALTED) if self._in_family else run
 
     def _limit_from(self, rest: Rest, phi: Array, stepping: Stepping) -> Rest:
         """Return the member of a family that the flow ends in, from φ at the last time."""
