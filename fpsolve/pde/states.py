@@ -204,7 +204,7 @@ def _search_in(terrain: Terrain, box: Array, cells: Array, spots: Array) -> list
                 pressed = True
                 continue
             held.append(rest)
-            if (finer := resolving(grid, [rest])) is not grid or _is_lost(rest):
+            if (finer := resolving(grid, [rest])) is not grid or (domain.free and _is_lost(rest)):
                 break  # this grid would pin a copy of the state to cell after cell
         if finer is not grid:
             cells = np.array(finer.shape)
