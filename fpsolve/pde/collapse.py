@@ -121,7 +121,7 @@ def _lump(rest: Rest, axes: tuple[int, ...]) -> tuple[Array, list[Array]]:
     grid, mass = rest.grid, rest.mass.reshape(rest.grid.shape)
     peak, around = np.unravel_index(mass.argmax(), grid.shape), np.arange(-LUMP, LUMP + 1)
     places = [np.array(x[i]) for x, i in zip(grid.axes, peak, strict=True)]
-    for k, steps in zip(axes, open_mesh([around] * len(axes)), strict=True):
+    for k, steps in zip(axes, open_mesh([around.astype(float)] * len(axes)), strict=True):
         cells, n = peak[k] + around, grid.shape[k]
         kept = ((cells >= 0) & (cells < n)) | bool(grid.periods[k])
         mass = np.moveaxis(np.moveaxis(mass.take(cells % n, k), k, -1) * kept, -1, k)

@@ -11,7 +11,7 @@ from fpsolve.model.evaluation import value_of
 from fpsolve.model.functions import Function
 from fpsolve.model.grid import SIDES, Domain, lengths, open_mesh
 from fpsolve.model.laws import Dirac, Gaussian, Gibbs
-from fpsolve.pde.orders import Singularity, singularities
+from fpsolve.pde.orders import Logarithm, Singularity, singularities
 from fpsolve.pde.start import Start
 from fpsolve.pde.support import edges, is_sampled
 from fpsolve.pde.survey import Survey
@@ -50,7 +50,7 @@ def _diverges_locally(start: Start, terrain: Terrain, p: Array) -> Mask:
 def _singularities(start: Start, terrain: Terrain, p: Array) -> Iterator[Singularity]:
     """Yield the zeros and poles of m₀ and of exp(−V/D) that matter to some of these exponents."""
     domain, box = start.domain, start.box
-    logs = [partial(start.law.log_density, domain), lambda *x: -terrain.potential(x)]
+    logs: list[Logarithm] = [partial(start.law.log_density, domain), lambda *x: -terrain.potential(x)]
     walls = "reflect" in domain.boundary
     if not _is_positive(start):
         if (p <= 0).any():

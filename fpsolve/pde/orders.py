@@ -17,7 +17,7 @@ from fpsolve.pde.survey import Survey
 SAMPLES = {1: 1024, 2: 96, 3: 32}  # on each axis
 BEND = 0.01  # of log f between samples. A zero of order γ makes about γ or more, and a pole the opposite
 SUSPECTS = 24  # sharpest bends that are followed
-DISTANCES = 0.25 ** np.arange(3, 20)  # in sizes of the box, between which orders are measured
+DISTANCES = np.geomspace(4.0**-3, 4.0**-19, 17)  # in sizes of the box, between which orders are measured
 STEADY = 1e-7  # a change of the order from one distance to the next that is as good as none
 LAWLESS = 0.02  # an order that always changes by more is not that of a power
 FLAT = 2e-3  # a lower order is that of a function with a finite limit

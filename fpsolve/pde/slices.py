@@ -68,7 +68,7 @@ def sliced(start: Start, rest: Rest) -> Slices | None:
         (x,), weights, more = quadrature(coarse, [[*poles, *features[axis]]]).for_any_power()
         axes = (x, np.array([level])) if axis == 0 else (np.array([level]), x)
         weights = weights + log_weights[k]
-        reference = interpolate(line, smooth.take(k, 1 - axis), (x,)) - potential(axes) + weights
+        reference = interpolate(line, smooth[:, k] if axis == 0 else smooth[k], (x,)) - potential(axes) + weights
         own_mass = np.maximum(log_start(axis, x, level) + more + additions[k] + weights, VANISHED)
         parts.append([reference, own_mass, *np.broadcast_arrays(*axes)])
     log_mass, raw, *points = np.concatenate(parts, axis=1)

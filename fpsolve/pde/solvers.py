@@ -27,8 +27,8 @@ from fpsolve.pde.poles import with_poles
 from fpsolve.pde.rest import NEUTRAL, Rest, gains_at, settle
 from fpsolve.pde.richardson import SMOOTH_RULES, WALL_RULES, Rules
 from fpsolve.pde.run import Frame, Run, log_density_at
-from fpsolve.pde.soft import Branch, Lean, is_isolated, is_soft, leaning, sharpened
 from fpsolve.pde.slices import sliced
+from fpsolve.pde.soft import Branch, Lean, is_isolated, is_soft, leaning, sharpened
 from fpsolve.pde.start import Start
 from fpsolve.pde.support import is_sampled
 from fpsolve.pde.terrain import Terrain
