@@ -103,6 +103,13 @@ def test_the_walls_of_a_small_box_do_not_choose_among_a_family():
     assert_holds(fp.solve(problem, fp.Gaussian(1, 0.5), [1], rtol=1e-2).equilibrium.expect("x"), 1.0, 1e-2)
 
 
+def test_boxes_that_all_lie_below_a_critical_point_do_not_hide_the_branch():
+    """The equilibria are N(u, 1) with u³ = 1e-10 u, and the walls of a box weaken the gain by more than that."""
+    energy = fp.Potential("x^2/2") + fp.Moments("x", "-(1 + 1e-10)*u1^2/2 + u1^4/4")
+    mean = fp.equilibrium(fp.Problem(energy), rtol=1e-3).expect("x")
+    assert_holds(mean, np.copysign(1e-5, mean.value), atol=1e-3)
+
+
 def test_a_state_next_to_a_fold():
     D = 0.0506953605
     mean = fp.equilibrium(double_well(D, 0.3), fp.Gaussian(0.75, 0.03)).expect("x")

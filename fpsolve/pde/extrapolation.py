@@ -79,19 +79,26 @@ class Extrapolation:
         error = self.quantity.box_safety * self._coarse_widening()
         if self.loads(error).max() > 0.45:
             error = self.quantity.box_safety * self._change(self.tower.widened, self.rung)
+        rest = self.tower.run(self.rung).rest
+        if rest.doubts and (slope := slope_doubt(rest, self.tower.widened(self.rung).rest)):
+            error = error + self._leaning_error(slope)
         # The next widening would change less only if the box already holds nearly all of the integrand.
         return np.where(error > HELD * self.worthwhile, np.inf, error)
 
     def rest_error(self) -> Array:
         """Bound the error from what is left open of a critical equilibrium. All grids share it."""
-        rest, error = self.tower.run(self.rung).rest, np.zeros(self.value.shape)
-        slope = slope_doubt(self.tower.run(self.rung - 1).rest, rest)
-        for mode in range(len(rest.doubts)):
+        rest = self.tower.run(self.rung).rest
+        if slope := slope_doubt(self.tower.run(self.rung - 1).rest, rest):  # then a finer grid mends it
+            self.grid_error = self.grid_error + (self._leaning_error(slope) if rest.doubts else np.inf)
+            return np.zeros(self.value.shape)
+        return self._leaning_error(0.0)
+
+    def _leaning_error(self, slope: float) -> Array:
+        """Bound what moving a critical equilibrium changes, as far as round-off and an error of its slope allow."""
+        error = np.zeros(self.value.shape)
+        for mode in range(len(self.tower.run(self.rung).rest.doubts)):
             moved = self.quantity.read(self.tower.leaning(self.rung, Lean(mode, slope)), self.entries)
             error += REST_SAFETY * self._tidied(abs(moved.values - self._read(self.tower.run, self.rung).values))
-        if slope:  # then it is the grid's, and a finer one mends it
-            self.grid_error = self.grid_error + (error if rest.doubts else np.inf)
-            return np.zeros(error.shape)
         return error
 
     def _limit(self, rungs: range, values: Array, noise: Array, scale: Array) -> tuple[Array, Array]:

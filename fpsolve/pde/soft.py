@@ -84,7 +84,7 @@ def leaning(rest: Rest, lean: Lean | None) -> Rest:
 
 
 def slope_doubt(coarse: Rest, fine: Rest) -> float:
-    """Return the grid's error in the least slope 1 + λ, if that leaves its sign open, and otherwise zero.
+    """Return the error of a grid or a box in the least slope 1 + λ if that leaves its sign open, or else zero.
 
     All grids can lie on one side of a critical point, and agree on a symmetric state, when the problem does not.
     """
