@@ -134,7 +134,7 @@ def test_the_fold_of_a_high_branch():
 
 
 def test_a_closed_branch():
-    diagram = fp.continuation(lambda p: springs(f"x^4/4 - x^2/2 + {0.2 + 5 * (p - 0.3) ** 2}*x", 0.05), (-0.2, 1))
+    diagram = fp.continuation(lambda p: springs(f"x^4/4 - x^2/2 + {0.2 + 5 * (p - 0.3) ** 2}*x", 0.05), (-0.5, 1))
     for found, sign in zip(diagram.critical, (-1, 1), strict=True):
         check(found, 0.3 + sign * np.sqrt(fold_of_the_tilted_well(0.05, 0.2) / 5))
 
