@@ -94,6 +94,11 @@ def test_an_integrand_beyond_the_point_of_underflow(mean, variance, p, other):
     assert "underflows" in lost.reason
 
 
+def test_the_steps_of_an_underflow_are_no_jumps():
+    law = untraceable(lambda x: np.float32(math.exp(-8 * x**2)))
+    assert_holds(fp.solve(SPRING, law, [0], 1e-2).fisher(), 15**2 / 16, 1e-2)
+
+
 def test_a_callable_that_truly_ends():
     tent = fp.Density(lambda x: np.interp(x, [-1, 0, 1], [0, 1, 0]))
     assert_holds(fp.solve(SPRING, tent, [0], 1e-2).log_norm([-1, 0]), -np.inf)

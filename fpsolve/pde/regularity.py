@@ -11,6 +11,7 @@ from fpsolve.model.grid import open_mesh
 from fpsolve.model.laws import Dirac
 from fpsolve.pde.solution import Solution
 from fpsolve.pde.solvers import Flowing
+from fpsolve.pde.support import MARGIN, edges, is_sampled
 from fpsolve.pde.survey import survey
 from fpsolve.pde.tails import scaled_potential
 
@@ -41,6 +42,7 @@ def start_information(solver: Flowing, p: float) -> float:
         return np.inf
     box, domain, growths = start.box, start.domain, [0.0]
     seen = [start.seen, *([survey(lambda *x: terrain.potential(x), box, start.extent.mode)] if terrain.rough else [])]
+    depth = edges(start).depth if is_sampled(start.law) else np.inf
     others = [
         np.append(lo + (hi - lo) * np.arange(0.382, 12) / 12, s)
         for (lo, hi), s in zip(start.extent.box, start.extent.mode, strict=True)
@@ -56,6 +58,8 @@ def start_information(solver: Flowing, p: float) -> float:
         V, log_m = terrain.potential(points), start.law.log_density(domain, *points)
         logs = np.moveaxis(log_m + (V - V.min(axis=axis, keepdims=True)), axis, -1)
         peak = start.law.log_density(domain, *open_mesh(others))
+        if log_m.max() < peak.max() - depth + MARGIN:  # the last values before a density underflows come in steps
+            return 0.0
         roots = np.exp((p or 1e-3) / 2 * (logs - np.max(peak, initial=-1e300, where=np.isfinite(peak))))
         steps = abs(np.diff(roots))
         return float((np.where(steps < 1e-12 * roots[..., 1:], 0.0, steps) ** 2 / np.diff(x)).sum())
