@@ -17,6 +17,8 @@ from fpsolve.model.network import TwoLayerNetwork
 from fpsolve.model.problem import Problem
 from fpsolve.pde.blur import tabulate
 from fpsolve.pde.convolution import offsets
+from fpsolve.pde.cusps import pole_correction
+from fpsolve.pde.poles import with_poles
 from fpsolve.pde.survey import Survey, survey
 
 
@@ -40,6 +42,10 @@ class Terrain:
             elif isinstance(term, Potential | Moments):
                 for f in term.functions:
                     seen = self.look(f, box, centre, unit if isinstance(term, Potential) else None)
+                    if isinstance(term, Potential) and not seen.rough and any(seen.features):
+                        # Point values serve at a wall, unless the density has a pole there.
+                        at_wall = with_poles(partial(_log_gibbs, weight, f), seen, box, domain.free).rough
+                        seen = self._surveys[f] = seen._replace(rough=at_wall)
                     self._note(seen, seen.finest)
             else:
                 sample = Grid(box, (3,) * domain.dimension, domain.periods)
@@ -78,6 +84,8 @@ class Terrain:
         for weight, term in self.terms:
             if isinstance(term, Potential):
                 table += weight * self.table(term.function, grid)
+                if (seen := self._surveys[term.function]).rough:
+                    table += pole_correction(partial(_log_gibbs, weight, term.function), grid, seen)
         return table
 
     def mean_table(self, f: Callable[..., Array], grid: Grid, seen: Survey) -> Array:
@@ -121,6 +129,10 @@ class Terrain:
 
     def _note(self, seen: Survey, spacing: Array) -> None:
         self.spacing, self.rough = np.minimum(self.spacing, spacing), self.rough or seen.rough
+
+
+def _log_gibbs(weight: float, V: Function, *x: Array) -> Array:
+    return -weight * V(*x)
 
 
 def _is_smooth_in_m(term: Energy) -> bool:
