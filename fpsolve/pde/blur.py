@@ -13,8 +13,9 @@ import numpy as np
 
 from fpsolve.arrays import Array
 from fpsolve.model.grid import Grid, open_mesh
+from fpsolve.pde.lines import Feature
 from fpsolve.pde.poles import Pole, log_size, with_poles
-from fpsolve.pde.survey import Feature, Survey
+from fpsolve.pde.survey import Survey
 
 WIDTH = 1.1  # in cells; the grid then shows through by exp(−2π² WIDTH²) = 4e-11
 REACH = 10  # cells on each side

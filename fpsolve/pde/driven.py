@@ -9,7 +9,7 @@ import numpy as np
 
 from fpsolve.arrays import Array, Indices
 from fpsolve.errors import InputError, NoEquilibriumError
-from fpsolve.model.grid import SIDES, Domain, Measure, encloses, lengths
+from fpsolve.model.grid import SIDES, Domain, Measure, encloses, hull, lengths
 from fpsolve.model.laws import Law
 from fpsolve.model.problem import Problem
 from fpsolve.pde.driven_equilibrium import TIMED, SteadyState
@@ -18,7 +18,7 @@ from fpsolve.pde.driven_tails import DrivenTails, force, stand_in
 from fpsolve.pde.flow import Flow
 from fpsolve.pde.forcing import DrivenTerrain
 from fpsolve.pde.ladder import Outcome
-from fpsolve.pde.setting import centred, depth_for, hull, outline, well, within_reach
+from fpsolve.pde.setting import centred, depth_for, outline, well, within_reach
 from fpsolve.pde.start import examine
 from fpsolve.pde.steady import TooDeep
 from fpsolve.pde.stops import stops_for, views_for

@@ -11,7 +11,7 @@ import numpy as np
 from fpsolve.arrays import Array
 from fpsolve.errors import ConvergenceError, InputError, NoEquilibriumError
 from fpsolve.measures.estimate import Estimate
-from fpsolve.model.grid import Grid
+from fpsolve.model.grid import Grid, hull
 from fpsolve.model.kinetic import KineticProblem
 from fpsolve.model.laws import Law, as_law
 from fpsolve.model.phase import PhaseProblem
@@ -24,17 +24,7 @@ from fpsolve.pde.kinetic_spectrum import kinetic_rates
 from fpsolve.pde.ladder import Ladder, Outcome
 from fpsolve.pde.limit import LOOSE
 from fpsolve.pde.observables import Bulk, FreeEnergies
-from fpsolve.pde.setting import (
-    cell_counts,
-    centred,
-    depth_for,
-    grid_domain,
-    hull,
-    outline,
-    tolerance,
-    well,
-    within_reach,
-)
+from fpsolve.pde.setting import cell_counts, centred, depth_for, grid_domain, outline, tolerance, well, within_reach
 from fpsolve.pde.solution import Pinned, Result, Solution, arranged, warn_if_short
 from fpsolve.pde.solvers import Resting
 from fpsolve.pde.spectrum import Margin, Rates, decay_rates

@@ -7,12 +7,11 @@ import numpy as np
 from fpsolve.arrays import Array, Indices
 from fpsolve.errors import NoEquilibriumError
 from fpsolve.kernels.threads import own_threads
-from fpsolve.model.grid import SIDES, lengths
+from fpsolve.model.grid import SIDES, hull, lengths
 from fpsolve.pde.climb import Attempt, best_attempt
 from fpsolve.pde.fit import towers
 from fpsolve.pde.quantity import Quantity
 from fpsolve.pde.run import Run
-from fpsolve.pde.setting import hull
 from fpsolve.pde.solvers import Resting
 from fpsolve.pde.support import UNDERFLOWS, underflowed
 from fpsolve.pde.tower import Tower

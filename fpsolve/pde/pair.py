@@ -7,7 +7,7 @@ import numpy as np
 
 from fpsolve.arrays import Array, Indices
 from fpsolve.measures.estimate import Estimate
-from fpsolve.model.grid import Grid
+from fpsolve.model.grid import Grid, hull
 from fpsolve.pde.distances import DistanceBounds, Distances
 from fpsolve.pde.functionals import excess
 from fpsolve.pde.ladder import Ladder
@@ -17,7 +17,6 @@ from fpsolve.pde.quantity import Reading
 from fpsolve.pde.regularity import light_tails
 from fpsolve.pde.richardson import Rules
 from fpsolve.pde.run import Run
-from fpsolve.pde.setting import hull
 from fpsolve.pde.solution import Solution
 from fpsolve.pde.solvers import Flowing, Resting
 

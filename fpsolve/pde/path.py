@@ -8,7 +8,7 @@ import numpy as np
 
 from fpsolve.arrays import Array
 from fpsolve.errors import InputError, NoEquilibriumError
-from fpsolve.model.grid import SIDES, Grid, lengths
+from fpsolve.model.grid import SIDES, Grid, hull, lengths
 from fpsolve.model.problem import Problem
 from fpsolve.model.snapshot import traced
 from fpsolve.pde.branches import SPAN, Landscapes, Point
@@ -16,7 +16,6 @@ from fpsolve.pde.clusters import FINE, affordable, bends, is_resolved
 from fpsolve.pde.equilibrium import first_terrain
 from fpsolve.pde.landscape import Landscape
 from fpsolve.pde.rest import Rest
-from fpsolve.pde.setting import hull
 from fpsolve.pde.states import newton, search, wall_mass
 from fpsolve.pde.terrain import Terrain
 

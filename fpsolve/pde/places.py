@@ -7,9 +7,9 @@ import numpy as np
 
 from fpsolve.arrays import Array, Mask
 from fpsolve.model.energies import Energy, Interaction, Moments, Potential
-from fpsolve.model.grid import SIDES, Measure, lengths
+from fpsolve.model.grid import SIDES, Measure, hull, lengths
 from fpsolve.model.network import TwoLayerNetwork
-from fpsolve.pde.setting import centred, hull
+from fpsolve.pde.setting import centred
 from fpsolve.pde.tails import scaled_potential
 from fpsolve.pde.terrain import Terrain
 

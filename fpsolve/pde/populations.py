@@ -12,7 +12,7 @@ from fpsolve.errors import ConvergenceError, InputError, NoEquilibriumError
 from fpsolve.measures.estimate import Estimate
 from fpsolve.model.energies import Potential, Sum
 from fpsolve.model.functions import Function
-from fpsolve.model.grid import Domain, Grid, Measure
+from fpsolve.model.grid import Domain, Grid, Measure, hull
 from fpsolve.model.growth import Bracket
 from fpsolve.model.laws import Law
 from fpsolve.model.populations import CrossInteraction, Populations
@@ -22,7 +22,7 @@ from fpsolve.pde.equilibrium import Equilibrium, first_terrain
 from fpsolve.pde.flow import Flow, as_exponents
 from fpsolve.pde.ladder import Ladder, Outcome
 from fpsolve.pde.nash_modes import shared_rates
-from fpsolve.pde.setting import grid_domain, hull, tolerance
+from fpsolve.pde.setting import grid_domain, tolerance
 from fpsolve.pde.solution import Solution, arranged, warn_if_short
 from fpsolve.pde.spectrum import CONTINUOUS, habitat
 from fpsolve.pde.stack import Alike, Arena, is_built_in

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fpsolve.arrays import Array, Indices
+from fpsolve.model.grid import hull
 from fpsolve.pde.run import Run
-from fpsolve.pde.setting import hull
 
 
 class Reading(NamedTuple):

@@ -12,7 +12,6 @@ from fpsolve.model.energies import Potential
 from fpsolve.model.extent import Extent, locate
 from fpsolve.model.functions import enclosed
 from fpsolve.model.grid import Domain, Grid, Measure, within_memory
-from fpsolve.model.grid import hull as hull
 from fpsolve.model.laws import Dirac, Gaussian, Law
 from fpsolve.model.problem import Problem, gradient_flow, is_driven
 from fpsolve.pde.tails import scaled_potential

@@ -8,14 +8,13 @@ from itertools import pairwise
 import numpy as np
 
 from fpsolve.arrays import Array, Indices, Mask
-from fpsolve.model.grid import Grid
+from fpsolve.model.grid import Grid, hull
 from fpsolve.model.problem import Problem
 from fpsolve.pde.ladder import Ladder, Outcome
 from fpsolve.pde.modes import CONVERGED, Modes, curvatures, slowest_modes
 from fpsolve.pde.quantity import Quantity, Reading
 from fpsolve.pde.rest import Rest
 from fpsolve.pde.run import Run
-from fpsolve.pde.setting import hull
 from fpsolve.pde.solution import Solution
 from fpsolve.pde.states import Keeping
 from fpsolve.pde.tails import scaled_potential

@@ -15,8 +15,7 @@ from fpsolve.kernels.stencils import resolving_stride
 from fpsolve.model.enclosure import Enclosure, Place
 from fpsolve.model.functions import Function, enclosed
 from fpsolve.model.grid import lengths, scattered
-from fpsolve.pde.lines import MARGIN, NOISE, Lines, Stretch, spread_of, stretches_in
-from fpsolve.pde.lines import Feature as Feature
+from fpsolve.pde.lines import MARGIN, NOISE, Feature, Lines, Stretch, spread_of, stretches_in
 
 SAMPLES = {1: 2048, 2: 768, 3: 384}  # on each line
 CLOSER = {1: 16, 2: 2, 3: 1}  # times as many without an enclosure

@@ -9,7 +9,7 @@ import numpy as np
 
 from fpsolve.arrays import Array, Indices, Mask
 from fpsolve.errors import NoEquilibriumError
-from fpsolve.model.grid import Domain
+from fpsolve.model.grid import Domain, hull
 from fpsolve.model.laws import Dirac, Law
 from fpsolve.model.phase import PhaseProblem
 from fpsolve.model.problem import Problem
@@ -17,7 +17,7 @@ from fpsolve.pde.collapse import refuse_certain_collapse
 from fpsolve.pde.finiteness import finite_norms
 from fpsolve.pde.ladder import Ladder, Outcome
 from fpsolve.pde.observables import Bulk, Norms
-from fpsolve.pde.setting import centred, depth_for, hull, outline, well, within_reach
+from fpsolve.pde.setting import centred, depth_for, outline, well, within_reach
 from fpsolve.pde.solution import Pinned, Solution
 from fpsolve.pde.solvers import Flowing
 from fpsolve.pde.start import examine
