@@ -80,9 +80,9 @@ class Spread(fp.Energy):
     ("energy", "formula"),
     [
         (fp.Potential("1e-1*x^4 + e*exp(-r) - y^2", e=-2, y=-3), True),
-        (3 * fp.Interaction("exp(-x^2) + x^3 + r"), True),
+        (3 * fp.Interaction("exp(-x^2) + x^4 + r"), True),
         (fp.Moments(["sin(x)", "c*x^2"], "u1^2*u2 + c", c=0.5), True),
-        (fp.Potential(np.cosh) + fp.Interaction(lambda x: np.exp(x)) + fp.Moments(np.sin, "u1^3"), False),
+        (fp.Potential(np.cosh) + fp.Interaction(lambda x: np.exp(abs(x))) + fp.Moments(np.sin, "u1^3"), False),
         (Spread(), False),
     ],
 )

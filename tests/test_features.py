@@ -150,3 +150,9 @@ def test_a_far_narrow_sink_of_a_drift():
     mass = np.exp(-x * x / 2 + 66 * np.exp(-((x - 11.3) ** 2) / 0.02))
     problem = fp.Problem(None, drift="-x - 6600*(x - 11.3)*exp(-(x - 11.3)^2/0.02)")
     assert_holds(fp.equilibrium(problem).expect("x"), mass @ x / mass.sum(), 1e-5)
+
+
+def test_a_curved_valley_that_runs_along_a_ray():
+    u, w = "(cos(0.78)*x + sin(0.78)*y)", "(cos(0.78)*y - sin(0.78)*x)"
+    state = fp.equilibrium(fp.Problem(fp.Potential(f"{u}^2/1.766 + ({w} - 0.226*{u}^2)^2/2.2")), rtol=1e-4)
+    assert_holds(state.expect(w), 0.226 * 0.883, 1e-3)

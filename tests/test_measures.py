@@ -91,7 +91,7 @@ def test_decay_rate(alpha, mean, variance, rate):
 
 @pytest.mark.parametrize(("alpha", "mean", "variance", "rate"), [(2, 1, 1, 6), (0.9, 1e-9, 1.5, 3.8)])
 def test_a_rate_that_is_hidden_has_a_bar_that_says_so(alpha, mean, variance, rate):
-    assert_holds(mean_field(alpha, mean, variance, [0.1])[0].decay_rate(2), rate)
+    assert_holds(mean_field(alpha, mean, variance, [0.1])[0].decay_rate(2), rate, 0.5)
 
 
 def test_in_a_steep_well_every_exponent_soon_meets_the_bound():

@@ -115,3 +115,17 @@ def test_a_bounded_wave_has_a_mean_whatever_the_tails(k):
     mean, shrunk = flow.expect(f"cos({k}*x + 1)"), k * np.exp(-flow.times)
     exact = np.cos(1) * np.sin(shrunk) / shrunk * np.exp((shrunk**2 - k**2) / 2)
     assert_holds(mean, exact, atol=1e-3)
+
+
+def test_a_mean_under_a_power_tail_is_infinite_only_if_it_has_a_sign():
+    state = fp.equilibrium(fp.Problem(fp.Potential("1.9*log(1 + x^2)")), rtol=1e-2)
+    means = state.expect(["x^4", "1 - abs(x)^3", "x^3", "x^4*cos(x)"]).value
+    assert means[:2].tolist() == [np.inf, -np.inf] and np.isnan(means[2:]).all()
+
+
+def test_the_mean_of_a_mixture_that_underflows():
+    start = fp.Density(
+        lambda x: 0.6 * np.exp(-((np.asarray(x, float) + 0.6) ** 2) / 2.9) + np.exp(-((x - 1.6) ** 2) / 2.5)
+    )
+    weights = np.array([0.6 * 2.9**0.5, 2.5**0.5])
+    assert_holds(fp.solve(SPRING, start, [1], p=0.5).expect("x"), weights @ [-0.6, 1.6] / weights.sum() / np.e, 1e-5)

@@ -41,7 +41,7 @@ def test_a_users_own_code_stays_on_its_thread(monkeypatch):
 
     def outer(u):
         callers.add(threading.get_ident())
-        return np.cosh(u)
+        return np.cosh(np.asarray(u, float))  # which cannot be traced
 
     assert on_threads(2, monkeypatch, fp.Moments("x", outer), 72)[0] == 1
     assert callers == {threading.get_ident()}

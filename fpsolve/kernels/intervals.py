@@ -73,8 +73,15 @@ def scaled(a: float, b: float) -> float:
     return _not_zero(a * b) if a != 0 and b != 0 else 0.0
 
 
-@in_place
+@inlined
 def _times(u: Interval, w: Interval) -> Interval:
+    if u == UNIT or w == NIL:  # as most factors of the chain rule are
+        return w
+    return u if w == UNIT else _product(u, w)
+
+
+@in_place
+def _product(u: Interval, w: Interval) -> Interval:
     a, b, c, d = scaled(u[0], w[0]), scaled(u[0], w[1]), scaled(u[1], w[0]), scaled(u[1], w[1])
     return _outward(min(min(a, b), min(c, d)), max(max(a, b), max(c, d)))
 
@@ -87,18 +94,19 @@ def magnitudes(u: Interval) -> Interval:
 
 @in_place
 def _power(u: Interval, n: float) -> Interval:
-    if n == 0:
-        return UNIT
-    if n % 2 == 0:
+    if n == 0 or n == 1:
+        return u if n else UNIT
+    whole = np.floor(n) == n
+    if np.floor(n / 2) == n / 2:
         u = magnitudes(u)
-    elif n % 1 != 0:
+    elif not whole:
         if u[1] < 0:
             return EVERYTHING
         u = (max(u[0], 0.0), u[1])
     elif n < 0 and u[0] < 0 <= u[1]:
         return EVERYTHING
     u = (u[0] + 0.0, u[1] + 0.0)  # no negative zeros
-    if abs(n) <= 16 and n % 1 == 0:  # products are quicker, and each rounds once
+    if abs(n) <= 16 and whole:  # products are quicker, and each rounds once
         a, b = u[0] ** int(abs(n)), u[1] ** int(abs(n))
         if n < 0:
             a, b = 1 / a if a != 0 else math.copysign(math.inf, a), 1 / b if b != 0 else math.copysign(math.inf, b)

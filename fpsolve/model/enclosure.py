@@ -9,7 +9,7 @@ import numpy as np
 
 from fpsolve.arrays import Array
 from fpsolve.kernels.intervals import OPERATIONS, Tape, enclose_all
-from fpsolve.kernels.subdivision import SINGULAR, SWITCH, UNFINISHED, clusters, last_cells, shaping_rows, wells
+from fpsolve.kernels.subdivision import SINGULAR, SMOOTH, SWITCH, UNFINISHED, clusters, last_cells, shaping_rows, wells
 from fpsolve.model.algebra import HALF, ONE, Node, call, number, total
 from fpsolve.model.logarithms import logarithm, without_overflow
 
@@ -37,6 +37,10 @@ class Wells(NamedTuple):
 
     cells: Array
     heights: Array
+
+    @property
+    def centres(self) -> Array:
+        return (self.cells[..., 0] + self.cells[..., 1]) / 2
 
 
 class Enclosure:
@@ -69,7 +73,9 @@ class Enclosure:
             labels = clusters(cells, levels)
             for label in sorted(set(labels.tolist()) - {-1}):
                 own = np.flatnonzero(labels == label)
-                smallest, ending = own[levels[own] == levels[own[-1]]], int(np.bitwise_or.reduce(endings[own]))
+                ending = int(np.bitwise_or.reduce(endings[own]))
+                own = own[endings[own] > SMOOTH] if ending else own  # the others only lead to a singularity
+                smallest = own[levels[own] == levels[own[-1]]]
                 hull = np.column_stack([cells[own, :, 0].min(axis=0), cells[own, :, 1].max(axis=0)])
                 singular, switch = bool(ending & (SINGULAR | SWITCH)), bool(ending & SWITCH)
                 places.append(Place(hull, cells[smallest], singular, switch, not ending & UNFINISHED))

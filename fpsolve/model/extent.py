@@ -22,6 +22,7 @@ CLOSER, CLOSEST = 8, 64  # times as many radii: where there is no enclosure, and
 FARTHEST = {1: 1e15, 2: 1e6, 3: 1e4}
 # Without an enclosure: lattices that reach so many sizes of the bulk beyond it, with so many points on an axis.
 SURROUNDINGS, LATTICE = (1.5, 6.0), {2: 96, 3: 24}
+TOGETHER = 0.15  # of the bulk: the cells about one minimum span less
 OUTWARDS = 2.0 ** np.arange(0, 70, 0.25)  # steps from a well, from the size of its cell to any size
 DECADES = 20  # lengths from 1e-20 to 1e20 are searched
 
@@ -57,12 +58,13 @@ def locate(
     extent = None
     if hint is not None or not domain.free:
         extent = _zoom(f, domain, depth, domain.clip(domain.box if hint is None else hint))
-    elif (reach := _scan(f, domain, depth, 1 if enclosure else CLOSER) or _scan(f, domain, depth, CLOSEST)) is not None:
-        if reach == math.inf:
-            return None
-        extent = _zoom(f, domain, depth, domain.clip(np.array([-reach, reach])))
+    elif seen := _scan(f, domain, depth, 1 if enclosure else CLOSER) or _scan(f, domain, depth, CLOSEST):
+        reach, lowest, least = seen
+        extent = _zoom(f, domain, depth, domain.clip(reach * SIDES)) if reach < math.inf else None
         if extent is None:
             return None
+        if f(*extent.mode) > least + depth:  # from so far out, the samples have followed a narrow valley instead
+            extent = _zoom(f, domain, depth, domain.clip(lowest[:, None] + 1e-6 * reach * SIDES)) or extent
     elif np.isfinite(domain.box).all():
         extent = _zoom(f, domain, depth, domain.box)
     searched = domain.dimension <= 3 and (enclosure or (hint is None and len(domain.free) > 1))
@@ -118,6 +120,13 @@ def _with_wells(
     return Extent(hull(*boxes), centres[heights.argmin()])
 
 
+def is_one_well(wells: Wells | None, bulk: Array) -> bool:
+    """Return whether all the minima of a formula lie together, so that every grid on the bulk holds them alike."""
+    if wells is None or not len(wells.heights):
+        return False
+    return bool((np.ptp(wells.centres, axis=0) < TOGETHER * lengths(bulk)).all())
+
+
 def _around(f: Callable[..., Array], domain: Domain, cell: Array, ceiling: float) -> Array:
     """Return the box about a cell at whose sides f first passes the ceiling, along each axis from its centre."""
     box, centre = cell.copy(), cell.mean(axis=1)
@@ -129,18 +138,17 @@ def _around(f: Callable[..., Array], domain: Domain, cell: Array, ceiling: float
 
 
 @np.errstate(all="ignore")
-def lumps(f: Callable[..., Array], domain: Domain, box: Array, enclosure: Enclosure | None) -> Array | None:
+def lumps(f: Callable[..., Array], domain: Domain, box: Array, wells: Wells | None) -> Array | None:
     """Return a box around all the lumps of exp(−f) within a box, with NaN on an axis that shows only one; or None.
 
     A box that is cut where the mass has become small would lose a lump beyond, and no wider one would show that.
+    The `wells` of a formula may lie between the samples.
     """
-    if not domain.free:
-        return None
     axes, found = [(lo + hi) / 2 + (hi - lo) * _probes(len(box)) for lo, hi in box.tolist()], np.full(box.shape, np.nan)
     values = np.fmin(f(*open_mesh(axes)), 1e300)
-    if enclosure is not None:  # a well between the samples lowers the nearest
-        cells, lows = enclosure.wells(box, domain.walls, box, FAINTEST)
-        centres = cells.mean(axis=2)
+    if wells is not None:
+        inside = ((box[:, 0] <= wells.centres) & (wells.centres <= box[:, 1])).all(axis=1)
+        centres, lows = wells.centres[inside], wells.heights[inside]
         nearest = np.rint((centres - box[:, 0]) / lengths(box) * (len(axes[0]) - 1)).astype(int)
         np.fmin.at(values, tuple(nearest.T), np.where(np.isfinite(exact := f(*centres.T)), exact, lows))
     for axis in domain.free:
@@ -157,8 +165,11 @@ def lumps(f: Callable[..., Array], domain: Domain, box: Array, enclosure: Enclos
     return None if np.isnan(found).all() else found
 
 
-def _scan(f: Callable[..., Array], domain: Domain, depth: float, refinement: int) -> float | None:
-    """Return the half width of a cube that holds all the wells seen along rays, or None if f is nowhere finite."""
+def _scan(f: Callable[..., Array], domain: Domain, depth: float, refinement: int) -> tuple[float, Array, float] | None:
+    """Return the half width of a cube that holds all the wells seen along rays, the lowest sample, and f there.
+
+    It is None if f is nowhere finite.
+    """
     count = min(len(domain.free), 3)
     radii = _radii(RADII_PER_DECADE[count] * refinement)
     rays = directions(len(domain.free)).T[:, :, None] * radii
@@ -166,10 +177,12 @@ def _scan(f: Callable[..., Array], domain: Domain, depth: float, refinement: int
         rays[domain.free.index(k)] if k in domain.free else np.full(rays.shape[1:], (lo + hi) / 2)
         for k, (lo, hi) in enumerate(domain.box.tolist())
     ]
-    last = last_low(np.ascontiguousarray(f(*points), np.float64), float(depth))
-    if last < 0:
+    values = np.ascontiguousarray(f(*points), np.float64)
+    if (last := last_low(values, float(depth))) < 0:
         return None
-    return float(radii[last + 1]) * (1, 1.5, 2)[count - 1] if last + 1 < len(radii) else math.inf
+    reach = float(radii[last + 1]) * (1, 1.5, 2)[count - 1] if last + 1 < len(radii) else math.inf
+    lowest = np.where(np.isfinite(values), values, np.inf).argmin()
+    return reach, np.array([x.flat[lowest] for x in points]), float(values.flat[lowest])
 
 
 @cache

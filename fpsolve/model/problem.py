@@ -166,11 +166,11 @@ def _layers(dimension: int, axis: int) -> Array:
 
 
 def _as_schedule(diffusion: Any) -> float | Function:
-    if callable(diffusion):
+    if callable(diffusion) and not isinstance(diffusion, Function):
         if not _takes_time_alone(diffusion):
             raise InputError(f"{POSITION}; a callable must take the time alone, as a parameter called t")
         return Function(partial(_at_time, diffusion), role="the diffusion", timed=True)
-    if not isinstance(diffusion, str):
+    if not isinstance(diffusion, str | Function):
         return positive_number(diffusion, "the diffusion")
     schedule = Function(diffusion, role="the diffusion", timed=True)
     if schedule.least_dimension or schedule.radial:

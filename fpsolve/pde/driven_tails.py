@@ -124,6 +124,9 @@ class DrivenTails(Tails):
         steep = not self.may_vary and bool((self.b.power - self.b.doubt > 2.1).all())
         return (p > 0) & ((p <= 1) | (steep & (times[rows] > 0))), np.zeros(len(p), dtype=bool)
 
+    def infinite_limit_mean(self, f: Function) -> float:
+        return super().infinite_limit_mean(f) if self.exact else np.nan
+
     @np.errstate(all="ignore")
     def finite_mean(self, f: Function, times: Array) -> Mask:
         finite = super().finite_mean(f, times)

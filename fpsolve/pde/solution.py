@@ -142,6 +142,10 @@ class Result(Presentable):
             warn_if_short([outcome.causes[k] for k in np.flatnonzero(~np.isnan(outcome.value))], solution.rtol, 4)
         value, error, reasons = arranged(outcome, shape)
         reasons[~finite], reasons[:, poles] = MAY_DIVERGE, POLE
+        if solution.tails and self._times[0] == np.inf:
+            for k in np.flatnonzero(~finite[0] & ~poles):
+                if np.isinf(limit := solution.tails.infinite_limit_mean(functions[k])):
+                    value[0, k], error[0, k], reasons[0, k] = limit, 0.0, "the mean is infinite"
         if start is not None and at_point:
             value[0], reasons[0] = [g.finite(*start.extent.mode) for g in functions], ""
             error[0] = 1e-15 * abs(value[0])

@@ -9,8 +9,8 @@ from fpsolve.arrays import Array
 from fpsolve.errors import InputError
 from fpsolve.kernels.flux import Links, jumps
 from fpsolve.kernels.vectors import largest, log_normalise
-from fpsolve.model.extent import BULK, FAINTEST, Extent, locate, lumps
-from fpsolve.model.grid import Domain, Grid, Points, encloses, lengths, open_mesh
+from fpsolve.model.extent import BULK, FAINTEST, Extent, is_one_well, locate, lumps, search_space
+from fpsolve.model.grid import Domain, Grid, Points, encloses, hull, lengths, open_mesh
 from fpsolve.model.laws import Dirac, Gaussian, Gibbs, Law
 from fpsolve.pde.blur import Quadrature, quadrature, spread
 from fpsolve.pde.lines import Feature
@@ -32,7 +32,9 @@ class Start(NamedTuple):
 
     def covering(self, box: Array) -> "Start":
         """Return the start with a survey that takes in the box."""
-        return self if encloses(self.box, box) else examine(self.law, self.domain, self.extent, box)
+        if encloses(self.box, box):
+            return self
+        return self._replace(box=box, seen=_surveyed(self.law, self.domain, self.extent, box))
 
     def needs_blur(self, grid: Grid) -> bool:
         """Return whether the law is rough, or covers too few cells for point values."""
@@ -91,17 +93,17 @@ class Start(NamedTuple):
 
 def examine(law: Law, domain: Domain, extent: Extent, box: Array) -> Start:
     """Survey the law within a box."""
-    seen = Survey.plain(domain.dimension)
+    return Start(law, domain, extent, box, _surveyed(law, domain, extent, box), _lumps(law, domain, extent))
+
+
+def _surveyed(law: Law, domain: Domain, extent: Extent, box: Array) -> Survey:
     if isinstance(law, Dirac):
-        seen = seen._replace(rough=True)
-    elif isinstance(law, Gaussian):
-        # A thin ridge is narrower than either of its marginals.
-        seen = Survey.plain(domain.dimension, 0.7 / np.sqrt(np.linalg.inv(law.covariance).diagonal()))
-    elif isinstance(law, Gibbs):
-        seen = survey(law.function, box, extent.mode)
-    else:
-        seen = survey(partial(law.log_density, domain), box, extent.mode, 1.0, law.enclosure(domain.dimension))
-    return Start(law, domain, extent, box, seen, _lumps(law, domain, extent))
+        return Survey.plain(domain.dimension)._replace(rough=True)
+    if isinstance(law, Gaussian):  # a thin ridge is narrower than either of its marginals
+        return Survey.plain(domain.dimension, 0.7 / np.sqrt(np.linalg.inv(law.covariance).diagonal()))
+    if isinstance(law, Gibbs):
+        return survey(law.function, box, extent.mode)
+    return survey(partial(law.log_density, domain), box, extent.mode, 1.0, law.enclosure(domain.dimension))
 
 
 def _lumps(law: Law, domain: Domain, extent: Extent) -> Array | None:
@@ -112,12 +114,17 @@ def _lumps(law: Law, domain: Domain, extent: Extent) -> Array | None:
         return -law.log_density(domain, *x)
 
     enclosure = law.enclosure(domain.dimension)
-    deep = locate(height, domain, FAINTEST + BULK, law.hint(), enclosure)
+    wells = enclosure and enclosure.wells(search_space(domain, extent.box), domain.walls, extent.box, FAINTEST)
+    if is_one_well(wells, extent.box):
+        return None
+    outside = wells is None or not encloses(extent.box, hull(extent.box, *wells.cells))
+    deep = locate(height, domain, FAINTEST + BULK, law.hint(), enclosure) if outside else extent
     if deep is None:
         return None
     # No box holds a heavy tail, however it ripples.
-    heavy = (lengths(deep.box) > HEAVY_TAIL * lengths(extent.box)).any()
-    return lumps(height, domain, extent.box if heavy else deep.box, enclosure)
+    if (lengths(deep.box) > HEAVY_TAIL * lengths(extent.box)).any():
+        return lumps(height, domain, extent.box, wells)
+    return lumps(height, domain, deep.box, wells)
 
 
 def _softened(values: Array, grid: Grid, drift: Array) -> Array:

@@ -107,11 +107,15 @@ def _along(
         elif not place.singular and (rough or (k >= MOST_PLACES and len(box) > 1)):
             spacing = min(spacing, cell)
 
+    # A curved or slanted edge meets each line elsewhere, so that no cut along the axis follows it. The first serves.
+    if enclosure and slanted:
+        crossings = _on_line(lines.f, axis, unit, box, lines.feet[:, 0], enclosure)
+        found += [one for one in crossings if _apart([one.stretch], [known.stretch for known in found])]
+        stretches = []
     stretches = _apart(stretches, [one.stretch for one in found])
-    if len(box) > 1:
-        # A curved or slanted edge meets each line elsewhere, so that no cut along the axis follows it.
+    if len(box) > 1 and stretches:
         first = _apart(stretches_in(x, table[:1], noise), [one.stretch for one in found])
-        if slanted or len(stretches) > 2 * len(first) + 2:
+        if len(stretches) > 2 * len(first) + 2:
             lines.feet, stretches = lines.feet[:, :1], first
     for feature in lines.close_in(stretches[:MOST_STRETCHES], hi - lo):
         ends = feature.centre - feature.radius, feature.centre + feature.radius
@@ -157,14 +161,18 @@ def _across(
 
     It is the largest on three lines, of which one may graze a curve or pass a corner.
     """
-    needs = []
-    for foot in place.points.T[1:]:
-        line = np.column_stack([foot, foot])
-        line[axis] = box[axis]
-        crossed = enclosure.sharp_places(line, NOISE / 10 * (unit or 0.0))
-        if found := _confirmed(f, axis, unit, line, lengths(box)[axis] / SAMPLES[len(box)], crossed):
-            needs.append(4 * _resolving(sorted(found)))  # quadrature has four nodes to a cell
-    return max(needs, default=None)
+    crossings = (_on_line(f, axis, unit, box, foot, enclosure) for foot in place.points.T[1:])
+    return max((4 * _resolving(found) for found in crossings if found), default=None)  # a cell has four nodes
+
+
+def _on_line(
+    f: Callable[..., Array], axis: int, unit: float | None, box: Array, foot: Array, enclosure: Enclosure
+) -> list[_Found]:
+    """Return the features on one line along an axis, ascending."""
+    line = np.column_stack([foot, foot])
+    line[axis] = box[axis]
+    places = enclosure.sharp_places(line, NOISE / 10 * (unit or 0.0))
+    return sorted(_confirmed(f, axis, unit, line, lengths(box)[axis] / SAMPLES[len(box)], places))
 
 
 def _resolving(found: Sequence[_Found]) -> float:

@@ -202,12 +202,24 @@ class Tails:
             return np.ones(len(times), dtype=bool)
         return self._extended_for(f)._finite_mean(f, times)
 
+    @np.errstate(all="ignore")
+    def infinite_limit_mean(self, f: Function) -> float:
+        """Return ±∞ if ∫f dm∞ certainly is, and otherwise NaN. Beyond a line that takes every ray."""
+        share = ratio(self.rays.magnitude(f), self._per_octave(self.b))
+        diverges, signs = share.low > 1.001, np.sign(f(*self.rays.points(self.rays.steps[:, -10:])))
+        decided = diverges | (self.rays.on_a_line & (share.high < 0.999))
+        if not (decided.all() and diverges.any()) or np.ptp(signs[diverges]) != 0:
+            return math.nan
+        return float(signs[diverges][0, 0] * math.inf)
+
     def _finite_mean(self, f: Function, times: Array) -> Mask:
         size = self.rays.magnitude(f)
         # A function that oscillates sets new records now and then, but small ones.
         heights = log_size(f, *self.rays.points(self.rays.steps))
         bounded = ~(size.gain > 1e-3) | (heights[:, -10:].max() < heights[:, :-10].max() + 0.3)
         below_a, below_b = (np.where(bounded, 0, ratio(size, self._per_octave(g)).high) for g in (self.a, self.b))
+        # A start that underflows within the rays falls faster than any power that a user would ask for.
+        below_a[(self.a.octave < self.rays.last) & (size.power < LOGARITHMIC)] = 0.0
         if not self.confined:
             return np.full(len(times), (below_a < 1).all() and (size.power < 1.9).all())
         w = self.widths(times).high

@@ -10,7 +10,7 @@ from fpsolve.errors import InputError
 from fpsolve.kernels.formulas import Tree
 from fpsolve.kernels.outer import assemble, evaluate
 from fpsolve.model.energies import Energy, Interaction, Moments, Potential, nearest_image
-from fpsolve.model.extent import lumps
+from fpsolve.model.extent import FAINTEST, is_one_well, lumps
 from fpsolve.model.functions import Function, enclosed
 from fpsolve.model.grid import SIDES, Domain, Grid, Measure, Points, encloses, lengths
 from fpsolve.model.network import TwoLayerNetwork
@@ -57,9 +57,13 @@ class Terrain:
     def lumps(self) -> Array | None:
         """A box around the wells of the potentials, if a trial grid might miss one of them."""
         potentials = [(weight, term.function) for weight, term in self.terms if isinstance(term, Potential)]
-        if all(V.degree is not None and V.degree <= 2 for _, V in potentials):
+        if not self.domain.free or all(V.degree is not None and V.degree <= 2 for _, V in potentials):
             return None
-        return lumps(lambda *x: self.potential(x), self.domain, self.box, enclosed(potentials, self.domain.dimension))
+        enclosure = enclosed(potentials, self.domain.dimension)
+        wells = enclosure and enclosure.wells(self.box, self.domain.walls, self.box, FAINTEST)
+        if is_one_well(wells, self.box) and not any(callable(V.source) for _, V in potentials):
+            return None
+        return lumps(lambda *x: self.potential(x), self.domain, self.box, wells)
 
     def look(self, f: Function, box: Array, through: Array, unit: float | None) -> Survey:
         """Survey a function, and keep the survey for its tables."""
