@@ -23,6 +23,7 @@ FARTHEST = {1: 1e15, 2: 1e6, 3: 1e4}
 # Without an enclosure: lattices that reach so many sizes of the bulk beyond it, with so many points on an axis.
 SURROUNDINGS, LATTICE = (1.5, 6.0), {2: 96, 3: 24}
 TOGETHER = 0.15  # of the bulk: the cells about one minimum span less
+POLE = 150.0  # an integrable pole lowers no sample of f by more: 3 log 10²⁰
 OUTWARDS = 2.0 ** np.arange(0, 70, 0.25)  # steps from a well, from the size of its cell to any size
 DECADES = 20  # lengths from 1e-20 to 1e20 are searched
 
@@ -63,7 +64,7 @@ def locate(
         extent = _zoom(f, domain, depth, domain.clip(reach * SIDES)) if reach < math.inf else None
         if extent is None:
             return None
-        if f(*extent.mode) > least + depth:  # from so far out, the samples have followed a narrow valley instead
+        if f(*extent.mode) > least + depth + POLE:  # from so far out, the samples have followed a narrow valley
             extent = _zoom(f, domain, depth, domain.clip(lowest[:, None] + 1e-6 * reach * SIDES)) or extent
     elif np.isfinite(domain.box).all():
         extent = _zoom(f, domain, depth, domain.box)

@@ -20,7 +20,8 @@ from fpsolve.pde.survey import Survey
 WIDTH = 1.1  # in cells; the grid then shows through by exp(−2π² WIDTH²) = 4e-11
 REACH = 10  # cells on each side
 NODES = {1: 8, 2: 4}  # of Gauss's rule on a panel; 3 in more dimensions
-POLE_NODES = 11  # enough to integrate a power to round-off on panels that double, which no finer grid improves
+# On panels that double, n nodes integrate a power to 34⁻ⁿ, which no finer grid improves.
+POLE_NODES = {1: 11, 2: 7}
 SHALLOW = 1e-6  # in cells: how near a pole the panels go in three dimensions, where their number counts cubed
 NONE = np.empty(0)
 SCATTER = 64.0  # the range of the lengths of the innermost panel
@@ -88,7 +89,7 @@ def _on_axis(grid: Grid, axis: int, found: Sequence[Feature]) -> tuple[Array, Ar
         else:
             steps = graded[graded > scatter * max(2e-10 * h, 1e-11 * abs(centre))] if grid.dimension == 1 else NONE
         cuts += [centre - steps, centre + steps]
-    count = POLE_NODES if gaps and grid.dimension == 1 else NODES.get(grid.dimension, 3)
+    count = (POLE_NODES if gaps else NODES).get(grid.dimension, 3)
     edges = np.unique(np.clip(np.concatenate(cuts), lo, hi))
     x, w = _panels(edges, count)
     for pole, inner in gaps:  # the weights make up for the rounding of nodes next to a pole off the origin

@@ -125,7 +125,7 @@ class DrivenTails(Tails):
         return (p > 0) & ((p <= 1) | (steep & (times[rows] > 0))), np.zeros(len(p), dtype=bool)
 
     def infinite_limit_mean(self, f: Function) -> float:
-        return super().infinite_limit_mean(f) if self.exact else np.nan
+        return np.nan  # the work along rays is known too roughly to say that a mean diverges
 
     @np.errstate(all="ignore")
     def finite_mean(self, f: Function, times: Array) -> Mask:

@@ -114,7 +114,7 @@ def _lumps(law: Law, domain: Domain, extent: Extent) -> Array | None:
         return -law.log_density(domain, *x)
 
     enclosure = law.enclosure(domain.dimension)
-    wells = enclosure and enclosure.wells(search_space(domain, extent.box), domain.walls, extent.box, FAINTEST)
+    wells = enclosure.wells(search_space(domain, extent.box), domain.walls, extent.box, FAINTEST) if enclosure else None
     if is_one_well(wells, extent.box):
         return None
     outside = wells is None or not encloses(extent.box, hull(extent.box, *wells.cells))

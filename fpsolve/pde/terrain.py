@@ -60,7 +60,7 @@ class Terrain:
         if not self.domain.free or all(V.degree is not None and V.degree <= 2 for _, V in potentials):
             return None
         enclosure = enclosed(potentials, self.domain.dimension)
-        wells = enclosure and enclosure.wells(self.box, self.domain.walls, self.box, FAINTEST)
+        wells = enclosure.wells(self.box, self.domain.walls, self.box, FAINTEST) if enclosure else None
         if is_one_well(wells, self.box) and not any(callable(V.source) for _, V in potentials):
             return None
         return lumps(lambda *x: self.potential(x), self.domain, self.box, wells)
