@@ -49,7 +49,7 @@ class Quadrature(NamedTuple):
         The node at the distance δ from a pole is repeated. Its copies stand for the distances δe⁻ᵘ, which no float
         could tell apart, and where log f is less by γu.
         """
-        u, du = _panels(DEPTHS, POLE_NODES)
+        u, du = _panels(DEPTHS, POLE_NODES[1])
         nodes, log_weights, additions = [], [], []
         for x, w, powers in zip(self.nodes, self.weights, self.powers, strict=True):
             counts = np.where(powers != 0, len(u), 1)
