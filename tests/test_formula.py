@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from fpsolve.errors import InputError
 from fpsolve.model.functions import Function
+from fpsolve.model.symbolic import expression_of
 from fpsolve.model.tokens import substituted
 
 X = 0.7
@@ -52,7 +53,7 @@ def test_meaning(text, expected):
     f = Function(text)
     assert f(X) == pytest.approx(expected, rel=1e-14, abs=0)
     if "850" not in text:
-        expression = f.expression(1)
+        expression = expression_of(f.node(1), 1)
         value = expression.subs(dict.fromkeys(expression.free_symbols, X))
         assert float(value) == pytest.approx(expected, rel=1e-14, abs=0)
 
@@ -139,7 +140,7 @@ def use(text):
         f = Function(text, {"a": 9})
         x = np.array([-1.0, 0.0, 2.0])
         assert f(x, x).shape == f.gradient(x, x)[1].shape == (3,)
-        _ = f.degree, f.smooth, f.expression(2), f.log(x, x)
+        _ = f.degree, f.smooth, expression_of(f.node(2), 2), f.log(x, x)
 
 
 @pytest.mark.parametrize(

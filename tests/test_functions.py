@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from fpsolve.errors import InputError
 from fpsolve.model.differences import numerical_gradient
 from fpsolve.model.functions import Function
-from fpsolve.model.symbolic import coordinates
+from fpsolve.model.symbolic import coordinates, expression_of
 
 X = np.linspace(-2, 2, 9)
 
@@ -204,8 +204,8 @@ def test_only_trigonometric_polynomials_have_a_highest_frequency(text, frequency
 
 def test_expression():
     x, y = coordinates(2)
-    assert Function("a*r^2 + exp(-x/2)", {"a": 3}).expression(2) == 3 * (x**2 + y**2) + sympy.exp(-x / 2)
-    assert Function(np.hypot).expression(2) is None
+    assert expression_of(Function("a*r^2 + exp(-x/2)", {"a": 3}).node(2), 2) == 3 * (x**2 + y**2) + sympy.exp(-x / 2)
+    assert Function(np.hypot).node(2) is None
 
 
 def test_pickle():

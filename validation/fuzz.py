@@ -92,7 +92,7 @@ def some_file(rng):
 
 def use_formula(folder, text):
     f, x = Function(text, {"a": 9}, timed=True), np.array([-1.0, 0.0, 2.0])
-    return f(x, x), f.gradient(x, x), f.degree, f.smooth, f.expression(2), f.log(x, x)
+    return f(x, x), f.gradient(x, x), f.degree, f.smooth, f.node(2), f.log(x, x)
 
 
 def use_file(folder, text, data):

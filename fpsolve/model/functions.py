@@ -6,14 +6,15 @@ import inspect
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
 import numpy as np
 
 from fpsolve.arrays import Array, all_finite, finite_array
-from fpsolve.errors import FpsolveError, InputError
+from fpsolve.errors import InputError
 from fpsolve.model.algebra import Node
+from fpsolve.model.callables import agree, arity, at_times, evaluated
 from fpsolve.model.differences import numerical_gradient
 from fpsolve.model.enclosure import Enclosure, enclosure_of
 from fpsolve.model.evaluation import tree_of
@@ -23,8 +24,6 @@ from fpsolve.model.tokens import NAME, names_in
 from fpsolve.model.tracing import formula_of
 
 if TYPE_CHECKING:
-    import sympy
-
     from fpsolve.kernels.formulas import Tree
 
 FunctionLike: TypeAlias = Union[str, float, Callable[..., Any], "Function"]
@@ -70,7 +69,7 @@ class Function:
         self._arrays = tuple(map(np.array, self._values))
         self._formula: Parsed | None = None
         if callable(source):
-            self.least_dimension, self.dimension = _arity(source, self.constants, role)
+            self.least_dimension, self.dimension = arity(source, self.constants, role)
             self.radial = False
             if moments is not None:
                 self._check_count(moments)
@@ -107,7 +106,7 @@ class Function:
             if text := formula_of(called, variable_names(count, self._moments is not None) + ["t"] * self.timed):
                 formula = Function(text, role=self.role, moments=self._moments, timed=True)
                 times = TRIAL_TIMES if self.timed else TRIAL_TIMES[:1]
-                if all(_agree(self.at(t), formula.at(t), count) for t in times):
+                if all(agree(self.at(t), formula.at(t), count) for t in times):
                     return formula
         return self
 
@@ -125,13 +124,8 @@ class Function:
             t = np.asarray(times, np.float64)
             if outer and all_finite(found := outer([*tables, t.reshape(t.shape + (1,) * len(shape))])):
                 return _filled(found, tables, t.shape + shape)
-            if callable(source := self.source) and self.timed and t.size > 1:
-                self(*points)  # which checks what it returns, so that many times can go without
-                table = np.empty((t.size, *shape))
-                with suppress(Exception):
-                    for k, one in enumerate(t.ravel().tolist()):
-                        table[k] = source(*[_filled(x, points, shape) for x in points], **self.constants | {"t": one})
-                    return table.reshape(t.shape + shape)
+            if callable(self.source) and self.timed:
+                return at_times(self.source, points, self.constants, self.role, t)
             return np.reshape([self.at(one)(*points) for one in t.flat], t.shape + shape)
 
         return values
@@ -168,18 +162,12 @@ class Function:
         node = self._formula.tree(self._values[:-1], dimension)
         return enclosure_of(((1.0, node),), (self._formula.constants[-1], *variables(dimension)))
 
-    def expression(self, dimension: int) -> sympy.Expr | None:
-        """Return the formula in `symbolic.coordinates(dimension)` with its constants filled in; None if callable."""
-        from fpsolve.model.symbolic import expression_of
-
-        self._check_count(dimension)
-        return expression_of(self._formula.filled(self._values), dimension) if self._formula else None
-
     def __call__(self, *coordinates: Array) -> Array:
         """Return a new array of the values, which may be infinite or NaN, at the broadcast coordinates."""
         points, shape = self._points(coordinates)
         if self._formula is None:
-            return self._call_source(points, shape)
+            assert callable(self.source)
+            return evaluated(self.source, points, self.constants, self.role)
         return _filled(self._formula.value(len(points))(points, self._arrays), points, shape)
 
     def finite(self, *coordinates: Array) -> Array:
@@ -261,34 +249,6 @@ class Function:
         except (TypeError, ValueError):
             raise InputError(f"{self.role} needs real coordinates whose shapes broadcast") from None
 
-    def _call_source(self, points: list[Array], shape: tuple[int, ...]) -> Array:
-        assert callable(self.source)
-        # Copies, since the callable may write into its arguments.
-        arguments = [_filled(x, points, shape) for x in points]
-        remedy = "it must take one NumPy array per coordinate and return real values of the same shape"
-        try:
-            with np.errstate(all="ignore"):
-                values = np.asarray(self.source(*arguments, **self.constants))
-                # One number is right for a constant, but not for a sum or a norm over all the points.
-                collapsed = (
-                    not values.ndim
-                    and arguments[0].size > 1
-                    and any(
-                        np.any(self.source(*(x.ravel()[part] for x in arguments), **self.constants) != values)
-                        for part in (slice(1), slice(-1, None))
-                    )
-                )
-        except (FpsolveError, MemoryError):
-            raise
-        except Exception as error:
-            cause = " ".join(f"{type(error).__name__}: {error}".split())
-            raise InputError(f"{self.role} failed on arrays ({cause:.120}); {remedy}") from error
-        if values.dtype.kind not in "biuf":
-            raise InputError(f"{self.role} returned values of type {values.dtype}; {remedy}")
-        if collapsed or values.shape not in (shape, ()):
-            raise InputError(f"{self.role} returned shape {values.shape} for shape {shape}; {remedy}")
-        return np.full(shape, values, dtype=np.float64)
-
     def _place(self, points: Sequence[Array], chosen: Any) -> str:
         """Name the first of the chosen points."""
         names = variable_names(len(points), self._moments is not None)
@@ -300,23 +260,6 @@ def _restore(
     source: FunctionLike, constants: dict[str, float], role: str, moments: int | None, timed: bool
 ) -> Function:
     return Function(source, constants, role=role, moments=moments, timed=timed)
-
-
-def _agree(given: Function, formula: Function, count: int) -> bool:
-    """Return whether a formula has the values of a callable, wherever those are finite."""
-    values = given(*_trial_points(count))
-    finite = np.isfinite(values)
-    values, others = values[finite], formula(*_trial_points(count)[:, finite])
-    # The two round differently, and the callable alone loses digits just before it underflows.
-    apart = ~(abs(values - others) <= 1e-8 * abs(values) + 1e-13)
-    return int(apart.sum()) <= len(values) // 32
-
-
-@cache
-def _trial_points(count: int) -> Array:
-    """Return points of both signs and of sizes from 0.01 to 100, as columns."""
-    rng = np.random.default_rng(0)
-    return rng.standard_normal((count, 64)) * 10 ** rng.uniform(-2, 2, 64)
 
 
 def _names_time(source: Any) -> bool:
@@ -352,32 +295,6 @@ def as_constant(name: str, value: Any) -> float:
     if array.ndim:
         raise InputError(f"the constant {name} must be one number, not an array of shape {array.shape}")
     return float(array)
-
-
-def _arity(source: Callable[..., Any], constants: Mapping[str, float], role: str) -> tuple[int, int | None]:
-    """Return the least number of coordinates that a callable takes, and the exact number if it is fixed."""
-    if isinstance(source, np.ufunc):
-        return source.nin, source.nin
-    try:
-        signature = inspect.signature(source)
-    except (TypeError, ValueError):
-        return 0, None
-    try:
-        signature.bind_partial(**constants)
-    except TypeError as error:
-        raise InputError(f"{role} {error}; give only the constants that it takes") from None
-    free = [p for p in signature.parameters.values() if p.name not in constants]
-    required = [p for p in free if p.default is p.empty and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
-    for parameter in required:
-        if parameter.name == "t" and len(required) > 1:
-            raise InputError(f"{role} takes 't', but only a potential, a drift and the diffusion may depend on time")
-        if parameter.kind == parameter.KEYWORD_ONLY:
-            raise InputError(f"{role} needs the keyword {parameter.name!r}; give it as a constant")
-    if any(p.kind == p.VAR_POSITIONAL for p in free):
-        return len(required), None
-    if not any(p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD) for p in free):
-        raise InputError(f"{role} takes no coordinates; give it one argument for each")
-    return len(required), len(required) or None
 
 
 def as_functions(f: Any, dimension: int | None = None) -> tuple[list[Function], bool]:

@@ -11,7 +11,7 @@ import sympy
 from fpsolve.errors import InputError
 from fpsolve.model.algebra import Node, is_short, number, symbol
 from fpsolve.model.parsed import NOT_REAL, variable_names, variables
-from fpsolve.model.structure import RADIUS, total_degree
+from fpsolve.model.structure import total_degree
 
 _OPERATIONS: dict[str, Callable[..., Any]] = {"sum": sympy.Add, "product": sympy.Mul, "power": sympy.Pow}
 _NAMES = {"abs": "Abs", "min": "Min", "max": "Max", "step": "Heaviside"}  # the others are the same in SymPy
@@ -19,16 +19,14 @@ _NAMES = {"abs": "Abs", "min": "Min", "max": "Max", "step": "Heaviside"}  # the 
 
 @cache
 def coordinates(dimension: int) -> tuple[sympy.Symbol, ...]:
-    """Return the real symbols x, y, z, x4, ... in which `Function.expression` is written."""
+    """Return the real symbols x, y, z, x4, ... in which expressions are written."""
     return tuple(sympy.Symbol(name, real=True) for name in variable_names(dimension, moments=False))
 
 
 def expression_of(node: Node, dimension: int) -> sympy.Expr:
-    """Return a formula whose constants have been filled in, in `coordinates(dimension)`."""
-    axes, radius = coordinates(dimension), sympy.Symbol("r", nonnegative=True)
-    symbols = dict(zip(variables(dimension), axes, strict=True)) | {RADIUS: radius}
+    """Return the tree of a `Function` in `coordinates(dimension)`."""
     try:
-        return _converted(node, symbols).xreplace({radius: sympy.sqrt(sum(x**2 for x in axes))})
+        return _converted(node, dict(zip(variables(dimension), coordinates(dimension), strict=True)))
     except (ValueError, TypeError):  # SymPy refuses to compare what it can prove to be complex
         raise InputError(NOT_REAL) from None
 

@@ -14,8 +14,8 @@ from fpsolve.model.enclosure import Enclosure
 from fpsolve.model.functions import Function
 from fpsolve.model.grid import lengths, scattered
 from fpsolve.model.problem import Problem
-from fpsolve.pde.lines import NOISE, Lines, spread_of, stretches_in
-from fpsolve.pde.survey import roundest
+from fpsolve.pde.features import NEGLIGIBLE, roundest
+from fpsolve.pde.lines import Lines, spread_of, stretches_in
 
 SHARP = 1e-11  # of the whole time: how well a switch is located
 PROBES = 24  # places at which a function's history is sampled
@@ -53,7 +53,7 @@ def _enclosed_stops(f: Function, enclosure: Enclosure, box: Array, end: float) -
     """Return each switch of a formula, and cuts that resolve each of its pulses and waves."""
     size = spread_of(f.course(*_probes(box))(views_for(np.empty(0), end)))
     cuts, switches = list[float](), list[tuple[float, float]]()
-    for place in enclosure.sharp_places(np.vstack([[0.0, end], box]), NOISE / 10 * size):
+    for place in enclosure.sharp_places(np.vstack([[0.0, end], box]), NEGLIGIBLE * size):
         (lo, hi), cell = place.box[0].tolist(), float(lengths(place.cells[0])[0])
         if cell == end:
             continue
