@@ -2,11 +2,12 @@
 
 import math
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
 from bars import assert_holds
-from scipy import optimize, special, stats
+from scipy import interpolate, optimize, special, stats
 
 import fpsolve as fp
 from fpsolve.model.functions import Function
@@ -165,3 +166,78 @@ def test_code_that_changes_after_a_solve_is_noticed(own):
     for ask in (flow.entropy, lambda: flow.equilibrium):
         with pytest.raises(fp.InputError, match="changed since the solve"):
             ask()
+
+
+def deepened(x):
+    def dig(v):
+        v -= 3 * np.exp(-(((x - 2.3) / 1e-4) ** 2))
+
+    v = x**2 / 2
+    dig(v)
+    return v
+
+
+def test_an_array_that_is_changed_in_place_changes_under_all_its_names():
+    formula = Function(deepened).traced(1)
+    assert isinstance(formula.source, str)
+    assert formula(np.array(2.3)) == pytest.approx(2.3**2 / 2 - 3)
+
+
+def tabled(x, t, table=interpolate.interp1d([2, 2.5, 3], [0, 5, 0])):  # noqa: B008
+    try:
+        return x * table(t)
+    except Exception:
+        return 0 * x
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        tabled,
+        lambda x, t: x * (5 if (3 < t < 4) is True else 0),
+        lambda x: x**2 - (abs(x - 2.3) < 0.05 if isinstance(x, np.ndarray) else 0),
+        lambda x: ((abs(x - 2) < 1e-6) * 2) & 1,
+    ],
+)
+def test_a_trace_that_differs_on_a_short_stretch_is_dropped(source):
+    assert Function(source, timed=True).traced(1).source is source
+
+
+@pytest.mark.parametrize(
+    ("make", "cause"),
+    [
+        (lambda: fp.Problem(fp.Potential("x^2"), drift=lambda t: np.sin(t)), "'t' alone"),
+        (lambda: fp.Potential(lambda t, x: x * t), "time comes last"),
+        (lambda: fp.Density(lambda v, x: np.exp(-(x**2) - 2 * v**2)), "reorder"),
+        (lambda: fp.equilibrium(fp.Problem(fp.Potential("x^2 + y^2"))).expect(lambda y: y), "dimensions agree"),
+    ],
+)
+def test_parameters_that_would_be_mistaken_are_refused(make, cause):
+    with pytest.raises(fp.InputError, match=cause):
+        make()
+
+
+def shifted(x, t):
+    return (x - t) ** 2 / 2
+
+
+def masked(x):
+    v = x**2 / 2
+    v[x > 50] += 1
+    return v - x
+
+
+@pytest.mark.parametrize(
+    ("V", "diffusion", "mean"),
+    [
+        (partial(shifted, t=2.0), 1, 2 - 2 / math.e**2),
+        (np.vectorize(shifted), 1, 1 + 1 / math.e**2),
+        (shifted, lambda t: 1.0, 1 + 1 / math.e**2),
+        (masked, 1, 1 - 1 / math.e**2),
+        (lambda x, t: x**2 / 2 - x * (t * np.exp(-t) / t if t > 1 else 0), 1, 1 / math.e**2),
+        (lambda x, t: x**2 / 2 - x * (np.log(t) + 1 / t if t > 1 else 0), 1, math.log(2)),
+    ],
+)
+def test_callables_as_people_write_them(V, diffusion, mean):
+    flow = fp.solve(fp.Problem(fp.Potential(V), diffusion=diffusion), fp.Gaussian(0, 1), [2], 1e-3)
+    assert_holds(flow.expect("x"), mean, 1e-2)

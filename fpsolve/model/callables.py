@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -12,13 +12,29 @@ from fpsolve.errors import FpsolveError, InputError
 
 Source = Callable[..., Any]
 
+TRIAL_POINTS = 4096  # for each axis; in 1D they lie 0.3% apart, and cost less than tracing does
+ORDERS = ("xy", "xv", "xyz")
+
+
+def parameters(source: Any) -> list[str]:
+    """Return the names of the parameters that a callable leaves open, if it shows them."""
+    try:
+        names = list(_signature(source).parameters)
+    except (TypeError, ValueError):
+        return []
+    return [name for name in names if not (isinstance(source, partial) and name in source.keywords)]
+
+
+def _signature(source: Source) -> inspect.Signature:
+    return inspect.signature(source.pyfunc if isinstance(source, np.vectorize) else source)
+
 
 def arity(source: Source, constants: Mapping[str, float], role: str) -> tuple[int, int | None]:
     """Return the least number of coordinates that a callable takes, and the exact number if it is fixed."""
     if isinstance(source, np.ufunc):
         return source.nin, source.nin
     try:
-        signature = inspect.signature(source)
+        signature = _signature(source)
     except (TypeError, ValueError):
         return 0, None
     try:
@@ -27,6 +43,12 @@ def arity(source: Source, constants: Mapping[str, float], role: str) -> tuple[in
         raise InputError(f"{role} {error}; give only the constants that it takes") from None
     free = [p for p in signature.parameters.values() if p.name not in constants]
     required = [p for p in free if p.default is p.empty and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+    names = [p.name for p in required]
+    for order in map(list, ORDERS):
+        if sorted(names) == sorted(order) and names != order:
+            raise InputError(f"{role} takes ({', '.join(names)}), but is given ({', '.join(order)}); reorder them")
+    if names[:1] == ["t"] and len(names) > 1:
+        raise InputError(f"{role} takes 't' first; the time comes last, and only in a potential or a drift")
     for parameter in required:
         if parameter.name == "t" and len(required) > 1:
             raise InputError(f"{role} takes 't', but only a potential, a drift and the diffusion may depend on time")
@@ -41,7 +63,8 @@ def arity(source: Source, constants: Mapping[str, float], role: str) -> tuple[in
 
 def evaluated(source: Source, points: Sequence[Array], constants: Mapping[str, float], role: str) -> Array:
     """Return the values of a callable at coordinates that broadcast together."""
-    arguments = [np.array(x) for x in np.broadcast_arrays(*points)]  # copies, since it may write into them
+    whole = np.broadcast_arrays(*points)
+    arguments = [np.array(x, ndmin=1) for x in whole]  # copies, since it may write into them
     shape = arguments[0].shape
     remedy = "it must take one NumPy array per coordinate and return real values of the same shape"
     try:
@@ -65,7 +88,7 @@ def evaluated(source: Source, points: Sequence[Array], constants: Mapping[str, f
         raise InputError(f"{role} returned values of type {values.dtype}; {remedy}")
     if collapsed or values.shape not in (shape, ()):
         raise InputError(f"{role} returned shape {values.shape} for shape {shape}; {remedy}")
-    return np.full(shape, values, dtype=np.float64)
+    return np.full(shape, values, dtype=np.float64).reshape(whole[0].shape)
 
 
 def at_times(source: Source, points: Sequence[Array], constants: Mapping[str, float], role: str, times: Array) -> Array:
@@ -75,24 +98,25 @@ def at_times(source: Source, points: Sequence[Array], constants: Mapping[str, fl
     table[0] = evaluated(source, points, {**constants, "t": listed[0]}, role)
     for k, t in enumerate(listed[1:], start=1):
         try:
-            table[k] = source(*(x.copy() for x in whole), **{**constants, "t": t})
+            np.copyto(table[k, ...], source(*(x.copy() for x in whole), **{**constants, "t": t}))
         except Exception:
             table[k] = evaluated(source, points, {**constants, "t": t}, role)  # which names the cause
     return table.reshape(times.shape + whole[0].shape)
 
 
-def agree(given: Callable[..., Array], formula: Callable[..., Array], count: int) -> bool:
-    """Return whether a formula has the values of a callable, wherever those are finite."""
-    values = given(*_trial_points(count))
+def agree(values: Array, others: Array) -> bool:
+    """Return whether a formula has the `values` of a callable, wherever those are finite."""
     finite = np.isfinite(values)
-    values, others = values[finite], formula(*_trial_points(count)[:, finite])
-    # The two round differently, and the callable alone loses digits just before it underflows.
-    apart = ~(abs(values - others) <= 1e-8 * abs(values) + 1e-13)
-    return int(apart.sum()) <= len(values) // 32
+    size, gap = abs(values[finite]), abs(values[finite] - others[finite])
+    apart = ~(gap <= 1e-8 * size + 1e-11)  # the two round differently
+    if finite.all():
+        return not apart.any()
+    # The callable alone loses digits just before it underflows into an infinite logarithm.
+    return bool(apart.sum() <= len(size) // 32 and (gap[apart] <= 1e-2 * size[apart]).all())
 
 
 @cache
-def _trial_points(count: int) -> Array:
+def trial_points(dimension: int) -> Array:
     """Return points of both signs and of sizes from 0.01 to 100, as columns."""
-    rng = np.random.default_rng(0)
-    return rng.standard_normal((count, 64)) * 10 ** rng.uniform(-2, 2, 64)
+    rng, count = np.random.default_rng(0), TRIAL_POINTS * dimension
+    return rng.standard_normal((dimension, count)) * 10 ** rng.triangular(-2, 0.5, 2, count)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -14,7 +13,7 @@ import numpy as np
 from fpsolve.arrays import Array, all_finite, finite_array
 from fpsolve.errors import InputError
 from fpsolve.model.algebra import Node
-from fpsolve.model.callables import agree, arity, at_times, evaluated
+from fpsolve.model.callables import agree, arity, at_times, evaluated, parameters, trial_points
 from fpsolve.model.differences import numerical_gradient
 from fpsolve.model.enclosure import Enclosure, enclosure_of
 from fpsolve.model.evaluation import tree_of
@@ -28,7 +27,8 @@ if TYPE_CHECKING:
 
 FunctionLike: TypeAlias = Union[str, float, Callable[..., Any], "Function"]
 
-TRIAL_TIMES = (0.0, 0.37, 1.9, 23.0)  # at which a traced formula is set against its callable
+TRIAL_TIMES = (0.0, 0.37, 1.9, 23.0)  # at which a traced formula is set against its callable all over space
+TRIAL_COURSE = np.geomspace(0.01, 300, 512)  # and at a few points
 
 
 class Function:
@@ -95,8 +95,8 @@ class Function:
 
     def traced(self, dimension: int) -> Function:
         """Return a callable as the formula that it computes now, if it can be traced and the values agree."""
-        source, count = self.source, self._moments or self.dimension or dimension
-        if not callable(source) or (self._moments is None and count > 3):
+        source, count = self.source, self._moments or dimension
+        if not callable(source) or (self._moments is None and count > 3) or self.dimension not in (None, count):
             return self
 
         def called(*arguments: Any) -> Any:
@@ -105,10 +105,15 @@ class Function:
         with np.errstate(all="ignore"), suppress(InputError):
             if text := formula_of(called, variable_names(count, self._moments is not None) + ["t"] * self.timed):
                 formula = Function(text, role=self.role, moments=self._moments, timed=True)
-                times = TRIAL_TIMES if self.timed else TRIAL_TIMES[:1]
-                if all(agree(self.at(t), formula.at(t), count) for t in times):
+                if self._agrees_with(formula, trial_points(count)):
                     return formula
         return self
+
+    def _agrees_with(self, other: Function, x: Array) -> bool:
+        if not self.timed:
+            return agree(self(*x), other(*x))
+        trials = (x, TRIAL_TIMES), (x[:, :16], TRIAL_COURSE)
+        return all(agree(self.course(*points)(t), other.course(*points)(t)) for points, t in trials)
 
     def course(self, *coordinates: Array) -> Callable[[Any], Array]:
         """Return the map from one time or many to the values at fixed points, with time first.
@@ -124,7 +129,9 @@ class Function:
             t = np.asarray(times, np.float64)
             if outer and all_finite(found := outer([*tables, t.reshape(t.shape + (1,) * len(shape))])):
                 return _filled(found, tables, t.shape + shape)
-            if callable(self.source) and self.timed:
+            if not self.timed:
+                return _filled(self(*points), [], t.shape + shape)
+            if callable(self.source):
                 return at_times(self.source, points, self.constants, self.role, t)
             return np.reshape([self.at(one)(*points) for one in t.flat], t.shape + shape)
 
@@ -265,10 +272,7 @@ def _restore(
 def _names_time(source: Any) -> bool:
     if isinstance(source, str):
         return _text_names_time(source[: MAX_LENGTH + 1])
-    try:
-        return "t" in list(inspect.signature(source).parameters)[1:]
-    except (TypeError, ValueError):
-        return False
+    return "t" in parameters(source)[1:]
 
 
 @lru_cache(512)

@@ -1,5 +1,6 @@
 """A parsed formula, and the evaluators and derivatives that are made from it once."""
 
+from contextlib import suppress
 from functools import cache, lru_cache
 
 from fpsolve.errors import InputError
@@ -87,8 +88,18 @@ class Parsed:
 
     def _filled(self, values: tuple[float, ...]) -> Node:
         numbers = dict(zip(self.constants, map(number, values), strict=False))  # a time that is left out stays
+
+        def filled(node: Node) -> Node:
+            return rebuilt(node, lambda part: numbers[part] if part in numbers else settled(part))
+
+        def decided(part: Node) -> Node:
+            """Return a comparison of constants as 0 or 1, so that it can switch off a factor that is undefined."""
+            with suppress(ArithmeticError):
+                return filled(part) if part.kind == "step" and part.symbols <= numbers.keys() else part
+            return part
+
         try:
-            return rebuilt(self.node, lambda part: numbers[part] if part in numbers else settled(part))
+            return filled(rebuilt(self.node, decided) if numbers else self.node)
         except ArithmeticError:
             raise InputError(NOT_REAL) from None
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from fpsolve.arrays import Array, positive_number
 from fpsolve.errors import InputError
+from fpsolve.model.callables import parameters
 from fpsolve.model.energies import Energy, Interaction, Moments, Overridden, Potential, Sum
 from fpsolve.model.functions import Function
 from fpsolve.model.grid import Domain, scattered
@@ -44,7 +45,7 @@ class Problem:
         self.energy, self.schedule = energy, _as_schedule(diffusion)
         self.diffusion = self.diffusion_at(0.0)
         parts = drift if isinstance(drift, Sequence) and not isinstance(drift, str) else [drift] * (drift is not None)
-        self.drift = tuple(Function(b, role=f"the drift on axis {k + 1}", timed=True) for k, b in enumerate(parts))
+        self.drift = tuple(_as_drift(b, f"the drift on axis {k + 1}") for k, b in enumerate(parts))
         self.functions = energy.functions + self.drift
         if any(f.kinetic for f in self.functions):
             raise InputError("the velocity v has no place in an energy or a drift; a KineticProblem adds v²/2 itself")
@@ -165,6 +166,12 @@ def _layers(dimension: int, axis: int) -> Array:
     return layers
 
 
+def _as_drift(b: Any, role: str) -> Function:
+    if parameters(b) == ["t"]:
+        raise InputError(f"{role} takes 't' alone; give it the coordinates first, as in lambda x, t: ...")
+    return Function(b, role=role, timed=True)
+
+
 def _as_schedule(diffusion: Any) -> float | Function:
     if callable(diffusion) and not isinstance(diffusion, Function):
         if not _takes_time_alone(diffusion):
@@ -175,6 +182,11 @@ def _as_schedule(diffusion: Any) -> float | Function:
     schedule = Function(diffusion, role="the diffusion", timed=True)
     if schedule.least_dimension or schedule.radial:
         raise InputError(POSITION)
+    return settled_schedule(schedule)
+
+
+def settled_schedule(schedule: Function) -> float | Function:
+    """Return a diffusion as a number, unless it names t."""
     return schedule if schedule.timed else positive_number(schedule(np.zeros(())), "the diffusion")
 
 
@@ -187,7 +199,7 @@ def _takes_time_alone(function: Callable[..., Any]) -> bool:
     return "t" in signature.parameters
 
 
-def _at_time(diffusion: Callable[..., Any], x: Array, t: float) -> Any:
+def _at_time(diffusion: Callable[..., Any], *x: Array, t: float) -> Any:
     return diffusion(t=t)
 
 

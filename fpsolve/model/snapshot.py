@@ -8,7 +8,7 @@ from fpsolve.model.functions import Function
 from fpsolve.model.kinetic import KineticProblem
 from fpsolve.model.laws import Density, Frozen, Gibbs, as_law
 from fpsolve.model.populations import SOLITARY, Cross, Populations
-from fpsolve.model.problem import Problem
+from fpsolve.model.problem import Problem, settled_schedule
 
 Part = TypeVar("Part")
 
@@ -73,5 +73,7 @@ def _rebuilt(item: Any, dimension: int, done: dict[int, Any]) -> Any:
             vars(new).update({name: _rebuilt(part, dimension, done) for name, part in vars(item).items()})
             if isinstance(item, Problem | Density):  # a formula need not name all the coordinates of its callable
                 new.dimension = dimension
+            if isinstance(item, Problem) and isinstance(new.schedule, Function):  # nor the time
+                new.schedule = settled_schedule(new.schedule)
         done[id(item)] = new
     return done[id(item)]

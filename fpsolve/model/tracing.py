@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Callable, Sequence
+from copy import copy
 from functools import reduce
 from typing import Any
 
@@ -30,17 +31,25 @@ class Traced(NDArrayOperatorsMixin):
             raise NotImplementedError
         self.text, self.choices, self.binding, self.logical = text, choices, binding, logical
 
+    @property
+    def spatial(self) -> bool:
+        """Whether it stands for an array. What depends on the time alone is a plain number."""
+        return bool(re.search(r"\b([xyz]|u\d+)\b", self.text))
+
     def __bool__(self) -> bool:
         return self.choices.setdefault(_truth(self).text, True)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        (out,) = options.pop("out", (self,))
+        (out,) = options.pop("out", (None,))
         if method != "__call__" or options:
             return NotImplemented
         result = self._apply(ufunc.__name__, *inputs)
-        if isinstance(out, Traced):  # `x += 1` binds the result to x, so nothing need be written
+        if out is None or (isinstance(out, Traced) and not out.spatial):  # `t += 1` only binds t anew
             return result
-        out[...] = result
+        if isinstance(out, Traced):  # an array changes under all its names
+            vars(out).update(vars(result))
+        else:
+            out[...] = result
         return out
 
     def __array_function__(self, function: Callable[..., Any], types: Any, arguments: Any, options: Any) -> Any:
@@ -164,9 +173,20 @@ def _switched(condition: Traced, value: Traced) -> Traced:
 
 
 def _sum(u: Traced, w: Traced) -> Traced:
-    if u.logical and w.logical and re.search(r"\b([xyz]|u\d+)\b", f"{u.text} {w.text}"):
-        return _or(u, w)  # as NumPy adds arrays of booleans; the time is a plain number
+    if u.logical and w.logical and (u.spatial or w.spatial):
+        return _or(u, w)  # as NumPy adds arrays of booleans
     return _plus(u, w)
+
+
+def _bitwise(rule: Callable[..., Traced]) -> Callable[..., Traced]:
+    """Return a rule for truth values alone, since no formula has the bits of a whole number."""
+
+    def checked(*parts: Traced) -> Traced:
+        if not all(u.logical for u in parts):
+            raise NotImplementedError
+        return rule(*parts)
+
+    return checked
 
 
 _RULES: dict[str, Callable[..., Traced]] = {
@@ -175,13 +195,16 @@ _RULES: dict[str, Callable[..., Traced]] = {
     "multiply": lambda u, w: _and(u, w) if u.logical and w.logical else _times(u, w),
     "divide": _over,
     **dict.fromkeys(("power", "float_power"), _power),
-    **dict.fromkeys(("positive", "conjugate", "real"), lambda u: u),
+    **dict.fromkeys(("positive", "conjugate", "real"), copy),
     **dict.fromkeys(("absolute", "fabs"), lambda u: _call("abs", u)),
     **dict.fromkeys(("minimum", "fmin"), lambda u, w: _call("min", u, w)),
     **dict.fromkeys(("maximum", "fmax"), lambda u, w: _call("max", u, w)),
-    **dict.fromkeys(("logical_and", "bitwise_and"), _and),
-    **dict.fromkeys(("logical_or", "bitwise_or"), _or),
-    **dict.fromkeys(("logical_not", "invert"), _not),
+    "logical_and": _and,
+    "logical_or": _or,
+    "logical_not": _not,
+    "bitwise_and": _bitwise(_and),
+    "bitwise_or": _bitwise(_or),
+    "invert": _bitwise(_not),
     "where": lambda c, u, w: _plus(_switched(_truth(c), u), _switched(_not(c), w)),
     "less": _written("({} < {})", True),
     "less_equal": _written("({} <= {})", True),

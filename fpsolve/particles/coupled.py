@@ -1,6 +1,7 @@
 """Runs that share their noise, so that their differences measure the bias of the step and of finite N."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from fpsolve.particles.dynamics import Dynamics
 Schedule = list[list[float]]  # the steps on the way to each output time
 
 MAX_STEPS = 50_000
+AFTER = 1e-10  # of the whole time: more than the error with which a switch is located
 LEAST_TIMED_STEPS = 37  # a force that changes in time can look the same at both ends of a long step
 
 
@@ -48,21 +50,22 @@ def coupled_runs(dynamics: Dynamics, starts: list[Array], schedule: Schedule, rn
 
 
 def choose_steps(
-    dynamics: Dynamics, x: Array, times: Array, tolerance: float, rng: Generator
+    dynamics: Dynamics, x: Array, times: Array, tolerance: float, rng: Generator, stops: Sequence[float] = ()
 ) -> tuple[Schedule, Array]:
     """Return steps whose `stiffness` in a pilot run from x is near `tolerance`, and the pilot's positions.
 
+    A step ends just after each of the `stops`, so that the next one feels what has been switched on there.
     The steps are then fixed: steps that reacted to a run's own noise would bias it.
     """
     longest = times[-1] / LEAST_TIMED_STEPS if dynamics.problem.timed else math.inf
     cloud, dt, trials = dynamics.start(x), math.inf, 0
     schedule: Schedule = []
     positions = []
-    for gap in np.diff(times, prepend=0.0).tolist():
-        steps, left = [], gap
+    ends, steps = np.union1d(times, [t for stop in stops if (t := stop + AFTER * times[-1]) < times[-1]]), []
+    for end, left in zip(ends.tolist(), np.diff(ends, prepend=0.0).tolist(), strict=True):
         while left > 0:
             dt = min(dt, longest)
-            if (trials := trials + 1) > MAX_STEPS + 2 * len(times):
+            if (trials := trials + 1) > MAX_STEPS + 2 * len(ends):
                 raise ConvergenceError(
                     f"the particles need more than {MAX_STEPS:,} steps to get to t = {times[-1]:g}; "
                     "compare at earlier times"
@@ -77,6 +80,8 @@ def choose_steps(
                 cloud, left = moved, left - step
                 steps.append(step)
             dt = step / min(max(excess**0.5, 0.5), 100)
-        schedule.append(steps)
-        positions.append(cloud.x.T)
+        if end in times:
+            schedule.append(steps)
+            positions.append(cloud.x.T)
+            steps = []
     return schedule, np.array(positions)

@@ -26,6 +26,7 @@ from fpsolve.output.progress import progress
 from fpsolve.output.result import Presentable, recorded
 from fpsolve.particles.draw import Draw, drawer
 from fpsolve.particles.dynamics import Dynamics, equal_steps
+from fpsolve.particles.jumps import require_continuous
 from fpsolve.particles.populations import side_by_side
 from fpsolve.particles.splitting import Splitting
 
@@ -156,14 +157,20 @@ def prepare(problem: Problem | KineticProblem | Populations, initial: Any) -> tu
     """Return the dynamics of a problem, and the function that draws its start."""
     if isinstance(problem, Populations):
         joint, space, draw = side_by_side(problem, initial)
+        for energy in problem.energies:
+            require_continuous(energy, space.walls[: space.dimension // len(problem)])
         return Dynamics(joint, space), draw
     law = as_law(initial)
     if not isinstance(problem, Problem | KineticProblem):
         raise InputError(f"the problem must be a Problem(energy) or a KineticProblem(energy), not {problem!r:.60}")
     domain = problem.domain(law)
+    dynamics: Dynamics
     if isinstance(problem, KineticProblem):
-        return Splitting(problem.spatial, domain, friction=problem.friction), drawer(law, domain)
-    return Dynamics(problem, domain), drawer(law, domain)
+        dynamics = Splitting(problem.spatial, domain, friction=problem.friction)
+    else:
+        dynamics = Dynamics(problem, domain)
+    require_continuous(dynamics.problem.energy, domain.walls[: dynamics.axes])
+    return dynamics, drawer(law, domain)
 
 
 def map_on(executor: Executor | None) -> Callable[..., Iterator[Array]]:

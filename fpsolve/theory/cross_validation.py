@@ -34,6 +34,7 @@ from fpsolve.particles.probes import means, probes_for
 from fpsolve.particles.sample import Sample, prepare, replica_mean
 from fpsolve.particles.splitting import Splitting
 from fpsolve.pde.solve import solve
+from fpsolve.pde.stops import stops_for
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -305,8 +306,11 @@ def _study(
     # The outermost starts join the pilot, since they are the first to blow up.
     outermost = everyone[:, [*everyone.argmin(axis=1), *everyone.argmax(axis=1)]]
     x, tolerance = np.hstack([draw(rng, min(max(count, 96), 2048)), outermost]), STIFFNESS
+    visited = np.hstack([x, scout[-1].T])[: dynamics.axes]
+    box = np.column_stack([visited.min(axis=1), visited.max(axis=1)])
+    stops = stops_for(dynamics.problem, box, times).tolist() if given is None and dynamics.problem.timed else []
     while True:
-        schedule, pilot = choose_steps(dynamics, x, times, tolerance, rng)
+        schedule, pilot = choose_steps(dynamics, x, times, tolerance, rng, stops)
         if given is not None:
             # The sample's steps are equal, so these must be. A bias scales down to a shorter step, not up.
             safe = min((min(steps) for steps in schedule if len(steps) > 1), default=times[-1])
