@@ -14,7 +14,6 @@ from fpsolve.model.energies import Interaction, Moments, Potential
 from fpsolve.model.grid import Domain, Grid, lengths, open_mesh
 from fpsolve.model.problem import Problem
 from fpsolve.pde.blur import quadrature, spread
-from fpsolve.pde.poles import with_poles
 from fpsolve.pde.survey import Survey
 from fpsolve.pde.terrain import Terrain
 
@@ -28,11 +27,8 @@ class AveragedTerrain(Terrain):
 
     def __init__(self, problem: Problem, domain: Domain, box: Array) -> None:
         super().__init__(problem, domain, box)
-        own = [self._surveys[term.function] for _, term in self.terms if isinstance(term, Potential)]
         self.spacing = np.min([seen.spacing for seen in self._surveys.values()], axis=0)
-        features = tuple(tuple(f for seen in own for f in seen.features[k]) for k in range(len(box)))
-        joined = Survey.plain(len(box))._replace(features=features)
-        self._features = with_poles(lambda *x: -self.potential(x), joined, box, domain.free).features
+        self._features = self.potential_features()
 
     def resolving(self) -> Terrain:
         return Terrain(self.problem, self.domain, self.box)

@@ -50,17 +50,25 @@ class Quadrature(NamedTuple):
         could tell apart, and where log f is less by γu.
         """
         u, du = _panels(DEPTHS, POLE_NODES[1])
-        nodes, log_weights, additions = [], [], []
+        nodes, log_weights = [], []
         for x, w, powers in zip(self.nodes, self.weights, self.powers, strict=True):
             counts = np.where(powers != 0, len(u), 1)
-            copies, depths = np.repeat(powers != 0, counts), np.zeros(counts.sum())
+            copies = np.repeat(powers != 0, counts)
             logs = np.repeat(np.log(w * (1 + powers)), counts)
-            depths[copies] = np.resize(u, copies.sum())
             logs[copies] += np.resize(np.log(du) - u, copies.sum())
             nodes.append(np.repeat(x, counts))
             log_weights.append(logs)
-            additions.append(-np.repeat(powers, counts) * depths)
-        return tuple(nodes), _outer_sum(log_weights), _outer_sum(additions)
+        return tuple(nodes), _outer_sum(log_weights), self.additions(self.powers)
+
+    def additions(self, powers: Sequence[Array]) -> Array:
+        """Return the additions −γu of `for_any_power`, for a function with these powers γ at the same poles."""
+        u, terms = _panels(DEPTHS, POLE_NODES[1])[0], []
+        for own, given in zip(self.powers, powers, strict=True):
+            counts = np.where(own != 0, len(u), 1)
+            copies, depths = np.repeat(own != 0, counts), np.zeros(counts.sum())
+            depths[copies] = np.resize(u, copies.sum())
+            terms.append(-np.repeat(given, counts) * depths)
+        return _outer_sum(terms)
 
 
 def quadrature(grid: Grid, features: Sequence[Sequence[Feature]]) -> Quadrature:

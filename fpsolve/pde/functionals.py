@@ -3,6 +3,8 @@
 Throughout, c = (U[m] − U[m∞])/D, so that log(m/m̂) = φ + c up to a constant.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from fpsolve.arrays import Array, Indices
@@ -97,10 +99,10 @@ class Informations(Functional):
 
     def __init__(self, rows: Indices, p: Array, fields: tuple[int, int], smooth: bool) -> None:
         self.rows, self.p, self.fields, self._side = rows, p, fields, LONG if smooth else SHORT
-        self._products: dict[tuple[Run, int], Array] = {}
+        self._products: dict[tuple[Run, int], tuple[Array, Array, Array]] = {}
 
-    def axes(self, run: Run) -> tuple[Array, ...]:
-        return run.grid.axes
+    def axes(self, run: Run) -> Sequence[Array]:
+        return run.frame.axes if run.ratio and run.ratio.smooth else run.grid.axes
 
     def exponents(self, entries: Indices) -> Array:
         return self.p[entries]
@@ -108,13 +110,24 @@ class Informations(Functional):
     def measure(self, run: Run, entry: int) -> tuple[float, Array]:
         row = self.rows[entry]
         if (run, row) not in self._products:
-            c = field_change(run, row) if any(self.fields) else 0.0
-            slopes = {a: gradient(run.grid, run.phi[row] + a * c, reach=self._side) for a in set(self.fields)}
-            self._products[run, row] = (slopes[self.fields[0]] * slopes[self.fields[1]]).sum(axis=0)
-        logs = run.rest.log_mass + self.p[entry] * run.phi[row]
+            self._products[run, row] = self._tables(run, row)
+        log_mass, phi, products = self._products[run, row]
+        logs = log_mass + self.p[entry] * phi
         weights = np.exp(logs - logs.max())
-        parts = weights * self._products[run, row] / weights.sum()
+        parts = weights * products / weights.sum()
         return float(parts.sum()), abs(parts)
+
+    def _tables(self, run: Run, row: int) -> tuple[Array, Array, Array]:
+        """Return the log masses of m∞, φ and the product of the two gradients, on `axes`."""
+        ratio, c = run.ratio, field_change(run, row) if any(self.fields) else 0.0
+        if ratio and ratio.smooth:
+            log_mass, phi = run.frame.log_mass, run.frame.phi[row]
+            slopes = {a: ratio.slopes(run.rest, a * c, run.frame.axes) for a in set(self.fields)}
+        else:
+            mismatch = ratio.mismatch(run.rest) if ratio and ratio.shared else 0.0
+            log_mass, phi = run.rest.log_mass - mismatch, run.phi[row] + mismatch
+            slopes = {a: gradient(run.grid, phi + a * c, reach=self._side) for a in set(self.fields)}
+        return log_mass, phi, (slopes[self.fields[0]] * slopes[self.fields[1]]).sum(axis=0)
 
 
 def _remainder(rest: Rest, delta: Array) -> float:

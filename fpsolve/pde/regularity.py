@@ -7,13 +7,15 @@ import numpy as np
 from fpsolve.arrays import Array, Mask
 from fpsolve.kernels.powers import STEEPEST
 from fpsolve.model.functions import Function
-from fpsolve.model.grid import open_mesh
+from fpsolve.model.grid import Points, open_mesh
 from fpsolve.model.laws import Dirac
 from fpsolve.pde.solution import Solution
 from fpsolve.pde.solvers import Flowing
 from fpsolve.pde.support import MARGIN, edges, is_sampled
 from fpsolve.pde.survey import survey
 from fpsolve.pde.tails import scaled_potential
+
+FAR, NEAR = 1e-6, 1e-8  # in widths of the box: the neighbourhoods of a feature whose shares are compared
 
 Weight = Callable[[Array, Array], Array]  # how an integrand grows, from |U[m∞]|/D and 1 + |x|²
 
@@ -48,26 +50,33 @@ def start_information(solver: Flowing, p: float) -> float:
         for (lo, hi), s in zip(start.extent.box, start.extent.mode, strict=True)
     ]
 
-    def share(axis: int, centre: float, radius: float) -> float:
+    def around(axis: int, centre: float, radius: float) -> tuple[Array, Points]:
         lo, hi = box[axis]
-        x = centre + radius * np.array([-1, -0.1, 0.1, 1])
+        x = centre + (hi - lo) * radius * np.array([-1, -0.1, 0.1, 1])
         x = x if domain.periods[axis] else x[(lo < x) & (x < hi)]
-        if len(x) < 2:
+        return x, open_mesh([lo + (x - lo) % (hi - lo) if k == axis else s for k, s in enumerate(others)])
+
+    def share(axis: int, centre: float, radius: float) -> float:
+        (x, points), (outer, outer_points) = around(axis, centre, radius), around(axis, centre, FAR)
+        if min(len(x), len(outer)) < 2:
             return 0.0
-        points = open_mesh([lo + (x - lo) % (hi - lo) if k == axis else s for k, s in enumerate(others)])
         V, log_m = terrain.potential(points), start.law.log_density(domain, *points)
-        logs = np.moveaxis(log_m + (V - V.min(axis=axis, keepdims=True)), axis, -1)
+        floor = V.min(axis=axis, keepdims=True)
+        # The weight m∞ has the first power whatever p is, which matters where it has a zero or a pole.
+        weight = (p - 1) * (floor - terrain.potential(outer_points).min(axis=axis, keepdims=True))
+        logs = np.moveaxis(log_m + (V - floor), axis, -1)
         peak = start.law.log_density(domain, *open_mesh(others))
         if log_m.max() < peak.max() - depth + MARGIN:  # the last values before a density underflows come in steps
             return 0.0
         roots = np.exp((p or 1e-3) / 2 * (logs - np.max(peak, initial=-1e300, where=np.isfinite(peak))))
+        roots *= np.exp(np.moveaxis(weight, axis, -1) / 2)
         steps = abs(np.diff(roots))
         return float((np.where(steps < 1e-12 * roots[..., 1:], 0.0, steps) ** 2 / np.diff(x)).sum())
 
     for axis, (lo, hi) in enumerate(box.tolist()):
         sharp = [f.centre for one in seen for f in one.features[axis] if not f.radius]
         for centre in sharp + ([] if axis in domain.free else [lo, hi]):
-            far, near = (share(axis, centre, (hi - lo) * radius) for radius in (1e-6, 1e-8))
+            far, near = (share(axis, centre, radius) for radius in (FAR, NEAR))
             growths.append(near / (far + 1e-300))
     worst = np.max(growths)
     if worst < 0.5:

@@ -12,6 +12,7 @@ from fpsolve.arrays import Array
 from fpsolve.kernels.stepper import LARGEST_ERROR, Record
 from fpsolve.model.grid import Grid, open_mesh
 from fpsolve.pde.interpolation import interpolate
+from fpsolve.pde.ratio import Ratio
 from fpsolve.pde.rest import NEUTRAL, Rest
 
 
@@ -52,6 +53,7 @@ class Run:
     nodes: Frame | None = None  # finer points, for integrals of a rough start
     exact: Callable[[Sequence[Array]], Array] | None = None  # log m, where it needs no interpolation
     slices: Callable[[], Slices | None] | None = None  # finer points still, if a start has a slanted line of zeros
+    ratio: Ratio | None = None  # of a rough start to m∞, for its gradient
     limit_error: float = 0.0  # the error of φ from not knowing in which member of a family the flow ends
 
     @staticmethod

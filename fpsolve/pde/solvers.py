@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from functools import cache, partial
+from dataclasses import dataclass, field, fields, replace
+from functools import cache, cached_property, partial
 from typing import ClassVar, Self
 
 import numpy as np
@@ -24,6 +24,7 @@ from fpsolve.pde.lines import Feature
 from fpsolve.pde.march import Mirror, Stepping, links_of, march, symmetries, system_of, tilt
 from fpsolve.pde.orders import singularities
 from fpsolve.pde.poles import with_poles
+from fpsolve.pde.ratio import Ratio
 from fpsolve.pde.rest import NEUTRAL, Rest, gains_at, settle
 from fpsolve.pde.richardson import SMOOTH_RULES, WALL_RULES, Rules
 from fpsolve.pde.run import Frame, Run, log_density_at
@@ -224,12 +225,20 @@ class Flowing(Resting):
 
     def for_limit(self) -> Resting:
         """Return a solver for m∞. In a family only the flow itself can tell which member that is."""
-        return _Ending(**vars(self)) if self._in_family else Resting(self.terrain, self.anchor)
+        return (
+            _Ending(**{f.name: getattr(self, f.name) for f in fields(self)})
+            if self._in_family
+            else Resting(self.terrain, self.anchor)
+        )
 
     def begin(self, rest: Rest) -> tuple[Links, Array]:
         """Return the links, and φ at time zero."""
         links = links_of(rest)
         return links, self.origin.log_masses(rest.grid, links, self.blurred) - rest.log_mass
+
+    @cached_property
+    def _ratio(self) -> Ratio:
+        return Ratio(self.origin, self.terrain)
 
     @property
     def _in_family(self) -> bool:
@@ -288,10 +297,11 @@ class Flowing(Resting):
         if isinstance(law, Dirac):
             return run
         axes, log_mass, weights = rest.grid.axes, rest.log_mass, np.log([rest.grid.cell_volume])
-        additions = np.zeros(1)
-        if self.blurred:
-            axes, weights, additions = self.origin.rule(rest.grid).for_any_power()
-            log_mass = log_density_at(rest, 0 * rest.w, axes) + weights
+        additions, ratio = np.zeros(1), self._ratio if self.blurred else None
+        if ratio:
+            rule = ratio.start.rule(rest.grid)
+            axes, weights, additions = rule.for_any_power()
+            log_mass = log_density_at(rest, 0 * rest.w, axes) + weights + rule.additions(ratio.gibbs_powers(rule))
             log_mass -= _log_sum(log_mass)
         raw = np.maximum(self.origin.log_density(open_mesh(axes)).ravel() + additions + weights, VANISHED)
         total = _log_sum(raw)
@@ -301,7 +311,10 @@ class Flowing(Resting):
             return logs + additions if points is axes else logs
 
         slices = cache(partial(sliced, self.origin, rest)) if self.origin.seen.rough and len(axes) == 2 else None
-        return replace(run, nodes=Frame(axes, log_mass, (raw - total - log_mass)[None]), exact=exact, slices=slices)
+        nodes = Frame(axes, log_mass, (raw - total - log_mass)[None])
+        if ratio and ratio.smooth:  # on the cells, the blur alone sets the start apart from m∞
+            run = replace(run, departure=saturated_size(np.exp(log_mass), nodes.phi[0]))
+        return replace(run, nodes=nodes, exact=exact, slices=slices, ratio=ratio)
 
 
 class _Ending(Flowing):
@@ -309,7 +322,7 @@ class _Ending(Flowing):
 
     def _run_about(self, rest: Rest, stepping: Stepping, nudge: float) -> Run:
         run = super()._run_about(rest, stepping, nudge)
-        return replace(run, phi=np.zeros((1, rest.grid.size)), nodes=None, exact=None, slices=None)
+        return replace(run, phi=np.zeros((1, rest.grid.size)), nodes=None, exact=None, slices=None, ratio=None)
 
 
 def _log_sum(log_masses: Array) -> float:

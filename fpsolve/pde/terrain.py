@@ -18,6 +18,7 @@ from fpsolve.model.problem import Problem
 from fpsolve.pde.blur import tabulate
 from fpsolve.pde.convolution import offsets
 from fpsolve.pde.cusps import pole_correction
+from fpsolve.pde.lines import Feature
 from fpsolve.pde.poles import with_poles
 from fpsolve.pde.survey import Survey, survey
 
@@ -91,6 +92,13 @@ class Terrain:
                 if (seen := self._surveys[term.function]).rough:
                     table += pole_correction(partial(_log_gibbs, weight, term.function), grid, seen)
         return table
+
+    def potential_features(self, zeros: bool = False) -> tuple[tuple[Feature, ...], ...]:
+        """Return the potentials' features on each axis, with the poles of e^(−V/D) marked, and perhaps its zeros."""
+        own = [self._surveys[term.function] for _, term in self.terms if isinstance(term, Potential)]
+        features = tuple(tuple(f for seen in own for f in seen.features[k]) for k in range(len(self.box)))
+        joined = Survey.plain(len(self.box))._replace(features=features)
+        return with_poles(lambda *x: -self.potential(x), joined, self.box, self.domain.free, zeros).features
 
     def mean_table(self, f: Callable[..., Array], grid: Grid, seen: Survey) -> Array:
         """Return the values on the cells whose sum, weighted by the masses, is the mean of f."""

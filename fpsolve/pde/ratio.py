@@ -1,0 +1,102 @@
+"""The ratio h₀ = m₀/m∞ where the start and the potential are singular at the same place.
+
+There the singularities may cancel. They do so on a grid only if m₀ and G = e^(−V/D) are treated alike.
+"""
+
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import product
+
+import numpy as np
+
+from fpsolve.arrays import Array
+from fpsolve.measures.derivatives import gradient
+from fpsolve.model.grid import Grid, lengths, open_mesh
+from fpsolve.pde.blur import SCATTER, Quadrature, spread
+from fpsolve.pde.interpolation import interpolate
+from fpsolve.pde.lines import Feature
+from fpsolve.pde.poles import VAGUE, Pole
+from fpsolve.pde.rest import Rest
+from fpsolve.pde.start import Start
+from fpsolve.pde.survey import survey
+from fpsolve.pde.terrain import Terrain
+
+SHIFT = 0.191  # in cells: moves their centres off a singular point, at which the ratio is 0/0
+FAINT = 1e-280  # of the peak of G, below which its blur has underflowed
+
+
+class Ratio:
+    """A start, and the features of the potentials that it is set against."""
+
+    def __init__(self, start: Start, terrain: Terrain) -> None:
+        self.terrain, self.features = terrain, terrain.potential_features(zeros=True)
+        features = tuple(map(self._joined, start.seen.features, self.features))
+        self.start = start._replace(seen=start.seen._replace(features=features))
+
+    @cached_property
+    def smooth(self) -> bool:
+        """Whether the potentials have singularities, and the start cancels them and has no others."""
+        features = [f for found in (*self.features, *self.start.seen.features) for f in found]
+        if not any(self.features) or any(f.radius for f in features):  # samples could miss a narrow bump
+            return False
+        seen = survey(self._log, self.start.box, self.start.box[:, 0] + SHIFT * lengths(self.start.box))
+        return not (seen.rough or any(seen.features))
+
+    @cached_property
+    def shared(self) -> bool:
+        """Whether the start and the potentials have a feature at the same place."""
+        axes = zip(self.start.seen.features, self.features, lengths(self.start.box), strict=True)
+        return any(
+            abs(f.centre - g.centre) <= f.radius + g.radius + VAGUE * width
+            for own, others, width in axes
+            for f, g in product(own, others)
+        )
+
+    def gibbs_powers(self, rule: Quadrature) -> list[Array]:
+        """Return the powers of G at those nodes of the start's rule that stand for the surroundings of a pole."""
+        result, axes = [], zip(rule.nodes, rule.powers, self.start.seen.features, self.features, strict=True)
+        for x, powers, own, others in axes:
+            result.append(np.zeros(len(x)))
+            for pole, other in _shared_poles(own, others):
+                near = abs(x - pole.centre) < max(pole.outer, 2 * SCATTER * pole.inner)
+                for k in np.flatnonzero(near & (powers != 0)):
+                    side = int(x[k] > pole.centre)
+                    alike = abs(other.powers[side] - pole.powers[side]) <= 2 * pole.doubt
+                    result[-1][k] = powers[k] if alike else other.powers[side]
+        return result
+
+    def slopes(self, rest: Rest, c: Array | float, axes: Sequence[Array]) -> Array:
+        """Return ∇(log h₀ + c) on the tensor product of `axes`, from point values of a `smooth` ratio."""
+        grid, landscape = rest.grid, rest.landscape
+        moved = Grid(grid.box + SHIFT * np.array(grid.spacing)[:, None], grid.shape, grid.periods)
+        field = c - (rest.log_mass + landscape.fixed - landscape.moved)
+        own = interpolate(moved, gradient(moved, self._log(*moved.points).ravel()), axes)
+        return own + interpolate(grid, gradient(grid, field), axes)
+
+    @np.errstate(divide="ignore")
+    def mismatch(self, rest: Rest) -> Array:
+        """Return what to add to φ on the cells, so that the blurred m₀ is set against G, blurred alike."""
+        grid, table = rest.grid, rest.landscape.fixed - rest.landscape.moved
+        rule = self.start.rule(grid)
+        heights = self.terrain.potential(open_mesh(rule.nodes))
+        blurred = spread(grid, rule, np.exp(heights.min() - heights)) / grid.cell_volume
+        return np.where(blurred > FAINT, heights.min() - np.log(blurred) - table, 0.0)
+
+    @np.errstate(invalid="ignore")
+    def _log(self, *x: Array) -> Array:
+        return self.start.law.log_density(self.start.domain, *x) + self.terrain.potential(x)
+
+    @staticmethod
+    def _joined(own: tuple[Feature, ...], others: tuple[Feature, ...]) -> tuple[Feature, ...]:
+        """Return the start's features, with each shared pole approached only as far as both powers are steady."""
+        joined: dict[Feature, Feature] = {}
+        for pole, other in _shared_poles(own, others):
+            joined[pole] = both = Pole(pole.centre, 0.0)
+            both.inner, both.outer, both.powers = max(pole.inner, other.inner), pole.outer, pole.powers
+            both.doubt = max(pole.doubt, other.doubt)
+        return tuple(joined.get(f, f) for f in own)
+
+
+def _shared_poles(own: tuple[Feature, ...], others: tuple[Feature, ...]) -> list[tuple[Pole, Pole]]:
+    poles = ([f for f in found if isinstance(f, Pole)] for found in (own, others))
+    return [(f, g) for f, g in product(*poles) if abs(f.centre - g.centre) < max(f.inner, g.inner)]
