@@ -12,7 +12,8 @@ from fpsolve.pde.rest import Rest
 # Spacings, in widths of a peak. A grid pins a peak to its cells by exp(−2π² / spacing²), times the gain.
 FINE = 0.6  # that is aimed at: 1e-24
 COARSE = 0.85  # that still serves: 1e-12
-MOST_CELLS = {1: 4096, 2: 160**2, 3: 36**3}  # of a grid on which equilibria are looked for
+LOST = 1.6  # at which a grid's equilibria may be only its own
+MOST_CELLS = {1: 16384, 2: 160**2, 3: 36**3}  # of a grid on which equilibria are looked for
 BLOB = 0.06  # the width of a blob, as a share of the box
 
 

@@ -46,6 +46,7 @@ def towers(
     if quantity.reach is not None:  # leave out at once what is beyond any grid
         entries = entries[~(lengths(quantity.reach[entries]) >= FARTHEST[d] * lengths(box)).any(axis=1)]
     for _ in range(ROUNDS if len(entries) else 0):
+        grid = solver.first_grid(grid)
         solver = solver.anchored(grid)
         grid = solver.trial_grid(grid)
         stepping = stepping_for(rtol, quantity.exponents(entries), d, solver.tame)

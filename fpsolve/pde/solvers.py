@@ -9,19 +9,20 @@ from typing import ClassVar, Self
 import numpy as np
 
 from fpsolve.arrays import Array
-from fpsolve.errors import NoEquilibriumError
+from fpsolve.errors import ConvergenceError, NoEquilibriumError
 from fpsolve.kernels.flux import Links
 from fpsolve.kernels.norms import VANISHED
 from fpsolve.kernels.threads import own_threads
 from fpsolve.kernels.vectors import gibbs_weights, saturated_size
 from fpsolve.model.grid import Grid, open_mesh
 from fpsolve.model.laws import Dirac, Gaussian
-from fpsolve.pde.clusters import gathered, resolving
+from fpsolve.pde.clusters import LOST, bends, gathered, resolving
 from fpsolve.pde.collapse import refuse_collapsed
 from fpsolve.pde.landscape import Landscape
 from fpsolve.pde.limit import LOOSE, ON_THE_EDGE, follow
 from fpsolve.pde.lines import Feature
 from fpsolve.pde.march import Mirror, Stepping, links_of, march, symmetries, system_of, tilt
+from fpsolve.pde.narrow import closer, hidden_widths, showing
 from fpsolve.pde.orders import singularities
 from fpsolve.pde.poles import with_poles
 from fpsolve.pde.ratio import Ratio
@@ -36,6 +37,7 @@ from fpsolve.pde.terrain import Terrain
 
 NO_STEPS = np.empty(0)
 HALTED = 1e-11  # how far φ may be from its limit when a flow halts in a family: a hundred times the force left
+UNRESOLVED = "the equilibrium is too narrow for any grid within the work limit on a box this large; give a smaller box"
 TRANSPORT_TRIAL_CELLS = {1: 48, 2: 28, 3: 18}  # a coarse trial smears mass that is carried round, and misplaces the box
 
 
@@ -91,6 +93,15 @@ class Resting:
         terrain, start = self.terrain.covering(box), self.start and self._with_poles(self.start.covering(box))
         return self if terrain is self.terrain and start is self.start else replace(self, terrain=terrain, start=start)
 
+    def first_grid(self, grid: Grid) -> Grid:
+        """Return the grid, or a finer one if it would hide a state as narrow as the anchor, or else as the start."""
+        if (centre := self._narrow_place(grid)) is None:
+            return grid
+        widths = hidden_widths(self.terrain, centre, np.array(grid.spacing))
+        if np.isinf(widths).all():
+            return grid
+        return showing(grid, widths) or self._part_of(grid, centre, widths)
+
     def anchored(self, grid: Grid) -> Self:
         """Return a solver that has chosen its equilibrium on this grid, and keeps to it on all others."""
         return self.covering(grid.box)._anchored(grid)
@@ -138,6 +149,23 @@ class Resting:
     def _anchored(self, grid: Grid) -> Self:
         rest = self.rest_on(grid, self.stable)
         return replace(self, anchor=self._sharpened(rest) if is_soft(rest) else rest)
+
+    def _narrow_place(self, grid: Grid) -> Array | None:
+        """Return the peak of the anchor, or else of the start, if there is a mean field and the cells are too wide."""
+        if not self.terrain.has_field:
+            return None
+        if (anchor := self.anchor) is None:
+            return self.start.extent.mode if self.start is not None and self.start.needs_blur(grid) else None
+        if (bends(anchor) * grid.spacing / anchor.grid.spacing).max() <= LOST:
+            return None
+        peak = np.unravel_index(anchor.mass.argmax(), anchor.grid.shape)
+        return np.array([x[k] for x, k in zip(anchor.grid.axes, peak, strict=True)])
+
+    def _part_of(self, grid: Grid, centre: Array, widths: Array) -> Grid:
+        """Return a grid that shows a narrow state in a smaller box, where none does in the whole."""
+        if (part := showing(closer(self.terrain, grid, centre, widths), widths)) is None:
+            raise ConvergenceError(UNRESOLVED)
+        return part
 
     def _with_poles(self, start: Start) -> Start:
         """Return the start with its poles marked for the quadrature, and at time zero its zeros: those of h⁻¹."""
@@ -259,6 +287,12 @@ class Flowing(Resting):
         if self.balanced and rest.gains.margin < NEUTRAL:
             rest = follow(rest, phi, 0.0, mirrors, LOOSE).rest
         return replace(solver, anchor=rest, mirrors=mirrors)
+
+    def _narrow_place(self, grid: Grid) -> Array | None:
+        return super()._narrow_place(grid) if self.balanced else None
+
+    def _part_of(self, grid: Grid, centre: Array, widths: Array) -> Grid:
+        return grid  # the box has to hold the whole flow, whose trials zoom in by themselves
 
     def _run_about(self, rest: Rest, stepping: Stepping, nudge: float) -> Run:
         if stepping.deferred:  # its differences need no softening, and would see a kink in it

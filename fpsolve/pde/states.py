@@ -12,10 +12,11 @@ from fpsolve.arrays import Array
 from fpsolve.errors import AccuracyWarning, ConvergenceError
 from fpsolve.kernels.threads import own_threads
 from fpsolve.model.grid import SIDES, Grid, lengths
-from fpsolve.pde.clusters import BLOB, affordable, bends, blob, is_rotation, resolving
+from fpsolve.pde.clusters import BLOB, LOST, affordable, bends, blob, is_rotation, resolving
 from fpsolve.pde.collapse import is_collapsed
 from fpsolve.pde.landscape import Landscape
 from fpsolve.pde.march import links_of
+from fpsolve.pde.narrow import closer, hidden_widths, showing
 from fpsolve.pde.places import box_around, inside, places
 from fpsolve.pde.rest import NEUTRAL, Rest, accelerate, descend, gains_at, settle
 from fpsolve.pde.solvers import Resting
@@ -28,9 +29,11 @@ SEARCH_CELLS = {1: 64, 2: 32, 3: 18}  # on each axis of the first box
 HELD = 1e-9  # the most mass at a wall of the box, for an equilibrium that is not the wall's doing
 WIDENINGS = 3  # of the box, each to twice its size
 BISECTIONS = 16  # at low D the mass changes wells within a tiny part of the line between two states
-LOST = 1.6  # a spacing, in widths of a peak, at which a grid's equilibria may be only its own
 ZOOM = 6  # cells on each side of a place that a small box takes in
 TOO_FAR_APART = "the wells lie too far apart for one grid, so equilibria that share mass between them may be missing"
+TOO_NARROW = "the energy may hold clusters that are too narrow for a grid on the whole box, so equilibria may be missing"
+SAME_SPREAD = 0.1  # the share by which two grids may differ on the deviation of one state
+NESTING = 4.0  # the ratio of one box about a narrow state to the next
 SUPPORT = 32.0  # how far below its peak log m is followed
 
 
@@ -174,11 +177,38 @@ def states_on(landscape: Landscape, known: Sequence[Rest] = (), spots: Sequence[
 def search(terrain: Terrain) -> list[Rest]:
     """Return the equilibria in one box around all the places that can hold mass.
 
-    If no grid within the work limit resolves them there, a small box about each place is searched as well.
+    Its cells show the narrowest state that the energy can hold, or else smaller boxes are searched as well.
     """
     spots, least = places(terrain), np.full(len(terrain.box), SEARCH_CELLS[len(terrain.box)])
     whole = box_around(terrain, spots)
-    found = _search_in(terrain, whole, least * lengths(whole) / lengths(terrain.box), spots)
+    grid = Grid(whole, affordable(least * lengths(whole) / lengths(terrain.box)).tolist(), terrain.domain.periods)
+    centres = spots if len(spots) else whole.mean(axis=1)[None]
+    widths = np.array([hidden_widths(terrain, y, np.array(grid.spacing)) for y in centres])
+    hiding = np.isfinite(widths).any(axis=1)
+    if not hiding.any():
+        return _search_about(terrain, grid, spots)
+    if finer := showing(grid, widths.min(axis=0)):
+        return _search_about(terrain, finer, centres)
+    states = _search_about(terrain, grid, spots)
+    for centre, width in zip(centres[hiding], widths[hiding], strict=True):
+        for rest in _search_outward(terrain, grid, centre, width):
+            states += [] if any(_coincide(rest, other) for other in states) else [rest]
+    warnings.warn(TOO_NARROW, AccuracyWarning, stacklevel=2)
+    return states
+
+
+def _search_outward(terrain: Terrain, grid: Grid, centre: Array, widths: Array) -> Iterator[Rest]:
+    """Yield the equilibria in ever larger boxes about a narrow state, short of the grid's own."""
+    box, cells = closer(terrain, grid, centre, widths).box, np.full(len(centre), SEARCH_CELLS[len(centre)])
+    while (2 * lengths(box) < lengths(grid.box)).any():
+        yield from (rest for rest in _search_in(terrain, box, cells, centre[None]) if not _is_lost(rest))
+        box = np.clip(centre[:, None] + NESTING * (box - centre[:, None]), grid.box[:, :1], grid.box[:, 1:])
+
+
+def _search_about(terrain: Terrain, grid: Grid, spots: Array) -> list[Rest]:
+    """Return the equilibria in the box of a grid, and in a small box about each place if no grid resolves them."""
+    found = _search_in(terrain, grid.box, np.array(grid.shape), spots)
+    least = np.full(grid.dimension, SEARCH_CELLS[grid.dimension])
     states = [rest for rest in found if not _is_lost(rest)]
     if len(states) == len(found) or not terrain.domain.free:
         return found
@@ -237,9 +267,16 @@ def _is_lost(rest: Rest) -> bool:
 
 
 def _coincide(one: Rest, other: Rest) -> bool:
-    """Return whether equilibria on two grids have the same mean, to within a cell."""
-    means = [[rest.mass @ x for x in rest.grid.measure(rest.mass).flat_points()] for rest in (one, other)]
-    return bool((abs(np.subtract(means[0], means[1])) < np.maximum(one.grid.spacing, other.grid.spacing)).all())
+    """Return whether equilibria on two grids have the same mean, to within a cell, and about the same spread."""
+    (mean, deviation), (other_mean, other_deviation) = _bulk(one), _bulk(other)
+    near = abs(mean - other_mean) < np.maximum(one.grid.spacing, other.grid.spacing)
+    return bool(near.all() and np.allclose(deviation, other_deviation, rtol=SAME_SPREAD, atol=0))
+
+
+def _bulk(rest: Rest) -> tuple[Array, Array]:
+    points = np.array(rest.grid.measure(rest.mass).flat_points())
+    mean = points @ rest.mass
+    return mean, np.sqrt((points - mean[:, None]) ** 2 @ rest.mass)
 
 
 def _blobs(grid: Grid, spots: Sequence[Array]) -> Iterator[Array]:
