@@ -67,6 +67,9 @@ class Coupled(Flowing):
         starts = tuple(start.covering(box) for start in self.starts)
         return replace(self, arena=self.arena.covering(box), starts=starts).of(self.index)
 
+    def first_grid(self, grid: Grid) -> Grid:
+        return grid  # the field of one population alone says nothing of its width
+
     def prepared(self, coarsest: Grid) -> Self:
         return replace(self, blurred=not self._resting and self._needs_blur(coarsest))
 

@@ -33,6 +33,8 @@ if TYPE_CHECKING:
     from fpsolve.output.animation import Animation
     from fpsolve.pde.measuring import Measures
 
+ANOTHER = 0.25  # the total variation beyond which two grids have not found the same equilibrium
+LOST_LIMIT = "the grids within the work limit lose the equilibrium that the flow ends in; give a smaller box"
 LOG_NORM_SIZE = Math("|log ‖m_t/m∞‖_p|", r"$|\log\,\Vert m_t/m_\infty\Vert_p|$")
 
 
@@ -80,6 +82,8 @@ class Flow(Result):
         solver = self._path.solver.for_limit()
         pinned = self._pinned and Pinned([solver.covering(self.grid.box).run(self.grid, LOOSE)])
         limit = self._limit_kind(solver, self._solution.ladders[-1].box, self._solution.rtol, pinned)
+        if solver.terrain.has_field and limit._solution.finest.rest.distance(self._solution.finest.rest) > ANOTHER:
+            raise NoEquilibriumError(LOST_LIMIT)
         return limit._from(self._origin.then("equilibrium"))
 
     @cached_property

@@ -57,6 +57,11 @@ class Pair(Resting):
     def covering(self, box: Array) -> Self:
         return replace(self, flows=tuple(flow.covering(box) for flow in self.flows))
 
+    def first_grid(self, grid: Grid) -> Grid:
+        for flow in self.flows:
+            grid = flow.first_grid(grid)
+        return grid
+
     def anchored(self, grid: Grid) -> Self:
         # A box that holds both flows need not keep the symmetry of either.
         return replace(self, flows=tuple(replace(flow.anchored(grid), mirrors=()) for flow in self.flows))

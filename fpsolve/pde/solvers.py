@@ -14,7 +14,7 @@ from fpsolve.kernels.flux import Links
 from fpsolve.kernels.norms import VANISHED
 from fpsolve.kernels.threads import own_threads
 from fpsolve.kernels.vectors import gibbs_weights, saturated_size
-from fpsolve.model.grid import Grid, open_mesh
+from fpsolve.model.grid import Grid, hull, open_mesh
 from fpsolve.model.laws import Dirac, Gaussian
 from fpsolve.pde.clusters import LOST, bends, gathered, resolving
 from fpsolve.pde.collapse import refuse_collapsed
@@ -292,7 +292,10 @@ class Flowing(Resting):
         return super()._narrow_place(grid) if self.balanced else None
 
     def _part_of(self, grid: Grid, centre: Array, widths: Array) -> Grid:
-        return grid  # the box has to hold the whole flow, whose trials zoom in by themselves
+        if self.anchor is None:  # until the limit is known to be narrow, the flow may need the whole box
+            return grid
+        box = hull(closer(self.terrain, grid, centre, widths).box, self.origin.extent.box)
+        return showing(Grid(self.terrain.domain.clip(box), grid.shape, grid.periods), widths) or grid
 
     def _run_about(self, rest: Rest, stepping: Stepping, nudge: float) -> Run:
         if stepping.deferred:  # its differences need no softening, and would see a kink in it

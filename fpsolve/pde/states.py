@@ -31,7 +31,9 @@ WIDENINGS = 3  # of the box, each to twice its size
 BISECTIONS = 16  # at low D the mass changes wells within a tiny part of the line between two states
 ZOOM = 6  # cells on each side of a place that a small box takes in
 TOO_FAR_APART = "the wells lie too far apart for one grid, so equilibria that share mass between them may be missing"
-TOO_NARROW = "the energy may hold clusters that are too narrow for a grid on the whole box, so equilibria may be missing"
+TOO_NARROW = (
+    "the energy may hold clusters that are too narrow for a grid on the whole box, so equilibria may be missing"
+)
 SAME_SPREAD = 0.1  # the share by which two grids may differ on the deviation of one state
 NESTING = 4.0  # the ratio of one box about a narrow state to the next
 SUPPORT = 32.0  # how far below its peak log m is followed
