@@ -8,17 +8,18 @@ import numpy as np
 from fpsolve.arrays import Array, Indices, Mask
 from fpsolve.model.algebra import Node
 from fpsolve.model.evaluation import value_of
-from fpsolve.model.functions import Function
+from fpsolve.model.functions import Function, enclosed
 from fpsolve.model.grid import SIDES, Domain, lengths, open_mesh
 from fpsolve.model.laws import Dirac, Gaussian, Gibbs
 from fpsolve.pde.orders import Logarithm, Singularity, singularities
+from fpsolve.pde.poles import VAGUE
 from fpsolve.pde.start import Start
 from fpsolve.pde.support import edges, is_sampled
 from fpsolve.pde.survey import Survey
 from fpsolve.pde.tails import Tails
 from fpsolve.pde.terrain import Terrain
 
-WIDER = (4.0, 100.0)  # boxes on each side, within which a formula is searched for zeros: one counts however far out
+WIDER = (4.0, 100.0)  # boxes on each side, within which a formula is searched for zeros and poles, which count anywhere
 GAP_SAMPLES = 48  # on each axis
 
 
@@ -54,10 +55,7 @@ def _singularities(start: Start, terrain: Terrain, p: Array) -> Iterator[Singula
     walls = "reflect" in domain.boundary
     if not _is_positive(start):
         if (p <= 0).any():
-            wider = [
-                box + n * lengths(box)[:, None] * SIDES for n in WIDER if domain.free and not is_sampled(start.law)
-            ]
-            for view in [box, *map(domain.clip, wider)]:
+            for view in [box] if is_sampled(start.law) else [box, *_wider(domain, box)]:
                 yield from singularities(logs, 0, 1, view, start.seen)
         if (p > 1).any() and (start.seen.rough or walls) and _may_have_poles(start.law.functions or None, len(box)):
             yield from singularities(logs, 0, -1, box, start.seen)
@@ -113,3 +111,33 @@ def has_strong_pole(f: Function, domain: Domain, box: Array, seen: Survey) -> bo
         return False
     poles = singularities([lambda *x: np.log(abs(f(*x)))], 0, -1, box, seen)
     return any(pole.orders[0] + pole.codimension <= pole.doubt for pole in poles)
+
+
+@np.errstate(all="ignore")
+def meets_far_pole(f: Function, terrain: Terrain, start: Start | None, box: Array, times: Array) -> Mask:
+    """Return for each time whether a formula has a pole beyond the box that m cannot integrate, however faint it is.
+
+    At positive times m vanishes only where exp(−V/D) does.
+    """
+    domain, met = terrain.domain, np.zeros(len(times), dtype=bool)
+    if not (domain.free and _may_have_poles([f], len(box)) and (enclosure := enclosed([(1.0, f)], len(box)))):
+        return met
+
+    def log_size(*x: Array) -> Array:
+        return np.log(abs(f(*x)))
+
+    def diverges(log_m: Logarithm, view: Array) -> bool:
+        poles = singularities([log_size, log_m], 0, -1, view, Survey.plain(len(box)))
+        return any(p.orders.sum() + p.codimension <= p.doubt and np.isfinite(log_m(*p.place + VAGUE)) for p in poles)
+
+    for view in _wider(domain, box):
+        if np.isfinite(enclosure.over(view[None])[0]).all():
+            continue
+        met[times > 0] |= diverges(lambda *x: -terrain.potential(x), view)
+        if start is not None and times[0] == 0:
+            met[0] |= diverges(partial(start.law.log_density, domain), view)
+    return met
+
+
+def _wider(domain: Domain, box: Array) -> list[Array]:
+    return [domain.clip(box + n * lengths(box)[:, None] * SIDES) for n in WIDER if domain.free]

@@ -20,7 +20,7 @@ from fpsolve.model.kinetic import KineticProblem
 from fpsolve.model.laws import Dirac
 from fpsolve.output.figures import MAX_DRAWN, plot_densities, time_label
 from fpsolve.output.result import Presentable
-from fpsolve.pde.finiteness import has_strong_pole
+from fpsolve.pde.finiteness import has_strong_pole, meets_far_pole
 from fpsolve.pde.ladder import Ladder, Outcome
 from fpsolve.pde.observables import Densities, Means
 from fpsolve.pde.quantity import Quantity
@@ -134,16 +134,18 @@ class Result(Presentable):
         finite[0] &= not at_point
         box = solution.ladders[-1].box if solution.ladders[-1].base is None else solution.finest.grid.box
         box = solution.domain.clip(box + np.diff(box) * (-0.3, 0.3))
-        means = Means(solution.rows(moments), columns, functions, box, solution.ladders[-1].solver.terrain)
+        terrain = solution.ladders[-1].solver.terrain
+        means = Means(solution.rows(moments), columns, functions, box, terrain)
         pairs = zip(functions, means.surveys, strict=True)
         poles = np.array([has_strong_pole(g, solution.domain, box, seen) for g, seen in pairs])
+        poles = poles | np.column_stack([meets_far_pole(g, terrain, start, box, self._times) for g in functions])
         outcome = self._estimate(means, moments, (finite & ~poles).ravel())
         if warn and not self._pinned:
             warn_if_short([outcome.causes[k] for k in np.flatnonzero(~np.isnan(outcome.value))], solution.rtol, 4)
         value, error, reasons = arranged(outcome, shape)
-        reasons[~finite], reasons[:, poles] = MAY_DIVERGE, POLE
+        reasons[~finite], reasons[poles] = MAY_DIVERGE, POLE
         if solution.tails and self._times[0] == np.inf:
-            for k in np.flatnonzero(~finite[0] & ~poles):
+            for k in np.flatnonzero(~finite[0] & ~poles[0]):
                 if np.isinf(limit := solution.tails.infinite_limit_mean(functions[k])):
                     value[0, k], error[0, k], reasons[0, k] = limit, 0.0, "the mean is infinite"
         if start is not None and at_point:

@@ -6,9 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from fpsolve.arrays import Array, Indices, Mask
+from fpsolve.model.algebra import Node
+from fpsolve.model.evaluation import evaluator, may_underflow
 from fpsolve.model.extent import directions
-from fpsolve.model.grid import open_mesh
-from fpsolve.model.laws import Dirac, Frozen, Gaussian, Gibbs, Law, Uniform
+from fpsolve.model.grid import Points, open_mesh
+from fpsolve.model.laws import Density, Dirac, Frozen, Gaussian, Gibbs, Law, Uniform
+from fpsolve.model.parsed import variables
 from fpsolve.pde.quantity import Quantity
 from fpsolve.pde.run import Run
 from fpsolve.pde.start import Start
@@ -59,7 +62,7 @@ def edges(start: Start) -> Edges:
     met = zero.any(axis=1) & ((ends[:, 0] < beyond) & (beyond < ends[:, 1])).all(axis=1)
     depths = (peak - log_density(inner * (1 - INSIDE)))[met, 0]
     faded = (depths > FAINT) | _is_analytic(law)
-    if _is_exact(law) or _has_an_end(start):
+    if _is_exact(law) or _has_an_end(law):
         return Edges(bool(met.any()), depths[faded & (depths > 10 * FAINT) & is_sampled(law)].min(initial=np.inf))
     return Edges(not faded.all(), float(depths[faded].min(initial=np.inf)))
 
@@ -90,6 +93,25 @@ def underflowed(start: Start | None, run: Run, quantity: Quantity, entries: Indi
     return np.asarray((abs(changed - values) > SHARE * rtol * scale).reshape(len(entries), -1).any(axis=1))
 
 
+@np.errstate(all="ignore")
+def is_cut_off(law: Law, x: Points) -> Mask:
+    """Mark the points at which the form of a law shows that it is zero, however faint it was before it ended."""
+    shape, symbols = np.broadcast(*x).shape, variables(len(x))
+
+    def vanishes(node: Node) -> Mask:
+        if not may_underflow(node):
+            return np.broadcast_to(evaluator(node, symbols)(x) == 0, shape)
+        if node.kind in ("product", "sum"):
+            return np.asarray((np.any if node.kind == "product" else np.all)(list(map(vanishes, node.args)), axis=0))
+        return np.zeros(shape, dtype=bool)
+
+    if isinstance(law, Frozen) and _has_an_end(law):
+        lo, hi = law.law.support()
+        return np.asarray((x[0] < lo) | (x[0] > hi))
+    node = law.function.node(len(x)) if type(law) is Density and not _is_analytic(law) else None
+    return np.zeros(shape, dtype=bool) if node is None else vanishes(node)
+
+
 def _is_analytic(law: Law) -> bool:
     return bool(law.functions) and all(f.smooth for f in law.functions)
 
@@ -99,7 +121,7 @@ def _is_exact(law: Law) -> bool:
     return isinstance(law, Uniform) or not (isinstance(law, Gibbs) or is_sampled(law) or _is_analytic(law))
 
 
-def _has_an_end(start: Start) -> bool:
+def _has_an_end(law: Law) -> bool:
     """Return whether a law from SciPy declares an end."""
-    support = getattr(start.law.law, "support", None) if isinstance(start.law, Frozen) else None
+    support = getattr(law.law, "support", None) if isinstance(law, Frozen) else None
     return support is not None and bool(np.isfinite(support()).any())

@@ -25,6 +25,7 @@ from fpsolve.model.laws import Law
 from fpsolve.model.problem import Problem
 from fpsolve.pde.rays import Rays, log_size
 from fpsolve.pde.spheres import Height, Spheres, hidden_parts, with_extremes
+from fpsolve.pde.support import is_cut_off
 from fpsolve.pde.widths import gaussian_widths, is_quadratic, pooled, relaxed
 
 UNCONFINED = "there is no equilibrium: nothing confines the mass; add walls, or a potential that grows on all sides"
@@ -305,7 +306,15 @@ class Tails:
 
     def _growths(self) -> tuple[Growth, Growth]:
         b = self.rays.growth(self._potential)
-        return self.rays.growth(self._depth) if self.law else b, b
+        if self.law is None:
+            return b, b
+        a = self.rays.growth(self._depth)
+        if (early := a.octave < self.rays.last).any():
+            # A start that ends far down has no tail, though its values look like an underflow. A heavy one keeps its
+            # power, by which its box is chosen.
+            ends = is_cut_off(self.law, self.rays.points(self.rays.steps[:, -1:]))[:, 0] & early & (a.power >= HEAVY)
+            a.power[ends], a.doubt[ends], a.gain[ends] = math.inf, 1.0, math.inf
+        return a, b
 
     def _per_octave(self, f: Growth) -> Growth:
         """Return the growth of minus the log mass in an octave of radii, which differs for power laws."""
