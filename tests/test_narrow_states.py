@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from bars import assert_holds
 from scipy.optimize import brentq, minimize_scalar
+from scipy.special import erfcx
 
 import fpsolve as fp
 from fpsolve.pde.solvers import Resting
@@ -97,3 +98,15 @@ def test_a_limit_that_the_grids_lose_is_refused(monkeypatch):
     monkeypatch.setattr(Resting, "first_grid", lambda self, grid: grid)
     with pytest.raises(fp.NoEquilibriumError, match="lose the equilibrium"):
         _ = flow.equilibrium
+
+
+def test_a_saddle_is_kept_where_coarse_grids_blur_a_kink_of_the_field():
+    def imbalance(u):
+        """Return E|x| − u under exp(−x²/200 − c|x|), where c = 6 exp(−u)."""
+        c = 6 * np.exp(-u)
+        return 10 * np.sqrt(2 / np.pi) / erfcx(10 * c / np.sqrt(2)) - 100 * c - u
+
+    problem = fp.Problem(fp.Potential("x^2/200") + fp.Moments(["abs(x)"], "-6*exp(-u1)"))
+    found = sorted((state.expect("abs(x)") for state in fp.equilibria(problem)), key=float)
+    for estimate, ends in zip(found, [(0, 1), (1, 5), (5, 10)], strict=True):
+        assert_holds(estimate, brentq(imbalance, *ends), rtol=1e-5, uncertainty=1e-11)

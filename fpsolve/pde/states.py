@@ -4,6 +4,7 @@ import itertools
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -35,12 +36,20 @@ TOO_NARROW = (
     "the energy may hold clusters that are too narrow for a grid on the whole box, so equilibria may be missing"
 )
 SAME_SPREAD = 0.1  # the share by which two grids may differ on the deviation of one state
+STRAYED = 0.05  # the total variation by which a state may move from one grid to another
 NESTING = 4.0  # the ratio of one box about a narrow state to the next
 SUPPORT = 32.0  # how far below its peak log m is followed
 
 
+@dataclass(frozen=True, eq=False)
 class Keeping(Resting):
     """Solves for the equilibrium nearest to the anchor or the start, even if it repels every iteration."""
+
+    widest: Array | float = field(default=np.inf, kw_only=True)  # the spacing beyond which grids have lost the anchor
+
+    @property
+    def spacing(self) -> Array:
+        return np.asarray(np.minimum(self.terrain.spacing, self.widest / 2))  # the coarsest grid may have twice this
 
     def rest_on(self, grid: Grid, stable: bool = False) -> Rest:
         if not self.terrain.has_field or (self.anchor is not None and self.anchor.grid is grid):
@@ -56,10 +65,19 @@ class Keeping(Resting):
         return newton(landscape, guess) or settle(landscape, guess)
 
     def _anchored(self, grid: Grid) -> Self:
-        # On a grid that pins it, Newton's method could end in another equilibrium.
-        if self.anchor is not None and self.terrain.has_field:
-            grid = resolving(grid, [self.anchor])
-        return super()._anchored(grid)
+        if (anchor := self.anchor) is None or not self.terrain.has_field:
+            return super()._anchored(grid)
+        # On a grid that pins it, or that blurs a kink of the field, Newton's method could end in another equilibrium.
+        grid = resolving(grid, [anchor])
+        solver = super()._anchored(grid)
+        assert solver.anchor is not None
+        if min(anchor.distance(solver.anchor), solver.anchor.distance(anchor)) < STRAYED:
+            return solver
+        cells = affordable(np.where(np.greater(grid.spacing, anchor.grid.spacing), 2, 1) * np.array(grid.shape))
+        if cells.prod() < 1.2 * grid.size:
+            return solver
+        finer = Grid(grid.box, cells.tolist(), grid.periods)
+        return replace(self, widest=np.array(finer.spacing))._anchored(finer)
 
 
 def newton(landscape: Landscape, guess: Array) -> Rest | None:
