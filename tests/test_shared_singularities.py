@@ -72,3 +72,9 @@ def test_an_information_that_diverges_at_the_zero():
 def test_the_equilibrium_itself():
     fisher = fp.solve(walled("x^2/2 - log(x)"), fp.Density("x*exp(-x^2/2)"), [0]).fisher()
     assert abs(fisher.value) <= fisher.error < 1e-15
+
+
+@pytest.mark.parametrize("power", [0.9, 0.999])
+def test_a_pole_that_can_barely_be_integrated(power):
+    potential = f"x^2/2 + {power}*log(x)"
+    assert agrees(fp.solve(walled(potential), fp.Gibbs(f"{potential} - x"), [0]).fisher(), 1.0)

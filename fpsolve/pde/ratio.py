@@ -22,6 +22,8 @@ from fpsolve.pde.survey import survey
 from fpsolve.pde.terrain import Terrain
 
 SHIFT = 0.191  # in cells: moves their centres off a singular point, at which the ratio is 0/0
+APPROACH = np.array([1e-6, 1e-7, 1e-8])  # in widths of the box: the distances from a wall between which slopes are read
+SETTLED = 1e-3  # a relative change of those slopes that a bend or round-off can explain
 FAINT = 1e-280  # of the peak of G, below which its blur has underflowed
 
 
@@ -39,8 +41,11 @@ class Ratio:
         features = [f for found in (*self.features, *self.start.seen.features) for f in found]
         if not any(self.features) or any(f.radius for f in features):  # samples could miss a narrow bump
             return False
-        seen = survey(self._log, self.start.box, self.start.box[:, 0] + SHIFT * lengths(self.start.box))
-        return not (seen.rough or any(seen.features))
+        box = self.start.box
+        through = box[:, 0] + SHIFT * lengths(box)
+        seen = survey(self._log, box, through)
+        ends = (k for k in range(len(box)) if k not in self.start.domain.free)
+        return not (seen.rough or any(seen.features)) and all(self._smooth_at_ends(k, through) for k in ends)
 
     @cached_property
     def shared(self) -> bool:
@@ -81,6 +86,14 @@ class Ratio:
         heights = self.terrain.potential(open_mesh(rule.nodes))
         blurred = spread(grid, rule, np.exp(heights.min() - heights)) / grid.cell_volume
         return np.where(blurred > FAINT, heights.min() - np.log(blurred) - table, 0.0)
+
+    def _smooth_at_ends(self, axis: int, through: Array) -> bool:
+        """Return whether the slope of log h₀ settles towards both ends of an axis, which a survey leaves out."""
+        lo, hi = self.start.box[axis]
+        x = np.array([[lo], [hi]]) + (hi - lo) * np.outer((1, -1), APPROACH)
+        logs = self._log(*(x if k == axis else np.full_like(x, s) for k, s in enumerate(through)))
+        far, near = (np.diff(logs) / np.diff(APPROACH)).T
+        return bool((abs(near - far) < SETTLED * (1 + abs(far))).all())
 
     @np.errstate(invalid="ignore")
     def _log(self, *x: Array) -> Array:

@@ -79,7 +79,7 @@ def start_information(solver: Flowing, p: float) -> float:
             far, near = (share(axis, centre, radius) for radius in (FAR, NEAR))
             growths.append(near / (far + 1e-300))
     worst = np.max(growths)
-    if worst < 0.5:
+    if worst < 0.5 or solver.ratio.smooth:  # under a strong pole of m∞ even a finite share falls slowly
         return 0.0
     # In several dimensions a line through a point exaggerates it, so only a jump is certain.
     return np.inf if (worst > 0.99 if len(box) == 1 else 99 < worst < 101) else np.nan

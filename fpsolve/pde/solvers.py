@@ -265,7 +265,8 @@ class Flowing(Resting):
         return links, self.origin.log_masses(rest.grid, links, self.blurred) - rest.log_mass
 
     @cached_property
-    def _ratio(self) -> Ratio:
+    def ratio(self) -> Ratio:
+        """The start against the potentials, for the singularities that they share."""
         return Ratio(self.origin, self.terrain)
 
     @property
@@ -334,7 +335,7 @@ class Flowing(Resting):
         if isinstance(law, Dirac):
             return run
         axes, log_mass, weights = rest.grid.axes, rest.log_mass, np.log([rest.grid.cell_volume])
-        additions, ratio = np.zeros(1), self._ratio if self.blurred else None
+        additions, ratio = np.zeros(1), self.ratio if self.blurred else None
         if ratio:
             rule = ratio.start.rule(rest.grid)
             axes, weights, additions = rule.for_any_power()
