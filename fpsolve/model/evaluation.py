@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -169,6 +170,8 @@ class Compiled:
         if not all(map(math.isfinite, point)):
             return math.nan
         with mpmath.workdps(_DIGITS):
+            with suppress(ArithmeticError):  # the NaN may come from an overflow alone, as in x² exp(y) at x = 0
+                return float(self._precise()([*map(mpmath.mpf, (*point, *constants))]))
             far, near = (self._around(point, constants, distance) for distance in _DISTANCES)
             if not far or len(far) != len(near):
                 return math.nan

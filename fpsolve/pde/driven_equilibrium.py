@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fpsolve.arrays import Array, Indices
-from fpsolve.errors import InputError, NoEquilibriumError
+from fpsolve.errors import ConvergenceError, InputError, NoEquilibriumError
 from fpsolve.measures.estimate import Estimate
 from fpsolve.model.grid import Grid
 from fpsolve.model.laws import Law
@@ -113,7 +113,7 @@ def steady_state_of(problem: Problem, law: Law | None, rtol: float) -> SteadySta
     try:
         terrain, start = first_terrain(plain, law, rtol)
         box = terrain.box
-    except NoEquilibriumError:
+    except (NoEquilibriumError, ConvergenceError):
         # A force can confine without pointing inwards everywhere, as that of a damped oscillator does.
         box = np.where(np.isnan(domain.box), 6 * np.sqrt(problem.diffusion) * np.array([-1, 1]), domain.box)
         m = Grid(box, (2,) * domain.dimension, domain.periods).measure(np.full(2**domain.dimension, 0.5 ** len(box)))

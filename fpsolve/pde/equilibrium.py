@@ -11,7 +11,7 @@ import numpy as np
 from fpsolve.arrays import Array
 from fpsolve.errors import ConvergenceError, InputError, NoEquilibriumError
 from fpsolve.measures.estimate import Estimate
-from fpsolve.model.grid import Grid, hull
+from fpsolve.model.grid import SIDES, Grid, Measure, hull
 from fpsolve.model.kinetic import KineticProblem
 from fpsolve.model.laws import Law, as_law
 from fpsolve.model.phase import PhaseProblem
@@ -30,7 +30,7 @@ from fpsolve.pde.solvers import Resting
 from fpsolve.pde.spectrum import Margin, Rates, decay_rates
 from fpsolve.pde.start import Start, examine
 from fpsolve.pde.states import Keeping
-from fpsolve.pde.tails import UNCONFINED, Tails
+from fpsolve.pde.tails import Tails
 from fpsolve.pde.terrain import Terrain
 
 if TYPE_CHECKING:
@@ -191,8 +191,10 @@ def first_terrain(problem: Problem, law: Law | None, rtol: float) -> tuple[Terra
     if domain.free:
         found = well(problem, domain, depth, outline(law, domain, extent) if law and extent else None)
         if found is None:
-            refuse_certain_collapse(Terrain(problem, domain, domain.clip(np.tile([-1.0, 1.0], (len(box), 1)))))
-            raise NoEquilibriumError(UNCONFINED)
+            box = np.where(domain.is_free, SIDES, box)
+            refuse_certain_collapse(Terrain(problem, domain, box))
+            point = Measure(tuple(domain.centre[:, None]), np.ones(1), domain.periods)
+            Tails(problem, domain, box, domain.centre, [point], None).refuse()
         box = found[0].box
         if (tails := Tails(problem, domain, box, found[0].mode, [found[1]], None)).heavy:
             box = within_reach(box, (well(problem, domain, 4.0, found[1]) or found)[0].box)

@@ -8,12 +8,12 @@ import math
 from collections.abc import Sequence
 from functools import cached_property, partial
 from types import UnionType
-from typing import Self
+from typing import NoReturn, Self
 
 import numpy as np
 
 from fpsolve.arrays import Array, Indices, Mask
-from fpsolve.errors import NoEquilibriumError
+from fpsolve.errors import ConvergenceError, NoEquilibriumError
 from fpsolve.kernels.powers import STEEPEST
 from fpsolve.kernels.tails import box_feeders, curvatures, judge_norms
 from fpsolve.model.energies import Energy, Interaction, Moments, Potential
@@ -24,11 +24,16 @@ from fpsolve.model.growth import LAST_OCTAVE, Bracket, Growth, ratio
 from fpsolve.model.laws import Law
 from fpsolve.model.problem import Problem
 from fpsolve.pde.rays import Rays, log_size
+from fpsolve.pde.shells import SLOWEST, UNKNOWN, decay
 from fpsolve.pde.spheres import Height, Spheres, hidden_parts, with_extremes
 from fpsolve.pde.support import is_cut_off
 from fpsolve.pde.widths import gaussian_widths, is_quadratic, pooled, relaxed
 
 UNCONFINED = "there is no equilibrium: nothing confines the mass; add walls, or a potential that grows on all sides"
+UNRESOLVED = (
+    "an equilibrium may exist, but the grids cannot find it: exp(−U/D) reaches far out along a valley that is too "
+    "narrow or too long for them; change the variables so that the valley has an even width, or give a box with walls"
+)
 HEAVY = 0.75  # log densities that fall with a lower power need too large a box
 LOGARITHMIC = 0.1  # a lower power may be that of a logarithm, as under tails that fall like a power
 FLANK = 1e3  # how many times the slope of b may overstate κ before a curve counts as steep
@@ -87,9 +92,13 @@ class Tails:
 
     @property
     def confined(self) -> bool:
-        """Whether exp(−b) has a finite integral."""
-        least = 1.001 * len(self.domain.free) * math.log(2)
-        return all(gain > least for gain in self.b.gain.tolist())
+        """Whether exp(−b) certainly has a finite integral."""
+        return bool(self._decay.low > 0)
+
+    @property
+    def refusal(self) -> str:
+        """Why no equilibrium is given, if it is not `confined` or no box holds it."""
+        return UNRESOLVED if self._decay.high > 0 and not self.rays.on_a_line else UNCONFINED
 
     @property
     def heavy(self) -> bool:
@@ -117,7 +126,10 @@ class Tails:
 
     def require_confined(self) -> None:
         if not self.confined:
-            raise NoEquilibriumError(UNCONFINED)
+            self.refuse()
+
+    def refuse(self) -> NoReturn:
+        raise NoEquilibriumError(UNCONFINED) if self.refusal == UNCONFINED else ConvergenceError(self.refusal)
 
     @cached_property
     @np.errstate(all="ignore")
@@ -191,6 +203,8 @@ class Tails:
         finite, infinite = np.empty(len(p), dtype=bool), np.empty(len(p), dtype=bool)
         judge_norms((*self.widths(times),), rows, p, finite, infinite)
         if not finite.all():
+            if self._valleys_count(self.a, self.b):
+                self._judge_by_shells(times[rows], p, finite, infinite)
             # At p = 0 the integrand is (a − b) m∞, and later at most R² m∞.
             tame = (self.b.power > LOGARITHMIC).all() & ((times[rows] > 0) | (self.a.power < STEEPEST).all())
             finite |= ((p > 0) & (p <= 1)) | ((p == 0) & tame)
@@ -201,17 +215,60 @@ class Tails:
         """Return for each time whether ∫|f| dm is certainly finite."""
         if f.degree is not None and not self.heavy:
             return np.ones(len(times), dtype=bool)
-        return self._extended_for(f)._finite_mean(f, times)
+        finite = self._extended_for(f)._finite_mean(f, times)
+        if self.law is None and not finite.all():
+            finite |= self._decay_with(f).low > SLOWEST
+        return finite
 
     @np.errstate(all="ignore")
     def infinite_limit_mean(self, f: Function) -> float:
-        """Return ±∞ if ∫f dm∞ certainly is, and otherwise NaN. Beyond a line that takes every ray."""
+        """Return ±∞ if ∫f dm∞ certainly is, and otherwise NaN. Beyond a line it takes every ray, or a valley."""
         share = ratio(self.rays.magnitude(f), self._per_octave(self.b))
         diverges, signs = share.low > 1.001, np.sign(f(*self.rays.points(self.rays.steps[:, -10:])))
         decided = diverges | (self.rays.on_a_line & (share.high < 0.999))
-        if not (decided.all() and diverges.any()) or np.ptp(signs[diverges]) != 0:
+        if decided.all() and diverges.any() and np.ptp(signs[diverges]) == 0:
+            return float(signs[diverges][0, 0] * math.inf)
+        if not self._decay_with(f).high < -SLOWEST:
             return math.nan
-        return float(signs[diverges][0, 0] * math.inf)
+        parts = {sign: self._decay_with(f, sign) for sign in (1, -1)}
+        return next((s * math.inf for s in parts if parts[s].high < -SLOWEST and parts[-s].low > SLOWEST), math.nan)
+
+    @cached_property
+    def _decay(self) -> Bracket:
+        """Bounds on the rate at which the mass of exp(−b) falls off, less the rate that counts as zero."""
+        least = self.b.gain.min() / math.log(2) - 1.001 * len(self.domain.free)  # if a whole sphere were as low
+        if self.rays.on_a_line or least > 0:
+            return Bracket(least, least if self.rays.on_a_line else np.array(np.inf))
+        low, high = decay(self._potential, self.rays, self.box)
+        return Bracket(low - SLOWEST, high - SLOWEST)
+
+    def _valleys_count(self, *growths: Growth) -> bool:
+        """Return whether on some ray all these grow like logarithms, which the width of a valley can outweigh."""
+        logarithmic = np.all([f.power < LOGARITHMIC for f in growths], axis=0)
+        return not self.rays.on_a_line and bool(logarithmic.any()) and self.confined
+
+    def _decay_with(self, f: Function, sign: int = 0) -> Bracket:
+        """Return bounds on the decay of (1 + |f|) m∞, where f counts only if it has the `sign`, if one is given."""
+
+        def height(*x: Array) -> Array:
+            return self._potential(*x) - np.where(sign * f(*x) < 0 if sign else False, 0.0, log_size(f, *x))
+
+        if not (self._valleys_count(self.b) and (self.rays.magnitude(f).power < LOGARITHMIC).all()):
+            return UNKNOWN
+        low, high = decay(height, self.rays, self.box)
+        scatter = high - low if np.isfinite(high - low) else 0.0  # as from an f that oscillates
+        return Bracket(low - 2 * scatter, high + 2 * scatter)
+
+    def _judge_by_shells(self, times: Array, p: Array, finite: Mask, infinite: Mask) -> None:
+        """Judge again the norms that the rays, which take no account of a valley's width, do not show to be finite."""
+        for exponent in np.unique(p[~finite & ((p < 0) | (p > 1))]).tolist():
+            low, high = decay(partial(self._norm_height, exponent), self.rays, self.box)
+            chosen, diverges = ~finite & (p == exponent), high < -SLOWEST
+            infinite[chosen] = diverges & (infinite | (times == 0))[chosen]
+            finite[chosen] = (low > SLOWEST) & (times[chosen] == 0)
+
+    def _norm_height(self, p: float, *x: Array) -> Array:
+        return p * self._depth(*x) + (1 - p) * self._potential(*x)
 
     def _finite_mean(self, f: Function, times: Array) -> Mask:
         size = self.rays.magnitude(f)
@@ -318,7 +375,10 @@ class Tails:
 
     def _per_octave(self, f: Growth) -> Growth:
         """Return the growth of minus the log mass in an octave of radii, which differs for power laws."""
-        return Growth(f.power, f.doubt, f.gain - len(self.domain.free) * math.log(2), f.octave)
+        gain = f.gain - len(self.domain.free) * math.log(2)
+        if not self.rays.on_a_line:  # a mass that seems not to fall lies in a valley, whose width the rays do not know
+            gain[gain < SLOWEST] = np.nan
+        return Growth(f.power, f.doubt, gain, f.octave)
 
     def _pulls(self) -> list[Bracket]:
         """Bound the limit of U[m_t]/U[m∞] from each output time on, by what the measures show."""

@@ -134,13 +134,14 @@ def trace(
 ) -> Trajectory:
     """Solve for the norms of the listed exponents, or for the mean and the spread where there are none."""
     solver, box, tails = first_solver(problem, domain, law, times, rtol)
-    solver, no_limit = replace(solver, plain=plain), UNCONFINED
+    solver, no_limit = replace(solver, plain=plain), ""
     try:
         refuse_certain_collapse(solver.terrain)
         if solver.balanced:
             return _with_limit(solution_of(solver, box, times, rtol, tails), p[p != 1])
     except NoEquilibriumError as error:
         no_limit = str(error)
+    no_limit = no_limit or (tails.refusal if tails else UNCONFINED)
     return Trajectory(solution_of(replace(solver, balanced=False), box, times, rtol, tails), no_limit).settled(p[:0])
 
 
