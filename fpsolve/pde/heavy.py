@@ -12,6 +12,7 @@ from fpsolve.arrays import Array, Indices
 from fpsolve.kernels.convergence import best_limits
 from fpsolve.model.grid import lengths
 from fpsolve.pde.quantity import Quantity
+from fpsolve.pde.run import Run
 from fpsolve.pde.tower import Tower, affordable_cells
 
 BOXES = 8  # each of two powers takes two, and four limits give a bound
@@ -24,6 +25,10 @@ ENOUGH = 1e-3  # of what lies beyond the box: an error that is not worth another
 LAST_FOUR = np.eye(4)[None]  # the rule that takes values as they are
 UNSEEN = 50.0  # a scale, in allowed errors: changes below a thousandth of it need not show convergence
 JITTER = 10.0  # the same in units of what was extrapolated, since that magnifies any unevenness
+SECOND_BOUND = 1.5  # the most by which the bound from the rung below, which is rougher, raises that of a limit
+NARROWER = 0.2  # a rise in (cell / width of a valley)² between boxes, which costs the far cells 1% of their mass
+NECK = 10.0  # what lies further out along such a valley, at most, over what the cells show of it
+EMPTY = 1e-9  # the mass along a side of the box below which no valley leaves there
 FLOORS = np.array([[4.0, 1.0, 0.0]])  # the multiples of the last three changes that a bound is at least
 
 
@@ -54,16 +59,39 @@ def beyond_the_box(tower: Tower, rung: int, quantity: Quantity, entries: Indices
         values = np.array([quantity.read(run, entries).values.ravel() for run in runs])
         sizes = np.array([run.grid.size for run in runs]) ** (1 / len(free))
         limit, bound = limits_in_size(sizes, values, noise.ravel(), allowed.ravel(), spare=2 if steps else 0)
+        narrowed = (j for j, run in enumerate(runs[1:]) if _narrows(runs[0], run, free))
+        if len(tower.units) > 1 and (resolved := next(narrowed, None)) is not None:
+            bound = bound + NECK * abs(limit - values[resolved])
         return np.reshape([np.nan_to_num(limit - values[0]), bound], (2, *allowed.shape))
 
     value, error = missing(fine, 2 * pieces)
-    from_grid = SAFETY * abs(value - missing(fine - 1, pieces)[0])
+    coarse, coarse_error = missing(fine - 1, pieces)
+    from_grid = SAFETY * abs(value - coarse)
+    if len(free) > 1:  # the boxes grow too little for the bound from one rung to be trusted alone
+        error = np.fmax(error, np.minimum(coarse_error, SECOND_BOUND * error))
     # A flow whose mass has diffused beyond the box follows the power only up to a front that no box may show.
     if lengths(tower.box)[free].min() < tower.solver.diffused < np.inf:
         error = error + abs(value)
     if rooms[rung] >= GROWTH[len(free)] and (from_grid > np.fmax(error, ENOUGH * abs(value))).any():
         return Tail(value, from_grid, error)
     return Tail(value, np.zeros(value.shape), error + from_grid)
+
+
+@np.errstate(all="ignore")
+def _narrows(first: Run, last: Run, free: list[int]) -> bool:
+    """Return whether a valley of m∞ that leaves the first box has narrowed on the last, whose cells lose mass."""
+
+    def at_side(run: Run, axis: int, end: int) -> tuple[float, float]:
+        """Return the mass on a side, and the largest second difference of its logarithm at the peak."""
+        logs = run.rest.log_mass.reshape(run.grid.shape).take(end, axis)
+        peak, bends = np.unravel_index(logs.argmax(), logs.shape), []
+        for k in range(logs.ndim):
+            line = np.asarray(logs[(*peak[:k], slice(None), *peak[k + 1 :])])
+            bends.append(-np.diff(line, 2)[np.clip(peak[k] - 1, 0, len(line) - 3)])
+        return float(np.exp(logs).sum()), float(max(bends))
+
+    sides = [(at_side(first, axis, end), at_side(last, axis, end)) for axis in free for end in (0, -1)]
+    return any(mass > EMPTY and far > near + NARROWER for (mass, near), (_, far) in sides)
 
 
 def limits_in_size(sizes: Array, values: Array, noise: Array, allowed: Array, spare: int) -> tuple[Array, Array]:

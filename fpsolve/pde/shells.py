@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from fpsolve.arrays import Array
+from fpsolve.arrays import Array, Indices
 from fpsolve.model.grid import SIDES
 from fpsolve.model.growth import Bracket
 from fpsolve.pde.rays import Rays
@@ -25,6 +25,7 @@ MOST_ZOOMS = 100  # each shrinks an interval threefold
 GRADING = 4.0  # the ratio of successive panels
 NODES, WEIGHTS = np.polynomial.legendre.leggauss(4)
 SAME_FLOOR = 0.05  # the gain in an octave by which the floors of one valley may differ between rays and shells
+INNERMOST = np.array([1e-20, 1e-10])  # radii between which the order of a pole is read
 UNKNOWN = Bracket(np.array(-np.inf), np.array(np.inf))
 
 _CENTRAL = np.outer(SIDES, 8.0 ** -np.arange(1, 16)).ravel()  # a parabola meets a far face near its centre
@@ -52,6 +53,13 @@ def decay(f: Callable[..., Array], rays: Rays, box: Array) -> Bracket:
             return Bracket(np.array(-np.inf) if missed or not resolved.all() else rates.min(), rates.max())
         radius /= NEARER
     return UNKNOWN
+
+
+@np.errstate(all="ignore")
+def sinks_at_foot(f: Callable[..., Array], rays: Rays) -> bool:
+    """Return whether exp(−f) has a pole where the rays start, which is too strong to be integrated."""
+    inner, outer = f(*rays.points(rays.units[:, None] * INNERMOST[:, None])).T
+    return bool((outer - inner > len(rays.free) * math.log(INNERMOST[1] / INNERMOST[0])).any())
 
 
 def _broad_decay(f: Callable[..., Array], rays: Rays, box: Array) -> float:
@@ -135,7 +143,7 @@ def _valleys(f: Callable[[Array], Array], samples: Array) -> tuple[Array, Array]
     return (lo + hi) / 2, np.where(steep, np.nan, hi - lo)
 
 
-def _neighbours(points: Array, chosen: Array) -> tuple[Array, Array]:
+def _neighbours(points: Array, chosen: Indices) -> tuple[Array, Array]:
     left, right = (np.take_along_axis(points, (chosen + k).clip(0, points.shape[-1] - 1), -1) for k in (-1, 1))
     return left, right
 
@@ -143,4 +151,5 @@ def _neighbours(points: Array, chosen: Array) -> tuple[Array, Array]:
 def _added(depths: Array) -> Array:
     """Return −log Σ exp(−depths) over the last axis."""
     least = depths.min(axis=-1, initial=np.inf)
-    return np.where(np.isinf(least), least, least - np.log(np.exp(least[..., None] - depths).sum(axis=-1)))
+    total = np.exp(least[..., None] - depths).sum(axis=-1)
+    return np.asarray(np.where(np.isinf(least), least, least - np.log(total)))

@@ -24,7 +24,7 @@ from fpsolve.model.growth import LAST_OCTAVE, Bracket, Growth, ratio
 from fpsolve.model.laws import Law
 from fpsolve.model.problem import Problem
 from fpsolve.pde.rays import Rays, log_size
-from fpsolve.pde.shells import SLOWEST, UNKNOWN, decay
+from fpsolve.pde.shells import SLOWEST, UNKNOWN, decay, sinks_at_foot
 from fpsolve.pde.spheres import Height, Spheres, hidden_parts, with_extremes
 from fpsolve.pde.support import is_cut_off
 from fpsolve.pde.widths import gaussian_widths, is_quadratic, pooled, relaxed
@@ -98,7 +98,9 @@ class Tails:
     @property
     def refusal(self) -> str:
         """Why no equilibrium is given, if it is not `confined` or no box holds it."""
-        return UNRESOLVED if self._decay.high > 0 and not self.rays.on_a_line else UNCONFINED
+        if self.rays.on_a_line or not self._decay.high > 0 or sinks_at_foot(self._potential, self.rays):
+            return UNCONFINED
+        return UNRESOLVED
 
     @property
     def heavy(self) -> bool:
