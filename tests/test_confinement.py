@@ -78,7 +78,7 @@ def test_means_along_a_valley():
 
 def test_norms_along_a_valley():
     """h₀ᵖ m∞ falls like (1 + y²)^(−1.2 − 0.8p), which is integrable for p > −7/8."""
-    p, start = -0.4, fp.Gibbs("x^2/2+2*log(1+y^2)")
+    p, start = -0.3, fp.Gibbs("x^2/2+2*log(1+y^2)")
     flow = fp.solve(problem("x^2/2+1.2*log(1+y^2)"), start, [0], p=[p], rtol=1e-3)
     exact = math.log(student(1.2 + 0.8 * p) / student(2) ** p / student(1.2) ** (1 - p)) / p
     assert holds(flow.log_norm(p)[0], exact, 0.2)

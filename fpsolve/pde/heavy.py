@@ -83,11 +83,11 @@ def _narrows(first: Run, last: Run, free: list[int]) -> bool:
 
     def at_side(run: Run, axis: int, end: int) -> tuple[float, float]:
         """Return the mass on a side, and the largest second difference of its logarithm at the peak."""
-        logs = run.rest.log_mass.reshape(run.grid.shape).take(end, axis)
+        logs = np.moveaxis(run.rest.log_mass.reshape(run.grid.shape), axis, 0)[end]
         peak, bends = np.unravel_index(logs.argmax(), logs.shape), []
         for k in range(logs.ndim):
-            line = np.asarray(logs[(*peak[:k], slice(None), *peak[k + 1 :])])
-            bends.append(-np.diff(line, 2)[np.clip(peak[k] - 1, 0, len(line) - 3)])
+            line = logs[(*peak[:k], slice(None), *peak[k + 1 :])]
+            bends.append(-np.diff(line, 2).take(peak[k] - 1, mode="clip"))
         return float(np.exp(logs).sum()), float(max(bends))
 
     sides = [(at_side(first, axis, end), at_side(last, axis, end)) for axis in free for end in (0, -1)]
