@@ -24,7 +24,8 @@ from fpsolve.model.growth import LAST_OCTAVE, Bracket, Growth, ratio
 from fpsolve.model.laws import Law
 from fpsolve.model.problem import Problem
 from fpsolve.pde.rays import Rays, log_size
-from fpsolve.pde.shells import SLOWEST, UNKNOWN, decay, sinks_at_foot
+from fpsolve.pde.shell_means import has_mean, infinite_mean, judge_again
+from fpsolve.pde.shells import SLOWEST, decay, sinks_at_foot
 from fpsolve.pde.spheres import Height, Spheres, hidden_parts, with_extremes
 from fpsolve.pde.support import is_cut_off
 from fpsolve.pde.widths import gaussian_widths, is_quadratic, pooled, relaxed
@@ -206,7 +207,7 @@ class Tails:
         judge_norms((*self.widths(times),), rows, p, finite, infinite)
         if not finite.all():
             if self._valleys_count(self.a, self.b):
-                self._judge_by_shells(times[rows], p, finite, infinite)
+                judge_again(self._depth, self._potential, self.rays, self.box, times[rows], p, finite, infinite)
             # At p = 0 the integrand is (a − b) m∞, and later at most R² m∞.
             tame = (self.b.power > LOGARITHMIC).all() & ((times[rows] > 0) | (self.a.power < STEEPEST).all())
             finite |= ((p > 0) & (p <= 1)) | ((p == 0) & tame)
@@ -218,8 +219,8 @@ class Tails:
         if f.degree is not None and not self.heavy:
             return np.ones(len(times), dtype=bool)
         finite = self._extended_for(f)._finite_mean(f, times)
-        if self.law is None and not finite.all():
-            finite |= self._decay_with(f).low > SLOWEST
+        if self.law is None and not finite.all() and self._width_counts_for(f):
+            finite |= has_mean(f, self._potential, self.rays, self.box)
         return finite
 
     @np.errstate(all="ignore")
@@ -230,10 +231,7 @@ class Tails:
         decided = diverges | (self.rays.on_a_line & (share.high < 0.999))
         if decided.all() and diverges.any() and np.ptp(signs[diverges]) == 0:
             return float(signs[diverges][0, 0] * math.inf)
-        if not self._decay_with(f).high < -SLOWEST:
-            return math.nan
-        parts = {sign: self._decay_with(f, sign) for sign in (1, -1)}
-        return next((s * math.inf for s in parts if parts[s].high < -SLOWEST and parts[-s].low > SLOWEST), math.nan)
+        return infinite_mean(f, self._potential, self.rays, self.box) if self._width_counts_for(f) else math.nan
 
     @cached_property
     def _decay(self) -> Bracket:
@@ -249,28 +247,8 @@ class Tails:
         logarithmic = np.all([f.power < LOGARITHMIC for f in growths], axis=0)
         return not self.rays.on_a_line and bool(logarithmic.any()) and self.confined
 
-    def _decay_with(self, f: Function, sign: int = 0) -> Bracket:
-        """Return bounds on the decay of (1 + |f|) m∞, where f counts only if it has the `sign`, if one is given."""
-
-        def height(*x: Array) -> Array:
-            return self._potential(*x) - np.where(sign * f(*x) < 0 if sign else False, 0.0, log_size(f, *x))
-
-        if not (self._valleys_count(self.b) and (self.rays.magnitude(f).power < LOGARITHMIC).all()):
-            return UNKNOWN
-        low, high = decay(height, self.rays, self.box)
-        scatter = high - low if np.isfinite(high - low) else 0.0  # as from an f that oscillates
-        return Bracket(low - 2 * scatter, high + 2 * scatter)
-
-    def _judge_by_shells(self, times: Array, p: Array, finite: Mask, infinite: Mask) -> None:
-        """Judge again the norms that the rays, which take no account of a valley's width, do not show to be finite."""
-        for exponent in np.unique(p[~finite & ((p < 0) | (p > 1))]).tolist():
-            low, high = decay(partial(self._norm_height, exponent), self.rays, self.box)
-            chosen, diverges = ~finite & (p == exponent), high < -SLOWEST
-            infinite[chosen] = diverges & (infinite | (times == 0))[chosen]
-            finite[chosen] = (low > SLOWEST) & (times[chosen] == 0)
-
-    def _norm_height(self, p: float, *x: Array) -> Array:
-        return p * self._depth(*x) + (1 - p) * self._potential(*x)
+    def _width_counts_for(self, f: Function) -> bool:
+        return self._valleys_count(self.b) and bool((self.rays.magnitude(f).power < LOGARITHMIC).all())
 
     def _finite_mean(self, f: Function, times: Array) -> Mask:
         size = self.rays.magnitude(f)
