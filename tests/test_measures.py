@@ -230,10 +230,10 @@ def test_identities_and_residual_with_an_interaction():
 
 
 def test_the_residual_sees_a_wrong_solver(monkeypatch):
-    from fpsolve.pde import solvers
+    from fpsolve.pde import flowing
 
-    right = solvers.links_of
-    monkeypatch.setattr(solvers, "links_of", lambda rest: right(rest)._replace(rate=1.25 * right(rest).rate))
+    right = flowing.links_of
+    monkeypatch.setattr(flowing, "links_of", lambda rest: right(rest)._replace(rate=1.25 * right(rest).rate))
     flow, _ = mean_field(0.5, 1.0, 1.3, [0.5])
     assert_holds(flow.residual(), 0.2, 1e-3)
     assert flow.rate_of("free_energy").value == pytest.approx(-1.25 * flow.dissipation().value, 1e-5)

@@ -7,7 +7,7 @@ from scipy.optimize import brentq, minimize_scalar
 from scipy.special import erfcx
 
 import fpsolve as fp
-from fpsolve.pde.solvers import Resting
+from fpsolve.pde.resting import Resting
 
 ATTRACTION = fp.Interaction("-20*exp(-x^2/2)")
 

@@ -13,7 +13,8 @@ from matplotlib.figure import Figure
 import fpsolve as fp
 from fpsolve.output.figures import plot_curves
 from fpsolve.output.result import Presentable
-from fpsolve.pde.solvers import Flowing, Resting
+from fpsolve.pde.flowing import Flowing
+from fpsolve.pde.resting import Resting
 
 MARKUP = '</title></pre><b id="marked">$\\broken{$</b><img src="absent.png"> &amp;'
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]

@@ -10,11 +10,12 @@ from fpsolve.arrays import Array
 from fpsolve.kernels.flux import Links, jumps
 from fpsolve.kernels.stepper import LARGEST_ERROR
 from fpsolve.model.grid import Grid
+from fpsolve.pde.flowing import Flowing
 from fpsolve.pde.ladder import Ladder
 from fpsolve.pde.march import Stepping
 from fpsolve.pde.nash import Profile, attractor, downstream, fixed_point
+from fpsolve.pde.resting import NO_STEPS
 from fpsolve.pde.run import Run
-from fpsolve.pde.solvers import NO_STEPS, Flowing
 from fpsolve.pde.stack import Arena, Stack
 from fpsolve.pde.start import Start
 

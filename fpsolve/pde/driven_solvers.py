@@ -14,13 +14,14 @@ from fpsolve.kernels.flux import Links, excess_mass, jumps, slope
 from fpsolve.kernels.step import Scheme, System
 from fpsolve.kernels.stepper import Record
 from fpsolve.model.grid import Grid
+from fpsolve.pde.flowing import TRANSPORT_TRIAL_CELLS, Flowing
 from fpsolve.pde.forcing import DrivenTerrain
 from fpsolve.pde.landscape import Landscape, applied
 from fpsolve.pde.march import Mirror, Stepping, links_of, march, step_through, symmetries, system_of, tilt
 from fpsolve.pde.resolvent import pushed, slowest_rates
 from fpsolve.pde.rest import Rest, gains_at
+from fpsolve.pde.resting import NO_STEPS, Resting
 from fpsolve.pde.run import Run
-from fpsolve.pde.solvers import NO_STEPS, TRANSPORT_TRIAL_CELLS, Flowing, Resting
 from fpsolve.pde.steady import Reference, driven_links, reversed_links, steady_state
 from fpsolve.pde.stops import SHARP
 

@@ -12,7 +12,8 @@ from fpsolve.model.grid import Domain, Measure
 from fpsolve.model.growth import LAST_OCTAVE, Bracket
 from fpsolve.model.laws import Gaussian, Law
 from fpsolve.model.problem import Problem
-from fpsolve.pde.tails import Tails, formulas_of
+from fpsolve.pde.far_field import formulas_of
+from fpsolve.pde.tails import Tails
 
 PANELS = LAST_OCTAVE // 2 + 2
 

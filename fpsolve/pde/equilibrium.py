@@ -24,9 +24,9 @@ from fpsolve.pde.kinetic_spectrum import kinetic_rates
 from fpsolve.pde.ladder import Ladder, Outcome
 from fpsolve.pde.limit import LOOSE
 from fpsolve.pde.observables import Bulk, FreeEnergies
+from fpsolve.pde.resting import Resting
 from fpsolve.pde.setting import cell_counts, centred, depth_for, grid_domain, outline, tolerance, well, within_reach
 from fpsolve.pde.solution import Pinned, Result, Solution, arranged, warn_if_short
-from fpsolve.pde.solvers import Resting
 from fpsolve.pde.spectrum import Margin, Rates, decay_rates
 from fpsolve.pde.start import Start, examine
 from fpsolve.pde.states import Keeping

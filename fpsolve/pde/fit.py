@@ -9,10 +9,11 @@ import numpy as np
 from fpsolve.arrays import Array, Indices
 from fpsolve.errors import NoEquilibriumError
 from fpsolve.model.grid import SIDES, Grid, lengths
+from fpsolve.pde.flowing import Flowing
 from fpsolve.pde.march import Stepping, TooCostly
 from fpsolve.pde.quantity import Quantity
+from fpsolve.pde.resting import Resting
 from fpsolve.pde.run import Run
-from fpsolve.pde.solvers import Flowing, Resting
 from fpsolve.pde.tower import BUDGET, Tower, affordable_cells, multiple
 from fpsolve.pde.trial import Needs, needs, pressed
 

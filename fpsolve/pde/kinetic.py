@@ -14,6 +14,7 @@ from fpsolve.kernels.transport import Plane, kinetic_slope
 from fpsolve.measures.derivatives import derivative
 from fpsolve.model.grid import Grid
 from fpsolve.model.phase import PhaseProblem
+from fpsolve.pde.flowing import TRANSPORT_TRIAL_CELLS, Flowing
 from fpsolve.pde.kinetic_tails import KineticTails
 from fpsolve.pde.landscape import applied
 from fpsolve.pde.limit import BASIN, LOOSE, ON_THE_EDGE, UNSETTLED
@@ -21,7 +22,6 @@ from fpsolve.pde.march import Stepping, links_of, march, symmetries, system_of, 
 from fpsolve.pde.rest import NEUTRAL, Rest, accelerate
 from fpsolve.pde.richardson import SMOOTH_RULES, TRANSPORT_RULES, Rules
 from fpsolve.pde.run import Run
-from fpsolve.pde.solvers import TRANSPORT_TRIAL_CELLS, Flowing
 from fpsolve.pde.tails import Tails
 
 HALF_TURN = (0, 1)  # (x, v) → (−x, −v): the only reflection that the transport respects

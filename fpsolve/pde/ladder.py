@@ -11,8 +11,8 @@ from fpsolve.model.grid import SIDES, hull, lengths
 from fpsolve.pde.climb import Attempt, best_attempt
 from fpsolve.pde.fit import towers
 from fpsolve.pde.quantity import Quantity
+from fpsolve.pde.resting import Resting
 from fpsolve.pde.run import Run
-from fpsolve.pde.solvers import Resting
 from fpsolve.pde.support import UNDERFLOWS, underflowed
 from fpsolve.pde.tower import Tower
 from fpsolve.pde.trial import spilling

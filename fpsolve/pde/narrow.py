@@ -15,7 +15,7 @@ from fpsolve.arrays import Array
 from fpsolve.model.extent import locate
 from fpsolve.model.grid import Grid, Measure, lengths, open_mesh
 from fpsolve.pde.clusters import COARSE, LOST, affordable
-from fpsolve.pde.tails import scaled_potential
+from fpsolve.pde.far_field import scaled_potential
 from fpsolve.pde.terrain import Terrain
 
 SHARES = 2 ** -np.arange(16, 0.5, -0.5)  # of a cell: the deviations that are tried, the narrowest first

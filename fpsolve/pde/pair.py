@@ -9,16 +9,17 @@ from fpsolve.arrays import Array, Indices
 from fpsolve.measures.estimate import Estimate
 from fpsolve.model.grid import Grid, hull
 from fpsolve.pde.distances import DistanceBounds, Distances
+from fpsolve.pde.flowing import Flowing
 from fpsolve.pde.functionals import excess
 from fpsolve.pde.ladder import Ladder
 from fpsolve.pde.march import Stepping
 from fpsolve.pde.measuring import HEAVY, Table, transport_costs
 from fpsolve.pde.quantity import Reading
 from fpsolve.pde.regularity import light_tails
+from fpsolve.pde.resting import Resting
 from fpsolve.pde.richardson import Rules
 from fpsolve.pde.run import Run
 from fpsolve.pde.solution import Solution
-from fpsolve.pde.solvers import Flowing, Resting
 
 SAME_REST = 1e-9  # in log m: two isolated equilibria of one problem that are this close are one
 

@@ -9,8 +9,8 @@ from fpsolve.arrays import Array, Mask
 from fpsolve.model.energies import Energy, Interaction, Moments, Potential
 from fpsolve.model.grid import SIDES, Measure, hull, lengths
 from fpsolve.model.network import TwoLayerNetwork
+from fpsolve.pde.far_field import scaled_potential
 from fpsolve.pde.setting import centred
-from fpsolve.pde.tails import scaled_potential
 from fpsolve.pde.terrain import Terrain
 
 SHELLS, GROWTH = 8, 4.0  # boxes about the first, each so many times as wide as the one before

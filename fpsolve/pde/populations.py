@@ -19,6 +19,7 @@ from fpsolve.model.populations import CrossInteraction, Populations
 from fpsolve.model.problem import Problem
 from fpsolve.pde.coupled import FOREVER, Coupled, coupled_solver, ladder_of
 from fpsolve.pde.equilibrium import Equilibrium, first_terrain
+from fpsolve.pde.far_field import UNCONFINED
 from fpsolve.pde.flow import Flow, as_exponents
 from fpsolve.pde.ladder import Ladder, Outcome
 from fpsolve.pde.nash_modes import shared_rates
@@ -27,7 +28,7 @@ from fpsolve.pde.solution import Solution, arranged, warn_if_short
 from fpsolve.pde.spectrum import CONTINUOUS, habitat
 from fpsolve.pde.stack import Alike, Arena, is_built_in
 from fpsolve.pde.start import Start
-from fpsolve.pde.tails import UNCONFINED, Tails
+from fpsolve.pde.tails import Tails
 from fpsolve.pde.trajectory import NEAR_THRESHOLD, Trajectory, first_solver
 
 MOVING_TAILS = "the mean field may change the tails, so the norm may be infinite; give a box with walls"

@@ -81,7 +81,7 @@ class Rays(NamedTuple):
 
     def magnitude(self, f: Function) -> Growth:
         """Return the growth of log(1 + |f|), by its running maximum, since f may oscillate."""
-        return self.growth(lambda *x: np.fmax.accumulate(log_size(f, *x), axis=1))
+        return self.growth(lambda *x: np.fmax.accumulate(log1p_size(f, *x), axis=1))
 
     def squared_slopes(self, f: Callable[..., Array]) -> Array:
         """Return |∇f|² at the end of each ray."""
@@ -97,7 +97,7 @@ class Rays(NamedTuple):
 
 
 @np.errstate(all="ignore")
-def log_size(f: Function, *x: Array) -> Array:
+def log1p_size(f: Function, *x: Array) -> Array:
     """Return log(1 + |f|). That of a formula is taken term by term where f overflows."""
     sizes = np.log1p(abs(f(*x)))
     if not all_finite(sizes) and (tree := f.node(len(x))) is not None:

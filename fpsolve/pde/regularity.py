@@ -9,11 +9,11 @@ from fpsolve.kernels.powers import STEEPEST
 from fpsolve.model.functions import Function
 from fpsolve.model.grid import Points, open_mesh
 from fpsolve.model.laws import Dirac
+from fpsolve.pde.far_field import scaled_potential
+from fpsolve.pde.flowing import Flowing
 from fpsolve.pde.solution import Solution
-from fpsolve.pde.solvers import Flowing
 from fpsolve.pde.support import MARGIN, edges, is_sampled
 from fpsolve.pde.survey import survey
-from fpsolve.pde.tails import scaled_potential
 
 FAR, NEAR = 1e-6, 1e-8  # in widths of the box: the neighbourhoods of a feature whose shares are compared
 

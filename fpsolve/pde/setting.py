@@ -14,7 +14,7 @@ from fpsolve.model.functions import enclosed
 from fpsolve.model.grid import Domain, Grid, Measure, within_memory
 from fpsolve.model.laws import Dirac, Gaussian, Law
 from fpsolve.model.problem import Problem, gradient_flow, is_driven
-from fpsolve.pde.tails import scaled_potential
+from fpsolve.pde.far_field import scaled_potential
 
 HEAVY_REACH = {1: 4.0, 2: 1.0, 3: 0.3}  # how many widths of the bulk a box follows a heavy tail
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from fpsolve.arrays import Array, Mask
 from fpsolve.model.functions import Function
-from fpsolve.pde.rays import Rays, log_size
+from fpsolve.pde.rays import Rays, log1p_size
 from fpsolve.pde.shells import SLOWEST, decay
 from fpsolve.pde.spheres import Height
 
@@ -39,7 +39,7 @@ def judge_again(
 
 def _mean_height(f: Function, b: Height, sign: int, *x: Array) -> Array:
     """Return b − log(1 + |f|), where f counts as zero if it has the opposite of `sign`."""
-    return b(*x) - np.where(sign * f(*x) < 0, 0.0, log_size(f, *x))
+    return b(*x) - np.where(sign * f(*x) < 0, 0.0, log1p_size(f, *x))
 
 
 def _verdict(height: Height, rays: Rays, box: Array) -> int:

@@ -22,10 +22,10 @@ from fpsolve.output.result import recorded
 from fpsolve.pde.euler import march_euler
 from fpsolve.pde.fit import stepping_for
 from fpsolve.pde.flow import Flow, as_exponents
+from fpsolve.pde.flowing import Flowing
 from fpsolve.pde.run import Run
 from fpsolve.pde.setting import cell_counts, grid_domain, tolerance
 from fpsolve.pde.solution import Pinned, warn_if_short
-from fpsolve.pde.solvers import Flowing
 from fpsolve.pde.trajectory import Trajectory, first_solver, trace
 
 METHODS = ("adaptive", "gummel", "euler")

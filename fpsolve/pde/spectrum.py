@@ -10,6 +10,7 @@ import numpy as np
 from fpsolve.arrays import Array, Indices, Mask
 from fpsolve.model.grid import Grid, hull
 from fpsolve.model.problem import Problem
+from fpsolve.pde.far_field import scaled_potential
 from fpsolve.pde.ladder import Ladder, Outcome
 from fpsolve.pde.modes import CONVERGED, Modes, curvatures, slowest_modes
 from fpsolve.pde.quantity import Quantity, Reading
@@ -17,7 +18,6 @@ from fpsolve.pde.rest import Rest
 from fpsolve.pde.run import Run
 from fpsolve.pde.solution import Solution
 from fpsolve.pde.states import Keeping
-from fpsolve.pde.tails import scaled_potential
 
 CONTINUOUS = "the tails are so shallow that the spectrum may be continuous here"
 CROWDED = "some rates lie too close together for the grids to tell them apart"

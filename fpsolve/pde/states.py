@@ -20,7 +20,7 @@ from fpsolve.pde.march import links_of
 from fpsolve.pde.narrow import closer, hidden_widths, showing
 from fpsolve.pde.places import box_around, inside, places
 from fpsolve.pde.rest import NEUTRAL, Rest, accelerate, descend, gains_at, settle
-from fpsolve.pde.solvers import Resting
+from fpsolve.pde.resting import Resting
 from fpsolve.pde.terrain import Terrain
 
 FLAT = 1e-7  # a second variation below this is that of a family, along which Newton's method must not move

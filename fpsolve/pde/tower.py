@@ -8,9 +8,9 @@ import numpy as np
 from fpsolve.arrays import Array
 from fpsolve.model.grid import Grid
 from fpsolve.pde.march import Stepping, cut
+from fpsolve.pde.resting import Resting
 from fpsolve.pde.run import Run
 from fpsolve.pde.soft import Lean
-from fpsolve.pde.solvers import Resting
 
 GROWTH = 1.2  # from one corrected grid to the next
 LAST_CORRECTED = 7  # the rung by which corrected grids have converged, if they do

@@ -14,15 +14,16 @@ from fpsolve.model.laws import Dirac, Law
 from fpsolve.model.phase import PhaseProblem
 from fpsolve.model.problem import Problem
 from fpsolve.pde.collapse import refuse_certain_collapse
+from fpsolve.pde.far_field import HEAVY, UNCONFINED
 from fpsolve.pde.finiteness import finite_norms
+from fpsolve.pde.flowing import Flowing
 from fpsolve.pde.ladder import Ladder, Outcome
 from fpsolve.pde.observables import Bulk, Norms
 from fpsolve.pde.setting import centred, depth_for, outline, well, within_reach
 from fpsolve.pde.solution import Pinned, Solution
-from fpsolve.pde.solvers import Flowing
 from fpsolve.pde.start import examine
 from fpsolve.pde.support import UNDERFLOWS, edges, underflows_in_box
-from fpsolve.pde.tails import HEAVY, UNCONFINED, Tails
+from fpsolve.pde.tails import Tails
 from fpsolve.pde.terrain import Terrain
 
 NEAR_THRESHOLD = "the tails are too near the threshold to tell whether the norm is finite"

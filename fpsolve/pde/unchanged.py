@@ -13,7 +13,7 @@ from fpsolve.model.energies import Energy, Moments
 from fpsolve.model.functions import Function
 from fpsolve.model.grid import Measure, lengths, scattered
 from fpsolve.model.populations import SOLITARY
-from fpsolve.pde.solvers import Resting
+from fpsolve.pde.resting import Resting
 from fpsolve.pde.terrain import own_potential
 
 POINTS = 16
