@@ -14,6 +14,7 @@ from fpsolve.model.laws import Gaussian, Law
 from fpsolve.model.problem import Problem
 from fpsolve.pde.far_field import formulas_of
 from fpsolve.pde.tails import Tails
+from fpsolve.pde.waves import with_faded_waves
 
 PANELS = LAST_OCTAVE // 2 + 2
 
@@ -53,8 +54,8 @@ def steady_covariance(A: Array, diffusion: float) -> Array | None:
 def stand_in(problem: Problem, domain: Domain) -> Problem:
     """Return a gradient flow whose equilibrium lies about where the steady state does.
 
-    Its potential is the work against the drift along rays in the free axes, which is exact on a line. For a
-    linear force it is that of the Gaussian steady state.
+    Its potential is the work against the drift along rays in the free axes, which on a line is exact but for
+    far waves. For a linear force it is that of the Gaussian steady state.
     """
     if not problem.drift:
         return problem
@@ -65,12 +66,13 @@ def stand_in(problem: Problem, domain: Domain) -> Problem:
     nodes, weights = np.polynomial.legendre.leggauss(6)
     halves = np.diff(edges)[:, None] / 2
     rule = list(zip(np.ravel(edges[:-1, None] + halves * (nodes + 1)), np.ravel(halves * weights), strict=True))
+    drift = [with_faded_waves(b, domain, centre) for b in problem.drift]
 
     def work(*x: Array) -> Array:
         total = np.zeros(np.broadcast(*x).shape)
         for s, weight in rule:
             point = [centre[k] + s * (q - centre[k]) if k in free else q for k, q in enumerate(x)]
-            total -= weight * sum(problem.drift[k](*point) * (x[k] - centre[k]) for k in free)
+            total -= weight * sum(drift[k](*point) * (x[k] - centre[k]) for k in free)
         return total
 
     result = copy(problem)

@@ -13,6 +13,7 @@ from fpsolve.model.parsed import variables
 from fpsolve.model.problem import Problem
 
 MOST_SINKS = 32  # those with the least force
+UNRESOLVED = 1e-3  # a change of the work on a third of the samples, relative to that of the size of the force
 # Shares of a segment. They crowd towards its ends, since the well about a sink can be narrow.
 _ENDS = np.geomspace(1e-9, 0.5, 1000)
 SHARES = np.unique([*_ENDS, *(1 - _ENDS), *np.linspace(0, 1, 2001)])
@@ -37,6 +38,11 @@ def sinks(problem: Problem, domain: Domain, box: Array) -> Array | None:
     points, centre = cells[np.argsort(sizes)[:MOST_SINKS]].mean(axis=2), box.mean(axis=1)
     path = centre[:, None, None] + (points - centre).T[..., None] * SHARES
     pulls = sum(b(*path) * step[:, None] for b, step in zip(problem.drift, (points - centre).T, strict=True))
-    heights = sum(c * f(*points.T) for c, f in potentials) - np.trapezoid(np.nan_to_num(pulls), SHARES)
+    pulls = np.nan_to_num(pulls)
+    work, rougher = (np.trapezoid(pulls[:, ::k], SHARES[::k]) for k in (1, 3))
+    # The sinks of a wave go on without end, beyond where the samples follow it. None of them stands out.
+    if np.mean(abs(work - rougher) > UNRESOLVED * np.trapezoid(abs(pulls), SHARES) + problem.diffusion) > 0.5:
+        return None
+    heights = sum(c * f(*points.T) for c, f in potentials) - work
     low = points[heights <= np.nanmin(heights) + FAINTEST * problem.diffusion]
     return np.where(domain.is_free, np.column_stack([low.min(axis=0), low.max(axis=0)]), np.nan) if len(low) else None
