@@ -7,6 +7,7 @@ from fpsolve.kernels.compiler import inlined, kernel
 
 SLOWEST = 0.3  # the order assumed of a sequence that shows less
 TAIL_SAFETY = 3.0
+REGULAR = 0.03  # ratios of successive slopes that agree to this are not those of round-off
 
 
 @inlined
@@ -25,6 +26,19 @@ def _tail(a: float, b: float, c: float, d: float, steps: Array, floor: Array) ->
     order = max(min(recent, overall), SLOWEST)
     least = steps[2] * max(floor[0] * slope, floor[1] * second, floor[2] * first)
     return max(least, slope * TAIL_SAFETY * np.exp(-order * steps[2] / 2) / order), overall
+
+
+@inlined
+def _regular(four: Array, steps: Array) -> bool:
+    """Return whether the slopes against log h fall by one ratio. Then more is to come, however small they are."""
+    first, second, third = (
+        (four[1] - four[0]) / steps[0],
+        (four[2] - four[1]) / steps[1],
+        (four[3] - four[2]) / steps[2],
+    )
+    if first == 0 or second == 0:
+        return False
+    return bool(0 < third / second < 1 and abs(third / second - second / first) < REGULAR * third / second)
 
 
 @kernel
@@ -55,7 +69,7 @@ def best_limits(values: Array, rules: Array, floors: Array, steps: Array, noise:
                     break
             elif not (expected or change < 0.1 * moved):
                 continue  # extrapolate only where the grids show the order that the rule removes
-            bound = (change if change < 4 * rounding else bound) + rounding
+            bound = (change if change < 4 * rounding and not _regular(four, steps) else bound) + rounding
             if bound < result[1, column]:
                 result[0, column], result[1, column] = last + four[3], bound
     return result

@@ -8,6 +8,7 @@ from fpsolve.errors import InputError
 from fpsolve.measures.estimate import Estimate
 from fpsolve.model.grid import Grid
 from fpsolve.model.phase import PhaseProblem, position_domain
+from fpsolve.pde.hollows import Hollows, hollows
 from fpsolve.pde.landscape import Landscape
 from fpsolve.pde.rest import Rest, responses, settle
 from fpsolve.pde.solution import Solution, warn_if_short
@@ -17,6 +18,12 @@ from fpsolve.pde.terrain import Terrain
 
 DEGREES = (10, 14, 19, 25, 33, 43, 55)
 UNSETTLED = "the polynomials within the work limit do not settle these rates"
+UNREACHED = (
+    "a well or a barrier that holds next to no mass may have a slower rate, "
+    "and the polynomials within the work limit do not reach it; raise D"
+)
+HELD = 0.2  # polynomials within the width of a mode that count as reaching it; one that is the mode gives 0.56
+ANHARMONIC = 0.9  # the share of its harmonic estimate that the rate of a hollow is taken to have at least
 
 Complex = NDArray[np.complex128]
 
@@ -28,8 +35,13 @@ def kinetic_rates(problem: PhaseProblem, solution: Solution, count: int) -> Esti
     if solution.tails is not None and (solution.tails.b.power < 1.1).any():
         return Estimate(np.full(count, np.nan + 0j), np.nan, CONTINUOUS)
     levels: list[Complex] = []
+    missed: list[float] = []
+    places = None
     for degree in (n for n in DEGREES if n * n > 4 * count):
-        rates, noise = _rates(_on_the_line(problem, solution.finest.rest, degree), problem.friction, degree, count)
+        rest = _on_the_line(problem, solution.finest.rest, degree)
+        places = places or hollows(rest)
+        rates, noise = _rates(rest, problem.friction, degree, count)
+        missed.append(_slowest_missed(rest, places, problem.friction, degree))
         levels.append(rates)
         if len(levels) < 3:
             continue
@@ -38,11 +50,32 @@ def kinetic_rates(problem: PhaseProblem, solution: Solution, count: int) -> Esti
         # One small change can be luck, and a slow fall leaves more to come than the last change shows.
         error = np.maximum(2 * last, 0.05 * before) + noise
         known = (last < np.maximum(before / 3, noise)) & (error < 0.1 * abs(value) + 10 * noise)
+        # A mode that the last two degrees both hold shows in the change. One that neither holds changes nothing.
+        reached = value.real < min(missed[-2:])
+        known &= reached
         if (met := known & (error <= np.maximum(solution.rtol * abs(value), 4 * noise))).all():
             break
     warn_if_short([UNSETTLED] * bool((known & ~met).any()), solution.rtol)
     known = np.logical_and.accumulate(known)  # a rate that is not settled may take the place of any later one
-    return Estimate(np.where(known, value, np.nan), np.where(known, error, np.nan), np.where(known, "", UNSETTLED))
+    reasons = np.where(known, "", np.where(reached, UNSETTLED, UNREACHED))
+    return Estimate(np.where(known, value, np.nan), np.where(known, error, np.nan), reasons)
+
+
+def _slowest_missed(rest: Rest, places: Hollows, friction: float, degree: int) -> float:
+    """Return the least rate that a hollow beyond the reach of the polynomials may have.
+
+    Their number per length is Σ pₖ² m. An overdamped rate μ becomes at least the root of λ(λ + γ) = μ, as on a barrier.
+    """
+    x = rest.grid[0]
+    density = (_polynomials(rest, _count_in_x(rest, degree))[0] ** 2).sum(axis=0) * rest.mass / rest.grid.spacing[0]
+    held = np.interp(places.places, x, density, 0.0, 0.0, rest.grid.periods[0] or None) * places.widths
+    least = ANHARMONIC * max(places.rates[held < HELD].min(initial=np.inf), 0.0)
+    return float(np.sqrt(friction**2 / 4 + least) - friction / 2)
+
+
+def _count_in_x(rest: Rest, degree: int) -> int:
+    """Return the number of polynomials in x. On a circle each sine needs its cosine."""
+    return degree // 3 * 2 + 1 if rest.grid.periods[0] else degree
 
 
 def _on_the_line(problem: PhaseProblem, plane: Rest, degree: int) -> Rest:
@@ -72,8 +105,8 @@ def _rates(rest: Rest, friction: float, degree: int, count: int) -> tuple[Comple
     values, slopes = _polynomials(rest, degree)
     weighted = values * rest.mass
     along_x = np.sqrt(rest.landscape.diffusion) * weighted @ slopes.T
-    # On a circle ∂ₓ lowers no degree: each sine needs its cosine, and each harmonic all the degrees in v.
-    counts = [degree // 3 * 2 + 1] * (3 * degree // 4) if rest.grid.periods[0] else range(degree, 0, -1)
+    # On a circle ∂ₓ lowers no degree, so each harmonic needs all the degrees in v.
+    counts = [_count_in_x(rest, degree)] * (3 * degree // 4) if rest.grid.periods[0] else range(degree, 0, -1)
     n, k = np.array([(n, k) for n, most in enumerate(counts) for k in range(most)][1:]).T  # the first is the mass
     raising = (n[:, None] == n + 1) * np.sqrt(n[:, None]) * along_x[np.ix_(k, k)]
     matrix = np.diag(friction * n) + raising - raising.T

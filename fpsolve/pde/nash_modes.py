@@ -14,7 +14,7 @@ from fpsolve.pde.quantity import Reading
 from fpsolve.pde.resolvent import APART, Complex, Disc
 from fpsolve.pde.run import Run
 from fpsolve.pde.solution import Solution
-from fpsolve.pde.steady_modes import ComplexRates
+from fpsolve.pde.steady_modes import ComplexRates, limits
 
 UNKNOWNS, MOST_POPULATIONS = 1200, 8
 TINY = 1e-14  # the scheme keeps the relative accuracy of so small a change, which linearises it
@@ -62,7 +62,7 @@ def shared_rates(solution: Solution, solver: Coupled, box: Array, count: int) ->
     if (box != grid.box).any():
         solution = replace(solution, ladders=(Ladder(solver, box),))
         quantity.reach = np.tile(box, (len(quantity.rows), 1, 1))
-    parts, errors, causes = solution.estimate(quantity, quantity.rows)
+    parts, errors, causes = limits(solution, quantity)
     value = parts @ np.array([1, 1j])
     order = np.argsort(np.where(np.isnan(value), quantity.targets, value).round(9))[:count]
     return Outcome(value[order], np.hypot(*errors.T)[order], [causes[k] for k in order])

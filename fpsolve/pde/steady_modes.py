@@ -17,6 +17,8 @@ from fpsolve.pde.spectrum import ROUGH_CELLS, habitat
 
 WORK = {1: 1e6, 2: 8e5, 3: 2e5}  # cells times modes on one grid
 SPARE = 3  # modes beyond those wanted, since grids order them differently
+CLOSE = 0.15  # the relative gap below which two rates may be about to meet
+TWINS = 1e-7  # and that of two which a symmetry keeps equal on every grid
 
 
 class ComplexRates(Quantity):
@@ -67,6 +69,64 @@ class ComplexRates(Quantity):
         return np.asarray(fastest + (run.noise + 1e-9 * run.rest.landscape.has_field) * reading.scale)
 
 
+class Pairs(Quantity):
+    """The mean (λ + μ)/2 and the square ((λ − μ)/2)² of some `pairs` of rates, as real and imaginary parts.
+
+    Where two rates meet, as two real ones do to become complex, each has a branch point in the spacing, and
+    cannot be extrapolated. The mean and the square are smooth there.
+    """
+
+    shape = (4,)
+
+    def __init__(self, rates: ComplexRates, pairs: Indices, rtol: float) -> None:
+        self.rates, self.pairs, self.rtol = rates, pairs, rtol
+        self.rows, self.most_cells = rates.rows[: len(pairs)], rates.most_cells
+        self.rough, self.reach = rates.rough, None if rates.reach is None else rates.reach[: len(pairs)]
+
+    def read(self, run: Run, entries: Indices) -> Reading:
+        one, other = self.rates.modes(run)[0][self.pairs[entries].T]
+        mean, half = (one + other) / 2, (one - other) / 2
+        size = abs(mean)
+        product = size * np.maximum(abs(half), self.rtol * size)  # an error of rtol times this moves λ by rtol
+        values = np.column_stack([mean.real, mean.imag, (half**2).real, (half**2).imag])
+        return Reading(values, np.column_stack([size, size, product, product]))
+
+    def integrands(self, run: Run, entries: Indices) -> Array:
+        return np.asarray(self.rates.modes(run)[1][self.pairs[entries]].sum(axis=1))
+
+    def floor(self, run: Run, reading: Reading) -> Array:
+        size = reading.scale[:, :1]
+        return np.asarray(self.rates.floor(run, Reading(size, size)) * size ** np.array([0, 0, 1, 1]))
+
+
+def limits(solution: Solution, rates: ComplexRates) -> Outcome:
+    """Return the limits of some rates. Two that lie close together are found as mean ± √square."""
+    alone = solution.estimate(rates, rates.rows)
+    gaps = abs(rates.targets[:, None] - rates.targets) + np.diag(np.full(len(rates.targets), np.inf))
+    pairs = np.array([
+        (j, k)
+        for j, k in enumerate(gaps.argmin(axis=1))
+        if j < k and gaps[k].argmin() == j and TWINS < gaps[j, k] / (abs(rates.targets[j]) + 1e-300) < CLOSE
+    ])  # fmt: skip
+    if not len(pairs):
+        return alone
+    quantity = Pairs(rates, pairs, solution.rtol)
+    value, error, causes = alone.value.copy(), alone.error.copy(), list(alone.causes)
+    for pair, parts, errors, cause in zip(pairs, *solution.estimate(quantity, quantity.rows), strict=True):
+        if np.isnan(parts).any():
+            continue
+        mean, half, doubt = complex(*parts[:2]), np.sqrt(complex(*parts[2:])), np.hypot(*errors[2:])
+        bound = np.hypot(*errors[:2]) + doubt / max(abs(half), np.sqrt(doubt), 1e-300)
+        before = value[pair] @ np.array([1, 1j])
+        roots = mean + half * np.array([1, -1]) * (-1 if ((before[0] - before[1]) * half.conjugate()).real < 0 else 1)
+        # Where the pair falls short of rtol, rates that met it alone stand unless the pair contradicts them.
+        if cause and not any(causes[j] for j in pair) and (abs(roots - before) <= bound).all():
+            continue
+        for j, root in zip(pair, roots, strict=True):
+            value[j], error[j], causes[j] = (root.real, root.imag), (bound, 0.0), cause
+    return Outcome(value, error, causes)
+
+
 def complex_rates(solution: Solution, count: int, pinned: Pinned | None = None) -> Outcome:
     """Return the slowest rates, their errors and the causes of any shortfall, by real part and then by |Im|."""
     rest = solution.finest.rest
@@ -80,7 +140,7 @@ def complex_rates(solution: Solution, count: int, pinned: Pinned | None = None) 
             solution = replace(solution, ladders=(Ladder(solver, box),))
     rates = ComplexRates(*found, rest.grid.dimension)
     rates.reach = None if reach is None else reach.repeat(len(rates.rows), axis=0)
-    outcome = replace(solution, rtol=solution.rtol / 2).estimate(rates, rates.rows)
+    outcome = limits(replace(solution, rtol=solution.rtol / 2), rates)
     if pinned:
         outcome = pinned.compare(rates, rates.rows, outcome)
     value, error = outcome.value @ np.array([1, 1j]), np.hypot(*outcome.error.T)
