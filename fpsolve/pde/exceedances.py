@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fpsolve.arrays import Array, Indices
+from fpsolve.arrays import Array, Indices, Mask
 from fpsolve.measures.derivatives import gradient
 from fpsolve.model.functions import Function
 from fpsolve.model.grid import Grid
@@ -10,6 +10,7 @@ from fpsolve.pde.blur import WIDTH
 from fpsolve.pde.interpolation import ceiling, interpolate, refined
 from fpsolve.pde.observables import Means
 from fpsolve.pde.quantity import Quantity, Reading
+from fpsolve.pde.remainders import mass_beyond, wave_error
 from fpsolve.pde.run import Run
 from fpsolve.pde.terrain import Terrain
 
@@ -45,16 +46,26 @@ class Exceedances(Quantity):
         noise = 100 * run.noise + 1e-10 * self.pointwise
         return np.where(reading.values < reading.scale, reading.scale, 0.0) + noise * abs(reading.values)
 
+    def remainder(self, first: Run, last: Run, entries: Indices, unseen: Mask) -> Array:
+        rows, insides = self.rows[entries], self._insides(last, entries)
+        waves = [wave_error(self.f, first, last, row, inside) for row, inside in zip(rows, insides, strict=True)]
+        heights = self._means.read(last, entries).values + self.levels[entries]
+        return np.asarray(waves + unseen * mass_beyond(self.f, first, last, heights))
+
     def smoothed(self, errors: Array) -> Array:
         # An edge at the end of a periodic axis leaves an error of second order, which corrected grids underrate.
         return 2 * errors if self.pointwise else errors
 
     def _parts(self, run: Run, entries: Indices) -> Array:
         """Return what each cell adds."""
+        return np.asarray(run.masses[self.rows[entries]] * self._insides(run, entries))
+
+    def _insides(self, run: Run, entries: Indices) -> Array:
+        """Return the share of each cell that lies in the set."""
         from scipy.special import ndtr
 
         (f,), masses = self._means.table(run.grid), run.masses[self.rows[entries]]
-        return np.asarray(masses * ndtr(_depths(run.grid, f, masses, self.levels[entries], WIDTH)))
+        return np.asarray(ndtr(_depths(run.grid, f, masses, self.levels[entries], WIDTH)))
 
     def _refined(self, run: Run, entries: Indices) -> Array:
         """Return the probabilities from the marginal on the axes that f depends on, on smaller cells.

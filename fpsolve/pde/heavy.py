@@ -72,6 +72,9 @@ def beyond_the_box(tower: Tower, rung: int, quantity: Quantity, entries: Indices
     # A flow whose mass has diffused beyond the box follows the power only up to a front that no box may show.
     if lengths(tower.box)[free].min() < tower.solver.diffused < np.inf:
         error = error + abs(value)
+    first, *_, last = tower.growing(fine, growths, 2 * pieces)
+    unseen = abs(quantity.read(first, entries).values + value) <= error + noise
+    error = error + quantity.remainder(first, last, entries, unseen)
     if rooms[rung] >= GROWTH[len(free)] and (from_grid > np.fmax(error, ENOUGH * abs(value))).any():
         return Tail(value, from_grid, error)
     return Tail(value, np.zeros(value.shape), error + from_grid)

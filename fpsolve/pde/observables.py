@@ -5,12 +5,13 @@ from functools import partial
 
 import numpy as np
 
-from fpsolve.arrays import Array, Indices
+from fpsolve.arrays import Array, Indices, Mask
 from fpsolve.kernels.norms import norm_integrands, norm_ratios
 from fpsolve.model.functions import Function
 from fpsolve.model.grid import Grid
 from fpsolve.pde.poles import log_size, with_poles
 from fpsolve.pde.quantity import Quantity, Reading
+from fpsolve.pde.remainders import feature_error, wave_error
 from fpsolve.pde.run import Run, Slices
 from fpsolve.pde.survey import Survey, survey
 from fpsolve.pde.terrain import Terrain
@@ -83,6 +84,14 @@ class Means(Quantity):
         sizes = abs(self.table(run.grid))
         sizes[[f.degree == 0 for f in self.functions]] = 1.0
         return np.asarray(run.masses[self.rows[entries]] * sizes[self.columns[entries]])
+
+    def remainder(self, first: Run, last: Run, entries: Indices, unseen: Mask) -> Array:
+        errors = np.zeros(len(entries))
+        for j, (row, k) in enumerate(zip(self.rows[entries], self.columns[entries], strict=True)):
+            if (f := self.functions[k]).degree is None:
+                waves = wave_error(f, first, last, row, self.table(last.grid)[k])
+                errors[j] = waves or feature_error(f, first, last, row)
+        return errors
 
     def smoothed(self, errors: Array) -> Array:
         # The sum over cells then has an error of second order, which the rule for corrected grids underrates.

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fpsolve.arrays import Array, Indices
+from fpsolve.arrays import Array, Indices, Mask
 from fpsolve.model.grid import hull
 from fpsolve.pde.run import Run
 
@@ -57,6 +57,13 @@ class Quantity:
     def floor(self, run: Run, reading: Reading) -> Array:
         """Return the round-off in the values."""
         return run.noise * np.maximum(abs(reading.values), reading.scale)
+
+    def remainder(self, first: Run, last: Run, entries: Indices, unseen: Mask) -> Array | float:
+        """Bound what a heavy tail adds that follows no power of the size of the box, from runs on two boxes.
+
+        The entries that are `unseen` have a limit that cannot be told from zero.
+        """
+        return 0.0
 
     def negligible(self, run: Run) -> float:
         """Return an error that is worth reporting even if it exceeds the value."""
