@@ -7,10 +7,16 @@ import fpsolve as fp
 from fpsolve.pde import kinetic_spectrum
 
 
-def test_a_well_beyond_the_polynomials_is_not_passed_over(monkeypatch):
-    monkeypatch.setattr(kinetic_spectrum, "DEGREES", (10, 14, 19))
-    rate = fp.equilibrium(fp.KineticProblem(fp.Potential("x^4/4-x^2/2+0.3*x"), diffusion=0.005)).spectrum(1)[0]
-    assert np.isnan(rate.value)
+@pytest.mark.filterwarnings("ignore::fpsolve.AccuracyWarning")
+def test_escape_from_a_well_that_holds_next_to_no_mass(monkeypatch):
+    monkeypatch.setattr(kinetic_spectrum, "DEGREES", kinetic_spectrum.DEGREES[:5])  # for speed
+    well = fp.Potential("x^4/4 - x^2/2 + 0.3*x")
+    rate = fp.equilibrium(fp.KineticProblem(well, diffusion=0.005)).spectrum(1)[0]
+    # Kramers: inertia scales the overdamped rate by λ/κ, where λ(λ + 1) = κ = |U″| on the barrier, up to O(D/height).
+    bend = 1 - 3 * np.sort(np.roots([1, 0, -1, 0.3]))[1] ** 2
+    overdamped = fp.equilibrium(fp.Problem(well, diffusion=0.005)).spectrum(1).value[0]
+    assert rate.value == pytest.approx(overdamped * (np.sqrt(0.25 + bend) - 0.5) / bend, rel=0.04)
+    assert rate.error < 0.01 * abs(rate.value)
 
 
 @pytest.mark.parametrize("rtol", [1e-2, 1e-4])

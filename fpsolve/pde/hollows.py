@@ -37,7 +37,7 @@ def hollows(rest: Rest) -> Hollows:
         q = diffusion * ((right - left) ** 2 / 16 - (left - 2 * middle + right) / 2) / h**2
         return np.where(np.isfinite(q), q, np.inf)
 
-    found = []
+    found = np.empty(0)
     for shell in range(SHELLS + 1 if terrain.domain.free else 1):
         ((lo, hi),) = rest.grid.box + (2**shell - 1) / 2 * np.diff(rest.grid.box) * (-1, 1)
         x, step = np.linspace(lo, hi, SAMPLES, retstep=True)
@@ -46,8 +46,8 @@ def hollows(rest: Rest) -> Hollows:
         for zoom in range(ZOOMS if len(x) else 0):
             near = x[:, None] + step / 4**zoom * np.linspace(-1, 1, 9)
             x = near[np.arange(len(x)), height(near.ravel()).reshape(near.shape).argmin(axis=1)]
-        found.append(x)
-    if not len(x := np.concatenate(found)):
+        found = np.append(found, x[abs(x[:, None] - found).min(axis=1, initial=np.inf) > h])
+    if not len(x := found):
         return Hollows(x, x, x)
     bends = np.fmax((height(x - h) - 2 * height(x) + height(x + h)) / h**2, 1e-300)
     if period := rest.grid.periods[0]:
