@@ -58,10 +58,12 @@ def locate(
     """
     extent = None
     if hint is not None or not domain.free:
-        extent = _zoom(f, domain, depth, domain.clip(domain.box if hint is None else hint))
+        first = domain.clip(domain.box if hint is None else hint)
+        extent = _zoom(f, domain, depth, first) or _about_peak(f, domain, depth, _lowest_on(f, first))
     elif seen := _scan(f, domain, depth, 1 if enclosure else CLOSER) or _scan(f, domain, depth, CLOSEST):
         reach, lowest, least = seen
-        extent = _zoom(f, domain, depth, domain.clip(reach * SIDES)) if reach < math.inf else None
+        if reach < math.inf:
+            extent = _zoom(f, domain, depth, domain.clip(reach * SIDES)) or _about_peak(f, domain, depth, lowest)
         if extent is None:
             return None
         if f(*extent.mode) > least + depth + POLE:  # from so far out, the samples have followed a narrow valley
@@ -70,6 +72,20 @@ def locate(
         extent = _zoom(f, domain, depth, domain.box)
     searched = domain.dimension <= 3 and (enclosure or (hint is None and len(domain.free) > 1))
     return _with_wells(f, domain, depth, extent, enclosure) if searched else extent
+
+
+def _lowest_on(f: Callable[..., Array], box: Array) -> Array:
+    """Return the lowest of some points along the diagonal of a box."""
+    x = box.mean(axis=1, keepdims=True) + lengths(box)[:, None] * _probes(1)
+    return np.asarray(x[:, np.fmin(f(*x), np.inf).argmin()])
+
+
+def _about_peak(f: Callable[..., Array], domain: Domain, depth: float, peak: Array) -> Extent | None:
+    """Return the extent on a line by steps outwards. Even samples of a power tail pass the peak by, and run away."""
+    if domain.dimension > 1 or not np.isfinite(level := float(f(*peak))):
+        return None
+    box = _around(f, domain, peak[:, None] + 1e-9 * (1 + abs(peak[:, None])) * SIDES, level + depth)
+    return None if (f(*box) <= level + depth).any() else Extent(box, peak)
 
 
 def search_space(domain: Domain, bulk: Array) -> Array:

@@ -38,7 +38,8 @@ def _traced_law(law: Any, dimension: int) -> Any:
         # The logarithm of a SciPy law does not underflow where its pdf does.
         pdf = law.function.source
         owner = getattr(pdf, "__self__", None)
-        if getattr(pdf, "__name__", "") == "pdf" and hasattr(owner, "logpdf") and dimension == 1:
+        is_law = hasattr(owner, "logpdf") and hasattr(owner, "rvs")
+        if is_law and getattr(pdf, "__name__", "") == "pdf" and dimension == 1:
             return Frozen(owner(**law.function.constants) if callable(owner) else owner)
     return _rebuilt(law, dimension, {})
 

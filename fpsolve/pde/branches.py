@@ -125,7 +125,7 @@ def followed(landscapes: Landscapes, start: Point, way: float) -> list[Point]:
         direction = here.towards(new)
         if len(points) > 8 and new.length(start.state - new.state) < step and way * direction[-1] > 0:
             return [*points[1:], start]
-        step = min(step * (2.0 if miss < 0.05 else 1.0), LONGEST)
+        step = min(step * (2.0 if miss < 0.05 else 1.0), LONGEST, max(_room(here, new), ACROSS))
     raise ConvergenceError("a branch of equilibria could not be followed; make the problem smooth in the parameter")
 
 
@@ -164,5 +164,16 @@ def _hides_a_change(here: Point, new: Point, step: float) -> bool:
     """Return whether a step may have leapt to another branch, or taken a small curvature across zero twice."""
     if step <= SHORT or new.unstable != here.unstable:
         return step > ACROSS and new.unstable != here.unstable
-    old, now = (np.sort(np.append(1 + point.rest.gains.values, np.ones(8)))[:8] for point in (here, new))
+    old, now = _least_curvatures(here), _least_curvatures(new)
     return bool((abs(now - old) > 0.05 + 0.5 * np.minimum(abs(old), abs(now))).any())
+
+
+def _room(here: Point, new: Point) -> float:
+    """Return a next step that passes the zero of a straight curvature, but not the vertex of one that dips to zero."""
+    old, now = _least_curvatures(here), _least_curvatures(new)
+    falling = (abs(now) < abs(old)) & (old * now > 0) & (abs(now) > -UNSTABLE)
+    return 1.5 * here.length(new.state - here.state) * float((now[falling] / (old - now)[falling]).min(initial=np.inf))
+
+
+def _least_curvatures(point: Point) -> Array:
+    return np.sort(np.append(1 + point.rest.gains.values, np.ones(8)))[:8]

@@ -22,11 +22,11 @@ NO_DECAY = "the flow shows no exponential decay that can be followed"
 def decay_rates(path: Trajectory, p: Array, gap: Estimate, looser: float | None = None) -> Estimate:
     """Return the rate for each exponent, from the mean rates between times that double.
 
-    No rate is below twice the spectral `gap`, so a bar that is in doubt reaches down to that. The norms are
-    solved for to `looser` times the rtol of the flow.
+    Once h is in L², no rate is below twice the spectral `gap`. A bar that is in doubt reaches down to that, or else
+    to zero. The norms are solved for to `looser` times the rtol of the flow.
     """
     value, error, reasons = np.full(len(p), np.nan), np.full(len(p), np.nan), np.full(len(p), NO_DECAY, dtype=object)
-    slowest = 2 * np.nan_to_num(max(np.real(gap.value) - gap.error, 0.0))
+    least, tails = 2 * np.nan_to_num(max(np.real(gap.value) - gap.error, 0.0)), path.solution.tails
     fastest = 2 * (np.real(gap.value) + gap.error)
     d = path.solution.domain.dimension
     rtol, pending = min((looser or LOOSER[d]) * path.solution.rtol, 0.01), np.arange(len(p))
@@ -34,6 +34,8 @@ def decay_rates(path: Trajectory, p: Array, gap: Estimate, looser: float | None 
         if not len(pending) or (end := _time_to_fall(path, depth)) is None:
             break
         times, again = end * SHARES, []
+        in_l2 = tails is None or tails.finite_norms(times[-1:], np.zeros(1, np.int64), np.full(1, 2.0))[0][0]
+        slowest = least if in_l2 else 0.0
         # A mode that only the grid excites never converges, and would use up all the work that is allowed.
         moments, most = np.arange(len(times)).repeat(len(pending)), MORE_CELLS * path.solution.finest.grid.size
         norms, doubts, causes = path.at(times, rtol).norms_at(moments, np.tile(p[pending], len(times)), most)

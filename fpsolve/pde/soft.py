@@ -72,6 +72,13 @@ def sharpened(rest: Rest, branch: Branch) -> Rest:
     raise ConvergenceError("the equilibrium is too near a critical point of several modes to be told from others")
 
 
+def fork(rest: Rest) -> list[Rest]:
+    """Return the outer roots along the softest mode, and the one between, which a search takes for one state."""
+    mode = rest.gains.modes[abs(1 + rest.gains.values).argmin()]
+    one, other = (sharpened(Rest(rest.landscape, rest.w + a * mode), Branch.NEAREST) for a in (SPAN / 4, -SPAN / 4))
+    return [one, other, sharpened(Rest(rest.landscape, (one.w + other.w) / 2), Branch.NEAREST)]
+
+
 def leaning(rest: Rest, lean: Lean | None) -> Rest:
     """Return a sharpened equilibrium moved along a soft mode, as far as its root is in doubt."""
     if lean is None or lean.mode >= len(rest.doubts):
@@ -151,7 +158,7 @@ class Reduction:
             series = Chebyshev.interpolate(lambda at: np.array([self.solved(a)[1] for a in at]), DEGREE, (-span, span))
             if np.abs(series.coef[-2:]).max() <= self.noise:
                 return series.convert(kind=Polynomial), float(span)
-        raise ConvergenceError("the equilibrium is critical, and the energy is not smooth enough there to find it")
+        raise ConvergenceError("F is flat along a mode, and no equilibrium shows on it: there is none, or F has a kink")
 
 
 def _soft_modes(rest: Rest) -> list[int]:

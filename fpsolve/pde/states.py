@@ -139,9 +139,14 @@ def free_energy(rest: Rest) -> float:
     return rest.landscape.energy(rest.mass) + float(rest.mass @ (rest.log_mass - np.log(rest.grid.cell_volume)))
 
 
+def is_same(one: Rest, other: Rest) -> bool:
+    """Return whether two equilibria of one landscape are the same, up to a rotation."""
+    return bool(abs(one.mass - other.mass).sum() < 1e-4) or is_rotation(one, other)
+
+
 def alike(one: Rest, other: Rest) -> bool:
     """Return whether two equilibria of one landscape are the same, or belong to one continuous family."""
-    if abs(one.mass - other.mass).sum() < 1e-4 or is_rotation(one, other):
+    if is_same(one, other):
         return True
     neutral = all((abs(1 + rest.gains.values) < NEUTRAL / 10).any() for rest in (one, other))
     return neutral and abs(free_energy(one) - free_energy(other)) < 1e-6
