@@ -81,9 +81,9 @@ def test_a_sample_at_the_wrong_temperature_disagrees_however_narrow_the_wells(en
         (stats.vonmises(2, loc=0.5, scale=0.5 / np.pi), (0, 1), "periodic"),
         (stats.vonmises(2, loc=3), (2, 5), "reflect"),
         (stats.vonmises_line(2, loc=3), (-9, 9), "reflect"),
-        (stats.wrapcauchy(0.5, loc=1), (0, 2 * np.pi), "periodic"),
+        (stats.wrapcauchy(0.5, loc=1), (0, 2 * np.pi), "reflect"),
         (stats.wrapcauchy(0.5, loc=-np.pi), (-np.pi, np.pi), "periodic"),
-        (stats.truncnorm(-1, 2), (0, 2 * np.pi), "periodic"),
+        (stats.truncnorm(-1, 2), (0, 2 * np.pi), "reflect"),
     ],
 )
 def test_particles_draw_the_density_that_the_grid_takes(law, box, boundary):

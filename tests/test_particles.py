@@ -53,7 +53,7 @@ STARTS = {
     ),
     "wrapped": (boxed((0, 1), "periodic"), Gaussian(0.9, 0.09), first, wrapped_normal),
     "uniform": (boxed((0, 1)), Uniform((0.5, 3)), first, stats.uniform(0.5, 0.5).cdf),
-    "frozen": (boxed((0, 2), "periodic"), stats.expon(), first, stats.truncexpon(2).cdf),
+    "frozen": (boxed((0, 2)), stats.expon(), first, stats.truncexpon(2).cdf),
     "frozen far out": (boxed((20, 22)), stats.expon(), first, stats.truncexpon(2, 20).cdf),
     "narrow": (space(), Gibbs("(x-1000)^2/2e-12"), first, stats.norm(1000, 1e-6).cdf),
     "two scales": (

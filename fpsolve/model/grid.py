@@ -81,6 +81,13 @@ class Domain:
         """The box with no ends on the free axes."""
         return self.clip(np.array([-np.inf, np.inf]))
 
+    def wrapped(self, x: Array) -> Array:
+        """Return the columns of x, moved by whole periods into the box."""
+        x = x.copy()
+        for axis in np.flatnonzero(self.periods):
+            x[axis] = self.box[axis, 0] + (x[axis] - self.box[axis, 0]) % self.periods[axis]
+        return x
+
     @property
     def centre(self) -> Array:
         """The middle of the box, or the origin where there is none."""

@@ -14,6 +14,8 @@ from fpsolve.model.extent import Extent, locate
 from fpsolve.model.functions import Function, FunctionLike, enclosed
 from fpsolve.model.grid import Domain
 
+BEYOND_THE_SEAM = 1e-7  # a share of a law that is cut off without a word, since it is below the default rtol
+
 
 class Law:
     """Base of the initial laws."""
@@ -124,7 +126,7 @@ class Gibbs(Density):
 
 
 class Uniform(Law):
-    """The uniform law on a box: (lo, hi) for every axis, or one pair per axis."""
+    """The uniform law on a box: (lo, hi) for every axis, or one pair per axis. On a circle it is an arc."""
 
     def __init__(self, box: Any) -> None:
         self.box = as_box(box, "the box of Uniform")
@@ -132,17 +134,26 @@ class Uniform(Law):
 
     def log_density(self, domain: Domain, *x: Array) -> Array:
         inside = np.True_
-        for s, (lo, hi) in zip(x, np.broadcast_to(self.box, (len(x), 2)), strict=True):
-            inside = inside & (lo <= s) & (s <= hi)
+        for s, (lo, hi), L in zip(x, np.broadcast_to(self.box, (len(x), 2)), domain.periods, strict=True):
+            inside = inside & ((s - lo) % L <= hi - lo if L else (lo <= s) & (s <= hi))
         return np.where(inside, 0.0, -np.inf)
 
-    def extent(self, domain: Domain, depth: float) -> Extent:
+    def support(self, domain: Domain) -> Array:
+        """Return the box cut at the walls. An arc starts within the period, and may end beyond it."""
         box = np.array(np.broadcast_to(self.box, domain.box.shape))
-        walls = domain.clip(box)
-        box[:, 0], box[:, 1] = np.maximum(box[:, 0], walls[:, 0]), np.minimum(box[:, 1], walls[:, 1])
+        for side, (lo, hi), L in zip(box, domain.walls, domain.periods, strict=True):
+            if not L:
+                side[:] = side.clip(lo, hi)
+            else:
+                side[:] = (lo, hi) if side[1] - side[0] >= L else side - L * ((side[0] - lo) // L)
         if (box[:, 0] >= box[:, 1]).any():
             raise InputError(f"the start {self!r} lies outside the problem's box; make them overlap")
-        return Extent(box, box.mean(axis=1))
+        return box
+
+    def extent(self, domain: Domain, depth: float) -> Extent:
+        box = self.support(domain)
+        across_seam = box[:, 1:] > domain.walls[:, 1:]
+        return Extent(np.where(across_seam, domain.walls, box), domain.wrapped(box.mean(axis=1, keepdims=True))[:, 0])
 
     def __repr__(self) -> str:
         return f"Uniform({self.box.squeeze().tolist()})"
@@ -164,12 +175,9 @@ class Dirac(Law):
         return np.full(np.broadcast(*x).shape, -np.inf)
 
     def extent(self, domain: Domain, depth: float) -> Extent:
-        point = self.point.copy()
-        for k, (lo, hi) in enumerate(domain.box):
-            if domain.periods[k]:
-                point[k] = lo + (point[k] - lo) % domain.periods[k]
-            elif k not in domain.free and not lo <= point[k] <= hi:
-                raise InputError(f"the start {self!r} lies outside the problem's box; move it inside")
+        point = domain.wrapped(self.point[:, None])[:, 0]
+        if ((point < domain.walls[:, 0]) | (domain.walls[:, 1] < point)).any():
+            raise InputError(f"the start {self!r} lies outside the problem's box; move it inside")
         return Extent(np.column_stack([point, point]), point)
 
     def __repr__(self) -> str:
@@ -197,6 +205,25 @@ class Frozen(Law):
         if not np.isfinite(draws).all():
             raise InputError(f"the start {self!r} has invalid parameters; check its shape, place and scale")
         return np.column_stack([draws.min(axis=0), draws.max(axis=0)])
+
+    def extent(self, domain: Domain, depth: float) -> Extent:
+        self.require_within_period(domain)
+        return super().extent(domain, depth)
+
+    def require_within_period(self, domain: Domain) -> None:
+        """Refuse a law that crosses the seam of a circle, unless its density repeats: it could be cut or wrapped."""
+        for axis in np.flatnonzero(domain.periods):
+            (lo, hi), ends = domain.box[axis], self.hint()
+            if hasattr(self.law, "ppf"):  # a circular law draws where its density need not be
+                ends = self.law.ppf([[BEYOND_THE_SEAM, 1 - BEYOND_THE_SEAM]])
+            x = ends[:, :1] + np.diff(ends) * np.array([0.3, 0.6])
+            turned = x + (hi - lo) * np.eye(len(x))[:, [axis]]
+            repeats = np.allclose(self.log_density(domain, *x), self.log_density(domain, *turned))
+            if not (repeats or lo <= ends[axis, 0] <= ends[axis, 1] <= hi):
+                raise InputError(
+                    f"the start {self!r} reaches beyond the period of axis {axis + 1}; "
+                    "give a Gaussian or a Uniform, which wrap round, or Density(law.pdf) to cut it at the seam"
+                )
 
     def __repr__(self) -> str:
         return f"scipy.stats {getattr(getattr(self.law, 'dist', None), 'name', type(self.law).__name__)}"

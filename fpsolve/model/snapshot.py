@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 from fpsolve.model.energies import Energy, Sum
 from fpsolve.model.functions import Function
+from fpsolve.model.grid import Domain
 from fpsolve.model.kinetic import KineticProblem
 from fpsolve.model.laws import Density, Frozen, Gibbs, as_law
 from fpsolve.model.populations import SOLITARY, Cross, Populations
@@ -25,23 +26,23 @@ def traced(problem: Part, initial: Any = None) -> tuple[Part, Any]:
     if not any(map(_holds_callables, [problem, *laws])):
         return problem, initial
     if isinstance(problem, Populations):
-        dimension = problem.domain([] if initial is None else problem.laws(initial)).dimension
+        domain = problem.domain([] if initial is None else problem.laws(initial))
     else:
-        dimension = problem.domain(None if initial is None else as_law(initial)).dimension
-    laws = [_traced_law(law, dimension) for law in laws]
-    positions = dimension // 2 if isinstance(problem, KineticProblem) else dimension
+        domain = problem.domain(None if initial is None else as_law(initial))
+    laws = [_traced_law(law, domain) for law in laws]
+    positions = domain.dimension // 2 if isinstance(problem, KineticProblem) else domain.dimension
     return _rebuilt(problem, positions, {}), laws if several else laws[0]
 
 
-def _traced_law(law: Any, dimension: int) -> Any:
+def _traced_law(law: Any, domain: Domain) -> Any:
     if isinstance(law, Density) and not isinstance(law, Gibbs):
         # The logarithm of a SciPy law does not underflow where its pdf does.
         pdf = law.function.source
         owner = getattr(pdf, "__self__", None)
         is_law = hasattr(owner, "logpdf") and hasattr(owner, "rvs")
-        if is_law and getattr(pdf, "__name__", "") == "pdf" and dimension == 1:
+        if is_law and getattr(pdf, "__name__", "") == "pdf" and domain.periods == (0,):
             return Frozen(owner(**law.function.constants) if callable(owner) else owner)
-    return _rebuilt(law, dimension, {})
+    return _rebuilt(law, domain.dimension, {})
 
 
 def _parts(item: Any) -> list[Any]:

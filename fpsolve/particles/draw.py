@@ -26,7 +26,10 @@ def drawer(law: Law, domain: Domain) -> Draw:
     envelope q is kept with probability m₀(x) / (M q(x)), where M is the largest m₀/q of a pilot.
     """
     if isinstance(law, Dirac | Uniform):
-        return partial(_uniform, law.extent(domain, 0.0).box)
+        box = law.support(domain) if isinstance(law, Uniform) else law.extent(domain, 0.0).box
+        return partial(_uniform, box, domain)
+    if isinstance(law, Frozen):
+        law.require_within_period(domain)
     rng = np.random.default_rng(0)  # the preparation is the same for every seed
     if isinstance(law, Gaussian) or (isinstance(law, Frozen) and not _wraps(law)):
         attempt = partial(_cut, law, domain)
@@ -58,8 +61,8 @@ def _wraps(law: Frozen) -> bool:
     return bool(within_a_turn and isinstance(family, rv_continuous) and type(family).rvs is not rv_continuous.rvs)
 
 
-def _uniform(box: Array, rng: Generator, count: int) -> Array:
-    return rng.uniform(box[:, :1], box[:, 1:], (len(box), count))
+def _uniform(box: Array, domain: Domain, rng: Generator, count: int) -> Array:
+    return domain.wrapped(rng.uniform(box[:, :1], box[:, 1:], (len(box), count)))
 
 
 def _cut(law: Gaussian | Frozen, domain: Domain, rng: Generator, count: int) -> Array:
@@ -67,9 +70,7 @@ def _cut(law: Gaussian | Frozen, domain: Domain, rng: Generator, count: int) -> 
     if isinstance(law, Frozen):
         x = np.reshape(law.law.rvs(size=count, random_state=rng), (count, -1)).T.astype(np.float64)
     else:
-        x = law.mean[:, None] + law.factor @ rng.standard_normal((domain.dimension, count))
-        for axis in np.flatnonzero(domain.periods):
-            x[axis] = domain.box[axis, 0] + (x[axis] - domain.box[axis, 0]) % domain.periods[axis]
+        x = domain.wrapped(law.mean[:, None] + law.factor @ rng.standard_normal((domain.dimension, count)))
     return _within(domain, x)
 
 

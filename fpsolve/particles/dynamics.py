@@ -20,6 +20,7 @@ from fpsolve.particles.forces import Forces
 WORTH_FUSING = 2e7  # evaluations of a force in NumPy that take about as long as a compilation
 OVERHEAD = 3000  # the fixed cost of a step in NumPy, in such evaluations
 BATCH = 1 << 17  # about the particle steps in one compiled call, which cannot be interrupted
+FEW = 0.1  # of the particles: fewer at a wall matter less in proportion
 BLOW_UP = "the particles blew up; shorten dt, and check that the energy is finite and confines them"
 
 
@@ -98,13 +99,20 @@ class Dynamics:
         """Return how long a step was, without units. It is λ·dt for a linear force b = −λx in equilibrium.
 
         It is the largest of dt·|Δb|/|ΔX|, dt·|b|/spread in root mean square, |Δ log D|, and 16D·dt/length² of a
-        bounded axis, since the noise of one step must stay well inside the box.
+        bounded axis, since the noise of one step must stay well inside the box. A force against a wall counts too.
         """
         variance = self._noise(dt, old.t) ** 2
         drift = np.square(old.force).mean(axis=1) / np.maximum(old.x.var(axis=1), variance)
         cooling = abs(math.log(self.problem.diffusion_at(new.t) / self.problem.diffusion_at(old.t)))
         rate = np.nan_to_num([self._slope(old, new, variance), np.sqrt(drift.max())], nan=np.inf).max()
-        return max(dt * float(rate), cooling, 8 * variance / self._shortest**2)
+        return max(dt * float(rate), cooling, 8 * variance / self._shortest**2, self._pressing(old, dt, variance))
+
+    def _pressing(self, cloud: Cloud, dt: float, variance: float) -> float:
+        """Return |b|√(dt/D) at the reflecting walls, in root mean square. Mirroring leaves a bias of its cube."""
+        x, walls = cloud.x[: self.axes], self.domain.walls[: self.axes]
+        reflects = np.array(self.domain.boundary[: self.axes])[:, None] == "reflect"
+        near = reflects & (np.minimum(x - walls[:, :1], walls[:, 1:] - x) ** 2 < variance)
+        return dt * math.sqrt(2 * np.square(cloud.force[near]).sum() / max(near.sum(), FEW * x.shape[1]) / variance)
 
     def _slope(self, old: Cloud, new: Cloud, least: float) -> float:
         """Return |Δb|/|ΔX| in root mean square, or a tenth of it for the worst particle, which need only be stable."""

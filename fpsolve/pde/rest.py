@@ -23,6 +23,10 @@ NEUTRAL = 1e-4  # a gain this close to −1 belongs to a family of equilibria, o
 SOFT = 0.05  # and one this close magnifies the residual too much for that to bound the error
 
 
+class Unconverged(ConvergenceError):
+    """No equilibrium was reached. A flow can still be solved, without its limit."""
+
+
 class Gains(NamedTuple):
     """The largest eigenvalues λ, and functions e, of δ(U/D) = λe under the change δm = m(e − ∫e dm).
 
@@ -179,7 +183,9 @@ def descend(rest: Rest, steps: int = 300) -> Rest:
                 break
             step /= 2
         rest = trial
-    raise ConvergenceError("the iteration for the equilibrium did not converge; give a guess close to it")
+    raise Unconverged(
+        "the iteration for the equilibrium did not converge; smooth any kink of F there, or give equilibrium a guess"
+    )
 
 
 def _free_energy_change(old: Rest, new: Rest) -> float:

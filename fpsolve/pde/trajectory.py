@@ -19,6 +19,7 @@ from fpsolve.pde.finiteness import finite_norms
 from fpsolve.pde.flowing import Flowing
 from fpsolve.pde.ladder import Ladder, Outcome
 from fpsolve.pde.observables import Bulk, Norms
+from fpsolve.pde.rest import Unconverged
 from fpsolve.pde.setting import centred, depth_for, outline, well, within_reach
 from fpsolve.pde.solution import Pinned, Solution
 from fpsolve.pde.start import examine
@@ -140,7 +141,7 @@ def trace(
         refuse_certain_collapse(solver.terrain)
         if solver.balanced:
             return _with_limit(solution_of(solver, box, times, rtol, tails), p[p != 1])
-    except NoEquilibriumError as error:
+    except (NoEquilibriumError, Unconverged) as error:
         no_limit = str(error)
     no_limit = no_limit or (tails.refusal if tails else UNCONFINED)
     return Trajectory(solution_of(replace(solver, balanced=False), box, times, rtol, tails), no_limit).settled(p[:0])
