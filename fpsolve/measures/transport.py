@@ -9,6 +9,7 @@ from fpsolve.model.energies import nearest_image
 from fpsolve.model.grid import Grid
 
 LINEAR = 1e-5  # in cells: a displacement below this is lost in the round-off of quantiles, and is linear in m
+SMALL_TURN = 1e-6  # of the largest flux: a turn that still changes the cost by far more than round-off
 
 
 def line_distance(base: Array, mass: Array, change: Array, order: int, periodic: bool) -> float:
@@ -17,6 +18,9 @@ def line_distance(base: Array, mass: Array, change: Array, order: int, periodic:
     `change` is mass − base, with all its digits. With G its integral, W₁ = ∫|G|, and W₂² = ∫(F⁻¹ − F_base⁻¹)² du,
     which tends to ∫G²/base. On a circle, mass may also go round: G is then shifted by the best constant.
     """
+    if periodic:  # cut where there is least mass, since any that is sent through a gap in error goes far
+        cut = int((base + mass).argmin())
+        base, mass, change = (np.roll(part, -cut) for part in (base, mass, change))
     left, right = np.append(0.0, change.cumsum()), -np.append(change[::-1].cumsum()[::-1], 0.0)
     sizes = np.append(0.0, abs(change).cumsum())
     flux = np.where(sizes < sizes[-1] / 2, left, right)  # summed from the nearer end, to keep the tails
@@ -25,7 +29,7 @@ def line_distance(base: Array, mass: Array, change: Array, order: int, periodic:
         return size
     shape = flux / size
     if order == 1:
-        return size * (_least(lambda c: _area(shape - c), -1.0, 1.0) if periodic else _area(shape))
+        return size * (_least(lambda c: _area(shape - c)) if periodic else _area(shape))
     resistance = 1 / np.maximum(base, 1e-100)
     middle = (shape[1:] + shape[:-1]) / 2
     middle -= periodic * (middle @ resistance) / resistance.sum()
@@ -33,10 +37,9 @@ def line_distance(base: Array, mass: Array, change: Array, order: int, periodic:
     if size * (costs @ (abs(middle) * resistance)) < LINEAR * costs.sum():
         return size * float(np.sqrt(costs.sum()))
     base, mass = base + 1e-100, mass + 1e-100  # or the slopes of the quantiles overflow
+    squared = _quantile_cost(base, mass, 0.5) + _quantile_cost(base[::-1], mass[::-1], 0.5)
     if periodic:
-        squared = _least(lambda c: _quantile_cost(base, mass, 1.0, c * size), -1.0, 1.0)
-    else:
-        squared = _quantile_cost(base, mass, 0.5) + _quantile_cost(base[::-1], mass[::-1], 0.5)
+        squared = min(squared, _least(lambda c: _quantile_cost(base, mass, 1.0, c * size)))
     return float(np.sqrt(squared)) if squared > (1e-4 * LINEAR) ** 2 else np.nan
 
 
@@ -67,10 +70,15 @@ def _area(values: Array) -> float:
     return float((heights / 2 + np.minimum(a * b, 0) / np.maximum(heights, 1e-300)).sum())
 
 
-def _least(cost: Callable[[float], float], low: float, high: float) -> float:
+def _least(cost: Callable[[float], float]) -> float:
+    """Return the minimum of a convex function on [−1, 1], whose place is found to a relative accuracy."""
     from scipy.optimize import minimize_scalar
 
-    return float(minimize_scalar(cost, bounds=(low, high), method="bounded", options={"xatol": 1e-7}).fun)
+    def stretched(s: float) -> float:
+        return cost(SMALL_TURN * np.sinh(s))
+
+    end = np.arcsinh(1 / SMALL_TURN)
+    return float(minimize_scalar(stretched, bounds=(-end, end), method="bounded", options={"xatol": 1e-7}).fun)
 
 
 def _quantile_cost(base: Array, mass: Array, end: float, turn: float | None = None) -> float:

@@ -14,6 +14,7 @@ from fpsolve.model.extent import Extent, locate
 from fpsolve.model.functions import Function, FunctionLike, enclosed
 from fpsolve.model.grid import Domain
 
+ROUNDED_PERIOD = 1e-4  # an arc this much longer than the period, as 6.2832 is, means the whole circle
 BEYOND_THE_SEAM = 1e-7  # a share of a law that is cut off without a word, since it is below the default rtol
 
 
@@ -144,6 +145,8 @@ class Uniform(Law):
         for side, (lo, hi), L in zip(box, domain.walls, domain.periods, strict=True):
             if not L:
                 side[:] = side.clip(lo, hi)
+            elif side[1] - side[0] > (1 + ROUNDED_PERIOD) * L:
+                raise InputError(f"the start {self!r} is longer than a period, and so overlaps itself; give one period")
             else:
                 side[:] = (lo, hi) if side[1] - side[0] >= L else side - L * ((side[0] - lo) // L)
         if (box[:, 0] >= box[:, 1]).any():

@@ -17,6 +17,7 @@ Schedule = list[list[float]]  # the steps on the way to each output time
 
 MAX_STEPS = 50_000
 AFTER = 1e-10  # of the whole time: more than the error with which a switch is located
+LEAST_STEPS = 10  # up to any output time; with fewer, the bias is not yet in proportion to the step
 LEAST_TIMED_STEPS = 37  # a force that changes in time can look the same at both ends of a long step
 
 
@@ -64,7 +65,7 @@ def choose_steps(
     ends, steps = np.union1d(times, [t for stop in stops if (t := stop + AFTER * times[-1]) < times[-1]]), []
     for end, left in zip(ends.tolist(), np.diff(ends, prepend=0.0).tolist(), strict=True):
         while left > 0:
-            dt = min(dt, longest)
+            dt = min(dt, longest, times[len(schedule)] / LEAST_STEPS)
             if (trials := trials + 1) > MAX_STEPS + 2 * len(ends):
                 raise ConvergenceError(
                     f"the particles need more than {MAX_STEPS:,} steps to get to t = {times[-1]:g}; "

@@ -103,7 +103,9 @@ class Dynamics:
         """
         variance = self._noise(dt, old.t) ** 2
         drift = np.square(old.force).mean(axis=1) / np.maximum(old.x.var(axis=1), variance)
-        cooling = abs(math.log(self.problem.diffusion_at(new.t) / self.problem.diffusion_at(old.t)))
+        # A switch of D, which no shorter step would smooth, shows in only one half of the step.
+        logs = np.log([self.problem.diffusion_at(old.t + share * dt) for share in (0.0, 0.5, 1.0)])
+        cooling = 2 * float(abs(np.diff(logs)).min())
         rate = np.nan_to_num([self._slope(old, new, variance), np.sqrt(drift.max())], nan=np.inf).max()
         return max(dt * float(rate), cooling, 8 * variance / self._shortest**2, self._pressing(old, dt, variance))
 

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MAY_DIVERGE = "the tails are too heavy to show that this mean is finite"
+UNDEFINED = "the function is not defined everywhere that the law has mass"
 POLE = "the function has a pole that cannot be integrated"
 
 
@@ -144,6 +145,9 @@ class Result(Presentable):
             warn_if_short([outcome.causes[k] for k in np.flatnonzero(~np.isnan(outcome.value))], solution.rtol, 4)
         value, error, reasons = arranged(outcome, shape)
         reasons[~finite], reasons[poles] = MAY_DIVERGE, POLE
+        for k in np.flatnonzero(~finite.all(axis=0)):
+            if np.isnan(functions[k](*Grid(box, (8,) * len(box), solution.domain.periods).points)).any():
+                reasons[~finite[:, k], k] = UNDEFINED
         if solution.tails and self._times[0] == np.inf:
             for k in np.flatnonzero(~finite[0] & ~poles[0]):
                 if np.isinf(limit := solution.tails.infinite_limit_mean(functions[k])):

@@ -308,7 +308,7 @@ def _study(
     x, tolerance = np.hstack([draw(rng, min(max(count, 96), 2048)), outermost]), STIFFNESS
     visited = np.hstack([x, scout[-1].T])[: dynamics.axes]
     box = np.column_stack([visited.min(axis=1), visited.max(axis=1)])
-    stops = stops_for(dynamics.problem, box, times).tolist() if given is None and dynamics.problem.timed else []
+    stops = stops_for(dynamics.problem, box, times).tolist() if dynamics.problem.timed else []
     while True:
         schedule, pilot = choose_steps(dynamics, x, times, tolerance, rng, stops)
         if given is not None:
