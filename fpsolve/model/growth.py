@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fpsolve.arrays import Array, Indices
-from fpsolve.kernels.powers import FINE, FIRST_OCTAVE, bound_ratios, carried, fit_far, fit_near, last_change
+from fpsolve.kernels.powers import FINE, FIRST_OCTAVE, bound_ratios, fit_far, fit_near, last_change
 
 LAST_OCTAVE = 20  # rays are sampled at 2ᵏ times the size of the problem, as a rule up to this k
 FAR_OCTAVES = np.arange(6, 151)  # where a formula is searched for a change of its law
@@ -27,10 +27,6 @@ class Growth(NamedTuple):
 
     def at(self, rays: Indices) -> "Growth":
         return Growth(*(part[rays] for part in self))
-
-    def gain_at(self, octave: Array) -> Array:
-        """Return the gain carried to another octave."""
-        return np.asarray(carried(self.gain, self.power, octave - self.octave))
 
 
 class Bracket(NamedTuple):

@@ -21,7 +21,8 @@ def equilibria(problem: Problem, rtol: float = 1e-6) -> list[Equilibrium]:
     states: list[Rest] = []
     for found in search(terrain) if terrain.has_field else []:
         for rest in _with_its_fork(found):
-            states += [] if any(rest.grid is other.grid and is_same(rest, other) for other in states) else [rest]
+            if not any(rest.grid is other.grid and is_same(rest, other) for other in states):
+                states.append(rest)
     if not states:
         return [equilibrium(problem, rtol=rtol)]
     results = []

@@ -109,7 +109,7 @@ def has_strong_pole(f: Function, domain: Domain, box: Array, seen: Survey) -> bo
     """Return whether |f| has a pole in the box that cannot be integrated."""
     if not ((seen.rough or "reflect" in domain.boundary) and _may_have_poles([f], len(box))):
         return False
-    poles = singularities([lambda *x: np.log(abs(f(*x)))], 0, -1, box, seen)
+    poles = singularities([partial(_log_abs, f)], 0, -1, box, seen)
     return any(pole.orders[0] + pole.codimension <= pole.doubt for pole in poles)
 
 
@@ -123,11 +123,8 @@ def meets_far_pole(f: Function, terrain: Terrain, start: Start | None, box: Arra
     if not (domain.free and _may_have_poles([f], len(box)) and (enclosure := enclosed([(1.0, f)], len(box)))):
         return met
 
-    def log_size(*x: Array) -> Array:
-        return np.log(abs(f(*x)))
-
     def diverges(log_m: Logarithm, view: Array) -> bool:
-        poles = singularities([log_size, log_m], 0, -1, view, Survey.plain(len(box)))
+        poles = singularities([partial(_log_abs, f), log_m], 0, -1, view, Survey.plain(len(box)))
         return any(p.orders.sum() + p.codimension <= p.doubt and np.isfinite(log_m(*p.place + VAGUE)) for p in poles)
 
     for view in _wider(domain, box):
@@ -137,6 +134,10 @@ def meets_far_pole(f: Function, terrain: Terrain, start: Start | None, box: Arra
         if start is not None and times[0] == 0:
             met[0] |= diverges(partial(start.law.log_density, domain), view)
     return met
+
+
+def _log_abs(f: Function, *x: Array) -> Array:
+    return np.log(abs(f(*x)))
 
 
 def _wider(domain: Domain, box: Array) -> list[Array]:

@@ -50,6 +50,5 @@ def hollows(rest: Rest) -> Hollows:
     if not len(x := found):
         return Hollows(x, x, x)
     bends = np.fmax((height(x - h) - 2 * height(x) + height(x + h)) / h**2, 1e-300)
-    if period := rest.grid.periods[0]:
-        x = rest.grid.box[0, 0] + (x - rest.grid.box[0, 0]) % period
+    x = terrain.domain.wrapped(x[None])[0]
     return Hollows(x, height(x) + np.sqrt(diffusion * bends / 2), (2 * diffusion / bends) ** 0.25)
