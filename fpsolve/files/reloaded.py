@@ -1,6 +1,5 @@
 """Flows and equilibria from a file. They return what it holds, and solve again for anything else."""
 
-import warnings
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
@@ -10,7 +9,7 @@ from numpy.typing import ArrayLike
 from xarray import Dataset
 
 from fpsolve.arrays import Array
-from fpsolve.errors import AccuracyWarning, FpsolveError, InputError, NoEquilibriumError
+from fpsolve.errors import FpsolveError, InputError, NoEquilibriumError, collected_warnings
 from fpsolve.files.origins import Described, attributes_of, built_if_stated, origin_in, repeated
 from fpsolve.files.variables import bulk_variables, estimate_in, grid_in
 from fpsolve.measures.estimate import Estimate
@@ -50,7 +49,7 @@ class Reloaded(Result):
     @cached_property
     def _again(self) -> Any:
         try:
-            with warnings.catch_warnings(action="ignore", category=AccuracyWarning):  # the first call gave it
+            with collected_warnings():  # the first call gave it
                 found = next(filter(self._matches, repeated(self._origin)), None)
             cause = ANOTHER_STATE
         except FpsolveError as error:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -11,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fpsolve.arrays import Array, Indices, Mask
-from fpsolve.errors import AccuracyWarning, ConvergenceError
+from fpsolve.errors import ConvergenceError, warn_of_accuracy
 from fpsolve.kernels.threads import own_threads
 from fpsolve.measures.estimate import Estimate
 from fpsolve.model.functions import as_functions
@@ -223,8 +222,7 @@ def arranged(outcome: Outcome, shape: tuple[int, ...]) -> tuple[Array, Array, An
 def warn_if_short(causes: Sequence[str], rtol: float, stacklevel: int = 3) -> None:
     """Give the one warning that says why some results miss the tolerance."""
     if named := dict.fromkeys(filter(None, causes)):
-        warnings.warn(
+        warn_of_accuracy(
             f"rtol = {rtol:g} is out of reach, and the error bars say what was reached: {'; '.join(named)}",
-            AccuracyWarning,
             stacklevel=stacklevel,
         )

@@ -1,7 +1,6 @@
 """Finding equilibria on one grid, whether they are stable or not."""
 
 import itertools
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -10,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from fpsolve.arrays import Array
-from fpsolve.errors import AccuracyWarning, ConvergenceError
+from fpsolve.errors import ConvergenceError, warn_of_accuracy
 from fpsolve.kernels.threads import own_threads
 from fpsolve.model.grid import SIDES, Grid, lengths
 from fpsolve.pde.clusters import BLOB, LOST, affordable, bends, blob, is_rotation, resolving
@@ -218,7 +217,7 @@ def search(terrain: Terrain) -> list[Rest]:
     for centre, width in zip(centres[hiding], widths[hiding], strict=True):
         for rest in _search_outward(terrain, grid, centre, width):
             states += [] if any(_coincide(rest, other) for other in states) else [rest]
-    warnings.warn(TOO_NARROW, AccuracyWarning, stacklevel=2)
+    warn_of_accuracy(TOO_NARROW, stacklevel=2)
     return states
 
 
@@ -241,7 +240,7 @@ def _search_about(terrain: Terrain, grid: Grid, spots: Array) -> list[Rest]:
     for box in [*(support(rest) for rest in found if _is_lost(rest)), *spots[:, :, None]]:
         near = _search_in(terrain, terrain.domain.clip(box + ZOOM * cell * SIDES), least, spots)
         states += [rest for rest in near if not (_is_lost(rest) or any(_coincide(rest, other) for other in states))]
-    warnings.warn(TOO_FAR_APART, AccuracyWarning, stacklevel=2)
+    warn_of_accuracy(TOO_FAR_APART, stacklevel=2)
     return states
 
 

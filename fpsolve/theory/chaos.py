@@ -3,7 +3,6 @@
 The paper has D = 1. Here ρ and M are those of F/D, free energies are divided by D, and its time is D·t.
 """
 
-import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
@@ -13,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from fpsolve.arrays import Array, whole_number
-from fpsolve.errors import AccuracyWarning, ConvergenceError, InputError
+from fpsolve.errors import ConvergenceError, InputError, collected_warnings
 from fpsolve.measures.estimate import Estimate
 from fpsolve.model.laws import as_law
 from fpsolve.model.problem import Problem, gradient_flow
@@ -249,8 +248,7 @@ def verify_chaos(
     flow = cache(lambda: solve(problem, law, [0.0], ROUGH / 30, p=1))
     joint = cache(lambda n: solve_joint(problem, law, scales()[0] * GRID_SPANS, n, ROUGH / 10))
     study = Study(rho, lipschitz, problem.diffusion, dimension, counts, flow, joint, coupling)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", AccuracyWarning)  # every verdict weighs the bars that were reached
+    with collected_warnings():  # every verdict weighs the bars that were reached
         return Report([_check(name, study, failures) for name in STATEMENTS], used, notes=notes)
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import math
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple, overload
@@ -13,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fpsolve.arrays import Array, output_times, whole_number
-from fpsolve.errors import AccuracyWarning, ConvergenceError, InputError
+from fpsolve.errors import ConvergenceError, InputError, collected_warnings
 from fpsolve.measures.estimate import Estimate
 from fpsolve.measures.table import aligned
 from fpsolve.model.energies import Energy, Interaction, Moments, Potential
@@ -185,8 +184,7 @@ def cross_validate(
     times, rng = output_times(times), np.random.default_rng(whole_number(seed, "the seed", 0))
     count = len(problem) if isinstance(problem, Populations) else 1
     given = _given(sample, problem, times, dynamics.domain.dimension // count)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", AccuracyWarning)  # the grid's error is part of every limit
+    with collected_warnings():  # the grid's error is part of every limit
         flows: Any = solve(problem, initial, times, rtol=1e-3)
     runs, schedule, pilot = _study(dynamics, draw, times, given[0], rng)
     if not isinstance(problem, Populations):
@@ -210,8 +208,7 @@ def _compare(
 ) -> CrossValidation:
     """Compare one law's flow with its particles, with the chance `risk` of a false alarm."""
     times, kinetic, order = flow.times, isinstance(dynamics, Splitting), dynamics.order
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", AccuracyWarning)
+    with collected_warnings():
         dimension = pilot.shape[-1]
         probes = probes_for(
             pilot, times, dynamics.domain.periods[:dimension], energy, dimension // 2 if kinetic else dimension

@@ -1,6 +1,5 @@
 """Checking the convergence theorems on one problem: which apply, at which times, and how finely."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
@@ -10,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fpsolve.arrays import Array, finite_array, output_times
-from fpsolve.errors import AccuracyWarning, ConvergenceError, InputError, NoEquilibriumError
+from fpsolve.errors import ConvergenceError, InputError, NoEquilibriumError, collected_warnings
 from fpsolve.measures.estimate import Estimate
 from fpsolve.model.laws import as_law
 from fpsolve.model.problem import Problem, gradient_flow
@@ -79,8 +78,8 @@ def verify(
     exponents, asked = _first_exponents(q0), None if times is None else _user_times(times)
     used, failures, notes = hypotheses(problem, law, rho, lipschitz)
     rho, lipschitz = (np.nan if value is None else value for value in used.values())
-    with warnings.catch_warnings(), progress("verify", len(STATEMENTS)) as advance:
-        warnings.simplefilter("ignore", AccuracyWarning)  # every verdict weighs the bars that were reached
+    # No warning is due, since every verdict weighs the bars that were reached.
+    with collected_warnings(), progress("verify", len(STATEMENTS)) as advance:
         slowest = slowest_rates(problem, law)
         given = Given(rho, lipschitz, problem.diffusion, slowest[0], exponents, HORIZON if asked is None else np.inf)
         obstacle = failures.get("convex") or failures.get("rho", "")
