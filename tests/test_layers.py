@@ -13,7 +13,7 @@ import fpsolve
 ROOT = Path(__file__).parent.parent
 # Lowest first. Parts on one level do not import each other; "" is the package's own __init__.
 LAYERS = [
-    ["errors"],
+    ["errors", "caching", "interrupts", "forking"],
     ["arrays"],
     ["kernels"],
     ["model"],

@@ -1,7 +1,6 @@
 """Flows and equilibria from a file. They return what it holds, and solve again for anything else."""
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ from numpy.typing import ArrayLike
 from xarray import Dataset
 
 from fpsolve.arrays import Array
+from fpsolve.caching import cached_property
 from fpsolve.errors import FpsolveError, InputError, NoEquilibriumError, collected_warnings
 from fpsolve.files.origins import Described, attributes_of, built_if_stated, origin_in, repeated
 from fpsolve.files.variables import bulk_variables, estimate_in, grid_in

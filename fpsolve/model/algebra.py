@@ -11,8 +11,9 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import cached_property
 from typing import Any
+
+from fpsolve.caching import cached_property
 
 EXACT = 1000  # fractions whose numerator and denominator are no larger stay exact
 MULTIPLIED_OUT = 8  # (x/a)^40 is left alone, since x^40 and a^40 can both underflow

@@ -3,11 +3,12 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cache
 
 import numpy as np
 
 from fpsolve.arrays import Array, Mask, flattened
+from fpsolve.caching import cached_property
 from fpsolve.errors import InputError
 from fpsolve.model.functions import Function, FunctionLike
 

@@ -2,12 +2,12 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from fpsolve.arrays import Array, Mask
+from fpsolve.caching import cached_property
 from fpsolve.errors import ConvergenceError, InputError
 from fpsolve.kernels.normals import Stream, fill_normal
 from fpsolve.kernels.particles import KINDS, march, move, stable

@@ -1,11 +1,12 @@
 """P populations of N particles in d dimensions, run as one cloud of N points in P·d dimensions."""
 
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from fpsolve.arrays import Array
+from fpsolve.caching import cached_property
 from fpsolve.model.energies import Energy
 from fpsolve.model.grid import Domain, Measure, Points
 from fpsolve.model.populations import Populations

@@ -1,13 +1,13 @@
 """Flows with a drift, or with coefficients that depend on time."""
 
 from dataclasses import replace
-from functools import cached_property
 from itertools import pairwise
 from typing import Any, NoReturn
 
 import numpy as np
 
 from fpsolve.arrays import Array, Indices
+from fpsolve.caching import cached_property
 from fpsolve.errors import InputError, NoEquilibriumError
 from fpsolve.model.grid import SIDES, Domain, Measure, encloses, hull, lengths
 from fpsolve.model.laws import Law

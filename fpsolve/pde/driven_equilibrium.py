@@ -1,12 +1,12 @@
 """The steady state of a problem with a drift."""
 
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from fpsolve.arrays import Array, Indices
+from fpsolve.caching import cached_property
 from fpsolve.errors import ConvergenceError, InputError, NoEquilibriumError
 from fpsolve.measures.estimate import Estimate
 from fpsolve.model.grid import Grid

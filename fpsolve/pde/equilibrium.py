@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
 from fpsolve.arrays import Array
+from fpsolve.caching import cached_property
 from fpsolve.errors import ConvergenceError, InputError, NoEquilibriumError
 from fpsolve.measures.estimate import Estimate
 from fpsolve.model.grid import SIDES, Grid, Measure, hull

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from functools import cached_property
 from types import UnionType
 from typing import NoReturn
 
 import numpy as np
 
 from fpsolve.arrays import Array
+from fpsolve.caching import cached_property
 from fpsolve.errors import ConvergenceError, NoEquilibriumError
 from fpsolve.model.energies import Energy, Interaction, Moments, Potential
 from fpsolve.model.functions import Function

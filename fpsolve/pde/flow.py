@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fpsolve.arrays import Array, all_finite, finite_array
+from fpsolve.caching import cached_property
 from fpsolve.errors import InputError, NoEquilibriumError
 from fpsolve.measures.estimate import Estimate
 from fpsolve.measures.table import Math, Table

@@ -3,12 +3,13 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from typing import Self
 
 import numpy as np
 
 from fpsolve.arrays import Array
+from fpsolve.caching import cached_property
 from fpsolve.errors import NoEquilibriumError
 from fpsolve.kernels.flux import Links
 from fpsolve.kernels.norms import VANISHED

@@ -1,11 +1,12 @@
 """Drifts and coefficients that change with time, on the links of a grid."""
 
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
 from fpsolve.arrays import Array, all_finite
+from fpsolve.caching import cached_property
 from fpsolve.model.energies import Potential
 from fpsolve.model.functions import Function
 from fpsolve.model.grid import Domain, Grid, hull

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fpsolve.arrays import Array, Indices
+from fpsolve.caching import cached_property
 from fpsolve.errors import ConvergenceError, InputError
 from fpsolve.measures.estimate import Estimate
 from fpsolve.measures.table import Math

@@ -1,11 +1,11 @@
 """The measures of a flow: which entries are finite, and an Estimate of those."""
 
 from collections.abc import Callable
-from functools import cached_property
 
 import numpy as np
 
 from fpsolve.arrays import Array, Indices
+from fpsolve.caching import cached_property
 from fpsolve.measures.estimate import Estimate
 from fpsolve.model.functions import Function
 from fpsolve.model.laws import Dirac

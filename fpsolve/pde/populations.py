@@ -1,13 +1,14 @@
 """Flows and equilibria of coupled populations, one result for each."""
 
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fpsolve.arrays import Array, Indices, Mask, output_times
+from fpsolve.caching import cached_property
 from fpsolve.errors import ConvergenceError, InputError, NoEquilibriumError
 from fpsolve.measures.estimate import Estimate
 from fpsolve.model.energies import Potential, Sum

@@ -4,12 +4,12 @@ There the singularities may cancel. They do so on a grid only if m₀ and G = e^
 """
 
 from collections.abc import Sequence
-from functools import cached_property
 from itertools import product
 
 import numpy as np
 
 from fpsolve.arrays import Array
+from fpsolve.caching import cached_property
 from fpsolve.measures.derivatives import gradient
 from fpsolve.model.grid import Grid, lengths, open_mesh
 from fpsolve.pde.blur import SCATTER, Quadrature, spread

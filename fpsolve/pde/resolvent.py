@@ -5,13 +5,13 @@ they cover the whole strip in which a slow rate can lie.
 """
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fpsolve.arrays import Array
+from fpsolve.caching import cached_property
 from fpsolve.errors import ConvergenceError
 from fpsolve.kernels.flux import slope
 from fpsolve.output.progress import pulse

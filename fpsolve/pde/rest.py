@@ -1,6 +1,6 @@
 """The fixed point m ∝ exp(−U[m]/D) on one grid."""
 
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
@@ -8,6 +8,7 @@ import numpy as np
 from scipy.linalg.lapack import dsyev
 
 from fpsolve.arrays import Array
+from fpsolve.caching import cached_property
 from fpsolve.errors import ConvergenceError
 from fpsolve.kernels.anderson import anderson
 from fpsolve.kernels.field import Field, apply_to_rows

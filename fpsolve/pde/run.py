@@ -3,12 +3,12 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from fpsolve.arrays import Array
+from fpsolve.caching import cached_property
 from fpsolve.kernels.stepper import LARGEST_ERROR, Record
 from fpsolve.model.grid import Grid, open_mesh
 from fpsolve.pde.interpolation import interpolate

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from fpsolve.arrays import Array, Indices, Mask
+from fpsolve.caching import cached_property
 from fpsolve.errors import ConvergenceError, warn_of_accuracy
 from fpsolve.kernels.threads import own_threads
 from fpsolve.measures.estimate import Estimate

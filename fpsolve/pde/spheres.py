@@ -5,11 +5,12 @@ With a bounded axis, the sphere is that of the free axes times the whole of the 
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache, cached_property, partial
+from functools import cache, partial
 
 import numpy as np
 
 from fpsolve.arrays import Array, Indices
+from fpsolve.caching import cached_property
 from fpsolve.model.algebra import Node
 from fpsolve.model.evaluation import evaluator
 from fpsolve.model.functions import Function

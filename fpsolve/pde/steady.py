@@ -1,12 +1,12 @@
 """The steady state of a drift on one grid. It has no formula, since it is out of detailed balance."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from fpsolve.arrays import Array, Indices
+from fpsolve.caching import cached_property
 from fpsolve.errors import ConvergenceError, NoEquilibriumError
 from fpsolve.kernels.flux import Links, jumps
 from fpsolve.pde.euler import neighbours, positive_factors

@@ -5,12 +5,13 @@ The module `widths` says how w changes with time.
 """
 
 import math
-from functools import cached_property, partial
+from functools import partial
 from typing import Self
 
 import numpy as np
 
 from fpsolve.arrays import Array, Indices, Mask
+from fpsolve.caching import cached_property
 from fpsolve.kernels.powers import STEEPEST
 from fpsolve.kernels.tails import box_feeders, curvatures, judge_norms
 from fpsolve.model.energies import Energy, Interaction, Potential

@@ -2,12 +2,12 @@
 
 import math
 from dataclasses import replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from fpsolve.arrays import Array, Indices, Mask
+from fpsolve.caching import cached_property
 from fpsolve.errors import NoEquilibriumError
 from fpsolve.model.grid import Domain, hull
 from fpsolve.model.laws import Dirac, Law

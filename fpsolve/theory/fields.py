@@ -3,11 +3,12 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import reduce
 
 import numpy as np
 
 from fpsolve.arrays import Array
+from fpsolve.caching import cached_property
 from fpsolve.model.algebra import ZERO, Node, total
 from fpsolve.model.functions import Function
 from fpsolve.model.parsed import variables

@@ -1,11 +1,11 @@
 """An energy sorted into its potential, its kernel and the rest, with bounds on each that hold for every m."""
 
 from collections.abc import Sequence
-from functools import cached_property
 
 import numpy as np
 
 from fpsolve.arrays import Array
+from fpsolve.caching import cached_property
 from fpsolve.errors import InputError
 from fpsolve.model.algebra import HALF
 from fpsolve.model.energies import Bounds, Energy, Interaction, Moments, Potential
