@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +48,7 @@ class Builder:
 
     folder: Path
     constants: Mapping[str, float]
+    sheets: dict[str, Any] = field(default_factory=dict)  # what was read from CSV files, and is not read again
 
     def problem(self, table: Any) -> AnyProblem:
         checked(table, (), dict.fromkeys(key for keys in (_SETTING, *_KINDS.values()) for key in keys))
@@ -172,4 +173,6 @@ class Builder:
     def csv(self, body: Table, others: tuple[str, ...]) -> Any:
         if not isinstance(name := checked(body, ("csv",), (*_CSV[1:], *others))["csv"], str):
             raise InputError(f"csv must be the name of a file, in quotes, not {name!r:.60}")
-        return read_csv(self.folder / name, body.get("columns"), body.get("decimal"))
+        if (key := repr(body)) not in self.sheets:
+            self.sheets[key] = read_csv(self.folder / name, body.get("columns"), body.get("decimal"))
+        return self.sheets[key]

@@ -22,6 +22,7 @@ MAX_TIMES = 10_000
 MAX_DOTS = 2_000  # on one line: tomllib takes quadratic time and memory on a dotted key
 DEFAULTS = {"rtol": 1e-6, "q0": 2, "particles": 1000, "dt": 0.01}
 STATED = ("rho", "lipschitz")
+Sheets = dict[str, Any]
 
 
 class Job(NamedTuple):
@@ -41,7 +42,7 @@ class Job(NamedTuple):
     stated: dict[str, float]  # rho and lipschitz, if the file gives them to `verify`
 
 
-def read_job(source: str | Path, constants: Mapping[str, float] | None = None) -> Job:
+def read_job(source: str | Path, constants: Mapping[str, float] | None = None, sheets: Sheets | None = None) -> Job:
     """Read a problem file or, if no file has that name, a built-in example. `constants` override those of the file."""
     path = Path(source)
     with within(f"{str(source)!r:.200}"):
@@ -49,15 +50,16 @@ def read_job(source: str | Path, constants: Mapping[str, float] | None = None) -
             path = EXAMPLES[str(source)]
         elif not path.suffix and len(str(source)) < 100 and not path.exists():
             raise InputError(f"there is no such file or example; {nearest(str(source), EXAMPLES)}")
-        return parse_job(read_text(path, MAX_BYTES), path, constants)
+        return parse_job(read_text(path, MAX_BYTES), path, constants, sheets)
 
 
-def parse_job(text: str, path: Path, constants: Mapping[str, float] | None = None) -> Job:
-    """Return the job in the text of the file `path`."""
+def parse_job(text: str, path: Path, constants: Mapping[str, float] | None = None, sheets: Sheets | None = None) -> Job:
+    """Return the job in the text of the file `path`. CSV data are taken from `sheets`, or else read and kept there."""
+    sheets = {} if sheets is None else sheets
     optional = ("title", "constants", "p", "rtol", "q0", "particles", "dt", *STATED)
     table = checked(_toml(text), ("problem", "initial", "times"), optional)
     with within("[constants]"):
-        builder = Builder(path.parent, {}).with_constants(table.get("constants", {}), constants or {})
+        builder = Builder(path.parent, {}, sheets).with_constants(table.get("constants", {}), constants or {})
     with within("[problem]"):
         problem = builder.problem(table["problem"])
     with within("[initial]"):

@@ -22,7 +22,7 @@ from fpsolve.errors import AccuracyWarning, InputError
 from fpsolve.files.atomic import as_path
 from fpsolve.files.description import describe
 from fpsolve.files.fingerprint import fingerprint
-from fpsolve.files.job import parse_job, read_job
+from fpsolve.files.job import Sheets, parse_job, read_job
 from fpsolve.files.points import Point, evaluate, explained, summary
 from fpsolve.files.store import Store
 from fpsolve.files.swept import Sweep, assembled
@@ -113,17 +113,19 @@ def _function(function: Callable[..., Any], axes: Mapping[str, Array]) -> tuple[
 
 
 def _file(source: Any, axes: Mapping[str, Array]) -> tuple[Any, Any, dict[str, str]]:
-    job = read_job(source)
+    sheets: Sheets = {}
+    job = read_job(source, sheets=sheets)
     if unknown := [name for name in axes if name not in job.constants]:
         known = f"its constants are {', '.join(job.constants)}" if job.constants else "name one under [constants]"
         raise InputError(f"the problem has no constant {unknown[0]}; {known}")
     # The descriptions hold the data of any CSV files, which the text only names.
     identity = [job.text, describe(job.problem), describe(job.initial)]
-    return partial(_solved, job.text, Path(source).absolute()), identity, {"title": job.title, "problem_file": job.text}
+    solved = partial(_solved, job.text, Path(source).absolute(), sheets)
+    return solved, identity, {"title": job.title, "problem_file": job.text}
 
 
-def _solved(text: str, path: Path, /, **constants: float) -> Any:
-    job = parse_job(text, path, constants)
+def _solved(text: str, path: Path, sheets: Sheets, /, **constants: float) -> Any:
+    job = parse_job(text, path, constants, sheets)
     flows: Any = solve(job.problem, job.initial, job.times, rtol=job.rtol, p=job.p)
     if isinstance(flows, tuple):
         return {f"population{k}": summary(flow, job.q0) for k, flow in enumerate(flows, 1)}
