@@ -16,6 +16,8 @@ from typing import Any
 
 import numpy as np
 
+from fpsolve.model.portable import Contents, Portable
+
 LIBRARIES = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
 
 
@@ -68,7 +70,7 @@ def _parts(item: Any) -> Any:
             return function, getattr(item, "__self__", None)
     try:
         reduce: Any = copyreg.dispatch_table.get(type(item))
-        recipe = reduce(item) if reduce else item.__reduce_ex__(4)
+        recipe = reduce(item) if reduce else (Contents(item) if isinstance(item, Portable) else item).__reduce_ex__(4)
     except TypeError:  # an open file or a lock, which holds no numbers
         return [type(item)]
     if isinstance(recipe, str):

@@ -4,11 +4,10 @@ import inspect
 import itertools
 import math
 import os
-import pickle
 import re
 import warnings
 from collections.abc import Callable, Mapping
-from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, Future
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -28,6 +27,7 @@ from fpsolve.files.store import Store
 from fpsolve.files.swept import Sweep, assembled
 from fpsolve.files.version import version
 from fpsolve.files.workers import on_cores, on_executor
+from fpsolve.model.executors import as_executor, sendable
 from fpsolve.output.progress import progress
 from fpsolve.output.result import Origin
 from fpsolve.pde.solve import solve
@@ -51,7 +51,7 @@ def sweep(
     axes = _axes(values)
     run = _runner(workers, executor)
     function, identity, attributes = _function(source, axes) if callable(source) else _file(source, axes)
-    task = _portable(partial(evaluate, function), executor)
+    task = sendable(partial(evaluate, function), executor)
     settings = [dict(zip(axes, row, strict=True)) for row in itertools.product(*(a.tolist() for a in axes.values()))]
     store = None if out is None else Store(as_path(out), fingerprint([identity, axes, version()]))
     points = store.read(len(settings)) if store else {}
@@ -96,11 +96,7 @@ def _runner(workers: int | None, executor: Any) -> Callable[..., Any]:
         return partial(on_cores, count=None if workers is None else whole_number(workers, "workers", 1))
     if workers is not None:
         raise InputError("an executor has its own workers; give one of the two")
-    if hasattr(executor, "get_executor"):
-        executor = executor.get_executor(pure=False)
-    if not hasattr(executor, "submit"):
-        raise InputError(f"the executor must be a concurrent.futures.Executor or a Dask client, not {executor!r:.60}")
-    return partial(on_executor, executor=executor)
+    return partial(on_executor, executor=as_executor(executor, "submit"))
 
 
 def _function(function: Callable[..., Any], axes: Mapping[str, Array]) -> tuple[Any, Any, dict[str, str]]:
@@ -130,24 +126,6 @@ def _solved(text: str, path: Path, sheets: Sheets, /, **constants: float) -> Any
     if isinstance(flows, tuple):
         return {f"population{k}": summary(flow, job.q0) for k, flow in enumerate(flows, 1)}
     return summary(flows, job.q0)
-
-
-def _portable(task: Callable[..., Point], executor: Any) -> Any:
-    """Return the task in a form that any process can receive, even if it holds a lambda."""
-    import cloudpickle
-
-    if isinstance(executor, ThreadPoolExecutor):
-        return task
-    try:
-        return partial(_unpack_and_run, cloudpickle.dumps(task))
-    except Exception as error:
-        raise InputError(
-            f"the function cannot be sent to a worker ({explained(error)}); make that object inside the function"
-        ) from None
-
-
-def _unpack_and_run(task: bytes, constants: dict[str, float]) -> Any:
-    return pickle.loads(task)(constants)  # a fresh copy, so that no point sees what another left behind
 
 
 def _outcome(future: Future[Point]) -> Point:

@@ -13,6 +13,7 @@ from fpsolve.errors import InputError
 from fpsolve.model.differences import numerical_gradient
 from fpsolve.model.functions import Function, FunctionLike, enclosed
 from fpsolve.model.grid import SIDES, Domain, Measure, Points, lengths, scattered
+from fpsolve.model.portable import Portable
 
 PAIRS_AT_ONCE = 1 << 18  # bounds the memory of a direct sum over pairs
 FARTHEST_OFFSET = 1e3  # at which a kernel is tested for an odd part
@@ -27,7 +28,7 @@ class Bounds(NamedTuple):
     curvature: tuple[float, float] = (-math.inf, math.inf)  # the eigenvalues of ∇²U[m] lie between these
 
 
-class Energy:
+class Energy(Portable):
     """Base class for an energy F(m). Energies add with `+` and scale with `*`.
 
     A subclass defines `potential`, and `value` if free energies are wanted. Both get the measure m as

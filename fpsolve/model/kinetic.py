@@ -10,10 +10,11 @@ from fpsolve.errors import InputError
 from fpsolve.model.energies import Energy
 from fpsolve.model.grid import Domain
 from fpsolve.model.laws import Law, as_box
+from fpsolve.model.portable import Portable
 from fpsolve.model.problem import Problem
 
 
-class KineticProblem:
+class KineticProblem(Portable):
     """dX = V dt, dV = −(∇U[law of X](X) + γV) dt + √(2D) dW, with the friction γ.
 
     A point lists x, then v; so do `box` and a start. `boundary` is that of x. `spatial` is the overdamped problem

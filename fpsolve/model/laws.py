@@ -13,12 +13,13 @@ from fpsolve.model.energies import nearest_image
 from fpsolve.model.extent import Extent, locate
 from fpsolve.model.functions import Function, FunctionLike, enclosed
 from fpsolve.model.grid import Domain
+from fpsolve.model.portable import Portable
 
 ROUNDED_PERIOD = 1e-4  # an arc this much longer than the period, as 6.2832 is, means the whole circle
 BEYOND_THE_SEAM = 1e-7  # a share of a law that is cut off without a word, since it is below the default rtol
 
 
-class Law:
+class Law(Portable):
     """Base of the initial laws."""
 
     dimension: int | None = None

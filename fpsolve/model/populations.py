@@ -13,6 +13,7 @@ from fpsolve.model.functions import Function, FunctionLike
 from fpsolve.model.grid import Domain, Measure, Points
 from fpsolve.model.laws import Law, as_law
 from fpsolve.model.network import TwoLayerNetwork
+from fpsolve.model.portable import Portable
 from fpsolve.model.problem import Problem, gradient_flow
 
 SOLITARY = (Potential, Interaction, Moments, TwoLayerNetwork)  # the energies that see their own population alone
@@ -81,7 +82,7 @@ class CrossInteraction(Cross):
         return f"CrossInteraction({self.function.source!r}, of={self.of})"
 
 
-class Populations:
+class Populations(Portable):
     """The equations ∂ₜmₖ = D Δmₖ + ∇·(mₖ ∇Uₖ[m₀, m₁, …]), with one energy for each population.
 
     An energy finds all the laws in `m.populations`, their `weights` (scaled to add up to one) in `m.shares`, and

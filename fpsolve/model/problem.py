@@ -15,12 +15,13 @@ from fpsolve.model.energies import Energy, Interaction, Moments, Overridden, Pot
 from fpsolve.model.functions import Function
 from fpsolve.model.grid import Domain, scattered
 from fpsolve.model.laws import Law, as_box
+from fpsolve.model.portable import Portable
 
 BOUNDARIES = ("free", "reflect", "periodic")
 POSITION = "the diffusion may depend on t, but not on the position"
 
 
-class Problem:
+class Problem(Portable):
     """The equation ∂ₜm = D Δm + ∇·(m (∇U[m] − b)) with U = δF/δm, and a `drift` b of one function per axis.
 
     `box` is (lo, hi) or one pair per axis. `boundary` is "free" (the whole line, where a box is only a

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, ParamSpec, Self, TypeVar
 
 import numpy as np
 
+from fpsolve.model.portable import Portable
 from fpsolve.model.snapshot import traced
 
 if TYPE_CHECKING:
@@ -35,7 +36,7 @@ class Origin(NamedTuple):
         return self._replace(part=(*self.part, step))
 
 
-class Presentable:
+class Presentable(Portable):
     """The base of every result."""
 
     _origin = Origin("", {})

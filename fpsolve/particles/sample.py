@@ -16,6 +16,7 @@ from fpsolve.arrays import Array, output_times, positive_number, whole_number
 from fpsolve.errors import InputError
 from fpsolve.kernels.normals import stream_from
 from fpsolve.measures.estimate import Estimate
+from fpsolve.model.executors import as_executor, sendable
 from fpsolve.model.functions import FunctionLike, as_functions
 from fpsolve.model.kinetic import KineticProblem
 from fpsolve.model.laws import as_law
@@ -174,10 +175,11 @@ def prepare(problem: Problem | KineticProblem | Populations, initial: Any) -> tu
 
 
 def map_on(executor: Executor | None) -> Callable[..., Iterator[Array]]:
-    """Return the `map` of an executor, or without one the built-in."""
-    if executor is not None and not hasattr(executor, "map"):
-        raise InputError(f"the executor must be a concurrent.futures.Executor, not {executor!r:.60}")
-    return map if executor is None else executor.map
+    """Return the `map` of an executor or a Dask client, or without one the built-in."""
+    if executor is None:
+        return map
+    pool = as_executor(executor, "map")
+    return lambda task, arguments: pool.map(sendable(task, pool), arguments)
 
 
 def replica_seeds(seed: int, replicas: int) -> list[np.random.SeedSequence]:
