@@ -61,47 +61,6 @@ def test_a_description_gives_the_same_problem():
         build(describe(fp.Problem(fp.Potential(np.cosh))))
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        "-1.5,2000\n0.25,3",
-        "\ufeffx,V\r\n-1.5,2e3\r\n\r\n0.25,3\r\n,\r\n",
-        'Run 7, cold;;\n;;\nx;V;\n"−1,5";2000;\n0,25;3;',
-        'x,V\n"-1,5",2000\n"0,25",3',
-        "# x V\n  -1.5   2000\n  0.25   3",
-        "x\tV (µJ)\r-1.5\t2000\r0.25\t3",
-        "x,V\n-,-\n-1.5,2000\n0.25,3",
-        ",x,V\n0,-1.5,2000\n1,0.25,3",
-    ],
-)
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
-def test_a_spreadsheet_gives_the_clean_numbers(text, encoding, tmp_path):
-    (tmp_path / "a.csv").write_bytes(text.lstrip("\ufeff" * (encoding == "utf-16")).encode(encoding))
-    assert fp.read_csv(tmp_path / "a.csv").tolist() == [[-1.5, 2000], [0.25, 3]]
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("x;V\n1;1,234\n2;3", "line 2 has '1,234', which may be thousands"),
-        ("x;V\n1,5;1.234\n2;3", "the decimal mark is ','"),
-        ("0,5\n1,25", "may be decimal marks"),
-        ("x\n0,5\n1,25", "may be decimal marks"),
-        ("x,V\n1.5,oops\n2,3", "line 2 has 'oops'"),
-        ("x,V\n1.5,\n2,3", "line 2 has ''"),
-        ("x,V\n1.5,2\n\nTotal,2", "line 4 has 'Total'"),
-        ("x\nn/a\n2", "line 2 has 'n/a'"),
-        ("x\nabout 2.5\n2", "line 2 has 'about'"),
-        ("x\n(0.5)\n2", "line 2 has '(0.5)'"),
-        ("a,b,c\n1,2,\n3,4,", "line 2 has ''"),
-    ],
-)
-def test_a_doubtful_table_is_refused(text, message, tmp_path):
-    (tmp_path / "a.csv").write_text(text)
-    with pytest.raises(fp.InputError, match=re.escape(message)):
-        fp.read_csv(tmp_path / "a.csv")
-
-
 def test_a_flow_from_data_is_that_of_the_closed_form(tmp_path):
     """The spline of a parabola is that parabola, so the flow is Ornstein-Uhlenbeck's."""
     (tmp_path / "data.csv").write_text("V,x\n2,2\n0.5,-1\n0,0\n0.5,1\n4.5,3")

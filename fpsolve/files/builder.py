@@ -1,16 +1,19 @@
 """Problems and laws from the tables of a problem file."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from fpsolve.arrays import Array
 from fpsolve.errors import InputError
 from fpsolve.files.description import OF_ONE_FUNCTION, Table, as_table
 from fpsolve.files.spreadsheet import read_csv
 from fpsolve.files.tables import checked, listed, nearest, numbers, within
-from fpsolve.model.data import Samples, Tabulated
+from fpsolve.model.data import LEAST_ROWS, Samples, Tabulated
 from fpsolve.model.energies import Energy, Moments, Sum
 from fpsolve.model.functions import Function, as_constant
 from fpsolve.model.kinetic import KineticProblem
@@ -25,7 +28,7 @@ AnyProblem = Problem | KineticProblem | Populations
 MAX_DIMENSION = 1000
 LAWS = ("gaussian", "gibbs", "density", "uniform", "dirac", "samples")
 TERMS = ("potential", "interaction", "moments", "network", "cross_moment", "cross_interaction")
-_CSV = ("csv", "columns", "decimal")
+_CSV = ("csv", "columns", "decimal", "header")
 _SETTING = ("kind", "box", "diffusion", "boundary", "dimension")
 _KINDS = {
     "overdamped": (*TERMS, "terms", "drift"),
@@ -116,14 +119,7 @@ class Builder:
     def function(self, body: Any, role: str, others: tuple[str, ...] = (), moments: int | None = None) -> Function:
         body = checked(as_table(body), (), ("formula", "constants", *_CSV, "x", "values", *others))
         if "csv" in body:
-            data = self.csv(body, others)
-            if data.shape[1] != 2:
-                raise InputError(f"the table has {data.shape[1]} columns; choose x and the value with columns = [...]")
-            if "columns" not in body:
-                with suppress(InputError):  # a column headed x is x, wherever it stands
-                    if (self.csv(body | {"columns": "x"}, others)[:, 0] != data[:, 0]).any():
-                        data = data[:, ::-1]
-            return Function(Tabulated(*data.T))
+            return Function(Tabulated(*self.csv(body, others, _x_and_values).T))
         if "values" in body:
             return Function(Tabulated(**self.numbers(checked(body, ("x", "values"), others), "x", "values")))
         formula = checked(body, ("formula",), ("constants", *others))["formula"]
@@ -170,9 +166,28 @@ class Builder:
     def numbers(self, table: Table, *keys: str) -> Table:
         return {key: numbers(table[key], self.constants, repr(key)) for key in keys if key in table}
 
-    def csv(self, body: Table, others: tuple[str, ...]) -> Any:
+    def csv(self, body: Table, others: tuple[str, ...], read: Callable[..., Array] = read_csv) -> Any:
         if not isinstance(name := checked(body, ("csv",), (*_CSV[1:], *others))["csv"], str):
             raise InputError(f"csv must be the name of a file, in quotes, not {name!r:.60}")
-        if (key := repr(body)) not in self.sheets:
-            self.sheets[key] = read_csv(self.folder / name, body.get("columns"), body.get("decimal"))
+        if (key := repr((read.__name__, body))) not in self.sheets:
+            self.sheets[key] = read(self.folder / name, *map(body.get, _CSV[1:]))
         return self.sheets[key]
+
+
+def _x_and_values(path: Path, columns: Any, *options: Any) -> Array:
+    """Return the table of a function. Unless `columns` says, x is the column headed x, or else the first."""
+    data = read_csv(path, columns, *options)
+    if data.shape[1] != 2:
+        raise InputError(f"the table has {data.shape[1]} columns; choose x and the value with columns = [...]")
+    if columns is None:
+        with suppress(InputError):
+            columns = [0, 1] if (read_csv(path, "x", *options)[:, 0] == data[:, 0]).all() else [1, 0]
+            data = data[:, columns]
+    steps = np.diff(data, axis=0)
+    in_order = (steps > 0).all(axis=0) | (steps < 0).all(axis=0)
+    if columns is None and in_order[1] and not in_order[0]:
+        raise InputError("no column is headed x, and only the second is in order; give x first in columns = [...]")
+    first, *others = np.split(data[:, 0], 1 + np.flatnonzero(steps[:, 0] < 0))
+    if others and min(map(len, [first, *others])) >= LEAST_ROWS and others[0][-1] > first[0]:
+        raise InputError(f"x starts again after {first[-1]:g}, as in a second table; keep one, or sort the rows by x")
+    return data

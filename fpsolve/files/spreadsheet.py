@@ -1,133 +1,131 @@
-"""Columns of numbers from CSV files, as programs and spreadsheets write them."""
+"""Columns of numbers from text files, as programs and spreadsheets write them."""
 
-import csv
 import io
-import os
 import re
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from fpsolve.arrays import Array
 from fpsolve.errors import InputError
 from fpsolve.files.atomic import as_path
 from fpsolve.files.tables import nearest, read_text, within
 
-MAX_BYTES = 10_000_000
-MAX_ENTRIES = 2_000_000
-MAX_COLUMNS = 2_000
-_NUMBER = re.compile(r"[+-]?([0-9]+([.,][0-9]*)?|[.,][0-9]+)([eE][+-]?[0-9]+)?")
-_UNDEFINED = re.compile(r"[+-]?(nan|n/?a|null|none|inf|infinity)|#[A-Z/0]+[!?]?", re.IGNORECASE)
-_DAMAGED = re.compile(r"^\D*\d+[.,]\d+\W*$")  # such as "about 2.5"
+MAX_BYTES, MAX_ENTRIES, MAX_COLUMNS = 10_000_000, 2_000_000, 2_000
+_NUMBER = r"[+-]?([0-9]+([.,][0-9]*)?|[.,][0-9]+)([eEdD][+-]?[0-9]+)?"
+_MISSING = r"[+-]?(?i:nan|n/?a|null|none|missing|inf|infinity|indeterminate)|\*+$|#N/A|#NAME\?|#[A-Z/0]+!"
+_COMMENT = re.compile(rf'^\s*+"?(?!{_MISSING})([#%@!]+|//)( FIELDS| columns:)?')
+_UNIT = re.compile(r" ?[(\[/_,].*| in .*")  # x (nm), x [nm], x/nm, x_nm, x in nm
 _GROUPED = r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}"  # 1,234 and 1.234 may be thousands
 
 
-def read_csv(path: str | os.PathLike[str], columns: Any = None, decimal: str | None = None) -> Array:
-    """Return the numbers of a CSV file, with one row for each of its rows.
-
-    `columns` chooses some by their headings or by their places from 0. `decimal` is "." or ",", and is needed only
-    where the file leaves it open.
-    """
+def read_csv(path: str | Path, columns: Any = None, decimal: str | None = None, header: bool | None = None) -> Array:
+    """Return the `columns` of a table, by heading or place. `decimal` and `header` settle what the file leaves open."""
     with within(f"{str(path)!r:.200}"):
-        if decimal not in (None, ".", ","):
-            raise InputError(f'decimal must be "." or ",", not {decimal!r:.40}')
-        # Only headings can hold bytes that are not UTF-8, so they need not stop the reading.
-        text = read_text(as_path(path), MAX_BYTES, "replace").replace("−", "-").replace("\0", "\ufffd")
-        lines = re.sub(r"(?m)^#( .*)?$", "", io.StringIO(text, newline=None).read()).split("\n")
-        separator = _separator(lines, decimal)
-        headings, cells = _body(_cells(lines, separator))
+        if decimal not in (None, ".", ",") or not isinstance(header, bool | None):
+            raise InputError(f'decimal must be "." or ",", and header true or false, not {(decimal, header)!r:.60}')
+        # Only words can hold bytes that are not UTF-8, so they need not stop the reading.
+        lines = re.split(r"\r\n?|\n", read_text(as_path(path), MAX_BYTES, "replace").replace("−", "-"))
+        table, separator = _cells(["" if _COMMENT.match(line) else line.split(" # ")[0] for line in lines], decimal)
+        cells, headings = _body(table[(table != "").any(axis=1)], lines, separator, header)
         pairs = separator == "," and cells.shape[1] == 2 and not headings and not decimal
         if pairs and cells.iloc[:, 1].str.isdecimal().all() and not cells.iloc[:, 0].str.contains("[.eE]").any():
             raise InputError('the commas may be decimal marks; give decimal = "," if so, and otherwise decimal = "."')
-        return _numbers(_chosen(cells, headings, columns), decimal, separator)
+        return _numbers(cells if columns is None else _chosen(cells, headings, columns), decimal, separator)
 
 
-def _separator(lines: list[str], decimal: str | None) -> str:
-    """Return the separator of the last rows, which are data whatever stands at the top."""
-    last = [re.sub(r'"[^"]*"', "0", line).strip() for line in lines[-1000:] if re.search("[0-9]", line)][-3:]
-    for separator in ";\t" if decimal == "," else ";\t,":
-        if last and all(separator in line for line in last):
-            return separator
-    return r"\s+" if any(len(line.split()) > 1 for line in last) else ";" if decimal == "," else ","
-
-
-def _cells(lines: list[str], separator: str) -> Any:
-    """Return the cells as text, labelled by their line, without empty rows and columns."""
-    counted = lines[:MAX_ENTRIES]
-    width = 1 + max(len(line.split()) if separator == r"\s+" else line.count(separator) for line in counted)
-    if width > MAX_COLUMNS or width * len(lines) > MAX_ENTRIES:
-        raise InputError(f"the table is too large; keep to {MAX_COLUMNS:,} columns and {MAX_ENTRIES:,} cells")
+def _cells(lines: list[str], decimal: str | None) -> tuple[Any, str]:
+    """Return the cells as text, labelled by their line from 0, and the separator that most of the last rows have."""
     import pandas as pd
 
-    options: dict[str, Any] = {"dtype": object, "na_filter": False, "skip_blank_lines": False, "skipinitialspace": True}
-    try:
-        # A first row of full width, since pandas takes the width from there.
-        text = "\n".join([(" " if separator == r"\s+" else separator).join("0" * width), *lines])
-        table = pd.read_csv(io.StringIO(text), sep=separator, header=None, **options)[1:].fillna("")
-    except (ValueError, csv.Error) as error:
-        raise InputError(f"not a CSV table ({' '.join(str(error).split()):.100}); check its quotes") from None
-    table = table.map(str.strip)
-    filled = table != ""
-    return table.loc[filled.any(axis=1), filled.any(axis=0)]
+    last = [re.sub(r'"[^"]*"', "0", line).strip() for line in lines[-1000:] if re.search("[0-9]", line)]
+    marks = "\t; " if decimal == "," else "\t;, "
+    separator = next((mark for mark in marks if 2 * sum(mark in line for line in last) > len(last)), marks[-2])
+    lines = [" ".join(line.split()) for line in lines] if separator == " " else lines
+    width = 1 + max(line.count(separator) for line in lines)
+    if width > MAX_COLUMNS or width * len(lines) > MAX_ENTRIES:
+        raise InputError(f"the table is too large; keep to {MAX_COLUMNS:,} columns and {MAX_ENTRIES:,} cells")
+    options = {"dtype": object, "na_filter": False, "skip_blank_lines": False, "skipinitialspace": True}
+    with suppress(ValueError):
+        table = pd.read_csv(io.StringIO("\n".join(lines) + "\n"), sep=separator, names=range(width), **options)
+        if len(table) == len(lines):
+            return table.map(str.strip), separator
+    raise InputError("a quote is not closed on its line; keep each row on one line")
 
 
-def _body(table: Any) -> tuple[list[str], Any]:
-    """Return the headings, if any, and the rows of data. Titles above the headings are dropped."""
-    rows = table.to_numpy()
-    width = (rows[-1] != "").sum() if len(rows) else 0
-    for first, row in enumerate(rows):
-        numeric = [bool(_NUMBER.fullmatch(cell) or _UNDEFINED.fullmatch(cell)) for cell in row if cell]
-        # A damaged first row must not pass for a heading.
-        damaged = len(numeric) >= width and (any(numeric) or (first and _DAMAGED.search(" ".join(row))))
-        if all(numeric) or damaged or re.fullmatch(r"\W*\d[\W\d]*", "".join(row)):
-            body = table[first:]
-            used = (body != "").any(axis=0).to_numpy()
-            if not first:
-                return [], body.loc[:, used]
-            headings = rows[first - 1]
-            used = used | ((headings != "") & all(headings[used]))  # a named column must not vanish for being empty
-            if not headings[0] and all(headings[1:][used[1:]]) and used[1:].any():  # row labels, of pandas or R
-                used = used & (np.arange(len(used)) > 0)
-            return list(headings[used]) if all(headings[used]) else [], body.loc[:, used]
-    raise InputError("there are no rows of numbers; save the sheet as CSV, with one row for each point")
+def _body(table: Any, lines: list[str], separator: str, header: bool | None, skip: int = 0) -> tuple[Any, Any]:
+    """Return the rows of data without their labels, and the lines above them that have a heading for each column."""
+    rows, counts = table.to_numpy(), (table != "").sum(axis=1)
+    width = counts.tail().quantile(0.5, "higher")
+    first = next((k for k in range(skip, len(rows)) if _is_data(rows[k], width, header)), None)
+    if first is None:
+        raise InputError("there are no rows of numbers; save the sheet as CSV, with one row for each point")
+    start, used, above = table.index[first], (rows[first:] != "").any(axis=0), rows[first - 1] != ""
+    named = first and separator != " " and above[used].all()  # a named column must not vanish for being empty
+    cells, usual = table.iloc[first:, used | above if named else used], lines[(counts == width)[::-1].idxmax()]
+    for k in cells.index[counts.iloc[first:] != width]:  # a cell too many or too few would shift the others
+        if separator == " " or lines[k].count(separator) != usual.count(separator):
+            raise InputError(f"line {k + 1}, {lines[k]!r:.40}, does not fit the columns; mend it, or start it with #")
+    titles = [_words(line, separator if separator in line or width == 1 else " ") for line in lines[:start]]
+    top = titles[table.index[first - 1]] if first else []  # the last line above that is no comment
+    if 0 < len(top) == cells.shape[1] - 1:  # a title, or headings that leave out a column of row labels
+        left, marked = cells.iloc[:, 0], not above[used][0] or re.match(r'"\w[^"]*"\s.*[^"]$', lines[start])
+        if marked and (left.str.isdecimal() | ~left.str.fullmatch(_NUMBER)).all():
+            cells = cells.iloc[:, 1:]
+        elif marked or list(left.iloc[:3]) in (["0", "1", "2"], ["1", "2", "3"]):
+            raise InputError("the first column has no heading, and may label the rows; name it, or put # on a title")
+    headings = [words for words in titles if len(words) == cells.shape[1]]
+    doubt = _like_headings(cells) and top not in headings and not any("x" in words for words in headings)
+    if doubt and header is None:
+        raise InputError(f"line {start + 1}, {lines[start]!r:.40}, may be headings or data; give header=True or False")
+    return _body(table, lines, separator, None, first + 1) if header and (doubt or not headings) else (cells, headings)
 
 
-def _chosen(cells: Any, headings: list[str], columns: Any) -> Any:
-    if columns is None:
-        return cells
-    places, names = [], [heading.lower() for heading in headings]
+def _is_data(row: Any, width: int, header: bool | None) -> bool:
+    """Return whether a row holds data, however damaged, and is no title or heading."""
+    cells, value = [cell for cell in row if cell], f"{_NUMBER}|{_MISSING}"
+    if len(cells) == width:
+        damaged = all(re.search(r"^\W*\d|[.,]\d", cell) for cell in cells)
+        return header is False or damaged or any(re.fullmatch(value, cell) for cell in cells)
+    return list(row[:width]) != ["", *map(str, range(width - 1))] and bool(re.match(rf"\W*?({value})\b", cells[0]))
+
+
+def _like_headings(cells: Any) -> bool:
+    """Return whether the first row is 0, 1, 2, …, or has distinct whole numbers where no other row has any."""
+    row, whole = cells.iloc[0], cells.map(str.isdecimal).to_numpy()
+    return list(row) == [*map(str, range(len(row)))] or (row.is_unique and whole[0].all() and not whole[1:].any())
+
+
+def _words(line: str, separator: str) -> list[str]:
+    gap = r"\s,;" if separator == " " else separator
+    words = re.findall(rf' ?("[^"]*"|[^{gap}]+(?: [(\[].{{,20}}?[)\]])?)', _COMMENT.sub("", line))
+    return [word for quoted in words if (word := quoted.strip('" \t'))]
+
+
+def _chosen(cells: Any, headings: list[list[str]], columns: Any) -> Any:
+    places, forms = [], (str, str.lower, lambda word: _UNIT.sub("", word.lower()))
+    names = [[*map(form, words)] for words in reversed(headings) for form in forms]
     for column in columns if isinstance(columns, list | tuple) and columns else [columns]:
-        if type(column) is int and 0 <= column < cells.shape[1]:
-            places.append(column)
-        elif isinstance(column, str) and (headings.count(column) == 1 or names.count(column.lower()) == 1):
-            places.append(headings.index(column) if column in headings else names.index(column.lower()))
-        else:
-            remedy = nearest(str(column), headings) if headings else f"give a place from 0 to {cells.shape[1] - 1}"
+        found = [row.index(name) for row in names for name in (column, str(column).lower()) if row.count(name) == 1]
+        place = column if type(column) is int else found[0] if found else -1
+        if not 0 <= place < cells.shape[1] or place in places:
+            remedy = nearest(str(column), headings[-1]) if headings else "give its place, counting from 0"
             raise InputError(f"there is no single column {column!r:.40}; {remedy:.200}")
-    if len(places) > cells.shape[1]:
-        raise InputError("a column is chosen twice; list each once")
+        places.append(place)
     return cells.iloc[:, places]
 
 
 def _numbers(cells: Any, decimal: str | None, separator: str) -> Array:
-    flat = cells.to_numpy().ravel().tolist()
+    def refuse(faulty: Any, cause: str) -> None:
+        if faulty.any():
+            raise InputError(f"line {faulty.idxmax()[0] + 1} has {flat[faulty].iloc[0]!r:.40}, {cause}")
 
-    def refusal(k: int, cause: str) -> InputError:
-        return InputError(f"line {cells.index[k // cells.shape[1]]} has {flat[k]!r:.40}, {cause}")
-
-    if decimal is None:
-        marked = [k for k, cell in enumerate(flat) if "," in cell or "." in cell]
-        telling = next((flat[k] for k in marked if not re.fullmatch(_GROUPED, flat[k])), None)
-        if telling is None and marked and (separator == ";" or any("," in flat[k] for k in marked)):
-            raise refusal(marked[0], 'which may be thousands; give decimal = "." or ",", and group no digits')
-        decimal = "," if telling and "," in telling and "." not in telling else "."
-    other = "." if decimal == "," else ","
-    for k, cell in enumerate(flat):
-        if not _NUMBER.fullmatch(cell):
-            raise refusal(k, "which is not a plain number; mend or remove the row, or choose other columns")
-        if other in cell:
-            raise refusal(k, f"but the decimal mark is {decimal!r}; use one mark, and group no digits")
-    values = np.array([float(cell.replace(",", ".")) for cell in flat])
-    if not np.isfinite(values).all():
-        raise refusal(int(np.isinf(values).argmax()), "which overflows; rescale it")
-    return values.reshape(cells.shape)
+    flat = cells.stack()
+    refuse(~flat.str.fullmatch(_NUMBER), "which is not a plain number; mend the row, or start it with #")
+    marked, mark = flat.str.contains("[.,]"), decimal or ("," if flat.str.contains(",").any() else ".")
+    if not decimal and (mark == "," or separator == ";") and flat[marked].str.fullmatch(_GROUPED).all():
+        refuse(marked, 'which may be thousands; give decimal = "." or ",", and group no digits')
+    refuse(flat.str.contains("," if mark == "." else "[.]"), f"but the decimal mark is {mark!r}; group no digits")
+    values = flat.str.translate(str.maketrans(",dD", ".ee")).astype(float)
+    refuse(values.abs() == float("inf"), "which overflows; rescale it")
+    return values.to_numpy().reshape(cells.shape)  # type: ignore[no-any-return]

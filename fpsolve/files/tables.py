@@ -74,9 +74,11 @@ def read_text(path: Path, most: int, errors: str = "strict") -> str:
             raise InputError("there is no such file; check the path")
         if path.stat().st_size > most:
             raise InputError(f"the file is larger than {most // 1000:,} kB; shorten it")
-        raw = path.read_bytes()
-        return raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", errors)
+        text = path.read_bytes().decode("utf-8-sig", errors)
     except UnicodeError:
         raise InputError("the file is not UTF-8 text; save it as UTF-8") from None
     except OSError as error:
         raise InputError(f"the file cannot be read ({error.strerror}); check the path") from None
+    if "\0" in text:
+        raise InputError("the file is not UTF-8 text, but perhaps UTF-16 or a workbook; save it as text in UTF-8")
+    return text

@@ -10,6 +10,7 @@ from fpsolve.model.energies import PAIRS_AT_ONCE
 from fpsolve.model.grid import Domain
 from fpsolve.model.laws import Gaussian, Law
 
+LEAST_ROWS = 4  # of a table: they fix one cubic
 MAX_SAMPLES = 10_000  # every value of the density is a sum over all of them
 
 
@@ -23,12 +24,12 @@ class Tabulated:
         from scipy.interpolate import CubicSpline
 
         x, values = finite_array(x, "the points of a table"), finite_array(values, "the values of a table")
-        if x.ndim != 1 or x.shape != values.shape or len(x) < 4:
-            raise InputError("a table needs one value for each x, and at least 4 of them")
+        if x.ndim != 1 or x.shape != values.shape or len(x) < LEAST_ROWS:
+            raise InputError(f"a table needs one value for each x, and at least {LEAST_ROWS} of them")
         order = np.argsort(x)
         self.x, self.values = x[order], values[order]
         if (repeated := self.x[1:] == self.x[:-1]).any():
-            raise InputError(f"the table lists x = {self.x[1:][repeated][0]:g} twice; keep one of the rows")
+            raise InputError(f"the table lists x = {self.x[1:][repeated][0]:g} twice; keep one such row, or one block")
         try:
             with np.errstate(all="raise", under="ignore"):
                 self._spline = _continued(CubicSpline(self.x, self.values))
