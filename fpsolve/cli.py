@@ -6,11 +6,11 @@ import gc
 import json
 import sys
 import tomllib
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
-from fpsolve.errors import AccuracyWarning, FpsolveError, InputError
+from fpsolve.errors import FpsolveError, InputError, collected_warnings
+from fpsolve.files.console import show
 from fpsolve.files.examples import EXAMPLES
 from fpsolve.files.sweep_command import add_sweep
 
@@ -65,31 +65,26 @@ def _run(options: argparse.Namespace) -> None:
     stated = job._replace(problem=describe(job.problem), initial=describe(job.initial), title="", text="")
     out = options.out or Path("fpsolve-out", Path(options.file).stem)
     folder = Folder(out, [stated, version()], options.force)
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", AccuracyWarning)
+    with collected_warnings() as warnings:
         study = Study(job, checks=not options.no_checks)
-    study.warnings = list(dict.fromkeys(str(warning.message) for warning in caught))
-    files = [str(file) for file in folder.fill(study.write)]
-    if options.json:
-        print(json.dumps(study.record() | {"files": files}, indent=2, allow_nan=False))
-    else:
-        _show(f"{study}\n\nFiles\n" + aligned([(file,) for file in files]))
+    study.warnings = warnings
+    files: list[str] = []
+    try:
+        files += map(str, folder.fill(study.write))
+    finally:  # files that cannot be written must not cost the user the numbers
+        if options.json:
+            show(json.dumps(study.record() | {"files": files}, indent=2, allow_nan=False))
+        else:
+            show(f"{study}\n\nFiles\n" + aligned([(file,) for file in files]) if files else str(study))
 
 
 def _examples(options: argparse.Namespace) -> None:
     if options.name is None:
         for name, path in EXAMPLES.items():
-            print(f"  {name:{max(map(len, EXAMPLES))}}  {tomllib.loads(path.read_text('utf-8'))['title']}")
+            show(f"  {name:{max(map(len, EXAMPLES))}}  {tomllib.loads(path.read_text('utf-8'))['title']}")
     elif options.name in EXAMPLES:
-        print(EXAMPLES[options.name].read_text("utf-8"), end="")
+        show(EXAMPLES[options.name].read_text("utf-8").removesuffix("\n"))
     else:
         from fpsolve.files.tables import nearest
 
         raise InputError(f"there is no example {options.name!r:.40}; {nearest(options.name, EXAMPLES)}")
-
-
-def _show(text: str) -> None:
-    try:
-        print(text)
-    except UnicodeEncodeError:  # a console without "±" must not cost the user the results
-        print(text.replace("±", "+/-").encode("ascii", "backslashreplace").decode())

@@ -111,7 +111,7 @@ def test_a_killed_sweep_leaves_no_worker_and_resumes(tmp_path, monkeypatch, thre
     calls.unlink()
     resumed = "\n\n" + SCRIPT.replace("workers=1", "executor=pool")  # as from another cell of a notebook
     exec(resumed, {"__name__": "__main__", "pool": threads})
-    assert calls.read_text().splitlines() == [f"{a} {b}" for a in range(5, 10) for b in range(10)]
+    assert calls.read_text().splitlines() == ["1 1", *(f"{a} {b}" for a in range(5, 10) for b in range(10))]
     xarray.testing.assert_identical(fp.load("out/sweep.nc").to_xarray(), uninterrupted)
 
 
@@ -209,12 +209,12 @@ def test_names_lengths_and_text_survive(tmp_path, threads):
         return {"=1/2": np.arange(failure), "failure": 1 + 2j}
 
     result = fp.sweep(work, {"failure": [1, 2, 3]}, executor=threads)
-    np.testing.assert_array_equal(result["=1_2"].value, [[0, np.nan], [0, 1], [np.nan, np.nan]])
+    np.testing.assert_array_equal(result["=1/2"].value, [[0, np.nan], [0, 1], [np.nan, np.nan]])
     assert result["failure_imag"].value[0] == 2
     result.to_csv(tmp_path / "table.csv")
     rows = list(csv.reader((tmp_path / "table.csv").read_text("utf-8-sig").splitlines()))
-    assert rows[0] == ["failure", "quantity", "'=1_2_index", "value", "error", "reason"]
-    assert rows[5] == ["3", "'=1_2", "0", "nan", "nan", "'@SUM(A1)"]
+    assert rows[0] == ["failure", "quantity", "'=1/2_index", "value", "error", "reason"]
+    assert rows[5] == ["3", "'=1/2", "0", "nan", "nan", "'@SUM(A1)"]
 
 
 def test_a_sweep_without_results_still_shows_why(threads):

@@ -1,13 +1,15 @@
 """Writing a file so that a reader finds either the earlier one or the new one, whole."""
 
+import errno
 import os
 import secrets
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from shutil import copymode
 
 from fpsolve.errors import InputError
+
+FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def as_path(path: str | os.PathLike[str]) -> Path:
@@ -17,24 +19,33 @@ def as_path(path: str | os.PathLike[str]) -> Path:
     return Path(os.path.expanduser(path))
 
 
-@contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """Yield a hidden path beside `path`, with the same suffix, and rename it to `path` if the block succeeds."""
+def write_file(path: str | os.PathLike[str], content: bytes | memoryview) -> None:
+    """Write a hidden draft beside `path`, and rename it to `path` once it is whole.
+
+    It takes the finished content, so that no library meets a full disk: HDF5 crashes on one, and needs file locks.
+    """
     target = Path(os.path.realpath(as_path(path)))  # a link keeps pointing at its file
     if os.path.exists(target) and not os.path.isfile(target):
         raise InputError(f"cannot write {path}: it is a folder or a device; give the name of a file")
     draft = target.with_name(f".{target.stem[:40]}.{secrets.token_hex(4)}.part{target.suffix}")
     try:
-        draft.touch()
-        yield draft
-        with draft.open("rb+") as file:
+        with draft.open("wb") as file:
+            file.write(content)
+            file.flush()
             os.fsync(file.fileno())  # or a power cut could leave the new name on an empty file
         with suppress(FileNotFoundError):
             copymode(target, draft)
         draft.replace(target)
     except OSError as error:
-        cause = os.strerror(error.errno) if error.errno else "the write failed"
-        raise InputError(f"cannot write {path}: {cause}; choose a folder that exists and can be written") from error
+        raise unwritable(str(path), error) from error
     finally:
         with suppress(OSError):
             draft.unlink()
+
+
+def unwritable(place: str, error: OSError) -> InputError:
+    """Return the error for a write that failed, with the advice that fits its cause."""
+    advice = "choose a folder that exists and can be written"
+    if error.errno in FULL:
+        advice = "free some space, or choose another disk"
+    return InputError(f"cannot write {place}: {error.strerror or error}; {advice}")

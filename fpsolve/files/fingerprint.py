@@ -6,6 +6,7 @@ and the line numbers, which change whenever a notebook restarts.
 
 import copyreg
 import hashlib
+import random
 import site
 import sys
 import sysconfig
@@ -19,11 +20,19 @@ import numpy as np
 from fpsolve.model.portable import Contents, Portable
 
 LIBRARIES = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
+GENERATORS = (np.random.BitGenerator, np.random.RandomState, random.Random)
+LARGEST_SEED = 2**64  # NumPy draws 128 bits where no seed is given, and people type fewer
 
 
 def fingerprint(item: Any) -> str:
     """Return a digest of data and of the user's code in it, with the values and functions which that code names."""
     return _digest(item, {})[:16]
+
+
+def generators_in(item: Any) -> list[Any]:
+    """Return the random generators that an item holds, or that the user's code in it names."""
+    _digest(item, seen := dict[int, tuple[Any, str]]())
+    return [part for part, _ in seen.values() if isinstance(part, GENERATORS)]
 
 
 def _digest(item: Any, seen: dict[int, tuple[Any, str]]) -> str:
@@ -45,6 +54,8 @@ def _parts(item: Any) -> Any:
         return item.items()
     if isinstance(item, np.ndarray) and not item.dtype.hasobject:
         return item.dtype.str, item.shape, hashlib.sha256(item.tobytes()).digest()
+    if isinstance(item, GENERATORS) and not _seeded(item):
+        return []
     if isinstance(item, ModuleType):
         return [item.__name__]
     if isinstance(item, CodeType):
@@ -71,11 +82,20 @@ def _parts(item: Any) -> Any:
     try:
         reduce: Any = copyreg.dispatch_table.get(type(item))
         recipe = reduce(item) if reduce else (Contents(item) if isinstance(item, Portable) else item).__reduce_ex__(4)
-    except TypeError:  # an open file or a lock, which holds no numbers
+    except Exception:  # an open file, a lock or a pointer, which holds no numbers
         return [type(item)]
     if isinstance(recipe, str):
         return [recipe]
     return [getattr(item, "__func__", None), *(_settled(part, type(item)) for part in recipe)]
+
+
+def _seeded(generator: Any) -> bool:
+    """Return whether the state of a generator is the user's choice. Any other differs from one run to the next."""
+    if isinstance(generator, random.Random) or generator is np.random.mtrand._rand:  # every SciPy law holds the last
+        return False
+    seeds = getattr(generator, "_bit_generator", generator).seed_seq
+    entropy = getattr(seeds, "entropy", None)
+    return not (isinstance(entropy, int) and entropy > LARGEST_SEED)
 
 
 def _settled(part: Any, kind: type) -> Any:

@@ -1,4 +1,4 @@
-"""The folder of a run, in which only the same run's own files are replaced."""
+"""The folder of a run or a sweep, in which only the same job's own files are replaced."""
 
 import hashlib
 import json
@@ -9,15 +9,17 @@ from pathlib import Path
 from typing import Any
 
 from fpsolve.errors import InputError
+from fpsolve.files.atomic import unwritable, write_file
 
-MANIFEST = ".fpsolve-run.json"  # the digests of the job, and of each file that it wrote
+REMEDIES = {"run": "give another --out, or --force to replace it", "sweep": "move that away, and repeat the sweep"}
 
 
 class Folder:
     """A folder for the job that the plain data `identity` describes. It refuses at once, before any work is done."""
 
-    def __init__(self, path: Path, identity: Any, force: bool) -> None:
-        self.path, self.force = path, force
+    def __init__(self, path: Path, identity: Any, force: bool = False, kind: str = "run") -> None:
+        self.path, self.force, self.kind = path, force, kind
+        self.manifest = path / f".fpsolve-{kind}.json"  # the digests of the job, and of each file that it wrote
         self.job = hashlib.sha256(json.dumps(identity).encode()).hexdigest()
         with self._writing():
             path.mkdir(parents=True, exist_ok=True)
@@ -29,10 +31,10 @@ class Folder:
             write(draft := Path(name))
             files, own = {file.name: _digest(file) for file in sorted(draft.iterdir())}, self._earlier_files()
             for file in (self.path / name for name in files):
-                if file.exists() and file not in own and not self.force:
-                    raise self._refusal(f"a {file.name} that this run did not write")
-            (draft / MANIFEST).write_text(json.dumps({"job": self.job, "files": files}))
-            for name in [*files, MANIFEST]:
+                if file.exists() and file not in own and not self.force and _digest(file) != files[file.name]:
+                    raise self._refusal(f"a {file.name} that was edited, or that this {self.kind} did not write")
+            write_file(draft / self.manifest.name, json.dumps({"job": self.job, "files": files}).encode())
+            for name in [*files, self.manifest.name]:
                 (draft / name).replace(self.path / name)
             for file in own:
                 if file.name not in files:  # it would pass for a part of the new result
@@ -42,7 +44,7 @@ class Folder:
     def _earlier_files(self) -> list[Path]:
         """Return the files of the last run here that are still as it left them."""
         try:
-            manifest = json.loads((self.path / MANIFEST).read_bytes())
+            manifest = json.loads(self.manifest.read_bytes())
             job, digests = manifest["job"], dict(manifest["files"])
         except (FileNotFoundError, ValueError, KeyError, TypeError):
             return []
@@ -52,14 +54,18 @@ class Folder:
         return own
 
     def _refusal(self, content: str) -> InputError:
-        return InputError(f"'{self.path}' holds {content}; give another --out, or --force to replace it")
+        return InputError(f"'{self.path}' holds {content}; {REMEDIES[self.kind]}")
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:
-            raise InputError(f"cannot write to '{self.path}' ({error.strerror}); give another --out") from None
+            raise unwritable(f"to '{self.path}'", error) from None
+        except InputError as error:
+            if isinstance(error.__cause__, OSError):  # its message names the hidden folder
+                raise unwritable(f"to '{self.path}'", error.__cause__) from None
+            raise
 
 
 def _digest(file: Path) -> str:

@@ -10,6 +10,7 @@ from xarray import Dataset
 
 from fpsolve.errors import FpsolveError, InputError
 from fpsolve.files import reloaded
+from fpsolve.files.names import with_given_names, with_netcdf_names
 from fpsolve.files.origins import attributes_of, origin_in
 from fpsolve.files.swept import Sweep
 from fpsolve.files.variables import (
@@ -326,5 +327,5 @@ LAYOUTS = {
     "report": Layout(Report, _write_report, _read_report),
     "constants": Layout(Constants, _write_constants, _read_constants),
     "monotonicity": Layout(Monotonicity, _write_monotonicity, _read_monotonicity),
-    "sweep": Layout(Sweep, lambda sweep: sweep.dataset.copy(deep=True), Sweep),
+    "sweep": Layout(Sweep, lambda sweep: with_netcdf_names(sweep.dataset), lambda d: Sweep(with_given_names(d))),
 }

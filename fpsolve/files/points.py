@@ -1,14 +1,14 @@
 """One point of a sweep, with its results as plain data."""
 
-import threading
-import warnings
+import re
 from collections.abc import Callable, Mapping
-from contextlib import nullcontext
+from concurrent.futures import BrokenExecutor, Future
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fpsolve.errors import AccuracyWarning, FpsolveError, InputError
+from fpsolve.errors import FpsolveError, InputError, collected_warnings
+from fpsolve.files.names import unused
 from fpsolve.measures.estimate import Estimate
 from fpsolve.model.grid import axis_names
 from fpsolve.output.progress import progress
@@ -36,39 +36,51 @@ class Point(NamedTuple):
 
 def evaluate(function: Callable[..., Any], constants: dict[str, float]) -> Point:
     """Return the point for some constants, whatever goes wrong."""
-    alone = threading.current_thread() is threading.main_thread()  # threads cannot catch warnings apart
-    with progress(None), warnings.catch_warnings(record=True) if alone else nullcontext() as caught:
-        if alone:
-            warnings.simplefilter("always", AccuracyWarning)
+    with progress(None), collected_warnings() as warnings:
         try:
             point = Point({name: _plain(item) for name, item in named(function(**constants)).items()})
         except (Exception, SystemExit) as error:
             point = Point({}, explained(error), final=not isinstance(error, PASSING))
-    short = [str(warning.message) for warning in caught or () if warning.category is AccuracyWarning]
-    return point._replace(warning="; ".join(dict.fromkeys(short)))
+    return point._replace(warning="; ".join(warnings))
+
+
+def delivered(future: Future[Point]) -> Point:
+    """Return the point, or why its worker did not deliver it."""
+    try:
+        return future.result()
+    except BrokenExecutor as error:
+        how = re.search(r"exit codes of the workers are \{(.+?)\}", str(error))
+        return Point(
+            {}, f"a worker died{f' with {how[1]}' if how else ''}; it crashed or ran out of memory", final=False
+        )
+    except Exception as error:
+        return Point({}, f"the worker did not finish: {explained(error)}", final=False)
 
 
 def explained(error: BaseException) -> str:
-    """Return an error as one line."""
+    """Return an error as one line, which a netCDF file can hold."""
     text = str(error) if isinstance(error, FpsolveError) else f"{type(error).__name__}: {error}"
-    return " ".join(text.split())[:500]
+    return " ".join(text.replace("\0", " ").split())[:500].encode(errors="backslashreplace").decode()
 
 
-def named(result: Any, name: str = "") -> dict[str, Labelled]:
+def named(result: Any, name: str | None = None) -> dict[str, Labelled]:
     """Return the real quantities in what a function returned. Nested names are joined by underscores."""
     if isinstance(result, Labelled):
-        return {name: result}
+        return {str(name): result}
     if isinstance(result, Flow):
         result = summary(result)
     if isinstance(result, list | tuple) and result and all(isinstance(item, Estimate) for item in result):
         parts = (np.array([getattr(item, part) for item in result]) for part in ("value", "error", "reasons"))
         result = Estimate(next(parts), next(parts), next(parts), result[0].statistical)
     if isinstance(result, list | tuple) and any(isinstance(item, Estimate | Flow | Mapping) for item in result):
-        result = dict(enumerate(result, 1))
+        result = dict(enumerate(result))
     if isinstance(result, Mapping) and result:
-        inner = (named(item, f"{name}_{key}" if name else str(key)) for key, item in result.items())
-        return {key: item for part in inner for key, item in part.items()}
-    name = name or "value"
+        found: dict[str, Labelled] = {}
+        for key, part in result.items():
+            for inner, item in named(part, str(key) if name is None else f"{name}_{key}").items():
+                found[unused(inner, found)] = item
+        return found
+    name = "value" if name is None else name
     if not isinstance(result, Estimate):
         if np.asarray(result).dtype.kind not in "biufc":
             raise InputError(

@@ -6,7 +6,7 @@ from html import escape
 from typing import Any
 
 from fpsolve.errors import InputError
-from fpsolve.files.atomic import as_path, replacing
+from fpsolve.files.atomic import as_path, write_file
 from fpsolve.files.version import version
 from fpsolve.output.animation import Animation
 from fpsolve.output.display import html_of
@@ -58,13 +58,11 @@ def write_report(path: str | os.PathLike[str], title: str, sections: Mapping[str
     page = PAGE.format(
         title=escape(str(title)), contents="\n".join(links), sections="\n".join(bodies), version=version()
     )
-    with replacing(path) as temporary:
-        temporary.write_text(page, "utf-8", errors="replace")
+    write_file(path, page.encode(errors="replace"))
 
 
 @save.register(Animation)
 def _save_animation(animation: Animation, path: str | os.PathLike[str]) -> None:
     if as_path(path).suffix.lower() != ".gif":
         raise InputError(f"an animation is saved as a GIF; end the name {path} in .gif")
-    with replacing(path) as temporary:
-        temporary.write_bytes(animation.gif)
+    write_file(path, animation.gif)

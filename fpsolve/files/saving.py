@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import io
 import os
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 from fpsolve.errors import FpsolveError, InputError
-from fpsolve.files.atomic import as_path, replacing
+from fpsolve.files.atomic import as_path, write_file
 from fpsolve.output import result as hooks
 from fpsolve.output.result import Presentable
 
@@ -27,11 +28,18 @@ def _dataset_of(result: Presentable) -> Dataset:
 
 @hooks.save.register(Presentable)
 def _save(result: Presentable, path: str | os.PathLike[str]) -> None:
+    import h5netcdf  # type: ignore[import-untyped]
+    from xarray.backends import H5NetCDFStore
+
     data = result.to_xarray().drop_encoding()
     # With checksums, a damaged number is an error and not another number.
     checked = [name for name, v in data.variables.items() if v.dtype.kind in "fi" and v.ndim and v.size]
-    with replacing(path) as draft:
-        data.to_netcdf(draft, engine="h5netcdf", encoding={name: {"fletcher32": True} for name in checked})
+    content = io.BytesIO()
+    # Before xarray 2025.8, `to_netcdf` writes only netCDF-3 to memory.
+    with h5netcdf.File(content, "w", decode_vlen_strings=True) as file:
+        store = H5NetCDFStore(file, mode="w")
+        data.dump_to_store(store, encoding={name: {"fletcher32": True} for name in checked})
+    write_file(path, content.getbuffer())
 
 
 def load(path: str | os.PathLike[str]) -> Any:

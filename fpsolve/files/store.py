@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from fpsolve.errors import InputError
-from fpsolve.files.atomic import replacing
+from fpsolve.files.atomic import unwritable, write_file
 from fpsolve.files.points import Point
 
 OUTPUTS = ("sweep.nc", "sweep.csv", "sweep.png")
@@ -28,7 +28,7 @@ class Store:
                     f"'{folder}' holds a sweep of another problem, function, values or version; give another folder"
                 )
         except OSError as error:
-            raise InputError(f"cannot write to '{folder}' ({error.strerror}); give another folder") from None
+            raise unwritable(f"to '{folder}'", error) from None
 
     def _rivals(self) -> list[Path]:
         return [path for path in self.folder.parent.glob("points-" + "[0-9a-f]" * 16) if path != self.folder]
@@ -42,5 +42,4 @@ class Store:
         return points
 
     def keep(self, index: int, point: Point) -> None:
-        with replacing(self.folder / f"{index}.json") as draft:
-            draft.write_text(json.dumps(point._asdict()), "ascii")
+        write_file(self.folder / f"{index}.json", json.dumps(point._asdict()).encode())

@@ -4,11 +4,8 @@ import inspect
 import itertools
 import math
 import os
-import re
-import warnings
 from collections.abc import Callable, Mapping
-from concurrent.futures import BrokenExecutor, Future
-from contextlib import closing
+from concurrent.futures import Future
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,13 +14,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fpsolve.arrays import Array, finite_array, whole_number
-from fpsolve.errors import AccuracyWarning, InputError
+from fpsolve.errors import InputError, warn_of_accuracy
 from fpsolve.files.atomic import as_path
 from fpsolve.files.description import describe
 from fpsolve.files.fingerprint import fingerprint
+from fpsolve.files.folder import Folder
 from fpsolve.files.job import Sheets, parse_job, read_job
-from fpsolve.files.points import Point, evaluate, explained, summary
-from fpsolve.files.store import Store
+from fpsolve.files.points import Point, delivered, evaluate, summary
+from fpsolve.files.resuming import confirm
+from fpsolve.files.store import OUTPUTS, Store
 from fpsolve.files.swept import Sweep, assembled
 from fpsolve.files.version import version
 from fpsolve.files.workers import on_cores, on_executor
@@ -33,6 +32,12 @@ from fpsolve.output.result import Origin
 from fpsolve.pde.solve import solve
 
 MAX_POINTS = 100_000
+
+
+class UnwrittenSweepError(InputError):
+    """The outputs of a finished sweep could not be written. `result` is the sweep."""
+
+    result: Sweep
 
 
 def sweep(
@@ -56,20 +61,40 @@ def sweep(
     store = None if out is None else Store(as_path(out), fingerprint([identity, axes, version()]))
     points = store.read(len(settings)) if store else {}
     remaining = {index: setting for index, setting in enumerate(settings) if index not in points}
-    with progress("sweep", len(settings), len(points)) as advance, closing(run(task, remaining)) as finished:
-        for index, future in finished:
-            points[index] = point = _outcome(future)
+    with progress("sweep", len(settings), len(points)) as advance:
+
+        def receive(index: int, future: Future[Point]) -> None:
+            points[index] = point = delivered(future)
             if store and point.final:
                 store.keep(index, point)
             advance()
+
+        if points:
+            confirm(points, settings, function, run, executor, f"'{out}'")
+        run(task, remaining, receive)
     ordered = [points[index] for index in range(len(settings))]
     result = Sweep(assembled(axes, ordered, attributes))._from(Origin("sweep", {}))
-    if out is not None:
-        result.write(as_path(out))
+    if store:
+        _write(result, store)
     if short := [(setting, point.warning) for setting, point in zip(settings, ordered, strict=True) if point.warning]:
         message = f"{len(short)} of {len(settings)} points missed the tolerance; at {short[0][0]}: {short[0][1]}"
-        warnings.warn(message, AccuracyWarning, stacklevel=2)
+        warn_of_accuracy(message, stacklevel=2)
     return result
+
+
+def _write(result: Sweep, store: Store) -> None:
+    """Write the outputs beside the points, and replace none that the user has edited."""
+    try:
+        folder = Folder(store.folder.parent, store.folder.name, kind="sweep")
+        dataset, table, picture = (folder.path / name for name in OUTPUTS)
+        # Without a manifest, only the table can show that the outputs are those of this result.
+        unlisted = not folder.manifest.exists() and all(file.is_file() for file in (dataset, table, picture))
+        if not (unlisted and table.read_bytes() == result._csv()):
+            folder.fill(result.write)
+    except InputError as cause:
+        error = UnwrittenSweepError(f"{cause}. Every finished point is kept")
+        error.result = result
+        raise error from None
 
 
 def _axes(values: Mapping[str, ArrayLike]) -> dict[str, Array]:
@@ -77,8 +102,8 @@ def _axes(values: Mapping[str, ArrayLike]) -> dict[str, Array]:
         raise InputError(f"give the values of each constant by name, such as {{'a': [1, 2, 3]}}, not {values!r:.60}")
     axes: dict[str, Any] = {}
     for name, given in values.items():
-        if not (isinstance(name, str) and name.isidentifier()):
-            raise InputError(f"{name!r:.60} is not the name of a constant; use letters, digits and underscores")
+        if not isinstance(name, str):
+            raise InputError(f"{name!r:.60} is not the name of a constant; give it as text")
         if isinstance(given, range) and given[MAX_POINTS:]:
             given = given[: MAX_POINTS + 1]  # enough to be refused below
         axis = np.atleast_1d(finite_array(given, f"the values of {name}"))
@@ -124,18 +149,5 @@ def _solved(text: str, path: Path, sheets: Sheets, /, **constants: float) -> Any
     job = parse_job(text, path, constants, sheets)
     flows: Any = solve(job.problem, job.initial, job.times, rtol=job.rtol, p=job.p)
     if isinstance(flows, tuple):
-        return {f"population{k}": summary(flow, job.q0) for k, flow in enumerate(flows, 1)}
+        return {f"population{k}": summary(flow, job.q0) for k, flow in enumerate(flows)}
     return summary(flows, job.q0)
-
-
-def _outcome(future: Future[Point]) -> Point:
-    """Return the point, or why its worker did not deliver it."""
-    try:
-        return future.result()
-    except BrokenExecutor as error:
-        how = re.search(r"exit codes of the workers are \{(.+?)\}", str(error))
-        return Point(
-            {}, f"a worker died{f' with {how[1]}' if how else ''}; it crashed or ran out of memory", final=False
-        )
-    except Exception as error:
-        return Point({}, f"the worker did not finish: {explained(error)}", final=False)

@@ -3,13 +3,13 @@
 import argparse
 import importlib
 import sys
-import warnings
 from contextlib import ExitStack
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
-from fpsolve.errors import FpsolveError, InputError
+from fpsolve.errors import FpsolveError, InputError, collected_warnings
+from fpsolve.files.console import show
 
 
 def add_sweep(commands: Any) -> None:
@@ -57,14 +57,12 @@ def _sweep(options: argparse.Namespace) -> None:
         if not equals or name in values:
             raise InputError(f"cannot use {argument!r:.60}; name each constant once, as in a=1,2,5")
         values[name] = values_of(text)
-    with ExitStack() as stack, warnings.catch_warnings(record=True) as caught:
+    with ExitStack() as stack, collected_warnings() as warnings:
         client = stack.enter_context(_client(options.scheduler)) if options.scheduler else None
         result = sweep(options.file, values, options.out, options.workers, client)
-    for warning in caught:
-        print("fpsolve:", warning.message, file=sys.stderr)
-    text = "\n".join([repr(result), *(str(options.out / name) for name in OUTPUTS)])
-    encoding = sys.stdout.encoding or "utf-8"
-    print(text.encode(encoding, "backslashreplace").decode(encoding))
+    for warning in warnings:
+        print("fpsolve:", warning, file=sys.stderr)
+    show("\n".join([repr(result), *(str(options.out / name) for name in OUTPUTS)]))
     if not result.quantities:
         raise FpsolveError("every point failed; see the reasons above")
 

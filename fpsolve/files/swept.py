@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import csv
-import re
+import io
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
@@ -14,7 +14,8 @@ import numpy as np
 
 from fpsolve.arrays import Array
 from fpsolve.errors import InputError
-from fpsolve.files.atomic import replacing
+from fpsolve.files.atomic import write_file
+from fpsolve.files.names import PARTS, unused
 from fpsolve.files.points import Point
 from fpsolve.files.store import OUTPUTS
 from fpsolve.measures.estimate import Estimate
@@ -61,26 +62,29 @@ class Sweep(Presentable):
     def __getitem__(self, name: str) -> Estimate:
         if name not in self.quantities:
             raise InputError(f"the sweep has no quantity {name!r:.60}; it has {', '.join(self.quantities) or 'none'}")
-        value, error, reasons = (self.dataset[name + part] for part in ("", "_error", "_reason"))
+        value, error, reasons = (self.dataset[name + part] for part in PARTS)
         return Estimate(value.values, error.values, reasons.values, error.attrs["meaning"] == "standard error")
 
     def to_csv(self, path: str | PathLike[str]) -> None:
         """Write one row for each number, and one for each point that failed."""
+        write_file(path, self._csv())
+
+    def _csv(self) -> bytes:
         constants = list(self.constants)
         others = [str(name) for name in self.dataset.dims if name not in constants]
+        table = csv.writer(content := io.StringIO())
+        table.writerow([*map(_text, constants), "quantity", *map(_text, others), "value", "error", "reason"])
+        for name in self.quantities:
+            estimate, axes = self[name], {dim: self.dataset[dim].values for dim in self.dataset[name].dims}
+            for index in np.ndindex(estimate.shape):
+                at = {dim: axis[k] for (dim, axis), k in zip(axes.items(), index, strict=True)}
+                place = [*(at[dim] for dim in constants), _text(name), *(at.get(dim, "") for dim in others)]
+                reason = _text(str(estimate.reasons[index]))
+                table.writerow([*place, estimate.value[index], estimate.error[index], reason])
+        for setting, reason in () if self.quantities else self.failures:
+            table.writerow([*setting.values(), "", np.nan, np.nan, _text(reason)])
         # The byte order mark tells spreadsheets that this is UTF-8.
-        with replacing(path) as draft, draft.open("w", newline="", encoding="utf-8-sig") as file:
-            table = csv.writer(file)
-            table.writerow([*constants, "quantity", *map(_text, others), "value", "error", "reason"])
-            for name in self.quantities:
-                estimate, axes = self[name], {dim: self.dataset[dim].values for dim in self.dataset[name].dims}
-                for index in np.ndindex(estimate.shape):
-                    at = {dim: axis[k] for (dim, axis), k in zip(axes.items(), index, strict=True)}
-                    place = [*(at[dim] for dim in constants), _text(name), *(at.get(dim, "") for dim in others)]
-                    reason = _text(str(estimate.reasons[index]))
-                    table.writerow([*place, estimate.value[index], estimate.error[index], reason])
-            for setting, reason in () if self.quantities else self.failures:
-                table.writerow([*setting.values(), "", np.nan, np.nan, _text(reason)])
+        return content.getvalue().encode("utf-8-sig", "backslashreplace")
 
     def plot(self, name: str | None = None, ax: Axes | None = None, **at: float) -> Axes:
         """Draw a quantity against the constant with most values, with a curve for each value of the other axes.
@@ -89,7 +93,7 @@ class Sweep(Presentable):
         """
         if not self.quantities:
             return plot_curves([], {}, xlabel=next(iter(self.constants)), ylabel="every point failed", ax=ax)
-        name = name or self.quantities[0]
+        name = self.quantities[0] if name is None else name
         estimate, array = self[name], self.dataset[name]
         axes = {str(dim): array[dim].values for dim in array.dims}
         free = [dim for dim in self.constants if dim not in at]
@@ -131,8 +135,8 @@ class Sweep(Presentable):
         dataset, table, picture = (folder / name for name in OUTPUTS)
         self.save(dataset)
         self.to_csv(table)
-        with replacing(picture) as draft:
-            self.figure().savefig(draft, dpi=150)
+        self.figure().savefig(content := io.BytesIO(), format="png", dpi=150)
+        write_file(picture, content.getbuffer())
 
     def __repr__(self) -> str:
         grid = " x ".join(f"{len(axis)} of {name}" for name, axis in self.constants.items())
@@ -149,15 +153,12 @@ def assembled(constants: Mapping[str, Array], points: Sequence[Point], attribute
 
     taken = set(constants)
 
-    def unused(name: str, parts: Sequence[str] = ("",)) -> str:
-        """Return a name that netCDF allows and that nothing else has."""
-        name = re.sub(r"[/\x00-\x1f\x7f]", "_", name).strip() or "_"
-        while taken & {name + part for part in parts}:
-            name += "_"
+    def claimed(name: str, parts: Sequence[str] = ("",)) -> str:
+        name = unused(name, taken, parts)
         taken.update(name + part for part in parts)
         return name
 
-    failure, shape = unused("failure"), [len(axis) for axis in constants.values()]
+    failure, shape = claimed("failure"), [len(axis) for axis in constants.values()]
     coordinates: dict[str, Any] = dict(constants)
     variables: dict[str, Any] = {}
     dimensions: dict[tuple[str, tuple[float, ...]], str] = {}
@@ -178,10 +179,10 @@ def assembled(constants: Mapping[str, Array], points: Sequence[Point], attribute
         dims = list(constants)
         for dim, axis in axes.items():
             if (known := (dim, tuple(axis))) not in dimensions:
-                dimensions[known] = unused(dim)
+                dimensions[known] = claimed(dim)
             dims.append(dimensions[known])
             coordinates[dims[-1]] = axis
-        name, full = unused(key, ("", "_error", "_reason")), (*shape, *size[1:])
+        name, full = claimed(key, PARTS), (*shape, *size[1:])
         meaning = "standard error" if first["statistical"] else "bound"
         variables[name] = dims, value.reshape(full), {"ancillary_variables": f"{name}_error {name}_reason"}
         variables[f"{name}_error"] = dims, error.reshape(full), {"meaning": meaning}
