@@ -1,16 +1,16 @@
 """How the kernels are compiled and cached."""
 
-import sys
-import zlib
 from collections.abc import Callable
-from functools import cache
-from pathlib import Path
+from contextlib import suppress
 from types import FunctionType
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
 from numba.extending import overload
+
+from fpsolve.kernels.cache import stamp
+from fpsolve.kernels.dispatcher import AllocatingKernel, Kernel
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -23,14 +23,16 @@ unsigned = cast(Callable[[int], int], np.uint64)
 
 def kernel(function: F, **options: Any) -> F:
     """Compile a function, and keep the machine code on disk if some folder is writable."""
-    # Numba notices edits to a kernel's own file but not to those it calls, so their stamp goes in the name.
+    # Numba notices edits to a kernel's own file but not to what it imports, so a stamp of that goes in the name.
     twin = FunctionType(function.__code__, function.__globals__, function.__name__, function.__defaults__)
-    twin.__qualname__, twin.__doc__ = f"{function.__name__}_{_stamp(function.__module__):x}", function.__doc__
+    twin.__qualname__, twin.__doc__ = f"{function.__name__}_{stamp(function.__module__):x}", function.__doc__
     options = OPTIONS | {"nogil": True, "_nrt": True, "no_cfunc_wrapper": True} | options
-    try:
-        return cast(F, numba.njit(twin, cache=True, **options))
-    except RuntimeError:
-        return cast(F, numba.njit(twin, **options))
+    compiled = numba.njit(twin, **options)
+    if not numba.config.DISABLE_JIT:
+        compiled.__class__ = AllocatingKernel if options["_nrt"] else Kernel
+        with suppress(RuntimeError):  # no folder is writable
+            compiled.enable_caching()
+    return cast(F, compiled)
 
 
 def in_place(function: F) -> F:
@@ -62,12 +64,3 @@ def driver(function: F) -> F:
 def compile_as(function: Callable[..., Any], body: Callable[..., Any]) -> None:
     """Make kernels run `body` where they call `function`."""
     overload(function, strict=False, jit_options=OPTIONS | UNCOUNTED)(lambda *_: body)
-
-
-@cache
-def _stamp(name: str) -> int:
-    """Return a checksum of a module and of the kernel modules that it imports from."""
-    module = sys.modules[name]
-    used = {str(getattr(item, "__module__", "")) for item in vars(module).values()} - {name}
-    stamps = [_stamp(other) for other in sorted(used) if other.startswith(f"{__package__}.")]
-    return zlib.crc32(Path(str(module.__file__)).read_bytes() + repr(stamps).encode())

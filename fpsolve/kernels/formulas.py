@@ -8,8 +8,10 @@ from typing import Any
 import numba
 import numpy as np
 from numba.core import cgutils, types
+from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic
 
+from fpsolve.interrupts import uninterrupted
 from fpsolve.kernels.compiler import OPTIONS, inlined
 from fpsolve.kernels.vectors import _ROUNDER, _power_of_two
 
@@ -75,6 +77,8 @@ def _operation(name: str) -> Any:
     return inlined(lambda u: function(u))
 
 
+@uninterrupted()
+@global_compiler_lock  # type: ignore[untyped-decorator]  # so that threads which ask at once get the same code
 @cache  # never emptied, since callers keep the address of the code
 def compile_loop(trees: tuple[Tree, ...], pairs: bool) -> Any:
     """Compile loop(x, f, y, g, values, stride, count), whose arrays are addresses of rows `stride` apart.
