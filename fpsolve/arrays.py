@@ -13,10 +13,23 @@ Array = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 Indices = NDArray[np.int64]
 
+UNSHARED_DOT = 10_000  # the longest dot product for which OpenBLAS does not wake its threads
+
 
 def all_finite(values: Array) -> bool:
     """Return whether every value is finite. The sum of squares is the quickest test, unless it overflows."""
-    return math.isfinite(np.vdot(values, values)) or bool(np.isfinite(values).all())
+    quick = np.size(values) <= UNSHARED_DOT and math.isfinite(np.vdot(values, values))
+    return quick or bool(np.isfinite(values).all())
+
+
+def any_nan(values: Array) -> bool:
+    """Return whether some value is NaN. The sum of squares is the quickest test."""
+    return math.isnan(np.vdot(values, values) if np.size(values) <= UNSHARED_DOT else values.max())
+
+
+def row_products(first: Array, second: Array) -> Array:
+    """Return first × secondᵀ without BLAS, whose sums over long rows depend on the number of its threads."""
+    return np.asarray(np.einsum("ik,jk->ij", first, second))
 
 
 def flattened(values: Any, shape: tuple[int, ...]) -> Array:

@@ -20,6 +20,8 @@ TURN = 1  # multiply the first axis by a matrix, and move it to the end; doing s
 SCALE = 2  # multiply each entry by its own number
 ADD = 3  # add the result to the field, and begin again from the masses
 
+UNSHARED = 2**18  # the most multiplications in a product of matrices that OpenBLAS does on the caller's thread
+
 
 class Matrices(NamedTuple):
     """The map m ↦ W * m + Σₖ shapeₖ uₖ, with uₖ = probeₖ · m.
@@ -75,13 +77,26 @@ def _add_stages(stages: Indices, blocks: Array, mass: Array, out: Array) -> None
         kind, rows, columns = stages[k, 0], stages[k, 1], stages[k, 2]
         block, used = blocks[used : used + rows * columns], used + rows * columns
         if kind == TURN:
-            values = np.dot(values.reshape(rows, -1).T, block.reshape(rows, columns)).ravel()
+            values = turned(values.reshape(rows, -1), block.reshape(rows, columns)).ravel()
         elif kind == SCALE:
             for i in range(len(values)):
                 values[i] *= block[i]
         else:
             add_multiple(out, 1.0, values)
             values = mass
+
+
+@kernel
+def turned(values: Array, matrix: Array) -> Array:
+    """Return valuesᵀ × matrix, in strips. BLAS's threads would change the last bits, and compete with ours."""
+    count, width = values.shape[1], max(UNSHARED // matrix.size, 1)
+    if count <= width:
+        return np.dot(values.T, matrix)  # type: ignore[no-any-return]
+    product = np.empty((count, matrix.shape[1]))
+    for first in range(0, count, width):
+        strip = values[:, first : first + width].copy()
+        np.dot(strip.T, matrix, product[first : first + width])
+    return product
 
 
 @in_place

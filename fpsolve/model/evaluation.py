@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fpsolve.arrays import Array
+from fpsolve.arrays import Array, any_nan
 from fpsolve.model.algebra import ONE, Node
 from fpsolve.model.elementary import RULES
 
@@ -150,7 +150,7 @@ class Compiled:
     def __call__(self, points: Sequence[Array], constants: Sequence[Array]) -> Any:
         """Return the values, broadcast over only those variables that the expression uses."""
         result = self._double((*points, *constants))
-        if not math.isnan(np.vdot(result, result)):  # the quickest search for a NaN
+        if not any_nan(result):
             return result
         result = np.array(result)
         axes = [np.broadcast_to(x if used else 0.0, result.shape) for x, used in zip(points, self.used, strict=True)]

@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 
 from fpsolve.arrays import Array
-from fpsolve.kernels.field import ADD, SCALE, SLIDE, TURN
+from fpsolve.kernels.field import ADD, SCALE, SLIDE, TURN, turned
+from fpsolve.kernels.spans import row_basis
 from fpsolve.model.grid import Grid
 
 # Multiplications per cell up to which direct sums beat the FFT. Beyond one dimension BLAS does them.
 LINE_BUDGET, MATRIX_BUDGET = 700, 1300
 LOW_RANK_FROM = 60  # cells on an axis
+HIGHEST_RANK = 150  # with more, two thin factors on each axis would cost half of MATRIX_BUDGET
 ROUND_OFF = 4e-15
 
 Stage = tuple[int, Array]  # a kind, and its block
@@ -80,7 +82,7 @@ def _product(lines: list[Array]) -> list[Stage]:
     if max(map(len, matrices)) < LOW_RANK_FROM:
         return [*whole, END]
     bases = [_range_of(matrix) for matrix in matrices]
-    thin = [(TURN, basis) for basis in bases] + [(TURN, B.T @ A) for A, B in zip(matrices, bases, strict=True)]
+    thin = [(TURN, basis) for basis in bases] + [(TURN, turned(B, A)) for A, B in zip(matrices, bases, strict=True)]
     return [*min(whole, thin, key=_cost), END]
 
 
@@ -91,12 +93,11 @@ def _toeplitz(line: Array) -> Array:
 
 
 def _range_of(matrix: Array) -> Array:
-    """Return an orthonormal basis for the columns of a square matrix, from its images of random vectors."""
+    """Return an orthonormal basis for the columns of a square matrix."""
     n = len(matrix)
-    sketch = matrix @ np.random.default_rng(0).standard_normal((n, min(n, 160)))
-    basis, sizes, _ = np.linalg.svd(sketch, full_matrices=False)
-    rank = int((sizes > ROUND_OFF / 4 * sizes[0]).sum())
-    return basis[:, :rank] if rank < len(sizes) - 8 else np.eye(n)
+    most = min(n, HIGHEST_RANK)
+    basis = row_basis(matrix.T.copy(), ROUND_OFF, most)
+    return basis.T.copy() if len(basis) < most else np.eye(n)
 
 
 def _diagonalised(table: Array, periods: tuple[float, ...]) -> list[Stage]:

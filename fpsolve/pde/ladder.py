@@ -6,7 +6,6 @@ import numpy as np
 
 from fpsolve.arrays import Array, Indices
 from fpsolve.errors import NoEquilibriumError
-from fpsolve.kernels.threads import own_threads
 from fpsolve.model.grid import SIDES, hull, lengths
 from fpsolve.pde.climb import Attempt, best_attempt
 from fpsolve.pde.fit import towers
@@ -59,7 +58,6 @@ class Ladder:
         assert self.base is not None
         return self.base[0].run(self.base[1])
 
-    @own_threads
     def estimate(self, quantity: Quantity, entries: Indices, rtol: float, outcome: Outcome) -> None:
         """Fill in those entries of the outcome that can be settled."""
         solver, box = self.solver, self.box

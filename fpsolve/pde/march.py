@@ -14,7 +14,7 @@ from fpsolve.kernels.field import Field
 from fpsolve.kernels.flux import Links, gibbs_links, jumps
 from fpsolve.kernels.step import Scheme, System, Workspace, workspace
 from fpsolve.kernels.stepper import NEXT_STOP, TIME, Plan, Record, advance, new_record
-from fpsolve.kernels.threads import own_threads
+from fpsolve.kernels.threads import allowed_threads
 from fpsolve.model.grid import Grid
 from fpsolve.output.progress import pulse
 from fpsolve.pde.interpolation import lagrange_weights
@@ -141,7 +141,7 @@ def workspace_for(rest: Rest, field: Field | Scheme, system: System, stepping: S
     """Return room for the threads that share the sequences of a step. Users' own code is never run by several."""
     safe = rest.landscape.built_in and (field.stateless if isinstance(field, Scheme) else True)
     shared = safe and len(system.mass) >= SHARED_FROM
-    return workspace(system, stepping.order, min(own_threads.count, MOST_THREADS) if shared else 1)
+    return workspace(system, stepping.order, min(allowed_threads(), MOST_THREADS) if shared else 1)
 
 
 def symmetries(rest: Rest, phi: Array, links: Links) -> tuple[Mirror, ...]:

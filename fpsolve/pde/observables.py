@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from fpsolve.arrays import Array, Indices, Mask
+from fpsolve.arrays import Array, Indices, Mask, row_products
 from fpsolve.kernels.norms import norm_integrands, norm_ratios
 from fpsolve.model.functions import Function
 from fpsolve.model.grid import Grid
@@ -75,9 +75,10 @@ class Means(Quantity):
 
     def read(self, run: Run, entries: Indices) -> Reading:
         table, pairs = self.table(run.grid), (self.rows[entries], self.columns[entries])
-        means, sizes = run.masses @ table.T, run.masses @ abs(table.T)
+        means, sizes = row_products(run.masses, table), row_products(run.masses, abs(table))
         # Moments about a mean from the same flow keep their digits far from the origin.
-        spreads = (run.masses @ ((table.T - means[-1]) ** 2) - (means - means[-1]) ** 2).clip(0) ** 0.5
+        squares = row_products(run.masses, (table - means[-1, :, None]) ** 2)
+        spreads = (squares - (means - means[-1]) ** 2).clip(0) ** 0.5
         return Reading(means[pairs], np.minimum(sizes, spreads)[pairs])
 
     def integrands(self, run: Run, entries: Indices) -> Array:

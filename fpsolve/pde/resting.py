@@ -9,7 +9,6 @@ import numpy as np
 
 from fpsolve.arrays import Array
 from fpsolve.errors import ConvergenceError
-from fpsolve.kernels.threads import own_threads
 from fpsolve.model.grid import Grid
 from fpsolve.model.laws import Dirac, Gaussian
 from fpsolve.pde.clusters import LOST, bends
@@ -105,7 +104,6 @@ class Resting:
         """Return the solver for a sequence of grids, which must all treat the start alike."""
         return self
 
-    @own_threads
     def run(self, grid: Grid, stepping: Stepping, nudge: float = 0.0) -> Run:
         """Solve on one grid. `nudge` perturbs the start, to show what round-off can grow into."""
         rest = refuse_collapsed(self.rest_on(grid))

@@ -11,7 +11,6 @@ import numpy as np
 from fpsolve.arrays import Array, Indices, Mask
 from fpsolve.caching import cached_property
 from fpsolve.errors import ConvergenceError, warn_of_accuracy
-from fpsolve.kernels.threads import own_threads
 from fpsolve.measures.estimate import Estimate
 from fpsolve.model.functions import as_functions
 from fpsolve.model.grid import Domain, Grid
@@ -91,7 +90,6 @@ class Pinned:
     def __init__(self, runs: Sequence[Run]) -> None:
         self.runs = runs
 
-    @own_threads
     def compare(self, quantity: Quantity, moments: Indices, reference: Outcome) -> Outcome:
         value = np.full_like(reference.value, np.nan)
         settled = ~np.isnan(reference.value.reshape(len(moments), -1)).any(axis=1)

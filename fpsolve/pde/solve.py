@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike
 
 from fpsolve.arrays import Array, output_times, positive_number
 from fpsolve.errors import ConvergenceError, InputError
-from fpsolve.kernels.threads import own_threads
 from fpsolve.model.grid import Grid
 from fpsolve.model.kinetic import KineticProblem
 from fpsolve.model.laws import as_law
@@ -134,7 +133,6 @@ def _step_ends(times: Array, dt: float) -> Array:
     return np.concatenate([np.empty(0), *pieces])
 
 
-@own_threads
 def _pinned_runs(
     solver: Flowing, grid: Grid, times: Array, rtol: float, p: Array, ends: Array | None, method: str
 ) -> list[Run]:

@@ -10,7 +10,6 @@ import numpy as np
 
 from fpsolve.arrays import Array
 from fpsolve.errors import ConvergenceError, warn_of_accuracy
-from fpsolve.kernels.threads import own_threads
 from fpsolve.model.grid import SIDES, Grid, lengths
 from fpsolve.pde.clusters import BLOB, LOST, affordable, bends, blob, is_rotation, resolving
 from fpsolve.pde.collapse import is_collapsed
@@ -197,7 +196,6 @@ def states_on(landscape: Landscape, known: Sequence[Rest] = (), spots: Sequence[
             raise ConvergenceError(f"there are {MOST_STATES} equilibria or more; ask for one by equilibrium(guess=…)")
 
 
-@own_threads
 def search(terrain: Terrain) -> list[Rest]:
     """Return the equilibria in one box around all the places that can hold mass.
 
