@@ -44,6 +44,11 @@ class Node:
     def symbols(self) -> frozenset[Node]:
         return frozenset([self] if self.kind == "symbol" else ()).union(*(part.symbols for part in self.args))
 
+    @cached_property
+    def size(self) -> int:
+        """The number of nodes, with a shared part counted each time that it occurs."""
+        return 1 + sum(part.size for part in self.args)
+
     @property
     def exact(self) -> Fraction | None:
         """The value, if this is a fraction."""

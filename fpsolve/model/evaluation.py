@@ -43,6 +43,8 @@ def evaluator(node: Node, symbols: Sequence[Node], precise: bool = False) -> Eva
             return product(sorted(node.args, key=_width))
         if node.kind == "power":
             return power(*node.args)
+        if node.kind == "log" and node.args[0].kind == "sum" and ONE in node.args[0].args and not precise:
+            return _apply(np.log1p, build(node.args[0] - ONE))  # 1 + u would round a small u away
         rule, parts = RULES[node.kind], map(build, node.args)
         return _apply(_bounded(rule.precise, node.kind) if precise else rule.double, *parts)
 

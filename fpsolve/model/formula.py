@@ -1,10 +1,12 @@
 """The grammar of formulas. Text is parsed by hand and never executed.
 
-comparison = sum {("<" | "<=" | ">" | ">=") sum}
+either     = both {("|" | "||" | "or") both}
+both       = comparison {("&" | "and") comparison}
+comparison = sum {("<" | "<=" | ">" | ">=" | "==" | "!=") sum}
 sum        = product {("+" | "-") product}
-product    = signed {["*" | "/"] signed}
-signed     = ("+" | "-") signed | atom [("^" | "**") signed | superscript]
-atom       = number | name | name "(" comparison {"," comparison} ")" | "(" comparison ")" | "|" sum "|" | "√" atom
+product    = signed {["*" | "/" | "//" | "%"] signed}
+signed     = ("+" | "-" | "~") signed | atom [("^" | "**") signed | superscript]
+atom       = number | name | name "(" either {"," either} ")" | "(" either ")" | "|" sum "|" | "√" atom
 
 A product may leave out its "*" only where there is one way to read it.
 """
@@ -16,22 +18,20 @@ from collections.abc import Mapping
 from functools import reduce
 
 from fpsolve.errors import InputError
-from fpsolve.model.algebra import HALF, ZERO, Node, call, is_short, number, product, rebuilt, total
-from fpsolve.model.elementary import RULES
+from fpsolve.model import advice
+from fpsolve.model.algebra import HALF, ONE, ZERO, Node, call, is_short, number, product, rebuilt, total
+from fpsolve.model.conditions import COMPARISONS, compared, either, is_condition, negated
 from fpsolve.model.evaluation import value_of
-from fpsolve.model.tokens import Token, names_in, plain, tokens, variable_of
+from fpsolve.model.reader import BRACKETS, Reader
+from fpsolve.model.spellings import ALIASES, DEFINITIONS, DOUBTFUL, FUNCTIONS, UNMISTAKABLE, parameters_of
+from fpsolve.model.tokens import Token, names_in, plain, variable_of
 
 MAX_LENGTH = 2000
 MAX_DEPTH = 20
 MAX_POWER = 1000
+MAX_SIZE = 20_000  # nodes: a definition may repeat its arguments, so nested ones grow geometrically
 
-_BRACKETS = {"(": ")", "[": "]", "{": "}"}
 _NUMBERS = {"pi": math.pi, "π": math.pi, "e": math.e}
-_ALIASES = {f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")} | {
-    "ln": "log",
-    "sgn": "sign",
-}
-FUNCTIONS = {*RULES, *_ALIASES, "sqrt", "heaviside"} - {"step", "bell", "logaddexp"}
 
 
 def parse(text: str, names: Mapping[str, Node], role: str = "the formula") -> Node:
@@ -39,9 +39,8 @@ def parse(text: str, names: Mapping[str, Node], role: str = "the formula") -> No
     if len(text) > MAX_LENGTH:
         raise InputError(f"{role} has {len(text)} characters; shorten it to {MAX_LENGTH} or pass a callable")
     parser = _Parser(text, names, role)
-    result = parser.comparison()
-    parser.close("")
-    return result
+    parser.refuse_other_languages()
+    return parser.enclosed("")[0]
 
 
 def constant_value(text: str, constants: Mapping[str, float], role: str) -> float:
@@ -63,25 +62,37 @@ def settled(node: Node) -> Node:
     return number(value)
 
 
-class _Parser:
+class _Parser(Reader):
     """Recursive descent, with one method for each rule of the grammar."""
 
-    def __init__(self, text: str, names: Mapping[str, Node], role: str) -> None:
-        self.text, self.names, self.role = text, names, role
-        self.ahead = [Token(None, "", len(text)), *reversed(tokens(text))]
-        self.depth = 0
-        self.barred = False  # directly inside |...|, where the next bar closes
-        self.open_ended = ""  # what the last factor ends with, if a factor after it could belong to it
+    depth = 0
+    barred = False  # directly inside |...|, where the next bar closes
+    open_ended = ""  # what the last factor ends with, if a factor after it could belong to it
 
-    def take(self, *operators: str) -> Token | None:
-        return self.ahead.pop() if self.ahead[-1].text in operators else None
+    def either(self) -> Node:
+        result = self.both()
+        while not self.barred and (token := self.take("|", "or")):
+            self.take("|")
+            result = self.settle(either(self.condition(result, token), self.condition(self.both(), token)), token)
+        return result
+
+    def both(self) -> Node:
+        result = self.comparison()
+        while token := self.take("&", "and"):
+            result = self.condition(result, token) * self.condition(self.comparison(), token)
+        return result
+
+    def condition(self, node: Node, token: Token) -> Node:
+        if not is_condition(node):
+            remedy = "give it comparisons, with brackets round the whole as in 2*((x > 0) & (x < 1))"
+            raise self.error(token, f"{token.text!r} of a number that is no condition", remedy)
+        return node
 
     def comparison(self) -> Node:
         left, indicators = self.sum(), []
-        while token := self.take("<", "<=", ">", ">="):
+        while token := self.take(*COMPARISONS):
             right = self.sum()
-            gap = left - right if ">" in token.text else right - left
-            indicators.append(self.settle(call("step", gap, number("=" in token.text)), token))
+            indicators.append(self.settle(compared(left, token.text, right), token))
             left = right
         return product(*indicators) if indicators else left
 
@@ -93,18 +104,31 @@ class _Parser:
 
     def product(self) -> Node:
         first, factors, divided = self.ahead[-1], [self.signed()], False
-        while (token := self.take("*", "/")) or self.juxtaposed(divided):
+        while (token := self.take("*", "/", "//", "%")) or self.juxtaposed(divided, factors[-1]):
             if token and token.text == "/" and self.open_ended == "e^-":
                 raise self.error(token, "an ambiguous exponent", "write e^(-a/b) or e^(-a)/b")
-            factor, divided = self.signed(), token is not None and token.text == "/"
+            if token and token.text == "%" and self.ahead[-1].text in ("+", "-", "*", "/", ")", ""):
+                raise self.error(token, *advice.unexpected("%", ""))
+            factor, divided = self.signed(), token is not None and token.text != "*"
             if token and divided and factor == ZERO:
                 raise self.error(token, "division by zero", "change the divisor")
-            factors.append(factor**-1 if divided else factor)
+            if token and token.text in ("//", "%"):
+                factors = [
+                    self.defined(token, "mod" if token.text == "%" else "floor_divide", product(*factors), factor)
+                ]
+            else:
+                factors.append(factor**-1 if divided else factor)
         return self.settle(product(*factors), first)
 
-    def juxtaposed(self, divided: bool) -> bool:
-        """Return whether another factor follows without a '*'."""
+    def juxtaposed(self, divided: bool, last: Node) -> bool:
+        """Return whether another factor follows the `last` without a '*'."""
         token = self.ahead[-1]
+        if token.text in ("and", "or") and token.text not in self.names:
+            return False
+        if token.text == "|" and not self.barred and self.bar_means_or(bool(last.symbols) and is_condition(last)):
+            return False
+        if token.text == "[" and advice.is_index(self.next_few()):
+            raise self.error(token, *advice.index(self.names))
         if token.kind in ("number", "fraction"):
             raise self.error(token, "a missing operator", "write '*' for a product or '^' for a power")
         if not (token.kind == "name" or token.text in ("(", "[", "√") or (token.text == "|" and not self.barred)):
@@ -119,27 +143,26 @@ class _Parser:
             raise self.error(token, f"an ambiguous product after {sign!r}", f"write {sign}(b*c) or {sign}(b)*c")
         return True
 
-    def may_nest(self) -> bool:
-        """Return whether the next factor could lie between nested bars, as in |2|x| - 1| or |2|-x|-1|."""
-        before = tokens(self.text[: self.ahead[-1].start])
-        if self.ahead[-1].text == "|":
-            return self.ahead[-2].text in ("+", "-") and any(token.text == "|" for token in before)
-        return before[-1].text == "|" and any(token.text == "|" for token in self.ahead)
-
-    def signed(self) -> Node:
+    def signed(self, above: Token | None = None) -> Node:
+        """`above` is the sign of the power whose exponent this is."""
         self.descend()
         if token := self.take("+", "-"):
-            result = self.signed() if token.text == "+" else -self.signed()
+            result = self.signed(above) if token.text == "+" else -self.signed(above)
+        elif token := self.take("~"):
+            result = self.settle(negated(self.condition(self.signed(above), token)), token)
         else:
             first, result, ending = self.ahead[-1], self.atom(), ""
-            euler = plain(first.text) in ("e", "E") and not names_in(first.text) & self.names.keys()
+            euler = plain(first.text).rpartition(".")[2] in ("e", "E") and not names_in(first.text) & self.names.keys()
             if first.text == "√":
                 ending = self.open_ended
             if token := self.take("^", "**"):
-                sign, exponent = "-" * (self.ahead[-1].text == "-"), self.signed()
+                if above and (self.is_matlabs(above) or self.is_matlabs(token)):
+                    remedy = "MATLAB reads it from the left, so write (a.^b).^c or a.^(b.^c)"
+                    raise self.error(token, "an ambiguous power of a power", remedy)
+                sign, exponent = "-" * (self.ahead[-1].text == "-"), self.signed(token)
                 result = self.settle(call("exp", exponent), token) if euler else self.power(result, exponent, token)
-                closed = self.text[: self.ahead[-1].start].rstrip()[-1] in _BRACKETS.values()
-                ending = "" if closed else f"e^{sign}" if euler else "^"
+                closed = self.text[: self.ahead[-1].start].rstrip()[-1] in BRACKETS.values()
+                ending = "" if closed else f"e^{sign}" if euler and "." not in first.text else "^"
             elif self.ahead[-1].kind == "raised":
                 token = self.ahead.pop()
                 result = self.power(result, self.finite(float(plain(token.text)), token), token)
@@ -170,7 +193,7 @@ class _Parser:
             return self.named(token)
         if token.text == "√":
             self.descend()
-            ending, root = "" if self.ahead[-1].text in _BRACKETS else "√", self.atom() ** HALF
+            ending, root = "" if self.ahead[-1].text in BRACKETS else "√", self.atom() ** HALF
             if self.ahead[-1].kind == "raised" or self.ahead[-1].text in ("^", "**"):
                 raise self.error(self.ahead[-1], "an ambiguous power of a root", "write sqrt(a^b) or sqrt(a)^b")
             self.depth, self.open_ended = self.depth - 1, ending
@@ -179,27 +202,30 @@ class _Parser:
             if self.barred:
                 raise self.error(token, "bars inside bars", "write abs(...) for the inner ones")
             return self.settle(call("abs", self.enclosed("|")[0]), token)
-        if token.text not in _BRACKETS:
+        if token.text not in BRACKETS:
             found = f"unexpected {token.text!r:.40}" if token.text else "a missing value"
             raise self.error(token, found, "put a number, a name or '(' there")
-        return self.enclosed(_BRACKETS[token.text])[0]
+        return self.enclosed(BRACKETS[token.text])[0]
 
     def enclosed(self, closing: str, several: bool = False) -> list[Node]:
         """Return what stands before the closing bracket."""
         outer, self.barred = self.barred, closing == "|"
-        parts = [self.comparison()]
+        parts = [self.either()]
         while several and self.take(","):
-            parts.append(self.comparison())
-        self.close(closing)
+            parts.append(self.either())
+        if (token := self.ahead.pop()).text != closing:
+            raise self.error(token, *advice.unexpected(token.text, closing))
         self.barred = outer
         return parts
 
     def named(self, token: Token) -> Node:
         """Read a name as declared, then as a built-in one in either case."""
         name = token.text if token.text in self.names else plain(token.text)
-        lower, following = name.lower(), self.ahead[-1].text
+        lower, following = name.lower().rpartition(".")[2], self.ahead[-1].text
+        if lower not in FUNCTIONS or name in self.names:
+            self.refuse_index(token, name)
         if name in self.names:
-            if name in FUNCTIONS and following == "(":
+            if name in UNMISTAKABLE and following == "(":
                 raise self.error(token, f"{name} as a constant and a function", "rename the constant, or write '*'")
             return self.names[name]
         if name in ("T", "R", "V") or (name == "E" and following not in ("^", "**")):
@@ -207,30 +233,19 @@ class _Parser:
             raise self.error(token, f"the ambiguous symbol {name!r}", remedy)
         if variable_of(name) in self.names:
             return self.names[lower]
-        if lower in _NUMBERS and lower not in self.names:
+        if lower in _NUMBERS and (lower not in self.names or "." in name):
             return number(_NUMBERS[lower])
-        if lower in FUNCTIONS:
-            return self.settle(self.function(token, _ALIASES.get(lower, lower)), token)
-        if name == "t":
-            remedy = "only a potential, a drift and the diffusion may depend on time, so remove it or give it a value"
-            raise self.error(token, f"the variable {name!r}", remedy)
-        known = [*self.names, "pi", "π"]
-        if stem := next((k for k in known if name.startswith(k) and name[len(k) :].isdecimal()), None):
-            digits = name[len(stem) :][:20]
-            raise self.error(token, f"the ambiguous symbol {name!r:.40}", f"write {stem}^{digits} or {stem}*{digits}")
-        if len(name) <= 20 and (letters := _factors(name, [*known, *FUNCTIONS])):
-            raise self.error(token, f"unknown symbol {name!r}", f"give it a value, or write {letters}")
-        if following == "(":
-            functions = ", ".join(sorted(FUNCTIONS - set(_ALIASES)))
-            raise self.error(token, f"unknown function {name!r:.40}", f"use one of {functions}")
-        remedy = f"use {', '.join([*self.names, 'pi']):.200}, or give it a value as a constant, {name:.40}=..."
-        raise self.error(token, f"unknown symbol {name!r:.40}", remedy)
+        if name.lower() in DOUBTFUL and following in BRACKETS:
+            raise self.error(token, f"the ambiguous function {name!r}", DOUBTFUL[name.lower()])
+        if lower in FUNCTIONS and (lower in UNMISTAKABLE or following in (*BRACKETS, "|", "^") or "." in name):
+            return self.settle(self.function(token, ALIASES.get(lower, lower)), token)
+        raise self.error(token, *advice.unknown(name, self.names, following == "("))
 
     def function(self, token: Token, name: str) -> Node:
         if self.ahead[-1].text == "|":  # ln|x|
             arguments = [self.atom()]
-        elif opening := self.take(*_BRACKETS):
-            arguments = self.enclosed(_BRACKETS[opening.text], several=True)
+        elif opening := self.take(*BRACKETS):
+            arguments = self.enclosed(BRACKETS[opening.text], several=True)
         else:
             raise self.error(token, f"{token.text} without brackets", f"write {name}(...), and any power after it")
         if name in ("min", "max"):
@@ -240,26 +255,30 @@ class _Parser:
                 pairs = [arguments[i : i + 2] for i in range(0, len(arguments), 2)]
                 arguments = [reduce(lambda u, w: call(name, u, w), pair) for pair in pairs]
             return arguments[0]
-        if len(arguments) != 1:
-            raise self.error(
-                token, f"{token.text} of {len(arguments)} arguments", "give it one, with a decimal point as in 1.5"
-            )
-        if name == "sqrt":
-            return arguments[0] ** HALF
+        decimal_comma = re.search(r"\d,\d", self.text[token.start : self.ahead[-1].start])
+        if name == "heaviside" and len(arguments) == 2 and ("." in token.text or not decimal_comma):
+            u, at_zero = arguments
+            if at_zero in (ZERO, HALF, ONE):
+                return call("step", u, at_zero)
+            return compared(u, ">", ZERO) + at_zero * compared(u, "==", ZERO)
+        count = len(parameters_of(name)) if name in DEFINITIONS else 1
+        if len(arguments) != count:
+            remedy = f"give it {count}" if count > 1 else "give it one, with a decimal point as in 1.5"
+            remedy += ", or write log(u)/log(base)" * (name == "log")
+            raise self.error(token, f"{token.text} of {len(arguments)} argument(s)", remedy)
+        if name in DEFINITIONS:
+            return self.defined(token, name, *arguments)
         return call("step", arguments[0], HALF) if name == "heaviside" else call(name, arguments[0])
 
-    def close(self, expected: str) -> None:
-        """Consume a closing bracket, or the end of the text."""
-        token = self.ahead.pop()
-        if token.text == expected:
-            return
-        if not token.text:
-            raise self.error(token, "an unclosed bracket", f"add {expected!r}")
-        if token.text == ",":
-            raise self.error(token, "a comma", "write decimals with a point, as in 1.5, and no thousands separator")
-        raise self.error(token, f"unexpected {token.text!r:.40}", "the operators are + - * / ^ < <= > >=")
+    def defined(self, token: Token, name: str, *arguments: Node) -> Node:
+        """Return one of the `DEFINITIONS`, written out. Its faults are reported at the `token`."""
+        inner = _Parser(DEFINITIONS[name], dict(zip(parameters_of(name), arguments, strict=True)), self.role)
+        inner.origin = self, token
+        return inner.enclosed("")[0]
 
     def settle(self, node: Node, token: Token) -> Node:
+        if node.size > MAX_SIZE:
+            raise self.error(token, f"more than {MAX_SIZE:,} operations when it is written out", "flatten it")
         try:
             return settled(node)
         except ArithmeticError:
@@ -269,16 +288,3 @@ class _Parser:
         if not math.isfinite(value):
             raise self.error(token, "a value that is not a finite real number", "change or rescale it")
         return number(value)
-
-    def error(self, token: Token, cause: str, remedy: str) -> InputError:
-        spot = token.start
-        before = ("..." if spot > 30 else "") + self.text[max(spot - 30, 0) : spot]
-        after = self.text[spot : spot + 30] + ("..." if len(self.text) > spot + 30 else "")
-        marked = f"{before}>>>{after}"
-        return InputError(f"{self.role} has {cause} at character {spot + 1}, {marked!r}; {remedy}")
-
-
-def _factors(name: str, known: list[str]) -> str:
-    """Return a name that is known ones run together, such as xy, as one would write it; otherwise ""."""
-    words = re.findall("|".join(map(re.escape, sorted(known, key=len, reverse=True))), name)
-    return "*".join(f"{w}(...)" if w in FUNCTIONS else w for w in words) if "".join(words) == name else ""

@@ -7,13 +7,18 @@ from typing import NamedTuple
 
 _RAISED = "⁰¹²³⁴⁵⁶⁷⁸⁹"
 NAME = re.compile(rf"[^\W\d{_RAISED}¼-¾⅐-⅞][^\W{_RAISED}¼-¾⅐-⅞]*")
+_MODULE = r"(np|numpy|jnp|math|sympy|((scipy|sp)\.)?special|sp)\."
 _TOKEN = re.compile(
     r"(?P<number>([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?)"
-    rf"|(?P<raised>[⁺⁻]?[{_RAISED}]+)|(?P<fraction>[¼-¾⅐-⅞])|(?P<name>{NAME.pattern})|\*\*|[<>]=|\S"
+    rf"|(?P<raised>[⁺⁻]?[{_RAISED}]+)|(?P<fraction>[¼-¾⅐-⅞])|(?P<name>({_MODULE})?{NAME.pattern})"
+    r"|\*\*|//|&&|\.[*/^]|[<>=!~]=|\S"
 )
+# The arguments of an anonymous function, in Python or in MATLAB.
+_HEAD = re.compile(r"\s*(?:lambda\s([\w\s,]*):|@\s*\(([\w\s,]*)\))")
 # One character for one, so that messages point at the right place.
 _PLAIN = str.maketrans("−–‐‑×·⋅∗÷∕⁄∣ˆ\u200b\u2060\ufeff", "----****///|^   ")
-_RELATIONS = {"≤": "<=", "≥": ">=", "⩽": "<=", "⩾": ">="}
+_OPERATORS = {"≤": "<=", "≥": ">=", "⩽": "<=", "⩾": ">=", "≠": "!="}
+_OPERATORS |= {".*": "*", "./": "/", ".^": "^", "~=": "!=", "&&": "&"}  # MATLAB's
 
 
 class Token(NamedTuple):
@@ -22,10 +27,16 @@ class Token(NamedTuple):
     start: int
 
 
+def head(text: str) -> tuple[list[str], int]:
+    """Return the arguments of a leading `lambda x, t:` or `@(x, t)`, if any, and the place where the formula starts."""
+    match = _HEAD.match(text)
+    return (NAME.findall(match[1] or match[2] or ""), match.end()) if match else ([], 0)
+
+
 def tokens(text: str) -> list[Token]:
-    """Split a formula into its words."""
-    found = _TOKEN.finditer(text.translate(_PLAIN))
-    return [Token(match.lastgroup, _RELATIONS.get(match[0], match[0]), match.start()) for match in found]
+    """Split a formula into its words. A name keeps its module, so that np.e is never taken for a constant e."""
+    found = _TOKEN.finditer(text.translate(_PLAIN), head(text)[1])
+    return [Token(match.lastgroup, _OPERATORS.get(match[0], match[0]), match.start()) for match in found]
 
 
 def plain(text: str) -> str:
@@ -45,6 +56,7 @@ def variable_of(name: str) -> str:
 
 def substituted(text: str, words: Mapping[str, str]) -> str:
     """Return a formula with other formulas, in brackets, in place of the names in `words`."""
+    text = text[head(text)[1] :]
     for kind, name, start in reversed(tokens(text)):
         readings = [form for form in (name, plain(name), variable_of(plain(name))) if form in words]
         if kind == "name" and readings:

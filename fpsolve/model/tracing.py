@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import re
 from collections.abc import Callable, Sequence
 from copy import copy
@@ -12,7 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from fpsolve.model.formula import FUNCTIONS, MAX_LENGTH
+from fpsolve.model.formula import MAX_LENGTH
+from fpsolve.model.spellings import FUNCTIONS
 
 MOST_PATHS = 64  # through the `if` statements of a callable; longer formulas would pass the limit on their length
 SUM, PRODUCT, POWER, ATOM = range(4)  # how tightly a text binds
@@ -53,7 +53,7 @@ class Traced(NDArrayOperatorsMixin):
         return out
 
     def __array_function__(self, function: Callable[..., Any], types: Any, arguments: Any, options: Any) -> Any:
-        if function.__name__ in _RULES and not options:
+        if function.__name__ in ("where", "clip", "sinc", "real") and not options:
             return self._apply(function.__name__, *arguments)
         return function(*map(_as_objects, arguments), **options)
 
@@ -196,9 +196,6 @@ _RULES: dict[str, Callable[..., Traced]] = {
     "divide": _over,
     **dict.fromkeys(("power", "float_power"), _power),
     **dict.fromkeys(("positive", "conjugate", "real"), copy),
-    **dict.fromkeys(("absolute", "fabs"), lambda u: _call("abs", u)),
-    **dict.fromkeys(("minimum", "fmin"), lambda u, w: _call("min", u, w)),
-    **dict.fromkeys(("maximum", "fmax"), lambda u, w: _call("max", u, w)),
     "logical_and": _and,
     "logical_or": _or,
     "logical_not": _not,
@@ -213,22 +210,5 @@ _RULES: dict[str, Callable[..., Traced]] = {
     "equal": _written("(abs({} - {}) <= 0)", True),
     "not_equal": _written("(abs({} - {}) > 0)", True),
     "negative": _written("(-{})"),
-    "square": _written("(({})^2)"),
-    "reciprocal": _written("(1/{})"),
-    "cbrt": _written("(sign({0})*abs({0})^(1/3))"),
-    "hypot": _written("sqrt(({})^2 + ({})^2)"),
-    "exp2": _written("(2^({}))"),
-    "expm1": _written("(tanh({0}/2)*(exp({0}) + 1))"),
-    "log1p": _written("log(1 + {})"),
-    "log2": _written(f"(log({{}})/{math.log(2)!r})"),
-    "log10": _written(f"(log({{}})/{math.log(10)!r})"),
-    "logaddexp": _written("log(exp({}) + exp({}))"),
-    "expit": _written("(1/(1 + exp(-{})))"),
-    "ndtr": _written("(erfc(-{}/sqrt(2))/2)"),
-    "clip": _written("min(max({}, {}), {})"),
-    "heaviside": _written("(({0} > 0) + {1}*(abs({0}) <= 0))"),
-    "sinc": _written("(sin(pi*{0})/(pi*{0}))"),
-    "ceil": _written("(-floor(-{}))"),
-    "floor_divide": _written("floor({}/{})"),
-    "remainder": _written("({0} - {1}*floor({0}/{1}))"),
+    "sinc": lambda u: Traced(f"np.sinc({u.text})", u.choices),
 }
