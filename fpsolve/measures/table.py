@@ -7,12 +7,10 @@ from collections.abc import Sequence
 from html import escape
 from typing import Any, NamedTuple
 
+from fpsolve.measures.latex import escaped
+
 MOST_SHOWN = 40  # rows or columns of a table in HTML
-_LATEX_ESCAPES = str.maketrans(
-    {sign: "\\" + sign for sign in "&%$#_{}"}
-    | {"\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}", "\n": " ", "\r": " "}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"}
-)
+PAGE = 66  # digits of 5 pt, on the 330 pt that LaTeX's article leaves beside an indent
 
 
 class Math(str):
@@ -27,7 +25,7 @@ class Math(str):
 
 
 class Table(NamedTuple):
-    """Rows under a header. A cell is text, a float or a scalar `Estimate`."""
+    """Rows under a header. A cell is text, a float or a scalar `Estimate`. In LaTeX, a lone cell spans its row."""
 
     header: Sequence[Any]
     rows: Sequence[Sequence[Any]]
@@ -44,12 +42,30 @@ class Table(NamedTuple):
         return f"<table>{caption}<thead>{line(self.header, 'th')}</thead><tbody>{body}</tbody></table>"
 
     def to_latex(self) -> str:
-        """Return a tabular that needs no package. The caption, and the reasons for missing values, are comments."""
-        header, *rows = (" & ".join(map(_latex, row)) + r" \\" for row in (self.header, *self.rows))
+        """Return a tabular that needs no package. The caption, and the reasons for missing values, are comments.
+
+        Columns that do not fit the page go on below, with the labels of the rows again.
+        """
+        rows = [[_latex(cell) for cell in row] for row in (self.header, *self.rows)]
+        label = max(_width(row[0]) for row in rows if len(row) == len(self.header))
+        widest = max((_width(cell) for row in rows for cell in row[1:]), default=1)
+        count = max(1, min(len(self.header) - 1, (PAGE - label) // widest))
         reasons = [getattr(cell, "reason", "") for row in self.rows for cell in row]
-        comments = ["% " + " ".join(note.split()) for note in dict.fromkeys([self.caption, *reasons]) if note]
-        begin = r"\begin{tabular}{l" + "r" * (len(self.header) - 1) + "}"
-        return "\n".join([*comments, begin, r"\hline", header, r"\hline", *rows, r"\hline", r"\end{tabular}"])
+        lines = ["% " + " ".join(note.split()) for note in dict.fromkeys([self.caption, *reasons]) if note]
+        lines += [r"\begin{tabular}{l" + "r" * count + "}", r"\hline"]
+        for first in range(1, max(2, len(self.header)), count):
+            header, *body = (_line(row[0], row[first : first + count], count) for row in rows)
+            lines += [header, r"\hline", *body, r"\hline"]
+        return "\n".join([*lines, r"\end{tabular}"])
+
+
+def _line(label: str, cells: Sequence[str], count: int) -> str:
+    return (" & ".join([label, *cells]) if cells else rf"\multicolumn{{{1 + count}}}{{l}}{{{label}}}") + r" \\"
+
+
+def _width(latex: str) -> int:
+    """Return about how many digits wide a cell is, with its margins. A sign such as ± counts for two."""
+    return len(re.sub(r"[${}^ ]", "", re.sub(r"\\[a-zA-Z]+", "00", latex))) + 3
 
 
 def _ends(items: Sequence[Any], gap: Any) -> Sequence[Any]:
@@ -66,7 +82,7 @@ def _latex(cell: Any) -> str:
         return cell.tex
     if isinstance(cell, int | float):
         return f"${typeset(_text(cell))}$"
-    return str(cell.to_latex()) if hasattr(cell, "to_latex") else _text(cell).translate(_LATEX_ESCAPES)
+    return str(cell.to_latex()) if hasattr(cell, "to_latex") else escaped(_text(cell))
 
 
 def typeset(number: str) -> str:

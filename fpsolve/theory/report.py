@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from fpsolve.arrays import Array
 from fpsolve.measures.estimate import Estimate
-from fpsolve.measures.table import Table, aligned
+from fpsolve.measures.table import Math, Table, aligned
 from fpsolve.output.claims import panels, plot_sides
 from fpsolve.output.result import Presentable
 
@@ -173,8 +173,13 @@ class Report(Presentable, Mapping[str, Check]):
 
     def to_latex(self) -> str:
         """Return a tabular of the checks, each at its tightest point."""
-        rows = [[c.name, c.verdict, *([c.measured, c.bound] if c.claims else ["", ""])] for c in self.checks]
-        return Table(["check", "verdict", "measured", "bound"], rows).to_latex()
+        rows: list[list[Any]] = []
+        for check in self.checks:  # side by side, two values with all their digits would be wider than a page
+            rows.append([f"{check.name}: {check.verdict}"])
+            if check.claims:
+                sides = {"measured": check.measured, "bound": check.bound}
+                rows += [[Math(side, rf"\quad {side}"), value] for side, value in sides.items()]
+        return Table(["check", "value"], rows).to_latex()
 
     def as_dict(self) -> dict[str, Any]:
         checks = {check.name: check.as_dict() for check in self.checks}
