@@ -153,9 +153,9 @@ def test_equilibria_come_back_as_the_same_states(reloaded):
 
 def test_a_state_is_known_by_its_density_and_not_by_its_place(path):
     state = fp.equilibria(WELLS, rtol=1e-3)[0]
-    state.to_xarray().assign_attrs(part="[1]").to_netcdf(path)
+    state.to_xarray().assign_attrs(part="[1]").to_netcdf(path, engine="h5netcdf")
     assert_same(fp.load(path).expect("x"), state.expect("x"))
-    state.to_xarray().assign_attrs(problem=made("flow").to_xarray().problem).to_netcdf(path)
+    state.to_xarray().assign_attrs(problem=made("flow").to_xarray().problem).to_netcdf(path, engine="h5netcdf")
     assert "does not lead to the saved density" in fp.load(path).expect("x").reason
 
 
@@ -181,7 +181,7 @@ def test_every_method_of_a_flow_is_reloaded():
 
 def test_a_file_can_ask_for_no_other_call(path):
     for change in [{"made_by": "eval"}, {"part": '["__class__"]'}, {"settings": '{"code": 1}'}]:
-        made("flow").to_xarray().assign_attrs(change).to_netcdf(path)
+        made("flow").to_xarray().assign_attrs(change).to_netcdf(path, engine="h5netcdf")
         assert "the file" in fp.load(path).entropy().reason
 
 
@@ -211,11 +211,11 @@ def test_truncated_and_damaged_files_are_refused(path):
 def test_foreign_newer_and_missing_files_are_refused(path):
     with pytest.raises(fp.FpsolveError, match="cannot read"):
         fp.load(path)
-    for write in [lambda: path.write_text("x,y\n"), lambda: xr.Dataset({"a": 1}).to_netcdf(path)]:
+    for write in [lambda: path.write_text("x,y\n"), lambda: xr.Dataset({"a": 1}).to_netcdf(path, engine="h5netcdf")]:
         write()
         with pytest.raises(fp.FpsolveError, match="not a result that fpsolve saved"):
             fp.load(path)
-    made("flow").to_xarray().assign_attrs(fpsolve_format=2).to_netcdf(path)
+    made("flow").to_xarray().assign_attrs(fpsolve_format=2).to_netcdf(path, engine="h5netcdf")
     with pytest.raises(fp.FpsolveError, match="format 2.*upgrade"):
         fp.load(path)
 
