@@ -51,6 +51,7 @@ WRITTEN = {
     "Excel": "\ufeffsep=;\r\nRun 7, T = 0.5;\r\n;\r\nx;V\r\n" + GERMAN.replace("\n", "\r\n") + ";\r\n",
     "margins": ",,,\n,V,x,\n" + rows(",{V},{x},"),
     "a title among spaces": "Potential of run 7\nx V\n" + SPACED,
+    "semicolons and tabs": rows("{x};\t{V}"),
     "two halves": XV.replace("\n0.5", "\n\n\n0.5"),
 }
 
@@ -117,7 +118,7 @@ def test_words_in_another_encoding_do_no_harm_and_utf_16_is_named(file):
 )
 def test_header_settles_a_first_row_that_may_be_headings(above, first, body, file):
     path = file(f"{above}{first}\n{body}")
-    with pytest.raises(fp.InputError, match="may be headings or data; give header=True or False"):
+    with pytest.raises(fp.InputError, match="may be headings or data; say header = true or false"):
         fp.read_csv(path)
     expected = [[float(cell) for cell in re.split("[,\t]", line)] for line in [first, *body.splitlines()]]
     assert fp.read_csv(path, header=False).tolist() == expected
@@ -180,6 +181,18 @@ def test_a_doubtful_table_is_refused(text, message, file):
 def test_a_shifted_row_is_refused_even_if_the_chosen_columns_are_full(text, file):
     with pytest.raises(fp.InputError, match="line 2.*does not fit"):
         fp.read_csv(file(text), [0, 1])
+
+
+def test_a_named_row_with_a_gap_is_no_title(file):
+    assert fp.read_csv(file("Run 7\nname,x,V\na,1.5,\nb,2.5,3"), "x").tolist() == [[1.5], [2.5]]
+
+
+@pytest.mark.parametrize("heading", ["y,x", "Unnamed: 0,X (nm)", "# t x"])
+def test_samples_do_not_take_another_column_for_x(heading, file):
+    path = file(f"{heading}\n{VX}")
+    with pytest.raises(fp.InputError, match="headed x is not the first"):
+        build({"samples": {"csv": path.name}}, path.parent)
+    assert build({"samples": {"csv": path.name, "columns": "x"}}, path.parent).points.ravel().tolist() == X.tolist()
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,6 @@
 """Problems and laws from the tables of a problem file."""
 
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -159,7 +158,7 @@ class Builder:
                 return (Uniform if key == "uniform" else Dirac)(numbers(body, self.constants, "the start"))
             if key == "samples":
                 if "csv" in checked(body, (), (*_CSV, "points", "bandwidth")):
-                    return Samples(self.csv(body, ("bandwidth",)), **self.numbers(body, "bandwidth"))
+                    return Samples(self.csv(body, ("bandwidth",), _points), **self.numbers(body, "bandwidth"))
                 return Samples(**self.numbers(checked(body, ("points",), ("bandwidth",)), "points", "bandwidth"))
             return OF_ONE_FUNCTION[key](self.function(body, "the formula"))  # type: ignore[no-any-return]
 
@@ -179,15 +178,30 @@ def _x_and_values(path: Path, columns: Any, *options: Any) -> Array:
     data = read_csv(path, columns, *options)
     if data.shape[1] != 2:
         raise InputError(f"the table has {data.shape[1]} columns; choose x and the value with columns = [...]")
-    if columns is None:
-        with suppress(InputError):
-            columns = [0, 1] if (read_csv(path, "x", *options)[:, 0] == data[:, 0]).all() else [1, 0]
-            data = data[:, columns]
+    if columns is None and (first := _x_is_first(data, path, options)) is not None:
+        columns = [0, 1] if first else [1, 0]
+        data = data[:, columns]
     steps = np.diff(data, axis=0)
     in_order = (steps > 0).all(axis=0) | (steps < 0).all(axis=0)
     if columns is None and in_order[1] and not in_order[0]:
         raise InputError("no column is headed x, and only the second is in order; give x first in columns = [...]")
-    first, *others = np.split(data[:, 0], 1 + np.flatnonzero(steps[:, 0] < 0))
-    if others and min(map(len, [first, *others])) >= LEAST_ROWS and others[0][-1] > first[0]:
-        raise InputError(f"x starts again after {first[-1]:g}, as in a second table; keep one, or sort the rows by x")
+    runs = np.split(data[:, 0], 1 + np.flatnonzero(steps[:, 0] < 0))
+    if len(runs) > 1 and min(map(len, runs)) >= LEAST_ROWS and runs[1][-1] > runs[0][0]:
+        raise InputError(f"x starts again after {runs[0][-1]:g}, as in a second table; keep one, or sort the rows by x")
     return data
+
+
+def _points(path: Path, columns: Any, *options: Any) -> Array:
+    """Return the table of samples, whose columns are the axes in their order."""
+    data = read_csv(path, columns, *options)
+    if columns is None and _x_is_first(data, path, options) is False:
+        raise InputError("the column headed x is not the first; list the axes in their order with columns = [...]")
+    return data
+
+
+def _x_is_first(data: Array, path: Path, options: tuple[Any, ...]) -> bool | None:
+    """Return whether the column headed x is the first of the data, or None if there is no such column."""
+    try:
+        return bool((read_csv(path, "x", *options)[:, 0] == data[:, 0]).all())
+    except InputError:
+        return None

@@ -25,7 +25,8 @@ def read_csv(path: str | Path, columns: Any = None, decimal: str | None = None, 
         if decimal not in (None, ".", ",") or not isinstance(header, bool | None):
             raise InputError(f'decimal must be "." or ",", and header true or false, not {(decimal, header)!r:.60}')
         # Only words can hold bytes that are not UTF-8, so they need not stop the reading.
-        lines = re.split(r"\r\n?|\n", read_text(as_path(path), MAX_BYTES, "replace").replace("−", "-"))
+        text = read_text(as_path(path), MAX_BYTES, "replace").replace("−", "-")
+        lines = re.split(r"\r\n?|\n", text, maxsplit=MAX_ENTRIES)
         table, separator = _cells(["" if _COMMENT.match(line) else line.split(" # ")[0] for line in lines], decimal)
         cells, headings = _body(table[(table != "").any(axis=1)], lines, separator, header)
         pairs = separator == "," and cells.shape[1] == 2 and not headings and not decimal
@@ -39,7 +40,7 @@ def _cells(lines: list[str], decimal: str | None) -> tuple[Any, str]:
     import pandas as pd
 
     last = [re.sub(r'"[^"]*"', "0", line).strip() for line in lines[-1000:] if re.search("[0-9]", line)]
-    marks = "\t; " if decimal == "," else "\t;, "
+    marks = ";\t " if decimal == "," else ";\t, "
     separator = next((mark for mark in marks if 2 * sum(mark in line for line in last) > len(last)), marks[-2])
     lines = [" ".join(line.split()) for line in lines] if separator == " " else lines
     width = 1 + max(line.count(separator) for line in lines)
@@ -57,7 +58,7 @@ def _body(table: Any, lines: list[str], separator: str, header: bool | None, ski
     """Return the rows of data without their labels, and the lines above them that have a heading for each column."""
     rows, counts = table.to_numpy(), (table != "").sum(axis=1)
     width = counts.tail().quantile(0.5, "higher")
-    first = next((k for k in range(skip, len(rows)) if _is_data(rows[k], width, header)), None)
+    first = next((k for k in range(skip, len(rows)) if _is_data(rows[k], rows[-1], width, header)), None)
     if first is None:
         raise InputError("there are no rows of numbers; save the sheet as CSV, with one row for each point")
     start, used, above = table.index[first], (rows[first:] != "").any(axis=0), rows[first - 1] != ""
@@ -77,14 +78,14 @@ def _body(table: Any, lines: list[str], separator: str, header: bool | None, ski
     headings = [words for words in titles if len(words) == cells.shape[1]]
     doubt = _like_headings(cells) and top not in headings and not any("x" in words for words in headings)
     if doubt and header is None:
-        raise InputError(f"line {start + 1}, {lines[start]!r:.40}, may be headings or data; give header=True or False")
+        raise InputError(f"line {start + 1}, {lines[start]!r:.40}, may be headings or data; say header = true or false")
     return _body(table, lines, separator, None, first + 1) if header and (doubt or not headings) else (cells, headings)
 
 
-def _is_data(row: Any, width: int, header: bool | None) -> bool:
+def _is_data(row: Any, last: Any, width: int, header: bool | None) -> bool:
     """Return whether a row holds data, however damaged, and is no title or heading."""
-    cells, value = [cell for cell in row if cell], f"{_NUMBER}|{_MISSING}"
-    if len(cells) == width:
+    cells, value = [cell[:100] for cell in row if cell], f"{_NUMBER}|{_MISSING}"
+    if len(cells) == width or (row[0] and last[0][:1].isalpha()):  # rows with names cannot be told by their first cell
         damaged = all(re.search(r"^\W*\d|[.,]\d", cell) for cell in cells)
         return header is False or damaged or any(re.fullmatch(value, cell) for cell in cells)
     return list(row[:width]) != ["", *map(str, range(width - 1))] and bool(re.match(rf"\W*?({value})\b", cells[0]))
