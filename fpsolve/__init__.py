@@ -6,6 +6,10 @@ Each name is imported when it is first used, so a script pays only for the parts
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from fpsolve import forking, interrupts
+
+forking.guard_forks()
+
 if TYPE_CHECKING:
     from fpsolve.errors import AccuracyWarning as AccuracyWarning
     from fpsolve.errors import ConvergenceError as ConvergenceError
@@ -97,7 +101,8 @@ else:
     def __getattr__(name):
         if name not in _HOMES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        globals()[name] = getattr(import_module(_HOMES[name]), name)
+        with interrupts.uninterrupted():
+            globals()[name] = getattr(import_module(_HOMES[name]), name)
         return globals()[name]
 
     def __dir__():

@@ -41,6 +41,9 @@ class _Bar:
             import tqdm.notebook
 
             kind = tqdm.notebook.tqdm
+        # By default tqdm starts a thread that never ends, and makes a lock that fixes how processes are started.
+        kind = type("Bar", (kind,), {"monitor_interval": 0})
+        kind.set_lock(tqdm.std.TqdmDefaultWriteLock.th_lock)
         shape = "{l_bar}{bar}| {n_fmt}/{total_fmt} [{elapsed}<{remaining}]" if self.total else "{desc}: {elapsed}"
         bar = kind(
             desc=self.label,

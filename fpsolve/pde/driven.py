@@ -27,6 +27,7 @@ from fpsolve.pde.trajectory import NEAR_THRESHOLD, Trajectory, solution_of
 
 UNSHOWN = "no steady state is certain, since the force does not pull inwards on all sides; try equilibrium(problem)"
 UNKNOWN_TAILS = "the tails under this drift are not known well enough to tell whether the norm is finite"
+FASTEST = 1e100  # a speed whose square, and whose differences over tiny steps, do not overflow
 
 
 class DrivenFlow(Flow):
@@ -107,16 +108,16 @@ def first_driven(
 @np.errstate(all="ignore")
 def _travels(problem: Problem, domain: Domain, origin: Array, stops: Array, end: float) -> Array:
     """Return the least and the greatest shift, on each axis, of a point mass that follows the force without noise."""
-    from scipy.integrate import LSODA
+    from scipy.integrate import BDF  # LSODA is quicker, but before SciPy 1.17 all threads share its state
 
     def velocity(t: float, x: Array) -> Array:
         x = np.where(domain.is_free, x[:, None], origin[:, None])
         pull = force(problem.at(t), Measure(tuple(x), np.ones(1), domain.periods), x)
-        return np.asarray(np.nan_to_num(pull * domain.is_free, posinf=0.0, neginf=0.0)[:, 0])
+        return np.asarray(np.nan_to_num(pull * domain.is_free, posinf=0.0, neginf=0.0)[:, 0]).clip(-FASTEST, FASTEST)
 
     path = [origin]
     for a, b in pairwise(np.unique([0.0, *stops, end])):
-        stepper = LSODA(velocity, a + 1e-3 * (b - a), path[-1].copy(), b - 1e-3 * (b - a), rtol=1e-3, atol=1e-3)
+        stepper = BDF(velocity, a + 1e-3 * (b - a), path[-1].copy(), b - 1e-3 * (b - a), rtol=1e-3, atol=1e-3)
         for _ in range(300):
             if stepper.status != "running":
                 break

@@ -82,9 +82,9 @@ class Landscape:
             return self._linear
         if isinstance(self.field, Matrices):
             return self.field._replace(base=self.field.probes[-self.field.bent :] @ mass)
-        if self._increments is None or self._increments.mass is not mass:
-            self._increments = Increments(self._nonlinear_field, mass)
-        increments = self._increments
+        increments = self._increments  # read once, since another thread may replace it
+        if increments is None or increments.mass is not mass:
+            increments = self._increments = Increments(self._nonlinear_field, mass)
         return lambda delta: applied(self._linear, delta) + increments(delta)
 
     @property

@@ -5,6 +5,7 @@ The field is not symmetric, so no free energy falls. Only the flow itself shows 
 
 import math
 from contextlib import suppress
+from copy import copy
 
 import numpy as np
 
@@ -58,8 +59,9 @@ class Profile(Rest):
         """Step φ in place. Return the record, and the mass that each population gained in each step."""
         modes, mirrors = np.empty((0, len(phi))), np.empty((0, 1), dtype=np.int64)
         system = System(self.links(), self.mass, self.log_mass, modes, np.empty(0), mirrors)
-        record = march(self, system, phi, times, stepping)
-        return record, np.transpose(self._scheme.gained)  # each pass of a march makes a new scheme
+        own = copy(self)  # it keeps the scheme, and another thread may march about the same profile
+        record = march(own, system, phi, times, stepping)
+        return record, np.transpose(own._scheme.gained)  # each pass of a march makes a new scheme
 
     def carried_to(self, landscape: Landscape) -> Array:
         whole = self.stack.rows(self.w + self.stack.moved)
