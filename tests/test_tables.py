@@ -195,6 +195,12 @@ def test_samples_do_not_take_another_column_for_x(heading, file):
     assert build({"samples": {"csv": path.name, "columns": "x"}}, path.parent).points.ravel().tolist() == X.tolist()
 
 
+def test_a_network_does_not_take_an_input_for_its_labels(file):
+    path = file("Label,z\n" + VX)
+    with pytest.raises(fp.InputError, match="labels seem to be the first"):
+        build({"network": {"csv": path.name}}, path.parent)
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [

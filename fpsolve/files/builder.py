@@ -109,7 +109,7 @@ class Builder:
         options = ("activation", "clip", "weight")
         checked(body, (), (*_CSV, "inputs", "labels", *options))
         if "csv" in body:
-            data = self.csv(body, options)
+            data = self.csv(body, options, _examples)
             inputs, labels = data[:, :-1], data[:, -1]
         else:
             inputs, labels = self.numbers(checked(body, ("inputs", "labels"), options), "inputs", "labels").values()
@@ -178,7 +178,7 @@ def _x_and_values(path: Path, columns: Any, *options: Any) -> Array:
     data = read_csv(path, columns, *options)
     if data.shape[1] != 2:
         raise InputError(f"the table has {data.shape[1]} columns; choose x and the value with columns = [...]")
-    if columns is None and (first := _x_is_first(data, path, options)) is not None:
+    if columns is None and (first := _is_first("x", data, path, options)) is not None:
         columns = [0, 1] if first else [1, 0]
         data = data[:, columns]
     steps = np.diff(data, axis=0)
@@ -194,14 +194,22 @@ def _x_and_values(path: Path, columns: Any, *options: Any) -> Array:
 def _points(path: Path, columns: Any, *options: Any) -> Array:
     """Return the table of samples, whose columns are the axes in their order."""
     data = read_csv(path, columns, *options)
-    if columns is None and _x_is_first(data, path, options) is False:
+    if columns is None and _is_first("x", data, path, options) is False:
         raise InputError("the column headed x is not the first; list the axes in their order with columns = [...]")
     return data
 
 
-def _x_is_first(data: Array, path: Path, options: tuple[Any, ...]) -> bool | None:
-    """Return whether the column headed x is the first of the data, or None if there is no such column."""
+def _examples(path: Path, columns: Any, *options: Any) -> Array:
+    """Return the table of a network, whose last column holds the labels."""
+    data = read_csv(path, columns, *options)
+    if columns is None and any(_is_first(name, data, path, options) for name in ("y", "label", "target")):
+        raise InputError("the labels seem to be the first column; list them last in columns = [...]")
+    return data
+
+
+def _is_first(heading: str, data: Array, path: Path, options: tuple[Any, ...]) -> bool | None:
+    """Return whether the column with a heading is the first of the data, or None if there is no such column."""
     try:
-        return bool((read_csv(path, "x", *options)[:, 0] == data[:, 0]).all())
+        return bool((read_csv(path, heading, *options)[:, 0] == data[:, 0]).all())
     except InputError:
         return None

@@ -122,7 +122,7 @@ def _numbers(cells: Any, decimal: str | None, separator: str) -> Array:
             raise InputError(f"line {faulty.idxmax()[0] + 1} has {flat[faulty].iloc[0]!r:.40}, {cause}")
 
     flat = cells.stack()
-    refuse(~flat.str.fullmatch(_NUMBER), "which is not a plain number; mend the row, or start it with #")
+    refuse(~flat.str.fullmatch(_NUMBER), "which is not a plain number; mend or remove it, or give columns or decimal")
     marked, mark = flat.str.contains("[.,]"), decimal or ("," if flat.str.contains(",").any() else ".")
     if not decimal and (mark == "," or separator == ";") and flat[marked].str.fullmatch(_GROUPED).all():
         refuse(marked, 'which may be thousands; give decimal = "." or ",", and group no digits')
