@@ -50,6 +50,8 @@ def _shifted_sine(x: float, shift: float) -> float:
     return float(series * r * (1 - 2 * (k - 2 * np.floor(k / 2))) + (0.0 if abs(x) < 1e6 else np.nan))
 
 
+_EXPONENTIALS = ("exp", "cosh", "sinh", "erfc", "power")
+_LEAST_DIVISOR = 1e-280  # e⁻⁷⁰⁰, which `_exp` takes for zero, is below the rounding of this
 _INSTRUCTIONS = {"add": "fadd", "multiply": "fmul", "divide": "fdiv"}
 _OWN: dict[str, Callable[..., Any]] = {
     "exp": lambda u: _exp(u),
@@ -60,6 +62,7 @@ _OWN: dict[str, Callable[..., Any]] = {
     "erfc": lambda u: math.erfc(u),
     "bell": lambda u: 2 / math.sqrt(math.pi) * _exp(-u * u),
     "step": lambda u, w: 1.0 if u > 0 else (0.0 if u < 0 else w + u),
+    "divisor": lambda u: u if _LEAST_DIVISOR < abs(u) < np.inf else np.nan,
     "switch": lambda indicator, u: 0.0 if indicator == 0 else u,
     "power": lambda u, w: u**w,
     "logaddexp": lambda u, w: np.logaddexp(u, w),
@@ -107,6 +110,8 @@ def compile_loop(trees: tuple[Tree, ...], pairs: bool) -> Any:
             if name == "axis":
                 here = builder.load(at(x, parts[0]))
                 return builder.fsub(here, builder.load(at(y, parts[0]))) if pairs else here
+            if name == "divide":  # a quotient by what has left the range of floats would be finite, and wrong
+                parts = (parts[0], *(("divisor", part) if _has_exponential(part) else part for part in parts[1:]))
             operands = [value(part) for part in parts]
             if name in _INSTRUCTIONS:
                 return reduce(lambda u, w: getattr(builder, _INSTRUCTIONS[name])(u, w, flags=["contract"]), operands)
@@ -135,6 +140,10 @@ def _interleave(back_edge: Any) -> None:
     identity = cgutils.ir.MDValue(module, [], str(len(module.metadata)))
     identity.operands = (identity, hint)
     back_edge.set_metadata("llvm.loop", identity)
+
+
+def _has_exponential(tree: Any) -> bool:
+    return isinstance(tree, tuple) and (tree[0] in _EXPONENTIALS or any(map(_has_exponential, tree[1:])))
 
 
 def _values(trees: tuple[Any, ...]) -> list[Tree]:

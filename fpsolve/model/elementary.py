@@ -2,6 +2,7 @@
 
 import math
 import operator
+import threading
 from collections.abc import Callable
 from importlib import import_module
 from typing import Any, NamedTuple
@@ -9,6 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fpsolve.model.algebra import HALF, ONE, ZERO, Node, call, number, product, total
+
+DIGITS = 500  # enough to cancel a pole of order seven at a distance of 1e-60
+_THREAD = threading.local()
 
 
 class Rule(NamedTuple):
@@ -36,6 +40,17 @@ def derivative(node: Node, x: Node) -> Node:
     return total(*map(operator.mul, slopes, inner))
 
 
+def high_precision() -> Any:
+    """Return this thread's own mpmath context. The global one is the user's, and functions raise a context's digits."""
+    if not hasattr(_THREAD, "context"):
+        import mpmath
+
+        context = mpmath.MPContext()
+        context.dps = DIGITS
+        _THREAD.context = context
+    return _THREAD.context
+
+
 def _late(module: str, name: str) -> Callable[..., Any]:
     """Return a library's function, without importing the library until it is called."""
     return lambda u: getattr(import_module(module), name)(u)
@@ -43,7 +58,7 @@ def _late(module: str, name: str) -> Callable[..., Any]:
 
 def _usual(name: str, slope: Callable[[Node], Node], double: Callable[..., Any] | None = None) -> Rule:
     """Return the rule of a function that NumPy and mpmath know by the same name."""
-    return Rule(double or getattr(np, name), _late("mpmath", name), lambda u: (slope(u),))
+    return Rule(double or getattr(np, name), lambda u: getattr(high_precision(), name)(u), lambda u: (slope(u),))
 
 
 def _step(u: Node) -> Node:
@@ -55,15 +70,13 @@ def _logistic(u: Node) -> Node:
 
 
 def _precise_logaddexp(u: Any, w: Any) -> Any:
-    import mpmath
-
-    return mpmath.log(mpmath.exp(u) + mpmath.exp(w))
+    mp = high_precision()
+    return mp.log(mp.exp(u) + mp.exp(w))
 
 
 def _precise_bell(u: Any) -> Any:
-    import mpmath
-
-    return 2 / mpmath.sqrt(mpmath.pi) * mpmath.exp(-u * u)
+    mp = high_precision()
+    return 2 / mp.sqrt(mp.pi) * mp.exp(-u * u)
 
 
 RULES: dict[str, Rule] = {

@@ -5,10 +5,12 @@ from functools import cache, lru_cache
 
 from fpsolve.errors import InputError
 from fpsolve.model.algebra import Node, call, number, rebuilt, symbol, total
+from fpsolve.model.compiled import Compiled
 from fpsolve.model.elementary import derivative
-from fpsolve.model.evaluation import Compiled, Evaluator, evaluator, log_evaluator
+from fpsolve.model.evaluation import Evaluator, evaluator
 from fpsolve.model.formula import parse, settled
 from fpsolve.model.logarithms import without_overflow
+from fpsolve.model.ranges import log_evaluator
 from fpsolve.model.structure import RADIUS, highest_frequency, is_smooth, parity, total_degree
 from fpsolve.model.tokens import names_in
 

@@ -8,12 +8,12 @@ import numpy as np
 
 from fpsolve.arrays import Array, all_finite
 from fpsolve.kernels.powers import FIRST_OCTAVE, UNDERFLOW
-from fpsolve.model.evaluation import log_evaluator
 from fpsolve.model.extent import directions
 from fpsolve.model.functions import Function
 from fpsolve.model.grid import Domain, Points
 from fpsolve.model.growth import LAST_OCTAVE, Growth, growth, horizon
 from fpsolve.model.parsed import variables
+from fpsolve.model.ranges import log_evaluator
 
 FEET = np.array([0.001, 0.191, 0.382, 0.618, 0.809, 0.999])  # shares of a bounded axis at which rays start
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from fpsolve.arrays import Array
 from fpsolve.model.algebra import Node, total
-from fpsolve.model.evaluation import Compiled
+from fpsolve.model.compiled import Compiled
 from fpsolve.model.functions import Function
 from fpsolve.model.grid import Domain
 from fpsolve.model.parsed import variables
