@@ -138,6 +138,10 @@ class Builder:
                 raise InputError(f"there is no constant {name!r:.40}; {nearest(name, table)}")
         found = dict(self.constants)
         for name, value in {**table, **overrides}.items():
+            if isinstance(value, str) and (
+                early := [k for k in names_in(value) - {name} if k in table and k not in found]
+            ):
+                raise InputError(f"the constant {name!r:.40} uses {min(early)!r:.40}; move that above it")
             found[name] = as_constant(name, numbers(value, found, f"the constant {name!r:.40}", 0))
         return {name: found[name] for name in table}
 

@@ -1,5 +1,6 @@
 """Reading a problem file, or a built-in example."""
 
+import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,6 +11,7 @@ import numpy as np
 from fpsolve.arrays import output_times, positive_number, whole_number
 from fpsolve.errors import InputError
 from fpsolve.files.builder import AnyProblem, Builder
+from fpsolve.files.constants import refuse_unused
 from fpsolve.files.examples import EXAMPLES
 from fpsolve.files.tables import checked, listed, nearest, numbers, read_text, within
 from fpsolve.model.laws import Law
@@ -20,9 +22,33 @@ from fpsolve.pde.setting import tolerance
 MAX_BYTES = 100_000
 MAX_TIMES = 10_000
 MAX_DOTS = 2_000  # on one line: tomllib takes quadratic time and memory on a dotted key
+SEARCHED = 300  # characters of a faulty line that are searched for the cause
 DEFAULTS = {"rtol": 1e-6, "q0": 2, "particles": 1000, "dt": 0.01}
 STATED = ("rho", "lipschitz")
 Sheets = dict[str, Any]
+
+# Escapes that TOML accepts, but that start a word of LaTeX or of a path, as in \frac, \beta and data\new.csv.
+_ESCAPE = re.compile(r"(\\\\)|\\(?:[bf]|[nrt](?=\w))")
+_BACKSLASH = (
+    "a backslash in double quotes starts an escape: put a title or a path in 'single quotes', "
+    "and write a formula without LaTeX"
+)
+# The remedy for a line that is not TOML is the first whose pattern is found in the reader's message and that line.
+_REMEDIES = {
+    r"twice|overwrite|Duplicate|redefine": "give each key and each [table] once",
+    r"Unescaped|Invalid hex|Escaped character": _BACKSLASH,
+    r"[“”„‘’«»]": 'write straight "quotes", not curly ones',
+    r"\n[^#]*[^\S \t]|[\u200b\ufeff]": "retype its spaces, since one is an invisible or non-breaking character",
+    r'\n.*\\"': _BACKSLASH,
+    r"\n\s*[^\s=]*[^\x00-\x7f][^\s=]*\s*=": 'put a key with other letters than a to z in quotes, as in "β" = 1',
+    r"=\s*(True|False|TRUE|FALSE)\b": "write true or false in small letters",
+    r"=\s*[-+]?\d+,\d+\s*(#.*)?$": "write decimals with a point, and a list in [brackets]",
+    r"\n[^\"']*([=\[,]\s*[-+]?\.\d|\d\.(?!\d))": "give a number a digit on both sides of its point, as in 0.5",
+    r"\n[^\"']*−": "write the minus sign of a number as -",
+    r"\n\s*(%|//|;)": "start a comment with #",
+    r"Unclosed|Unterminated|Illegal character '\\n'|of document": "close each quote and bracket, or add a comma",
+    r"": 'write key = value, with formulas and words in straight "quotes"',
+}
 
 
 class Job(NamedTuple):
@@ -77,6 +103,7 @@ def parse_job(text: str, path: Path, constants: Mapping[str, float] | None = Non
     times = _times(table["times"], known)
     stated = {key: numbers(table[key], known, repr(key), 0) for key in STATED if key in table}
     rtol = tolerance(rtol)
+    refuse_unused(table, constants or {})
     return Job(title, problem, initial, times, tuple(p.tolist()), rtol, q0, known, text, particles, dt, stated)
 
 
@@ -85,13 +112,21 @@ def _toml(text: str) -> dict[str, Any]:
     if any(line.count(".") > MAX_DOTS for line in lines):
         raise InputError(f"a line has more than {MAX_DOTS} dots; break it up")
     try:
+        # Only the reader knows which backslashes are in double quotes: it refuses those that are marked as \?.
+        tomllib.loads(_ESCAPE.sub(lambda match: match[1] or "\\?", "\n".join(lines)))
         table = tomllib.loads("\n".join(lines))
         repr(table)  # messages quote values, so they must be printable
     except tomllib.TOMLDecodeError as error:
-        raise InputError(f'not valid TOML: {error}; write key = value, with formulas in straight "quotes"') from None
+        raise InputError(f"not valid TOML: {error}; {_remedy(str(error), lines)}") from None
     except (RecursionError, ValueError):
         raise InputError("a value is nested too deeply or has too many digits; simplify it") from None
     return table
+
+
+def _remedy(message: str, lines: list[str]) -> str:
+    place = re.search(r"at line (\d+)", message)
+    line = lines[int(place[1]) - 1 if place else -1][:SEARCHED]
+    return next(remedy for pattern, remedy in _REMEDIES.items() if re.search(pattern, f"{message}\n{line}"))
 
 
 def _times(value: Any, constants: Mapping[str, float]) -> tuple[float, ...]:

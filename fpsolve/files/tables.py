@@ -12,12 +12,24 @@ from fpsolve.errors import InputError
 from fpsolve.model.formula import constant_value
 
 OPAQUE = "not_stated"  # the key that marks what plain data cannot state
+_HOMES = {
+    "above the first [table]": ("title", "times", "p", "rtol", "q0", "particles", "dt", "rho", "lipschitz"),
+    "under [problem]": ("potential", "interaction", "drift", "diffusion", "friction", "box", "boundary", "dimension"),
+    "under [initial]": ("gaussian", "gibbs", "density", "uniform", "dirac", "samples"),
+}
+
+
+def home_of(key: str) -> str | None:
+    """Return where in a problem file a key belongs."""
+    return next((home for home, keys in _HOMES.items() if key in keys), None)
 
 
 def nearest(name: str, valid: Collection[str]) -> str:
     """Return the remedy for a name that is not among the valid ones."""
     close = difflib.get_close_matches(name[:100].lower(), valid, 1, 0.5)
-    return f"did you mean {close[0]!r}?" if close else f"use one of {', '.join(valid) or 'none'}"
+    if not valid:
+        return "there are none"
+    return f"did you mean {close[0]!r}?" if close else f"use one of {', '.join(valid)}"
 
 
 def checked(table: Any, required: Collection[str] = (), optional: Collection[str] = ()) -> dict[str, Any]:
@@ -29,11 +41,13 @@ def checked(table: Any, required: Collection[str] = (), optional: Collection[str
         raise InputError(f"{table[OPAQUE]!s:.80} is Python code, which no file holds; state the problem in Python")
     for key in table:
         if key not in valid:
-            misplaced = key in ("title", "times", "p", "rtol", "q0", "particles", "dt", "rho", "lipschitz")
-            remedy = "move it above the first [table]" if misplaced else nearest(key, valid)
+            remedy = f"move it {home}" if (home := home_of(key)) else nearest(key, valid)
             raise InputError(f"unknown key {key!r:.40}; {remedy}")
     for key in required:
         if key not in table:
+            below = [name for name, inner in table.items() if isinstance(inner, dict) and key in inner]
+            if below and (home := home_of(key)):
+                raise InputError(f"the key {key!r} stands under [{below[0]}]; move it {home}")
             raise InputError(f"the key {key!r} is missing; add it")
     return table
 
@@ -70,6 +84,8 @@ def within(place: str) -> Iterator[None]:
 def read_text(path: Path, most: int, errors: str = "strict") -> str:
     """Return the text of a file of at most `most` bytes."""
     try:
+        if path.is_dir():
+            raise InputError("that is a folder; name a file in it")
         if not path.is_file():  # a pipe or a device could block for ever
             raise InputError("there is no such file; check the path")
         if path.stat().st_size > most:
@@ -78,7 +94,7 @@ def read_text(path: Path, most: int, errors: str = "strict") -> str:
     except UnicodeError:
         raise InputError("the file is not UTF-8 text; save it as UTF-8") from None
     except OSError as error:
-        raise InputError(f"the file cannot be read ({error.strerror}); check the path") from None
+        raise InputError(f"the file cannot be read ({error.strerror}); check the path and its permissions") from None
     if "\0" in text:
         raise InputError("the file is not UTF-8 text, but perhaps UTF-16 or a workbook; save it as text in UTF-8")
     return text
