@@ -139,6 +139,7 @@ def _file(source: Any, axes: Mapping[str, Array]) -> tuple[Any, Any, dict[str, s
     if unknown := [name for name in axes if name not in job.constants]:
         known = f"its constants are {', '.join(job.constants)}" if job.constants else "name one under [constants]"
         raise InputError(f"the problem has no constant {unknown[0]}; {known}")
+    read_job(source, {name: job.constants[name] for name in axes}, sheets)  # each must count when all are set
     # The descriptions hold the data of any CSV files, which the text only names.
     identity = [job.text, describe(job.problem), describe(job.initial)]
     solved = partial(_solved, job.text, Path(source).absolute(), sheets)
