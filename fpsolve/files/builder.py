@@ -186,7 +186,7 @@ def _x_and_values(path: Path, columns: Any, *options: Any) -> Array:
         columns = [0, 1] if first else [1, 0]
         data = data[:, columns]
     steps = np.diff(data, axis=0)
-    in_order = (steps > 0).all(axis=0) | (steps < 0).all(axis=0)
+    in_order = [(step > 0).all() or (step < 0).all() for step in steps.T]
     if columns is None and in_order[1] and not in_order[0]:
         raise InputError("no column is headed x, and only the second is in order; give x first in columns = [...]")
     runs = np.split(data[:, 0], 1 + np.flatnonzero(steps[:, 0] < 0))

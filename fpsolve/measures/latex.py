@@ -62,7 +62,7 @@ def _sign(sign: str) -> str:
         return " " if sign.isspace() else ""
     if sign.isascii():
         return sign
-    letter, *accents = unicodedata.normalize("NFD", sign)
+    letter, *accents = list(unicodedata.normalize("NFD", sign))
     if accents and all(accent in _ACCENTS for accent in accents):
         return reduce(_accented, accents, _sign(letter))
     kind = unicodedata.decomposition(sign).partition(" ")[0]
