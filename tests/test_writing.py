@@ -100,6 +100,18 @@ def test_hdf5_never_opens_a_file_itself_and_so_needs_no_lock(tmp_path, monkeypat
     assert drivers == {"fileobj"}
 
 
+def test_damage_to_text_is_noticed_and_an_edit_is_not_damage(tmp_path, result):
+    result.save(path := tmp_path / "result.nc")
+    whole = path.read_bytes()
+    path.write_bytes(whole.replace(b"bound", b"round"))
+    with pytest.raises(fp.InputError, match="damaged"):
+        fp.load(path)
+    path.write_bytes(whole)
+    with h5py.File(path, "r+") as file:
+        file["a"][0] = -1  # it leaves the length as it was
+    assert fp.load(path).constants["a"][0] == -1
+
+
 def test_any_name_is_saved_validly_and_comes_back(tmp_path, threads):
     def function(**constants):
         return {name: fp.Estimate([k, constants["<a/b>"]], 0.5) for k, name in enumerate(NAMES)}

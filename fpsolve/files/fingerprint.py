@@ -11,8 +11,9 @@ import site
 import sys
 import sysconfig
 from collections.abc import Iterator
+from copy import deepcopy
 from functools import cached_property
-from types import CodeType, FunctionType, ModuleType
+from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -52,6 +53,8 @@ def _parts(item: Any) -> Any:
         return item
     if isinstance(item, dict):
         return item.items()
+    if isinstance(item, np.ndarray) and item.dtype.char in "gG":  # long doubles are padded with arbitrary bytes
+        return item.shape, list(map(repr, item.flat))
     if isinstance(item, np.ndarray) and not item.dtype.hasobject:
         return item.dtype.str, item.shape, hashlib.sha256(item.tobytes()).digest()
     if isinstance(item, GENERATORS) and not _seeded(item):
@@ -61,7 +64,7 @@ def _parts(item: Any) -> Any:
     if isinstance(item, CodeType):
         return item.co_code, item.co_consts, item.co_names, item.co_varnames
     if isinstance(item, FunctionType):
-        closure = [cell.cell_contents for cell in item.__closure__ or ()]
+        closure = list(map(_contents, item.__closure__ or ()))
         if _in_library(item.__globals__.get("__name__")):
             return item.__module__, item.__qualname__, closure
         names = sorted(set(_names(item.__code__)))
@@ -79,6 +82,8 @@ def _parts(item: Any) -> Any:
     for wrapped in ("py_func", "__wrapped__", "fget", *["func"] * isinstance(item, cached_property)):
         if isinstance(function := getattr(item, wrapped, None), FunctionType):  # Numba, caches and properties
             return function, getattr(item, "__self__", None)
+    if type(item).__module__.startswith("scipy.stats") and hasattr(item, "reset_cache"):  # such as `Normal`
+        (item := deepcopy(item)).reset_cache()
     try:
         reduce: Any = copyreg.dispatch_table.get(type(item))
         recipe = reduce(item) if reduce else (Contents(item) if isinstance(item, Portable) else item).__reduce_ex__(4)
@@ -87,6 +92,13 @@ def _parts(item: Any) -> Any:
     if isinstance(recipe, str):
         return [recipe]
     return [getattr(item, "__func__", None), *(_settled(part, type(item)) for part in recipe)]
+
+
+def _contents(cell: CellType) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:  # a variable that has no value yet
+        return None
 
 
 def _seeded(generator: Any) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import io
 import os
 from numbers import Integral
@@ -16,6 +17,9 @@ if TYPE_CHECKING:
     from xarray import Dataset
 
 SIGNATURE = b"\x89HDF\r\n\x1a\n"
+SEAL = b"fpsolve sha256 "  # after the end of the HDF5 data, where other readers do not look, and before their digest
+SEAL_SIZE = len(SEAL) + hashlib.sha256().digest_size
+DAMAGED = "{} is truncated or damaged; copy it again, or save the result anew"
 FOREIGN = "{} is not a result that fpsolve saved; give a file that save wrote, or open this one with xarray"
 
 
@@ -39,6 +43,8 @@ def _save(result: Presentable, path: str | os.PathLike[str]) -> None:
     with h5netcdf.File(content, "w", decode_vlen_strings=True) as file:
         store = H5NetCDFStore(file, mode="w")
         data.dump_to_store(store, encoding={name: {"fletcher32": True} for name in checked})
+    content.seek(0, os.SEEK_END)
+    content.write(SEAL + hashlib.sha256(content.getbuffer()).digest())
     write_file(path, content.getbuffer())
 
 
@@ -63,6 +69,8 @@ def _read(file: BinaryIO, name: str) -> Any:
 
     if not SIGNATURE.startswith(file.read(len(SIGNATURE))):
         raise InputError(FOREIGN.format(name))
+    if _seal_is_broken(file):
+        raise InputError(DAMAGED.format(name))
     try:
         with h5py.File(file) as raw:
             number, writer = map(raw.attrs.get, ("fpsolve_format", "fpsolve_version"))
@@ -82,4 +90,16 @@ def _read(file: BinaryIO, name: str) -> Any:
     except (FpsolveError, MemoryError):
         raise
     except Exception as error:  # HDF5 reports damage in many ways
-        raise InputError(f"{name} is truncated or damaged; copy it again, or save the result anew") from error
+        raise InputError(DAMAGED.format(name)) from error
+
+
+def _seal_is_broken(file: BinaryIO) -> bool:
+    """Check the whole file, since HDF5 has no checksum for text, and can loop for ever on damage there.
+
+    A program that edits the file through HDF5 cuts the seal off.
+    """
+    size = file.seek(0, os.SEEK_END)
+    file.seek(max(size - SEAL_SIZE, 0))
+    _, seal, digest = file.read().partition(SEAL)
+    file.seek(0)
+    return bool(seal) and hashlib.sha256(file.read(size - len(seal + digest))).digest() != digest
