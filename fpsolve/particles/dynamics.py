@@ -10,7 +10,7 @@ from fpsolve.arrays import Array, Mask
 from fpsolve.caching import cached_property
 from fpsolve.errors import ConvergenceError, InputError
 from fpsolve.kernels.normals import Stream, fill_normal
-from fpsolve.kernels.particles import KINDS, march, move, stable
+from fpsolve.kernels.particles import KINDS, Program, march, move, stable
 from fpsolve.model.energies import Interaction, nearest_image
 from fpsolve.model.grid import Domain
 from fpsolve.model.problem import Problem
@@ -20,6 +20,7 @@ from fpsolve.particles.forces import Forces
 WORTH_FUSING = 2e7  # evaluations of a force in NumPy that take about as long as a compilation
 OVERHEAD = 3000  # the fixed cost of a step in NumPy, in such evaluations
 BATCH = 1 << 17  # about the particle steps in one compiled call, which cannot be interrupted
+LONGEST = 1 << 27  # the most evaluations of a force in such a call: they take under a second
 FEW = 0.1  # of the particles: fewer at a wall matter less in proportion
 BLOW_UP = "the particles blew up; shorten dt, and check that the energy is finite and confines them"
 
@@ -84,7 +85,7 @@ class Dynamics:
             pulse()
             if self._marches and (program := self._force.whole_program(cloud.x)):
                 x, force, overshot = cloud.x.copy(), cloud.force.copy(), cloud.overshot.copy()
-                batch, noise = min(steps, 256 + BATCH // count), self._noise(dt, cloud.t)
+                batch, noise = min(steps, _batch(program, count)), self._noise(dt, cloud.t)
                 done, x, force = march(program, x, force, overshot, batch, dt, noise, self._walls, stream, normal)
                 cloud, steps = Cloud(x, force, overshot, cloud.t + done * dt), steps - done
                 if done == batch:
@@ -154,3 +155,10 @@ def equal_steps(times: Array, dt: float) -> list[tuple[int, float]]:
     gaps = np.diff(times, prepend=0.0).tolist()
     counts = [math.ceil(gap / dt * (1 - 1e-12)) for gap in gaps]  # round-off must not add a step
     return [(count, gap / max(count, 1)) for gap, count in zip(gaps, counts, strict=True)]
+
+
+def _batch(program: Program, count: int) -> int:
+    """Return the steps of one compiled call: enough to repay its set-up, yet few enough for Ctrl-C to be prompt."""
+    partners = count // 2 if program.pairs and not program.spacing else 0
+    data = len(program.network.labels) if program.network else 0
+    return min(256 + BATCH // count, 1 + LONGEST // (count * (1 + partners + data)))
