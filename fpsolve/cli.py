@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from fpsolve.errors import FpsolveError, InputError, collected_warnings
+from fpsolve.files.atomic import WriteError
 from fpsolve.files.console import show
 from fpsolve.files.examples import EXAMPLES
 from fpsolve.files.sweep_command import add_sweep
@@ -68,14 +69,19 @@ def _run(options: argparse.Namespace) -> None:
     with collected_warnings() as warnings:
         study = Study(job, checks=not options.no_checks)
     study.warnings = warnings
-    files: list[str] = []
-    try:
-        files += map(str, folder.fill(study.write))
-    finally:  # files that cannot be written must not cost the user the numbers
+
+    def report(files: list[str]) -> None:
         if options.json:
             show(json.dumps(study.record() | {"files": files}, indent=2, allow_nan=False))
         else:
-            show(f"{study}\n\nFiles\n" + aligned([(file,) for file in files]) if files else str(study))
+            show(f"{study}\n\nFiles\n" + aligned([(file,) for file in files or ["none"]]))
+
+    try:
+        files = folder.fill(study.write)
+    except WriteError:
+        report([])  # a full disk must not cost the user the numbers
+        raise
+    report([str(file) for file in files])
 
 
 def _examples(options: argparse.Namespace) -> None:

@@ -171,7 +171,7 @@ def test_an_edited_output_is_kept(sweep, name):
     sweep(lambda a: a)
     Path("out", name).write_text("my notes")
     before = contents()
-    with pytest.raises(fp.InputError, match=f"{name} that was edited") as caught:
+    with pytest.raises(fp.InputError, match=f"{name} .* was edited") as caught:
         sweep(lambda a: a)
     assert contents() == before and caught.value.result["value"].value.tolist() == [0, 1, 2]
     Path("out", name).unlink()

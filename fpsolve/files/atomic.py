@@ -12,6 +12,10 @@ from fpsolve.errors import InputError
 FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
+class WriteError(InputError):
+    """A write that the system refused, as on a full disk."""
+
+
 def as_path(path: str | os.PathLike[str]) -> Path:
     """Return the name of a file as a path, with ~ expanded."""
     if not isinstance(path, str | os.PathLike) or "\0" in str(path):
@@ -43,9 +47,10 @@ def write_file(path: str | os.PathLike[str], content: bytes | memoryview) -> Non
             draft.unlink()
 
 
-def unwritable(place: str, error: OSError) -> InputError:
-    """Return the error for a write that failed, with the advice that fits its cause."""
-    advice = "choose a folder that exists and can be written"
+def unwritable(
+    place: str, error: OSError, advice: str = "choose a folder that exists and can be written"
+) -> WriteError:
+    """Return the error for a write that failed. A full disk has its own advice."""
     if error.errno in FULL:
         advice = "free some space, or choose another disk"
-    return InputError(f"cannot write {place}: {error.strerror or error}; {advice}")
+    return WriteError(f"cannot write {place}: {error.strerror or error}; {advice}")

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from fpsolve.errors import InputError
-from fpsolve.files.atomic import unwritable, write_file
+from fpsolve.files.atomic import WriteError, unwritable, write_file
 
+OUT = {"run": "--out", "sweep": "folder"}
 REMEDIES = {"run": "give another --out, or --force to replace it", "sweep": "move that away, and repeat the sweep"}
 
 
@@ -32,7 +33,7 @@ class Folder:
             files, own = {file.name: _digest(file) for file in sorted(draft.iterdir())}, self._earlier_files()
             for file in (self.path / name for name in files):
                 if file.exists() and file not in own and not self.force and _digest(file) != files[file.name]:
-                    raise self._refusal(f"a {file.name} that was edited, or that this {self.kind} did not write")
+                    raise self._refusal(f"a {file.name} that this {self.kind} did not write, or that was edited")
             write_file(draft / self.manifest.name, json.dumps({"job": self.job, "files": files}).encode())
             for name in [*files, self.manifest.name]:
                 (draft / name).replace(self.path / name)
@@ -60,12 +61,9 @@ class Folder:
     def _writing(self) -> Iterator[None]:
         try:
             yield
-        except OSError as error:
-            raise unwritable(f"to '{self.path}'", error) from None
-        except InputError as error:
-            if isinstance(error.__cause__, OSError):  # its message names the hidden folder
-                raise unwritable(f"to '{self.path}'", error.__cause__) from None
-            raise
+        except (OSError, WriteError) as error:
+            cause: Any = error.__cause__ or error  # the message of a WriteError would name the hidden folder
+            raise unwritable(f"to '{self.path}'", cause, f"give another {OUT[self.kind]}") from None
 
 
 def _digest(file: Path) -> str:
