@@ -105,6 +105,11 @@ def test_a_reloaded_result_is_copied_before_and_after_it_solves_again(tmp_path):
             assert abs(mean.value - np.exp(-3) - 3 * np.exp(-1) * (1 - np.exp(-2) / 2)) <= mean.error
 
 
+def test_a_distance_does_not_hold_the_samples_that_it_was_given():
+    samples = [fp.sample(OU, START, [0.1], 2000, 0.05, seed=seed) for seed in (0, 1)]
+    assert len(pickle.dumps(fp.distance(*samples))) < samples[0].positions.nbytes / 10
+
+
 def test_problems_laws_and_errors():
     cube = cache(lambda k: k**3)
     problem = fp.Problem(fp.Potential(lambda x: cube(1) * x**2 / 2), drift=lambda x: 1 + 0 * x)

@@ -8,14 +8,16 @@ import numpy as np
 
 from fpsolve.arrays import Array, finite_array
 from fpsolve.errors import InputError
+from fpsolve.model.distributions import adapted, bulk_of, centres_of, is_distribution, name_of
 from fpsolve.model.enclosure import Enclosure
 from fpsolve.model.energies import nearest_image
 from fpsolve.model.extent import Extent, locate
 from fpsolve.model.functions import Function, FunctionLike, enclosed
-from fpsolve.model.grid import Domain
+from fpsolve.model.grid import SIDES, Domain, hull
 from fpsolve.model.portable import Portable
 
 ROUNDED_PERIOD = 1e-4  # an arc this much longer than the period, as 6.2832 is, means the whole circle
+BEYOND_THE_PARTS = 0.05  # of their range: more than the width of a part that a search would miss
 BEYOND_THE_SEAM = 1e-7  # a share of a law that is cut off without a word, since it is below the default rtol
 
 
@@ -189,10 +191,12 @@ class Dirac(Law):
 
 
 class Frozen(Law):
-    """A frozen continuous law from `scipy.stats`."""
+    """A continuous law from `scipy.stats`."""
 
     def __init__(self, law: Any) -> None:
-        self.law, self.dimension = law, int(getattr(law, "dim", 1))
+        self.law, self._name = adapted(law), name_of(law)
+        self._bulk = bulk_of(self.law, self._name)
+        self.dimension = len(self._bulk)
 
     @np.errstate(all="ignore")
     def log_density(self, domain: Domain, *x: Array) -> Array:
@@ -200,19 +204,26 @@ class Frozen(Law):
         flat = points.reshape(-1, len(x)) if len(x) > 1 else points.ravel()
         return np.asarray(self.law.logpdf(flat), dtype=float).reshape(points.shape[:-1])
 
-    @np.errstate(all="ignore")
     def hint(self) -> Array:
-        try:
-            draws = np.reshape(self.law.rvs(size=256, random_state=0), (256, -1))
-        except ValueError:  # SciPy checks a law's parameters only when it is used
-            draws = np.array(np.nan)
-        if not np.isfinite(draws).all():
-            raise InputError(f"the start {self!r} has invalid parameters; check its shape, place and scale")
-        return np.column_stack([draws.min(axis=0), draws.max(axis=0)])
+        return self._bulk.copy()
 
     def extent(self, domain: Domain, depth: float) -> Extent:
         self.require_within_period(domain)
-        return super().extent(domain, depth)
+        extent = super().extent(domain, depth)
+        parts = self.parts(domain, extent.mode, depth)
+        return extent if parts is None else extent._replace(box=hull(extent.box, parts))
+
+    def parts(self, domain: Domain, mode: Array, depth: float) -> Array | None:
+        """Return a box around the parts of a sum that are within exp(−depth) of its peak. A search can miss them."""
+        x = centres_of(self.law)
+        if x.shape[1] < 2:
+            return None
+        x = x[:, ((domain.walls[:, :1] <= x) & (x <= domain.walls[:, 1:])).all(axis=0)]
+        x = np.column_stack([mode, x])
+        logs = self.log_density(domain, *x)
+        x = x[:, ~(logs < logs[0] - depth)]
+        box = np.column_stack([x.min(axis=1), x.max(axis=1)])
+        return domain.clip(box + BEYOND_THE_PARTS * np.diff(box) * SIDES)
 
     def require_within_period(self, domain: Domain) -> None:
         """Refuse a law that crosses the seam of a circle, unless its density repeats: it could be cut or wrapped."""
@@ -230,14 +241,14 @@ class Frozen(Law):
                 )
 
     def __repr__(self) -> str:
-        return f"scipy.stats {getattr(getattr(self.law, 'dist', None), 'name', type(self.law).__name__)}"
+        return self._name
 
 
 def as_law(initial: Any) -> Law:
-    """Return one of our laws unchanged, and wrap a frozen `scipy.stats` law."""
+    """Return one of our laws unchanged, and wrap a `scipy.stats` law."""
     if isinstance(initial, Law):
         return initial
-    if hasattr(initial, "logpdf") and hasattr(initial, "rvs") and not callable(initial):
+    if is_distribution(initial):
         return Frozen(initial)
     raise InputError(
         "the start must be a Gaussian, Gibbs, Density, Uniform, Dirac or a frozen continuous "

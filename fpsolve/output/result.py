@@ -79,7 +79,7 @@ def recorded(function: Callable[Arguments, Made]) -> Callable[Arguments, Made]:
                 bound.arguments[law] = start
         made = function(*bound.args, **bound.kwargs)
         given = defaults | bound.arguments
-        kept = {k: copy(v) if isinstance(v, (list, np.ndarray)) else v for k, v in given.items()}
+        kept = {name: _remembered(argument) for name, argument in given.items()}
         kept.pop("executor", None)  # no result depends on it
         origin = Origin(function.__name__, kept)
         if isinstance(made, Presentable):
@@ -89,6 +89,13 @@ def recorded(function: Callable[Arguments, Made]) -> Callable[Arguments, Made]:
         return made
 
     return call
+
+
+def _remembered(argument: Any) -> Any:
+    """Return an argument as an origin keeps it. Of a result, which may be large, that is only its own origin."""
+    if isinstance(argument, Presentable):
+        return Presentable()._from(argument._origin)
+    return copy(argument) if isinstance(argument, list | np.ndarray) else argument
 
 
 @singledispatch

@@ -56,8 +56,8 @@ def _wraps(law: Frozen) -> bool:
     """
     from scipy.stats import rv_continuous
 
-    within_a_turn = abs(law.hint()).max() <= 2 * np.pi  # this also refuses invalid parameters
-    family = getattr(law.law, "dist", None)
+    within_a_turn = abs(law.hint()).max() <= 2 * np.pi
+    family = getattr(law.law, "dist", law.law)
     return bool(within_a_turn and isinstance(family, rv_continuous) and type(family).rvs is not rv_continuous.rvs)
 
 

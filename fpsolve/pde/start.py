@@ -9,14 +9,16 @@ from fpsolve.arrays import Array
 from fpsolve.errors import InputError
 from fpsolve.kernels.flux import Links, jumps
 from fpsolve.kernels.vectors import largest, log_normalise
+from fpsolve.model.distributions import is_histogram, jumps_of, lumps_of
 from fpsolve.model.extent import BULK, FAINTEST, Extent, is_one_well, locate, lumps, search_space
 from fpsolve.model.grid import Domain, Grid, Points, encloses, hull, lengths, open_mesh
-from fpsolve.model.laws import Dirac, Gaussian, Gibbs, Law
+from fpsolve.model.laws import Dirac, Frozen, Gaussian, Gibbs, Law
 from fpsolve.pde.blur import Quadrature, quadrature, spread
 from fpsolve.pde.lines import Feature
 from fpsolve.pde.survey import Survey, survey
 
 STEEPEST = 8.0  # the fall of log m from one cell to the next, beyond that of the equilibrium
+SLIM = 2e-3  # of the box: a lump this narrow gets only some dozens of the samples of a survey
 HEAVY_TAIL = 100.0  # how many times wider a box for the faintest lumps may be than one for the mass
 
 
@@ -103,10 +105,25 @@ def _surveyed(law: Law, domain: Domain, extent: Extent, box: Array) -> Survey:
         return Survey.plain(domain.dimension, 0.7 / np.sqrt(np.linalg.inv(law.covariance).diagonal()))
     if isinstance(law, Gibbs):
         return survey(law.function, box, extent.mode)
-    return survey(partial(law.log_density, domain), box, extent.mode, 1.0, law.enclosure(domain.dimension))
+    if isinstance(law, Frozen) and is_histogram(law.law):
+        return _with_parts(Survey.plain(1), law, box)
+    seen = survey(partial(law.log_density, domain), box, extent.mode, 1.0, law.enclosure(domain.dimension))
+    return _with_parts(seen, law, box) if isinstance(law, Frozen) else seen
+
+
+def _with_parts(seen: Survey, law: Frozen, box: Array) -> Survey:
+    """Add the jumps that a law declares, and those of its lumps that are narrow. Samples can miss both."""
+    lo, hi = box[0].tolist()
+    parts = [Feature(x, 0.0) for x in jumps_of(law.law).tolist()]
+    parts += [Feature((a + b) / 2, (b - a) / 2) for a, b in lumps_of(law.law).tolist() if b - a < SLIM * (hi - lo)]
+    if not (parts := [part for part in parts if lo < part.centre < hi]):
+        return seen
+    return seen._replace(features=(tuple(sorted({*seen.features[0], *parts})),), rough=True)
 
 
 def _lumps(law: Law, domain: Domain, extent: Extent) -> Array | None:
+    if domain.free and isinstance(law, Frozen):
+        return law.parts(domain, extent.mode, FAINTEST)
     if not (domain.free and law.functions):
         return None
 
