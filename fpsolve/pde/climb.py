@@ -27,6 +27,7 @@ class Attempt(NamedTuple):
     value: Array
     error: Array
     worthwhile: Array  # the largest error that still means something
+    asked: Array  # the error that rtol asks for, even if round-off allows none so small
     loads: Array
 
 
@@ -76,7 +77,8 @@ class Climb:
         loads = np.array([limit.loads(error) for error in (limit.grid_error, *others)])
         loads[1] = np.maximum(loads[1], self._mass_load())
         previous, self._checked = self.best, self.rung
-        now = Attempt(self.tower, self.rung, limit.value, sum(others, limit.grid_error), limit.worthwhile, loads)
+        error = sum(others, limit.grid_error)
+        now = Attempt(self.tower, self.rung, limit.value, error, limit.worthwhile, limit.asked, loads)
         self.best = _merged(previous, now)
         unmet = self.best.loads.sum(axis=0) > 1
         if not unmet.any() or (previous is not None and self._stalled(previous, self.best, unmet)):
@@ -171,5 +173,5 @@ def _merged(old: Attempt | None, new: Attempt) -> Attempt:
     before, after = old.loads.sum(axis=0), new.loads.sum(axis=0)
     kept = agrees & (after > 1) & (before < after) & (before * 30 > after)
     wide = kept.reshape(-1, *[1] * (new.value.ndim - 1))
-    value, error, worthwhile = (np.where(wide, a, b) for a, b in zip(old[2:5], new[2:5], strict=True))
-    return Attempt(new.tower, new.rung, value, error, worthwhile, np.where(kept, old.loads, new.loads))
+    value, error, worthwhile, asked = (np.where(wide, a, b) for a, b in zip(old[2:6], new[2:6], strict=True))
+    return Attempt(new.tower, new.rung, value, error, worthwhile, asked, np.where(kept, old.loads, new.loads))

@@ -79,7 +79,7 @@ class Equilibrium(Result):
 
     def free_energy(self) -> Estimate:
         """Return 𝓕 = F(m∞) + D∫m∞ log m∞."""
-        return Estimate(*arranged(self._estimate(FreeEnergies(ONLY), ONLY), (1,)))[0]
+        return Estimate(*arranged(self._measure(FreeEnergies(ONLY), ONLY), (1,)))[0]
 
     def spectrum(self, k: int) -> Estimate:
         """Return the k slowest decay rates of the linearised flow, ascending, without the zero of the mass.

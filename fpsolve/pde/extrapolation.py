@@ -15,6 +15,7 @@ from fpsolve.pde.tower import Tower, multiple
 
 USELESS = 0.3  # beyond this relative error the grids are too coarse for their differences to bound anything
 HELD = 0.02  # of that: the largest error of a box that a wider one is trusted to measure
+FADED = 1e-6  # round-off over size, beyond which a value counts as zero, so that rtol does not apply to it
 TIME_SAFETY = 2.0  # the error of the steps, over the change that halving them makes
 # A twin two rungs down is cheap, but may see less than the finest grid would: of the box, much less.
 COARSE_TIME, COARSE_BOX = 1.5, 8.0
@@ -49,7 +50,9 @@ class Extrapolation:
         scale = np.fmin(abs(self.value), 1e300) if quantity.logarithmic else np.fmin(scale, 1e300)
         self._scale, self._noise = scale, noise
         self.worthwhile = USELESS * scale + 1e4 * noise + quantity.negligible(finest)
-        self._allowed = np.fmax(rtol * scale, 30 * noise + 1e-320)
+        attainable, size = 30 * noise + 1e-320, np.fmax(scale, abs(self.value))
+        self._allowed = np.fmax(rtol * scale, attainable)
+        self.asked = np.where(attainable < FADED * size, rtol * size, np.inf)
 
     def loads(self, error: Array) -> Array:
         """Return for each entry its largest error, in units of the error allowed."""

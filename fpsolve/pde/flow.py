@@ -71,7 +71,7 @@ class Flow(Result):
     def _measures(self) -> Measures:
         from fpsolve.pde.measuring import Measures
 
-        return Measures(self._path, self._estimate)
+        return Measures(self._path, self._measure)
 
     @cached_property
     def equilibrium(self) -> Equilibrium:
@@ -120,6 +120,8 @@ class Flow(Result):
         """
         exponents = as_exponents(p)
         ratios = self._path.norms(exponents, self._pinned)
+        if not set(exponents.tolist()) <= {1.0, *self.p.tolist()}:  # for those, `solve` has warned
+            self._warn_if_strict(ratios, 4)
         shape, factors = (len(self.times), len(exponents)), exponents - 1
         if all_finite(ratios.value) and factors.all():
             estimate = Estimate(ratios.value.reshape(shape) * factors, ratios.error.reshape(shape) * abs(factors))

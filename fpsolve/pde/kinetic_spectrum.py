@@ -10,6 +10,7 @@ from fpsolve.arrays import Array
 from fpsolve.errors import InputError
 from fpsolve.measures.estimate import Estimate
 from fpsolve.model.phase import PhaseProblem
+from fpsolve.pde.extrapolation import FADED
 from fpsolve.pde.hollows import Hollows, hollows
 from fpsolve.pde.kinetic_bases import Basis, on_the_line, overdamped_basis, polynomial_basis
 from fpsolve.pde.rest import responses
@@ -77,7 +78,8 @@ def _settled(
     known = np.logical_and.accumulate(known)  # a rate that is not settled may take the place of any later one
     reasons = np.where(known, "", np.where(reached, UNSETTLED, UNREACHED))
     estimate = Estimate(np.where(known, value, np.nan), np.where(known, error, np.nan), reasons)
-    return estimate, bool((known & ~met).any())
+    rounded = (rtol * abs(value) < error) & (error < FADED * abs(value))
+    return estimate, bool((known & (rounded | ~met)).any())
 
 
 def _slowest_missed(basis: Basis, places: Hollows, friction: float) -> float:

@@ -22,6 +22,7 @@ CAUSES = (
     "the tails reach beyond any box within the work limit",
     "the equilibrium is critical, and round-off leaves it in doubt",
 )
+ROUND_OFF = "round-off leaves a larger error"
 NO_BOX = "no box within the work limit holds the integrand"
 NO_CONVERGENCE = "the grids within the work limit show no convergence"
 
@@ -102,7 +103,8 @@ def _record(outcome: Outcome, quantity: Quantity, entries: Indices, attempt: Att
         outcome.value[entries[good]], outcome.error[entries[good]] = attempt.value[good], attempt.error[good]
         largest = attempt.loads.argmax(axis=0)
         shared = (largest > 1) & np.isfinite(attempt.loads[0])  # then the grids are not to blame
-        named = np.where(attempt.loads.sum(axis=0) > 1, np.array(CAUSES)[largest], "")
+        missed = (attempt.error > attempt.asked).reshape(len(entries), -1).any(axis=1)
+        named = np.where(attempt.loads.sum(axis=0) > 1, np.array(CAUSES)[largest], np.where(missed, ROUND_OFF, ""))
         causes = np.where(lost, UNDERFLOWS, np.where(good | shared, named, NO_CONVERGENCE)).tolist()
     for entry, cause in zip(entries.tolist(), causes, strict=True):
         outcome.causes[entry] = cause

@@ -29,6 +29,7 @@ from fpsolve.pde.unchanged import Witness
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+STRICT = 1e-6  # the default rtol, which measures of rough flows often miss. If less is asked for, they warn too
 MAY_DIVERGE = "the tails are too heavy to show that this mean is finite"
 UNDEFINED = "the function is not defined everywhere that the law has mass"
 POLE = "the function has a pole that cannot be integrated"
@@ -118,6 +119,20 @@ class Result(Presentable):
     ) -> Outcome:
         outcome = self._solution.estimate(quantity, moments, wanted, rtol)
         return self._pinned.compare(quantity, moments, outcome) if self._pinned else outcome
+
+    def _measure(
+        self, quantity: Quantity, moments: Indices, wanted: Mask | None = None, rtol: float | None = None
+    ) -> Outcome:
+        """Return `_estimate`, and warn if it misses the tolerance. A measure with its own `rtol` never aims at that."""
+        outcome = self._estimate(quantity, moments, wanted, rtol)
+        if rtol is None:
+            self._warn_if_strict(outcome, 6)
+        return outcome
+
+    def _warn_if_strict(self, outcome: Outcome, stacklevel: int) -> None:
+        if not self._pinned and (rtol := self._solution.rtol) < STRICT:
+            known = np.isfinite(outcome.value).reshape(len(outcome.causes), -1).all(axis=1)
+            warn_if_short([outcome.causes[k] for k in np.flatnonzero(known)], rtol, stacklevel)
 
     def _expect(self, f: Any, warn: bool = False) -> Estimate:
         """Return ∫f dm in shape (times,), or (times, len(f)) for a list, and perhaps say why it misses rtol."""
