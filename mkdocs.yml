@@ -15,6 +15,7 @@ nav:
       - callables.md
       - saving.md
       - sweeps.md
+      - threads.md
       - figures.md
       - measures.md
       - equilibria.md
