@@ -166,6 +166,18 @@ def test_data_are_read_once(tmp_path):
     assert mean.value.item() == pytest.approx(np.exp(-1), rel=0.02)
 
 
+def test_a_table_that_changes_under_the_function_stops_the_sweep(sweep):
+    def function(a):
+        values = fp.read_csv("V.csv")
+        Path("V.csv").write_text("V\n1.5\n2.5" if a < 1 else "V\n3.5\n2.5")
+        return values[0]
+
+    Path("V.csv").write_text("V\n1.5\n2.5")
+    with pytest.raises(fp.InputError, match="V.csv' changed during the sweep"):
+        sweep(function)
+    assert sorted(path.name for path in contents()) == ["0.json", "1.json"]
+
+
 @pytest.mark.parametrize("name", OUTPUTS)
 def test_an_edited_output_is_kept(sweep, name):
     sweep(lambda a: a)

@@ -9,6 +9,7 @@ import numpy as np
 
 from fpsolve.errors import FpsolveError, InputError, collected_warnings
 from fpsolve.files.names import unused
+from fpsolve.files.tables import files_read
 from fpsolve.measures.estimate import Estimate
 from fpsolve.model.grid import axis_names
 from fpsolve.output.progress import progress
@@ -32,16 +33,17 @@ class Point(NamedTuple):
     failure: str = ""
     warning: str = ""
     final: bool = True
+    files: tuple[tuple[str, str], ...] = ()  # the path and the digest of each that `read_csv` read
 
 
 def evaluate(function: Callable[..., Any], constants: dict[str, float]) -> Point:
     """Return the point for some constants, whatever goes wrong."""
-    with progress(None), collected_warnings() as warnings:
+    with progress(None), collected_warnings() as warnings, files_read() as digests:
         try:
             point = Point({name: _plain(item) for name, item in named(function(**constants)).items()})
         except (Exception, SystemExit) as error:
             point = Point({}, explained(error), final=not isinstance(error, PASSING))
-    return point._replace(warning="; ".join(warnings))
+    return point._replace(warning="; ".join(warnings), files=tuple(digests.items()))
 
 
 def delivered(future: Future[Point]) -> Point:

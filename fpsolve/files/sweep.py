@@ -61,12 +61,16 @@ def sweep(
     store = None if out is None else Store(as_path(out), fingerprint([identity, axes, version()]))
     points = store.read(len(settings)) if store else {}
     remaining = {index: setting for index, setting in enumerate(settings) if index not in points}
+    digests: dict[str, str] = {}
     with progress("sweep", len(settings), len(points)) as advance:
 
         def receive(index: int, future: Future[Point]) -> None:
             points[index] = point = delivered(future)
+            for path, digest in point.files:
+                if digests.setdefault(path, digest) != digest:
+                    raise InputError(f"'{path}' changed during the sweep; read it once, outside the function")
             if store and point.final:
-                store.keep(index, point)
+                store.keep(index, point._replace(files=()))  # a folder that is shared names no private path
             advance()
 
         if points:

@@ -1,8 +1,10 @@
 """The tables of a problem file, read with messages that name the key."""
 
 import difflib
+import hashlib
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -81,6 +83,19 @@ def within(place: str) -> Iterator[None]:
         raise InputError(f"{place}: {error}") from None
 
 
+_read: ContextVar[dict[str, str] | None] = ContextVar("read", default=None)
+
+
+@contextmanager
+def files_read() -> Iterator[dict[str, str]]:
+    """Yield a dict that gets the digest of each file that `read_text` reads in this block, by its absolute path."""
+    token = _read.set(digests := dict[str, str]())
+    try:
+        yield digests
+    finally:
+        _read.reset(token)
+
+
 def read_text(path: Path, most: int, errors: str = "strict") -> str:
     """Return the text of a file of at most `most` bytes."""
     try:
@@ -90,7 +105,10 @@ def read_text(path: Path, most: int, errors: str = "strict") -> str:
             raise InputError("there is no such file; check the path")
         if path.stat().st_size > most:
             raise InputError(f"the file is larger than {most // 1000:,} kB; shorten it")
-        text = path.read_bytes().decode("utf-8-sig", errors)
+        content = path.read_bytes()
+        if (digests := _read.get()) is not None:
+            digests[str(path.absolute())] = hashlib.sha256(content).hexdigest()
+        text = content.decode("utf-8-sig", errors)
     except UnicodeError:
         raise InputError("the file is not UTF-8 text; save it as UTF-8") from None
     except OSError as error:
