@@ -1,4 +1,4 @@
-"""Starts of two distant lumps, whose callable underflows between and beyond them."""
+"""Awkward starts: distant lumps, whose callable underflows between and beyond them, and a thin ridge."""
 
 import numpy as np
 import pytest
@@ -17,3 +17,9 @@ def test_the_mean_decays_from_that_of_both_lumps(place, traced):
     problem = fp.Problem(fp.Potential("r^2/2"), dimension=len(place))
     mean = fp.solve(problem, fp.Density(lumps), [1], 1e-3).expect("x")
     assert abs(mean.value - 20 / 3 / np.e) <= mean.error < 0.01
+
+
+def test_particles_refuse_a_ridge_that_floats_cannot_hold():
+    problem = fp.Problem(fp.Potential("r^2/2"), dimension=5)
+    with pytest.raises(fp.InputError, match="too thin|could not be located"):
+        fp.sample(problem, fp.Gibbs("r^2 + 1e18*(x - y)^2"), [0], 10, 0.1)

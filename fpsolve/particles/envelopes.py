@@ -166,7 +166,10 @@ class Student:
             # The factor (ν + d)/(ν + distance²) of the EM fit keeps far points from taking over.
             weights *= np.exp(2 * log_proposal / (self.FREEDOM + len(x)))
             self.mean = np.average(x, axis=1, weights=weights)
-            self.factor = np.linalg.cholesky(np.cov(x, aweights=weights))
+            try:
+                self.factor = np.linalg.cholesky(np.cov(x, aweights=weights))
+            except np.linalg.LinAlgError:
+                raise InputError(f"the start {law!r} is too thin in some direction to draw from; widen it") from None
             settled += halvings == 0
             if settled == 5:
                 return
