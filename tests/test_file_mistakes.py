@@ -39,6 +39,7 @@ def read(old="", new="", **constants):
         ('"b*x^2/2"', "b*x^2/2", 'in straight "quotes"'),
         ('"b*x^2/2"', '"b*x^2/2', "close each quote"),
         ("a = 2", "a = 2\na = 3", "once"),
+        ("times", "```toml\ntimes", "backticks"),
         ("a = 2", "a = 2,5", "decimals with a point"),
         ("a = 2", "a = .5", "both sides of its point"),
         ("a = 2", "a = −2", "minus sign"),

@@ -12,12 +12,13 @@ from fpsolve.model.enclosure import enclosure_of
 from fpsolve.model.functions import Function
 from fpsolve.model.parsed import variables
 from fpsolve.model.tokens import substituted
+from fpsolve.particles.forces import Forces
 
 X, Y = np.array([-2.3, -0.6, 0.2, 0.7, 1.9, -1.2]), np.array([0.4, -1.7, 2.2, -0.3, 0.8, 0.01])
 
 NUMPY = [
     "np.exp(-x**2) + numpy.abs(y) + math.pi*np.e**-x/2",
-    "np.arctan2(y, x) + np.arctan2(x, 2) + np.arctan2(0, x) + np.arctan2(y, 0) + np.arctan2(1, -1)",
+    "np.arctan2(y, x) + np.arctan2(x, 2) + np.arctan2(0, x) + np.arctan2(y, 0) + np.arctan2(0, -1)",
     "np.where(x > 0, np.log(x), y) + np.where((x < 0) & (y < 0), 1, np.where(x > 1, 2, 3))",
     "1.*((x < -1) | (x > 1)) + 2*((x < -2) | (y > 2) | (x > 1)) + 4*~(x > 0) + 8*(~(x > 0) | ~(y > 0))",
     "np.where(x != 0, np.sin(x)/x, 1) + (x == 5) + np.logical_or(x > 1, np.logical_not(y > 0))",
@@ -59,13 +60,25 @@ def test_a_pasted_formula_has_numpys_values_slopes_and_bounds(text, python):
 
 
 def test_new_functions_are_traced():
-    traced = Function(lambda x, y: np.arctan2(y, x) + np.fmod(x, 2) + scipy.special.xlogy(x, 1 + y**2)).traced(2)
+    traced = Function(lambda x, y: np.arctan2(y, x) + np.square(x % 2) + scipy.special.xlogy(x, 1 + y**2)).traced(2)
     assert "arctan2" in traced.source
+
+
+def test_compiled_forces_of_pasted_formulas():
+    def potential(x, y):
+        return np.arctan2(y, x) + np.where((x < -1) | (y > 1), x**2, 1 / np.cosh(y)) + np.log1p(x**2) * np.expm1(y)
+
+    text = "atan2(y, x) + where((x < -1) | (y > 1), x.^2, sech(y)) + log1p(x.^2).*expm1(y)"
+    forces, h = Forces(fp.Potential(text), (0, 0), fused=True), 1e-6
+    forces.terms = ()  # so that falling back on NumPy cannot hide a NaN
+    differences = [potential(X - h, Y) - potential(X + h, Y), potential(X, Y - h) - potential(X, Y + h)]
+    np.testing.assert_allclose(forces(np.array([X, Y])), np.array(differences) / (2 * h), rtol=1e-6)
 
 
 def test_the_angle_on_the_axes():
     x, y = np.array([1.0, 0, -1, 0, -1, 0]), np.array([0.0, 1, 0, -1, -1e-20, 0])
     np.testing.assert_allclose(Function("atan2(y, x)")(x, y), np.arctan2(y, x), rtol=1e-15)
+    assert Function("atan2(y, x)").gradient(0.0, 2.0) == pytest.approx((-0.5, 0))
 
 
 def test_constants_keep_the_names_of_the_newer_functions():
@@ -110,6 +123,12 @@ def test_an_index_is_refused(text):
         ("np.tanhh(x)", "write tanh"),
         ("scipy.special.gamma(x)", "pass a callable"),
         ("heaviside(x - 1,5)", "decimal point"),
+        ("square(x)", "square wave"),
+        ("sympy.sinc(x)", "np.sinc(u)"),
+        ("ATAN2(x, y)", "spreadsheets"),
+        ("[y, -x]", "a list of formulas"),
+        ("np.clip(x, 0, None)", "on one side"),
+        ("x + ...\n y", "may span lines"),
         ("atan2(x)", "give it 2"),
         ("mod(x, 0)", "division by zero at character 1"),
         ("5% - x", "0.05 for 5%"),

@@ -45,6 +45,7 @@ _REMEDIES = {
     r"=\s*[-+]?\d+,\d+\s*(#.*)?$": "write decimals with a point, and a list in [brackets]",
     r"\n[^\"']*([=\[,]\s*[-+]?\.\d|\d\.(?!\d))": "give a number a digit on both sides of its point, as in 0.5",
     r"\n[^\"']*−": "write the minus sign of a number as -",
+    r"\n\s*```": "remove the lines of backticks round the text",
     r"\n\s*(%|//|;)": "start a comment with #",
     r"Unclosed|Unterminated|Illegal character '\\n'|of document": "close each quote and bracket, or add a comma",
     r"": 'write key = value, with formulas and words in straight "quotes"',

@@ -12,6 +12,7 @@ Advice = tuple[str, str]
 _LATEX = r"formulas are not LaTeX, so write x^2/2 for \frac{x^2}{2}, and tanh(x) for \tanh x"
 # The traces of another language. Python turns the backslash of \frac, \beta or \tanh into a control character.
 FOREIGN: dict[str, Advice] = {
+    r"(\\|\.\.\.)(?=[ \t]*\n)": ("a mark of continuation", "remove it, since a formula may span lines"),
     r"\\|[\a\b\f\v](?=[a-z])|\t(?=anh?\b|au\b|heta|imes)|\n(?=u\b|abla)|\r(?=ho\b|ight)": ("a backslash", _LATEX),
     r"(?<![<>=!~])=(?!=)": ("an '='", "give the right-hand side alone, and a function's arguments by position"),
     r"\bif\b.*\belse\b|\?.*:": ("a conditional expression", "write where(condition, a, b)"),
@@ -29,12 +30,14 @@ _MARKS = {
 }
 
 
-def unexpected(mark: str, expected: str) -> Advice:
+def unexpected(mark: str, expected: str, following: Sequence[Token]) -> Advice:
     """For a mark that stands where an operator, the closing bracket `expected` or the end ("") should."""
     if not mark:
         return "an unclosed bracket", f"add {expected!r}"
     if expected and mark in ")]}":
         return f"unexpected {mark!r}", f"close the open bracket with {expected!r}"
+    if mark == "," and not (following and following[0].kind == "number"):
+        return "a comma", "a formula has one value, so give a list of formulas for a vector"
     cause = "a comma" if mark == "," else f"unexpected {mark!r:.40}"
     return cause, _MARKS.get(mark, "the operators are + - * / ^ < <= > >= & | ~")
 
@@ -60,6 +63,8 @@ def unknown(name: str, names: Collection[str], called: bool) -> Advice:
     last = name.rpartition(".")[2].lower()
     if last in ("inf", "infinity", "nan"):
         return f"the value {name!r}", "use finite numbers; a wall is given as a box, with boundary = 'reflect'"
+    if name == "None":
+        return "the word 'None'", "write max(u, lo) or min(u, hi) to clip on one side"
     if name == "not":
         return "the word 'not'", "write ~(...)"
     if name == "t":

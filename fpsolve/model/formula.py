@@ -108,7 +108,7 @@ class _Parser(Reader):
             if token and token.text == "/" and self.open_ended == "e^-":
                 raise self.error(token, "an ambiguous exponent", "write e^(-a/b) or e^(-a)/b")
             if token and token.text == "%" and self.ahead[-1].text in ("+", "-", "*", "/", ")", ""):
-                raise self.error(token, *advice.unexpected("%", ""))
+                raise self.error(token, *advice.unexpected("%", "", []))
             factor, divided = self.signed(), token is not None and token.text != "*"
             if token and divided and factor == ZERO:
                 raise self.error(token, "division by zero", "change the divisor")
@@ -214,7 +214,7 @@ class _Parser(Reader):
         while several and self.take(","):
             parts.append(self.either())
         if (token := self.ahead.pop()).text != closing:
-            raise self.error(token, *advice.unexpected(token.text, closing))
+            raise self.error(token, *advice.unexpected(token.text, closing, self.ahead[-1:]))
         self.barred = outer
         return parts
 
@@ -235,8 +235,8 @@ class _Parser(Reader):
             return self.names[lower]
         if lower in _NUMBERS and (lower not in self.names or "." in name):
             return number(_NUMBERS[lower])
-        if name.lower() in DOUBTFUL and following in BRACKETS:
-            raise self.error(token, f"the ambiguous function {name!r}", DOUBTFUL[name.lower()])
+        if following in BRACKETS and (remedy := DOUBTFUL.get(name) or DOUBTFUL.get(name.lower(), "")):
+            raise self.error(token, f"the ambiguous function {name!r}", remedy)
         if lower in FUNCTIONS and (lower in UNMISTAKABLE or following in (*BRACKETS, "|", "^") or "." in name):
             return self.settle(self.function(token, ALIASES.get(lower, lower)), token)
         raise self.error(token, *advice.unknown(name, self.names, following == "("))

@@ -40,9 +40,9 @@ DEFINITIONS = {
     "sinc": "sin(pi*a)/(pi*a)",
     "deg2rad": "a*pi/180",
     "rad2deg": "a*180/pi",
-    # Half angles, so that the only jump is the cut along b < 0 and no denominator cancels.
-    "atan2": "(b > 0)*2*atan(a/(hypot(a, b) + b))"
-    " + (b <= 0)*(a^2 + b^2 > 0)*((2*(a >= 0) - 1)*pi - 2*atan(a/(hypot(a, b) - b)))",
+    # By the half angle from the nearer half of the axis a = 0, so that no denominator cancels.
+    "atan2": "(a^2 + b^2 > 0)*(2 - 4*(b < 0))*atan(a/(hypot(a, b) + where(b < 0, -b, b)))"
+    " + (b < 0)*(2*(a >= 0) - 1)*pi",
     "relu": "max(a, 0)",
     "clip": "min(max(a, b), c)",
     "ceil": "-floor(-a)",
@@ -81,8 +81,12 @@ UNMISTAKABLE = {*ELEMENTARY, "sqrt", "heaviside", "ln", "sgn", *(f"arc{name[1:]}
 
 # Spellings that mean different things to different people or libraries, and what to write for them.
 DOUBTFUL = {
-    "sinc": "write sin(u)/u, or np.sinc(u) for sin(pi*u)/(pi*u)",
-    "math.remainder": "it rounds to the nearest multiple, so write a - b*floor(a/b + 1/2), or mod(a, b)",
+    **dict.fromkeys(("sinc", "sp.sinc", "sympy.sinc"), "write sin(u)/u, or np.sinc(u) for sin(pi*u)/(pi*u)"),
+    **dict.fromkeys(
+        ("remainder", "math.remainder"), "write mod(a, b), or a - b*floor(a/b + 1/2) for the nearest multiple"
+    ),
+    "square": "write u^2, or sign(sin(u)) for MATLAB's square wave",
+    "ATAN2": "spreadsheets take x first, so write atan2(y, x)",
     **{
         f"{module}.{name}": f"its second argument is an axis, so write {module}.{name}imum(a, b)"
         for module in ("np", "numpy", "jnp")

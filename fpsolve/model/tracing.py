@@ -12,7 +12,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from fpsolve.model.formula import MAX_LENGTH
-from fpsolve.model.spellings import FUNCTIONS
+from fpsolve.model.spellings import DOUBTFUL, FUNCTIONS
 
 MOST_PATHS = 64  # through the `if` statements of a callable; longer formulas would pass the limit on their length
 SUM, PRODUCT, POWER, ATOM = range(4)  # how tightly a text binds
@@ -146,6 +146,7 @@ def _written(template: str, logical: bool = False) -> Callable[..., Traced]:
 def _call(name: str, *parts: Traced) -> Traced:
     if name not in FUNCTIONS:
         raise NotImplementedError
+    name = f"np.{name}" if name in DOUBTFUL else name
     return Traced(f"{name}({', '.join(u.text for u in parts)})", parts[0].choices)
 
 
@@ -210,5 +211,4 @@ _RULES: dict[str, Callable[..., Traced]] = {
     "equal": _written("(abs({} - {}) <= 0)", True),
     "not_equal": _written("(abs({} - {}) > 0)", True),
     "negative": _written("(-{})"),
-    "sinc": lambda u: Traced(f"np.sinc({u.text})", u.choices),
 }
