@@ -106,10 +106,11 @@ def test_columns_are_chosen_by_commented_headings(file):
             fp.read_csv(file("V (eV),V (kT),X\n1.5,2.5,3.5"), columns)
 
 
-def test_words_in_another_encoding_do_no_harm_and_utf_16_is_named(file):
+def test_words_in_another_encoding_do_no_harm_and_utf_16_is_read(file):
     assert fp.read_csv(file("x (µm),V\n" + XV, "cp1252"), ["x", "V"]).tolist() == CLEAN
-    with pytest.raises(fp.InputError, match="UTF-16"):
-        fp.read_csv(file(XV, "utf-16"))
+    assert fp.read_csv(file(XV, "utf-16")).tolist() == CLEAN
+    with pytest.raises(fp.InputError, match="not text"):
+        fp.read_csv(file(XV, "utf-16-le"))  # which has no byte order mark
 
 
 @pytest.mark.parametrize(

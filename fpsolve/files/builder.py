@@ -1,18 +1,16 @@
 """Problems and laws from the tables of a problem file."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from fpsolve.arrays import Array
 from fpsolve.errors import InputError
+from fpsolve.files.columns import inputs_and_labels, points, x_and_values
 from fpsolve.files.description import OF_ONE_FUNCTION, Table, as_table
-from fpsolve.files.spreadsheet import read_csv
+from fpsolve.files.spreadsheet import Sheet, read_sheet
 from fpsolve.files.tables import checked, listed, nearest, numbers, within
-from fpsolve.model.data import LEAST_ROWS, Samples, Tabulated
+from fpsolve.model.data import Samples, Tabulated
 from fpsolve.model.energies import Energy, Moments, Sum
 from fpsolve.model.functions import Function, as_constant
 from fpsolve.model.kinetic import KineticProblem
@@ -50,7 +48,7 @@ class Builder:
 
     folder: Path
     constants: Mapping[str, float]
-    sheets: dict[str, Any] = field(default_factory=dict)  # what was read from CSV files, and is not read again
+    sheets: dict[str, Sheet] = field(default_factory=dict)  # what was read from CSV files, and is not read again
 
     def problem(self, table: Any) -> AnyProblem:
         checked(table, (), dict.fromkeys(key for keys in (_SETTING, *_KINDS.values()) for key in keys))
@@ -109,8 +107,7 @@ class Builder:
         options = ("activation", "clip", "weight")
         checked(body, (), (*_CSV, "inputs", "labels", *options))
         if "csv" in body:
-            data = self.csv(body, options, _examples)
-            inputs, labels = data[:, :-1], data[:, -1]
+            inputs, labels = inputs_and_labels(self.sheet(body, options))
         else:
             inputs, labels = self.numbers(checked(body, ("inputs", "labels"), options), "inputs", "labels").values()
         return TwoLayerNetwork(inputs, labels, body.get("activation", "sigmoid"), **self.numbers(body, "clip"))
@@ -118,7 +115,7 @@ class Builder:
     def function(self, body: Any, role: str, others: tuple[str, ...] = (), moments: int | None = None) -> Function:
         body = checked(as_table(body), (), ("formula", "constants", *_CSV, "x", "values", *others))
         if "csv" in body:
-            return Function(Tabulated(*self.csv(body, others, _x_and_values).T))
+            return Function(Tabulated(*x_and_values(self.sheet(body, others), "columns" in body).T))
         if "values" in body:
             return Function(Tabulated(**self.numbers(checked(body, ("x", "values"), others), "x", "values")))
         formula = checked(body, ("formula",), ("constants", *others))["formula"]
@@ -138,9 +135,8 @@ class Builder:
                 raise InputError(f"there is no constant {name!r:.40}; {nearest(name, table)}")
         found = dict(self.constants)
         for name, value in {**table, **overrides}.items():
-            if isinstance(value, str) and (
-                early := [k for k in names_in(value) - {name} if k in table and k not in found]
-            ):
+            named = names_in(value) - {name} if isinstance(value, str) else set()
+            if early := (named & table.keys()) - found.keys():
                 raise InputError(f"the constant {name!r:.40} uses {min(early)!r:.40}; move that above it")
             found[name] = as_constant(name, numbers(value, found, f"the constant {name!r:.40}", 0))
         return {name: found[name] for name in table}
@@ -162,58 +158,17 @@ class Builder:
                 return (Uniform if key == "uniform" else Dirac)(numbers(body, self.constants, "the start"))
             if key == "samples":
                 if "csv" in checked(body, (), (*_CSV, "points", "bandwidth")):
-                    return Samples(self.csv(body, ("bandwidth",), _points), **self.numbers(body, "bandwidth"))
+                    return Samples(points(self.sheet(body, ("bandwidth",))), **self.numbers(body, "bandwidth"))
                 return Samples(**self.numbers(checked(body, ("points",), ("bandwidth",)), "points", "bandwidth"))
             return OF_ONE_FUNCTION[key](self.function(body, "the formula"))  # type: ignore[no-any-return]
 
     def numbers(self, table: Table, *keys: str) -> Table:
         return {key: numbers(table[key], self.constants, repr(key)) for key in keys if key in table}
 
-    def csv(self, body: Table, others: tuple[str, ...], read: Callable[..., Array] = read_csv) -> Any:
+    def sheet(self, body: Table, others: tuple[str, ...]) -> Sheet:
         if not isinstance(name := checked(body, ("csv",), (*_CSV[1:], *others))["csv"], str):
             raise InputError(f"csv must be the name of a file, in quotes, not {name!r:.60}")
-        if (key := repr((read.__name__, body))) not in self.sheets:
-            self.sheets[key] = read(self.folder / name, *map(body.get, _CSV[1:]))
+        options = [body.get(key) for key in _CSV[1:]]
+        if (key := repr((name, options))) not in self.sheets:
+            self.sheets[key] = read_sheet(self.folder / name, *options)
         return self.sheets[key]
-
-
-def _x_and_values(path: Path, columns: Any, *options: Any) -> Array:
-    """Return the table of a function. Unless `columns` says, x is the column headed x, or else the first."""
-    data = read_csv(path, columns, *options)
-    if data.shape[1] != 2:
-        raise InputError(f"the table has {data.shape[1]} columns; choose x and the value with columns = [...]")
-    if columns is None and (first := _is_first("x", data, path, options)) is not None:
-        columns = [0, 1] if first else [1, 0]
-        data = data[:, columns]
-    steps = np.diff(data, axis=0)
-    in_order = [(step > 0).all() or (step < 0).all() for step in steps.T]
-    if columns is None and in_order[1] and not in_order[0]:
-        raise InputError("no column is headed x, and only the second is in order; give x first in columns = [...]")
-    runs = np.split(data[:, 0], 1 + np.flatnonzero(steps[:, 0] < 0))
-    if len(runs) > 1 and min(map(len, runs)) >= LEAST_ROWS and runs[1][-1] > runs[0][0]:
-        raise InputError(f"x starts again after {runs[0][-1]:g}, as in a second table; keep one, or sort the rows by x")
-    return data
-
-
-def _points(path: Path, columns: Any, *options: Any) -> Array:
-    """Return the table of samples, whose columns are the axes in their order."""
-    data = read_csv(path, columns, *options)
-    if columns is None and _is_first("x", data, path, options) is False:
-        raise InputError("the column headed x is not the first; list the axes in their order with columns = [...]")
-    return data
-
-
-def _examples(path: Path, columns: Any, *options: Any) -> Array:
-    """Return the table of a network, whose last column holds the labels."""
-    data = read_csv(path, columns, *options)
-    if columns is None and any(_is_first(name, data, path, options) for name in ("y", "label", "target")):
-        raise InputError("the labels seem to be the first column; list them last in columns = [...]")
-    return data
-
-
-def _is_first(heading: str, data: Array, path: Path, options: tuple[Any, ...]) -> bool | None:
-    """Return whether the column with a heading is the first of the data, or None if there is no such column."""
-    try:
-        return bool((read_csv(path, heading, *options)[:, 0] == data[:, 0]).all())
-    except InputError:
-        return None

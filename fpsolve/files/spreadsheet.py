@@ -4,23 +4,35 @@ import io
 import re
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from fpsolve.arrays import Array
 from fpsolve.errors import InputError
 from fpsolve.files.atomic import as_path
-from fpsolve.files.tables import nearest, read_text, within
+from fpsolve.files.headings import places_of
+from fpsolve.files.tables import read_text, within
 
 MAX_BYTES, MAX_ENTRIES, MAX_COLUMNS = 10_000_000, 2_000_000, 2_000
 _NUMBER = r"[+-]?([0-9]+([.,][0-9]*)?|[.,][0-9]+)([eEdD][+-]?[0-9]+)?"
 _MISSING = r"[+-]?(?i:nan|n/?a|null|none|missing|inf|infinity|indeterminate)|\*+$|#N/A|#NAME\?|#[A-Z/0]+!"
 _COMMENT = re.compile(rf'^\s*+"?(?!{_MISSING})([#%@!]+|//)( FIELDS| columns:)?')
-_UNIT = re.compile(r" ?[(\[/_,].*| in .*")  # x (nm), x [nm], x/nm, x_nm, x in nm
 _GROUPED = r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}"  # 1,234 and 1.234 may be thousands
+
+
+class Sheet(NamedTuple):
+    """The numbers of a table, and the lines above them that have a heading for each column."""
+
+    numbers: Array
+    headings: list[list[str]]
 
 
 def read_csv(path: str | Path, columns: Any = None, decimal: str | None = None, header: bool | None = None) -> Array:
     """Return the `columns` of a table, by heading or place. `decimal` and `header` settle what the file leaves open."""
+    return read_sheet(path, columns, decimal, header).numbers
+
+
+def read_sheet(path: str | Path, columns: Any, decimal: str | None, header: bool | None) -> Sheet:
+    """Return what `read_csv` does. It has no headings if `columns` are chosen, since they leave no doubt."""
     with within(f"{str(path)!r:.200}"):
         if decimal not in (None, ".", ",") or not isinstance(header, bool | None):
             raise InputError(f'decimal must be "." or ",", and header true or false, not {(decimal, header)!r:.60}')
@@ -32,7 +44,9 @@ def read_csv(path: str | Path, columns: Any = None, decimal: str | None = None, 
         pairs = separator == "," and cells.shape[1] == 2 and not headings and not decimal
         if pairs and cells.iloc[:, 1].str.isdecimal().all() and not cells.iloc[:, 0].str.contains("[.eE]").any():
             raise InputError('the commas may be decimal marks; give decimal = "," if so, and otherwise decimal = "."')
-        return _numbers(cells if columns is None else _chosen(cells, headings, columns), decimal, separator)
+        if columns is not None:
+            cells, headings = cells.iloc[:, places_of(columns, headings, cells.shape[1])], []
+        return Sheet(_numbers(cells, decimal, separator), headings)
 
 
 def _cells(lines: list[str], decimal: str | None) -> tuple[Any, str]:
@@ -101,19 +115,6 @@ def _words(line: str, separator: str) -> list[str]:
     gap = r"\s,;" if separator == " " else separator
     words = re.findall(rf' ?("[^"]*"|[^{gap}]+(?: [(\[].{{,20}}?[)\]])?)', _COMMENT.sub("", line))
     return [word for quoted in words if (word := quoted.strip('" \t'))]
-
-
-def _chosen(cells: Any, headings: list[list[str]], columns: Any) -> Any:
-    places, forms = [], (str, str.lower, lambda word: _UNIT.sub("", word.lower()))
-    names = [[*map(form, words)] for words in reversed(headings) for form in forms]
-    for column in columns if isinstance(columns, list | tuple) and columns else [columns]:
-        found = [row.index(name) for row in names for name in (column, str(column).lower()) if row.count(name) == 1]
-        place = column if type(column) is int else found[0] if found else -1
-        if not 0 <= place < cells.shape[1] or place in places:
-            remedy = nearest(str(column), headings[-1]) if headings else "give its place, counting from 0"
-            raise InputError(f"there is no single column {column!r:.40}; {remedy:.200}")
-        places.append(place)
-    return cells.iloc[:, places]
 
 
 def _numbers(cells: Any, decimal: str | None, separator: str) -> Array:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import webencodings
 
 from fpsolve.errors import InputError
 from fpsolve.model.formula import constant_value
@@ -108,11 +109,11 @@ def read_text(path: Path, most: int, errors: str = "strict") -> str:
         content = path.read_bytes()
         if (digests := _read.get()) is not None:
             digests[str(path.absolute())] = hashlib.sha256(content).hexdigest()
-        text = content.decode("utf-8-sig", errors)
+        text: str = webencodings.decode(content, "utf-8", errors)[0]
     except UnicodeError:
         raise InputError("the file is not UTF-8 text; save it as UTF-8") from None
     except OSError as error:
         raise InputError(f"the file cannot be read ({error.strerror}); check the path and its permissions") from None
     if "\0" in text:
-        raise InputError("the file is not UTF-8 text, but perhaps UTF-16 or a workbook; save it as text in UTF-8")
+        raise InputError("the file is not text, but perhaps a workbook; save it as text in UTF-8")
     return text
