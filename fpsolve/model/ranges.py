@@ -17,6 +17,7 @@ from fpsolve.model.structure import total_degree
 LARGEST = 1e100  # of |m| and of 1/|m|, so that the product of two is a float
 PLAIN_DEGREE = 6  # such a polynomial is a float out to 1e50, beyond the farthest point at which tails are read
 FAR = 40.0  # beyond e⁴⁰, asinh u and acosh u are log 2u to the last digit
+_LAST = np.finfo(float).max
 
 
 class Scaled(NamedTuple):
@@ -84,7 +85,7 @@ def _scaled_evaluator(node: Node, symbols: Sequence[Node]) -> Callable[[Sequence
         operands = [part(values) for part in parts]
         result = _combined(node.kind, operands)
         for k in switches:  # as in `evaluator`, an indicator switches off even what is undefined
-            result = _chosen(operands[k].m == 0, Scaled(0.0, 0.0), result)
+            result = _chosen(operands[k].m == 0, Scaled(0.0, -np.inf), result)
         return result
 
     return evaluate
@@ -117,27 +118,23 @@ def _chosen(condition: Any, u: Scaled, w: Scaled) -> Scaled:
 
 
 def _in_range(m: Any, k: Any) -> Scaled:
-    """Return m·eᵏ with the size of m moved into k if it is extreme. Zero has k = 0, unless it is 0·∞."""
+    """Return m·eᵏ with the size of m moved into k if it is extreme. So zero has k = −∞, and 0·∞ is NaN."""
     size = np.abs(m)
     extreme = (size > LARGEST) | (size < 1 / LARGEST)
-    if not extreme.any():
+    if not np.count_nonzero(extreme):
         return Scaled(m, k)
-    moved = Scaled(np.sign(m), np.where(m == 0, 0 * np.maximum(k, 0), k + np.log(size)))
-    return _chosen(extreme, moved, Scaled(m, k))
+    return _chosen(extreme, Scaled(np.sign(m), k + np.log(size)), Scaled(m, k))
 
 
 def _plus(u: Scaled, w: Scaled) -> Scaled:
-    ku, kw = (np.where(part.m == 0, part.k - np.inf, part.k) for part in (u, w))
-    top = np.maximum(ku, kw)
-    share_u, share_w = (np.where(k == top, 1.0, np.exp(k - top)) for k in (ku, kw))
-    m = u.m * share_u + w.m * share_w
-    return _in_range(np.where((ku == np.inf) & (kw == np.inf) & (u.m * w.m < 0), np.nan, m), top)
+    top = np.minimum(np.maximum(np.maximum(u.k, w.k), -_LAST), _LAST)  # finite, so that ∞ − ∞ cannot arise
+    return _in_range(u.m * np.exp(u.k - top) + w.m * np.exp(w.k - top), top)
 
 
 def _power(u: Scaled, n: Any) -> Scaled:
     m = np.power(u.m, n)
     extreme = (u.m != 0) & ((np.abs(m) > LARGEST) | (np.abs(m) < 1 / LARGEST))
-    if not extreme.any():
+    if not np.count_nonzero(extreme):
         return _in_range(m, _times(n, u.k))
     moved = Scaled(np.power(np.sign(u.m), n), n * u.log_size())
     return _in_range(*_chosen(extreme, moved, Scaled(m, _times(n, u.k))))
