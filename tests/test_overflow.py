@@ -99,3 +99,8 @@ def test_limits_leave_mpmaths_own_precision_alone(monkeypatch):
         limits = list(pool.map(lambda a: float(Function(f, {"a": a})(0.0)), range(1, 25)))
         assert pool.submit(high_precision).result() is not high_precision()
     assert limits == pytest.approx([-a / 6 for a in range(1, 25)], rel=1e-14)
+
+
+def test_a_callable_that_overflows_into_a_finite_value_is_still_traced():
+    f = Function(lambda x: np.exp(5 * x) / np.sqrt(1 + np.exp(10 * x))).traced(1)  # NumPy gives 0 beyond x = 71
+    assert f(90.0) == pytest.approx(1)

@@ -16,7 +16,7 @@ from fpsolve.model.algebra import Node
 from fpsolve.model.callables import agree, arity, at_times, evaluated, parameters, trial_points
 from fpsolve.model.differences import numerical_gradient
 from fpsolve.model.enclosure import Enclosure, enclosure_of
-from fpsolve.model.evaluation import tree_of
+from fpsolve.model.evaluation import evaluator, tree_of
 from fpsolve.model.formula import MAX_LENGTH
 from fpsolve.model.parsed import Parsed, parsed, variable_names, variables
 from fpsolve.model.tokens import NAME, names_in
@@ -111,9 +111,16 @@ class Function:
 
     def _agrees_with(self, other: Function, x: Array) -> bool:
         if not self.timed:
-            return agree(self(*x), other(*x))
+            values, exact = self(*x), other(*x)
+            return agree(values, exact) or agree(np.where(other._overflows_to(values, x), exact, values), exact)
         trials = (x, TRIAL_TIMES), (x[:, :16], TRIAL_COURSE)
         return all(agree(self.course(*points)(t), other.course(*points)(t)) for points, t in trials)
+
+    def _overflows_to(self, values: Array, x: Array) -> Any:
+        """Mark where a formula gives `values` in plain doubles, as its callable does if it overflows on the way."""
+        assert self._formula
+        compiled = self._formula.value(len(x))
+        return np.isclose(values, evaluator(compiled.node, compiled.symbols)((*x, *self._arrays)), atol=0, rtol=1e-8)
 
     def course(self, *coordinates: Array) -> Callable[[Any], Array]:
         """Return the map from one time or many to the values at fixed points, with time first.
