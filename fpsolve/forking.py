@@ -2,18 +2,22 @@
 
 A child has only the thread that forked, so a lock that another held is never released there. fpsolve has no locks of
 its own, but it imports and compiles on first use, under those of Python and libraries. A fork waits for them.
+It also waits for BLAS: OpenBLAS stops its threads at a fork, and the parent hangs if they are at work.
 """
 
 import _imp
 import concurrent.futures.thread  # noqa: F401  (these two lock at a fork, and must do so after we have waited)
+import dis
 import importlib._bootstrap
 import logging  # noqa: F401
 import os
 import sys
 import threading
 import time
+import traceback
 from contextlib import ExitStack, suppress
 from operator import attrgetter
+from types import FrameType
 from typing import Any
 
 # What fpsolve imports late. The import of a user's module may last as long as the program, and is not waited for.
@@ -26,7 +30,11 @@ LOCKS = {
     "llvmlite.binding.ffi": "lib._lock._lock",
     "tqdm.std": "TqdmDefaultWriteLock.th_lock",
 }
-PAUSE = 0.005  # seconds between looks at the imports, which is as long as Python lets one thread run
+# The modules, the functions and the instruction that call BLAS.
+ALGEBRA = ("numpy.linalg", "numpy._core.numeric", "scipy.linalg", "scipy.sparse.linalg")
+PRODUCTS = {"dot", "vdot", "matmul", "dsyev"}
+MATMUL = next(bytes([op.opcode, op.arg or 0]) for op in dis.get_instructions("a @ b") if op.argrepr == "@")
+PAUSE = 0.005  # seconds between looks at the other threads, which is as long as Python lets one thread run
 
 _held = threading.local()
 
@@ -36,6 +44,20 @@ def _others_import() -> bool:
     locks: dict[str, Any] = importlib._bootstrap._module_locks  # type: ignore[attr-defined]
     owners = {getattr(lock(), "owner", None) for name, lock in locks.copy().items() if name.split(".")[0] in PACKAGES}
     return bool(owners - {None, threading.get_ident()})
+
+
+def _others_use_blas() -> bool:
+    """Return whether another thread may be within a call of BLAS that fpsolve made."""
+    frames = sys._current_frames()
+    return any(_may_be_in_blas(frame) for thread, frame in frames.items() if thread != threading.get_ident())
+
+
+def _may_be_in_blas(frame: FrameType) -> bool:
+    modules = [str(caller.f_globals.get("__name__")) for caller, _ in traceback.walk_stack(frame)]
+    if modules[0].startswith("fpsolve."):
+        code = frame.f_code
+        return code.co_code.startswith(MATMUL, frame.f_lasti) or not PRODUCTS.isdisjoint(code.co_names)
+    return modules[0].startswith(ALGEBRA) and any(module.startswith("fpsolve.") for module in modules)
 
 
 def _library_locks() -> list[Any]:
@@ -48,7 +70,7 @@ def _library_locks() -> list[Any]:
 
 
 def _hold() -> None:
-    """Take the locks, and that which starts an import, at a moment when no import is under way."""
+    """Take the locks, and that which starts an import, at a moment when no import or BLAS is under way."""
     while True:
         with ExitStack() as stack:
             locks = _library_locks()
@@ -56,7 +78,7 @@ def _hold() -> None:
                 stack.enter_context(lock)
             _imp.acquire_lock()
             stack.callback(_imp.release_lock)
-            if not _others_import() and locks == _library_locks():
+            if locks == _library_locks() and not _others_import() and not _others_use_blas():
                 _held.locks = stack.pop_all()
                 return
         time.sleep(PAUSE)
@@ -67,6 +89,6 @@ def _release() -> None:
 
 
 def guard_forks() -> None:
-    """Have each later fork wait for other threads' imports and compilations."""
+    """Have each later fork wait for other threads' imports, compilations and calls of BLAS."""
     if hasattr(os, "register_at_fork"):  # Windows cannot fork
         os.register_at_fork(before=_hold, after_in_parent=_release, after_in_child=_release)

@@ -176,6 +176,20 @@ def test_a_fork_waits_for_an_import_or_a_compilation(tmp_path, busy):
     )
 
 
+@forks
+def test_forks_while_blas_shares_products_among_its_threads():
+    run(
+        "import os, signal, threading, time, numpy, threadpoolctl, fpsolve\n"
+        "signal.alarm(100), threadpoolctl.threadpool_limits(2)\n"
+        "names = {'__name__': 'fpsolve.products', 'a': numpy.ones((300, 300)), 'done': [], 'time': time}\n"
+        "threading.Thread(target=exec, args=['while not done: a @ a; time.sleep(0.001)', names]).start()\n"
+        "for _ in range(20):\n"
+        "    time.sleep(0.005)\n"
+        "    os.waitpid(os.fork() or os._exit(0), 0)\n"
+        "names['done'].append(True)"
+    )
+
+
 def test_ctrl_c_is_put_off_to_the_end_of_the_innermost_block():
     reached = []
     with pytest.raises(KeyboardInterrupt), uninterrupted():
