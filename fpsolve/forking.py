@@ -33,7 +33,7 @@ LOCKS = {
 # The modules, the functions and the instruction that call BLAS.
 ALGEBRA = ("numpy.linalg", "numpy._core.numeric", "scipy.linalg", "scipy.sparse.linalg")
 PRODUCTS = {"dot", "vdot", "matmul", "dsyev"}
-MATMUL = next(bytes([op.opcode, op.arg or 0]) for op in dis.get_instructions("a @ b") if op.argrepr == "@")
+MATMUL = next(bytes([op.opcode, op.arg or 0]) for op in dis.get_instructions(lambda a: a @ a) if op.argrepr == "@")
 PAUSE = 0.005  # seconds between looks at the other threads, which is as long as Python lets one thread run
 
 _held = threading.local()
