@@ -19,4 +19,6 @@ else:
         def __get__(self, instance, owner=None):
             if instance is None:
                 return self
+            if getattr(type(instance), self.attrname) is not self:  # an override asks, through super()
+                return self.func(instance)
             return instance.__dict__.setdefault(self.attrname, self.func(instance))

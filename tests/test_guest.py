@@ -296,3 +296,21 @@ def test_the_process_is_left_as_it_was_found(tmp_path):
         f"write_report({str(tmp_path / 'report.html')!r}, 'Title', {{'Flow': flow}})",
     ]
     run(f"LINES = {lines!r}\n{SNAPSHOTS}")
+
+
+def test_a_cached_property_may_build_on_the_one_that_it_overrides():
+    from fpsolve.caching import cached_property
+
+    class Base:
+        @cached_property
+        def parts(self):
+            return ["base"]
+
+    class Derived(Base):
+        @cached_property
+        def parts(self):
+            return [*super().parts, "derived"]
+
+    item = Derived()
+    assert item.parts == ["base", "derived"]
+    assert item.parts is item.parts
