@@ -23,7 +23,7 @@ def as_path(path: str | os.PathLike[str]) -> Path:
     return Path(os.path.expanduser(path))
 
 
-def write_file(path: str | os.PathLike[str], content: bytes | memoryview) -> None:
+def write_file(path: str | os.PathLike[str], content: bytes) -> None:
     """Write a hidden draft beside `path`, and rename it to `path` once it is whole.
 
     It takes the finished content, so that no library meets a full disk: HDF5 crashes on one, and needs file locks.

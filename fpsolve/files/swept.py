@@ -136,7 +136,7 @@ class Sweep(Presentable):
         self.save(dataset)
         self.to_csv(table)
         self.figure().savefig(content := io.BytesIO(), format="png", dpi=150)
-        write_file(picture, content.getbuffer())
+        write_file(picture, content.getvalue())
 
     def __repr__(self) -> str:
         grid = " x ".join(f"{len(axis)} of {name}" for name, axis in self.constants.items())

@@ -36,6 +36,10 @@ class Traced(NDArrayOperatorsMixin):
         """Whether it stands for an array. What depends on the time alone is a plain number."""
         return bool(re.search(r"\b([xyz]|u\d+)\b", self.text))
 
+    @property
+    def real(self) -> Traced:
+        return self
+
     def __bool__(self) -> bool:
         return self.choices.setdefault(_truth(self).text, True)
 
