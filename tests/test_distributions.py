@@ -4,9 +4,11 @@ import pickle
 
 import numpy as np
 import pytest
+from bars import assert_holds
 from scipy import stats
 
 import fpsolve as fp
+from fpsolve.model.executors import sendable
 
 OU, TIMES = fp.Problem(fp.Potential("r^2/2")), np.array([0, 0.2])
 DATA = np.array([0.0, 0.5, 0.75, 2.0])
@@ -102,3 +104,18 @@ def test_other_laws_are_refused(cause, law):
         fp.solve(OU, law, [1])
     with pytest.raises(fp.InputError, match=cause):
         fp.sample(OU, law, [1], 10, 0.1)
+
+
+def test_a_law_that_is_changed_after_the_solve_leaves_the_flow_alone():
+    mean = np.array([1.0, 0.0])
+    flow = fp.solve(fp.Problem(fp.Potential("r^2/2")), stats.multivariate_normal(mean), [0, 0.5], rtol=1e-3)
+    mean[0] = 2
+    assert_holds(flow.log_norm(3), np.exp(-2 * flow.times), 1e-2)  # (p − 1)|mean|²/2
+
+
+@pytest.mark.skipif(not hasattr(stats, "Normal"), reason="SciPy before 1.15 has no Normal")
+def test_a_normal_law_keeps_its_parameters_in_a_pickle_and_on_a_worker():
+    law, ou = stats.Normal(mu=3.0, sigma=0.5), fp.Problem(fp.Potential("x^2/2"))
+    flow = pickle.loads(pickle.dumps(fp.solve(ou, law, [0.5], rtol=1e-3)))
+    assert_holds(flow.expect("x^3 - 3*x"), np.exp(-1.5) * (27 + 9 * 0.25 - 9), 1e-2)  # an eigenfunction
+    assert sendable(lambda _: float(law.median()), None)(0) == pytest.approx(3)

@@ -120,7 +120,7 @@ def test_an_index_is_refused(text):
         ("~x > 0", "no condition"),
         ("lambda y, x: x - y", "in this order"),
         ("lambda r: r**2", "in this order"),
-        ("np.tanhh(x)", "write tanh"),
+        ("np.tanhh(x)", "not the same as tanh"),
         ("scipy.special.gamma(x)", "pass a callable"),
         ("heaviside(x - 1,5)", "decimal point"),
         ("square(x)", "square wave"),
@@ -151,3 +151,32 @@ def test_a_pasted_potential_is_solved_and_saved(tmp_path):
     flow.save(tmp_path / "flow.nc")
     moment = fp.load(tmp_path / "flow.nc").equilibrium.expect("np.square(x)")
     assert abs(moment.value - math.pi**2 / 12) <= moment.error < 1e-4
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("x^4/4 - 1//2*x^2", "fraction of Julia"),
+        ("x^2 + 1.5D-1*x", "exponent of Fortran"),
+        ("x^2 + 1d0*x", "exponent of Fortran"),
+        ("2.5×10−3 x", "power of ten"),
+        ("erfi(x)", "not the same as erf"),
+        ("sinpi(x)", "unknown function"),
+    ],
+)
+def test_numbers_and_functions_of_other_languages_are_not_guessed(text, cause):
+    with pytest.raises(fp.InputError, match=cause):
+        fp.Potential(text, D=1.0)
+
+
+@pytest.mark.parametrize(
+    "V",
+    [
+        lambda x: x * x / 2 + np.sum([np.cos(k * x + 1) for k in (1, 2, 3)]),
+        lambda x, y: x * x + y * y + np.linalg.norm([x - 1, y]) ** 2,
+        lambda x: (x - np.mean(x)) ** 2,
+    ],
+)
+def test_a_callable_that_mixes_its_points_is_refused(V):
+    with pytest.raises(fp.InputError, match="axis=0"):
+        fp.equilibrium(fp.Problem(fp.Potential(V)))

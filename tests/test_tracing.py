@@ -60,7 +60,6 @@ def test_a_traced_formula_has_the_values_of_its_callable(source):
     [
         np.vectorize(math.cos),
         lambda x: np.interp(x, CENTRES, WEIGHTS),
-        lambda x: x - x.mean(),
         lambda x: x**2 if isinstance(x, np.ndarray) else x,
         lambda x: sum(np.exp(-((x - c) ** 2)) for c in np.sqrt(np.arange(200))),
         special.j0,

@@ -11,14 +11,13 @@ import site
 import sys
 import sysconfig
 from collections.abc import Iterator
-from copy import deepcopy
 from functools import cached_property
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 
-from fpsolve.model.portable import Contents, Portable
+from fpsolve.model.portable import Contents, Portable, copied
 
 LIBRARIES = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
 GENERATORS = (np.random.BitGenerator, np.random.RandomState, random.Random)
@@ -83,7 +82,7 @@ def _parts(item: Any) -> Any:
         if isinstance(function := getattr(item, wrapped, None), FunctionType):  # Numba, caches and properties
             return function, getattr(item, "__self__", None)
     if type(item).__module__.startswith("scipy.stats") and hasattr(item, "reset_cache"):  # such as `Normal`
-        (item := deepcopy(item)).reset_cache()
+        (item := copied(item)).reset_cache()
     try:
         reduce: Any = copyreg.dispatch_table.get(type(item))
         recipe = reduce(item) if reduce else (Contents(item) if isinstance(item, Portable) else item).__reduce_ex__(4)

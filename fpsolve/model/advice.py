@@ -16,6 +16,9 @@ FOREIGN: dict[str, Advice] = {
     r"\\|[\a\b\f\v](?=[a-z])|\t(?=anh?\b|au\b|heta|imes)|\n(?=u\b|abla)|\r(?=ho\b|ight)": ("a backslash", _LATEX),
     r"(?<![<>=!~])=(?!=)": ("an '='", "give the right-hand side alone, and a function's arguments by position"),
     r"\bif\b.*\belse\b|\?.*:": ("a conditional expression", "write where(condition, a, b)"),
+    r"(?<![\w.])\d+\s*//\s*\d+(?![\d.])": ("a fraction of Julia, or a rounded quotient", "write a/b, or floor(a/b)"),
+    r"(?<![\w.])(\d+\.?\d*|\.\d+)[dD][-+]?\d": ("an exponent of Fortran, or a product", "write 1.5e-1, or 1.5*D - 1"),
+    r"[×·⋅]\s*10[-−–]\d": ("a power of ten that has lost its height", "write 2.5e-3, or put spaces round a minus"),
 }
 
 _MARKS = {
@@ -79,12 +82,14 @@ def unknown(name: str, names: Collection[str], called: bool) -> Advice:
         digits = name[len(stem) :][:20]
         remedy = f"write {stem}^{digits} or {stem}*{digits}" + "; the coordinates are x, y, z" * (stem == "x")
         return f"the ambiguous symbol {name!r:.40}", remedy
-    if len(name) <= 20 and (letters := _factors(name, [*known, *UNMISTAKABLE])):
+    letters = _factors(name, [*known, *UNMISTAKABLE]) if len(name) <= 20 else ""
+    if letters and not (called and "(...)*" in letters):  # erfi(x) is a function of its own, and not erf(...)*i
         return symbol, f"give it a value, or write {letters}"
     if called:
+        # A name that is close, as erf is to erfi, may be a typing error or quite another function.
         close = difflib.get_close_matches(last[:40], FUNCTIONS, 1, 0.75)
-        remedy = f"write {close[0]}" if close else "write it in exp, log, sin and the like, pass a callable"
-        return f"unknown function {name!r:.40}", f"{remedy}, or give it a value if it is a constant"
+        symbol = f"unknown function {name!r:.40}" + (f" (not the same as {close[0]})" if close else "")
+        return symbol, "write it in exp, log, sin and the like, pass a callable, or give it a value if it is a constant"
     if "." in name:
         return symbol, "the numbers of a module are pi and e"
     return symbol, f"use {', '.join([*names, 'pi']):.200}, or give it a value as a constant, {name:.40}=..."

@@ -6,9 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
-import cloudpickle
-
 from fpsolve.errors import InputError
+from fpsolve.model.portable import pickled
 
 
 def as_executor(executor: Any, method: str) -> Any:
@@ -25,7 +24,7 @@ def sendable(task: Callable[[Any], Any], executor: Any) -> Callable[[Any], Any]:
     if isinstance(executor, ThreadPoolExecutor):
         return task
     try:
-        return partial(_unpack_and_run, cloudpickle.dumps(task))
+        return partial(_unpack_and_run, pickled(task))
     except Exception as error:
         raise InputError(
             f"the function cannot be sent to a worker ({type(error).__name__}: {error}); "

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 FunctionLike: TypeAlias = Union[str, float, Callable[..., Any], "Function"]
 
+MIXED_POINTS, MIXED = 8, 1e-4  # a quadrature inside a callable may adapt to its points, and differ by less than this
 TRIAL_TIMES = (0.0, 0.37, 1.9, 23.0)  # at which a traced formula is set against its callable all over space
 TRIAL_COURSE = np.geomspace(0.01, 300, 512)  # and at a few points
 
@@ -107,7 +108,21 @@ class Function:
                 formula = Function(text, role=self.role, moments=self._moments, timed=True)
                 if self._agrees_with(formula, trial_points(count)):
                     return formula
+        self._require_pointwise(trial_points(count)[:, :MIXED_POINTS])
         return self
+
+    def _require_pointwise(self, x: Array) -> None:
+        """Refuse a callable whose value at a point depends on the other points, as that of np.sum([...]) does."""
+        try:
+            together, apart = self(*x), np.concatenate([self(*x[:, :1]), self(*x[:, 1:])])
+        except InputError:  # it need not be defined at these points
+            return
+        size = abs(together[np.isfinite(together)]).max(initial=0.0)
+        if not np.allclose(together, apart, rtol=0, atol=MIXED * size, equal_nan=True):
+            raise InputError(
+                f"{self.role} has values that depend on which points it is given together; "
+                "give np.sum, np.linalg.norm and the like axis=0, and do not shift or scale by the whole array"
+            )
 
     def _agrees_with(self, other: Function, x: Array) -> bool:
         if not self.timed:

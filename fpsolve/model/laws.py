@@ -14,7 +14,7 @@ from fpsolve.model.energies import nearest_image
 from fpsolve.model.extent import Extent, locate
 from fpsolve.model.functions import Function, FunctionLike, enclosed
 from fpsolve.model.grid import SIDES, Domain, hull
-from fpsolve.model.portable import Portable
+from fpsolve.model.portable import Portable, copied
 
 ROUNDED_PERIOD = 1e-4  # an arc this much longer than the period, as 6.2832 is, means the whole circle
 BEYOND_THE_PARTS = 0.05  # of their range: more than the width of a part that a search would miss
@@ -194,7 +194,7 @@ class Frozen(Law):
     """A continuous law from `scipy.stats`."""
 
     def __init__(self, law: Any) -> None:
-        self.law, self._name = adapted(law), name_of(law)
+        self.law, self._name = copied(adapted(law)), name_of(law)  # the user may change theirs after a solve
         self._bulk = bulk_of(self.law, self._name)
         self.dimension = len(self._bulk)
 

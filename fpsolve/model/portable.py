@@ -7,12 +7,13 @@ from collections.abc import Callable
 from copy import copy
 from functools import cache, lru_cache
 from types import FunctionType
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 from weakref import WeakValueDictionary
 
 import cloudpickle
 
 PROTOCOL = 5  # the first that keeps an array read-only
+Item = TypeVar("Item")
 _Cached = type(cache(print))
 
 
@@ -24,7 +25,7 @@ class Portable:
         return _unpacked, _packed(self, _is_class_of_script)
 
     def __deepcopy__(self, memo: Any) -> Self:
-        return _unpacked(*_packed(self, lambda item: isinstance(item, type | FunctionType)))  # type: ignore[no-any-return]
+        return copied(self)
 
     def __copy__(self) -> Self:
         return copy(Contents(self))  # type: ignore[return-value]
@@ -40,7 +41,17 @@ class Contents:
         return object.__reduce_ex__(self.item, protocol)
 
 
-def _packed(item: Portable, is_left_out: Callable[[Any], bool]) -> tuple[bytes, list[Any]]:
+def copied(item: Item) -> Item:
+    """Return a deep copy, which shares only classes and functions with the item."""
+    return _unpacked(*_packed(item, lambda part: isinstance(part, type | FunctionType)))  # type: ignore[no-any-return]
+
+
+def pickled(item: Any) -> bytes:
+    """Return a pickle that needs nothing of the user's script."""
+    return _packed(item, lambda _: False)[0]
+
+
+def _packed(item: Any, is_left_out: Callable[[Any], bool]) -> tuple[bytes, list[Any]]:
     """Return the pickle of an item, and the parts that it only points to."""
     stream = io.BytesIO()
     packer = _Packer(stream, is_left_out)
@@ -73,6 +84,8 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, item: Any) -> Any:
         if isinstance(item, Portable):
             return Contents(item).__reduce_ex__(PROTOCOL)
+        if type(item).__module__.startswith("scipy.stats") and hasattr(item, "reset_cache"):
+            return object.__new__, (type(item),), vars(item)  # Normal.__new__ would make a standard normal law of it
         # Caches that pickle cannot write start empty.
         if isinstance(item, WeakValueDictionary):
             return WeakValueDictionary, ()
