@@ -38,12 +38,21 @@ def flattened(values: Any, shape: tuple[int, ...]) -> Array:
     return (array if array.shape == shape else np.broadcast_to(array, shape)).ravel()
 
 
+def any_masked(value: Any) -> bool:
+    """Return whether an array, or a list of them, has masked entries. `np.array` would uncover them."""
+    if isinstance(value, list | tuple):
+        return any(map(any_masked, value))
+    return hasattr(value, "mask") and bool(np.ma.is_masked(value))
+
+
 def finite_array(value: Any, name: str) -> Array:
     """Return `value` as an array of finite real numbers, or say what is wrong with `name`."""
     try:
         array = np.array(value).astype(np.float64, casting="same_kind", copy=False)
     except (TypeError, ValueError):
         raise InputError(f"{name} must be real numbers, not {value!r:.60}") from None
+    if any_masked(value):
+        raise InputError(f"{name} must have no masked entries; leave them out, or fill them")
     if not all_finite(array):
         raise InputError(f"{name} must be finite, not {array[~np.isfinite(array)][0]}")
     return array

@@ -38,6 +38,8 @@ GLOBALS = {
     "g = numba.vectorize(lambda x: 2 * x)": ("2", "3"),
     "g = functools.partial(functools.cache(lambda x, k: k * x), k=2)": ("2", "3"),
     "@dataclasses.dataclass(frozen=True)\nclass g:\n k: float = 1\n def f(self): return 2 * self.k": ("2", "3"),
+    "def g(): return g.k\ng.k = [1, 2]": ("2", "3"),
+    "g = functools.cache(lambda: g.k); g.k = 2": ("2", "3"),
     "g = enum.Enum('E', {'A': 2}).A": ("2", "3"),
     "g = collections.namedtuple('P', 'k')(2)": ("2", "3"),
     "g = fp.Problem(fp.Potential('x^2') + fp.Interaction(lambda x: x * x / 4)); USE and fp.equilibrium(g)": "43",

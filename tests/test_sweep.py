@@ -232,3 +232,20 @@ def test_values_on_the_command_line():
     for text in ("", "1:2", "1:2:1", "0:inf:3", "0:1:999999999999", "x"):
         with pytest.raises(fp.InputError):
             values_of(text)
+
+
+def test_labels_and_masks_of_results_count():
+    def results(a):
+        import pandas as pd
+
+        return {
+            "named": pd.Series({"u": a, "v": 1.5}).sort_values(),
+            "numbered": pd.Series([a, 1.5], index=[10, 20]).sort_values(),
+            "frame": pd.DataFrame({"u": [a, 1.5]}).sort_values("u"),
+            "masked": [np.ma.masked_equal([a, 5], 2)],
+        }
+
+    swept = fp.sweep(results, {"a": [1, 2]}, workers=1)
+    assert swept["named_u"].value.tolist() == [1, 2]
+    assert swept["numbered"].value.tolist() == swept["frame_u"].value.tolist() == [[1, 1.5], [2, 1.5]]
+    np.testing.assert_array_equal(swept["masked"].value, [[[1, 5]], [[np.nan, 5]]])

@@ -184,6 +184,62 @@ def test_a_shifted_row_is_refused_even_if_the_chosen_columns_are_full(text, file
         fp.read_csv(file(text), [0, 1])
 
 
+SAMPLES = "0.5,5.1\n1.5,5.2\n2.5,4.7\n"
+BLOCK = "0.5 1.5 2.5\n1.5 2.5 3.5\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "columns", "message"),
+    [
+        ("temperature,300\n" + SAMPLES, [1], "line 1 has 'temperature' among numbers"),
+        (f"time,x\n{SAMPLES}Sum,15", ["x"], "line 5 has 'Sum' among numbers"),
+        ("time,x\ns,1\n" + SAMPLES, ["x"], "line 2 has 's' among numbers"),
+        ("day,x\n2024-05-01,1.5\n2024-05-02,2.5\nMean,2.0", ["x"], "'Mean' among numbers"),
+        (",x\n0,1.5\n1,2.5\nTotal,4.0", None, "'Total' among numbers"),
+        ("# t x y\n# x in nm\n" + BLOCK, ["x"], "disagree on 'x'"),
+        (f"#! FIELDS time x y\n{BLOCK}#! FIELDS time y x\n{BLOCK}", ["x"], "line 4.*changes the headings"),
+        (f"#! FIELDS time x y\n{BLOCK}#! FIELDS time x z\n{BLOCK}", [2], "changes the headings"),
+        (f"x,y\n{SAMPLES}# y,x\n{SAMPLES}", None, "changes the headings"),
+        ("0.5\n#NV\n0.7", None, "line 2 has '#NV'"),
+        (f"{BLOCK}#### 1.5 2.5\n{BLOCK}", None, "line 3 has '####'"),
+    ],
+)
+def test_rows_and_headings_in_doubt_are_refused(text, columns, message, file):
+    with pytest.raises(fp.InputError, match=message):
+        fp.read_csv(file(text), columns)
+
+
+@pytest.mark.parametrize("cell", ["####", "#NV", "#¡DIV/0!", "#¿NOMBRE?", "#ДЕЛ/0!", "#N/D"])
+def test_a_spreadsheet_s_error_is_a_missing_value_and_no_comment(cell, file):
+    path = file(f"#### 3 runs\n#######\nt,x\n{cell},5.0\n{SAMPLES}")
+    assert fp.read_csv(path, "x").ravel().tolist() == [5.0, 5.1, 5.2, 4.7]
+    with pytest.raises(fp.InputError, match="line 4 has"):
+        fp.read_csv(path)
+
+
+def test_gaps_in_other_columns_and_repeated_headings_are_allowed(file):
+    assert fp.read_csv(file(f"t,x\n{SAMPLES}NA,1\n,2\n-,3"), "x").ravel().tolist() == [5.1, 5.2, 4.7, 1, 2, 3]
+    assert fp.read_csv(file(f"#! FIELDS time x y\n{BLOCK}" * 2), "x").ravel().tolist() == [1.5, 2.5] * 2
+
+
+def test_samples_do_not_swap_named_axes(file):
+    path = file("x z y\n" + BLOCK)
+    with pytest.raises(fp.InputError, match="headed y is not the second"):
+        build({"samples": {"csv": path.name}}, path.parent)
+    frame = pd.DataFrame({"y": V, "x": X})
+    with pytest.raises(fp.InputError, match="headed x is not the first"):
+        fp.Samples(frame)
+    assert fp.Samples(frame[["x", "y"]]).points.tolist() == CLEAN
+
+
+def test_masked_entries_are_refused():
+    masked = np.ma.masked_equal(X, 0)
+    for use in (fp.Samples, lambda a: fp.Samples([a, a]), lambda a: fp.Tabulated(X, a)):
+        with pytest.raises(fp.InputError, match="masked"):
+            use(masked)
+    assert fp.Samples(np.ma.masked_equal(X, 9)).points.ravel().tolist() == X.tolist()
+
+
 def test_a_named_row_with_a_gap_is_no_title(file):
     assert fp.read_csv(file("Run 7\nname,x,V\na,1.5,\nb,2.5,3"), "x").tolist() == [[1.5], [2.5]]
 

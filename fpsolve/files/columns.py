@@ -4,9 +4,9 @@ import numpy as np
 
 from fpsolve.arrays import Array
 from fpsolve.errors import InputError
-from fpsolve.files.headings import place_of
 from fpsolve.files.spreadsheet import Sheet
 from fpsolve.model.data import LEAST_ROWS
+from fpsolve.model.headings import place_of, require_axes_in_order
 
 
 def x_and_values(sheet: Sheet, chosen: bool) -> Array:
@@ -27,8 +27,7 @@ def x_and_values(sheet: Sheet, chosen: bool) -> Array:
 
 def points(sheet: Sheet) -> Array:
     """Return the table of samples, whose columns are the axes in their order."""
-    if place_of("x", sheet.headings) not in (None, 0):
-        raise InputError("the column headed x is not the first; list the axes in their order with columns = [...]")
+    require_axes_in_order(sheet.headings, sheet.numbers.shape[1], "list the axes in their order with columns = [...]")
     return sheet.numbers
 
 

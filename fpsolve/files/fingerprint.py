@@ -72,7 +72,7 @@ def _parts(item: Any) -> Any:
             if isinstance(module, ModuleType) and not _in_library(module.__name__):
                 members = [vars(module)[name] for name in names if name in vars(module)]
                 reached += [member for member in members if not any(member is known for known in reached)]
-        return item.__code__, item.__defaults__, item.__kwdefaults__, reached
+        return item.__code__, item.__defaults__, item.__kwdefaults__, reached, *vars(item).items()
     if isinstance(item, type):
         if _in_library(item.__module__):
             return item.__module__, item.__qualname__
@@ -80,7 +80,8 @@ def _parts(item: Any) -> Any:
         return item.__bases__, [(k, v) for k, v in own if callable(v) or not k.startswith(("__", "_abc_"))]
     for wrapped in ("py_func", "__wrapped__", "fget", *["func"] * isinstance(item, cached_property)):
         if isinstance(function := getattr(item, wrapped, None), FunctionType):  # Numba, caches and properties
-            return function, getattr(item, "__self__", None)
+            attributes = vars(item) if hasattr(item, "cache_info") else {}  # Numba's hold what it has compiled
+            return function, getattr(item, "__self__", None), *attributes.items()
     if type(item).__module__.startswith("scipy.stats") and hasattr(item, "reset_cache"):  # such as `Normal`
         (item := copied(item)).reset_cache()
     try:

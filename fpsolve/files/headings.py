@@ -1,23 +1,22 @@
 """Finding the columns of a table by their headings."""
 
-import re
 from typing import Any
 
 from fpsolve.errors import InputError
+from fpsolve.files.cells import COMMENT, words_of
 from fpsolve.files.tables import nearest
+from fpsolve.model.headings import place_of
 
-_UNIT = re.compile(r" ?[(\[/_,].*| in .*")  # x (nm), x [nm], x/nm, x_nm, x in nm
 
-
-def place_of(name: str, headings: list[list[str]]) -> int | None:
-    """Return the one column with a name: as it is written, or else in any case, or else without its unit."""
-    for words in reversed(headings):
-        lower = [word.lower() for word in words]
-        for row in (words, lower, [_UNIT.sub("", word) for word in lower]):
-            for form in (name, name.lower()):
-                if row.count(form) == 1:
-                    return row.index(form)
-    return None
+def refuse_changed_headings(lines: list[str], rows: Any, headings: list[list[str]], separator: str) -> None:
+    """Refuse a comment among the `rows` that gives other FIELDS, or the names of the headings in another order."""
+    known = {tuple(words) for words in headings}
+    orders = {frozenset(words) for words in known}
+    for k in range(rows[0], rows[-1]):
+        if known and (comment := COMMENT.match(lines[k])):
+            words = tuple(words_of(lines[k], separator if separator in lines[k] else " "))
+            if words not in known and ("FIELDS" in comment[0] or frozenset(words) in orders):
+                raise InputError(f"line {k + 1}, {lines[k]!r:.40}, changes the headings; give each part its own file")
 
 
 def places_of(columns: Any, headings: list[list[str]], width: int) -> list[int]:

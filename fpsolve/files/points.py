@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fpsolve.arrays import any_masked
 from fpsolve.errors import FpsolveError, InputError, collected_warnings
 from fpsolve.files.names import unused
 from fpsolve.files.tables import files_read
@@ -76,6 +77,9 @@ def named(result: Any, name: str | None = None) -> dict[str, Labelled]:
         result = Estimate(next(parts), next(parts), next(parts), result[0].statistical)
     if isinstance(result, list | tuple) and any(isinstance(item, Estimate | Flow | Mapping) for item in result):
         result = dict(enumerate(result))
+    labels = _labels(result)
+    if any(index.dtype.kind not in "iuf" for index in labels):  # only numbers can be coordinates
+        result = dict(result.items())
     if isinstance(result, Mapping) and result:
         found: dict[str, Labelled] = {}
         for key, part in result.items():
@@ -84,17 +88,35 @@ def named(result: Any, name: str | None = None) -> dict[str, Labelled]:
         return found
     name = "value" if name is None else name
     if not isinstance(result, Estimate):
+        result = _filled(result)
         if np.asarray(result).dtype.kind not in "biufc":
             raise InputError(
                 f"the function must return a Flow, an Estimate, numbers or a dict of these: {result!r:.60}"
             )
         result = Estimate(result, np.nan)
-    axes = {f"{name}_index{k or ''}": range(size) for k, size in enumerate(result.shape)}
+    axes = {f"{name}_index{k or ''}": index for k, index in enumerate(labels or map(range, result.shape))}
     sides = {name: np.real, f"{name}_imag": np.imag} if np.iscomplexobj(result.value) else {name: np.real}
     return {
         key: Labelled(Estimate(side(result.value), result.error, result.reasons, result.statistical), axes)
         for key, side in sides.items()
     }
+
+
+def _labels(result: Any) -> list[Any]:
+    """Return the index of each axis of a pandas Series or DataFrame, by which points are matched."""
+    labels = list(result.axes) if hasattr(result, "iloc") else []
+    if any(index.has_duplicates or index.to_flat_index().hasnans for index in labels):
+        raise InputError("the function returned repeated or missing labels; return .to_numpy() to match by position")
+    return labels
+
+
+def _filled(result: Any) -> Any:
+    """Return the result with NaN for its masked entries."""
+    if not any_masked(result):
+        return result
+    if isinstance(result, list | tuple):
+        return [_filled(item) for item in result]
+    return np.where(result.mask, np.nan, result.data)
 
 
 def summary(flow: Flow, q0: float | None = None) -> dict[str, Labelled]:

@@ -9,13 +9,11 @@ from typing import Any, NamedTuple
 from fpsolve.arrays import Array
 from fpsolve.errors import InputError
 from fpsolve.files.atomic import as_path
-from fpsolve.files.headings import places_of
+from fpsolve.files.cells import COMMENT, MISSING, NUMBER, refuse_words_among_numbers, words_of
+from fpsolve.files.headings import places_of, refuse_changed_headings
 from fpsolve.files.tables import read_text, within
 
 MAX_BYTES, MAX_ENTRIES, MAX_COLUMNS = 10_000_000, 2_000_000, 2_000
-_NUMBER = r"[+-]?([0-9]+([.,][0-9]*)?|[.,][0-9]+)([eEdD][+-]?[0-9]+)?"
-_MISSING = r"[+-]?(?i:nan|n/?a|null|none|missing|inf|infinity|indeterminate)|\*+$|#N/A|#NAME\?|#[A-Z/0]+!"
-_COMMENT = re.compile(rf'^\s*+"?(?!{_MISSING})([#%@!]+|//)( FIELDS| columns:)?')
 _GROUPED = r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}"  # 1,234 and 1.234 may be thousands
 
 
@@ -39,14 +37,17 @@ def read_sheet(path: str | Path, columns: Any, decimal: str | None, header: bool
         # Only words can hold bytes that are not UTF-8, so they need not stop the reading.
         text = read_text(as_path(path), MAX_BYTES, "replace").replace("−", "-")
         lines = re.split(r"\r\n?|\n", text, maxsplit=MAX_ENTRIES)
-        table, separator = _cells(["" if _COMMENT.match(line) else line.split(" # ")[0] for line in lines], decimal)
+        table, separator = _cells(["" if COMMENT.match(line) else line.split(" # ")[0] for line in lines], decimal)
         cells, headings = _body(table[(table != "").any(axis=1)], lines, separator, header)
         pairs = separator == "," and cells.shape[1] == 2 and not headings and not decimal
         if pairs and cells.iloc[:, 1].str.isdecimal().all() and not cells.iloc[:, 0].str.contains("[.eE]").any():
             raise InputError('the commas may be decimal marks; give decimal = "," if so, and otherwise decimal = "."')
+        refuse_changed_headings(lines, cells.index, headings, separator)
         if columns is not None:
             cells, headings = cells.iloc[:, places_of(columns, headings, cells.shape[1])], []
-        return Sheet(_numbers(cells, decimal, separator), headings)
+        numbers = _numbers(cells, decimal, separator)
+        refuse_words_among_numbers(table.loc[cells.index].drop(columns=cells.columns))
+        return Sheet(numbers, headings)
 
 
 def _cells(lines: list[str], decimal: str | None) -> tuple[Any, str]:
@@ -81,11 +82,11 @@ def _body(table: Any, lines: list[str], separator: str, header: bool | None, ski
     for k in cells.index[counts.iloc[first:] != width]:  # a cell too many or too few would shift the others
         if separator == " " or lines[k].count(separator) != usual.count(separator):
             raise InputError(f"line {k + 1}, {lines[k]!r:.40}, does not fit the columns; mend it, or start it with #")
-    titles = [_words(line, separator if separator in line or width == 1 else " ") for line in lines[:start]]
+    titles = [words_of(line, separator if separator in line or width == 1 else " ") for line in lines[:start]]
     top = titles[table.index[first - 1]] if first else []  # the last line above that is no comment
     if 0 < len(top) == cells.shape[1] - 1:  # a title, or headings that leave out a column of row labels
         left, marked = cells.iloc[:, 0], not above[used][0] or re.match(r'"\w[^"]*"\s.*[^"]$', lines[start])
-        if marked and (left.str.isdecimal() | ~left.str.fullmatch(_NUMBER)).all():
+        if marked and (left.str.isdecimal() | ~left.str.fullmatch(NUMBER)).all():
             cells = cells.iloc[:, 1:]
         elif marked or list(left.iloc[:3]) in (["0", "1", "2"], ["1", "2", "3"]):
             raise InputError("the first column has no heading, and may label the rows; name it, or put # on a title")
@@ -98,7 +99,7 @@ def _body(table: Any, lines: list[str], separator: str, header: bool | None, ski
 
 def _is_data(row: Any, last: Any, width: int, header: bool | None) -> bool:
     """Return whether a row holds data, however damaged, and is no title or heading."""
-    cells, value = [cell[:100] for cell in row if cell], f"{_NUMBER}|{_MISSING}"
+    cells, value = [cell[:100] for cell in row if cell], f"{NUMBER}|{MISSING}"
     if len(cells) == width or (row[0] and last[0][:1].isalpha()):  # rows with names cannot be told by their first cell
         damaged = all(re.search(r"^\W*\d|[.,]\d", cell) for cell in cells)
         return header is False or damaged or any(re.fullmatch(value, cell) for cell in cells)
@@ -111,19 +112,13 @@ def _like_headings(cells: Any) -> bool:
     return list(row) == [*map(str, range(len(row)))] or (row.is_unique and whole[0].all() and not whole[1:].any())
 
 
-def _words(line: str, separator: str) -> list[str]:
-    gap = r"\s,;" if separator == " " else separator
-    words = re.findall(rf' ?("[^"]*"|[^{gap}]+(?: [(\[].{{,20}}?[)\]])?)', _COMMENT.sub("", line))
-    return [word for quoted in words if (word := quoted.strip('" \t'))]
-
-
 def _numbers(cells: Any, decimal: str | None, separator: str) -> Array:
     def refuse(faulty: Any, cause: str) -> None:
         if faulty.any():
             raise InputError(f"line {faulty.idxmax()[0] + 1} has {flat[faulty].iloc[0]!r:.40}, {cause}")
 
     flat = cells.stack()
-    refuse(~flat.str.fullmatch(_NUMBER), "which is not a plain number; mend or remove it, or give columns or decimal")
+    refuse(~flat.str.fullmatch(NUMBER), "which is not a plain number; mend or remove it, or give columns or decimal")
     marked, mark = flat.str.contains("[.,]"), decimal or ("," if flat.str.contains(",").any() else ".")
     if not decimal and (mark == "," or separator == ";") and flat[marked].str.fullmatch(_GROUPED).all():
         refuse(marked, 'which may be thousands; give decimal = "." or ",", and group no digits')

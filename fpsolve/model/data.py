@@ -8,6 +8,7 @@ from fpsolve.arrays import Array, finite_array, positive_number
 from fpsolve.errors import InputError
 from fpsolve.model.energies import PAIRS_AT_ONCE
 from fpsolve.model.grid import Domain
+from fpsolve.model.headings import require_axes_in_order
 from fpsolve.model.laws import Gaussian, Law
 
 LEAST_ROWS = 4  # of a table: they fix one cubic
@@ -76,6 +77,8 @@ class Samples(Law):
         count, d = self.points.shape
         if count > MAX_SAMPLES or d > 100:
             raise InputError(f"samples of shape {array.shape} are too many; keep {MAX_SAMPLES:,} rows and 100 columns")
+        headings = [str(name) for name in getattr(points, "columns", ())]  # of a data frame
+        require_axes_in_order([headings], d, "put the axes in their order, or pass an array")
         self.dimension, self.bandwidth = d, None if bandwidth is None else positive_number(bandwidth, "the bandwidth")
         with np.errstate(all="ignore"):
             scott = self.points.std(axis=0, ddof=min(1, count - 1)) * count ** (-1 / (d + 4))
