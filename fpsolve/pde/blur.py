@@ -13,7 +13,7 @@ import numpy as np
 
 from fpsolve.arrays import Array
 from fpsolve.model.grid import Grid, open_mesh
-from fpsolve.pde.lines import Feature
+from fpsolve.model.lines import Feature
 from fpsolve.pde.poles import Pole, log_size, with_poles
 from fpsolve.pde.survey import Survey
 

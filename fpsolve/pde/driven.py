@@ -12,6 +12,7 @@ from fpsolve.errors import InputError, NoEquilibriumError
 from fpsolve.model.grid import SIDES, Domain, Measure, encloses, hull, lengths
 from fpsolve.model.laws import Law
 from fpsolve.model.problem import Problem
+from fpsolve.model.stops import stops_for, views_for
 from fpsolve.pde.driven_equilibrium import TIMED, SteadyState
 from fpsolve.pde.driven_solvers import Driven
 from fpsolve.pde.driven_tails import DrivenTails, force, stand_in
@@ -22,7 +23,6 @@ from fpsolve.pde.ladder import Outcome
 from fpsolve.pde.setting import centred, depth_for, outline, well, within_reach
 from fpsolve.pde.start import examine
 from fpsolve.pde.steady import TooDeep
-from fpsolve.pde.stops import stops_for, views_for
 from fpsolve.pde.trajectory import NEAR_THRESHOLD, Trajectory, solution_of
 
 UNSHOWN = "no steady state is certain, since the force does not pull inwards on all sides; try equilibrium(problem)"

@@ -14,6 +14,7 @@ from fpsolve.kernels.flux import Links, excess_mass, jumps, slope
 from fpsolve.kernels.step import Scheme, System
 from fpsolve.kernels.stepper import Record
 from fpsolve.model.grid import Grid
+from fpsolve.model.stops import SHARP
 from fpsolve.pde.flowing import TRANSPORT_TRIAL_CELLS, Flowing
 from fpsolve.pde.forcing import DrivenTerrain
 from fpsolve.pde.landscape import Landscape, applied
@@ -23,7 +24,6 @@ from fpsolve.pde.rest import Rest, gains_at
 from fpsolve.pde.resting import NO_STEPS, Resting
 from fpsolve.pde.run import Run
 from fpsolve.pde.steady import Reference, driven_links, reversed_links, steady_state
-from fpsolve.pde.stops import SHARP
 
 FAINT = 1e-4  # a change of U/D below which round-off in the plain fluxes would show
 UNSETTLED = "the flow does not settle in a stable steady state: it may cycle, travel, or rest on an unstable one"

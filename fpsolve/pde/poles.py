@@ -8,7 +8,7 @@ import numpy as np
 from fpsolve.arrays import Array
 from fpsolve.errors import InputError
 from fpsolve.model.grid import lengths
-from fpsolve.pde.lines import Feature
+from fpsolve.model.lines import Feature
 from fpsolve.pde.survey import Survey
 
 DISTANCES = 0.5 ** np.arange(10, 200)  # in widths of the box: where the power is measured

@@ -12,9 +12,9 @@ from fpsolve.arrays import Array
 from fpsolve.caching import cached_property
 from fpsolve.measures.derivatives import gradient
 from fpsolve.model.grid import Grid, lengths, open_mesh
+from fpsolve.model.lines import Feature
 from fpsolve.pde.blur import SCATTER, Quadrature, spread
 from fpsolve.pde.interpolation import interpolate
-from fpsolve.pde.lines import Feature
 from fpsolve.pde.poles import VAGUE, Pole
 from fpsolve.pde.rest import Rest
 from fpsolve.pde.start import Start

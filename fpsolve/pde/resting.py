@@ -11,10 +11,10 @@ from fpsolve.arrays import Array
 from fpsolve.errors import ConvergenceError
 from fpsolve.model.grid import Grid
 from fpsolve.model.laws import Dirac, Gaussian
+from fpsolve.model.lines import Feature
 from fpsolve.pde.clusters import LOST, bends
 from fpsolve.pde.collapse import refuse_collapsed
 from fpsolve.pde.landscape import Landscape
-from fpsolve.pde.lines import Feature
 from fpsolve.pde.march import Stepping, links_of
 from fpsolve.pde.narrow import closer, hidden_widths, showing
 from fpsolve.pde.orders import singularities

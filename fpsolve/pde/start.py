@@ -13,8 +13,8 @@ from fpsolve.model.distributions import is_histogram, jumps_of, lumps_of
 from fpsolve.model.extent import BULK, FAINTEST, Extent, is_one_well, locate, lumps, search_space
 from fpsolve.model.grid import Domain, Grid, Points, encloses, hull, lengths, open_mesh
 from fpsolve.model.laws import Dirac, Frozen, Gaussian, Gibbs, Law
+from fpsolve.model.lines import Feature
 from fpsolve.pde.blur import Quadrature, quadrature, spread
-from fpsolve.pde.lines import Feature
 from fpsolve.pde.survey import Survey, survey
 
 STEEPEST = 8.0  # the fall of log m from one cell to the next, beyond that of the equilibrium

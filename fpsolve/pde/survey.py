@@ -12,10 +12,10 @@ import numpy as np
 from fpsolve.arrays import Array
 from fpsolve.kernels.stencils import resolving_stride
 from fpsolve.model.enclosure import Enclosure, Place
+from fpsolve.model.features import NEGLIGIBLE, Finder, Found, apart, resolving_spacing
 from fpsolve.model.functions import Function, enclosed
 from fpsolve.model.grid import lengths, scattered
-from fpsolve.pde.features import NEGLIGIBLE, Finder, Found, apart, resolving_spacing
-from fpsolve.pde.lines import Feature, Lines, spread_of, stretches_in
+from fpsolve.model.lines import Feature, Lines, spread_of, stretches_in
 
 SAMPLES = {1: 2048, 2: 768, 3: 384}  # on each line
 CLOSER = {1: 16, 2: 2, 3: 1}  # times as many without an enclosure

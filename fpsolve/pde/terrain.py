@@ -14,12 +14,12 @@ from fpsolve.model.energies import Energy, Interaction, Moments, Potential, near
 from fpsolve.model.extent import FAINTEST, is_one_well, lumps
 from fpsolve.model.functions import Function, enclosed
 from fpsolve.model.grid import SIDES, Domain, Grid, Measure, Points, encloses, lengths
+from fpsolve.model.lines import Feature
 from fpsolve.model.network import TwoLayerNetwork
 from fpsolve.model.problem import Problem
 from fpsolve.pde.blur import tabulate
 from fpsolve.pde.convolution import offsets
 from fpsolve.pde.cusps import pole_correction
-from fpsolve.pde.lines import Feature
 from fpsolve.pde.poles import with_poles
 from fpsolve.pde.survey import Survey, survey
 

@@ -19,6 +19,7 @@ from fpsolve.model.energies import Energy, Interaction, Moments, Potential
 from fpsolve.model.kinetic import KineticProblem
 from fpsolve.model.populations import CrossMoment, Populations
 from fpsolve.model.problem import Problem
+from fpsolve.model.stops import stops_for
 from fpsolve.output.claims import panels
 from fpsolve.output.figures import plot_densities, time_label
 from fpsolve.output.result import Presentable, recorded
@@ -33,7 +34,6 @@ from fpsolve.particles.probes import means, probes_for
 from fpsolve.particles.sample import Sample, prepare, replica_mean
 from fpsolve.particles.splitting import Splitting
 from fpsolve.pde.solve import solve
-from fpsolve.pde.stops import stops_for
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

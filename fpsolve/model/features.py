@@ -10,7 +10,7 @@ import numpy as np
 from fpsolve.arrays import Array
 from fpsolve.model.enclosure import Enclosure, Place
 from fpsolve.model.grid import lengths
-from fpsolve.pde.lines import MARGIN, NOISE, Feature, Lines, Stretch
+from fpsolve.model.lines import MARGIN, NOISE, Feature, Lines, Stretch
 
 NEGLIGIBLE = NOISE / 10  # in units of the function: an operation that moves it by less is not looked into
 NARROW = 1 / 8  # of the box: a place that is wider is no feature of an axis, but a ripple or a slanted edge
