@@ -1,6 +1,7 @@
 """One Euler–Maruyama step of the particle system dXᵢ = (b − ∇U[μ])(Xᵢ) dt + √(2D) dWᵢ, with μ = Σ δ_Xⱼ / N."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple
 
@@ -14,6 +15,7 @@ from fpsolve.kernels.particles import KINDS, Program, march, move, stable
 from fpsolve.model.energies import Interaction, nearest_image
 from fpsolve.model.grid import Domain
 from fpsolve.model.problem import Problem
+from fpsolve.model.stops import SHARP
 from fpsolve.output.progress import pulse
 from fpsolve.particles.forces import Forces
 
@@ -22,6 +24,7 @@ OVERHEAD = 3000  # the fixed cost of a step in NumPy, in such evaluations
 BATCH = 1 << 17  # about the particle steps in one compiled call, which cannot be interrupted
 LONGEST = 1 << 27  # the most evaluations of a force in such a call: they take under a second
 FEW = 0.1  # of the particles: fewer at a wall matter less in proportion
+FEWEST_STEPS = 8  # between two stops, which may be all that a pulse has
 BLOW_UP = "the particles blew up; shorten dt, and check that the energy is finite and confines them"
 
 
@@ -32,6 +35,14 @@ class Cloud(NamedTuple):
     force: Array
     overshot: Mask
     t: float = 0.0
+
+
+class Steps(NamedTuple):
+    """So many steps of one length, from the time `start`."""
+
+    start: float
+    repeats: int
+    dt: float
 
 
 @dataclass(frozen=True)
@@ -155,6 +166,28 @@ def equal_steps(times: Array, dt: float) -> list[tuple[int, float]]:
     gaps = np.diff(times, prepend=0.0).tolist()
     counts = [math.ceil(gap / dt * (1 - 1e-12)) for gap in gaps]  # round-off must not add a step
     return [(count, gap / max(count, 1)) for gap, count in zip(gaps, counts, strict=True)]
+
+
+def steps_between(times: Array, dt: float, stops: Sequence[float]) -> list[list[Steps]]:
+    """Return, for the way to each time, runs of equal steps of at most dt that span no stop.
+
+    One very short step crosses each stop, so that the others see the coefficients of their own side of a switch.
+    """
+    if not stops:
+        starts = [0.0, *times[:-1].tolist()]
+        return [[Steps(start, *run)] for start, run in zip(starts, equal_steps(times, dt), strict=True)]
+    margin, cuts = 2 * SHARP * times[-1], np.array([0.0, *stops])
+    ends = np.union1d(times, np.clip([cuts - margin, cuts + margin], 0.0, times[-1]))
+    # Between the last stop and the end, the coefficients are as slow as they are with no stop.
+    rooms = np.diff([*cuts, np.inf])
+    runs, start = [list[Steps]() for _ in times], 0.0
+    for end in ends.tolist():
+        longest = dt
+        if end - start > 3 * margin:
+            longest = min(dt, rooms[cuts.searchsorted(start, "right") - 1] / FEWEST_STEPS)
+        runs[times.searchsorted(end)].append(Steps(start, *equal_steps(np.array([end - start]), longest)[0]))
+        start = end
+    return runs
 
 
 def _batch(program: Program, count: int) -> int:

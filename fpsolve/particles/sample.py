@@ -16,19 +16,21 @@ from fpsolve.arrays import Array, output_times, positive_number, whole_number
 from fpsolve.errors import InputError
 from fpsolve.kernels.normals import stream_from
 from fpsolve.measures.estimate import Estimate
+from fpsolve.model.energies import Energy
 from fpsolve.model.executors import as_executor, sendable
 from fpsolve.model.functions import FunctionLike, as_functions
 from fpsolve.model.kinetic import KineticProblem
 from fpsolve.model.laws import as_law
 from fpsolve.model.populations import Populations
 from fpsolve.model.problem import Problem
+from fpsolve.model.stops import stops_for, views_for
 from fpsolve.output.figures import plot_densities, time_label
 from fpsolve.output.progress import progress
 from fpsolve.output.result import Presentable, recorded
 from fpsolve.particles.draw import Draw, drawer
-from fpsolve.particles.dynamics import Dynamics, equal_steps
+from fpsolve.particles.dynamics import Dynamics, Steps, steps_between
 from fpsolve.particles.jumps import require_continuous
-from fpsolve.particles.populations import side_by_side
+from fpsolve.particles.populations import SideBySide, side_by_side
 from fpsolve.particles.splitting import Splitting
 
 if TYPE_CHECKING:
@@ -36,6 +38,8 @@ if TYPE_CHECKING:
 
 MAX_COORDINATES = 200_000_000  # times x replicas x particles x d, at 8 bytes each
 MAX_STEPS = 10**9
+MOST_VISITED = 100_000  # coordinates of a sample that show where it went
+SCOUTS = 64  # draws from the start, which show where to look for switches and jumps
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -128,8 +132,9 @@ def sample(
 ) -> Sample | tuple[Sample, ...]:
     """Run independent replicas of the particle system by Euler–Maruyama, or by BAOAB if it is kinetic.
 
-    Steps are shortened to land on each of `times`. Every replica has its own stream of random numbers,
-    so the result is the same under any `executor`. `Populations` give one sample each, of `particles` each.
+    Steps are shortened to land on each of `times`, and on each switch in time. Every replica has its own stream of
+    random numbers, so the result is the same under any `executor`.
+    `Populations` give one sample each, of `particles` each.
     """
     dynamics, draw = prepare(problem, initial)
     times, dt = output_times(times), positive_number(dt, "dt")
@@ -140,14 +145,20 @@ def sample(
     if times[-1] > MAX_STEPS * dt:
         raise InputError(f"dt = {dt:g} needs more than {MAX_STEPS:,} steps; lengthen it")
     spread, seeds = map_on(executor), replica_seeds(seed, replicas)
-    steps = equal_steps(times, dt)
-    dynamics = dynamics.sized(particles, replicas * sum(repeats for repeats, _ in steps))
+    scouts = draw(np.random.default_rng(0), SCOUTS)
+    stops = stops_near(dynamics, scouts, times)
+    steps = steps_between(times, dt, stops)
+    dynamics = dynamics.sized(particles, replicas * sum(run.repeats for runs in steps for run in runs))
     run = partial(_replica, dynamics, draw, steps, particles)
     positions = np.empty(shape)
     with progress("sample", replicas) as advance:
         for index, path in enumerate(spread(run, seeds)):
             positions[:, index] = path
             advance()
+    visited = np.hstack([scouts, positions.reshape(-1, shape[3])[:: 1 + positions.size // MOST_VISITED].T])
+    for energy, axes in _energies(dynamics):
+        views = views_for(np.array(stops), times[-1]).tolist() if dynamics.problem.timed else [0.0]
+        require_continuous(energy, dynamics.problem, dynamics.domain.walls[axes], visited[axes], views)
     result = partial(Sample, kinetic=isinstance(dynamics, Splitting), periodic=any(dynamics.domain.periods))
     if isinstance(problem, Populations):
         return tuple(result(times, block, dt) for block in np.split(positions, len(problem), axis=-1))
@@ -159,7 +170,7 @@ def prepare(problem: Problem | KineticProblem | Populations, initial: Any) -> tu
     if isinstance(problem, Populations):
         joint, space, draw = side_by_side(problem, initial)
         for energy in problem.energies:
-            require_continuous(energy, space.walls[: space.dimension // len(problem)])
+            require_continuous(energy, joint, space.walls[: space.dimension // len(problem)])
         return Dynamics(joint, space), draw
     law = as_law(initial)
     if not isinstance(problem, Problem | KineticProblem):
@@ -170,8 +181,26 @@ def prepare(problem: Problem | KineticProblem | Populations, initial: Any) -> tu
         dynamics = Splitting(problem.spatial, domain, friction=problem.friction)
     else:
         dynamics = Dynamics(problem, domain)
-    require_continuous(dynamics.problem.energy, domain.walls[: dynamics.axes])
+    require_continuous(dynamics.problem.energy, dynamics.problem, domain.walls[: dynamics.axes])
     return dynamics, drawer(law, domain)
+
+
+def stops_near(dynamics: Dynamics, cloud: Array, times: Array) -> list[float]:
+    """Return the times on which steps must end, for particles around a cloud of shape (d, n)."""
+    if not dynamics.problem.timed:
+        return []
+    x, walls = cloud[: dynamics.axes], dynamics.domain.walls[: dynamics.axes]
+    spread = math.sqrt(2 * dynamics.problem.diffusion * times[-1])  # of a start at one point
+    box = np.column_stack([x.min(axis=1) - spread, x.max(axis=1) + spread])
+    return list(stops_for(dynamics.problem, np.clip(box, walls[:, :1], walls[:, 1:]), times).tolist())
+
+
+def _energies(dynamics: Dynamics) -> list[tuple[Energy, slice]]:
+    """Return the energy of each population, and the axes that hold its positions."""
+    energy = dynamics.problem.energy
+    energies = energy.populations.energies if isinstance(energy, SideBySide) else (energy,)
+    d = dynamics.axes // len(energies)
+    return [(one, slice(k * d, (k + 1) * d)) for k, one in enumerate(energies)]
 
 
 def map_on(executor: Executor | None) -> Callable[..., Iterator[Array]]:
@@ -196,12 +225,13 @@ def replica_mean(values: Array) -> Estimate:
 
 
 def _replica(
-    dynamics: Dynamics, draw: Draw, steps: list[tuple[int, float]], count: int, seed: np.random.SeedSequence
+    dynamics: Dynamics, draw: Draw, steps: list[list[Steps]], count: int, seed: np.random.SeedSequence
 ) -> Array:
     rng = np.random.default_rng(seed)
     cloud, path = dynamics.start(draw(rng, count)), []
     stream = stream_from(rng)
-    for repeats, dt in steps:
-        cloud = dynamics.advance(cloud, repeats, dt, stream)
+    for runs in steps:
+        for start, repeats, dt in runs:
+            cloud = dynamics.advance(cloud._replace(t=start), repeats, dt, stream)
         path.append(cloud.x.T)
     return np.array(path)

@@ -19,19 +19,18 @@ from fpsolve.model.energies import Energy, Interaction, Moments, Potential
 from fpsolve.model.kinetic import KineticProblem
 from fpsolve.model.populations import CrossMoment, Populations
 from fpsolve.model.problem import Problem
-from fpsolve.model.stops import stops_for
 from fpsolve.output.claims import panels
 from fpsolve.output.figures import plot_densities, time_label
 from fpsolve.output.result import Presentable, recorded
 from fpsolve.particles.coupled import Coupled, Schedule, choose_steps, coupled_runs
 from fpsolve.particles.draw import Draw
-from fpsolve.particles.dynamics import Dynamics, equal_steps
+from fpsolve.particles.dynamics import Dynamics, steps_between
 from fpsolve.particles.forces import FUSED_PAIR
 from fpsolve.particles.fusion import fusable
 from fpsolve.particles.mesh import Mesh
 from fpsolve.particles.populations import SideBySide
 from fpsolve.particles.probes import means, probes_for
-from fpsolve.particles.sample import Sample, prepare, replica_mean
+from fpsolve.particles.sample import Sample, prepare, replica_mean, stops_near
 from fpsolve.particles.splitting import Splitting
 from fpsolve.pde.solve import solve
 
@@ -225,7 +224,8 @@ def _compare(
         step_shares = np.full(len(times), 0.5**order)
     else:  # each step adds a bias in proportion to dt^(order + 1)
         ours = np.cumsum([np.power(steps, order + 1).sum() for steps in schedule])
-        theirs = np.cumsum([repeats * dt ** (order + 1) for repeats, dt in equal_steps(times, sample.dt)])
+        ways = steps_between(times, sample.dt, stops_near(dynamics, pilot[-1].T, times))
+        theirs = np.cumsum([sum(run.repeats * run.dt ** (order + 1) for run in way) for way in ways])
         step_shares = np.divide(theirs, ours, out=np.zeros(len(times)), where=ours > 0)
     level, rows = risk / sum(map(len, probes)), []
     for k, time in enumerate(times.tolist()):
@@ -303,15 +303,14 @@ def _study(
     # The outermost starts join the pilot, since they are the first to blow up.
     outermost = everyone[:, [*everyone.argmin(axis=1), *everyone.argmax(axis=1)]]
     x, tolerance = np.hstack([draw(rng, min(max(count, 96), 2048)), outermost]), STIFFNESS
-    visited = np.hstack([x, scout[-1].T])[: dynamics.axes]
-    box = np.column_stack([visited.min(axis=1), visited.max(axis=1)])
-    stops = stops_for(dynamics.problem, box, times).tolist() if dynamics.problem.timed else []
+    stops = stops_near(dynamics, np.hstack([x, scout[-1].T]), times)
     while True:
         schedule, pilot = choose_steps(dynamics, x, times, tolerance, rng, stops)
         if given is not None:
             # The sample's steps are equal, so these must be. A bias scales down to a shorter step, not up.
             safe = min((min(steps) for steps in schedule if len(steps) > 1), default=times[-1])
-            schedule = [[dt] * repeats for repeats, dt in equal_steps(times, max(safe, given.dt))]
+            ways = steps_between(times, max(safe, given.dt), stops)
+            schedule = [[run.dt for run in way for _ in range(run.repeats)] for way in ways]
         total = 1 + sum(map(len, schedule))
         replicas = int(np.clip(most * FULL_STEPS / total, FEW_REPLICAS, most))
         try:
