@@ -96,3 +96,8 @@ def test_a_sample_steps_on_pulses(force, mean):
 def test_a_sample_with_a_pulse_agrees_with_the_grid():
     problem, start = fp.Problem(fp.Potential("x^2/2 - 100*x*(1.001 < t < 1.009)")), fp.Gaussian(0, 1)
     assert fp.cross_validate(problem, start, [2], sample=fp.sample(problem, start, [2], 1000, 0.01)).agrees
+
+
+def test_cross_validation_refuses_a_far_jump():
+    with pytest.raises(fp.InputError, match="jumps at"):
+        fp.cross_validate(fp.Problem(fp.Potential("(x-1500)^2/2 + 2*(x > 1500)")), fp.Gaussian(1500, 1), [0.1])

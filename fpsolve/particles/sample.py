@@ -16,7 +16,6 @@ from fpsolve.arrays import Array, output_times, positive_number, whole_number
 from fpsolve.errors import InputError
 from fpsolve.kernels.normals import stream_from
 from fpsolve.measures.estimate import Estimate
-from fpsolve.model.energies import Energy
 from fpsolve.model.executors import as_executor, sendable
 from fpsolve.model.functions import FunctionLike, as_functions
 from fpsolve.model.kinetic import KineticProblem
@@ -156,9 +155,7 @@ def sample(
             positions[:, index] = path
             advance()
     visited = np.hstack([scouts, positions.reshape(-1, shape[3])[:: 1 + positions.size // MOST_VISITED].T])
-    for energy, axes in _energies(dynamics):
-        views = views_for(np.array(stops), times[-1]).tolist() if dynamics.problem.timed else [0.0]
-        require_continuous(energy, dynamics.problem, dynamics.domain.walls[axes], visited[axes], views)
+    refuse_jumps_near(dynamics, visited, stops, times[-1])
     result = partial(Sample, kinetic=isinstance(dynamics, Splitting), periodic=any(dynamics.domain.periods))
     if isinstance(problem, Populations):
         return tuple(result(times, block, dt) for block in np.split(positions, len(problem), axis=-1))
@@ -195,12 +192,15 @@ def stops_near(dynamics: Dynamics, cloud: Array, times: Array) -> list[float]:
     return list(stops_for(dynamics.problem, np.clip(box, walls[:, :1], walls[:, 1:]), times).tolist())
 
 
-def _energies(dynamics: Dynamics) -> list[tuple[Energy, slice]]:
-    """Return the energy of each population, and the axes that hold its positions."""
-    energy = dynamics.problem.energy
-    energies = energy.populations.energies if isinstance(energy, SideBySide) else (energy,)
+def refuse_jumps_near(dynamics: Dynamics, cloud: Array, stops: list[float], end: float) -> None:
+    """Refuse an energy of any population that jumps around a cloud of shape (d, n), at some time up to `end`."""
+    problem = dynamics.problem
+    energies = problem.energy.populations.energies if isinstance(problem.energy, SideBySide) else (problem.energy,)
+    views = views_for(np.array(stops), end).tolist() if problem.timed else [0.0]
     d = dynamics.axes // len(energies)
-    return [(one, slice(k * d, (k + 1) * d)) for k, one in enumerate(energies)]
+    for k, energy in enumerate(energies):
+        axes = slice(k * d, (k + 1) * d)
+        require_continuous(energy, problem, dynamics.domain.walls[axes], cloud[axes], views)
 
 
 def map_on(executor: Executor | None) -> Callable[..., Iterator[Array]]:

@@ -30,7 +30,7 @@ from fpsolve.particles.fusion import fusable
 from fpsolve.particles.mesh import Mesh
 from fpsolve.particles.populations import SideBySide
 from fpsolve.particles.probes import means, probes_for
-from fpsolve.particles.sample import Sample, prepare, replica_mean, stops_near
+from fpsolve.particles.sample import Sample, prepare, refuse_jumps_near, replica_mean, stops_near
 from fpsolve.particles.splitting import Splitting
 from fpsolve.pde.solve import solve
 
@@ -303,7 +303,9 @@ def _study(
     # The outermost starts join the pilot, since they are the first to blow up.
     outermost = everyone[:, [*everyone.argmin(axis=1), *everyone.argmax(axis=1)]]
     x, tolerance = np.hstack([draw(rng, min(max(count, 96), 2048)), outermost]), STIFFNESS
-    stops = stops_near(dynamics, np.hstack([x, scout[-1].T]), times)
+    visited = np.hstack([x, scout[-1].T])
+    stops = stops_near(dynamics, visited, times)
+    refuse_jumps_near(dynamics, visited, stops, times[-1])
     while True:
         schedule, pilot = choose_steps(dynamics, x, times, tolerance, rng, stops)
         if given is not None:
