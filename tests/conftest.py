@@ -1,6 +1,7 @@
 """Settings shared by all tests. Warnings are errors through pyproject.toml."""
 
 import os
+import signal
 import sys
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 os.environ["MPLBACKEND"] = "Agg"
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell starts a job in the background deaf to Ctrl-C
 
 settings.register_profile(
     "fpsolve", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
