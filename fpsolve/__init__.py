@@ -6,7 +6,7 @@ Each name is imported when it is first used, so a script pays only for the parts
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from fpsolve import forking, interrupts
+from fpsolve.runtime import forking, interrupts
 
 forking.guard_forks()
 
@@ -16,27 +16,19 @@ if TYPE_CHECKING:
     from fpsolve.errors import FpsolveError as FpsolveError
     from fpsolve.errors import InputError as InputError
     from fpsolve.errors import NoEquilibriumError as NoEquilibriumError
-    from fpsolve.files.job import read_job as read_job
     from fpsolve.files.report import write_report as write_report
     from fpsolve.files.saving import load as load
-    from fpsolve.files.spreadsheet import read_csv as read_csv
-    from fpsolve.files.sweep import sweep as sweep
-    from fpsolve.files.swept import Sweep as Sweep
+    from fpsolve.inputs.job import read_job as read_job
+    from fpsolve.inputs.spreadsheet import read_csv as read_csv
     from fpsolve.measures.estimate import Estimate as Estimate
     from fpsolve.model.data import Samples as Samples
     from fpsolve.model.data import Tabulated as Tabulated
-    from fpsolve.model.energies import Bounds as Bounds
-    from fpsolve.model.energies import Energy as Energy
-    from fpsolve.model.energies import Interaction as Interaction
-    from fpsolve.model.energies import Moments as Moments
-    from fpsolve.model.energies import Potential as Potential
     from fpsolve.model.kinetic import KineticProblem as KineticProblem
     from fpsolve.model.laws import Density as Density
     from fpsolve.model.laws import Dirac as Dirac
     from fpsolve.model.laws import Gaussian as Gaussian
     from fpsolve.model.laws import Gibbs as Gibbs
     from fpsolve.model.laws import Uniform as Uniform
-    from fpsolve.model.network import TwoLayerNetwork as TwoLayerNetwork
     from fpsolve.model.populations import CrossInteraction as CrossInteraction
     from fpsolve.model.populations import CrossMoment as CrossMoment
     from fpsolve.model.populations import Populations as Populations
@@ -52,6 +44,14 @@ if TYPE_CHECKING:
     from fpsolve.pde.joint import JointFlow as JointFlow
     from fpsolve.pde.joint import solve_joint as solve_joint
     from fpsolve.pde.solve import solve as solve
+    from fpsolve.sweeps.result import Sweep as Sweep
+    from fpsolve.sweeps.sweep import sweep as sweep
+    from fpsolve.terms.energy import Bounds as Bounds
+    from fpsolve.terms.energy import Energy as Energy
+    from fpsolve.terms.energy import Interaction as Interaction
+    from fpsolve.terms.energy import Moments as Moments
+    from fpsolve.terms.energy import Potential as Potential
+    from fpsolve.terms.network import TwoLayerNetwork as TwoLayerNetwork
     from fpsolve.theory.chaos import verify_chaos as verify_chaos
     from fpsolve.theory.constants import constants as constants
     from fpsolve.theory.coupling import Coupling as Coupling
@@ -65,18 +65,18 @@ if TYPE_CHECKING:
 else:
     _NAMES = {
         "errors": ["AccuracyWarning", "ConvergenceError", "FpsolveError", "InputError", "NoEquilibriumError"],
-        "files.job": ["read_job"],
+        "inputs.job": ["read_job"],
         "files.report": ["write_report"],
         "files.saving": ["load"],
-        "files.spreadsheet": ["read_csv"],
-        "files.sweep": ["sweep"],
-        "files.swept": ["Sweep"],
+        "inputs.spreadsheet": ["read_csv"],
+        "sweeps.sweep": ["sweep"],
+        "sweeps.result": ["Sweep"],
         "measures.estimate": ["Estimate"],
         "model.data": ["Samples", "Tabulated"],
-        "model.energies": ["Bounds", "Energy", "Interaction", "Moments", "Potential"],
+        "terms.energy": ["Bounds", "Energy", "Interaction", "Moments", "Potential"],
         "model.kinetic": ["KineticProblem"],
         "model.laws": ["Density", "Dirac", "Gaussian", "Gibbs", "Uniform"],
-        "model.network": ["TwoLayerNetwork"],
+        "terms.network": ["TwoLayerNetwork"],
         "model.populations": ["CrossInteraction", "CrossMoment", "Populations"],
         "model.problem": ["Problem"],
         "particles.sample": ["Sample", "sample"],

@@ -10,10 +10,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from fpsolve.errors import FpsolveError, InputError, collected_warnings
-from fpsolve.files.atomic import WriteError
-from fpsolve.files.console import show
-from fpsolve.files.examples import EXAMPLES
-from fpsolve.files.sweep_command import add_sweep
+from fpsolve.inputs.examples import EXAMPLES
+from fpsolve.runtime.atomic import WriteError
+from fpsolve.runtime.console import show
+from fpsolve.sweeps.command import add_sweep
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -53,13 +53,13 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _run(options: argparse.Namespace) -> None:
-    from fpsolve.files.description import describe
-    from fpsolve.files.folder import Folder
-    from fpsolve.files.job import read_job
     from fpsolve.files.study import Study
-    from fpsolve.files.version import version
+    from fpsolve.formula.parser import constant_value
+    from fpsolve.inputs.description import describe
+    from fpsolve.inputs.job import read_job
     from fpsolve.measures.table import aligned
-    from fpsolve.model.formula import constant_value
+    from fpsolve.output.folder import Folder
+    from fpsolve.runtime.version import version
 
     settings = (setting.partition("=") for setting in options.set)
     job = read_job(options.file, {k.strip(): constant_value(value, {}, f"--set {k}=") for k, _, value in settings})
@@ -91,6 +91,6 @@ def _examples(options: argparse.Namespace) -> None:
     elif options.name in EXAMPLES:
         show(EXAMPLES[options.name].read_text("utf-8").removesuffix("\n"))
     else:
-        from fpsolve.files.tables import nearest
+        from fpsolve.inputs.tables import nearest
 
         raise InputError(f"there is no example {options.name!r:.40}; {nearest(options.name, EXAMPLES)}")

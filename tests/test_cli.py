@@ -17,8 +17,8 @@ from scipy.special import i0, i1
 
 import fpsolve as fp
 from fpsolve import cli
-from fpsolve.files.job import EXAMPLES
 from fpsolve.files.study import Study, plain
+from fpsolve.inputs.job import EXAMPLES
 
 ROOT = Path(__file__).parent.parent
 WELL = json.loads((ROOT / "validation/cases/flows.json").read_text())["well1d"]

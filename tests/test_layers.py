@@ -13,14 +13,27 @@ import fpsolve
 ROOT = Path(__file__).parent.parent
 # Lowest first. Parts on one level do not import each other; "" is the package's own __init__.
 LAYERS = [
-    ["errors", "caching", "interrupts", "forking"],
+    ["errors"],
     ["arrays"],
+    ["runtime"],
     ["kernels"],
+    ["formula"],
+    ["space"],
+    ["terms"],
     ["model"],
     ["measures"],
     ["output"],
+    ["tails"],
+    ["discrete"],
+    ["schemes"],
+    ["steady"],
+    ["solvers"],
+    ["accuracy"],
+    ["quantities"],
     ["pde", "particles"],
     ["theory"],
+    ["inputs"],
+    ["sweeps"],
     ["files"],
     [""],
     ["cli"],
@@ -88,7 +101,7 @@ def test_the_command_lists_examples_without_numerical_libraries():
 
 
 def test_a_plain_flow_imports_little_and_can_still_be_saved(tmp_path):
-    unneeded = {"fpsolve.theory", "fpsolve.particles", "fpsolve.files", "fpsolve.pde.driven", "fpsolve.pde.kinetic"}
+    unneeded = {"fpsolve.theory", "fpsolve.particles", "fpsolve.files", "fpsolve.pde.driven", "fpsolve.solvers.kinetic"}
     unneeded |= {"sympy", "mpmath"}
     loaded_by(
         "import fpsolve as fp\n"

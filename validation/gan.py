@@ -10,7 +10,7 @@ from scipy.special import logsumexp, softmax
 
 import fpsolve as fp
 from fpsolve.arrays import Array
-from fpsolve.model.grid import Measure, Points
+from fpsolve.space.grid import Measure, Points
 
 TEMPERATURE, RIDGE = 0.02, 0.005  # σ²/2, and the weight decay λ
 NODES = np.linspace(-5, 9, 141)  # where the generator has its mass

@@ -1,0 +1,1 @@
+"""Saved results, reports, and what `fpsolve run` writes."""

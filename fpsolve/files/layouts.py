@@ -10,9 +10,7 @@ from xarray import Dataset
 
 from fpsolve.errors import FpsolveError, InputError
 from fpsolve.files import reloaded
-from fpsolve.files.names import with_given_names, with_netcdf_names
 from fpsolve.files.origins import attributes_of, origin_in
-from fpsolve.files.swept import Sweep
 from fpsolve.files.variables import (
     Variables,
     bulk_variables,
@@ -26,9 +24,7 @@ from fpsolve.files.variables import (
     text,
     with_parts,
 )
-from fpsolve.files.version import version
 from fpsolve.measures.estimate import Estimate
-from fpsolve.model.grid import Grid, axis_names
 from fpsolve.model.kinetic import KineticProblem
 from fpsolve.output.result import Presentable
 from fpsolve.particles.sample import Sample
@@ -39,6 +35,10 @@ from fpsolve.pde.flow import Flow
 from fpsolve.pde.joint import JointFlow
 from fpsolve.pde.kinetic_flow import KineticFlow
 from fpsolve.pde.populations import PopulationFlow
+from fpsolve.runtime.version import version
+from fpsolve.space.grid import Grid, axis_names
+from fpsolve.sweeps.names import with_given_names, with_netcdf_names
+from fpsolve.sweeps.result import Sweep
 from fpsolve.theory.constants import Constants
 from fpsolve.theory.coupling import Coupling
 from fpsolve.theory.cross_validation import Comparison, CrossValidation, CrossValidations
@@ -166,16 +166,19 @@ class _State(NamedTuple):
 
 def _write_continuation(found: Continuation) -> Dataset:
     points = [(k, *row) for k, b in enumerate(found.branches) for row in zip(b.parameter, b.stable, strict=True)]
-    rests = [rest for branch in found.branches for rest in branch._rests]
+    references = [reference for branch in found.branches for reference in branch._references]
     variables = listed_variables("critical", "change", found.critical, "value at which stability changes")
     variables["interval"] = ("end", list(found.interval))
     for k, (name, kind) in enumerate([("branch", np.int64), ("parameter", np.float64), ("stable", np.bool_)]):
         variables[name] = ("point", np.array([point[k] for point in points], dtype=kind))
-    if rests:
-        cells = [f"cell_{name}" for name in axis_names(rests[0].grid.dimension)]
-        variables["box"] = (("point", "axis", "end"), [rest.grid.box for rest in rests])
-        variables["period"] = (("point", "axis"), [rest.grid.periods for rest in rests])
-        variables["cell_mass"] = (("point", *cells), [rest.mass.reshape(rest.grid.shape) for rest in rests])
+    if references:
+        cells = [f"cell_{name}" for name in axis_names(references[0].grid.dimension)]
+        variables["box"] = (("point", "axis", "end"), [reference.grid.box for reference in references])
+        variables["period"] = (("point", "axis"), [reference.grid.periods for reference in references])
+        variables["cell_mass"] = (
+            ("point", *cells),
+            [reference.mass.reshape(reference.grid.shape) for reference in references],
+        )
     return Dataset(variables)
 
 

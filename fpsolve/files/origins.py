@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from fpsolve.errors import InputError
-from fpsolve.files.builder import build
-from fpsolve.files.description import describe
+from fpsolve.inputs.builder import build
+from fpsolve.inputs.description import describe
 from fpsolve.model.laws import as_law
 from fpsolve.model.populations import Populations
 from fpsolve.output.result import LAWS, PROBLEMS, Origin, Presentable

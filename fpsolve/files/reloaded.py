@@ -7,20 +7,20 @@ import numpy as np
 from numpy.typing import ArrayLike
 from xarray import Dataset
 
+from fpsolve.accuracy.estimator import Outcome
 from fpsolve.arrays import Array
-from fpsolve.caching import cached_property
 from fpsolve.errors import FpsolveError, InputError, NoEquilibriumError, collected_warnings
 from fpsolve.files.origins import Described, attributes_of, built_if_stated, origin_in, repeated
 from fpsolve.files.variables import bulk_variables, estimate_in, grid_in
 from fpsolve.measures.estimate import Estimate
-from fpsolve.model.grid import Grid
 from fpsolve.pde.driven import DrivenFlow
 from fpsolve.pde.equilibrium import Equilibrium
 from fpsolve.pde.flow import Flow, as_exponents
 from fpsolve.pde.kinetic_flow import KineticFlow
-from fpsolve.pde.ladder import Outcome
 from fpsolve.pde.populations import PopulationFlow
-from fpsolve.pde.solution import Result
+from fpsolve.pde.result import Result
+from fpsolve.runtime.caching import cached_property
+from fpsolve.space.grid import Grid
 
 ANOTHER_STATE = "solving again does not lead to the saved density; solve the problem itself"
 SAME = 1e-3  # the mass by which two densities of one state may differ, beyond their errors

@@ -6,11 +6,11 @@ from html import escape
 from typing import Any
 
 from fpsolve.errors import InputError
-from fpsolve.files.atomic import as_path, write_file
-from fpsolve.files.version import version
 from fpsolve.output.animation import Animation
 from fpsolve.output.display import html_of
 from fpsolve.output.result import save
+from fpsolve.runtime.atomic import as_path, write_file
+from fpsolve.runtime.version import version
 
 PAGE = """<!DOCTYPE html>
 <html lang="en">

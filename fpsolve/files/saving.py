@@ -9,9 +9,9 @@ from numbers import Integral
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 from fpsolve.errors import FpsolveError, InputError
-from fpsolve.files.atomic import as_path, write_file
 from fpsolve.output import result as hooks
 from fpsolve.output.result import Presentable
+from fpsolve.runtime.atomic import as_path, write_file
 
 if TYPE_CHECKING:
     from xarray import Dataset

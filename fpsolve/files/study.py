@@ -9,17 +9,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fpsolve.errors import FpsolveError, InputError
-from fpsolve.files.job import Job
 from fpsolve.files.report import write_report
+from fpsolve.inputs.job import Job
 from fpsolve.measures.estimate import Estimate
 from fpsolve.measures.table import aligned
-from fpsolve.model.grid import axis_names
 from fpsolve.model.kinetic import KineticProblem
 from fpsolve.model.populations import Populations
 from fpsolve.model.problem import Problem, is_driven
 from fpsolve.output.display import Picture, picture_of
 from fpsolve.particles.sample import sample
 from fpsolve.pde.solve import solve
+from fpsolve.space.grid import axis_names
 from fpsolve.theory.cross_validation import CrossValidation, cross_validate
 
 

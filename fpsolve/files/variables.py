@@ -6,7 +6,7 @@ import numpy as np
 from xarray import Dataset
 
 from fpsolve.measures.estimate import Estimate
-from fpsolve.model.grid import Grid
+from fpsolve.space.grid import Grid
 
 Variables = dict[str, Any]
 INSIDE = "__"  # joins the name of a part to the names of its variables

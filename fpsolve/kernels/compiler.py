@@ -9,8 +9,8 @@ import numba
 import numpy as np
 from numba.extending import overload
 
-from fpsolve.kernels.cache import stamp
-from fpsolve.kernels.dispatcher import AllocatingKernel, Kernel
+from fpsolve.runtime.dispatcher import AllocatingKernel, Kernel
+from fpsolve.runtime.kernel_cache import stamp
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -11,9 +11,9 @@ from numba.core import cgutils, types
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic
 
-from fpsolve.interrupts import uninterrupted
 from fpsolve.kernels.compiler import OPTIONS, inlined
 from fpsolve.kernels.vectors import _ROUNDER, _power_of_two
+from fpsolve.runtime.interrupts import uninterrupted
 
 # ("axis", k), ("value", k), ("number", 1.5), or the name of an operation and the trees that it acts on.
 Tree = tuple[Any, ...]

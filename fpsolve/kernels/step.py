@@ -10,8 +10,8 @@ from fpsolve.kernels.deferred import PLAIN, REACH, Correction, corrected_slope
 from fpsolve.kernels.field import Field, apply_field, for_any_field
 from fpsolve.kernels.flux import Links, excess_mass, slope
 from fpsolve.kernels.implicit import Factors, factorise, substitute
-from fpsolve.kernels.threads import side_by_side
 from fpsolve.kernels.vectors import add_multiple, assign_multiple, dot, largest, weighted_dot
+from fpsolve.runtime.threads import side_by_side
 
 CACHED = 1024  # cells that are summed at a time
 FADED = 1e-155  # below this φ² underflows, and φ is set to zero

@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from fpsolve.arrays import Array
-from fpsolve.model.energies import nearest_image
-from fpsolve.model.grid import Grid
+from fpsolve.space.grid import Grid
+from fpsolve.terms.energy import nearest_image
 
 LINEAR = 1e-5  # in cells: a displacement below this is lost in the round-off of quantiles, and is linear in m
 SMALL_TURN = 1e-6  # of the largest flux: a turn that still changes the cost by far more than round-off

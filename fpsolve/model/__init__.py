@@ -1,0 +1,1 @@
+"""The statement of a problem: equations, laws and data."""

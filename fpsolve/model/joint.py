@@ -9,13 +9,13 @@ import numpy as np
 
 from fpsolve.arrays import Array
 from fpsolve.errors import InputError
-from fpsolve.model.energies import Energy, Interaction, Moments, Potential, Sum, nearest_image
-from fpsolve.model.extent import Extent
-from fpsolve.model.functions import Function
-from fpsolve.model.grid import Domain, Measure
+from fpsolve.formula.functions import Function
+from fpsolve.formula.tokens import substituted
 from fpsolve.model.laws import Dirac, Gaussian, Gibbs, Law, Uniform
 from fpsolve.model.problem import Problem
-from fpsolve.model.tokens import substituted
+from fpsolve.space.extent import Extent
+from fpsolve.space.grid import Domain, Measure
+from fpsolve.terms.energy import Energy, Interaction, Moments, Potential, Sum, nearest_image
 
 
 class _NoFormulaError(Exception):

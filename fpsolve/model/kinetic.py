@@ -7,11 +7,11 @@ import numpy as np
 
 from fpsolve.arrays import positive_number
 from fpsolve.errors import InputError
-from fpsolve.model.energies import Energy
-from fpsolve.model.grid import Domain
 from fpsolve.model.laws import Law, as_box
-from fpsolve.model.portable import Portable
 from fpsolve.model.problem import Problem
+from fpsolve.runtime.portable import Portable
+from fpsolve.space.grid import Domain
+from fpsolve.terms.energy import Energy
 
 
 class KineticProblem(Portable):

@@ -8,13 +8,13 @@ import numpy as np
 
 from fpsolve.arrays import Array, finite_array
 from fpsolve.errors import InputError
+from fpsolve.formula.enclosure import Enclosure
+from fpsolve.formula.functions import Function, FunctionLike, enclosed
 from fpsolve.model.distributions import adapted, bulk_of, centres_of, is_distribution, name_of
-from fpsolve.model.enclosure import Enclosure
-from fpsolve.model.energies import nearest_image
-from fpsolve.model.extent import Extent, locate
-from fpsolve.model.functions import Function, FunctionLike, enclosed
-from fpsolve.model.grid import SIDES, Domain, hull
-from fpsolve.model.portable import Portable, copied
+from fpsolve.runtime.portable import Portable, copied
+from fpsolve.space.extent import Extent, locate
+from fpsolve.space.grid import SIDES, Domain, hull
+from fpsolve.terms.energy import nearest_image
 
 ROUNDED_PERIOD = 1e-4  # an arc this much longer than the period, as 6.2832 is, means the whole circle
 BEYOND_THE_PARTS = 0.05  # of their range: more than the width of a part that a search would miss

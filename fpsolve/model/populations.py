@@ -8,13 +8,13 @@ import numpy as np
 
 from fpsolve.arrays import Array, finite_array
 from fpsolve.errors import InputError
-from fpsolve.model.energies import Energy, Interaction, Moments, Potential, Sum, _sum_over_pairs
-from fpsolve.model.functions import Function, FunctionLike
-from fpsolve.model.grid import Domain, Measure, Points
+from fpsolve.formula.functions import Function, FunctionLike
 from fpsolve.model.laws import Law, as_law
-from fpsolve.model.network import TwoLayerNetwork
-from fpsolve.model.portable import Portable
 from fpsolve.model.problem import Problem, gradient_flow
+from fpsolve.runtime.portable import Portable
+from fpsolve.space.grid import Domain, Measure, Points
+from fpsolve.terms.energy import Energy, Interaction, Moments, Potential, Sum, _sum_over_pairs
+from fpsolve.terms.network import TwoLayerNetwork
 
 SOLITARY = (Potential, Interaction, Moments, TwoLayerNetwork)  # the energies that see their own population alone
 

@@ -10,12 +10,12 @@ import numpy as np
 
 from fpsolve.arrays import Array, positive_number
 from fpsolve.errors import InputError
-from fpsolve.model.callables import parameters
-from fpsolve.model.energies import Energy, Interaction, Moments, Overridden, Potential, Sum
-from fpsolve.model.functions import Function
-from fpsolve.model.grid import Domain, scattered
+from fpsolve.formula.callables import parameters
+from fpsolve.formula.functions import Function
 from fpsolve.model.laws import Law, as_box
-from fpsolve.model.portable import Portable
+from fpsolve.runtime.portable import Portable
+from fpsolve.space.grid import Domain, scattered
+from fpsolve.terms.energy import Energy, Interaction, Moments, Overridden, Potential, Sum
 
 BOUNDARIES = ("free", "reflect", "periodic")
 POSITION = "the diffusion may depend on t, but not on the position"

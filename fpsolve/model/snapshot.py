@@ -3,13 +3,13 @@
 from copy import copy
 from typing import Any, TypeVar
 
-from fpsolve.model.energies import Energy, Sum
-from fpsolve.model.functions import Function
-from fpsolve.model.grid import Domain
+from fpsolve.formula.functions import Function
 from fpsolve.model.kinetic import KineticProblem
 from fpsolve.model.laws import Density, Frozen, Gibbs, as_law
 from fpsolve.model.populations import SOLITARY, Cross, Populations
 from fpsolve.model.problem import Problem, settled_schedule
+from fpsolve.space.grid import Domain
+from fpsolve.terms.energy import Energy, Sum
 
 Part = TypeVar("Part")
 

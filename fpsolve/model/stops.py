@@ -10,12 +10,12 @@ import numpy as np
 
 from fpsolve.arrays import Array
 from fpsolve.errors import InputError
-from fpsolve.model.enclosure import Enclosure
-from fpsolve.model.features import NEGLIGIBLE, roundest
-from fpsolve.model.functions import Function
-from fpsolve.model.grid import lengths, scattered
-from fpsolve.model.lines import Lines, spread_of, stretches_in
+from fpsolve.formula.enclosure import Enclosure
+from fpsolve.formula.functions import Function
 from fpsolve.model.problem import Problem
+from fpsolve.space.features import NEGLIGIBLE, roundest
+from fpsolve.space.grid import lengths, scattered
+from fpsolve.space.lines import Lines, spread_of, stretches_in
 
 SHARP = 1e-11  # of the whole time: how well a switch is located
 PROBES = 24  # places at which a function's history is sampled

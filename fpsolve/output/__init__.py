@@ -1,0 +1,1 @@
+"""Figures, displays, progress bars and output folders."""

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, ParamSpec, Self, TypeVar
 
 import numpy as np
 
-from fpsolve.model.portable import Portable
 from fpsolve.model.snapshot import traced
+from fpsolve.runtime.portable import Portable
 
 if TYPE_CHECKING:
     from xarray import Dataset

@@ -10,8 +10,8 @@ from numpy.random import Generator
 from fpsolve.arrays import Array
 from fpsolve.errors import ConvergenceError
 from fpsolve.kernels.normals import fill_normal, stream_from
-from fpsolve.model.energies import Potential
 from fpsolve.particles.dynamics import Dynamics
+from fpsolve.terms.energy import Potential
 
 Schedule = list[list[float]]  # the steps on the way to each output time
 

@@ -8,9 +8,9 @@ from numpy.random import Generator
 
 from fpsolve.arrays import Array
 from fpsolve.errors import InputError
-from fpsolve.model.grid import Domain
 from fpsolve.model.laws import Dirac, Frozen, Gaussian, Law, Uniform
 from fpsolve.particles.envelopes import Envelope, envelope_of, log_density, walls
+from fpsolve.space.grid import Domain
 
 Draw = Callable[[Generator, int], Array]  # returns points of shape (d, count)
 

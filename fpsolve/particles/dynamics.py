@@ -8,16 +8,16 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from fpsolve.arrays import Array, Mask
-from fpsolve.caching import cached_property
 from fpsolve.errors import ConvergenceError, InputError
 from fpsolve.kernels.normals import Stream, fill_normal
 from fpsolve.kernels.particles import KINDS, Program, march, move, stable
-from fpsolve.model.energies import Interaction, nearest_image
-from fpsolve.model.grid import Domain
 from fpsolve.model.problem import Problem
 from fpsolve.model.stops import SHARP
 from fpsolve.output.progress import pulse
 from fpsolve.particles.forces import Forces
+from fpsolve.runtime.caching import cached_property
+from fpsolve.space.grid import Domain
+from fpsolve.terms.energy import Interaction, nearest_image
 
 WORTH_FUSING = 2e7  # evaluations of a force in NumPy that take about as long as a compilation
 OVERHEAD = 3000  # the fixed cost of a step in NumPy, in such evaluations

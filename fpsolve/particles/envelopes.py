@@ -8,8 +8,8 @@ from numpy.random import Generator
 
 from fpsolve.arrays import Array
 from fpsolve.errors import InputError
-from fpsolve.model.grid import Domain
 from fpsolve.model.laws import Law
+from fpsolve.space.grid import Domain
 
 FIRST_BOXES = {1: 8192, 2: 96, 3: 20}  # per axis
 SLACK = {1: 1e-7, 2: 1e-5, 3: 1e-4}  # the share of the mass by which one box may be uncertain

@@ -7,13 +7,13 @@ import numpy as np
 
 from fpsolve.arrays import Array
 from fpsolve.errors import InputError
+from fpsolve.formula.functions import Function
 from fpsolve.kernels.particles import Program, set_forces, workspace
-from fpsolve.model.energies import Energy, Interaction, Sum
-from fpsolve.model.functions import Function
-from fpsolve.model.grid import Measure
-from fpsolve.model.network import TwoLayerNetwork
 from fpsolve.particles.fusion import fixed_formulas, fusable, fuse
 from fpsolve.particles.mesh import LEAST_PARTICLES, Mesh
+from fpsolve.space.grid import Measure
+from fpsolve.terms.energy import Energy, Interaction, Sum
+from fpsolve.terms.network import TwoLayerNetwork
 
 Terms = Sequence[tuple[float, Energy]]
 

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from fpsolve.formula.functions import Function
 from fpsolve.kernels.formulas import Tree, compile_loop
 from fpsolve.kernels.particles import Network, Program
-from fpsolve.model.energies import Energy, Interaction, Moments, Potential
-from fpsolve.model.functions import Function
-from fpsolve.model.network import TwoLayerNetwork
+from fpsolve.terms.energy import Energy, Interaction, Moments, Potential
+from fpsolve.terms.network import TwoLayerNetwork
 
 
 def fusable(term: Energy) -> bool:

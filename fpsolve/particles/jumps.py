@@ -9,11 +9,11 @@ import numpy as np
 
 from fpsolve.arrays import Array
 from fpsolve.errors import InputError
-from fpsolve.model.energies import Energy, Interaction, Moments, Potential
-from fpsolve.model.functions import TRIAL_TIMES, Function, enclosed
-from fpsolve.model.grid import SIDES, lengths
-from fpsolve.model.lines import SHIFT
+from fpsolve.formula.functions import TRIAL_TIMES, Function, enclosed
 from fpsolve.model.problem import Problem
+from fpsolve.space.grid import SIDES, lengths
+from fpsolve.space.lines import SHIFT
+from fpsolve.terms.energy import Energy, Interaction, Moments, Potential
 
 Terms = Sequence[tuple[float, Function]]
 

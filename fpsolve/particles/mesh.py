@@ -7,8 +7,8 @@ import numpy as np
 
 from fpsolve.arrays import Array
 from fpsolve.kernels.mesh import NODES, add_line_forces, gather, ranges, spread, stencils
-from fpsolve.model.energies import Energy
-from fpsolve.model.grid import Measure, open_mesh
+from fpsolve.space.grid import Measure, open_mesh
+from fpsolve.terms.energy import Energy
 
 TOLERANCE = 1e-4  # of the force of one pair, relative to the strongest within the bulk of the cloud
 LEAST_PARTICLES, LEAST_IN_A_LINE = 1024, 48  # for an FFT, and for a short mesh in 1D

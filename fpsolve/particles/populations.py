@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from fpsolve.arrays import Array
-from fpsolve.caching import cached_property
-from fpsolve.model.energies import Energy
-from fpsolve.model.grid import Domain, Measure, Points
 from fpsolve.model.populations import Populations
 from fpsolve.model.problem import Problem
 from fpsolve.particles.draw import Draw, drawer
 from fpsolve.particles.forces import Forces, subtract_gradients
+from fpsolve.runtime.caching import cached_property
+from fpsolve.space.grid import Domain, Measure, Points
+from fpsolve.terms.energy import Energy
 
 
 class SideBySide(Energy):

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from fpsolve.arrays import Array
-from fpsolve.model.energies import Energy, Moments, Potential, nearest_image
-from fpsolve.model.functions import Function
+from fpsolve.formula.functions import Function
+from fpsolve.terms.energy import Energy, Moments, Potential, nearest_image
 
 LEVELS = (-1.6, -0.8, 0.0, 0.8, 1.6)  # where the distribution function is taken, in spreads from the middle
 LIGHT_TAILS = 6  # moments are compared if no particle is more spreads out than this

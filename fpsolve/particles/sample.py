@@ -14,10 +14,9 @@ from numpy.typing import ArrayLike
 
 from fpsolve.arrays import Array, output_times, positive_number, whole_number
 from fpsolve.errors import InputError
+from fpsolve.formula.functions import FunctionLike, as_functions
 from fpsolve.kernels.normals import stream_from
 from fpsolve.measures.estimate import Estimate
-from fpsolve.model.executors import as_executor, sendable
-from fpsolve.model.functions import FunctionLike, as_functions
 from fpsolve.model.kinetic import KineticProblem
 from fpsolve.model.laws import as_law
 from fpsolve.model.populations import Populations
@@ -31,6 +30,7 @@ from fpsolve.particles.dynamics import Dynamics, Steps, steps_between
 from fpsolve.particles.jumps import require_continuous
 from fpsolve.particles.populations import SideBySide, side_by_side
 from fpsolve.particles.splitting import Splitting
+from fpsolve.runtime.executors import as_executor, sendable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

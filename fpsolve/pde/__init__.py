@@ -1,0 +1,1 @@
+"""The public entries of the grid solver, and their results."""

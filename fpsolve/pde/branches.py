@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from fpsolve.arrays import Array
+from fpsolve.discrete.energy import DiscreteEnergy
+from fpsolve.discrete.reference import NEUTRAL, Reference
 from fpsolve.errors import ConvergenceError
 from fpsolve.output.progress import pulse
-from fpsolve.pde.landscape import Landscape
-from fpsolve.pde.modes import curvatures
-from fpsolve.pde.rest import NEUTRAL, Rest
-from fpsolve.pde.states import FLAT, imbalance, spread, wall_mass
+from fpsolve.solvers.search import FLAT, imbalance, spread, wall_mass
+from fpsolve.steady.modes import curvatures
 
 SPAN = 6.0  # the length of the interval, in the units in which a change of w has its spread
 LONGEST, SHORT = 0.3, 0.01  # steps; a branch begins with a short one
@@ -21,43 +21,43 @@ MOST_POINTS = 4000  # on one branch
 PRESSED = 1e-5  # the mass at a wall of the box at which a branch is left
 UNSTABLE = -1e-6  # a second variation below this is negative, and not the zero of a family
 
-Landscapes = Callable[[float], Landscape]  # of the place in the interval, from 0 to SPAN
+DiscreteEnergies = Callable[[float], DiscreteEnergy]  # of the place in the interval, from 0 to SPAN
 
 
 class Point(NamedTuple):
     """An equilibrium at a place in the interval. Steps between points are arrays: w, and then the place."""
 
-    rest: Rest
+    reference: Reference
     place: float
 
     @property
     def state(self) -> Array:
-        return np.append(self.rest.w, self.place)
+        return np.append(self.reference.w, self.place)
 
     @property
     def unstable(self) -> int:
         """The number of unstable directions."""
-        return int((1 + self.rest.gains.values < UNSTABLE).sum())
+        return int((1 + self.reference.gains.values < UNSTABLE).sum())
 
     @property
     def family(self) -> Array:
         """The changes of w that lead along a continuous family, as rows."""
-        return self.rest.gains.modes[abs(1 + self.rest.gains.values) <= -UNSTABLE]
+        return self.reference.gains.modes[abs(1 + self.reference.gains.values) <= -UNSTABLE]
 
     def dual(self, step: Array) -> Array:
         """Return the row that takes the inner product with a step."""
-        return np.append(self.rest.mass * (step[:-1] - self.rest.mass @ step[:-1]), step[-1])
+        return np.append(self.reference.mass * (step[:-1] - self.reference.mass @ step[:-1]), step[-1])
 
     def towards(self, other: "Point") -> Array:
         """Return the step of length one that points at another point."""
         return (other.state - self.state) / other.length(other.state - self.state)
 
     def length(self, step: Array) -> float:
-        return float(np.hypot(spread(self.rest, step[:-1]), step[-1]))
+        return float(np.hypot(spread(self.reference, step[:-1]), step[-1]))
 
 
 def corrected(
-    landscapes: Landscapes, state: Array, direction: Array, family: Array, tolerance: float = 1e-8
+    energies: DiscreteEnergies, state: Array, direction: Array, family: Array, tolerance: float = 1e-8
 ) -> Point | None:
     """Solve w = field(m) by Newton steps at right angles to `direction` and to the `family`.
 
@@ -66,12 +66,12 @@ def corrected(
     slope, last = None, np.inf
     for count in range(30):
         place = float(np.clip(state[-1], 0, SPAN))
-        point = Point(Rest(landscapes(place), state[:-1]), place)
-        rest, residual = point.rest, imbalance(point.rest)
+        point = Point(Reference(energies(place), state[:-1]), place)
+        reference, residual = point.reference, imbalance(point.reference)
         if slope is None or count % 4 == 3:
             shift = 1e-6 if place < SPAN / 2 else -1e-6
-            slope = (imbalance(Rest(landscapes(place + shift), rest.w)) - residual) / shift
-            (values, modes), mass = rest.gains, rest.mass
+            slope = (imbalance(Reference(energies(place + shift), reference.w)) - residual) / shift
+            (values, modes), mass = reference.gains, reference.mass
             rows = np.array([point.dual(row) for row in (direction, *np.pad(family, ((0, 0), (0, 1))))])
         # Along the modes the Jacobian is 1 + λ, and across them it is one.
         along = modes @ (mass * np.array([residual, slope])).T
@@ -91,9 +91,9 @@ def corrected(
     return None
 
 
-def followed(landscapes: Landscapes, start: Point, way: float) -> list[Point]:
+def followed(energies: DiscreteEnergies, start: Point, way: float) -> list[Point]:
     """Return the points after `start`, up to an end of the interval, the first one at a wall or the start again."""
-    points, sideways = [start], np.append(0 * start.rest.w, 1.0)
+    points, sideways = [start], np.append(0 * start.reference.w, 1.0)
     direction, step = way * sideways, SHORT
     while len(points) < MOST_POINTS:
         pulse()
@@ -104,7 +104,7 @@ def followed(landscapes: Landscapes, start: Point, way: float) -> list[Point]:
         if beyond := not 0 <= aim[-1] <= SPAN:
             end = float(np.clip(aim[-1], 0, SPAN))
             aim = here.state + (end - here.place) / direction[-1] * direction
-        new = corrected(landscapes, aim, sideways if beyond else direction, here.family)
+        new = corrected(energies, aim, sideways if beyond else direction, here.family)
         miss = np.inf if new is None else here.length(new.state - aim) / step * (len(points) > 1)
         # Short steps keep to their own branch, and part changes of stability that lie close together.
         if new is None or miss > 0.15 or _hides_a_change(here, new, step):
@@ -118,7 +118,7 @@ def followed(landscapes: Landscapes, start: Point, way: float) -> list[Point]:
                 regular = [k for k, point in enumerate(points) if _nearly_flat(point) <= len(start.family)]
                 return points[1 : max(regular, default=0) + 1]
             break
-        if wall_mass(new.rest) > PRESSED:
+        if wall_mass(new.reference) > PRESSED:
             return [*points[1:], new]
         new = new._replace(place=end) if beyond else new
         points.append(new)
@@ -130,7 +130,7 @@ def followed(landscapes: Landscapes, start: Point, way: float) -> list[Point]:
 
 
 def crossing(
-    landscapes: Landscapes, state: Array, step: Array, which: int, family: Array
+    energies: DiscreteEnergies, state: Array, step: Array, which: int, family: Array
 ) -> tuple[Point, float] | None:
     """Return where curvature number `which` is zero, near `state` + s `step`, and the error of that place.
 
@@ -139,9 +139,9 @@ def crossing(
     tried: list[tuple[float, float, Point]] = []
     s = 0.0
     for _ in range(25):
-        if (point := corrected(landscapes, state + s * step, step / abs(step).max(), family, 1e-12)) is None:
+        if (point := corrected(energies, state + s * step, step / abs(step).max(), family, 1e-12)) is None:
             return None
-        values = curvatures(point.rest)
+        values = curvatures(point.reference)
         tried.append((s, float(np.delete(values, abs(values).argsort()[: len(family)])[which]), point))
         if len(tried) == 1:
             s = 1.0
@@ -157,7 +157,7 @@ def crossing(
 
 
 def _nearly_flat(point: Point) -> int:
-    return int((abs(1 + point.rest.gains.values) < NEUTRAL).sum())
+    return int((abs(1 + point.reference.gains.values) < NEUTRAL).sum())
 
 
 def _hides_a_change(here: Point, new: Point, step: float) -> bool:
@@ -176,4 +176,4 @@ def _room(here: Point, new: Point) -> float:
 
 
 def _least_curvatures(point: Point) -> Array:
-    return np.sort(np.append(1 + point.rest.gains.values, np.ones(8)))[:8]
+    return np.sort(np.append(1 + point.reference.gains.values, np.ones(8)))[:8]

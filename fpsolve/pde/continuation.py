@@ -9,21 +9,21 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fpsolve.accuracy.estimator import CAUSES
+from fpsolve.accuracy.solution import warn_if_short
 from fpsolve.arrays import Array, Mask, finite_array
+from fpsolve.discrete.reference import Reference
 from fpsolve.errors import InputError
+from fpsolve.formula.functions import Function
 from fpsolve.measures.estimate import Estimate
-from fpsolve.model.functions import Function
 from fpsolve.model.problem import Problem
 from fpsolve.output.diagram import plot_branches
 from fpsolve.output.progress import progress
 from fpsolve.output.result import Presentable, recorded
-from fpsolve.pde.branches import PRESSED, Landscapes, Point, corrected, followed
+from fpsolve.pde.branches import PRESSED, DiscreteEnergies, Point, corrected, followed
 from fpsolve.pde.critical import Change, changes_on, critical_values, distinct
-from fpsolve.pde.ladder import CAUSES
 from fpsolve.pde.path import Path
-from fpsolve.pde.rest import Rest
-from fpsolve.pde.solution import warn_if_short
-from fpsolve.pde.states import alike, newton, states_on, wall_mass
+from fpsolve.solvers.search import alike, newton, states_on, wall_mass
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -40,12 +40,12 @@ class Branch:
 
     parameter: Array
     stable: Mask
-    _rests: Sequence[Rest] = field(repr=False)
+    _references: Sequence[Reference] = field(repr=False)
 
     def expect(self, f: Any) -> Array:
         """Return ∫f dm∞ at each point."""
         function = Function(f)
-        return np.array([rest.grid.measure(rest.mass).expect(function) for rest in self._rests])
+        return np.array([reference.grid.measure(reference.mass).expect(function) for reference in self._references])
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,7 +93,7 @@ def continuation(make_problem: Callable[[float], Problem], interval: Any) -> Con
         Branch(
             np.array([path.value(point.place) for point in curve]),
             np.array([not point.unstable for point in curve]),
-            [point.rest for point in curve],
+            [point.reference for point in curve],
         )
         for curve in curves
     ]
@@ -107,24 +107,26 @@ def _is_within(value: Estimate, path: Path, rtol: float) -> bool:
 
 def _diagram(path: Path) -> tuple[list[list[Point]], list[Change]]:
     """Return the curves through all the equilibria that the path has found, and the changes of stability on them."""
-    landscapes, seeds = path.landscapes(), path.seeds()
+    energies, seeds = path.energies(), path.seeds()
     curves: list[list[Point]] = []
     changes: list[Change] = []
     for seed in seeds:  # the list grows meanwhile
-        if wall_mass(seed.rest) > PRESSED or any(_passes(landscapes, curve, seed) for curve in curves):
+        if wall_mass(seed.reference) > PRESSED or any(_passes(energies, curve, seed) for curve in curves):
             continue
-        ahead = followed(landscapes, seed, 1.0)
-        behind = [] if ahead and ahead[-1] is seed else followed(landscapes, seed, -1.0)
+        ahead = followed(energies, seed, 1.0)
+        behind = [] if ahead and ahead[-1] is seed else followed(energies, seed, -1.0)
         if not (ahead or behind) and curves:  # it lies on a fork
             continue
         curves.append(curve := [*behind[::-1], seed, *ahead])
-        for change in changes_on(path, landscapes, curve.copy(), changes):
+        for change in changes_on(path, energies, curve.copy(), changes):
             if not any(change.point is point for point in curve):
                 curve.insert(next(k for k, known in enumerate(curve) if known is change.between[1]), change.point)
             if not any(change.repeats(known) for known in changes):
                 # Branches that fork here may end before the next search.
                 for near in _beside(curve, change.point):
-                    seeds += [Point(rest, near.place) for rest in states_on(near.rest.landscape, [near.rest])]
+                    seeds += [
+                        Point(reference, near.place) for reference in states_on(near.reference.energy, [near.reference])
+                    ]
             changes.append(change)
     return curves, distinct(changes)
 
@@ -139,19 +141,19 @@ def _beside(curve: list[Point], point: Point) -> list[Point]:
     ]
 
 
-def _passes(landscapes: Landscapes, curve: list[Point], seed: Point) -> bool:
+def _passes(energies: DiscreteEnergies, curve: list[Point], seed: Point) -> bool:
     """Return whether a curve runs through an equilibrium, or through its family."""
     for one, other in pairwise(curve):
         if (one.place - seed.place) * (other.place - seed.place) <= 0 and one.place != other.place:
             state = one.state + (seed.place - one.place) / (other.place - one.place) * (other.state - one.state)
-            if (rest := newton(seed.rest.landscape, state[:-1])) and alike(rest, seed.rest):
+            if (reference := newton(seed.reference.energy, state[:-1])) and alike(reference, seed.reference):
                 return True
     # Near its tip a fold bulges beyond the points on either side.
     for one, other in pairwise(curve):
         step = other.state - one.state
         share = one.dual(step) @ (seed.state - one.state) / (one.length(step) ** 2 + 1e-300)
         if 0 <= share <= 1 and one.length(one.state + share * step - seed.state) < 0.1 * one.length(step):
-            point = corrected(landscapes, one.state + share * step, step, one.family)
+            point = corrected(energies, one.state + share * step, step, one.family)
             if point and seed.length(point.state - seed.state) < 1e-3:
                 return True
     return False
@@ -159,7 +161,7 @@ def _passes(landscapes: Landscapes, curve: list[Point], seed: Point) -> bool:
 
 def _order_parameter(branches: Sequence[Branch]) -> tuple[str, list[Array]]:
     """Return the name of the first plain statistic that varies along the branches, and its values."""
-    tables = [[_statistics(rest) for rest in branch._rests] for branch in branches]
+    tables = [[_statistics(reference) for reference in branch._references] for branch in branches]
     names = list(tables[0][0])
     values = np.array([list(row.values()) for table in tables for row in table])
     ranges, noise = np.ptp(values, axis=0), 1e-9 * abs(values).max() + 1e-300
@@ -168,17 +170,19 @@ def _order_parameter(branches: Sequence[Branch]) -> tuple[str, list[Array]]:
     return name, [noise * np.round([row[name] / noise for row in table]) for table in tables]
 
 
-def _statistics(rest: Rest) -> dict[str, float]:
+def _statistics(reference: Reference) -> dict[str, float]:
     """Return means, or sizes of Fourier modes on periodic axes, and then spreads."""
     first: dict[str, float] = {}
     second: dict[str, float] = {}
-    for name, x, period in zip("xyz", rest.grid.measure(rest.mass).flat_points(), rest.grid.periods, strict=False):
+    for name, x, period in zip(
+        "xyz", reference.grid.measure(reference.mass).flat_points(), reference.grid.periods, strict=False
+    ):
         if period:
             for k in range(1, 9):
                 first[f"size of Fourier mode {k} in {name}"] = abs(
-                    np.dot(rest.mass, np.exp(2j * np.pi * k * x / period))
+                    np.dot(reference.mass, np.exp(2j * np.pi * k * x / period))
                 )
         else:
-            first[f"mean of {name}"] = mean = float(rest.mass @ x)
-            second[f"standard deviation of {name}"] = float(rest.mass @ (x - mean) ** 2) ** 0.5
+            first[f"mean of {name}"] = mean = float(reference.mass @ x)
+            second[f"standard deviation of {name}"] = float(reference.mass @ (x - mean) ** 2) ** 0.5
     return first | second

@@ -13,14 +13,14 @@ import numpy as np
 from numpy.polynomial import Polynomial
 
 from fpsolve.arrays import Array
+from fpsolve.discrete.energy import DiscreteEnergy
 from fpsolve.measures.estimate import Estimate
-from fpsolve.pde.branches import ACROSS, PRESSED, SPAN, UNSTABLE, Landscapes, Point, crossing
-from fpsolve.pde.interpolation import interpolate
-from fpsolve.pde.landscape import Landscape
-from fpsolve.pde.modes import curvatures
+from fpsolve.pde.branches import ACROSS, PRESSED, SPAN, UNSTABLE, DiscreteEnergies, Point, crossing
 from fpsolve.pde.path import Path
-from fpsolve.pde.richardson import ROUGH_RULES, WALL_RULES, extrapolate
-from fpsolve.pde.states import newton, wall_mass
+from fpsolve.schemes.richardson import ROUGH_RULES, WALL_RULES, extrapolate
+from fpsolve.solvers.search import newton, wall_mass
+from fpsolve.space.interpolation import interpolate
+from fpsolve.steady.modes import curvatures
 
 REFINEMENTS = (4, 5, 6, 8, 10, 12)  # quarters of the cells that the branches were followed on
 MARGIN = 0.15  # of the cells, that a wider box adds on each side
@@ -76,11 +76,11 @@ def critical_values(path: Path, changes: Sequence[Change]) -> list[Estimate]:
     return values
 
 
-def changes_on(path: Path, landscapes: Landscapes, curve: list[Point], known: Sequence[Change]) -> Iterator[Change]:
+def changes_on(path: Path, energies: DiscreteEnergies, curve: list[Point], known: Sequence[Change]) -> Iterator[Change]:
     """Yield the changes along a curve: where a curvature changes sign or dips to zero, or would on finer grids."""
-    curve = [point for point in curve if wall_mass(point.rest) <= PRESSED]
+    curve = [point for point in curve if wall_mass(point.reference) <= PRESSED]
     for one, other in pairwise(curve):
-        yield from _sign_changes(path, landscapes, one, other)
+        yield from _sign_changes(path, energies, one, other)
     for before, point, after in zip([*curve[:1], *curve], curve, [*curve[1:], *curve[-1:]], strict=False):
         if not (len(curve) > 1 and _nearest_zero(point) < NEAR_ZERO):
             continue
@@ -101,13 +101,13 @@ def _dips(before: Point, point: Point, after: Point) -> bool:
     return same_signs and _nearest_zero(point) <= min(_nearest_zero(before), _nearest_zero(after))
 
 
-def _sign_changes(path: Path, landscapes: Landscapes, one: Point, other: Point) -> Iterator[Change]:
+def _sign_changes(path: Path, energies: DiscreteEnergies, one: Point, other: Point) -> Iterator[Change]:
     """Yield the points between two at which a curvature changes sign."""
     step, (least, most) = other.state - one.state, sorted((one.unstable, other.unstable))
     regular = min(one, other, key=lambda point: len(point.family))  # on a crossing its mode would pass for a family's
     family, done = regular.family, -np.inf
     for which in range(least, most):
-        found = crossing(landscapes, one.state, step, which, family)
+        found = crossing(energies, one.state, step, which, family)
         point = found[0] if found else one
         if abs(point.place - done) < 1e-8:  # a symmetry makes several cross at once
             continue
@@ -123,11 +123,11 @@ def _sign_changes(path: Path, landscapes: Landscapes, one: Point, other: Point) 
 def _crossing_limit(path: Path, point: Point, step: Array, which: int, family: Array) -> tuple[float, float]:
     """Return the place at which curvature number `which` is zero, and its error."""
 
-    def locate(landscapes: Landscapes) -> tuple[Array, Array] | None:
-        there = landscapes(point.place)
-        state = np.append(point.rest.carried_to(there), point.place)
-        carried = interpolate(point.rest.grid, np.vstack([step[:-1], family]), there.grid.axes)
-        found = crossing(landscapes, state, np.append(carried[0], step[-1]), which, carried[1:])
+    def locate(energies: DiscreteEnergies) -> tuple[Array, Array] | None:
+        there = energies(point.place)
+        state = np.append(point.reference.carried_to(there), point.place)
+        carried = interpolate(point.reference.grid, np.vstack([step[:-1], family]), there.grid.axes)
+        found = crossing(energies, state, np.append(carried[0], step[-1]), which, carried[1:])
         return found and (np.array([found[0].place]), np.array([found[1]]))
 
     limit = _limit(path, point, locate)
@@ -135,16 +135,16 @@ def _crossing_limit(path: Path, point: Point, step: Array, which: int, family: A
 
 
 def _limit(
-    path: Path, point: Point, measure: Callable[[Landscapes], tuple[Array, Array] | None]
+    path: Path, point: Point, measure: Callable[[DiscreteEnergies], tuple[Array, Array] | None]
 ) -> tuple[Array, Array] | None:
     """Measure some values, and their round-off, on finer grids and in a wider box. Return limits and errors."""
     readings = []
     for quarters, margin in [*((quarters, 0.0) for quarters in REFINEMENTS), (4, MARGIN)]:
-        if (reading := measure(path.landscapes(quarters, margin))) is None:
+        if (reading := measure(path.energies(quarters, margin))) is None:
             return None
         readings.append(reading)
     values, noise = np.moveaxis(np.array(readings), 1, 0)
-    rules = ROUGH_RULES if point.rest.landscape.terrain.rough else WALL_RULES
+    rules = ROUGH_RULES if point.reference.energy.regularity.rough else WALL_RULES
     grids = np.ascontiguousarray(values[:-1])
     limit, error = extrapolate(REFINEMENTS, grids, noise.max(axis=0), np.ones(values.shape[1]), rules, False)
     return (limit, error + 4 * abs(values[-1] - values[0])) if np.isfinite(error).all() else None
@@ -157,7 +157,7 @@ def _near_crossing(path: Path, point: Point, folded: bool = False) -> list[tuple
     problem itself are the zeros of g. Branches cross where g has an extremum that is zero in the limit.
     Return None if g has no extremum near zero, or if the grid is `folded` at the point for another reason.
     """
-    values, modes = point.rest.gains
+    values, modes = point.reference.gains
     softest = abs(1 + values).argsort()[len(point.family) :]
     if not len(softest) or (window := _window(path, point, mode := modes[softest[0]])) is None:
         return None
@@ -166,8 +166,8 @@ def _near_crossing(path: Path, point: Point, folded: bool = False) -> list[tuple
         return None
     nodes = np.clip(centre, radius, SPAN - radius) + radius * NODES
 
-    def measure(landscapes: Landscapes) -> tuple[Array, Array] | None:
-        if (tilts := _tilts(landscapes, point, mode, nodes)) is None:
+    def measure(energies: DiscreteEnergies) -> tuple[Array, Array] | None:
+        if (tilts := _tilts(energies, point, mode, nodes)) is None:
             return None
         # What a fit of lower degree changes bounds the error of the fit.
         full, lower = (_extremum(Polynomial.fit(nodes, tilts, len(nodes) - k), centre) for k in (1, 2))
@@ -193,7 +193,7 @@ def _window(path: Path, point: Point, mode: Array) -> tuple[float, float, float,
     centre, radius = point.place, 0.02
     for _ in range(4):
         centre = float(np.clip(centre, radius, SPAN - radius))
-        if (tilts := _tilts(path.landscapes(), point, mode, centre + radius * np.array([-1, 0, 1]))) is None:
+        if (tilts := _tilts(path.energies(), point, mode, centre + radius * np.array([-1, 0, 1]))) is None:
             return None
         left, middle, right = tilts.tolist()
         slope, bend = (right - left) / (2 * radius), (left - 2 * middle + right) / radius**2
@@ -213,27 +213,27 @@ def _extremum(g: Polynomial, near: float) -> Array:
     return np.array([place, g(place)])
 
 
-def _tilts(landscapes: Landscapes, point: Point, mode: Array, places: Array) -> Array | None:
+def _tilts(energies: DiscreteEnergies, point: Point, mode: Array, places: Array) -> Array | None:
     """Return for each place the multiple of the mode that, added to U/D, puts a fold there near the point."""
-    grid, tilts = point.rest.grid, []
-    there = landscapes(point.place)
-    state = np.append(point.rest.carried_to(there), SPAN / 2)
+    grid, tilts = point.reference.grid, []
+    there = energies(point.place)
+    state = np.append(point.reference.carried_to(there), SPAN / 2)
     carried = interpolate(grid, np.vstack([mode, point.family]), there.grid.axes)
-    which = int((np.sort(1 + point.rest.gains.values) < -_nearest_zero(point) + UNSTABLE).sum())
+    which = int((np.sort(1 + point.reference.gains.values) < -_nearest_zero(point) + UNSTABLE).sum())
     for place in places:
-        tilted = _tilted(landscapes(float(np.clip(place, 0, SPAN))), carried[0])
+        tilted = _tilted(energies(float(np.clip(place, 0, SPAN))), carried[0])
         if (found := crossing(tilted, state, np.append(0.01 * carried[0], 0.0), which, carried[1:])) is None:
             return None
         tilts.append(found[0].place - SPAN / 2)
     return np.array(tilts)
 
 
-def _tilted(landscape: Landscape, mode: Array) -> Landscapes:
-    """Return the landscapes with a multiple of the mode added, which is zero in the middle of the interval."""
+def _tilted(energy: DiscreteEnergy, mode: Array) -> DiscreteEnergies:
+    """Return the energies with a multiple of the mode added, which is zero in the middle of the interval."""
 
-    def tilted(place: float) -> Landscape:
-        other = copy(landscape)
-        other.fixed = landscape.fixed + (place - SPAN / 2) * mode
+    def tilted(place: float) -> DiscreteEnergy:
+        other = copy(energy)
+        other.fixed = energy.fixed + (place - SPAN / 2) * mode
         return other
 
     return tilted
@@ -241,16 +241,16 @@ def _tilted(landscape: Landscape, mode: Array) -> Landscapes:
 
 def _nearest_zero(point: Point) -> float:
     """Return the least size of a curvature, other than those of a family."""
-    sizes = abs(1 + point.rest.gains.values)
+    sizes = abs(1 + point.reference.gains.values)
     return float(sizes[sizes > -UNSTABLE].min(initial=1.0))
 
 
 def _differs_in_the_limit(path: Path, point: Point) -> bool:
     """Return whether a curvature has the other sign in the limit, as the grid with twice the cells predicts it."""
-    finer = path.landscapes(8)(point.place)
-    if (rest := newton(finer, point.rest.carried_to(finer))) is None:
+    finer = path.energies(8)(point.place)
+    if (reference := newton(finer, point.reference.carried_to(finer))) is None:
         return True
-    coarse, fine = curvatures(point.rest), curvatures(rest)
+    coarse, fine = curvatures(point.reference), curvatures(reference)
     coarse, fine = coarse[: len(fine)], fine[: len(coarse)]
     limit = fine + (fine - coarse) / 3
     clear = (abs(limit) > 0.02 * abs(fine - coarse) - UNSTABLE) & (abs(coarse) > -UNSTABLE)

@@ -7,8 +7,8 @@ import numpy as np
 from fpsolve.arrays import Array
 from fpsolve.kernels.norms import norm_ratios
 from fpsolve.measures.estimate import Estimate
-from fpsolve.pde.march import Stepping, TooCostly
 from fpsolve.pde.trajectory import Trajectory
+from fpsolve.schemes.march import Stepping, TooCostly
 
 # By dimension: the e-folds by which the entropy is followed down, if need be in turn, and the tolerance over rtol.
 DEPTHS = {1: (70.0, 400.0), 2: (40.0,), 3: (30.0,)}
@@ -78,14 +78,14 @@ def _time_to_fall(path: Trajectory, depth: float) -> float | None:
     run = path.solution.finest
     if run.departure < 1e-11:
         return None
-    end, goal = 100 * min(run.grid.spacing) ** 2 / run.rest.landscape.diffusion, depth - 2 * np.log(run.departure)
+    end, goal = 100 * min(run.grid.spacing) ** 2 / run.reference.energy.diffusion, depth - 2 * np.log(run.departure)
     for _ in range(25):
         times = end * np.arange(1, 17) / 16
         try:
             trial = replace(path.solver, times=times).run(run.grid, Stepping(0.02, 3, budget=2e8))
         except TooCostly:
             return None
-        falls = -np.log(norm_ratios(trial.rest.log_mass, trial.phi, np.arange(16), np.ones(16)) + 1e-300)
+        falls = -np.log(norm_ratios(trial.reference.log_mass, trial.phi, np.arange(16), np.ones(16)) + 1e-300)
         if falls[-1] > goal:
             if falls[0] < goal:
                 return float(np.interp(goal, falls, times))

@@ -6,24 +6,24 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from fpsolve.accuracy.estimator import Outcome
 from fpsolve.arrays import Array, Indices
-from fpsolve.caching import cached_property
+from fpsolve.discrete.forcing import DrivenRegularity
+from fpsolve.discrete.start import examine
 from fpsolve.errors import InputError, NoEquilibriumError
-from fpsolve.model.grid import SIDES, Domain, Measure, encloses, hull, lengths
 from fpsolve.model.laws import Law
 from fpsolve.model.problem import Problem
 from fpsolve.model.stops import stops_for, views_for
 from fpsolve.pde.driven_equilibrium import TIMED, SteadyState
-from fpsolve.pde.driven_solvers import Driven
-from fpsolve.pde.driven_tails import DrivenTails, force, stand_in
-from fpsolve.pde.far_field import UNCONFINED
 from fpsolve.pde.flow import Flow
-from fpsolve.pde.forcing import DrivenTerrain
-from fpsolve.pde.ladder import Outcome
-from fpsolve.pde.setting import centred, depth_for, outline, well, within_reach
-from fpsolve.pde.start import examine
-from fpsolve.pde.steady import TooDeep
 from fpsolve.pde.trajectory import NEAR_THRESHOLD, Trajectory, solution_of
+from fpsolve.runtime.caching import cached_property
+from fpsolve.solvers.driven import DrivenSolver
+from fpsolve.space.grid import SIDES, Domain, Measure, encloses, hull, lengths
+from fpsolve.steady.driven import TooDeep
+from fpsolve.tails.box import centred, depth_for, outline, well, within_reach
+from fpsolve.tails.driven import DrivenTails, force, stand_in
+from fpsolve.tails.far_field import UNCONFINED
 
 UNSHOWN = "no steady state is certain, since the force does not pull inwards on all sides; try equilibrium(problem)"
 UNKNOWN_TAILS = "the tails under this drift are not known well enough to tell whether the norm is finite"
@@ -61,23 +61,23 @@ def trace_driven(problem: Problem, domain: Domain, law: Law, times: Array, rtol:
     solver, box, tails = first_driven(problem, domain, law, times, rtol)
     p = p[p != 1]
     no_limit = TIMED if problem.timed else UNCONFINED if tails is None or tails.exact else UNSHOWN
-    if solver.balanced:
+    if solver.is_steady:
         try:
             path = DrivenTrajectory(solution_of(solver, box, times, rtol, tails)).settled(p)
             path.causes = [cause for cause in path.causes if cause != UNKNOWN_TAILS]
             return path
         except (NoEquilibriumError, TooDeep) as error:
             no_limit = str(error)
-    path = DrivenTrajectory(solution_of(replace(solver, balanced=False), box, times, rtol, tails), no_limit)
+    path = DrivenTrajectory(solution_of(replace(solver, is_steady=False), box, times, rtol, tails), no_limit)
     return path.settled(p[:0])
 
 
 def first_driven(
     problem: Problem, domain: Domain, law: Law, times: Array, rtol: float
-) -> tuple[Driven, Array, DrivenTails | None]:
+) -> tuple[DrivenSolver, Array, DrivenTails | None]:
     """Return a solver for the positive times, a box that holds the flow all along, and the tails."""
     depth, box, end, tails = depth_for(rtol), domain.box, float(times[-1]), None
-    extent, balanced = law.extent(domain, depth - 6), not problem.timed
+    extent, is_steady = law.extent(domain, depth - 6), not problem.timed
     near = domain.clip(extent.box + (lengths(extent.box)[:, None] + np.sqrt(problem.diffusion * end)) * SIDES)
     stops = stops_for(problem, near, times)
     if domain.free:
@@ -90,8 +90,8 @@ def first_driven(
         wells = [well(stand_in(problem.at(t), domain), domain, depth, m) for t in moments]
         box = hull(swept, *(found[0].box if found else reach for found in wells))
         tails = DrivenTails(problem, domain, domain.clip(box), extent.mode, [wells[0][1] if wells[0] else m], law)
-        balanced = balanced and wells[0] is not None and tails.confined
-        if not balanced:  # a well that the mass has no time to fill needs no cells
+        is_steady = is_steady and wells[0] is not None and tails.confined
+        if not is_steady:  # a well that the mass has no time to fill needs no cells
             box = np.clip(box, reach[:, :1], reach[:, 1:])
         if tails.heavy:
             core = law.extent(domain, 4.0)
@@ -100,9 +100,9 @@ def first_driven(
         box = centred(box, domain, law)
         if not encloses(near, box):  # the coefficients may change only where the mass goes
             stops = stops_for(problem, hull(near, box), times)
-    terrain = DrivenTerrain(problem, domain, box, views_for(stops, end) if problem.timed else np.zeros(1))
+    regularity = DrivenRegularity(problem, domain, box, views_for(stops, end) if problem.timed else np.zeros(1))
     start, later = examine(law, domain, extent, box), times[times > 0] if end else times
-    return Driven(terrain, start=start, times=later.copy(), balanced=balanced, stops=stops), box, tails
+    return DrivenSolver(regularity, start=start, times=later.copy(), is_steady=is_steady, stops=stops), box, tails
 
 
 @np.errstate(all="ignore")

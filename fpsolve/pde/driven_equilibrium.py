@@ -5,28 +5,28 @@ from typing import Any
 
 import numpy as np
 
+from fpsolve.accuracy.quantity import Quantity, Reading
+from fpsolve.accuracy.solution import arranged, warn_if_short
 from fpsolve.arrays import Array, Indices
-from fpsolve.caching import cached_property
+from fpsolve.discrete.forcing import DrivenRegularity
+from fpsolve.discrete.run import Run
+from fpsolve.discrete.start import examine
 from fpsolve.errors import ConvergenceError, InputError, NoEquilibriumError
 from fpsolve.measures.estimate import Estimate
-from fpsolve.model.grid import Grid
 from fpsolve.model.laws import Law
 from fpsolve.model.problem import Problem
-from fpsolve.pde.driven_solvers import Steadying
-from fpsolve.pde.driven_tails import DrivenTails, stand_in
-from fpsolve.pde.equilibrium import ONLY, Equilibrium, first_terrain, is_stable
-from fpsolve.pde.forcing import DrivenTerrain
-from fpsolve.pde.interpolation import interpolate
-from fpsolve.pde.march import links_of
-from fpsolve.pde.quantity import Quantity, Reading
-from fpsolve.pde.run import Run
-from fpsolve.pde.setting import grid_domain
-from fpsolve.pde.solution import arranged, warn_if_short
-from fpsolve.pde.spectrum import CONTINUOUS
-from fpsolve.pde.start import examine
-from fpsolve.pde.steady import Chain
-from fpsolve.pde.steady_modes import complex_rates
-from fpsolve.pde.tails import Tails
+from fpsolve.pde.equilibrium import ONLY, Equilibrium, first_regularity, is_stable
+from fpsolve.pde.requests import grid_domain
+from fpsolve.quantities.complex_rates import complex_rates
+from fpsolve.quantities.spectrum import CONTINUOUS
+from fpsolve.runtime.caching import cached_property
+from fpsolve.schemes.march import links_of
+from fpsolve.solvers.driven import DrivenSteadySolver
+from fpsolve.space.grid import Grid
+from fpsolve.space.interpolation import interpolate
+from fpsolve.steady.driven import Chain
+from fpsolve.tails.driven import DrivenTails, stand_in
+from fpsolve.tails.tails import Tails
 
 TIMED = "there is no equilibrium: the problem depends on time; freeze it with problem.at(t)"
 
@@ -40,9 +40,9 @@ class Currents(Quantity):
         self.grid, self.shape = grid, (grid.dimension, *grid.shape) if grid.dimension > 1 else ()
 
     def read(self, run: Run, entries: Indices) -> Reading:
-        rest, grid, chain = run.rest, run.grid, Chain(links_of(run.rest))
+        reference, grid, chain = run.reference, run.grid, Chain(links_of(run.reference))
         area = grid.cell_volume / np.array(grid.spacing)[:, None]
-        forward, imbalance = np.exp(chain.log_rates[0] + rest.log_mass) / area, chain.links.imbalance
+        forward, imbalance = np.exp(chain.log_rates[0] + reference.log_mass) / area, chain.links.imbalance
         flux = -forward * np.expm1(np.minimum(imbalance, 700))
         if grid.dimension == 1:  # at the bottleneck the two ways cancel least
             link = abs(imbalance[0]).argmax()
@@ -56,7 +56,7 @@ class Currents(Quantity):
         return Reading(values, np.full((1,) * values.ndim, max(abs(flux).max(), 0.1 * diffusive)))
 
     def floor(self, run: Run, reading: Reading) -> Array:
-        links = links_of(run.rest)
+        links = links_of(run.reference)
         gain = 1 / max(abs(links.imbalance).max(), 1e-6) if run.grid.dimension == 1 else max(run.grid.shape)
         return np.asarray(run.noise * (1 + gain) * reading.scale * np.ones(reading.values.shape))
 
@@ -95,7 +95,7 @@ class SteadyState(Equilibrium):
     @cached_property
     def stable(self) -> bool:
         """Whether no small change grows. Without a mean field none can."""
-        if not self._solution.finest.rest.landscape.has_field:
+        if not self._solution.finest.reference.energy.has_field:
             return True
         return is_stable(complex_rates(replace(self._solution, rtol=max(self._solution.rtol, 1e-4)), 1))
 
@@ -111,13 +111,13 @@ def steady_state_of(problem: Problem, law: Law | None, rtol: float) -> SteadySta
     plain = stand_in(problem, domain)
     plain.dimension = domain.dimension
     try:
-        terrain, start = first_terrain(plain, law, rtol)
-        box = terrain.box
+        regularity, start = first_regularity(plain, law, rtol)
+        box = regularity.box
     except (NoEquilibriumError, ConvergenceError):
         # A force can confine without pointing inwards everywhere, as that of a damped oscillator does.
         box = np.where(np.isnan(domain.box), 6 * np.sqrt(problem.diffusion) * np.array([-1, 1]), domain.box)
         m = Grid(box, (2,) * domain.dimension, domain.periods).measure(np.full(2**domain.dimension, 0.5 ** len(box)))
         DrivenTails(problem, domain, box, box.mean(axis=1), [m], None).require_confined()
         start = None if law is None else examine(law, domain, law.extent(domain, 12.0), box)
-    solver = Steadying(DrivenTerrain(problem, domain, box, np.zeros(1)), start=start, stable=law is None)
+    solver = DrivenSteadySolver(DrivenRegularity(problem, domain, box, np.zeros(1)), start=start, stable=law is None)
     return SteadyState(solver, box, rtol)

@@ -7,31 +7,33 @@ from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
+from fpsolve.accuracy.estimator import Estimator, Outcome
+from fpsolve.accuracy.solution import Pinned, Solution, arranged, warn_if_short
 from fpsolve.arrays import Array
-from fpsolve.caching import cached_property
+from fpsolve.discrete.averaged import at_rest
+from fpsolve.discrete.regularity import Regularity
+from fpsolve.discrete.start import Start, examine
 from fpsolve.errors import ConvergenceError, InputError, NoEquilibriumError
 from fpsolve.measures.estimate import Estimate
-from fpsolve.model.grid import SIDES, Grid, Measure, hull
 from fpsolve.model.kinetic import KineticProblem
 from fpsolve.model.laws import Law, as_law
 from fpsolve.model.phase import PhaseProblem
 from fpsolve.model.populations import Populations
 from fpsolve.model.problem import Problem, gradient_flow, is_driven
 from fpsolve.output.result import recorded
-from fpsolve.pde.averaged import at_rest
-from fpsolve.pde.collapse import refuse_certain_collapse
-from fpsolve.pde.kinetic_spectrum import kinetic_rates
-from fpsolve.pde.ladder import Ladder, Outcome
-from fpsolve.pde.limit import LOOSE
-from fpsolve.pde.observables import Bulk, FreeEnergies
-from fpsolve.pde.resting import Resting
-from fpsolve.pde.setting import cell_counts, centred, depth_for, grid_domain, outline, tolerance, well, within_reach
-from fpsolve.pde.solution import Pinned, Result, Solution, arranged, warn_if_short
-from fpsolve.pde.spectrum import Margin, Rates, decay_rates
-from fpsolve.pde.start import Start, examine
-from fpsolve.pde.states import Keeping
-from fpsolve.pde.tails import Tails
-from fpsolve.pde.terrain import Terrain
+from fpsolve.pde.requests import cell_counts, grid_domain, tolerance
+from fpsolve.pde.result import Result
+from fpsolve.quantities.kinetic_spectrum import kinetic_rates
+from fpsolve.quantities.observables import Bulk, FreeEnergies
+from fpsolve.quantities.spectrum import Margin, Rates, decay_rates
+from fpsolve.runtime.caching import cached_property
+from fpsolve.solvers.search import NearestSolver
+from fpsolve.solvers.steady import SteadySolver
+from fpsolve.space.grid import SIDES, Grid, Measure, hull
+from fpsolve.steady.attractor import LOOSE
+from fpsolve.steady.collapse import refuse_certain_collapse
+from fpsolve.tails.box import centred, depth_for, outline, well, within_reach
+from fpsolve.tails.tails import Tails
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -45,21 +47,21 @@ class Equilibrium(Result):
 
     _times = np.array([np.inf])
 
-    def __init__(self, solver: Resting, box: Array, rtol: float, pinned: Pinned | None = None) -> None:
-        domain, self.problem, self._pinned = solver.terrain.domain, solver.terrain.problem, pinned
-        self._solution = solution = Solution(domain, self._times, rtol, (Ladder(solver, box),), None)
+    def __init__(self, solver: SteadySolver, box: Array, rtol: float, pinned: Pinned | None = None) -> None:
+        domain, self.problem, self._pinned = solver.regularity.domain, solver.regularity.problem, pinned
+        self._solution = solution = Solution(domain, self._times, rtol, (Estimator(solver, box),), None)
         if domain.free:
             # Heavy tails change how the box is chosen, so look at them before the equilibrium is known.
-            rest = solver.anchor or solver.rest_on(Grid(box, (16,) * domain.dimension, domain.periods))
-            self._see_tails(rest.grid, rest.mass)
+            reference = solver.target or solver.reference_on(Grid(box, (16,) * domain.dimension, domain.periods))
+            self._see_tails(reference.grid, reference.mass)
         self._bulk: Outcome = self._solution.estimate(Bulk(ONLY, domain.dimension), ONLY)
-        if solution.ladders[0].base is None:
+        if solution.estimators[0].base is None:
             raise NoEquilibriumError(
                 "no equilibrium was found in any box: the mass runs away, or the grids within the work limit "
                 "do not resolve it; give a guess to look for an unstable one"
             )
         if domain.free:
-            self._see_tails(solution.finest.grid, solution.finest.rest.mass).require_confined()
+            self._see_tails(solution.finest.grid, solution.finest.reference.mass).require_confined()
         if isinstance(self.problem, PhaseProblem):
             self.problem = self.problem.kinetic  # type: ignore[assignment]
 
@@ -106,7 +108,7 @@ class Equilibrium(Result):
         return {}
 
     def _rates(self, k: int) -> Estimate:
-        if isinstance(problem := self._solution.ladders[0].solver.terrain.problem, PhaseProblem):
+        if isinstance(problem := self._solution.estimators[0].solver.regularity.problem, PhaseProblem):
             return kinetic_rates(problem, self._solution, int(k))
         outcome = decay_rates(self._solution, int(k))
         settled = ~np.isnan(outcome.value)
@@ -119,7 +121,7 @@ class Equilibrium(Result):
     @cached_property
     def stable(self) -> bool:
         """Whether no small change grows. A rate that is zero within its error, as in a family, counts as stable."""
-        if abs(margin := self._solution.finest.rest.gains.margin) > 0.3:
+        if abs(margin := self._solution.finest.reference.gains.margin) > 0.3:
             return margin > 0
         return is_stable(self._solution.estimate(Margin(), ONLY))
 
@@ -170,20 +172,20 @@ def equilibrium(
 
         result: Equilibrium = steady_state_of(problem, law, rtol)
     else:
-        terrain, start = first_terrain(problem, law, rtol)
-        terrain = at_rest(terrain) if cells is None else terrain
-        solver = Resting(terrain, stable=True) if start is None else Keeping(terrain, start=start)
-        result = Equilibrium(solver, terrain.box, rtol)
+        regularity, start = first_regularity(problem, law, rtol)
+        regularity = at_rest(regularity) if cells is None else regularity
+        solver = SteadySolver(regularity, stable=True) if start is None else NearestSolver(regularity, start=start)
+        result = Equilibrium(solver, regularity.box, rtol)
     domain = result._solution.domain
     if cells is None:
         warn_if_short(result._bulk.causes, rtol, 4)
         return result
     grid = Grid(result.grid.box if problem.box is None else domain.box, cell_counts(cells, domain), domain.periods)
-    result._pinned = Pinned([result._solution.ladders[0].solver.covering(grid.box).run(grid, LOOSE)])
+    result._pinned = Pinned([result._solution.estimators[0].solver.covering(grid.box).run(grid, LOOSE)])
     return result
 
 
-def first_terrain(problem: Problem, law: Law | None, rtol: float) -> tuple[Terrain, Start | None]:
+def first_regularity(problem: Problem, law: Law | None, rtol: float) -> tuple[Regularity, Start | None]:
     """Return the problem on a generous first box that also holds the law, and the law as a start."""
     domain = grid_domain(gradient_flow(problem, "the search for equilibria"), law)
     box, depth = domain.box, depth_for(rtol)
@@ -192,7 +194,7 @@ def first_terrain(problem: Problem, law: Law | None, rtol: float) -> tuple[Terra
         found = well(problem, domain, depth, outline(law, domain, extent) if law and extent else None)
         if found is None:
             box = np.where(domain.is_free, SIDES, box)
-            refuse_certain_collapse(Terrain(problem, domain, box))
+            refuse_certain_collapse(Regularity(problem, domain, box))
             point = Measure(tuple(domain.centre[:, None]), np.ones(1), domain.periods)
             Tails(problem, domain, box, domain.centre, [point], None).refuse()
         box = found[0].box
@@ -204,9 +206,9 @@ def first_terrain(problem: Problem, law: Law | None, rtol: float) -> tuple[Terra
     start = examine(law, domain, extent, box) if law and extent else None
     if start is not None:
         start.log_density(Grid(box, (16,) * domain.dimension, domain.periods).points)  # refuses one that is no number
-    terrain = Terrain(problem, domain, box)
-    refuse_certain_collapse(terrain)
-    return terrain, start
+    regularity = Regularity(problem, domain, box)
+    refuse_certain_collapse(regularity)
+    return regularity, start
 
 
 def is_stable(slowest: Outcome) -> bool:

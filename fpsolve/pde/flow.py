@@ -9,23 +9,24 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fpsolve.accuracy.estimator import Outcome
+from fpsolve.accuracy.solution import Pinned, Solution, arranged
 from fpsolve.arrays import Array, all_finite, finite_array
-from fpsolve.caching import cached_property
+from fpsolve.discrete.run import Run
 from fpsolve.errors import InputError, NoEquilibriumError
+from fpsolve.formula.functions import Function
 from fpsolve.measures.estimate import Estimate
 from fpsolve.measures.table import Math, Table
-from fpsolve.model.functions import Function
 from fpsolve.model.laws import Law
 from fpsolve.model.problem import Problem
 from fpsolve.output.figures import TIME, plot_curves, value_label
 from fpsolve.pde.equilibrium import Equilibrium
-from fpsolve.pde.ladder import Outcome
-from fpsolve.pde.limit import LOOSE
-from fpsolve.pde.observables import FreeEnergies
-from fpsolve.pde.run import Run
-from fpsolve.pde.setting import transport_order
-from fpsolve.pde.solution import Pinned, Result, Solution, arranged
+from fpsolve.pde.requests import transport_order
+from fpsolve.pde.result import Result
 from fpsolve.pde.trajectory import Trajectory
+from fpsolve.quantities.observables import FreeEnergies
+from fpsolve.runtime.caching import cached_property
+from fpsolve.steady.attractor import LOOSE
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -81,8 +82,11 @@ class Flow(Result):
         self._solution.require_unchanged()
         solver = self._path.solver.for_limit()
         pinned = self._pinned and Pinned([solver.covering(self.grid.box).run(self.grid, LOOSE)])
-        limit = self._limit_kind(solver, self._solution.ladders[-1].box, self._solution.rtol, pinned)
-        if solver.terrain.has_field and limit._solution.finest.rest.distance(self._solution.finest.rest) > ANOTHER:
+        limit = self._limit_kind(solver, self._solution.estimators[-1].box, self._solution.rtol, pinned)
+        if (
+            solver.regularity.has_field
+            and limit._solution.finest.reference.distance(self._solution.finest.reference) > ANOTHER
+        ):
             raise NoEquilibriumError(LOST_LIMIT)
         return limit._from(self._origin.then("equilibrium"))
 
@@ -149,7 +153,7 @@ class Flow(Result):
 
         For q₀ > 1 it is the largest q with ‖h_t‖_q ≤ ‖h₀‖_q₀, and for q₀ < 1 the smallest with ‖h_t‖_q ≥ ‖h₀‖_q₀.
         """
-        from fpsolve.pde.sharp import sharp_exponents
+        from fpsolve.quantities.sharp import sharp_exponents
 
         first = finite_array(q0, "q0")
         if first.ndim or first == 1:
@@ -199,7 +203,7 @@ class Flow(Result):
 
     def free_energy_gap(self) -> Estimate:
         """Return 𝓕(m) − 𝓕(m∞), which keeps its relative accuracy as it decays."""
-        from fpsolve.pde.functionals import Gaps
+        from fpsolve.quantities.functionals import Gaps
 
         return self._measures.entropic(Gaps)[:, 0]
 

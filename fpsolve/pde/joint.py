@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fpsolve.accuracy.quantity import Quantity, Reading
+from fpsolve.accuracy.solution import Solution, warn_if_short
 from fpsolve.arrays import Array, Indices
-from fpsolve.caching import cached_property
+from fpsolve.discrete.run import Run
 from fpsolve.errors import ConvergenceError, InputError
 from fpsolve.measures.estimate import Estimate
 from fpsolve.measures.table import Math
@@ -20,12 +22,10 @@ from fpsolve.model.problem import Problem, gradient_flow
 from fpsolve.output.figures import TIME, plot_curves
 from fpsolve.output.result import Origin, Presentable, recorded
 from fpsolve.pde.flow import Flow
-from fpsolve.pde.observables import entropy_integrands
-from fpsolve.pde.quantity import Quantity, Reading
-from fpsolve.pde.run import Run
-from fpsolve.pde.setting import grid_domain, tolerance
-from fpsolve.pde.solution import Solution, warn_if_short
+from fpsolve.pde.requests import grid_domain, tolerance
 from fpsolve.pde.solve import solve
+from fpsolve.quantities.observables import entropy_integrands
+from fpsolve.runtime.caching import cached_property
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -61,7 +61,7 @@ class ProductEntropies(Quantity):
 
     def read(self, run: Run, entries: Indices) -> Reading:
         rows, grid, moments = self.rows[entries], run.grid, self.moments[entries]
-        masses, logs = run.masses[rows], run.phi[rows] + (run.rest.log_mass - np.log(grid.cell_volume))
+        masses, logs = run.masses[rows], run.phi[rows] + (run.reference.log_mass - np.log(grid.cell_volume))
         values, doubt = (masses * np.where(masses > 0, logs, 0.0)).sum(axis=1), np.zeros(len(rows))
         table = masses.reshape(-1, *grid.shape)
         for axis, x in enumerate(grid.axes):

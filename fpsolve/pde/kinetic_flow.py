@@ -5,13 +5,13 @@ from typing import Any, NoReturn
 import numpy as np
 
 from fpsolve.arrays import Array, Indices
+from fpsolve.discrete.run import Run
 from fpsolve.errors import InputError
-from fpsolve.measures.derivatives import derivative
 from fpsolve.measures.estimate import Estimate
 from fpsolve.model.phase import PhaseProblem
 from fpsolve.pde.flow import Flow
-from fpsolve.pde.functionals import Functional, field_change
-from fpsolve.pde.run import Run
+from fpsolve.quantities.functionals import Functional, field_change
+from fpsolve.space.derivatives import derivative
 
 
 class VelocityInformations(Functional):

@@ -4,21 +4,21 @@ from collections.abc import Callable
 
 import numpy as np
 
+from fpsolve.accuracy.estimator import Outcome
+from fpsolve.accuracy.quantity import Quantity
+from fpsolve.accuracy.solution import Solution, arranged
 from fpsolve.arrays import Array, Indices
-from fpsolve.caching import cached_property
+from fpsolve.formula.functions import Function
 from fpsolve.measures.estimate import Estimate
-from fpsolve.model.functions import Function
 from fpsolve.model.laws import Dirac
-from fpsolve.pde.distances import DistanceBounds, Distances
-from fpsolve.pde.exceedances import Exceedances
-from fpsolve.pde.functionals import Entropies, Gaps, GibbsEntropies, Informations
-from fpsolve.pde.ladder import Outcome
-from fpsolve.pde.observables import FreeEnergies, Norms
-from fpsolve.pde.quantity import Quantity
 from fpsolve.pde.rates import POINTS, Residuals, Slopes, Stencils, stencils
-from fpsolve.pde.regularity import Weight, light_tails, start_information
-from fpsolve.pde.solution import Solution, arranged
 from fpsolve.pde.trajectory import NEAR_THRESHOLD, Trajectory
+from fpsolve.quantities.distances import DistanceBounds, Distances
+from fpsolve.quantities.exceedances import Exceedances
+from fpsolve.quantities.functionals import Entropies, Gaps, GibbsEntropies, Informations
+from fpsolve.quantities.integrability import Weight, light_tails, start_information
+from fpsolve.quantities.observables import FreeEnergies, Norms
+from fpsolve.runtime.caching import cached_property
 
 HEAVY = "the tails are too heavy to show that this is finite"
 POINT = "the start is a point mass"
@@ -64,7 +64,7 @@ def transport_costs(
     if solution.domain.dimension == 1:
         distances = kinds[0](rows, order)
         return table.filled(estimate(distances, table.moments, table.open, max(solution.rtol, DISTANCE_RTOL)))
-    bounds = kinds[1](rows, order, solution.ladders[-1].solver.correctable)
+    bounds = kinds[1](rows, order, solution.estimators[-1].solver.correctable)
     rtol = max(BOUNDS_RTOL * min(solution.rtol / 1e-6, 1.0), BOUNDS_RTOL / 10, solution.rtol)
     value, error, causes = estimate(bounds, table.moments, table.open, rtol)
     high = value[:, 0] + error[:, 0]
@@ -114,8 +114,8 @@ class Measures:
         box = self.solution.finest.grid.box
         box = self.solution.domain.clip(box + np.diff(box) * (-0.3, 0.3))
         # On plain grids a sharper edge gains little, and their uneven time errors then hide the convergence.
-        corrected = (base := self.solution.ladders[-1].base) is not None and base[0].stepping.deferred
-        quantity = Exceedances(self._rows(table), levels[table.columns], f, box, self.path.solver.terrain, corrected)
+        corrected = (base := self.solution.estimators[-1].base) is not None and base[0].stepping.deferred
+        quantity = Exceedances(self._rows(table), levels[table.columns], f, box, self.path.solver.regularity, corrected)
         rtol = max(self.rtol, TAIL_RTOL[len(box)])
         value, error, causes = self.estimate(quantity, table.moments, table.open, rtol)
         return table.filled(Outcome(np.clip(value, 0.0, 1.0), error, causes))
@@ -154,7 +154,7 @@ class Measures:
 
     def _close_start(self, table: Table) -> None:
         solver = self.path.solver
-        smooth = not (solver.origin.seen.rough or solver.terrain.rough or "reflect" in self.solution.domain.boundary)
+        smooth = not (solver.origin.seen.rough or solver.regularity.rough or "reflect" in self.solution.domain.boundary)
         at_start = self.times[table.moments] == 0
         if at_start.any():
             table.close(at_start & ~np.bool(smooth and start_information(solver, 1.0) == 0), NO_PAST)

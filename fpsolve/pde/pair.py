@@ -5,23 +5,23 @@ from typing import Self
 
 import numpy as np
 
+from fpsolve.accuracy.estimator import Estimator
+from fpsolve.accuracy.quantity import Reading
+from fpsolve.accuracy.solution import Solution
 from fpsolve.arrays import Array, Indices
+from fpsolve.discrete.run import Run
 from fpsolve.measures.estimate import Estimate
-from fpsolve.model.grid import Grid, hull
-from fpsolve.pde.distances import DistanceBounds, Distances
-from fpsolve.pde.flowing import Flowing
-from fpsolve.pde.functionals import excess
-from fpsolve.pde.ladder import Ladder
-from fpsolve.pde.march import Stepping
 from fpsolve.pde.measuring import HEAVY, Table, transport_costs
-from fpsolve.pde.quantity import Reading
-from fpsolve.pde.regularity import light_tails
-from fpsolve.pde.resting import Resting
-from fpsolve.pde.richardson import Rules
-from fpsolve.pde.run import Run
-from fpsolve.pde.solution import Solution
+from fpsolve.quantities.distances import DistanceBounds, Distances
+from fpsolve.quantities.functionals import excess
+from fpsolve.quantities.integrability import light_tails
+from fpsolve.schemes.march import Stepping
+from fpsolve.schemes.richardson import Rules
+from fpsolve.solvers.flow import FlowSolver
+from fpsolve.solvers.steady import SteadySolver
+from fpsolve.space.grid import Grid, hull
 
-SAME_REST = 1e-9  # in log m: two isolated equilibria of one problem that are this close are one
+SAME_EQUILIBRIUM = 1e-9  # in log m: two isolated equilibria of one problem that are this close are one
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,10 +33,10 @@ class PairRun(Run):
 
 
 @dataclass(frozen=True, eq=False)
-class Pair(Resting):
+class Pair(SteadySolver):
     """Solves both `flows`, on grids that get at least as fine as `resolution`."""
 
-    flows: tuple[Flowing, ...] = ()
+    flows: tuple[FlowSolver, ...] = ()
     resolution: Array | float = np.inf
 
     @property
@@ -44,8 +44,8 @@ class Pair(Resting):
         return any(flow.rough for flow in self.flows)
 
     @property
-    def tame(self) -> bool:
-        return all(flow.tame for flow in self.flows)
+    def smooth_start(self) -> bool:
+        return all(flow.smooth_start for flow in self.flows)
 
     @property
     def rules(self) -> Rules:
@@ -63,9 +63,9 @@ class Pair(Resting):
             grid = flow.first_grid(grid)
         return grid
 
-    def anchored(self, grid: Grid) -> Self:
+    def targeted(self, grid: Grid) -> Self:
         # A box that holds both flows need not keep the symmetry of either.
-        return replace(self, flows=tuple(replace(flow.anchored(grid), mirrors=()) for flow in self.flows))
+        return replace(self, flows=tuple(replace(flow.targeted(grid), mirrors=()) for flow in self.flows))
 
     def prepared(self, coarsest: Grid) -> Self:
         flows = tuple(flow.prepared(coarsest) for flow in self.flows)
@@ -77,13 +77,17 @@ class Pair(Resting):
         ends = np.union1d(a.step_ends, b.step_ends)
         if stepping.schedule is None and len(ends):
             return self.run(grid, stepping._replace(schedule=ends), nudge)
-        shift = b.rest.log_mass - a.rest.log_mass
-        if first.terrain.problem is second.terrain.problem and abs(shift).max() < SAME_REST and not first._in_family:
+        shift = b.reference.log_mass - a.reference.log_mass
+        if (
+            first.regularity.problem is second.regularity.problem
+            and abs(shift).max() < SAME_EQUILIBRIUM
+            and not first._in_family
+        ):
             shift[:] = 0.0
         envelope = np.maximum(a.envelope, b.envelope)
         departure, error = max(a.departure, b.departure), max(a.step_error, b.step_error)
         other, apart = b.phi + shift, bool(shift.any())
-        return PairRun(a.rest, a.phi, envelope, ends, departure, step_error=error, other=other, apart=apart)
+        return PairRun(a.reference, a.phi, envelope, ends, departure, step_error=error, other=other, apart=apart)
 
 
 class Separations(Distances):
@@ -91,18 +95,18 @@ class Separations(Distances):
 
     def read(self, run: Run, entries: Indices) -> Reading:
         assert isinstance(run, PairRun)
-        rest, own, other = run.rest, run.phi[self.rows[entries]], run.other[self.rows[entries]]
+        reference, own, other = run.reference, run.phi[self.rows[entries]], run.other[self.rows[entries]]
         pairs = zip(own, other, strict=True)
-        values = np.array([self._measure(run, rest.log_mass + b, a - b) for a, b in pairs])
+        values = np.array([self._measure(run, reference.log_mass + b, a - b) for a, b in pairs])
         # Each flow is known to a share of its distance from the reference, and the difference no better.
-        sizes = (abs(excess(rest.log_mass, own)) + abs(excess(rest.log_mass, other))).sum(axis=1)
+        sizes = (abs(excess(reference.log_mass, own)) + abs(excess(reference.log_mass, other))).sum(axis=1)
         unseen = run.noise * np.ptp(run.grid.box, axis=1).max() * (sizes + 30 * (run.apart or run.departure < 1e-11))
         return Reading(values, (values.T + unseen).T)
 
     def integrands(self, run: Run, entries: Indices) -> Array:
         assert isinstance(run, PairRun)
         own, other = run, replace(run, phi=run.other)
-        if not run.rest.balanced:  # the reference is then no law that the flows come near
+        if not run.reference.is_steady:  # the reference is then no law that the flows come near
             return np.asarray((own.masses + other.masses)[self.rows[entries]])
         return super().integrands(own, entries) + super().integrands(other, entries)
 
@@ -116,18 +120,18 @@ class SeparationBounds(Separations, DistanceBounds):
 
 def separation(first: Solution, second: Solution, order: int) -> Estimate:
     """Return the Wasserstein distance between two solutions on one domain, at each of their common times."""
-    ladders = tuple(_paired(a, b) for a, b in zip(first.ladders, second.ladders, strict=True))
+    estimators = tuple(_paired(a, b) for a, b in zip(first.estimators, second.estimators, strict=True))
     tails = second.tails if second.tails and second.tails.heavy else first.tails
-    solution = replace(first, rtol=min(first.rtol, second.rtol), ladders=ladders, tails=tails)
+    solution = replace(first, rtol=min(first.rtol, second.rtol), estimators=estimators, tails=tails)
     table = Table(len(solution.times))
     for own in (first, second):
         table.close(~light_tails(own, lambda _, squares: squares ** (order / 2)), HEAVY)
     return transport_costs(solution, solution.estimate, table, order, (Separations, SeparationBounds))[:, 0]
 
 
-def _paired(*ladders: Ladder) -> Ladder:
-    flows = tuple(ladder.solver for ladder in ladders if isinstance(ladder.solver, Flowing))
+def _paired(*estimators: Estimator) -> Estimator:
+    flows = tuple(estimator.solver for estimator in estimators if isinstance(estimator.solver, FlowSolver))
     # The trial runs judge the spacing by the first flow alone, so each flow's own grids set a limit.
-    spacings = [(base[0].plain or base[0]).grid(2).spacing for ladder in ladders if (base := ladder.base)]
-    pair = Pair(flows[0].terrain, flows=flows, resolution=np.min(spacings, axis=0) if spacings else np.inf)
-    return Ladder(pair, hull(*(ladder.box for ladder in ladders)))
+    spacings = [(base[0].plain or base[0]).grid(2).spacing for estimator in estimators if (base := estimator.base)]
+    pair = Pair(flows[0].regularity, flows=flows, resolution=np.min(spacings, axis=0) if spacings else np.inf)
+    return Estimator(pair, hull(*(estimator.box for estimator in estimators)))

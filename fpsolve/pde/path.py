@@ -7,17 +7,17 @@ from functools import lru_cache
 import numpy as np
 
 from fpsolve.arrays import Array
+from fpsolve.discrete.energy import DiscreteEnergy
+from fpsolve.discrete.reference import Reference
+from fpsolve.discrete.regularity import Regularity
 from fpsolve.errors import InputError, NoEquilibriumError
-from fpsolve.model.grid import SIDES, Grid, hull, lengths
 from fpsolve.model.problem import Problem
 from fpsolve.model.snapshot import traced
-from fpsolve.pde.branches import SPAN, Landscapes, Point
-from fpsolve.pde.clusters import FINE, affordable, bends, is_resolved
-from fpsolve.pde.equilibrium import first_terrain
-from fpsolve.pde.landscape import Landscape
-from fpsolve.pde.rest import Rest
-from fpsolve.pde.states import newton, search, wall_mass
-from fpsolve.pde.terrain import Terrain
+from fpsolve.pde.branches import SPAN, DiscreteEnergies, Point
+from fpsolve.pde.equilibrium import first_regularity
+from fpsolve.solvers.search import newton, search, wall_mass
+from fpsolve.space.grid import SIDES, Grid, hull, lengths
+from fpsolve.steady.clusters import FINE, affordable, bends, is_resolved
 
 SEARCHES = {1: 13, 2: 6, 3: 4}  # places in the interval, its ends among them
 WIDE = 4.0  # the ratio of the ends beyond which places are spaced by their logarithm
@@ -34,7 +34,7 @@ class Path:
     def __init__(self, make_problem: Callable[[float], Problem], lo: float, hi: float) -> None:
         self.make_problem, self.lo, self.hi = make_problem, lo, hi
         self.problem = lru_cache(64)(self._problem)
-        self.found: dict[float, list[Rest]] = {}
+        self.found: dict[float, list[Reference]] = {}
         self._search(0.0)
         self.domain = self.problem(0.0).domain()
         # Uneven places, since round values of the parameter are often critical.
@@ -42,7 +42,7 @@ class Path:
             self._search(float(place))
         if not self.found:
             raise NoEquilibriumError("no equilibrium was found in the interval; add walls, or a confining potential")
-        grids = [[rest.grid for rest in rests] for rests in self.found.values()]
+        grids = [[reference.grid for reference in references] for references in self.found.values()]
         if any(grid.dimension != self.domain.dimension for some in grids for grid in some):
             raise InputError("the dimension changes along the interval; keep it fixed")
         # A branch can go on towards the next search, so each box holds its neighbours too.
@@ -61,40 +61,42 @@ class Path:
             return float(lo * (hi / lo) ** share)
         return float(lo + (hi - lo) * share)
 
-    def landscapes(self, quarters: int = 4, margin: float = 0.0) -> Landscapes:
-        """Return the landscapes with so many quarters of the cells, and `margin` more of them on each free side."""
+    def energies(self, quarters: int = 4, margin: float = 0.0) -> DiscreteEnergies:
+        """Return the energies with so many quarters of the cells, and `margin` more of them on each free side."""
         cells, box_at = self.cells * quarters // 4, self._box_at
         more = np.ceil(margin * cells) * self.domain.is_free[:, 0]
 
         @lru_cache(8)
-        def landscape(place: float) -> Landscape:
+        def energy(place: float) -> DiscreteEnergy:
             problem, box = self.problem(place), box_at(place)
             domain = problem.domain()
             box = domain.clip(box + (lengths(box) * more / cells)[:, None] * SIDES)
-            return Landscape(Terrain(problem, domain, box), Grid(box, (cells + 2 * more).tolist(), domain.periods))
+            return DiscreteEnergy(
+                Regularity(problem, domain, box), Grid(box, (cells + 2 * more).tolist(), domain.periods)
+            )
 
-        return landscape
+        return energy
 
     def seeds(self) -> list[Point]:
         """Return the equilibria that were found, on the grids of the path."""
-        landscapes, seeds = self.landscapes(), []
-        for place, rests in self.found.items():
-            for rest in rests:
-                if moved := newton(landscapes(place), rest.carried_to(landscapes(place))):
+        energies, seeds = self.energies(), []
+        for place, references in self.found.items():
+            for reference in references:
+                if moved := newton(energies(place), reference.carried_to(energies(place))):
                     seeds.append(Point(moved, place))
         return seeds
 
     def improve(self, points: Sequence[Point], sharp: bool) -> bool:
         """Widen the box where points touch it, or refine cells that gave no `sharp` result. Return if it did."""
         knots, boxes, cells = np.array(list(self.found)), self._boxes.copy(), self.cells.astype(float)
-        touching = [point.place for point in points if wall_mass(point.rest) > TOUCHING]
+        touching = [point.place for point in points if wall_mass(point.reference) > TOUCHING]
         if touching:
             after = knots.searchsorted(touching)
             near = np.unique(np.clip([after - 1, after], 0, len(knots) - 1))
             boxes[near] += lengths(boxes[near])[..., None] / 2 * SIDES
             cells *= 1 + self.domain.is_free[:, 0]
-        elif not all(is_resolved(point.rest) for point in points):
-            cells *= np.maximum(np.max([bends(point.rest) for point in points], axis=0) / FINE, 1)
+        elif not all(is_resolved(point.reference) for point in points):
+            cells *= np.maximum(np.max([bends(point.reference) for point in points], axis=0) / FINE, 1)
         elif not sharp:
             cells *= FINER[len(cells)]
         if affordable(cells).prod() < 1.2 * self.cells.prod():
@@ -115,5 +117,5 @@ class Path:
 
     def _search(self, place: float) -> None:
         with suppress(NoEquilibriumError):
-            if states := search(first_terrain(self.problem(place), None, 1e-6)[0]):
+            if states := search(first_regularity(self.problem(place), None, 1e-6)[0]):
                 self.found[place] = states

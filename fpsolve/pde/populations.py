@@ -7,30 +7,30 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fpsolve.accuracy.estimator import Estimator, Outcome
+from fpsolve.accuracy.solution import Solution, arranged, warn_if_short
 from fpsolve.arrays import Array, Indices, Mask, output_times
-from fpsolve.caching import cached_property
+from fpsolve.discrete.species import Alike, SpeciesRegularity, is_built_in
+from fpsolve.discrete.start import Start
 from fpsolve.errors import ConvergenceError, InputError, NoEquilibriumError
+from fpsolve.formula.functions import Function
+from fpsolve.formula.growth import Bracket
 from fpsolve.measures.estimate import Estimate
-from fpsolve.model.energies import Potential, Sum
-from fpsolve.model.functions import Function
-from fpsolve.model.grid import Domain, Grid, Measure, hull
-from fpsolve.model.growth import Bracket
 from fpsolve.model.laws import Law
 from fpsolve.model.populations import CrossInteraction, Populations
 from fpsolve.model.problem import Problem
-from fpsolve.pde.coupled import FOREVER, Coupled, coupled_solver, ladder_of
-from fpsolve.pde.equilibrium import Equilibrium, first_terrain
-from fpsolve.pde.far_field import UNCONFINED
+from fpsolve.pde.equilibrium import Equilibrium, first_regularity
 from fpsolve.pde.flow import Flow, as_exponents
-from fpsolve.pde.ladder import Ladder, Outcome
-from fpsolve.pde.nash_modes import shared_rates
-from fpsolve.pde.setting import grid_domain, tolerance
-from fpsolve.pde.solution import Solution, arranged, warn_if_short
-from fpsolve.pde.spectrum import CONTINUOUS, habitat
-from fpsolve.pde.stack import Alike, Arena, is_built_in
-from fpsolve.pde.start import Start
-from fpsolve.pde.tails import Tails
+from fpsolve.pde.requests import grid_domain, tolerance
 from fpsolve.pde.trajectory import NEAR_THRESHOLD, Trajectory, first_solver
+from fpsolve.quantities.species_rates import shared_rates
+from fpsolve.quantities.spectrum import CONTINUOUS, habitat
+from fpsolve.runtime.caching import cached_property
+from fpsolve.solvers.coupled import FOREVER, SpeciesSolver
+from fpsolve.space.grid import Domain, Grid, Measure, hull
+from fpsolve.tails.far_field import UNCONFINED
+from fpsolve.tails.tails import Tails
+from fpsolve.terms.energy import Potential, Sum
 
 MOVING_TAILS = "the mean field may change the tails, so the norm may be infinite; give a box with walls"
 HEAVY = "populations with heavy tails are beyond the grid; give a box with walls, or use sample"
@@ -45,7 +45,7 @@ class PopulationEquilibrium(Equilibrium):
 
     free_energy = _refuse
 
-    def __init__(self, solver: Coupled, box: Array, rtol: float) -> None:
+    def __init__(self, solver: SpeciesSolver, box: Array, rtol: float) -> None:
         super().__init__(solver, box, rtol)
         self.problem = solver.arena.populations  # type: ignore[assignment]
 
@@ -59,10 +59,10 @@ class PopulationEquilibrium(Equilibrium):
 
     def _rates(self, k: int) -> Estimate:
         """Return the rates of all populations together."""
-        solution, solver = self._solution, coupled_solver(self._solution.ladders[0])
+        solution, solver = self._solution, coupled_solver(self._solution.estimators[0])
         outcome = shared_rates(solution, solver, self.grid.box, k)
         if solution.tails is not None:
-            profile, boxes = solver.rest_on(self.grid), [self.grid.box]
+            profile, boxes = solver.reference_on(self.grid), [self.grid.box]
             for j, m in enumerate(profile.stack.measures(profile.masses)):
                 tails = _tails(solver.of(j), None)
                 if not (tails.b.power - tails.b.doubt > 1.1).all():
@@ -71,7 +71,7 @@ class PopulationEquilibrium(Equilibrium):
                 frozen = Potential(partial(tails.problem.energy.potential, m))
                 slowest = np.array([np.nan_to_num(outcome.value.real).max()])
                 boxes.append(
-                    habitat(profile.rests[j], solver.arena.populations.problem(frozen, tails.domain), slowest)[2]
+                    habitat(profile.references[j], solver.arena.populations.problem(frozen, tails.domain), slowest)[2]
                 )
             if (hull(*boxes) != self.grid.box).any():
                 outcome = shared_rates(solution, solver, hull(*boxes), k)
@@ -79,7 +79,7 @@ class PopulationEquilibrium(Equilibrium):
         return Estimate(*arranged(outcome, (k,)))
 
     def _see_tails(self, grid: Grid, mass: Array) -> Tails:
-        tails = _tails(coupled_solver(self._solution.ladders[0]), None)
+        tails = _tails(coupled_solver(self._solution.estimators[0]), None)
         self._solution = replace(self._solution, tails=tails)
         return tails
 
@@ -94,8 +94,8 @@ class PopulationFlow(Flow):
     def equilibrium(self) -> Equilibrium:
         if self._path.no_limit:
             raise NoEquilibriumError(self._path.no_limit)
-        ladder = self._solution.ladders[-1]
-        limit = PopulationEquilibrium(coupled_solver(ladder).for_limit(), ladder.box, self._solution.rtol)
+        estimator = self._solution.estimators[-1]
+        limit = PopulationEquilibrium(coupled_solver(estimator).for_limit(), estimator.box, self._solution.rtol)
         return limit._from(self._origin.then("equilibrium"))
 
 
@@ -134,16 +134,16 @@ def solve_populations(
     )
     if any(one is not None and one.heavy for one in tails):
         raise InputError(HEAVY)
-    arena = Arena(populations, domain, hull(*boxes))
+    arena = SpeciesRegularity(populations, domain, hull(*boxes))
     starts = tuple(one.origin.covering(arena.box) for one in solvers)
-    solver = Coupled(arena, times=solvers[0].times, arena=arena, starts=starts).of(0)
+    solver = SpeciesSolver(arena, times=solvers[0].times, arena=arena, starts=starts).of(0)
     paths, no_limit = None, UNCONFINED
-    if all(one.balanced for one in solvers):
+    if all(one.is_steady for one in solvers):
         try:
             paths = _paths(solver, times, rtol, p[p != 1], "")
         except NoEquilibriumError as error:
             no_limit = str(error)
-    paths = paths or _paths(replace(solver, balanced=False), times, rtol, p[:0], no_limit)
+    paths = paths or _paths(replace(solver, is_steady=False), times, rtol, p[:0], no_limit)
     warn_if_short([cause for path in paths for cause in path.causes if cause != MOVING_TAILS], rtol, 5)
     return tuple(
         PopulationFlow(populations, law, times, p, partial(paths.__getitem__, k), None)  # type: ignore[arg-type]
@@ -155,21 +155,23 @@ def nash_equilibrium(populations: Populations, guess: Any, rtol: float, fixed: b
     """Return each population's law at the fixed point near the guess, or else at one that attracts, if any is found."""
     laws, rtol = [] if guess is None else populations.laws(guess), tolerance(rtol)
     arena, starts = first_arena(populations, laws, rtol, fixed)
-    solver = Coupled(arena, stable=not laws, times=FOREVER, arena=arena, starts=starts).of(0)
-    solver = solver.anchored(Grid(arena.box, [(48, 28, 18)[len(arena.box) - 1]] * len(arena.box), arena.domain.periods))
+    solver = SpeciesSolver(arena, stable=not laws, times=FOREVER, arena=arena, starts=starts).of(0)
+    solver = solver.targeted(Grid(arena.box, [(48, 28, 18)[len(arena.box) - 1]] * len(arena.box), arena.domain.periods))
     results = [PopulationEquilibrium(solver, arena.box, rtol)]
-    solver = replace(coupled_solver(results[0]._solution.ladders[0]), stable=False)
+    solver = replace(coupled_solver(results[0]._solution.estimators[0]), stable=False)
     results += [PopulationEquilibrium(solver.of(k), results[0].grid.box, rtol) for k in range(1, len(populations))]
     warn_if_short([cause for result in results for cause in result._bulk.causes], rtol, 5)
     return tuple(results)
 
 
-def first_arena(populations: Populations, laws: list[Law], rtol: float, fixed: bool) -> tuple[Arena, tuple[Start, ...]]:
+def first_arena(
+    populations: Populations, laws: list[Law], rtol: float, fixed: bool
+) -> tuple[SpeciesRegularity, tuple[Start, ...]]:
     """Return the populations on a generous first box, and the laws as starts."""
     domain = _domain(populations, laws, fixed)
     problems = (_stand_in(populations, k, domain) for k in range(len(populations)))
-    found = [first_terrain(problem, laws[k] if laws else None, rtol) for k, problem in enumerate(problems)]
-    arena = Arena(populations, domain, hull(*(terrain.box for terrain, _ in found)))
+    found = [first_regularity(problem, laws[k] if laws else None, rtol) for k, problem in enumerate(problems)]
+    arena = SpeciesRegularity(populations, domain, hull(*(regularity.box for regularity, _ in found)))
     return arena, tuple(start.covering(arena.box) for _, start in found if start)
 
 
@@ -185,30 +187,30 @@ def _stand_in(populations: Populations, k: int, domain: Domain) -> Problem:
     return populations.problem(solitary + Alike(shared, populations, k) if shared.terms() else solitary, domain)
 
 
-def _paths(solver: Coupled, times: Array, rtol: float, p: Array, no_limit: str) -> list[Trajectory]:
+def _paths(solver: SpeciesSolver, times: Array, rtol: float, p: Array, no_limit: str) -> list[Trajectory]:
     """Settle the first population's mean and spread, which fixes the limit, and then each one's norms."""
     domain, paths = solver.arena.domain, list[Trajectory]()
-    ladder = Ladder(solver, solver.arena.box)
+    estimator = Estimator(solver, solver.arena.box)
     positive = times[times > 0] if times[-1] else times
-    Trajectory(Solution(domain, positive, rtol, (ladder,), None)).bulk(np.arange(len(positive)))
-    if ladder.base is None:
-        if solver.balanced:
+    Trajectory(Solution(domain, positive, rtol, (estimator,), None)).bulk(np.arange(len(positive)))
+    if estimator.base is None:
+        if solver.is_steady:
             raise NoEquilibriumError("no equilibrium was found in any box within the work limit")
         raise ConvergenceError("no grid within the work limit resolves these populations; ask for earlier times")
     for k, start in enumerate(solver.starts):
-        ladders = [ladder_of(k, ladder)]
-        own = coupled_solver(ladders[0])
+        estimators = [estimator_of(k, estimator)]
+        own = coupled_solver(estimators[0])
         if times[0] == 0 < times[-1]:
-            ladders.insert(0, Ladder(replace(own, times=np.zeros(1), limit_known=True), ladder.box))
+            estimators.insert(0, Estimator(replace(own, times=np.zeros(1), limit_known=True), estimator.box))
         tails = _tails(own, start.law) if domain.free else None
-        if tails is not None and solver.balanced:
+        if tails is not None and solver.is_steady:
             tails.require_confined()
-        paths.append(_Path(Solution(domain, times, rtol, tuple(ladders), tails), no_limit).settled(p))
+        paths.append(_Path(Solution(domain, times, rtol, tuple(estimators), tails), no_limit).settled(p))
     return paths
 
 
-def _tails(solver: Coupled, law: Law | None) -> Tails:
-    """Return the tails of a population, taken at the anchor. Those of a flow move if its far field may."""
+def _tails(solver: SpeciesSolver, law: Law | None) -> Tails:
+    """Return the tails of a population, taken at the target. Those of a flow move if its far field may."""
     profile, k, arena = solver.profile, solver.index, solver.arena
     m: Measure = profile.stack.measures(profile.masses)[k]
     peak = np.array([x[m.weights.argmax()] for x in m.flat_points()])
@@ -217,12 +219,12 @@ def _tails(solver: Coupled, law: Law | None) -> Tails:
     tails = Tails(problem, *setting)
     if tails.heavy:
         raise InputError(HEAVY)
-    steady = law is None or (not Tails(solver.terrain.problem, *setting).may_vary and _leave_alone(arena, k, tails))
+    steady = law is None or (not Tails(solver.regularity.problem, *setting).may_vary and _leave_alone(arena, k, tails))
     return tails if steady else _MovingTails(problem, *setting)
 
 
 @np.errstate(all="ignore")
-def _leave_alone(arena: Arena, k: int, tails: Tails) -> bool:
+def _leave_alone(arena: SpeciesRegularity, k: int, tails: Tails) -> bool:
     """Return whether all that the laws can change in the cross terms grows with a lower power than U does."""
     far, middle = (tails.rays.points(tails.rays.steps[:, [j]]) for j in (-1, -11))  # ten octaves apart
     highest = min(float(tails.b.power.min()), 20.0) - 0.5
@@ -234,3 +236,17 @@ def _leave_alone(arena: Arena, k: int, tails: Tails) -> bool:
         return bool(abs(f(*far)).max() <= 2 ** (10 * highest) * abs(f(*middle)).max() < np.inf)
 
     return all(is_built_in(term) and is_lower(term) for owner, _, term in arena.shared if owner == k)
+
+
+def coupled_solver(estimator: Estimator) -> SpeciesSolver:
+    """Return the solver of a population's estimator."""
+    assert isinstance(estimator.solver, SpeciesSolver)
+    return estimator.solver
+
+
+def estimator_of(k: int, first: Estimator) -> Estimator:
+    """Return an estimator for population k that starts on the grids of another's, whose runs are there already."""
+    estimator = Estimator(coupled_solver(first).of(k), first.box)
+    if first.base is not None:
+        estimator.base = replace(first.base[0], solver=estimator.solver), first.base[1]
+    return estimator

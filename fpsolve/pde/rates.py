@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fpsolve.accuracy.quantity import Quantity, Reading
+from fpsolve.accuracy.solution import Solution
 from fpsolve.arrays import Array, Indices
+from fpsolve.discrete.run import Run
 from fpsolve.kernels.norms import norm_ratios
-from fpsolve.measures.derivatives import difference_weights, independent_derivatives
-from fpsolve.pde.functionals import field_change
-from fpsolve.pde.quantity import Quantity, Reading
-from fpsolve.pde.run import Run
-from fpsolve.pde.solution import Solution
 from fpsolve.pde.trajectory import Trajectory
+from fpsolve.quantities.functionals import field_change
+from fpsolve.space.derivatives import difference_weights, independent_derivatives
 
 POINTS = 5  # times in one difference
 STRIDE = 1e-3  # between them, as a share of the time in which the flow changes
@@ -30,10 +30,10 @@ def stencils(path: Trajectory) -> Stencils:
     """Return centred differences, and at time zero differences that look ahead."""
     times, run = path.solution.times, path.solution.finest
     rows = path.solution.rows(np.arange(len(times)))
-    entropies = norm_ratios(run.rest.log_mass, run.phi, rows, np.ones(len(times)))
+    entropies = norm_ratios(run.reference.log_mass, run.phi, rows, np.ones(len(times)))
     # An entropy that has fallen to e^(−k) changes about k times faster than 1/t.
     spans = times / (1 - np.log(np.clip(entropies, 1e-300, 1.0)))
-    first = min(run.grid.spacing) ** 2 / run.rest.landscape.diffusion
+    first = min(run.grid.spacing) ** 2 / run.reference.energy.diffusion
     strides = STRIDE * np.where(times > 0, spans, first)[:, None]
     ahead, centred = tuple(range(1, POINTS + 1)), tuple(range(-(POINTS // 2), POINTS // 2 + 1))
     rules = {
@@ -97,8 +97,8 @@ class Residuals(Quantity):
         grid, row = run.grid, self.rows[entry]
         speed = self.around.weights[entry, 0] @ (run.phi[self.around.rows[entry]] - run.phi[row])
         mu = run.phi[row] + field_change(run, row)
-        log_m = run.phi[row] + run.rest.log_mass
+        log_m = run.phi[row] + run.reference.log_mass
         drift = (independent_derivatives(grid, log_m, 1) * independent_derivatives(grid, mu, 1)).sum(axis=0)
         laplacian = independent_derivatives(grid, mu, 2).sum(axis=0)
-        misfit, unit = speed - run.rest.landscape.diffusion * (laplacian + drift), abs(speed).max()
+        misfit, unit = speed - run.reference.energy.diffusion * (laplacian + drift), abs(speed).max()
         return float(np.sqrt(run.masses[row] @ (misfit / unit) ** 2 / (run.masses[row] @ (speed / unit) ** 2)))

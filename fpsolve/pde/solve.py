@@ -8,9 +8,11 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fpsolve.accuracy.fit import stepping_for
+from fpsolve.accuracy.solution import Pinned, warn_if_short
 from fpsolve.arrays import Array, output_times, positive_number
+from fpsolve.discrete.run import Run
 from fpsolve.errors import ConvergenceError, InputError
-from fpsolve.model.grid import Grid
 from fpsolve.model.kinetic import KineticProblem
 from fpsolve.model.laws import as_law
 from fpsolve.model.phase import PhaseProblem
@@ -18,14 +20,12 @@ from fpsolve.model.populations import Populations
 from fpsolve.model.problem import Problem, is_driven
 from fpsolve.output.progress import progress
 from fpsolve.output.result import recorded
-from fpsolve.pde.euler import march_euler
-from fpsolve.pde.fit import stepping_for
 from fpsolve.pde.flow import Flow, as_exponents
-from fpsolve.pde.flowing import Flowing
-from fpsolve.pde.run import Run
-from fpsolve.pde.setting import cell_counts, grid_domain, tolerance
-from fpsolve.pde.solution import Pinned, warn_if_short
+from fpsolve.pde.requests import cell_counts, grid_domain, tolerance
 from fpsolve.pde.trajectory import Trajectory, first_solver, trace
+from fpsolve.schemes.euler import march_euler
+from fpsolve.solvers.flow import FlowSolver
+from fpsolve.space.grid import Grid
 
 METHODS = ("adaptive", "gummel", "euler")
 EULER_STEPS = 200  # when no dt is given
@@ -134,21 +134,21 @@ def _step_ends(times: Array, dt: float) -> Array:
 
 
 def _pinned_runs(
-    solver: Flowing, grid: Grid, times: Array, rtol: float, p: Array, ends: Array | None, method: str
+    solver: FlowSolver, grid: Grid, times: Array, rtol: float, p: Array, ends: Array | None, method: str
 ) -> list[Run]:
     stepping = stepping_for(rtol, p, grid.dimension)._replace(budget=np.inf)
-    solver = solver.anchored(grid)
+    solver = solver.targeted(grid)
     for _ in range(3):
         if not times[-1] or ends is None:
             run = solver.run(grid, stepping)
         elif method == "euler":
-            rest = solver.rest_on(grid)
-            run = march_euler(rest, *solver.begin(rest), times, ends)
+            reference = solver.reference_on(grid)
+            run = march_euler(reference, *solver.begin(reference), times, ends)
         else:
             run = solver.run(grid, stepping._replace(tolerance=np.inf, schedule=ends))
         if not np.isfinite(run.phi).all():
             raise ConvergenceError("the fixed steps are unstable; shorten dt, or leave it out")
-        if (better := solver.reanchored([run])) is None:
+        if (better := solver.retargeted([run])) is None:
             break
         solver = better
     if not times[0] == 0 < times[-1]:

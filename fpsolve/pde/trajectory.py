@@ -6,26 +6,26 @@ from typing import Self
 
 import numpy as np
 
+from fpsolve.accuracy.estimator import Estimator, Outcome
+from fpsolve.accuracy.solution import Pinned, Solution
 from fpsolve.arrays import Array, Indices, Mask
-from fpsolve.caching import cached_property
+from fpsolve.discrete.reference import Unconverged
+from fpsolve.discrete.regularity import Regularity
+from fpsolve.discrete.start import examine
+from fpsolve.discrete.support import UNDERFLOWS, edges, underflows_in_box
 from fpsolve.errors import NoEquilibriumError
-from fpsolve.model.grid import Domain, hull
 from fpsolve.model.laws import Dirac, Law
 from fpsolve.model.phase import PhaseProblem
 from fpsolve.model.problem import Problem
-from fpsolve.pde.collapse import refuse_certain_collapse
-from fpsolve.pde.far_field import HEAVY, UNCONFINED
-from fpsolve.pde.finiteness import finite_norms
-from fpsolve.pde.flowing import Flowing
-from fpsolve.pde.ladder import Ladder, Outcome
-from fpsolve.pde.observables import Bulk, Norms
-from fpsolve.pde.rest import Unconverged
-from fpsolve.pde.setting import centred, depth_for, outline, well, within_reach
-from fpsolve.pde.solution import Pinned, Solution
-from fpsolve.pde.start import examine
-from fpsolve.pde.support import UNDERFLOWS, edges, underflows_in_box
-from fpsolve.pde.tails import Tails
-from fpsolve.pde.terrain import Terrain
+from fpsolve.quantities.finiteness import finite_norms
+from fpsolve.quantities.observables import Bulk, Norms
+from fpsolve.runtime.caching import cached_property
+from fpsolve.solvers.flow import FlowSolver
+from fpsolve.space.grid import Domain, hull
+from fpsolve.steady.collapse import refuse_certain_collapse
+from fpsolve.tails.box import centred, depth_for, outline, well, within_reach
+from fpsolve.tails.far_field import HEAVY, UNCONFINED
+from fpsolve.tails.tails import Tails
 
 NEAR_THRESHOLD = "the tails are too near the threshold to tell whether the norm is finite"
 
@@ -39,9 +39,9 @@ class Trajectory:
         self._norms: dict[float, Outcome] = {}
 
     @property
-    def solver(self) -> Flowing:
+    def solver(self) -> FlowSolver:
         """The solver for the last stretch of times."""
-        return _flowing(self.solution.ladders[-1])
+        return _flow_solver(self.solution.estimators[-1])
 
     @cached_property
     def at_start(self) -> "Trajectory":
@@ -51,8 +51,10 @@ class Trajectory:
     def at(self, times: Array, rtol: float | None = None) -> "Trajectory":
         """Return the same flow at other times: all positive, or zero alone."""
         solution = self.solution
-        ladder = Ladder(replace(self.solver, times=times), solution.ladders[-1].box)
-        return Trajectory(replace(solution, times=times, ladders=(ladder,), rtol=rtol or solution.rtol), self.no_limit)
+        estimator = Estimator(replace(self.solver, times=times), solution.estimators[-1].box)
+        return Trajectory(
+            replace(solution, times=times, estimators=(estimator,), rtol=rtol or solution.rtol), self.no_limit
+        )
 
     def reach(self, moments: Indices, p: Array) -> Array | None:
         """Return for pairs of a time and p a box around the starting points that feed ∫hᵖ dm∞, if any matters."""
@@ -86,8 +88,8 @@ class Trajectory:
             value, _, self.causes = self.norms(p, None)
             known[:] = np.isfinite(value).reshape(len(known), -1).any(axis=1)
         self.causes += self.bulk((~known).nonzero()[0])
-        for ladder in self.solution.ladders[:-1]:
-            ladder.wants_base = False  # or whatever is first asked about time zero would shape later answers
+        for estimator in self.solution.estimators[:-1]:
+            estimator.wants_base = False  # or whatever is first asked about time zero would shape later answers
         return self
 
     def bulk(self, moments: Indices) -> list[str]:
@@ -98,7 +100,11 @@ class Trajectory:
         if not len(moments):
             return []
         causes = solution.estimate(Bulk(solution.rows(moments), solution.domain.dimension), moments).causes
-        return [] if solution.times[-1] == 0 and isinstance(_flowing(solution.ladders[0]).origin.law, Dirac) else causes
+        return (
+            []
+            if solution.times[-1] == 0 and isinstance(_flow_solver(solution.estimators[0]).origin.law, Dirac)
+            else causes
+        )
 
     def _pairs(self, p: Array) -> tuple[Indices, Array]:
         count = len(self.solution.times)
@@ -107,8 +113,8 @@ class Trajectory:
     def finite_at(self, moments: Indices, p: Array) -> tuple[Mask, Mask]:
         """Return whether log‖h‖_p is certainly finite, and certainly infinite, for pairs of a moment and p."""
         solution = self.solution
-        first = _flowing(solution.ladders[0])
-        return finite_norms(first.origin, first.terrain, solution.tails, solution.times, moments, p)
+        first = _flow_solver(solution.estimators[0])
+        return finite_norms(first.origin, first.regularity, solution.tails, solution.times, moments, p)
 
     def norms_at(self, moments: Indices, p: Array, most_cells: float = np.inf) -> Outcome:
         """Return log‖h‖_p / (p − 1) for pairs of a moment and p."""
@@ -119,7 +125,7 @@ class Trajectory:
         finite, infinite = self.finite_at(moments, p)
         norms.reach, norms.most_cells = self.reach(moments, np.where(finite, p, 1.0)), most_cells
         # For p ≤ 0 the integrand is largest where the start is least, so no cell may have underflowed.
-        start, faint = _flowing(solution.ladders[0]).origin, finite & (p <= 0) & (solution.times[moments] == 0)
+        start, faint = _flow_solver(solution.estimators[0]).origin, finite & (p <= 0) & (solution.times[moments] == 0)
         faint &= faint.any() and edges(start).depth < np.inf
         hopeless = faint & (faint.any() and underflows_in_box(start))
         outcome = solution.estimate(norms, moments, finite & ~hopeless)
@@ -138,20 +144,20 @@ def trace(
     solver, box, tails = first_solver(problem, domain, law, times, rtol)
     solver, no_limit = replace(solver, plain=plain), ""
     try:
-        refuse_certain_collapse(solver.terrain)
-        if solver.balanced:
+        refuse_certain_collapse(solver.regularity)
+        if solver.is_steady:
             return _with_limit(solution_of(solver, box, times, rtol, tails), p[p != 1])
     except (NoEquilibriumError, Unconverged) as error:
         no_limit = str(error)
     no_limit = no_limit or (tails.refusal if tails else UNCONFINED)
-    return Trajectory(solution_of(replace(solver, balanced=False), box, times, rtol, tails), no_limit).settled(p[:0])
+    return Trajectory(solution_of(replace(solver, is_steady=False), box, times, rtol, tails), no_limit).settled(p[:0])
 
 
 def first_solver(
     problem: Problem, domain: Domain, law: Law, times: Array, rtol: float
-) -> tuple[Flowing, Array, Tails | None]:
+) -> tuple[FlowSolver, Array, Tails | None]:
     """Return a solver for the positive times, a generous box, and the tails as far as they are known yet."""
-    depth, box, tails, balanced = depth_for(rtol), domain.box, None, True
+    depth, box, tails, is_steady = depth_for(rtol), domain.box, None, True
     extent = law.extent(domain, depth - 6)
     if domain.free:
         m = outline(law, domain, extent)
@@ -159,7 +165,7 @@ def first_solver(
         spread = np.array([-2.0, 2.0]) * math.sqrt(problem.diffusion * depth * (times[-1] or 1e-12))
         box = hull(extent.box, found[0].box) if found else extent.box + spread
         tails = Tails(problem, domain, box, extent.mode, [found[1] if found else m], law)
-        balanced = found is not None and (tails.confined or tails.may_vary)
+        is_steady = found is not None and (tails.confined or tails.may_vary)
         if tails.heavy:
             core = law.extent(domain, 4.0)
             inner = well(problem, domain, 4.0 if (tails.b.power < HEAVY).any() else depth, m)
@@ -168,17 +174,17 @@ def first_solver(
             tails = Tails(problem, domain, box, extent.mode, tails.measures, law)
         box = centred(box, domain, law)
     start, later = examine(law, domain, extent, box), times[times > 0] if times[-1] else times
-    solver = Flowing(Terrain(problem, domain, box), start=start, times=later.copy(), balanced=balanced)
+    solver = FlowSolver(Regularity(problem, domain, box), start=start, times=later.copy(), is_steady=is_steady)
     if isinstance(problem, PhaseProblem):
-        from fpsolve.pde.kinetic import as_kinetic
+        from fpsolve.solvers.kinetic import as_kinetic
 
         solver, tails = as_kinetic(solver, tails)
     return solver, box, tails
 
 
-def solution_of(solver: Flowing, box: Array, times: Array, rtol: float, tails: Tails | None) -> Solution:
+def solution_of(solver: FlowSolver, box: Array, times: Array, rtol: float, tails: Tails | None) -> Solution:
     solvers = [replace(solver, times=np.zeros(1))] * bool(times[0] == 0 < times[-1]) + [solver]
-    return Solution(solver.terrain.domain, times, rtol, tuple(Ladder(one, box) for one in solvers), tails)
+    return Solution(solver.regularity.domain, times, rtol, tuple(Estimator(one, box) for one in solvers), tails)
 
 
 def _with_limit(solution: Solution, p: Array) -> Trajectory:
@@ -187,14 +193,17 @@ def _with_limit(solution: Solution, p: Array) -> Trajectory:
     if tails is not None and tails.may_vary:
         path.bulk(moments)
         run = solution.finest
-        masses = [np.exp(_flowing(solution.ladders[-1]).begin(run.rest)[1] + run.rest.log_mass), *run.masses]
-        measures = [run.grid.measure(mass) for mass in [masses[0]] * int(times[0] == 0) + masses + [run.rest.mass]]
+        masses = [
+            np.exp(_flow_solver(solution.estimators[-1]).begin(run.reference)[1] + run.reference.log_mass),
+            *run.masses,
+        ]
+        measures = [run.grid.measure(mass) for mass in [masses[0]] * int(times[0] == 0) + masses + [run.reference.mass]]
         tails = type(tails)(tails.problem, tails.domain, run.grid.box, tails.origin, measures, tails.law)
         tails.require_confined()
         path = Trajectory(replace(solution, tails=tails))
     return path.settled(p)
 
 
-def _flowing(ladder: Ladder) -> Flowing:
-    assert isinstance(ladder.solver, Flowing)
-    return ladder.solver
+def _flow_solver(estimator: Estimator) -> FlowSolver:
+    assert isinstance(estimator.solver, FlowSolver)
+    return estimator.solver

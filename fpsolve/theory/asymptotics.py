@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fpsolve.model.algebra import ONE, ZERO, Node, call, product, symbol, total
-from fpsolve.model.enclosure import Enclosure
-from fpsolve.model.evaluation import evaluator
-from fpsolve.model.structure import is_smooth
+from fpsolve.formula.algebra import ONE, ZERO, Node, call, product, symbol, total
+from fpsolve.formula.enclosure import Enclosure
+from fpsolve.formula.evaluation import evaluator
+from fpsolve.formula.structure import is_smooth
 from fpsolve.theory.rewriting import expanded, fraction, substituted, subtrees, together
 
 DISTANCE = symbol("s")

@@ -8,8 +8,8 @@ from functools import lru_cache, partial, reduce
 import numpy as np
 
 from fpsolve.arrays import Array
-from fpsolve.model.algebra import ZERO, Node, call, product, total
-from fpsolve.model.parsed import variables
+from fpsolve.formula.algebra import ZERO, Node, call, product, total
+from fpsolve.formula.parsed import variables
 from fpsolve.theory.derivatives import bounder, entries
 from fpsolve.theory.extremes import ROUND_OFF, UNKNOWN, Range, extremes
 from fpsolve.theory.rewriting import has_degree, substituted

@@ -19,7 +19,7 @@ from fpsolve.model.problem import Problem, gradient_flow
 from fpsolve.output.result import recorded
 from fpsolve.pde.flow import Flow
 from fpsolve.pde.joint import JointFlow, solve_joint
-from fpsolve.pde.setting import grid_domain
+from fpsolve.pde.requests import grid_domain
 from fpsolve.pde.solve import solve
 from fpsolve.theory.coupling import Coupling, couple, jackknife
 from fpsolve.theory.hypotheses import RHO, RHO_AND_M, ROUGH, checked, hypotheses, slowest_rates

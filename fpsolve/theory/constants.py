@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fpsolve.formula.algebra import ZERO
 from fpsolve.measures.table import Math
-from fpsolve.model.algebra import ZERO
 from fpsolve.model.laws import as_law
 from fpsolve.model.problem import Problem, gradient_flow
 from fpsolve.output.figures import plot_values

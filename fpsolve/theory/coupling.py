@@ -16,8 +16,6 @@ from fpsolve.arrays import Array, output_times, positive_number, whole_number
 from fpsolve.errors import ConvergenceError, InputError
 from fpsolve.measures.estimate import Estimate
 from fpsolve.measures.table import Math, Table
-from fpsolve.model.energies import Sum, nearest_image
-from fpsolve.model.grid import Measure
 from fpsolve.model.problem import Problem, gradient_flow
 from fpsolve.output.figures import TIME, plot_curves, value_label
 from fpsolve.output.result import Presentable, recorded
@@ -25,6 +23,8 @@ from fpsolve.particles.draw import Draw
 from fpsolve.particles.dynamics import Cloud, Dynamics, equal_steps
 from fpsolve.particles.sample import map_on, prepare, replica_mean, replica_seeds
 from fpsolve.pde.solve import solve
+from fpsolve.space.grid import Measure
+from fpsolve.terms.energy import Sum, nearest_image
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -15,7 +15,6 @@ from fpsolve.arrays import Array, output_times, whole_number
 from fpsolve.errors import ConvergenceError, InputError, collected_warnings
 from fpsolve.measures.estimate import Estimate
 from fpsolve.measures.table import aligned
-from fpsolve.model.energies import Energy, Interaction, Moments, Potential
 from fpsolve.model.kinetic import KineticProblem
 from fpsolve.model.populations import CrossMoment, Populations
 from fpsolve.model.problem import Problem
@@ -33,6 +32,7 @@ from fpsolve.particles.probes import means, probes_for
 from fpsolve.particles.sample import Sample, prepare, refuse_jumps_near, replica_mean, stops_near
 from fpsolve.particles.splitting import Splitting
 from fpsolve.pde.solve import solve
+from fpsolve.terms.energy import Energy, Interaction, Moments, Potential
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

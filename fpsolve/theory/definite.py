@@ -9,7 +9,7 @@ from functools import lru_cache
 import numpy as np
 import sympy
 
-from fpsolve.model.symbolic import degree_of
+from fpsolve.formula.symbolic import degree_of
 
 
 @lru_cache(256)

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from fpsolve.arrays import Array
-from fpsolve.model.algebra import Node, call, total
-from fpsolve.model.enclosure import Enclosure
-from fpsolve.model.parsed import variables
+from fpsolve.formula.algebra import Node, call, total
+from fpsolve.formula.enclosure import Enclosure
+from fpsolve.formula.parsed import variables
 from fpsolve.theory.extremes import ROUND_OFF, UNKNOWN, Bounder, Chart, Range, enclosed, intersection
 from fpsolve.theory.singularities import differentiated, mean_value_form, singularities
 

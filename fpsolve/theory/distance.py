@@ -17,7 +17,7 @@ from fpsolve.particles.sample import Sample, replica_mean
 from fpsolve.pde.flow import Flow
 from fpsolve.pde.kinetic_flow import KineticFlow
 from fpsolve.pde.pair import separation
-from fpsolve.pde.setting import transport_order
+from fpsolve.pde.requests import transport_order
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

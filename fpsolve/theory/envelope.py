@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from fpsolve.arrays import Array, Indices
-from fpsolve.model.algebra import Node
+from fpsolve.formula.algebra import Node
 from fpsolve.theory.derivatives import bounder
 from fpsolve.theory.extremes import ROUND_OFF, charts, intersection
 from fpsolve.theory.shapes import within_periods

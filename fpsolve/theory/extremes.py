@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fpsolve.arrays import Array, Indices
-from fpsolve.model.algebra import Node
-from fpsolve.model.enclosure import Enclosure
-from fpsolve.model.parsed import variables
+from fpsolve.formula.algebra import Node
+from fpsolve.formula.enclosure import Enclosure
+from fpsolve.formula.parsed import variables
 from fpsolve.theory.asymptotics import DISTANCE, FAR, far_form
 from fpsolve.theory.rewriting import fraction, substituted, with_tame_logarithms
 

@@ -8,10 +8,10 @@ from functools import reduce
 import numpy as np
 
 from fpsolve.arrays import Array
-from fpsolve.caching import cached_property
-from fpsolve.model.algebra import ZERO, Node, total
-from fpsolve.model.functions import Function
-from fpsolve.model.parsed import variables
+from fpsolve.formula.algebra import ZERO, Node, total
+from fpsolve.formula.functions import Function
+from fpsolve.formula.parsed import variables
+from fpsolve.runtime.caching import cached_property
 from fpsolve.theory.asymptotics import DISTANCE, is_unbounded
 from fpsolve.theory.bounds import bound, groups, largest
 from fpsolve.theory.derivatives import entries

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fpsolve.discrete.energy import applied
+from fpsolve.discrete.species import SpeciesEnergy, SpeciesRegularity
 from fpsolve.errors import InputError
-from fpsolve.model.grid import Grid
 from fpsolve.model.populations import Populations
 from fpsolve.output.figures import plot_values
 from fpsolve.output.result import Presentable, recorded
-from fpsolve.pde.landscape import applied
-from fpsolve.pde.nash import Profile
 from fpsolve.pde.populations import first_arena
-from fpsolve.pde.stack import Arena, Stack
+from fpsolve.space.grid import Grid
+from fpsolve.steady.nash import SpeciesReference
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -57,17 +57,17 @@ def monotonicity(populations: Populations, around: Any = None) -> Monotonicity:
     laws = [] if around is None else populations.laws(around)
     domain, count = populations.domain(laws), len(populations)
     if populations.box is not None and domain.dimension <= 3:
-        arena = Arena(populations, domain, domain.box)
+        arena = SpeciesRegularity(populations, domain, domain.box)
     else:
         arena = first_arena(populations, laws, 1e-3, False)[0]
     most = max(int((UNKNOWNS / count) ** (1 / domain.dimension)), 3)
     wanted = np.diff(arena.box)[:, 0] / arena.spacing
     grid = Grid(arena.box, np.clip(np.ceil(wanted), min(64, most), most).tolist(), domain.periods)
-    stack, rng = Stack(arena, grid), np.random.default_rng(0)
+    stack, rng = SpeciesEnergy(arena, grid), np.random.default_rng(0)
     linear = not stack._nonlinear
     fields = [stack.moved * 0] + [3 * rng.standard_normal(len(stack.fixed)) for _ in range(0 if linear else PLACES - 1)]
     # Every other profile ignores the wells, so that laws far from them are tried too.
-    least = min(_least(Profile(stack, w - (j % 2) * stack.fixed)) for j, w in enumerate(fields))
+    least = min(_least(SpeciesReference(stack, w - (j % 2) * stack.fixed)) for j, w in enumerate(fields))
     if least < -ROUND_OFF:
         return Monotonicity(False, least, "some change of the laws makes the sum negative", grid)
     if not linear:
@@ -77,7 +77,7 @@ def monotonicity(populations: Populations, around: Any = None) -> Monotonicity:
     return Monotonicity(True, least, "the field is linear, and no change on the grid makes the sum negative", grid)
 
 
-def _least(profile: Profile) -> float:
+def _least(profile: SpeciesReference) -> float:
     stack = profile.stack
     count, cells, change = stack.count, stack.grid.size, stack.about(profile.masses)
     zero_mass = np.kron(np.eye(count), np.eye(cells) - 1 / cells)

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
 from functools import lru_cache
 
-from fpsolve.model.algebra import HALF, ONE, ZERO, Node, call, product, rebuilt, total
-from fpsolve.model.evaluation import value_of
-from fpsolve.model.structure import is_never_negative, total_degree
+from fpsolve.formula.algebra import HALF, ONE, ZERO, Node, call, product, rebuilt, total
+from fpsolve.formula.evaluation import value_of
+from fpsolve.formula.structure import is_never_negative, total_degree
 
 MOST_TERMS = 100  # a product that would have more is not multiplied out
 HIGHEST_POWER = 12  # nor is a higher power of a sum

@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from fpsolve.arrays import Array
-from fpsolve.model.algebra import ZERO, Node, call, rebuilt, symbol, total
-from fpsolve.model.evaluation import value_of
-from fpsolve.model.parsed import variables
-from fpsolve.model.structure import parity, total_degree
+from fpsolve.formula.algebra import ZERO, Node, call, rebuilt, symbol, total
+from fpsolve.formula.evaluation import value_of
+from fpsolve.formula.parsed import variables
+from fpsolve.formula.structure import parity, total_degree
 from fpsolve.theory.derivatives import entries
 from fpsolve.theory.extremes import ROUND_OFF, Range
 from fpsolve.theory.rewriting import (

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from fpsolve.model.algebra import ONE, ZERO, Node, call, total
-from fpsolve.model.elementary import derivative
-from fpsolve.model.structure import is_smooth
+from fpsolve.formula.algebra import ONE, ZERO, Node, call, total
+from fpsolve.formula.elementary import derivative
+from fpsolve.formula.structure import is_smooth
 from fpsolve.theory.rewriting import as_power, coefficient, exact, fraction, substituted, subtrees
 
 HIGHEST_POLE = 6  # the order up to which a removable singularity is looked for

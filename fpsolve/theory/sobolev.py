@@ -11,8 +11,8 @@ from functools import reduce
 import numpy as np
 
 from fpsolve.arrays import Array
-from fpsolve.model.algebra import ZERO
-from fpsolve.model.energies import Bounds
+from fpsolve.formula.algebra import ZERO
+from fpsolve.terms.energy import Bounds
 from fpsolve.theory.fields import Field, add_splits
 from fpsolve.theory.terms import Terms
 

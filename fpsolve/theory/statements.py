@@ -12,9 +12,9 @@ import numpy as np
 from fpsolve.arrays import Array, Indices, Mask
 from fpsolve.errors import ConvergenceError, FpsolveError
 from fpsolve.measures.estimate import Estimate
-from fpsolve.model.energies import Potential
 from fpsolve.model.problem import Problem
 from fpsolve.pde.flow import Flow
+from fpsolve.terms.energy import Potential
 from fpsolve.theory.observed import observed_rates
 from fpsolve.theory.report import Claim, through
 

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from fpsolve.arrays import Array
-from fpsolve.caching import cached_property
 from fpsolve.errors import InputError
-from fpsolve.model.algebra import HALF
-from fpsolve.model.energies import Bounds, Energy, Interaction, Moments, Potential
-from fpsolve.model.extent import BULK, locate
-from fpsolve.model.functions import Function
-from fpsolve.model.grid import Domain
-from fpsolve.model.parsed import variables
-from fpsolve.model.structure import parity
+from fpsolve.formula.algebra import HALF
+from fpsolve.formula.functions import Function
+from fpsolve.formula.parsed import variables
+from fpsolve.formula.structure import parity
+from fpsolve.runtime.caching import cached_property
+from fpsolve.space.extent import BULK, locate
+from fpsolve.space.grid import Domain
+from fpsolve.terms.energy import Bounds, Energy, Interaction, Moments, Potential
 from fpsolve.theory.bounds import largest, times
 from fpsolve.theory.fields import Field, weighted_sum
 from fpsolve.theory.rewriting import substituted

@@ -7,10 +7,10 @@ from dataclasses import replace
 import numpy as np
 from sympy.simplify.fu import TR8
 
-from fpsolve.model.algebra import HALF, ONE, ZERO, Node, call, product, total
-from fpsolve.model.parsed import variables
-from fpsolve.model.structure import highest_frequency
-from fpsolve.model.symbolic import expression_of
+from fpsolve.formula.algebra import HALF, ONE, ZERO, Node, call, product, total
+from fpsolve.formula.parsed import variables
+from fpsolve.formula.structure import highest_frequency
+from fpsolve.formula.symbolic import expression_of
 from fpsolve.theory.bounds import bound, largest
 from fpsolve.theory.definite import gives_convex_energy
 from fpsolve.theory.fields import SEAM, Field

@@ -16,7 +16,7 @@ from fpsolve.model.problem import Problem, gradient_flow
 from fpsolve.output.progress import progress
 from fpsolve.output.result import recorded
 from fpsolve.pde.flow import Flow
-from fpsolve.pde.setting import grid_domain
+from fpsolve.pde.requests import grid_domain
 from fpsolve.pde.solve import solve
 from fpsolve.pde.trajectory import Trajectory
 from fpsolve.theory import statements

@@ -7,8 +7,8 @@ import numpy as np
 
 from fpsolve.arrays import Array
 from fpsolve.errors import InputError
-from fpsolve.model.energies import Interaction, Potential, nearest_image
-from fpsolve.model.grid import Measure, open_mesh
+from fpsolve.space.grid import Measure, open_mesh
+from fpsolve.terms.energy import Interaction, Potential, nearest_image
 from fpsolve.theory.terms import Terms, summed
 
 SCALES = (4, 1, 16, 0.25, 64, 1 / 16, 1e3)  # half widths of the lattices, in units of the bulk's length

@@ -1,0 +1,1 @@
+"""Estimating a quantity and its error from a sequence of grids."""

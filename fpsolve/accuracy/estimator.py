@@ -1,0 +1,111 @@
+"""Estimating quantities, each on grid sequences of grids that suit it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fpsolve.accuracy.fit import sequences
+from fpsolve.accuracy.grid_sequence import GridSequence
+from fpsolve.accuracy.quantity import Quantity
+from fpsolve.accuracy.refinement import Attempt, best_attempt
+from fpsolve.accuracy.trial import spilling
+from fpsolve.accuracy.underflow import underflowed
+from fpsolve.arrays import Array, Indices
+from fpsolve.discrete.run import Run
+from fpsolve.discrete.support import UNDERFLOWS
+from fpsolve.errors import NoEquilibriumError
+from fpsolve.solvers.steady import SteadySolver
+from fpsolve.space.grid import SIDES, hull, lengths
+
+CAUSES = (
+    "finer grids would pass the work limit or gain nothing",
+    "shorter time steps would pass the work limit or gain nothing",
+    "the tails reach beyond any box within the work limit",
+    "the equilibrium is critical, and round-off leaves it in doubt",
+)
+ROUND_OFF = "round-off leaves a larger error"
+NO_BOX = "no box within the work limit holds the integrand"
+NO_CONVERGENCE = "the grids within the work limit show no convergence"
+
+
+class Outcome(NamedTuple):
+    """Values and error bounds, in shape (entries, ...). `causes` says why an entry misses rtol, if it does."""
+
+    value: Array
+    error: Array
+    causes: list[str]
+
+    @staticmethod
+    def unknown(quantity: Quantity) -> "Outcome":
+        """Return an outcome in which nothing is settled yet."""
+        shape = (len(quantity.rows), *quantity.shape)
+        return Outcome(np.full(shape, np.nan), np.full(shape, np.nan), [NO_BOX] * shape[0])
+
+
+class Estimator:
+    """Estimates quantities of one solution.
+
+    The first estimate fixes a base grid sequence. Every later one starts from that, and not from what other estimates
+    have refined, so no result depends on what was asked for in between.
+    """
+
+    def __init__(self, solver: SteadySolver, box: Array) -> None:
+        self.solver, self.box, self.changes = solver, box, 0
+        self.base: tuple[GridSequence, int] | None = None
+        self.wants_base = True
+
+    @property
+    def finest(self) -> Run:
+        """The finest run of the base grid sequence."""
+        assert self.base is not None
+        return self.base[0].run(self.base[1])
+
+    def estimate(self, quantity: Quantity, entries: Indices, rtol: float, outcome: Outcome) -> None:
+        """Fill in those entries of the outcome that can be settled."""
+        solver, box = self.solver, self.box
+        if not quantity.heavy and (lumps := solver.lumps):
+            quantity.cover(held := hull(*lumps))
+            box = solver.regularity.domain.clip(hull(box, held + 0.1 * lengths(hull(box, held))[:, None] * SIDES))
+        if self.base is not None and len(entries):
+            run = self.finest
+            kept = ~spilling(run, quantity, entries, rtol / 10).any(axis=(1, 2))
+            if kept.any():
+                attempt = best_attempt(*self.base, quantity, entries[kept], rtol)
+                _record(outcome, quantity, entries[kept], attempt, rtol)
+            entries = entries[~kept]
+            box = solver.regularity.domain.clip(run.grid.box + 0.2 * np.diff(run.grid.box) * (-1, 1))
+        if len(entries):
+            for sequence, served in sequences(solver, box, quantity, entries, rtol, self.base is not None):
+                attempt = best_attempt(sequence, sequence.top, quantity, served, rtol)
+                if self.base is None and self.wants_base and attempt is not None:
+                    if self._retarget(attempt):
+                        return self.estimate(quantity, entries, rtol, outcome)
+                    self.base, self.solver = (attempt.sequence, attempt.level), attempt.sequence.solver
+                _record(outcome, quantity, served, attempt, rtol)
+
+    def _retarget(self, attempt: Attempt) -> bool:
+        """Change the solver, and say so, if the finest grids show that it aimed at the wrong equilibrium."""
+        sequence = attempt.sequence
+        better = sequence.solver.retargeted([sequence.run(k) for k in range(attempt.level - 2, attempt.level + 1)])
+        if better is None:
+            return False
+        self.solver, self.changes = better, self.changes + 1
+        if self.changes > 3:
+            raise NoEquilibriumError("the grids disagree on which equilibrium the flow ends in")
+        return True
+
+
+def _record(outcome: Outcome, quantity: Quantity, entries: Indices, attempt: Attempt | None, rtol: float) -> None:
+    causes = [NO_CONVERGENCE] * len(entries)
+    if attempt is not None:
+        good = (attempt.error <= attempt.worthwhile).reshape(len(entries), -1).all(axis=1)
+        lost = underflowed(attempt.sequence.solver.start, attempt.sequence.run(attempt.level), quantity, entries, rtol)
+        good &= ~lost
+        outcome.value[entries[good]], outcome.error[entries[good]] = attempt.value[good], attempt.error[good]
+        largest = attempt.loads.argmax(axis=0)
+        shared = (largest > 1) & np.isfinite(attempt.loads[0])  # then the grids are not to blame
+        missed = (attempt.error > attempt.asked).reshape(len(entries), -1).any(axis=1)
+        named = np.where(attempt.loads.sum(axis=0) > 1, np.array(CAUSES)[largest], np.where(missed, ROUND_OFF, ""))
+        causes = np.where(lost, UNDERFLOWS, np.where(good | shared, named, NO_CONVERGENCE)).tolist()
+    for entry, cause in zip(entries.tolist(), causes, strict=True):
+        outcome.causes[entry] = cause

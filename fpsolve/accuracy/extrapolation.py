@@ -1,0 +1,179 @@
+"""A quantity's limit over the levels of a grid sequence, and the parts of its error."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from fpsolve.accuracy.grid_sequence import GridSequence, multiple
+from fpsolve.accuracy.heavy import beyond_the_box
+from fpsolve.accuracy.quantity import Quantity, Reading
+from fpsolve.arrays import Array, Indices
+from fpsolve.discrete.run import Run
+from fpsolve.kernels.convergence import settled_bounds
+from fpsolve.schemes.richardson import ROUGH_RULES, WINDOW, extrapolate
+from fpsolve.steady.near_critical import Lean, slope_doubt
+
+USELESS = 0.3  # beyond this relative error the grids are too coarse for their differences to bound anything
+HELD = 0.02  # of that: the largest error of a box that a wider one is trusted to measure
+FADED = 1e-6  # round-off over size, beyond which a value counts as zero, so that rtol does not apply to it
+TIME_SAFETY = 2.0  # the error of the steps, over the change that halving them makes
+# A control run two levels down is cheap, but may see less than the finest grid would: of the box, much less.
+COARSE_TIME, COARSE_BOX = 1.5, 8.0
+HALVING_GAIN = 3.5  # the change that halving makes, over the error left; the order of the steps promises 31 or 63
+CRITICAL_SAFETY = 2.0  # the error from a critical equilibrium, over the change that moving it by its doubt makes
+
+Runs = Callable[[int], Run]  # a method of a grid sequence: `run`, or one of its control runs
+Readings = dict[tuple[Runs, int], Reading]
+
+
+class Extrapolation:
+    """The limit `value` of some entries, from the plain levels up to `level`. Errors have the shape of `value`.
+
+    `known` keeps the readings from one level to the next.
+    """
+
+    lower_levels = WINDOW + 2
+
+    def __init__(
+        self, sequence: GridSequence, level: int, quantity: Quantity, entries: Indices, rtol: float, known: Readings
+    ) -> None:
+        self.sequence, self.level, self.quantity, self.entries, self._known = sequence, level, quantity, entries, known
+        finest, levels = sequence.run(level), range(max(0, level - self.lower_levels), level + 1)
+        values = np.array([self._read(sequence.run, k).values.ravel() for k in levels])
+        last = self._read(sequence.run, level)
+        shape, noise = last.values.shape, quantity.floor(finest, last)
+        scale = last.scale if last.scale.shape == shape else np.broadcast_to(last.scale, shape).copy()
+        value, error = self._limit(levels, values, noise.ravel(), scale.ravel())
+        if any(finest.grid.spacing > np.minimum(sequence.solver.spacing, quantity.spacing)):
+            error[:] = np.inf  # every grid may have missed the same feature
+        self.value, self.grid_error = value.reshape(shape), self._tidied(error.reshape(shape))
+        scale = np.fmin(abs(self.value), 1e300) if quantity.logarithmic else np.fmin(scale, 1e300)
+        self._scale, self._noise = scale, noise
+        self.worthwhile = USELESS * scale + 1e4 * noise + quantity.negligible(finest)
+        attainable, size = 30 * noise + 1e-320, np.fmax(scale, abs(self.value))
+        self._allowed = np.fmax(rtol * scale, attainable)
+        self.asked = np.where(attainable < FADED * size, rtol * size, np.inf)
+
+    def loads(self, error: Array) -> Array:
+        """Return for each entry its largest error, in units of the error allowed."""
+        loads: Array = error / self._allowed
+        return loads if loads.ndim == 1 else np.asarray(loads.reshape(len(loads), -1).max(axis=1))
+
+    def time_error(self) -> Array:
+        """Bound the error of the time steps, and what round-off has grown into."""
+        sequence, finest, smooth_start = self.sequence, self.sequence.run(self.level), self.sequence.solver.smooth_start
+        own = (3.0 if sequence.solver.regularity.jumps_in_time else 0.75 if smooth_start else 1.5) * self._own_error(
+            finest
+        )
+        if not len(finest.step_ends):
+            return own
+        # A blurred start sharpens with the grid. So does its first time error, which extrapolation then magnifies.
+        # A jump in time falls elsewhere in its step on each grid.
+        if sequence.solver.blurred or sequence.solver.regularity.jumps_in_time:
+            return own + 2 * TIME_SAFETY * self._change(sequence.halved, self.level)
+        return own + TIME_SAFETY * self._raised(sequence.halved, 4 if smooth_start else 2, COARSE_TIME)
+
+    def box_error(self) -> Array:
+        """Bound the error from cutting the free axes to a box. What a power tail holds beyond it joins the value."""
+        if not self.sequence.solver.regularity.domain.free:
+            return np.zeros(self.value.shape)
+        if self.quantity.heavy:
+            tail = beyond_the_box(self.sequence, self.level, self.quantity, self.entries, self._noise, self._allowed)
+            self.value, self.grid_error = self.value + tail.value, self.grid_error + self._tidied(tail.grid_error)
+            return self._tidied(tail.error)
+        error = self.quantity.box_safety * self._coarse_widening()
+        if self.loads(error).max() > 0.45:
+            error = self.quantity.box_safety * self._change(self.sequence.widened, self.level)
+        reference = self.sequence.run(self.level).reference
+        if reference.doubts and (slope := slope_doubt(reference, self.sequence.widened(self.level).reference)):
+            error = error + self._leaning_error(slope)
+        # The next widening would change less only if the box already holds nearly all of the integrand.
+        return np.where(error > HELD * self.worthwhile, np.inf, error)
+
+    def critical_error(self) -> Array:
+        """Bound the error from what is left open of a critical equilibrium. All grids share it."""
+        reference = self.sequence.run(self.level).reference
+        if slope := slope_doubt(self.sequence.run(self.level - 1).reference, reference):  # then a finer grid mends it
+            self.grid_error = self.grid_error + (self._leaning_error(slope) if reference.doubts else np.inf)
+            return np.zeros(self.value.shape)
+        return self._leaning_error(0.0)
+
+    def _leaning_error(self, slope: float) -> Array:
+        """Bound what moving a critical equilibrium changes, as far as round-off and an error of its slope allow."""
+        error = np.zeros(self.value.shape)
+        for mode in range(len(self.sequence.run(self.level).reference.doubts)):
+            moved = self.quantity.read(self.sequence.leaning(self.level, Lean(mode, slope)), self.entries)
+            error += CRITICAL_SAFETY * self._tidied(
+                abs(moved.values - self._read(self.sequence.run, self.level).values)
+            )
+        return error
+
+    def _limit(self, levels: range, values: Array, noise: Array, scale: Array) -> tuple[Array, Array]:
+        solver, quantity = self.sequence.solver, self.quantity
+        rules = ROUGH_RULES if solver.rough or quantity.rough else solver.rules
+        return extrapolate(tuple(map(multiple, levels)), values, noise, scale, rules, quantity.logarithmic)
+
+    def _own_error(self, run: Run) -> Array:
+        """Return what the steps estimated for themselves. Errors can cancel in a control run and not in the limit."""
+        return self._tidied(run.step_error * self._scale)
+
+    def _coarse_widening(self) -> Array:
+        return self._raised(self.sequence.widened, 2, COARSE_BOX)
+
+    def _raised(self, control: Runs, drop: int, coarse_factor: float) -> Array:
+        """Return the change that a control run makes, up to `drop` levels down, raised for what it may miss there."""
+        level, near = self._control_level(control, max(self.level - drop, 0)), self.worthwhile / 2
+        # On a level that is far from the limit, a control run can err either way.
+        while level < self.level and (abs(self._read(self.sequence.run, level).values - self.value) > near).any():
+            level += 1
+        return np.asarray(coarse_factor ** min((self.level - level) / 2, 1) * self._change(control, level))
+
+    def _control_level(self, control: Runs, least: int) -> int:
+        """Return where to take a control run. One that exists on a higher level is free, and nearer the truth."""
+        return max([least, *(k for runs, k in self._known if runs == control and k <= self.level)])
+
+    def _change(self, control: Runs, level: int) -> Array:
+        base = self._read(self.sequence.run, level).values
+        change = abs(self._read(control, level).values - base)
+        if self.quantity.logarithmic:
+            change = np.where(abs(base) > self._noise, change * abs(self.value / base), change)
+        return self._tidied(change)
+
+    def _read(self, runs: Runs, level: int) -> Reading:
+        if (runs, level) not in self._known:
+            self._known[runs, level] = self.quantity.read(runs(level), self.entries)
+        return self._known[runs, level]
+
+    def _tidied(self, error: Array) -> Array:
+        return self.quantity.smoothed(np.fmin(error, np.inf))
+
+
+class Agreement(Extrapolation):
+    """The same for corrected grids, whose order is so high that the finest value is taken as it is."""
+
+    lower_levels = 2
+
+    def time_error(self) -> Array:
+        """Bound the error of the time steps. If that is too large, the finest grid's own control run becomes the value.
+
+        The implicit rates, and so the time errors, still differ from grid to grid. So the control run is only one level
+        down, and is set against the finest value as well as its own.
+        """
+        if self.sequence.solver.regularity.jumps_in_time:
+            return super().time_error()
+        sequence, level = self.sequence, self._control_level(self.sequence.halved, self.level - 1)
+        apart = self._tidied(abs(self._read(sequence.halved, level).values - self.value))
+        change = np.maximum(self._change(sequence.halved, level), apart)
+        error = self._own_error(sequence.run(self.level)) / 5 + TIME_SAFETY * change
+        if self.loads(error + self.grid_error).max() < 0.95:
+            return error
+        self.value = self._read(sequence.halved, self.level).values
+        return (
+            self._own_error(sequence.halved(self.level)) / 2 + self._change(sequence.halved, self.level) / HALVING_GAIN
+        )
+
+    def _limit(self, levels: range, values: Array, noise: Array, scale: Array) -> tuple[Array, Array]:
+        return values[-1], settled_bounds(values, noise)
+
+    def _coarse_widening(self) -> Array:
+        return self._change(self.sequence.widened, self._control_level(self.sequence.widened, self.level - 1))

@@ -1,0 +1,74 @@
+"""What the estimator needs to know of a quantity, in order to choose grids for it and bound its error."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fpsolve.arrays import Array, Indices, Mask
+from fpsolve.discrete.run import Run
+from fpsolve.space.grid import hull
+
+
+class Reading(NamedTuple):
+    """Values on one grid, in shape (entries, ...), and the sizes that their errors are relative to."""
+
+    values: Array
+    scale: Array
+
+
+class Quantity:
+    """Some entries, each measured on the row of a run that `rows` names. Methods take the entries wanted."""
+
+    rows: Indices
+    shape: tuple[int, ...] = ()  # of one entry
+    logarithmic = False  # whether it decays exponentially in time
+    rough = False  # whether it brings other errors than even powers of the spacing
+    pointwise = True  # whether reading it adds no error of low order, so that the corrected scheme is of use
+    heavy = False  # whether its error falls only like a power of the size of the box
+    spacing: Array | float = np.inf  # what the finest grid must reach
+    most_cells = np.inf  # a limit of its own, if reading it costs more than a run
+    reach: Array | None = None  # for each entry, a box that must be covered, or NaN
+
+    @property
+    def box_safety(self) -> float:
+        """The error of a box, over the change that a wider one makes."""
+        return 2.0
+
+    def cover(self, box: Array) -> None:
+        """Add a box to the reach of every entry."""
+        boxes = np.tile(box, (len(self.rows), 1, 1))
+        self.reach = boxes if self.reach is None else hull(self.reach, boxes)
+
+    def read(self, run: Run, entries: Indices) -> Reading:
+        raise NotImplementedError
+
+    def integrands(self, run: Run, entries: Indices) -> Array:
+        """Return, for each entry, in proportion, how much each point of `self.axes(run)` matters."""
+        return run.masses[self.rows[entries]]
+
+    def axes(self, run: Run) -> Sequence[Array]:
+        return run.grid.axes
+
+    def exponents(self, entries: Indices) -> Array:
+        """Return for each entry the p for which its integrand is like hᵖm∞."""
+        return np.ones(len(entries))
+
+    def floor(self, run: Run, reading: Reading) -> Array:
+        """Return the round-off in the values."""
+        return run.noise * np.maximum(abs(reading.values), reading.scale)
+
+    def remainder(self, first: Run, last: Run, entries: Indices, unseen: Mask) -> Array | float:
+        """Bound what a heavy tail adds that follows no power of the size of the box, from runs on two boxes.
+
+        The entries that are `unseen` have a limit that cannot be told from zero.
+        """
+        return 0.0
+
+    def negligible(self, run: Run) -> float:
+        """Return an error that is worth reporting even if it exceeds the value."""
+        return 0.0
+
+    def smoothed(self, errors: Array) -> Array:
+        """Return the errors, raised where neighbouring values show that one is small by luck."""
+        return errors

@@ -1,0 +1,103 @@
+"""A solved problem, from which any quantity can be estimated."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fpsolve.accuracy.estimator import Estimator, Outcome
+from fpsolve.accuracy.quantity import Quantity
+from fpsolve.accuracy.unchanged import Witness
+from fpsolve.arrays import Array, Indices, Mask
+from fpsolve.discrete.run import Run
+from fpsolve.errors import ConvergenceError, warn_of_accuracy
+from fpsolve.space.grid import Domain
+from fpsolve.tails.tails import Tails
+
+if TYPE_CHECKING:
+    pass
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """An estimator for each stretch of `times`: time zero, if asked for, is solved apart from the flow.
+
+    An equilibrium counts as one time, at infinity. `tails` is None if no axis is free.
+    """
+
+    domain: Domain
+    times: Array
+    rtol: float
+    estimators: tuple[Estimator, ...]
+    tails: Tails | None
+    _witnesses: list[Witness] = field(default_factory=list)  # one, which copies of the solution share
+
+    def require_unchanged(self) -> None:
+        """Refuse to go on if the user's own code no longer gives what it did at the first estimate."""
+        if self._witnesses:
+            return self._witnesses[0].require_unchanged()
+        self._witnesses.append(Witness(self.estimators[-1].solver, self.estimators[-1].box, self.times))
+
+    @property
+    def finest(self) -> Run:
+        """The finest run of the last stretch."""
+        if self.estimators[-1].base is None:
+            raise ConvergenceError("no grid within the work limit resolves this problem; give a box and cells")
+        return self.estimators[-1].finest
+
+    def rows(self, moments: Indices) -> Indices:
+        """Return the row of its own run that holds each of these indices of `times`."""
+        return np.maximum(moments - (len(self.estimators) - 1), 0)
+
+    def estimate(
+        self, quantity: Quantity, moments: Indices, wanted: Mask | None = None, rtol: float | None = None
+    ) -> Outcome:
+        """Return the wanted entries of a quantity, which belong to the given indices of `times`."""
+        self.require_unchanged()
+        quantity.heavy |= self.tails is not None and self.tails.heavy
+        outcome, wanted = Outcome.unknown(quantity), np.ones(len(moments), bool) if wanted is None else wanted
+        stretches = np.minimum(moments, len(self.estimators) - 1)
+        for k in reversed(range(len(self.estimators))):
+            entries = np.flatnonzero(wanted & (stretches == k))
+            if k + 1 < len(self.estimators) and self.estimators[k].base is None:  # the start shares the flow's limit
+                self.estimators[k].solver = replace(self.estimators[k].solver, target=self.estimators[-1].solver.target)
+            self.estimators[k].estimate(quantity, entries, rtol or self.rtol, outcome)
+        return outcome
+
+
+class Pinned:
+    """Values from runs that the user's own cells or steps fixed, one for each stretch of times.
+
+    Their error is their distance from a free solution, plus the error of that.
+    """
+
+    def __init__(self, runs: Sequence[Run]) -> None:
+        self.runs = runs
+
+    def compare(self, quantity: Quantity, moments: Indices, reference: Outcome) -> Outcome:
+        value = np.full_like(reference.value, np.nan)
+        settled = ~np.isnan(reference.value.reshape(len(moments), -1)).any(axis=1)
+        for k, run in enumerate(self.runs):
+            entries = np.flatnonzero(settled & (np.minimum(moments, len(self.runs) - 1) == k))
+            if len(entries):
+                value[entries] = quantity.read(run, entries).values
+        with np.errstate(invalid="ignore"):
+            return Outcome(value, abs(value - reference.value) + reference.error, reference.causes)
+
+
+def arranged(outcome: Outcome, shape: tuple[int, ...]) -> tuple[Array, Array, Any]:
+    """Return values, errors, and reasons for the values that are NaN, in a shape."""
+    reasons = np.where(np.isnan(outcome.value), np.array(outcome.causes, dtype=object), "")
+    return outcome.value.reshape(shape), outcome.error.reshape(shape), reasons.reshape(shape)
+
+
+def warn_if_short(causes: Sequence[str], rtol: float, stacklevel: int = 3) -> None:
+    """Give the one warning that says why some results miss the tolerance."""
+    if named := dict.fromkeys(filter(None, causes)):
+        warn_of_accuracy(
+            f"rtol = {rtol:g} is out of reach, and the error bars say what was reached: {'; '.join(named)}",
+            stacklevel=stacklevel,
+        )

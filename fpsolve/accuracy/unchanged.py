@@ -1,0 +1,52 @@
+"""Noticing that code which could not be traced has changed since a solve, as it does when a loop moves a variable on.
+
+A result solves more when it is asked, and would then mix two problems.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from fpsolve.arrays import Array
+from fpsolve.discrete.regularity import own_potential
+from fpsolve.errors import InputError
+from fpsolve.formula.functions import Function
+from fpsolve.model.populations import SOLITARY
+from fpsolve.solvers.steady import SteadySolver
+from fpsolve.space.grid import Measure, lengths, scattered
+from fpsolve.terms.energy import Energy, Moments
+
+POINTS = 16
+CHANGED = "{} has changed since the solve, and cannot be read as a formula; solve again, or bind its variables"
+
+
+class Witness:
+    """The values that the user's own code has at a few points of a box, when it is first looked at."""
+
+    def __init__(self, solver: SteadySolver, box: Array, times: Array) -> None:
+        regularity, law = solver.regularity, solver.start and solver.start.law
+        terms = [term for _, term in regularity.problem.energy.terms()]
+        schedule = [D] if isinstance(D := regularity.problem.schedule, Function) else []
+        functions = [*regularity.problem.functions, *schedule, *(law.functions if law else ())]
+        self._functions = [f for f in functions if callable(f.source)]
+        self._moments = [term for term in terms if isinstance(term, Moments) and callable(term.outer.source)]
+        self._energies: list[Energy] = [term for term in terms if not isinstance(term, SOLITARY)]
+        self._box, self._periods, self._time = box, regularity.domain.periods, float(np.nan_to_num(times[-1], posinf=0))
+        self._first = list(self._values())
+
+    def require_unchanged(self) -> None:
+        for (name, now), (_, first) in zip(self._values(), self._first, strict=True):
+            if not np.allclose(now, first, rtol=1e-12, atol=0, equal_nan=True):
+                raise InputError(CHANGED.format(name))
+
+    def _values(self) -> Iterator[tuple[str, Array]]:
+        if not (self._functions or self._moments or self._energies):
+            return
+        x = self._box[:, :1] + lengths(self._box)[:, None] * scattered(len(self._box), POINTS + 1)[:, 1:]
+        m = Measure(tuple(x), np.full(POINTS, 1 / POINTS), self._periods)
+        for f in self._functions:
+            yield f.role, np.array([f.at(share * self._time)(*x[: f.dimension]) for share in (0.3, 1.0)])
+        for term in self._moments:
+            yield term.outer.role, term.outer(*(np.array(np.mean(f(*x))) for f in term.functions))
+        for energy in self._energies:
+            yield type(energy).__name__, own_potential(energy, m, *x)

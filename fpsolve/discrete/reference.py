@@ -1,0 +1,210 @@
+"""The fixed point m ∝ exp(−U[m]/D) on one grid."""
+
+from functools import lru_cache
+from typing import NamedTuple
+from weakref import WeakValueDictionary
+
+import numpy as np
+from scipy.linalg.lapack import dsyev
+
+from fpsolve.arrays import Array
+from fpsolve.discrete.energy import DiscreteEnergy
+from fpsolve.errors import ConvergenceError
+from fpsolve.kernels.anderson import anderson
+from fpsolve.kernels.field import Field, apply_to_rows
+from fpsolve.kernels.step import Scheme
+from fpsolve.kernels.vectors import log_normalise
+from fpsolve.runtime.caching import cached_property
+from fpsolve.space.grid import Grid
+from fpsolve.space.interpolation import interpolate
+
+TOLERANCE = 4e-15
+ACCEPTABLE = 1e-9  # round-off can stall a strong interaction, or a family of equilibria, above the tolerance
+NEUTRAL = 1e-4  # a gain this close to −1 belongs to a family of equilibria, or to a critical point
+SOFT = 0.05  # and one this close magnifies the residual too much for that to bound the error
+
+
+class Unconverged(ConvergenceError):
+    """No equilibrium was reached. A flow can still be solved, without its limit."""
+
+
+class Gains(NamedTuple):
+    """The largest eigenvalues λ, and functions e, of δ(U/D) = λe under the change δm = m(e − ∫e dm).
+
+    Each e has variance one under m. The free energy has the second variation D(1 + λ) in that direction.
+    """
+
+    values: Array
+    modes: Array
+
+    @property
+    def margin(self) -> float:
+        """The least 1 + λ, at most one. An equilibrium is stable if this is positive."""
+        return 1 + min([0.0, *self.values.tolist()])
+
+    @property
+    def stiff(self) -> list[int]:
+        """The gains that would hold back explicit steps: strong ones, and those that cancel the diffusion."""
+        return [k for k, value in enumerate(self.values.tolist()) if not -0.75 <= value <= 1.5]
+
+    @property
+    def neutral(self) -> bool:
+        """Whether the equilibrium is one of a family, or critical, and otherwise stable."""
+        return abs(self.margin) <= NEUTRAL
+
+
+class Reference:
+    """The density m ∝ exp(−fixed − w). If `is_steady`, it is an equilibrium: w = field(m), up to `residual`."""
+
+    soft: bool | None = None  # whether it is near a critical point, once `pde.soft` has looked
+    doubts: tuple[Array, ...] = ()  # changes of w that round-off leaves open there
+
+    def __init__(self, energy: DiscreteEnergy, w: Array, residual: float = 0.0, is_steady: bool = True) -> None:
+        self.is_steady = is_steady
+        self.energy, self.grid, self.w, self.residual = energy, energy.grid, w, residual
+        self.potential, self.mass = energy.fixed + w, np.empty(len(w))
+        self.log_mass = -self.potential
+        log_normalise(self.log_mass, self.mass, np.inf)
+
+    @cached_property
+    def gains(self) -> Gains:
+        return gains_at(self.energy, self.mass)
+
+    @cached_property
+    def relatives(self) -> "WeakValueDictionary[Grid, Reference]":
+        """The same equilibrium on other grids, for as long as a run holds it."""
+        return WeakValueDictionary()
+
+    def motion(self) -> Field | Scheme:
+        """Return what moves φ = log(m / this density): here the change of the mean field."""
+        return self.energy.about(self.mass)
+
+    def carried_to(self, energy: DiscreteEnergy) -> Array:
+        """Return w on the grid of another energy, as a first guess there."""
+        if not energy.has_field:
+            return np.zeros(energy.grid.size)
+        # How U is split into its two parts can depend on the grid, so carry all but the potentials.
+        old, new = self.energy, energy
+        return interpolate(old.grid, self.w + old.moved, new.grid.axes) - new.moved
+
+    def distance(self, other: "Reference") -> float:
+        """Return the total variation distance from a density on any grid."""
+        return float(abs(self.mass - Reference(self.energy, other.carried_to(self.energy)).mass).sum() / 2)
+
+
+def settle(energy: DiscreteEnergy, guess: Array, stable: bool = False) -> Reference:
+    """Return an equilibrium near the guess for w. If it must be `stable`, leave unstable ones downhill."""
+    if not energy.has_field:
+        return Reference(energy, np.zeros(len(guess)))
+    reference = accelerate(energy, guess) or descend(_scaled_down(energy, guess))
+    for push in (0.05, 0.2, 0.5, 1.0, 2.0, 4.0):
+        if not stable or reference.gains.margin > -1e-9:
+            break
+        mode = reference.gains.modes[reference.gains.values.argmin()]
+        pushed = (Reference(energy, reference.w + side * push * mode) for side in (1, -1))
+        ends = [descend(start) for start in pushed]
+        reference = ends[int(_free_energy_change(*ends) < -1e-9)]
+    return reference
+
+
+def accelerate(energy: DiscreteEnergy, guess: Array) -> Reference | None:
+    """Return the equilibrium that Anderson's method reaches from the guess, if it reaches one."""
+    w = guess.copy()
+    residual = anderson(energy.field, energy.fixed.min() - energy.fixed, w, TOLERANCE, 60)
+    return Reference(energy, w, residual) if residual <= ACCEPTABLE else None
+
+
+def gains_at(energy: DiscreteEnergy, mass: Array) -> Gains:
+    """Find the gains by subspace iteration, with enough vectors to hold all that are not small."""
+    size = len(mass)
+    if not energy.has_field:
+        return Gains(np.empty(0), np.empty((0, size)))
+
+    def images(functions: Array) -> Array:
+        return responses(energy, mass, functions * mass)
+
+    for count in (6, 18, 54):
+        noise = _random_rows(min(count, size), size)
+        basis, image = noise, images(noise - (noise @ mass)[:, None])
+        nearest = np.inf
+        for sweep in range(20):
+            squares, turn = _eigen(image * mass @ image.T)
+            kept = squares > max(1e-13 * squares[-1], 1e-24)
+            if not kept.any():
+                return Gains(np.empty(0), np.empty((0, size)))
+            basis = (turn[:, kept] / np.sqrt(squares[kept])).T @ image
+            image = images(basis)
+            values, turn = _eigen(basis * mass @ image.T)
+            # Only gains near −1 decide anything, and a field of low rank is caught whole at once.
+            if values[0] > -0.6 or (len(basis) < count and sweep):
+                break
+            # One that is very near must be sharp, to tell a family from a weakly stable state.
+            before, nearest = nearest, abs(1 + values).min()
+            if sweep >= 4 and (nearest > 0.01 or abs(nearest - before) < 1e-10):
+                break
+        if len(basis) < count or abs(values).min() < 0.25:
+            break
+    return Gains(values, turn.T @ basis)
+
+
+def responses(energy: DiscreteEnergy, mass: Array, changes: Array) -> Array:
+    """Return the derivative of the field at `mass` along each row of changes, less its mean."""
+    result = np.empty(changes.shape)
+    # The tiny amplitude linearises a nonlinear field.
+    apply_to_rows(energy.about(mass), np.ascontiguousarray(1e-12 * changes), result)
+    return np.asarray((result - result.dot(mass)[:, None]) * 1e12)
+
+
+def _scaled_down(energy: DiscreteEnergy, guess: Array) -> Reference:
+    """Scale a guess down while that lowers the free energy: a strong field can press all the mass to a wall."""
+    best = Reference(energy, guess)
+    for share in 0.25 ** np.arange(1, 12):
+        trial = Reference(energy, share * (guess + energy.moved) - energy.moved)
+        best = trial if _free_energy_change(best, trial) < -1e-3 else best
+    return best
+
+
+def descend(reference: Reference, steps: int = 300) -> Reference:
+    """Lower the free energy by Newton steps for w = field(m), with 1 + λ replaced by |1 + λ|."""
+    energy, polished_at = reference.energy, np.inf
+    for _ in range(steps):
+        residual = energy(reference.mass) - reference.w
+        residual -= residual @ reference.mass
+        values, modes = reference.gains
+        factors = 1 / np.maximum(abs(1 + values), 1e-6)
+        step = residual + ((factors - 1) * (modes @ (reference.mass * residual))) @ modes
+        size = float(np.sqrt(reference.mass @ step**2))
+        if size < min(1e-4, polished_at / 10) and (reference.gains.margin > -NEUTRAL or size < 1e-10):
+            if polished := accelerate(energy, reference.w + step):
+                return polished
+            polished_at = size
+        for _ in range(60):
+            trial = Reference(energy, reference.w + step)
+            if _free_energy_change(reference, trial) < 1e-14:
+                break
+            step /= 2
+        reference = trial
+    raise Unconverged(
+        "the iteration for the equilibrium did not converge; smooth any kink of F there, or give equilibrium a guess"
+    )
+
+
+def _free_energy_change(old: Reference, new: Reference) -> float:
+    """Return the change of 𝓕/D, by Simpson's rule on the line between the masses. It needs no value of F."""
+    field = old.energy
+    mean_field = (field(old.mass) + 4 * field((old.mass + new.mass) / 2) + field(new.mass)) / 6
+    entropy = new.mass @ (new.log_mass - old.log_mass)
+    return float(entropy + (new.mass - old.mass) @ (mean_field - old.w))
+
+
+def _eigen(matrix: Array) -> tuple[Array, Array]:
+    """Diagonalise a small symmetric matrix. NumPy's checks would take longer than the work."""
+    values, vectors, failed = dsyev(matrix, lower=True)
+    if failed:
+        raise ConvergenceError("the mean field is not finite near the equilibrium; check the energy")
+    return values, vectors
+
+
+@lru_cache(8)
+def _random_rows(count: int, size: int) -> Array:
+    return np.random.default_rng(0).standard_normal((count, size))

@@ -1,0 +1,111 @@
+"""What one grid says: a reference density, and φ = log(m / m_ref) at some times."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from fpsolve.arrays import Array
+from fpsolve.discrete.ratio import Ratio
+from fpsolve.discrete.reference import NEUTRAL, Reference
+from fpsolve.kernels.stepper import LARGEST_ERROR, Record
+from fpsolve.runtime.caching import cached_property
+from fpsolve.space.grid import Grid, open_mesh
+from fpsolve.space.interpolation import interpolate
+
+
+class Frame(NamedTuple):
+    """Points of a tensor product, the logarithm of m_ref's mass at each, and φ there, time first."""
+
+    axes: Sequence[Array]
+    log_mass: Array
+    phi: Array
+
+
+class Slices(NamedTuple):
+    """The same at points that form no tensor product, with one array of coordinates for each axis."""
+
+    points: Sequence[Array]
+    log_mass: Array
+    phi: Array
+
+    def gathered(self, parts: Array, axes: Sequence[Array]) -> Array:
+        """Return rows of values at these points, each added to a point of a tensor product next to it."""
+        nearest = [np.searchsorted(x, s).clip(0, len(x) - 1) for x, s in zip(axes, self.points, strict=True)]
+        shape = [len(x) for x in axes]
+        cells = np.ravel_multi_index(nearest, shape)
+        return np.array([np.bincount(cells, row, math.prod(shape)) for row in parts])
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """A solution on one grid."""
+
+    reference: Reference
+    phi: Array
+    envelope: Array  # the largest log mass that each cell has had
+    step_ends: Array
+    departure: float = 1.0  # the size of φ at the start, up to one
+    surpluses: Array | float = 0.0  # the mass that each step gained before it was renormalised, if any was
+    step_error: float = 0.0  # the largest relative error that one step estimated for itself
+    nodes: Frame | None = None  # finer points, for integrals of a rough start
+    exact: Callable[[Sequence[Array]], Array] | None = None  # log m, where it needs no interpolation
+    slices: Callable[[], Slices | None] | None = None  # finer points still, if a start has a slanted line of zeros
+    ratio: Ratio | None = None  # of a rough start to m∞, for its gradient
+    limit_error: float = 0.0  # the error of φ from not knowing in which member of a family the flow ends
+
+    @staticmethod
+    def marched(reference: Reference, snapshots: Array, record: Record, departure: float) -> "Run":
+        """Return the run that a march has left."""
+        error = float(record.clock[LARGEST_ERROR])
+        return Run(reference, snapshots, record.envelope, record.step_ends, departure, record.surpluses, error)
+
+    @property
+    def grid(self) -> Grid:
+        return self.reference.grid
+
+    @property
+    def frame(self) -> Frame:
+        """The points at which to integrate a nonlinear function of φ."""
+        return self.nodes or Frame(self.grid.axes, self.reference.log_mass, self.phi)
+
+    @cached_property
+    def masses(self) -> Array:
+        """The mass of each cell, time first."""
+        return np.asarray(np.exp(self.phi + self.reference.log_mass))
+
+    def kept_mass(self, times: Array) -> Array:
+        """Return the mass that the rows, which are at `times`, would have if no step were renormalised.
+
+        It is the mass of the row times Π (1 + surplus) over the steps so far, with a share of a step under way.
+        """
+        factors = np.cumprod(1 + self.surpluses * np.ones(len(self.step_ends)))
+        return np.asarray(self.masses.sum(axis=1) * np.interp(times, [0.0, *self.step_ends], [1.0, *factors]))
+
+    @property
+    def mass_error(self) -> float:
+        """A bound on |kept_mass − 1| at all times, to first order. Rows between steps have an error of their own."""
+        if not len(self.step_ends):
+            return 0.0
+        return float(abs(np.cumsum(self.surpluses)).max() + abs(self.masses.sum(axis=1) - 1).max())
+
+    @property
+    def noise(self) -> float:
+        """The relative error from round-off, from the residual of the fixed point, and from an interpolated field."""
+        reference = self.reference
+        margin = max(abs(reference.gains.margin), NEUTRAL) if reference.residual > 1e-14 else 1.0
+        steps = 4 + len(self.step_ends)  # each makes a decay fall by an e-fold at most
+        return 4e-15 * math.sqrt(steps) + reference.residual / margin + 2 * steps * reference.energy.doubt
+
+    def log_density(self, axes: Sequence[Array]) -> Array:
+        """Return log m on the tensor product of `axes`, flattened, time first."""
+        return self.exact(axes) if self.exact else log_density_at(self.reference, self.phi, axes)
+
+
+def log_density_at(reference: Reference, phi: Array, axes: Sequence[Array]) -> Array:
+    """Interpolate log m + V/D, which is smooth even where the potential V is not."""
+    energy = reference.energy
+    smooth = phi + (reference.log_mass + energy.fixed - energy.moved - np.log(reference.grid.cell_volume))
+    return np.asarray(interpolate(reference.grid, smooth, axes) - energy.regularity.potential(open_mesh(axes)).ravel())

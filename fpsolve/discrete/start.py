@@ -1,0 +1,161 @@
+"""An initial law on a grid."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from fpsolve.arrays import Array
+from fpsolve.errors import InputError
+from fpsolve.kernels.flux import Links, jumps
+from fpsolve.kernels.vectors import largest, log_normalise
+from fpsolve.model.distributions import is_histogram, jumps_of, lumps_of
+from fpsolve.model.laws import Dirac, Frozen, Gaussian, Gibbs, Law
+from fpsolve.space.blur import Quadrature, quadrature, spread
+from fpsolve.space.extent import BULK, FAINTEST, Extent, is_one_well, locate, lumps, search_space
+from fpsolve.space.grid import Domain, Grid, Points, encloses, hull, lengths, open_mesh
+from fpsolve.space.lines import Feature
+from fpsolve.space.survey import Survey, survey
+
+STEEPEST = 8.0  # the fall of log m from one cell to the next, beyond that of the equilibrium
+SLIM = 2e-3  # of the box: a lump this narrow gets only some dozens of the samples of a survey
+HEAVY_TAIL = 100.0  # how many times wider a box for the faintest lumps may be than one for the mass
+
+
+class Start(NamedTuple):
+    """A law, where it lies, and what a close look within `box` has shown."""
+
+    law: Law
+    domain: Domain
+    extent: Extent
+    box: Array
+    seen: Survey
+    lumps: Array | None  # a box around them, if there are several
+
+    def covering(self, box: Array) -> "Start":
+        """Return the start with a survey that takes in the box."""
+        if encloses(self.box, box):
+            return self
+        return self._replace(box=box, seen=_surveyed(self.law, self.domain, self.extent, box))
+
+    def needs_blur(self, grid: Grid) -> bool:
+        """Return whether the law is rough, or covers too few cells for point values."""
+        axes = zip(self.extent.box.tolist(), self.seen.spacing.tolist(), grid.spacing, strict=True)
+        return self.seen.rough or any(hi - lo < 9 * h or 2 * needed < h for (lo, hi), needed, h in axes)
+
+    def ripple_spacing(self, diffused: float) -> Array | float:
+        """Return the spacing that shows the ripples that outlast diffusion over a length. Blur would hide them."""
+        rippled = lengths(self.extent.box) > 40 * self.seen.spacing
+        return np.where(rippled, np.maximum(self.seen.spacing, 0.7 * diffused), np.inf) if any(rippled) else np.inf
+
+    def log_density(self, x: Points) -> Array:
+        """Return log m₀ up to a constant, or raise where it is not a number."""
+        values = self.law.log_density(self.domain, *x)
+        if not (values < np.inf).all():
+            bad = ~(values < np.inf)
+            place = ", ".join(f"{s[bad][0]:.6g}" for s in np.broadcast_arrays(*x))
+            raise InputError(f"the start {self.law!r} is not finite at {place}; make it finite there")
+        return values
+
+    def rule(self, grid: Grid) -> Quadrature:
+        """Return a quadrature rule that resolves the law, however rough or narrow it is."""
+        whole = [
+            (Feature((lo + hi) / 2, (hi - lo) / 2),) * (hi - lo < n * h / 2)
+            for (lo, hi), n, h in zip(self.extent.box.tolist(), grid.shape, grid.spacing, strict=True)
+        ]
+        return quadrature(grid, [a + b for a, b in zip(self.seen.features, whole, strict=True)])
+
+    def log_masses(self, grid: Grid, links: Links | None, blurred: bool) -> Array:
+        """Return the logarithms of the cells' masses, which are all positive and add up to one.
+
+        With `links`, falls that are too steep for their rates are softened.
+        """
+        values = self._blurred(grid) if blurred else self.law.log_density(self.domain, *grid.points).flatten()
+        masses = np.empty(grid.size)
+        if not abs(log_normalise(values, masses, 1e12)) < np.inf:
+            self.log_density(grid.points)  # which names a place where it is not a number
+            raise InputError(f"the start {self.law!r} has no mass on {grid}; make them overlap")
+        if links is not None and largest(jumps(links.layout, values).ravel()) > STEEPEST:
+            values = _softened(values, grid, links.drift)
+            log_normalise(values, masses, np.inf)
+        return values
+
+    @np.errstate(divide="ignore")
+    def _blurred(self, grid: Grid) -> Array:
+        if isinstance(self.law, Dirac):
+            point = Quadrature(list(self.extent.mode[:, None]), [np.ones(1)] * grid.dimension)
+            return np.log(spread(grid, point, np.ones(1)))
+        rule = self.rule(grid)
+        values = self.log_density(open_mesh(rule.nodes))
+        peak = max(values.max(), -1e300)
+        masses = spread(grid, rule, np.exp(values - peak)) / grid.cell_volume
+        deep = self.law.log_density(self.domain, *grid.points).ravel() - peak
+        return np.where(masses > 1e-280, np.log(masses), np.fmin(deep, -600.0))
+
+
+def examine(law: Law, domain: Domain, extent: Extent, box: Array) -> Start:
+    """Survey the law within a box."""
+    return Start(law, domain, extent, box, _surveyed(law, domain, extent, box), _lumps(law, domain, extent))
+
+
+def _surveyed(law: Law, domain: Domain, extent: Extent, box: Array) -> Survey:
+    if isinstance(law, Dirac):
+        return Survey.plain(domain.dimension)._replace(rough=True)
+    if isinstance(law, Gaussian):  # a thin ridge is narrower than either of its marginals
+        return Survey.plain(domain.dimension, 0.7 / np.sqrt(np.linalg.inv(law.covariance).diagonal()))
+    if isinstance(law, Gibbs):
+        return survey(law.function, box, extent.mode)
+    if isinstance(law, Frozen) and is_histogram(law.law):
+        return _with_parts(Survey.plain(1), law, box)
+    seen = survey(partial(law.log_density, domain), box, extent.mode, 1.0, law.enclosure(domain.dimension))
+    return _with_parts(seen, law, box) if isinstance(law, Frozen) else seen
+
+
+def _with_parts(seen: Survey, law: Frozen, box: Array) -> Survey:
+    """Add the jumps that a law declares, and those of its lumps that are narrow. Samples can miss both."""
+    lo, hi = box[0].tolist()
+    parts = [Feature(x, 0.0) for x in jumps_of(law.law).tolist()]
+    parts += [Feature((a + b) / 2, (b - a) / 2) for a, b in lumps_of(law.law).tolist() if b - a < SLIM * (hi - lo)]
+    if not (parts := [part for part in parts if lo < part.centre < hi]):
+        return seen
+    return seen._replace(features=(tuple(sorted({*seen.features[0], *parts})),), rough=True)
+
+
+def _lumps(law: Law, domain: Domain, extent: Extent) -> Array | None:
+    if domain.free and isinstance(law, Frozen):
+        return law.parts(domain, extent.mode, FAINTEST)
+    if not (domain.free and law.functions):
+        return None
+
+    def height(*x: Array) -> Array:
+        return -law.log_density(domain, *x)
+
+    enclosure = law.enclosure(domain.dimension)
+    wells = enclosure.wells(search_space(domain, extent.box), domain.walls, extent.box, FAINTEST) if enclosure else None
+    if is_one_well(wells, extent.box):
+        return None
+    outside = wells is None or not encloses(extent.box, hull(extent.box, *wells.cells))
+    deep = locate(height, domain, FAINTEST + BULK, law.hint(), enclosure) if outside else extent
+    if deep is None:
+        return None
+    # No box holds a heavy tail, however it ripples.
+    if (lengths(deep.box) > HEAVY_TAIL * lengths(extent.box)).any():
+        return lumps(height, domain, extent.box, wells)
+    return lumps(height, domain, deep.box, wells)
+
+
+def _softened(values: Array, grid: Grid, drift: Array) -> Array:
+    """Raise log m until it falls by at most STEEPEST + max(z, 0) along any link, in either direction.
+
+    Steeper falls are beyond the grid anyway, and the rates e^(jump) would make the first steps tiny.
+    """
+    table = values.reshape(grid.shape)
+    for axis, n in enumerate(grid.shape):
+        lines, z = np.moveaxis(table, axis, -1), np.moveaxis(drift[axis].reshape(grid.shape), axis, -1)
+        laps = 2 if grid.periods[axis] else 1
+        for climb in (np.roll(z, 1, -1), -z[..., ::-1]):
+            fall = np.tile(STEEPEST + np.maximum(climb, 0), laps).cumsum(axis=-1)
+            cone = (np.maximum.accumulate(np.tile(lines, laps) + fall, axis=-1) - fall)[..., -n:]
+            lines = np.where(cone > lines + 1e-3, cone, lines)[..., ::-1]
+        table = np.moveaxis(lines, -1, axis)
+    return table.ravel()

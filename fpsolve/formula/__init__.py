@@ -1,0 +1,1 @@
+"""Formulas: their parser, algebra, evaluation and interval bounds, and the tracing of callables."""

@@ -1,0 +1,174 @@
+"""Problems and laws from the tables of a problem file."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from fpsolve.errors import InputError
+from fpsolve.formula.functions import Function, as_constant
+from fpsolve.formula.tokens import names_in
+from fpsolve.inputs.columns import inputs_and_labels, points, x_and_values
+from fpsolve.inputs.description import OF_ONE_FUNCTION, Table, as_table
+from fpsolve.inputs.spreadsheet import Sheet, read_sheet
+from fpsolve.inputs.tables import checked, listed, nearest, numbers, within
+from fpsolve.model.data import Samples, Tabulated
+from fpsolve.model.kinetic import KineticProblem
+from fpsolve.model.laws import Dirac, Gaussian, Law, Uniform
+from fpsolve.model.populations import CrossMoment, Populations
+from fpsolve.model.problem import Problem
+from fpsolve.terms.energy import Energy, Moments, Sum
+from fpsolve.terms.network import TwoLayerNetwork
+
+AnyProblem = Problem | KineticProblem | Populations
+
+MAX_DIMENSION = 1000
+LAWS = ("gaussian", "gibbs", "density", "uniform", "dirac", "samples")
+TERMS = ("potential", "interaction", "moments", "network", "cross_moment", "cross_interaction")
+_CSV = ("csv", "columns", "decimal", "header")
+_SETTING = ("kind", "box", "diffusion", "boundary", "dimension")
+_KINDS = {
+    "overdamped": (*TERMS, "terms", "drift"),
+    "kinetic": (*TERMS, "terms", "friction"),
+    "populations": ("populations", "weights"),
+}
+
+
+def build(description: Any, folder: str | Path | None = None) -> Any:
+    """Return the problem, the law or the list of laws that `describe` gave. CSV files are sought in `folder`."""
+    builder = Builder(Path(folder or "."), {})
+    if isinstance(description, dict) and not description.keys() & set(LAWS):
+        return builder.problem(description)
+    return builder.initial(description)
+
+
+@dataclass(frozen=True)
+class Builder:
+    """Turns tables into objects. Every formula and every number may name the `constants`."""
+
+    folder: Path
+    constants: Mapping[str, float]
+    sheets: dict[str, Sheet] = field(default_factory=dict)  # what was read from CSV files, and is not read again
+
+    def problem(self, table: Any) -> AnyProblem:
+        checked(table, (), dict.fromkeys(key for keys in (_SETTING, *_KINDS.values()) for key in keys))
+        implied = "populations" if "populations" in table else "kinetic" if "friction" in table else "overdamped"
+        kind = str(table.get("kind", implied))
+        if kind not in _KINDS:
+            raise InputError(f"unknown kind {kind!r:.40}; {nearest(kind, _KINDS)}")
+        for key in table:
+            if key not in (*_SETTING, *_KINDS[kind]):
+                raise InputError(f"the key {key!r} has no place in a problem of the kind {kind!r}; remove it")
+        options = self.numbers(table, "box", "friction", "weights")
+        options |= {key: table[key] for key in ("boundary", "dimension") if key in table}
+        if type(d := options.get("dimension", 1)) is not int or d > MAX_DIMENSION:
+            raise InputError(f"the dimension must be a whole number up to {MAX_DIMENSION}, not {d!r:.60}")
+        if "diffusion" in table:
+            options["diffusion"] = self.diffusion(table["diffusion"])
+        if kind == "populations":
+            members = listed(table.get("populations", []))
+            return Populations([self.energy(checked(own, (), (*TERMS, "terms"))) for own in members], **options)
+        if not table.keys() & {*TERMS, "terms", "drift"}:
+            raise InputError('there is no energy; add one, such as potential = "x^2/2"')
+        if kind == "kinetic":
+            return KineticProblem(self.energy(table), **options)
+        drift = [self.function(b, "the drift") for b in listed(table.get("drift", []))]
+        return Problem(self.energy(table), drift=drift or None, **options)
+
+    def diffusion(self, body: Any) -> Any:
+        D = self.function(body, "the diffusion")
+        if D.least_dimension or D.radial:
+            raise InputError("the diffusion may depend on t, but not on the position")
+        return D if D.timed else float(D(0.0))  # type: ignore[arg-type]
+
+    def energy(self, table: Table) -> Energy:
+        tables = [table, *(checked(term, (), TERMS) for term in listed(table.get("terms", [])))]
+        terms = [self.term(key, as_table(body)) for each in tables for key, body in each.items() if key in TERMS]
+        return terms[0][1] if len(terms) == 1 and terms[0][0] == 1 else Sum(terms)
+
+    def term(self, key: str, body: Table) -> tuple[float, Energy]:
+        with within(key):
+            own = ("weight", "of") if key.startswith("cross") else ("weight",)
+            weight = numbers(body.get("weight", 1), self.constants, "the weight", 0)
+            of = {"of": body["of"]} if "of" in body else {}
+            if key == "network":
+                return weight, self.network(body)
+            if key == "moments":
+                features = listed(checked(body, ("features", "outer"), own)["features"])
+                outer = self.function(body["outer"], "the outer function", moments=len(features) or 1)
+                return weight, Moments([self.function(f, "a feature") for f in features], outer)
+            if key == "cross_moment":
+                checked(body, ("potential", "feature"), own)
+                V, feature = (self.function(body[part], f"the {part}") for part in ("potential", "feature"))
+                return weight, CrossMoment(V, feature, **of)
+            return weight, OF_ONE_FUNCTION[key](self.function(body, "the formula", own), **of)
+
+    def network(self, body: Table) -> TwoLayerNetwork:
+        options = ("activation", "clip", "weight")
+        checked(body, (), (*_CSV, "inputs", "labels", *options))
+        if "csv" in body:
+            inputs, labels = inputs_and_labels(self.sheet(body, options))
+        else:
+            inputs, labels = self.numbers(checked(body, ("inputs", "labels"), options), "inputs", "labels").values()
+        return TwoLayerNetwork(inputs, labels, body.get("activation", "sigmoid"), **self.numbers(body, "clip"))
+
+    def function(self, body: Any, role: str, others: tuple[str, ...] = (), moments: int | None = None) -> Function:
+        body = checked(as_table(body), (), ("formula", "constants", *_CSV, "x", "values", *others))
+        if "csv" in body:
+            return Function(Tabulated(*x_and_values(self.sheet(body, others), "columns" in body).T))
+        if "values" in body:
+            return Function(Tabulated(**self.numbers(checked(body, ("x", "values"), others), "x", "values")))
+        formula = checked(body, ("formula",), ("constants", *others))["formula"]
+        if not isinstance(formula, str):
+            return Function(numbers(formula, {}, role, 0), moments=moments)
+        named = names_in(formula)
+        used = {name: value for name, value in self.constants.items() if name in named}
+        own = self.declaring(body.get("constants", {}), {})
+        return Function(formula, used | own, role=role, moments=moments, timed=True)
+
+    def declaring(self, table: Any, overrides: Mapping[str, float]) -> dict[str, float]:
+        """Return the constants of a table. Each may be a formula in those above it."""
+        if not isinstance(table, dict):
+            raise InputError(f"the constants must be a table of names and numbers, not {table!r:.60}")
+        for name in overrides:
+            if name not in table:
+                raise InputError(f"there is no constant {name!r:.40}; {nearest(name, table)}")
+        found = dict(self.constants)
+        for name, value in {**table, **overrides}.items():
+            named = names_in(value) - {name} if isinstance(value, str) else set()
+            if early := (named & table.keys()) - found.keys():
+                raise InputError(f"the constant {name!r:.40} uses {min(early)!r:.40}; move that above it")
+            found[name] = as_constant(name, numbers(value, found, f"the constant {name!r:.40}", 0))
+        return {name: found[name] for name in table}
+
+    def with_constants(self, table: Any, overrides: Mapping[str, float]) -> "Builder":
+        return replace(self, constants=self.declaring(table, overrides))
+
+    def initial(self, table: Any) -> Law | list[Law]:
+        return [self.law(each) for each in table] if isinstance(table, list) else self.law(table)
+
+    def law(self, table: Any) -> Law:
+        if len(checked(table, (), LAWS)) != 1:
+            raise InputError(f"give exactly one of {', '.join(LAWS)}")
+        ((key, body),) = table.items()
+        with within(key):
+            if key == "gaussian":
+                return Gaussian(**self.numbers(checked(body, ("mean", "variance")), "mean", "variance"))
+            if key in ("uniform", "dirac"):
+                return (Uniform if key == "uniform" else Dirac)(numbers(body, self.constants, "the start"))
+            if key == "samples":
+                if "csv" in checked(body, (), (*_CSV, "points", "bandwidth")):
+                    return Samples(points(self.sheet(body, ("bandwidth",))), **self.numbers(body, "bandwidth"))
+                return Samples(**self.numbers(checked(body, ("points",), ("bandwidth",)), "points", "bandwidth"))
+            return OF_ONE_FUNCTION[key](self.function(body, "the formula"))  # type: ignore[no-any-return]
+
+    def numbers(self, table: Table, *keys: str) -> Table:
+        return {key: numbers(table[key], self.constants, repr(key)) for key in keys if key in table}
+
+    def sheet(self, body: Table, others: tuple[str, ...]) -> Sheet:
+        if not isinstance(name := checked(body, ("csv",), (*_CSV[1:], *others))["csv"], str):
+            raise InputError(f"csv must be the name of a file, in quotes, not {name!r:.60}")
+        options = [body.get(key) for key in _CSV[1:]]
+        if (key := repr((name, options))) not in self.sheets:
+            self.sheets[key] = read_sheet(self.folder / name, *options)
+        return self.sheets[key]

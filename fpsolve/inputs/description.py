@@ -1,0 +1,103 @@
+"""Problems and laws as plain data, in the tables of a problem file."""
+
+from typing import Any
+
+from fpsolve.formula.functions import Function
+from fpsolve.inputs.tables import OPAQUE
+from fpsolve.model.data import Samples, Tabulated
+from fpsolve.model.kinetic import KineticProblem
+from fpsolve.model.laws import Density, Dirac, Gaussian, Gibbs, Uniform
+from fpsolve.model.phase import PhaseProblem
+from fpsolve.model.populations import CrossInteraction, CrossMoment, Populations
+from fpsolve.model.problem import Problem
+from fpsolve.terms.energy import Energy, Interaction, Moments, Potential
+from fpsolve.terms.network import TwoLayerNetwork
+
+Table = dict[str, Any]
+
+OF_ONE_FUNCTION: dict[str, Any] = {
+    "potential": Potential,
+    "interaction": Interaction,
+    "cross_interaction": CrossInteraction,
+    "gibbs": Gibbs,
+    "density": Density,
+}
+_KEY_OF = {kind: key for key, kind in OF_ONE_FUNCTION.items()}
+
+
+def describe(item: Any) -> Any:
+    """Return the table of a problem or a law, or a list for a list of laws. Python code is marked as not stated."""
+    if isinstance(item, list | tuple):
+        return [describe(law) for law in item]
+    if type(item) is PhaseProblem:
+        return describe(item.kinetic)
+    if type(item) is Problem:
+        drift = {"drift": [_function(b) for b in item.drift]} if item.drift else {}
+        return _energy(item.energy) | drift | _setting(item)
+    if type(item) is KineticProblem:
+        own = {"kind": "kinetic", "friction": item.friction, "diffusion": item.diffusion}
+        return _energy(item.energy) | _setting(item.spatial) | own | _box(item.box)
+    if type(item) is Populations:
+        own = {"kind": "populations", "populations": list(map(_energy, item.energies)), "weights": list(item.weights)}
+        return own | _setting(item._all)
+    if type(item) is Gaussian:
+        return {"gaussian": {"mean": item.mean.tolist(), "variance": item.covariance.tolist()}}
+    if type(item) is Uniform:
+        return {"uniform": (item.box if item.dimension else item.box[0]).tolist()}
+    if type(item) is Dirac:
+        return {"dirac": item.point.tolist()}
+    if type(item) is Samples:
+        return {"samples": {"points": item.points.tolist()} | ({"bandwidth": item.bandwidth} if item.bandwidth else {})}
+    if type(item) in _KEY_OF:
+        return {_KEY_OF[type(item)]: _function(item.function)}
+    return {OPAQUE: repr(item)}
+
+
+def _box(box: Any, dimension: int | None = None) -> Table:
+    return {} if box is None else {"box": (box[0] if len(box) == 1 != dimension else box).tolist()}
+
+
+def _setting(problem: Problem) -> Table:
+    D, sides, d = problem.schedule, problem.boundary, problem.dimension
+    diffusion = D if isinstance(D, float) else _function(D)
+    table = {"diffusion": diffusion, "boundary": sides[0] if len(sides) == 1 else list(sides)}
+    return table | _box(problem.box, d) | ({"dimension": d} if d else {})
+
+
+def _function(f: Function) -> Any:
+    if isinstance(f.source, Tabulated):
+        return {"x": f.source.x.tolist(), "values": f.source.values.tolist()}
+    if callable(f.source):
+        return {OPAQUE: repr(f)}
+    formula = f.source if isinstance(f.source, str) else float(f.source)
+    return {"formula": formula, "constants": f._declared} if f._declared else formula
+
+
+def _energy(energy: Energy) -> Table:
+    terms = [_term(weight, term) for weight, term in energy.terms()]
+    merged = {key: value for term in terms for key, value in term.items()}
+    return merged if 0 < len(merged) == len(terms) else {"terms": terms}
+
+
+def _term(weight: float, term: Any) -> Table:
+    body: Any
+    if type(term) in _KEY_OF:
+        key, body = _KEY_OF[type(term)], _function(term.function)
+    elif type(term) is Moments:
+        key, body = "moments", {"features": list(map(_function, term.functions)), "outer": _function(term.outer)}
+    elif type(term) is CrossMoment:
+        key, body = "cross_moment", {"potential": _function(term.function), "feature": _function(term.feature)}
+    elif type(term) is TwoLayerNetwork:
+        data = {"inputs": term.inputs.tolist(), "labels": term.labels.tolist()}
+        key, body = "network", data | {"activation": term.activation, "clip": term.clip}
+    else:
+        return {OPAQUE: repr(term)}
+    extra = {"weight": weight} if weight != 1 else {}
+    if getattr(term, "of", None) is not None:
+        extra["of"] = int(term.of)
+    return {key: as_table(body) | extra if extra else body}
+
+
+def as_table(body: Any) -> Table:
+    """Return the long form of a term or a function, which may be given as a bare formula."""
+    return dict(body) if isinstance(body, dict) else {"formula": body}

@@ -1,0 +1,154 @@
+"""What a flow and an equilibrium share: means, densities and their figures."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fpsolve.accuracy.estimator import Outcome
+from fpsolve.accuracy.quantity import Quantity
+from fpsolve.arrays import Array, Indices, Mask
+from fpsolve.formula.functions import as_functions
+from fpsolve.measures.estimate import Estimate
+from fpsolve.model.kinetic import KineticProblem
+from fpsolve.model.laws import Dirac
+from fpsolve.output.figures import MAX_DRAWN, plot_densities, time_label
+from fpsolve.output.result import Presentable
+from fpsolve.quantities.finiteness import has_strong_pole, meets_far_pole
+from fpsolve.quantities.observables import Densities, Means
+from fpsolve.runtime.caching import cached_property
+from fpsolve.space.grid import Grid
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+from fpsolve.accuracy.solution import Pinned, Solution, arranged, warn_if_short
+
+STRICT = 1e-6  # the default rtol, which measures of rough flows often miss. If less is asked for, they warn too
+MAY_DIVERGE = "the tails are too heavy to show that this mean is finite"
+UNDEFINED = "the function is not defined everywhere that the law has mass"
+POLE = "the function has a pole that cannot be integrated"
+
+
+class Result(Presentable):
+    """What a flow and an equilibrium share: means and densities at `_times`."""
+
+    _times: Array
+    _pinned: Pinned | None
+    _solution: Solution
+
+    @property
+    def grid(self) -> Grid:
+        """The grid that `density` is given on."""
+        return (self._pinned.runs[-1] if self._pinned else self._solution.finest).grid
+
+    def _estimate(
+        self, quantity: Quantity, moments: Indices, wanted: Mask | None = None, rtol: float | None = None
+    ) -> Outcome:
+        outcome = self._solution.estimate(quantity, moments, wanted, rtol)
+        return self._pinned.compare(quantity, moments, outcome) if self._pinned else outcome
+
+    def _measure(
+        self, quantity: Quantity, moments: Indices, wanted: Mask | None = None, rtol: float | None = None
+    ) -> Outcome:
+        """Return `_estimate`, and warn if it misses the tolerance. A measure with its own `rtol` never aims at that."""
+        outcome = self._estimate(quantity, moments, wanted, rtol)
+        if rtol is None:
+            self._warn_if_strict(outcome, 6)
+        return outcome
+
+    def _warn_if_strict(self, outcome: Outcome, stacklevel: int) -> None:
+        if not self._pinned and (rtol := self._solution.rtol) < STRICT:
+            known = np.isfinite(outcome.value).reshape(len(outcome.causes), -1).all(axis=1)
+            warn_if_short([outcome.causes[k] for k in np.flatnonzero(known)], rtol, stacklevel)
+
+    def _expect(self, f: Any, warn: bool = False) -> Estimate:
+        """Return ∫f dm in shape (times,), or (times, len(f)) for a list, and perhaps say why it misses rtol."""
+        functions, listed = as_functions(f, self._solution.domain.dimension)
+        solution, shape = self._solution, (len(self._times), len(functions))
+        moments, columns = np.indices(shape).reshape(2, -1)
+        finite = np.ones(shape, dtype=bool)
+        if solution.tails:
+            finite = np.column_stack([solution.tails.finite_mean(g, self._times) for g in functions])
+        start = solution.estimators[0].solver.start
+        at_point = self._times[0] == 0 and start is not None and isinstance(start.law, Dirac)
+        finite[0] &= not at_point
+        box = solution.estimators[-1].box if solution.estimators[-1].base is None else solution.finest.grid.box
+        box = solution.domain.clip(box + np.diff(box) * (-0.3, 0.3))
+        regularity = solution.estimators[-1].solver.regularity
+        means = Means(solution.rows(moments), columns, functions, box, regularity)
+        pairs = zip(functions, means.surveys, strict=True)
+        poles = np.array([has_strong_pole(g, solution.domain, box, seen) for g, seen in pairs])
+        poles = poles | np.column_stack([meets_far_pole(g, regularity, start, box, self._times) for g in functions])
+        outcome = self._estimate(means, moments, (finite & ~poles).ravel())
+        if warn and not self._pinned:
+            warn_if_short([outcome.causes[k] for k in np.flatnonzero(~np.isnan(outcome.value))], solution.rtol, 4)
+        value, error, reasons = arranged(outcome, shape)
+        reasons[~finite], reasons[poles] = MAY_DIVERGE, POLE
+        for k in np.flatnonzero(~finite.all(axis=0)):
+            if np.isnan(functions[k](*Grid(box, (8,) * len(box), solution.domain.periods).points)).any():
+                reasons[~finite[:, k], k] = UNDEFINED
+        if solution.tails and self._times[0] == np.inf:
+            for k in np.flatnonzero(~finite[0] & ~poles[0]):
+                if np.isinf(limit := solution.tails.infinite_limit_mean(functions[k])):
+                    value[0, k], error[0, k], reasons[0, k] = limit, 0.0, "the mean is infinite"
+        if start is not None and at_point:
+            value[0], reasons[0] = [g.finite(*start.extent.mode) for g in functions], ""
+            error[0] = 1e-15 * abs(value[0])
+        estimate = Estimate(value, error, reasons)
+        return estimate if listed else estimate[:, 0]
+
+    def _densities(self, grid: Grid, rtol: float | None = None) -> tuple[Array, Array]:
+        """Return m on a grid and its error, time first. A point mass fills its cell, with an infinite error."""
+        solution, moments = self._solution, np.arange(len(self._times))
+        start = solution.estimators[0].solver.start
+        at_point = (self._times == 0) & (start is not None and isinstance(start.law, Dirac))
+        value, error, _ = solution.estimate(Densities(solution.rows(moments), grid), moments, ~at_point, rtol)
+        if start is not None and at_point[0]:
+            cell = tuple(abs(x - s).argmin() for x, s in zip(grid.axes, start.extent.mode, strict=True))
+            value[0], error[0] = 0.0, 0.0
+            value[0][cell], error[0][cell] = 1 / grid.cell_volume, np.inf
+        return np.maximum(value, 0.0), error
+
+    def _own_densities(self) -> Array:
+        if not self._pinned:
+            return self._free_densities[0]
+        masses = np.concatenate([run.masses for run in self._pinned.runs])
+        return masses.reshape(-1, *self.grid.shape) / self.grid.cell_volume
+
+    def _own_density_errors(self) -> Array:
+        value, error = self._free_densities
+        return np.asarray(abs(self._own_densities() - value) + error)
+
+    @cached_property
+    def _free_densities(self) -> tuple[Array, Array]:
+        return self._densities(self.grid)
+
+    def _drawn(self) -> tuple[Grid, Array]:
+        """Return a grid fine enough for a figure, and the densities on it."""
+        if self._pinned:
+            return self.grid, self._own_densities()
+        return self._canvas, self._densities(self._canvas, max(self._solution.rtol, 1e-3))[0]
+
+    @property
+    def _canvas(self) -> Grid:
+        least = {1: 400, 2: 120, 3: 32}[self.grid.dimension]
+        return Grid(self.grid.box, np.maximum(self.grid.shape, least).tolist(), self.grid.periods)
+
+    @property
+    def _letters(self) -> str:
+        return "xv" if isinstance(getattr(self, "problem", None), KineticProblem) else "xy"
+
+    def _plot_densities(self, grid: Grid, densities: Array, ax: Axes | None) -> Axes:
+        """Draw some of the densities, which belong to the last of the times."""
+        times = self._times[-len(densities) :]
+        chosen = np.unique(np.linspace(0, len(times) - 1, MAX_DRAWN if grid.dimension == 1 else 3).round()).astype(int)
+        named = {time_label(float(times[k])) if times[k] < np.inf else "equilibrium": densities[k] for k in chosen}
+        return plot_densities(grid.axes, named, ax=ax, names=self._letters)
+
+    def _sketch(self, ax: Axes) -> Axes:
+        """Draw the finest run at hand, which needs no further solve."""
+        if self._pinned:
+            return self._plot_densities(*self._drawn(), ax)
+        densities = np.exp(self._solution.finest.log_density(self._canvas.axes))
+        return self._plot_densities(self._canvas, densities.reshape(-1, *self._canvas.shape), ax)

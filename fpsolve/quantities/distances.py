@@ -1,0 +1,103 @@
+"""Wasserstein distances to the equilibrium."""
+
+import numpy as np
+
+from fpsolve.accuracy.quantity import Quantity, Reading
+from fpsolve.arrays import Array, Indices
+from fpsolve.discrete.run import Run
+from fpsolve.measures.transport import knothe_cost, line_distance
+from fpsolve.quantities.functionals import excess
+from fpsolve.space.grid import Grid
+from fpsolve.space.interpolation import ceiling, interpolate, refined
+
+FAINT = 1e-9  # a smaller φ is scaled up to this: Knothe's map is then linear in it, and still above round-off
+
+
+class Distances(Quantity):
+    """W₁ or W₂ from m∞ in one dimension."""
+
+    logarithmic, pointwise = True, False
+    pieces = 32  # of a cell, so that it matters little where in it a kink or a quantile falls
+    noise = 2e-8  # the pieces leave that much, unevenly
+    most_cells = 4000.0
+
+    def __init__(self, rows: Indices, order: int) -> None:
+        self.rows, self.order = rows, order
+
+    def read(self, run: Run, entries: Indices) -> Reading:
+        values = np.array([self._measure(run, run.reference.log_mass, run.phi[row]) for row in self.rows[entries]])
+        return Reading(values, values)
+
+    def integrands(self, run: Run, entries: Indices) -> Array:
+        grid, changes = run.grid, abs(excess(run.reference.log_mass, run.phi[self.rows[entries]]))
+        changes[(run.departure < 1e-11) | ~(changes.max(axis=1) > 1e-290)] = run.reference.mass
+        offsets = (np.broadcast_to(x, grid.shape).ravel() for x in grid.points)
+        squares = sum((x - run.reference.mass @ x) ** 2 for x in offsets)
+        return np.asarray(changes * (run.reference.mass @ squares + squares) ** (self.order / 2))
+
+    def floor(self, run: Run, reading: Reading) -> Array:
+        at_rest = 30 * run.noise * np.ptp(run.grid.box, axis=1).max() if run.departure < 1e-11 else 0.0
+        return np.asarray(abs(reading.values) * (self.noise + run.noise / max(run.departure, run.noise)) + at_rest)
+
+    def _measure(self, run: Run, log_mass: Array, phi: Array) -> float | Array:
+        """Return the distance from the masses e^log_mass to those times e^φ."""
+        return self._along(run.grid, log_mass, phi)
+
+    def _along(self, line: Grid, log_mass: Array, phi: Array) -> float:
+        """Return the distance on one axis."""
+        fine, base, ratio = _on_smaller_cells(line, log_mass, phi, self.pieces)
+        masses = np.exp(base), np.exp(base + ratio), excess(base, ratio)
+        return float(fine.spacing[0]) * line_distance(*masses, self.order, line.periods[0] > 0)
+
+
+class DistanceBounds(Distances):
+    """An upper bound on W₁ or W₂ in several dimensions, and its sum with a lower bound, which alone may vanish.
+
+    Above lies the cost of Knothe's map. Below lies (Σ W²)^½ over the marginals: for W₂ since the cost is a sum over
+    the axes, and for W₁ since Σ aₖfₖ(xₖ) is 1-Lipschitz if |a| = 1 and each fₖ is.
+    """
+
+    shape = (2,)
+    pieces = 4
+    noise = 1e-4  # where in its cell a quantile falls
+    most_cells = np.inf
+
+    def __init__(self, rows: Indices, order: int, smooth: bool) -> None:
+        super().__init__(rows, order)
+        self.pointwise, self.rough = smooth, not smooth
+
+    def smoothed(self, errors: Array) -> Array:
+        # Knothe's map has an uneven error of second order, which the rules for smooth values underrate.
+        return errors if self.rough else 2 * errors
+
+    def _measure(self, run: Run, log_mass: Array, phi: Array) -> Array:
+        grid = run.grid
+        if self.pointwise and grid.dimension == 2:  # here smaller cells cost far less than a run on them
+            grid, log_mass, phi = _on_smaller_cells(grid, log_mass, phi, 3)
+        size = float(abs(excess(log_mass, phi)).sum())
+        gain = FAINT / size if 0 < size < FAINT else 1.0
+        change = gain * excess(log_mass, phi)
+        if gain > 1:
+            phi = np.log1p(np.maximum(change / np.maximum(np.exp(log_mass), 1e-300), -0.999))
+        upper = knothe_cost(grid, log_mass, log_mass + phi, run.reference.energy.regularity.domain.free, self.order)
+        lower = []
+        for k, n in enumerate(grid.shape):
+            base, mass = (
+                np.logaddexp.reduce(np.moveaxis(logs.reshape(grid.shape), k, 0).reshape(n, -1), axis=1)
+                for logs in (log_mass, log_mass + phi)
+            )
+            # A marginal that is lost in round-off adds nothing.
+            lower.append(self._along(Grid(grid.box[k : k + 1], [n], grid.periods[k : k + 1]), base, mass - base))
+        return np.array([upper / gain, (upper + np.linalg.norm(np.nan_to_num(lower))) / gain])
+
+
+def _on_smaller_cells(grid: Grid, log_mass: Array, phi: Array, count: int) -> tuple[Grid, Array, Array]:
+    """Cut each cell into `count` pieces on each axis, and return the log masses and φ there, normalised."""
+    pieces = [count] * grid.dimension
+    fine = refined(grid, pieces)
+    base, ratio = interpolate(grid, np.array([log_mass, phi]), fine.axes)
+    base = np.minimum(base, ceiling(grid, log_mass, pieces))
+    if abs(phi).max() > 1:
+        ratio = np.minimum(ratio, ceiling(grid, log_mass + phi, pieces) - base)
+    base -= np.log(np.exp(base).sum())
+    return fine, base, ratio - np.log1p(excess(base, ratio).sum())

@@ -1,0 +1,88 @@
+"""Whether entropies, informations and distances are finite. On a grid they all are."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from fpsolve.accuracy.solution import Solution
+from fpsolve.arrays import Array, Mask
+from fpsolve.discrete.support import MARGIN, edges, is_sampled
+from fpsolve.formula.functions import Function
+from fpsolve.kernels.powers import STEEPEST
+from fpsolve.model.laws import Dirac
+from fpsolve.solvers.flow import FlowSolver
+from fpsolve.space.grid import Points, open_mesh
+from fpsolve.space.survey import survey
+from fpsolve.tails.far_field import scaled_potential
+
+FAR, NEAR = 1e-6, 1e-8  # in widths of the box: the neighbourhoods of a feature whose shares are compared
+
+Weight = Callable[[Array, Array], Array]  # how an integrand grows, from |U[m∞]|/D and 1 + |x|²
+
+
+def light_tails(solution: Solution, weight: Weight) -> Mask:
+    """Return for each time whether m certainly integrates a weight."""
+    tails = solution.tails
+    if tails is None or not (tails.heavy or (tails.b.power >= STEEPEST).any()):
+        return np.ones(len(solution.times), dtype=bool)
+
+    def size(*x: Array) -> Array:
+        squares = sum(((s - centre) ** 2 for s, centre in zip(x, tails.origin, strict=True)), np.ones(1))
+        return weight(abs(scaled_potential(tails.problem, tails.measures[-1], *x)), squares)
+
+    return tails.finite_mean(Function(size), solution.times)
+
+
+@np.errstate(all="ignore")
+def start_information(solver: FlowSolver, p: float) -> float:
+    """Return 0 if ∫|∇h₀^(p/2)|² dm∞ is finite near every sharp feature and wall, inf if it is not, and NaN in doubt.
+
+    The share of a neighbourhood has to fall as that shrinks a hundredfold. Across a jump it grows a hundredfold.
+    """
+    start, regularity = solver.origin, solver.regularity
+    if isinstance(start.law, Dirac):
+        return np.inf
+    box, domain, growths = start.box, start.domain, [0.0]
+    seen = [
+        start.seen,
+        *([survey(lambda *x: regularity.potential(x), box, start.extent.mode)] if regularity.rough else []),
+    ]
+    depth = edges(start).depth if is_sampled(start.law) else np.inf
+    others = [
+        np.append(lo + (hi - lo) * np.arange(0.382, 12) / 12, s)
+        for (lo, hi), s in zip(start.extent.box, start.extent.mode, strict=True)
+    ]
+
+    def around(axis: int, centre: float, radius: float) -> tuple[Array, Points]:
+        lo, hi = box[axis]
+        x = centre + (hi - lo) * radius * np.array([-1, -0.1, 0.1, 1])
+        x = x if domain.periods[axis] else x[(lo < x) & (x < hi)]
+        return x, open_mesh([lo + (x - lo) % (hi - lo) if k == axis else s for k, s in enumerate(others)])
+
+    def share(axis: int, centre: float, radius: float) -> float:
+        (x, points), (outer, outer_points) = around(axis, centre, radius), around(axis, centre, FAR)
+        if min(len(x), len(outer)) < 2:
+            return 0.0
+        V, log_m = regularity.potential(points), start.law.log_density(domain, *points)
+        floor = V.min(axis=axis, keepdims=True)
+        # The weight m∞ has the first power whatever p is, which matters where it has a zero or a pole.
+        weight = (p - 1) * (floor - regularity.potential(outer_points).min(axis=axis, keepdims=True))
+        logs = np.moveaxis(log_m + (V - floor), axis, -1)
+        peak = start.law.log_density(domain, *open_mesh(others))
+        if log_m.max() < peak.max() - depth + MARGIN:  # the last values before a density underflows come in steps
+            return 0.0
+        roots = np.exp((p or 1e-3) / 2 * (logs - np.max(peak, initial=-1e300, where=np.isfinite(peak))))
+        roots *= np.exp(np.moveaxis(weight, axis, -1) / 2)
+        steps = abs(np.diff(roots))
+        return float((np.where(steps < 1e-12 * roots[..., 1:], 0.0, steps) ** 2 / np.diff(x)).sum())
+
+    for axis, (lo, hi) in enumerate(box.tolist()):
+        sharp = [f.centre for one in seen for f in one.features[axis] if not f.radius]
+        for centre in sharp + ([] if axis in domain.free else [lo, hi]):
+            far, near = (share(axis, centre, radius) for radius in (FAR, NEAR))
+            growths.append(near / (far + 1e-300))
+    worst = np.max(growths)
+    if worst < 0.5 or solver.ratio.smooth:  # under a strong pole of m∞ even a finite share falls slowly
+        return 0.0
+    # In several dimensions a line through a point exaggerates it, so only a jump is certain.
+    return np.inf if (worst > 0.99 if len(box) == 1 else 99 < worst < 101) else np.nan

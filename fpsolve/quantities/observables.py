@@ -1,0 +1,189 @@
+"""The quantities that users ask for: norms, means, spreads, densities and free energies."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from fpsolve.accuracy.quantity import Quantity, Reading
+from fpsolve.arrays import Array, Indices, Mask, row_products
+from fpsolve.discrete.regularity import Regularity
+from fpsolve.discrete.run import Run, Slices
+from fpsolve.formula.functions import Function
+from fpsolve.kernels.norms import norm_integrands, norm_ratios
+from fpsolve.quantities.remainders import feature_error, wave_error
+from fpsolve.space.grid import Grid
+from fpsolve.space.poles import log_size, with_poles
+from fpsolve.space.survey import Survey, survey
+
+
+class Discrepancy(Quantity):
+    """A quantity that is quadratic in φ once φ is small, and keeps its relative accuracy as it decays."""
+
+    logarithmic = True
+
+    def axes(self, run: Run) -> Sequence[Array]:
+        return run.frame.axes
+
+    def floor(self, run: Run, reading: Reading) -> Array:
+        # A start within round-off of the equilibrium leaves no relative accuracy to keep.
+        at_rest = (30 * run.noise) ** 2 if run.departure < 1e-11 else run.limit_error**2
+        return np.asarray(abs(reading.values) * (run.noise / max(run.departure, run.noise)) + at_rest + 1e-305)
+
+    def negligible(self, run: Run) -> float:
+        return run.departure**2 if run.departure < 1e-3 else 0.0
+
+
+class Norms(Discrepancy):
+    """log‖h‖_p / (p − 1), for pairs of a row and an exponent. At p = 1 it is the relative entropy."""
+
+    def __init__(self, rows: Indices, p: Array) -> None:
+        self.rows, self.p = rows, p
+
+    def read(self, run: Run, entries: Indices) -> Reading:
+        values = norm_ratios(*(self._slices(run, entries) or run.frame)[1:], self.rows[entries], self.p[entries])
+        return Reading(values, values)
+
+    def integrands(self, run: Run, entries: Indices) -> Array:
+        slices = self._slices(run, entries)
+        parts = norm_integrands(*(slices or run.frame)[1:], self.rows[entries], self.p[entries])
+        parts = slices.gathered(parts, run.frame.axes) if slices else parts
+        if run.departure < 1e-11 or not (parts.max(axis=1) > 1e-290).all():
+            parts[(run.departure < 1e-11) | (parts.max(axis=1) <= 1e-290)] = np.exp(run.frame.log_mass)
+        return parts
+
+    def exponents(self, entries: Indices) -> Array:
+        return self.p[entries]
+
+    def _slices(self, run: Run, entries: Indices) -> Slices | None:
+        """Return points that follow the zeros of a start, at which hᵖ is rough for p < 1."""
+        return run.slices() if run.slices and (self.p[entries] < 1).any() else None
+
+
+class Means(Quantity):
+    """∫f dm, for pairs of a row and a function. Errors count against the spread of f, or ∫|f| dm if less."""
+
+    def __init__(
+        self, rows: Indices, columns: Indices, functions: Sequence[Function], box: Array, regularity: Regularity
+    ) -> None:
+        self.rows, self.columns, self.functions, self._regularity = rows, columns, functions, regularity
+        self.surveys = [_surveyed(f, box, regularity.domain.free) for f in functions]
+        self.rough = any(seen.rough for seen in self.surveys)
+        self.spacing = np.min([seen.spacing for seen in self.surveys], axis=0)
+        self._tables: dict[Grid, Array] = {}
+        self._torn = False  # whether a function is not smooth where a periodic axis closes
+
+    def read(self, run: Run, entries: Indices) -> Reading:
+        table, pairs = self.table(run.grid), (self.rows[entries], self.columns[entries])
+        means, sizes = row_products(run.masses, table), row_products(run.masses, abs(table))
+        # Moments about a mean from the same flow keep their digits far from the origin.
+        squares = row_products(run.masses, (table - means[-1, :, None]) ** 2)
+        spreads = (squares - (means - means[-1]) ** 2).clip(0) ** 0.5
+        return Reading(means[pairs], np.minimum(sizes, spreads)[pairs])
+
+    def integrands(self, run: Run, entries: Indices) -> Array:
+        sizes = abs(self.table(run.grid))
+        sizes[[f.degree == 0 for f in self.functions]] = 1.0
+        return np.asarray(run.masses[self.rows[entries]] * sizes[self.columns[entries]])
+
+    def remainder(self, first: Run, last: Run, entries: Indices, unseen: Mask) -> Array:
+        errors = np.zeros(len(entries))
+        for j, (row, k) in enumerate(zip(self.rows[entries], self.columns[entries], strict=True)):
+            if (f := self.functions[k]).degree is None:
+                waves = wave_error(f, first, last, row, self.table(last.grid)[k])
+                errors[j] = waves or feature_error(f, first, last, row)
+        return errors
+
+    def smoothed(self, errors: Array) -> Array:
+        # The sum over cells then has an error of second order, which the rule for corrected grids underrates.
+        return 2 * errors if self._torn else errors
+
+    def table(self, grid: Grid) -> Array:
+        """Return the functions on the cells, blurred if they are rough."""
+        if grid not in self._tables:
+            pairs = zip(self.functions, self.surveys, strict=True)
+            self._tables[grid] = np.array([self._regularity.mean_table(f.finite, grid, seen) for f, seen in pairs])
+            self._torn |= _is_torn(grid, self._tables[grid])
+        return self._tables[grid]
+
+
+class Bulk(Quantity):
+    """The mean and the standard deviation on each axis, with errors relative to the latter."""
+
+    def __init__(self, rows: Indices, dimension: int) -> None:
+        self.rows, self.shape = rows, (2, dimension)
+
+    def read(self, run: Run, entries: Indices) -> Reading:
+        x, masses = self._coordinates(run), run.masses[self.rows[entries]]
+        means = masses @ x.T
+        spreads = np.sqrt(np.einsum("gn,gdn->gd", masses, (x - means[:, :, None]) ** 2))
+        return Reading(np.stack([means, spreads], axis=1), spreads[:, None])
+
+    def integrands(self, run: Run, entries: Indices) -> Array:
+        (means, spreads), x = np.moveaxis(self.read(run, entries).values, 1, 0), self._coordinates(run)
+        distances = (x - means[:, :, None]) / np.maximum(spreads, run.grid.spacing)[:, :, None]
+        return np.asarray(run.masses[self.rows[entries]] * (1 + (distances**2).sum(axis=1)))
+
+    @staticmethod
+    def _coordinates(run: Run) -> Array:
+        return np.array(np.broadcast_arrays(*run.grid.points)).reshape(run.grid.dimension, -1)
+
+
+class Densities(Quantity):
+    """m at the cell centres of a given grid, with errors relative to its peak."""
+
+    def __init__(self, rows: Indices, grid: Grid) -> None:
+        self.rows, self.grid, self.shape = rows, grid, grid.shape
+
+    def read(self, run: Run, entries: Indices) -> Reading:
+        logs = run.log_density(self.grid.axes)[self.rows[entries]].reshape(-1, *self.shape)
+        peaks = run.masses[self.rows[entries]].max(axis=1).reshape(-1, *[1] * len(self.shape)) / run.grid.cell_volume
+        # Next to a steep front in the far tails the interpolant can overshoot wildly.
+        values = np.exp(logs if run.exact else np.minimum(logs, np.log(4 * peaks)))
+        for x, (lo, hi) in zip(self.grid.points, run.grid.box, strict=True):
+            values *= (lo <= x) & (x <= hi)
+        return Reading(values, peaks)
+
+    def smoothed(self, errors: Array) -> Array:
+        from scipy.ndimage import maximum_filter
+
+        return np.asarray(maximum_filter(errors, (1, *[max(5, n // 8) for n in self.shape]), mode="nearest"))
+
+
+class FreeEnergies(Quantity):
+    """𝓕 = F + D∫m log m, with errors relative to D."""
+
+    def __init__(self, rows: Indices) -> None:
+        self.rows = rows
+
+    def read(self, run: Run, entries: Indices) -> Reading:
+        energy, rows = run.reference.energy, self.rows[entries]
+        masses, logs = run.masses[rows], run.phi[rows] + (run.reference.log_mass - np.log(run.grid.cell_volume))
+        if run.exact:  # a rough start is integrated on its own points
+            masses, logs = np.exp(run.frame.log_mass + run.frame.phi)[rows], run.exact(run.frame.axes)[rows]
+        entropies = (masses * np.where(masses > 0, logs, 0.0)).sum(axis=1)
+        values = [energy.value(m) + entropy for m, entropy in zip(run.masses[rows], entropies, strict=True)]
+        return Reading(energy.diffusion * np.array(values), np.full(len(rows), energy.diffusion))
+
+    def integrands(self, run: Run, entries: Indices) -> Array:
+        return entropy_integrands(run, self.rows[entries])
+
+
+def entropy_integrands(run: Run, rows: Indices) -> Array:
+    """Return the size of m log m on the cells, with the depth of the reference standing in for −log m."""
+    return np.asarray(run.masses[rows] * (1 + run.reference.log_mass.max() - run.reference.log_mass))
+
+
+def _surveyed(f: Function, box: Array, free: Sequence[int]) -> Survey:
+    seen = survey(f, box, box.mean(axis=1), None)
+    return seen if f.degree is not None or f.frequency < np.inf else with_poles(partial(log_size, f), seen, box, free)
+
+
+def _is_torn(grid: Grid, rows: Array) -> bool:
+    """Return whether some row of values bends far more across the ends of a periodic axis than anywhere between."""
+    for axis in np.flatnonzero(grid.periods).tolist():
+        lines = np.moveaxis(rows.reshape(-1, *grid.shape), axis + 1, 1).reshape(len(rows), grid.shape[axis], -1)
+        bends = abs(np.diff(lines, 2, axis=1, prepend=lines[:, -1:], append=lines[:, :1])).max(axis=2)
+        if (bends[:, [0, -1]].max(axis=1) > 1.5 * bends[:, 1:-1].max(axis=1, initial=0.0)).any():
+            return True
+    return False

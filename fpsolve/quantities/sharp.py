@@ -1,0 +1,122 @@
+"""The sharp exponent q*(t): the q farthest from 1 with |log‖h_t‖_q| ≤ |log‖h₀‖_q₀|."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from fpsolve.accuracy.estimator import Outcome
+from fpsolve.accuracy.quantity import Quantity, Reading
+from fpsolve.accuracy.solution import Solution
+from fpsolve.arrays import Array, Indices, Mask
+from fpsolve.discrete.run import Run
+from fpsolve.kernels.norms import norm_integrands, sharp_distance
+
+FARTHEST = 1e30  # stands in for an infinite exponent
+TIE = {1: 1e-3, 2: 0.02, 3: 0.05}  # by dimension: the relative gap between sup log h and a bound that is left undecided
+EXTREME_RTOL = 0.005  # small enough for the error of a box to be believed; `Extremes` scales it to what it needs
+
+
+class Excursions(Quantity):
+    """|q* − 1|, for pairs of a row and a bound on |log‖h‖_q|. `side` is the sign of q − 1."""
+
+    logarithmic = True
+
+    def __init__(self, rows: Indices, bounds: Array, side: float) -> None:
+        self.rows, self.bounds, self.side = rows, bounds, side
+        self._last = np.ones(len(rows))
+
+    def read(self, run: Run, entries: Indices) -> Reading:
+        pairs = zip(self.rows[entries], self.bounds[entries], strict=True)
+        values = np.array([sharp_distance(run.reference.log_mass, run.phi[row], self.side, b) for row, b in pairs])
+        self._last[entries] = np.where(values < np.inf, values, self._last[entries])
+        return Reading(np.where(values < np.inf, values, np.nan), values)
+
+    def integrands(self, run: Run, entries: Indices) -> Array:
+        distances, rows = self.read(run, entries).values, self.rows[entries]
+        q = 1 + self.side * np.nan_to_num(distances, nan=FARTHEST)
+        parts, rim = norm_integrands(run.reference.log_mass, run.phi, rows, q), np.zeros(run.grid.shape, dtype=bool)
+        for axis in run.reference.energy.regularity.domain.free:
+            np.moveaxis(rim, axis, 0)[[0, -1]] = True
+        # If no exponent reaches the bound within the box, only what lies beyond it can.
+        for k in np.flatnonzero(np.isnan(distances) & rim.any()):
+            heights = np.where(rim.ravel(), self.side * run.phi[rows[k]], -np.inf)
+            parts[k] = heights == heights.max()
+        return parts
+
+    def exponents(self, entries: Indices) -> Array:
+        return 1 + self.side * self._last[entries]
+
+
+class Extremes(Quantity):
+    """The supremum of side × log h, which is the limit of |log‖h‖_q|, just well enough to set it against a bound.
+
+    In a steep well, where U grows like |x|ᵃ with a `power` a > 2, h levels off like |x|^(2 − a). Otherwise `power` is
+    None, and the box has to hold the point where h peaks.
+    """
+
+    rough = True
+
+    def __init__(self, rows: Indices, bound: float, side: float, power: float | None) -> None:
+        self.rows, self.bound, self.side, self.power = rows, bound, side, power
+
+    @property
+    def box_safety(self) -> float:
+        # A box that is a fifth wider shows a share 1 − 1.2^(2 − a) of what is missing.
+        return 8.0 if self.power is None else max(8.0, 16 / max(self.power - 2, 0.01))
+
+    def read(self, run: Run, entries: Indices) -> Reading:
+        # How far beyond the bound it lies is of no interest.
+        values = np.minimum((self.side * run.phi[self.rows[entries]]).max(axis=1), self.bound)
+        enough = np.maximum(0.7 * abs(self.bound - values), TIE[run.grid.dimension] * values)
+        return Reading(values, np.minimum(enough, (0.5 if self.power else 0.03) * values + 1e-100) / EXTREME_RTOL)
+
+    def integrands(self, run: Run, entries: Indices) -> Array:
+        if self.power:
+            return super().integrands(run, entries)
+        heights = self.side * run.phi[self.rows[entries]]
+        return np.asarray(heights >= heights.max(axis=1, keepdims=True), dtype=float)
+
+
+def unbounded_exponents(solution: Solution, moments: Indices, bound: float, side: float) -> Mask:
+    """Return for each of these positive times whether no exponent at all reaches the bound."""
+    run, tails, rows = solution.finest, solution.tails, solution.rows(moments)
+    heights = side * run.phi[rows]
+    possible = heights.max(axis=1) < 1.2 * bound
+    power: float | None = np.inf
+    if tails is not None:
+        flat = tails.curvature.low < np.inf
+        low, high = (side * (1 - w[flat]) for w in tails.start_width[:: int(-side)])
+        power = None if flat.all() else max(float(tails.b.power[~flat].min()), 2.0)
+        if (high < 0).any():
+            possible[:] = False
+        elif (low <= 0).any():  # tails like those of m∞: h is bounded only if it is seen to be
+            peaks = np.array(np.unravel_index(heights.argmax(axis=1), run.grid.shape)).T
+            inside = (peaks > 0) & (peaks < np.array(run.grid.shape) - 1)
+            possible &= inside[:, list(solution.domain.free)].all(axis=1)
+    value, error, _ = solution.estimate(Extremes(rows, bound, side, power), moments, possible, EXTREME_RTOL)
+    return np.asarray(value + error < bound)
+
+
+def sharp_exponents(
+    solution: Solution,
+    estimate: Callable[..., Outcome],
+    moments: Indices,
+    bound: float,
+    doubt: float,
+    side: float,
+) -> Outcome:
+    """Return q* at positive times, for a bound on |log‖h‖_q| that is known to within `doubt`."""
+    endless = unbounded_exponents(solution, moments, bound - doubt, side)
+    twice = np.tile(moments, 2)
+    distances = Excursions(solution.rows(twice), np.repeat([bound - doubt, bound + doubt], len(moments)), side)
+    value, error, causes = estimate(distances, twice, np.tile(~endless, 2))
+    (near, far), errors = value.reshape(2, -1), error.reshape(2, -1)
+    distance = np.where(endless, np.inf, (near + far) / 2)
+    error = np.where(endless, 0.0, abs(far - near) / 2 + errors.max(axis=0) + 2e-16)
+    causes = [one or other for one, other in zip(causes[: len(moments)], causes[len(moments) :], strict=True)]
+    if solution.tails is not None:
+        outermost = np.nan_to_num(1 + side * (distance + error), nan=1.0, posinf=1.0, neginf=1.0)
+        finite, _ = solution.tails.finite_norms(solution.times, moments, outermost)
+        for k in np.flatnonzero(~finite):
+            distance[k], causes[k] = np.nan, "the exponent is too near the one at which the norm becomes infinite"
+    return Outcome(1 + side * distance, error, causes)

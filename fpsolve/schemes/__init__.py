@@ -1,0 +1,1 @@
+"""The schemes in space, and the march in time."""

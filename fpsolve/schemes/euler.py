@@ -1,0 +1,69 @@
+"""The textbook scheme: backward Euler for the masses, on the same Scharfetter–Gummel rates."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from fpsolve.arrays import Array
+from fpsolve.discrete.energy import applied
+from fpsolve.discrete.reference import Reference
+from fpsolve.discrete.run import Run
+from fpsolve.kernels.flux import Links, slope
+
+
+def jump_rates(links: Links, shift: Array) -> Array:
+    """Return the rates (D/Δx²) B(±z) of jumps to the next and to the previous cell, in shape (2, axes, cells)."""
+    rates, size = np.empty((2, *links.rate.shape)), len(shift)
+    slope(
+        links._replace(imbalance=0 * links.imbalance),
+        -shift,
+        shift,
+        np.empty(size),
+        rates,
+        np.empty((3, size)),
+    )
+    return rates
+
+
+def neighbours(shape: tuple[int, ...]) -> Array:
+    """Return the flat index of the next and of the previous cell, cyclically, in shape (2, axes, cells)."""
+    cells = np.arange(math.prod(shape)).reshape(shape)
+    return np.array([[np.roll(cells, way, k).ravel() for k in range(len(shape))] for way in (-1, 1)])
+
+
+def positive_factors(matrix: Any) -> Any:
+    """Factorise a sparse M-matrix with pivots on the diagonal, so that substitution only adds positive numbers."""
+    from scipy.sparse.linalg import splu
+
+    return splu(matrix, "MMD_AT_PLUS_A", diag_pivot_thresh=0.0, options={"SymmetricMode": True})
+
+
+def march_euler(reference: Reference, links: Links, phi: Array, times: Array, step_ends: Array) -> Run:
+    """Solve (I − dt L[m_old]) m_new = m_old at each step. Nothing is renormalised.
+
+    The matrix is an M-matrix whose columns add up to one, so masses stay positive and their sum is kept.
+    """
+    from scipy.sparse import csc_array, diags_array
+
+    mass, change = np.exp(phi + reference.log_mass), reference.energy.about(reference.mass)
+    targets, size = neighbours(reference.grid.shape), len(phi)
+    sources, snapshots, envelope = np.broadcast_to(np.arange(size), targets.shape), [], mass
+    factorised_for = 0.0
+    for end, dt in zip(step_ends, np.diff(step_ends, prepend=0.0), strict=True):
+        if reference.energy.has_field or abs(dt - factorised_for) > 1e-9 * dt:
+            moves, factorised_for = dt * jump_rates(links, applied(change, mass - reference.mass)), dt
+            arrivals = csc_array((moves.ravel(), (targets.ravel(), sources.ravel())), (size, size))
+            matrix = csc_array(diags_array(1 + moves.sum(axis=(0, 1))) - arrivals)
+            factors = positive_factors(matrix)
+        new = factors.solve(mass)
+        for _ in range(1 + int(moves.max() > 1e7)):
+            # Long steps round the diagonal's 1 away. A residual taken flux by flux telescopes, and restores it.
+            flux = moves[0] * new - np.take_along_axis(moves[1] * new, targets[0], axis=1)
+            inflow = (np.take_along_axis(flux, targets[1], axis=1) - flux).sum(axis=0)
+            new = np.maximum(new + factors.solve(mass - new + inflow), 0.0)
+        mass, envelope = new, np.maximum(envelope, new)
+        if end in times:
+            snapshots.append(mass)
+    logs = np.log(np.maximum([*snapshots, envelope], 1e-320))
+    return Run(reference, logs[:-1] - reference.log_mass, logs[-1], step_ends)

@@ -1,0 +1,206 @@
+"""Stepping φ = log(m / m_ref) in time on one grid."""
+
+import itertools
+import math
+from functools import lru_cache, reduce, singledispatch
+from typing import NamedTuple
+
+import numpy as np
+
+from fpsolve.arrays import Array, Indices
+from fpsolve.discrete.energy import DiscreteEnergy
+from fpsolve.discrete.reference import Gains, Reference
+from fpsolve.errors import ConvergenceError
+from fpsolve.kernels.deferred import PLAIN, Correction, correction_for
+from fpsolve.kernels.field import Field
+from fpsolve.kernels.flux import Links, gibbs_links, jumps
+from fpsolve.kernels.step import Scheme, System, Workspace, workspace
+from fpsolve.kernels.stepper import NEXT_STOP, TIME, Plan, Record, advance, new_record
+from fpsolve.output.progress import pulse
+from fpsolve.runtime.threads import allowed_threads
+from fpsolve.space.grid import Grid
+from fpsolve.space.interpolation import lagrange_weights
+
+ATTEMPTS_PER_CALL = 2_000_000  # times cells; between calls Python can notice Ctrl-C
+MAX_ATTEMPTS = 400_000
+MANY_TIMES = 40
+OVERSHOOT = 3.0  # in log m: far more than a cell that the steps resolve can peak between two of them
+SHARED_FROM, MOST_THREADS = 5000, 3  # cells; with more threads the longest sequence would still set the time
+NO_MIRRORS = np.empty((0, 1), dtype=np.int64)
+
+Mirror = tuple[int, ...]  # the axes that a symmetry reverses
+
+
+class TooCostly(ConvergenceError):
+    """A run that would take more than its share of work."""
+
+
+class Stepping(NamedTuple):
+    """How to step. A `schedule` of step ends is followed as long as the tolerance allows."""
+
+    tolerance: float
+    order: int
+    exponents: tuple[float, ...] = (1.0,)
+    schedule: Array | None = None
+    budget: float = np.inf  # evaluations of φ′ in a cell
+    fading: float = 0.7  # the most e-folds of decay that one step takes exactly
+    opening: float = 1 / 16  # the first step that is tried, as a share of the first time
+    slack: float = 20.0  # by how much a step of the schedule may exceed the tolerance
+    deferred: bool = False  # whether the scheme is corrected to a high order in space
+    patience: int = MAX_ATTEMPTS  # steps that may be tried
+
+    @property
+    def evaluations(self) -> int:
+        """The evaluations of φ′ in one step."""
+        return 1 + self.order * (self.order - 1) // 2
+
+
+@singledispatch
+def links_of(reference: Reference) -> Links:
+    """Return the links about a reference density."""
+    if reference.is_steady:
+        return links_on(reference.energy, reference.potential)
+    potential = reference.energy.fixed + reference.energy(reference.mass)
+    links = links_on(reference.energy, potential)
+    return links._replace(imbalance=jumps(links.layout, potential + reference.log_mass))
+
+
+def links_on(energy: DiscreteEnergy, potential: Array) -> Links:
+    """Return the links about the Gibbs state of a potential U/D."""
+    grid = energy.grid
+    layout = _layout(grid.shape, grid.periods)
+    return Links(layout, *gibbs_links(layout, np.array(grid.spacing), energy.diffusion, potential))
+
+
+def system_of(
+    reference: Reference, links: Links, gains: Gains | None, mirrors: tuple[Mirror, ...], deferred: bool = False
+) -> System:
+    """Return the scheme, with the stiff gains taken implicitly."""
+    modes, values = np.empty((0, reference.grid.size)), np.empty(0)
+    if gains is not None and (stiff := gains.stiff):
+        modes, values = gains.modes[stiff], gains.values[stiff]
+    correction = Correction(*correction_for(links.layout, reference.potential)) if deferred else PLAIN
+    return System(
+        links,
+        reference.mass,
+        reference.log_mass,
+        modes,
+        values,
+        _permutations(reference.grid.shape, mirrors),
+        correction,
+    )
+
+
+def march(
+    reference: Reference,
+    system: System,
+    phi: Array,
+    times: Array,
+    stepping: Stepping,
+    motion: Field | Scheme | None = None,
+) -> Record:
+    """Step φ to the last of the positive `times`, in place. The record has φ at each, and the ends of all steps.
+
+    Steps end on the times, unless these far outnumber the steps. Then φ is interpolated between steps.
+    The `motion` is that of `reference` unless it is given.
+    """
+    ends = stepping.schedule
+    if ends is None and len(times) > MANY_TIMES:
+        free = step_through(reference, system, phi.copy(), times[[0, -1]], stepping, motion).step_ends
+        if 2 * max(len(free), MANY_TIMES / 2) < len(times):
+            pieces = -(-MANY_TIMES // 2 // len(free))
+            ends = cut(free, np.arange(1, pieces + 1) / pieces)
+    if ends is None or len(times) <= MANY_TIMES or np.array_equal(ends[ends.searchsorted(times)], times):
+        return step_through(reference, system, phi, times, stepping, motion)
+    record = step_through(reference, system, phi, ends, stepping._replace(schedule=ends), motion)
+    # Where φ leaps in the far tails the polynomial can overshoot until m overflows, so the envelope limits it.
+    highest = record.envelope + OVERSHOOT - reference.log_mass
+    return record._replace(snapshots=np.minimum(lagrange_weights(ends, times) @ record.snapshots, highest))
+
+
+def cut(ends: Array, shares: Array) -> Array:
+    """Return the ends of steps that are each cut at some shares of their length, the last of which is one."""
+    places = (np.arange(len(ends))[:, None] + shares).ravel()
+    return np.asarray(np.interp(places, np.arange(len(ends) + 1.0), [0.0, *ends.tolist()]))
+
+
+def step_through(
+    reference: Reference, system: System, phi: Array, times: Array, stepping: Stepping, motion: Field | Scheme | None
+) -> Record:
+    """March with a step that ends on each of the times."""
+    replay, size = stepping.schedule is not None, len(phi)
+    stops = times if stepping.schedule is None else stepping.schedule
+    plan = Plan(
+        stops, times, np.array(stepping.exponents), stepping.tolerance, stepping.fading, stepping.slack * replay
+    )
+    allowed = min(stepping.budget / (size * stepping.evaluations), stepping.patience) + 2 * len(stops)
+    chunk = max(min(ATTEMPTS_PER_CALL // (size * stepping.evaluations), int(allowed) + 1), 2)
+    record = new_record(
+        0.0, np.inf if replay else times[0] * stepping.opening, phi + reference.log_mass, len(times), chunk
+    )
+    field, ends, surpluses = motion or reference.motion(), [], []
+    work = workspace_for(reference, field, system, stepping)
+    for attempts in itertools.count(chunk, chunk):
+        taken = advance(field, system, plan, phi, record, work)
+        ends.append(record.step_ends[:taken].copy())
+        surpluses.append(record.surpluses[:taken].copy())
+        if record.clock[NEXT_STOP] == len(stops):
+            break
+        pulse()
+        if attempts > allowed:
+            raise TooCostly(f"the time steps are too short to get beyond t = {record.clock[TIME]:.3g}")
+    return Record(*record[:3], np.concatenate(ends), np.concatenate(surpluses))
+
+
+def workspace_for(reference: Reference, field: Field | Scheme, system: System, stepping: Stepping) -> Workspace:
+    """Return room for the threads that share the sequences of a step. Users' own code is never run by several."""
+    safe = reference.energy.built_in and (field.stateless if isinstance(field, Scheme) else True)
+    shared = safe and len(system.mass) >= SHARED_FROM
+    return workspace(system, stepping.order, min(allowed_threads(), MOST_THREADS) if shared else 1)
+
+
+def symmetries(reference: Reference, phi: Array, links: Links) -> tuple[Mirror, ...]:
+    """Return the reflections that leave the start, the potential and the mean field unchanged to round-off.
+
+    Steps are projected onto them. Otherwise round-off would excite an odd mode, which can outlive the rest.
+    """
+    grid, energy = reference.grid, reference.energy
+    # Far from the origin the cell centres are themselves rounded.
+    offset = max(abs(x[0]) / h for x, h in zip(grid.axes, grid.spacing, strict=True))
+
+    def keeps(order: Indices, values: Array, image: Array) -> bool:
+        slack = 4e-15 * (abs(values) + 10 + offset * abs(jumps(links.layout, values)).sum(axis=0))
+        return bool((abs(values[order] - image) <= slack + slack[order]).all())
+
+    found, start = [], phi + reference.log_mass
+    peak = start.argmax()
+    for count in range(1, grid.dimension + 1):
+        for mirror in itertools.combinations(range(grid.dimension), count):
+            (order,) = _permutations(grid.shape, (mirror,))
+            if abs(start[peak] - start[order[peak]]) > 0.01 or not keeps(order, start, start):
+                continue
+            probe = tilt(grid) * reference.mass
+            probe = reference.mass + 0.3 * (probe - probe.sum() * reference.mass)
+            here, there = energy.fixed + energy(probe), energy.fixed + energy(probe[order])
+            if abs(here[order] - there).max() <= 1e-12 * (abs(here).max() + 1):
+                found += [mirror] * keeps(order, energy.fixed, energy.fixed)
+    return tuple(found)
+
+
+def tilt(grid: Grid) -> Array:
+    """Return a smooth function of size one that has no symmetry."""
+    waves = [np.sin(np.arange(n) * (2 * np.pi / n) + (0.6 + k)) / grid.dimension for k, n in enumerate(grid.shape)]
+    return np.ravel(reduce(np.add.outer, waves))
+
+
+@lru_cache(256)
+def _layout(shape: tuple[int, ...], periods: tuple[float, ...]) -> Indices:
+    return np.array([(n, math.prod(shape[k + 1 :]), periods[k] > 0) for k, n in enumerate(shape)])
+
+
+def _permutations(shape: tuple[int, ...], mirrors: tuple[Mirror, ...]) -> Indices:
+    if not mirrors:
+        return NO_MIRRORS
+    cells = np.arange(math.prod(shape)).reshape(shape)
+    flips = (tuple(slice(None, None, -1 if k in mirror else 1) for k in range(len(shape))) for mirror in mirrors)
+    return np.array([cells[flip].ravel() for flip in flips])

@@ -1,0 +1,1 @@
+"""Solving one equation on grid after grid."""

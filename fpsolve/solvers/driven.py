@@ -1,0 +1,240 @@
+"""What is solved on grid after grid when there is a drift, or a dependence on time."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+
+from fpsolve.arrays import Array
+from fpsolve.discrete.energy import DiscreteEnergy, applied
+from fpsolve.discrete.forcing import DrivenRegularity
+from fpsolve.discrete.reference import Reference, gains_at
+from fpsolve.discrete.run import Run
+from fpsolve.errors import NoEquilibriumError
+from fpsolve.kernels.field import Field
+from fpsolve.kernels.flux import Links, excess_mass, jumps, slope
+from fpsolve.kernels.step import Scheme, System
+from fpsolve.kernels.stepper import Record
+from fpsolve.model.stops import SHARP
+from fpsolve.schemes.march import Mirror, Stepping, links_of, march, step_through, symmetries, system_of, tilt
+from fpsolve.solvers.flow import TRANSPORT_TRIAL_CELLS, FlowSolver
+from fpsolve.solvers.steady import NO_STEPS, SteadySolver
+from fpsolve.space.grid import Grid
+from fpsolve.steady.driven import DrivenReference, driven_links, reversed_links, steady_state
+from fpsolve.steady.resolvent import pushed, slowest_rates
+
+FAINT = 1e-4  # a change of U/D below which round-off in the plain fluxes would show
+UNSETTLED = "the flow does not settle in a stable steady state: it may cycle, travel, or rest on an unstable one"
+
+
+class Changing(Scheme):
+    """φ′ with the coefficients of each time. `strain` is the largest typical |z| that the mass has met on each axis."""
+
+    def __init__(self, reference: Reference, stops: Array, end: float) -> None:
+        assert isinstance(reference.energy.regularity, DrivenRegularity)
+        self.reference, self.regularity, self.links = reference, reference.energy.regularity, links_of(reference)
+        self.stops, self.gap = np.append(0.0, stops), SHARP * end
+        self.strain = np.zeros(reference.grid.dimension)
+        steady = not any(b.timed for b in self.regularity.problem.drift)
+        self._moving = [(c, self.regularity.course(V, reference.grid)) for c, V in self.regularity.moving]
+        self._work_at = self.regularity.work(reference.grid)
+        self._work = self._work_at(0.0) if steady else None
+        self._z, self._unshifted = self.links.drift, np.zeros(reference.grid.size)
+
+    def links_at(self, t: float, phi: Array) -> Links:
+        """Return the links with z = (the jump of U_t[m] − ∫b_t) / D(t)."""
+        energy, regularity = self.reference.energy, self.regularity
+        # A step that starts on a switch belongs to what comes after it.
+        t = max(t, self.stops[self.stops.searchsorted(t + self.gap) - 1] + self.gap) if self.gap else t
+        potential, diffusion = energy.fixed, regularity.problem.diffusion_at(t)
+        if energy.has_field:
+            mass = np.exp(np.fmin(phi - phi.max(), 0.0))
+            potential = potential + energy(mass / mass.sum())
+        potential = sum((c * V(t) for c, V in self._moving), energy.diffusion * potential)
+        z = jumps(self.links.layout, potential)
+        if regularity.problem.drift:
+            z -= self._work_at(t) if self._work is None else self._work
+        z *= 1 / diffusion
+        rate = self.links.rate
+        if diffusion != energy.diffusion:
+            rate = rate * (diffusion / energy.diffusion)
+        return Links(self.links.layout, rate, z, z)
+
+    def slope(self, t: float, phi: Array, out: Array, couplings: Array, scratch: Array) -> None:
+        links = self.links_at(t, phi)
+        self._z = links.drift
+        slope(links, phi, self._unshifted, out, couplings, scratch)
+
+    def tidy(self, phi: Array) -> None:
+        mass = np.exp(phi - phi.max())
+        self.strain = np.maximum(self.strain, np.expm1(np.log1p(abs(self._z)) @ mass / mass.sum()))
+
+
+class Relaxing(Scheme):
+    """φ′ about a steady state with a mean field, to a relative accuracy however small φ is."""
+
+    stateless = True
+
+    def __init__(self, reference: Reference) -> None:
+        self.reference, self.change = reference, reference.energy.about(reference.mass)
+        self.links, self.reversed = links_of(reference), reversed_links(links_of(reference))
+
+    def slope(self, t: float, phi: Array, out: Array, couplings: Array, scratch: Array) -> None:
+        excess_mass(self.reference.mass, self.reference.log_mass, phi, out)
+        shift = applied(self.change, out)
+        if not abs(shift).max() < FAINT:
+            return slope(self.links, phi, shift, out, couplings, scratch)
+        slope(self.reversed, phi, 0 * shift, out, couplings, scratch)
+        out += pushed(self.reference, phi, shift)
+
+
+@dataclass(frozen=True, eq=False)
+class DrivenSteadySolver(SteadySolver):
+    """Solves for the steady state near `target`, or else near the field of `start`, or else any."""
+
+    def reference_on(self, grid: Grid, stable: bool = False) -> Reference:
+        if self.target is not None and self.target.grid is grid:
+            return self.target
+        energy, w = DiscreteEnergy(self.regularity, grid), np.zeros(grid.size)
+        if self.target is not None:
+            w = self.target.carried_to(energy)
+        elif energy.has_field and self.start is not None:
+            blurred = self.start.needs_blur(grid)
+            w = energy(np.exp(self.start.log_masses(grid, driven_links(energy, w), blurred)))
+        reference = steady_state(energy, w)
+        if stable and energy.has_field and not _attracts(reference):
+            with suppress(NoEquilibriumError):  # a flow that cycles leaves only the unstable state
+                return limit_from(energy, reference.log_mass + 0.3 * tilt(grid))
+        return reference
+
+    def retargeted(self, runs: Sequence[Run]) -> Self | None:
+        return None
+
+
+@dataclass(frozen=True, eq=False)
+class DrivenSolver(FlowSolver):
+    """Solves for a driven flow. Steps end on the `stops`. If `is_steady`, the reference is the steady limit."""
+
+    stops: Array = field(kw_only=True)
+    trial_cells = TRANSPORT_TRIAL_CELLS
+
+    @property
+    def smooth_start(self) -> bool:
+        return super().smooth_start and not self.regularity.problem.timed
+
+    def reference_on(self, grid: Grid, stable: bool = False) -> Reference:
+        if self.is_steady:
+            return self.for_limit().reference_on(grid)
+        return _uniform(DiscreteEnergy(self.regularity, grid))
+
+    def for_limit(self) -> SteadySolver:
+        return DrivenSteadySolver(self.regularity, self.target)
+
+    def retargeted(self, runs: Sequence[Run]) -> Self | None:
+        reference = runs[-1].reference
+        if not (self.is_steady and reference.energy.has_field):
+            return None
+        limit = limit_from(reference.energy, runs[-1].phi[-1] + reference.log_mass, self.mirrors)
+        return None if abs(limit.mass - reference.mass).sum() < 1e-6 else replace(self, target=limit)
+
+    def begin(self, reference: Reference) -> tuple[Links, Array]:
+        links = links_of(reference)
+        if self.regularity.problem.timed:
+            links = Changing(reference, NO_STEPS, 0.0).links_at(0.0, reference.log_mass)
+        return links, self.origin.log_masses(reference.grid, links, self.blurred) - reference.log_mass
+
+    def _targeted(self, grid: Grid) -> Self:
+        solver = self.prepared(grid)
+        if not self.is_steady:
+            return replace(solver, mirrors=())
+        reference = _uniform(DiscreteEnergy(self.regularity, grid))
+        links, phi = solver.begin(reference)
+        mirrors = tuple(
+            mirror for mirror in symmetries(reference, phi, links) if _keeps_drift(reference.energy, mirror)
+        )
+        target = limit_from(reference.energy, phi + reference.log_mass, mirrors) if self.regularity.has_field else None
+        return replace(solver, target=target, mirrors=mirrors)
+
+    def _run_about(self, reference: Reference, stepping: Stepping, nudge: float) -> Run:
+        phi, end = self.begin(reference)[1], float(self.times[-1])
+        departure = float(np.sqrt(reference.mass @ np.minimum(phi * phi, 1)))
+        if not end:
+            return self._at_start(Run(reference, phi[None], phi + reference.log_mass, NO_STEPS, departure))
+        compiled = not (self.is_steady or self.regularity.problem.timed)
+        system = (
+            _plain_system(reference, phi, ())
+            if compiled
+            else system_of(reference, links_of(reference), None, self.mirrors)
+        )
+        motion: Field | Scheme = reference.motion()
+        apart = abs(self.stops[:, None] - self.times).min(axis=1) > SHARP * end / 2
+        stops = np.union1d(self.times, self.stops[apart & (self.stops < end)])
+        if self.regularity.problem.timed:
+            system, motion = system._replace(smallest=1.0), Changing(reference, self.stops, end)
+        elif self.is_steady and self.regularity.has_field:
+            motion = Relaxing(reference)
+        elif self.is_steady:
+            system = system._replace(links=reversed_links(system.links))
+        if stepping.schedule is not None and isinstance(motion, Changing):
+            stepping = stepping._replace(schedule=np.union1d(stepping.schedule, stops))
+        step = step_through if isinstance(motion, Changing) else march  # which may interpolate across a switch
+        phi = phi + nudge * tilt(reference.grid)
+        record = _unless_faint(reference, system, phi, stops, stepping) if isinstance(motion, Relaxing) else None
+        record = record or step(reference, system, phi, stops, stepping, motion)
+        if isinstance(motion, Changing):
+            # The spacing is chosen from the links of a run. Let them show the coldest or the fastest moment.
+            links = system.links._replace(drift=2 * motion.strain[:, None] * np.ones(len(phi)))
+            reference = DrivenReference(reference.energy, reference.log_mass, links, 0.0, False)
+        snapshots = record.snapshots[stops.searchsorted(self.times)]
+        return Run.marched(reference, snapshots, record, departure)
+
+
+def limit_from(energy: DiscreteEnergy, log_mass: Array, mirrors: tuple[Mirror, ...] = ()) -> Reference:
+    """Step on, for ever longer times, until the flow is next to a steady state that attracts it."""
+    reference = _uniform(energy)
+    phi = log_mass - reference.log_mass
+    span = float(np.sum(np.diff(reference.grid.box) ** 2)) / (400 * energy.diffusion)
+    for doubling in range(12):
+        system = _plain_system(reference, phi, mirrors)
+        steps = march(reference, system, phi, np.array([span * 2**doubling]), Stepping(1e-4, 4)).step_ends
+        mass = np.exp(phi + reference.log_mass)
+        with suppress(NoEquilibriumError):
+            near = steady_state(energy, energy(mass))
+            change = energy(mass) - near.w
+            if np.sqrt(mass @ (change - change @ mass) ** 2) + abs(near.mass - mass).sum() < 0.02 and _attracts(near):
+                return near
+        if len(steps) > 400:
+            break
+    raise NoEquilibriumError(UNSETTLED)
+
+
+def _unless_faint(reference: Reference, system: System, phi: Array, times: Array, stepping: Stepping) -> Record | None:
+    """March with the plain fluxes, which run compiled. Return None if φ gets so small that it needs `Relaxing`."""
+    least = 10 * FAINT
+    record = march(reference, system._replace(smallest=least), phi.copy(), times, stepping)
+    return record if (np.minimum(record.snapshots**2, 1) @ reference.mass).min() > least**2 else None
+
+
+def _plain_system(reference: Reference, phi: Array, mirrors: tuple[Mirror, ...]) -> System:
+    """Return the scheme about the uniform density, for coefficients that are constant in time."""
+    gains = gains_at(reference.energy, np.exp(phi + reference.log_mass))
+    return system_of(reference, links_of(reference), gains, mirrors)._replace(smallest=1.0)
+
+
+def _keeps_drift(energy: DiscreteEnergy, mirror: Mirror) -> bool:
+    """Return whether a reflection leaves the drift unchanged: components along reversed axes change sign."""
+    values = [b(*energy.grid.points) for b in energy.regularity.problem.drift]
+    images = (np.flip(b, mirror) * (-1 if axis in mirror else 1) for axis, b in enumerate(values))
+    return all(abs(b - image).max() <= 4e-15 * abs(b).max() for b, image in zip(values, images, strict=True))
+
+
+def _attracts(reference: Reference) -> bool:
+    rates = slowest_rates(reference, 2)[0]
+    return bool(rates.real.min() > 1e-6 * abs(rates).max())
+
+
+def _uniform(energy: DiscreteEnergy) -> Reference:
+    size = energy.grid.size
+    return DrivenReference(energy, np.zeros(size), driven_links(energy, energy(np.full(size, 1 / size))), 0.0, False)

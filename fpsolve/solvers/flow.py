@@ -1,0 +1,219 @@
+"""The solver for a start or a flow on grid after grid."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields, replace
+from functools import cache, partial
+from typing import Self
+
+import numpy as np
+
+from fpsolve.arrays import Array
+from fpsolve.discrete.energy import DiscreteEnergy
+from fpsolve.discrete.ratio import Ratio
+from fpsolve.discrete.reference import NEUTRAL, Reference, gains_at
+from fpsolve.discrete.run import Frame, Run, log_density_at
+from fpsolve.discrete.slices import sliced
+from fpsolve.discrete.start import Start
+from fpsolve.errors import NoEquilibriumError
+from fpsolve.kernels.flux import Links
+from fpsolve.kernels.norms import VANISHED
+from fpsolve.kernels.vectors import gibbs_weights, saturated_size
+from fpsolve.model.laws import Dirac
+from fpsolve.runtime.caching import cached_property
+from fpsolve.schemes.march import Mirror, Stepping, links_of, march, symmetries, system_of, tilt
+from fpsolve.solvers.steady import NO_STEPS, SteadySolver
+from fpsolve.space.grid import Grid, hull, open_mesh
+from fpsolve.steady.attractor import LOOSE, ON_THE_EDGE, follow
+from fpsolve.steady.clusters import gathered, resolving
+from fpsolve.steady.narrow import closer, showing
+from fpsolve.steady.near_critical import is_isolated, leaning
+
+HALTED = 1e-11  # how far φ may be from its limit when a flow halts in a family: a hundred times the force left
+TRANSPORT_TRIAL_CELLS = {1: 48, 2: 28, 3: 18}  # a coarse trial smears mass that is carried round, and misplaces the box
+
+
+@dataclass(frozen=True, eq=False)
+class FlowSolver(SteadySolver):
+    """Solves for the flow at `times`: all positive, or zero alone.
+
+    If `is_steady`, the reference is the flow's limit. If not, there is none, and it is uniform.
+    """
+
+    times: Array = field(kw_only=True)
+    is_steady: bool = True
+    mirrors: tuple[Mirror, ...] = ()
+    plain: bool = False  # whether the caller wants the Scharfetter–Gummel scheme with no correction
+
+    @property
+    def origin(self) -> Start:
+        assert self.start is not None
+        return self.start
+
+    @property
+    def rough(self) -> bool:
+        # The blur leaves even powers, unless it is folded at a wall or meets a kink of the integrand.
+        walls = "reflect" in self.regularity.domain.boundary
+        return self.regularity.rough or (self.blurred and (walls or self.times[-1] == 0))
+
+    @property
+    def spacing(self) -> Array:
+        diffused = math.sqrt(self.regularity.problem.diffusion * self.times[0])
+        return np.asarray(np.minimum(self.regularity.spacing, self.origin.ripple_spacing(diffused)))
+
+    @property
+    def correctable(self) -> bool:
+        if self.plain or type(self) is not FlowSolver:
+            return False
+        return self.smooth_start and self.is_steady and self.times[-1] > 0 and not self._in_family
+
+    @property
+    def diffused(self) -> float:
+        return math.sqrt(self.regularity.problem.diffusion * self.times[-1])
+
+    def prepared(self, coarsest: Grid) -> Self:
+        blurred = self.origin.needs_blur(coarsest)
+        return self if blurred == self.blurred else replace(self, blurred=blurred)
+
+    def retargeted(self, runs: Sequence[Run]) -> Self | None:
+        reference = runs[-1].reference
+        if not (self.is_steady and reference.energy.has_field) or self._in_family:
+            return None
+        if reference.grid.size > 200 and reference.energy.convex:  # on fewer cells it is quicker to follow the flow
+            return None
+        gains = None if self.target is None or self.target.gains.stiff else self.target.gains
+        limit = follow(reference, runs[-1].phi[-1], self.times[-1], self.mirrors, LOOSE, gains)
+        if limit.met_saddle:
+            for run, nudge in zip(runs, (1e-9, -1e-9), strict=False):
+                phi = self.begin(run.reference)[1] + nudge * tilt(run.grid)
+                other = follow(run.reference, phi, 0.0, self.mirrors, Stepping(1e-5, 5)).reference
+                if other.distance(limit.reference) > 0.02:
+                    raise NoEquilibriumError(ON_THE_EDGE)
+        return (
+            None
+            if limit.reference is reference or limit.reference.distance(reference) < 1e-6
+            else replace(self, target=limit.reference)
+        )
+
+    def reference_on(self, grid: Grid, stable: bool = False) -> Reference:
+        if self.is_steady:
+            return super().reference_on(grid)
+        energy = DiscreteEnergy(self.regularity, grid)
+        return Reference(energy, -energy.fixed, is_steady=False)
+
+    def for_limit(self) -> SteadySolver:
+        """Return a solver for m∞. In a family only the flow itself can tell which member that is."""
+        return (
+            _LimitSolver(**{f.name: getattr(self, f.name) for f in fields(self)})
+            if self._in_family
+            else SteadySolver(self.regularity, self.target)
+        )
+
+    def begin(self, reference: Reference) -> tuple[Links, Array]:
+        """Return the links, and φ at time zero."""
+        links = links_of(reference)
+        return links, self.origin.log_masses(reference.grid, links, self.blurred) - reference.log_mass
+
+    @cached_property
+    def ratio(self) -> Ratio:
+        """The start against the potentials, for the singularities that they share."""
+        return Ratio(self.origin, self.regularity)
+
+    @property
+    def _in_family(self) -> bool:
+        return self.is_steady and self.target is not None and self.target.gains.neutral and not is_isolated(self.target)
+
+    def _targeted(self, grid: Grid) -> Self:
+        # A grid that pins a cluster to its cells would hide that its rotations are a family.
+        can_turn = self.is_steady and self.regularity.has_field and any(grid.periods)
+        if can_turn and self.target is not None:
+            grid = resolving(grid, [self.target])
+        solver, reference = self.prepared(grid), self.reference_on(grid)
+        if can_turn and self.target is None:
+            narrowest = gathered(reference.energy) if reference.gains.margin < NEUTRAL else reference
+            if (finer := resolving(grid, [narrowest])) is not grid:
+                return self._targeted(finer)
+        links, phi = solver.begin(reference)
+        mirrors = symmetries(reference, phi, links)
+        if self.is_steady and reference.gains.margin < NEUTRAL:
+            reference = follow(reference, phi, 0.0, mirrors, LOOSE).reference
+        return replace(solver, target=reference, mirrors=mirrors)
+
+    def _narrow_place(self, grid: Grid) -> Array | None:
+        return super()._narrow_place(grid) if self.is_steady else None
+
+    def _part_of(self, grid: Grid, centre: Array, widths: Array) -> Grid:
+        if self.target is None:  # until the limit is known to be narrow, the flow may need the whole box
+            return grid
+        box = hull(closer(self.regularity, grid, centre, widths).box, self.origin.extent.box)
+        return showing(Grid(self.regularity.domain.clip(box), grid.shape, grid.periods), widths) or grid
+
+    def _run_about(self, reference: Reference, stepping: Stepping, nudge: float) -> Run:
+        if stepping.deferred:  # its differences need no softening, and would see a kink in it
+            links, phi = links_of(reference), self.origin.log_masses(reference.grid, None, False) - reference.log_mass
+        else:
+            links, phi = self.begin(reference)
+        departure = saturated_size(reference.mass, phi)
+        if self.times[-1] == 0:
+            start = phi + reference.log_mass
+            reference = self._limit_from(reference, phi, stepping) if self._in_family else reference
+            run = Run(reference, (start - reference.log_mass)[None], start, NO_STEPS, departure)
+            return self._at_start(replace(run, step_error=4 * stepping.tolerance * self._in_family))
+        if nudge:
+            phi += nudge * tilt(reference.grid)
+        gains = None
+        if not self.is_steady:
+            gains = gains_at(reference.energy, np.exp(phi + reference.log_mass))
+        elif self.target is None or self.target.gains.stiff:
+            gains = reference.gains
+        system = system_of(reference, links, gains, self.mirrors, stepping.deferred)
+        record = march(reference, system, phi, self.times, stepping)
+        snapshots = record.snapshots
+        if self._in_family:  # each grid's flow stops at its own member
+            limit = self._limit_from(reference, phi, stepping)
+            reference, snapshots = limit, snapshots + (reference.log_mass - limit.log_mass)
+        run = Run.marched(reference, snapshots, record, departure)
+        return replace(run, limit_error=HALTED) if self._in_family else run
+
+    def _limit_from(self, reference: Reference, phi: Array, stepping: Stepping) -> Reference:
+        """Return the member of a family that the flow ends in, from φ at the last time."""
+        return leaning(follow(reference, phi, self.times[-1], self.mirrors, stepping).reference, self.lean)
+
+    def _at_start(self, run: Run) -> Run:
+        """Add the start itself, not blurred and not softened, on points that resolve it."""
+        reference, law = run.reference, self.origin.law
+        if isinstance(law, Dirac):
+            return run
+        axes, log_mass, weights = reference.grid.axes, reference.log_mass, np.log([reference.grid.cell_volume])
+        additions, ratio = np.zeros(1), self.ratio if self.blurred else None
+        if ratio:
+            rule = ratio.start.rule(reference.grid)
+            axes, weights, additions = rule.for_any_power()
+            log_mass = (
+                log_density_at(reference, 0 * reference.w, axes) + weights + rule.additions(ratio.gibbs_powers(rule))
+            )
+            log_mass -= _log_sum(log_mass)
+        raw = np.maximum(self.origin.log_density(open_mesh(axes)).ravel() + additions + weights, VANISHED)
+        total = _log_sum(raw)
+
+        def exact(points: Sequence[Array]) -> Array:
+            logs = law.log_density(self.regularity.domain, *open_mesh(points)).reshape(1, -1) - total
+            return logs + additions if points is axes else logs
+
+        slices = cache(partial(sliced, self.origin, reference)) if self.origin.seen.rough and len(axes) == 2 else None
+        nodes = Frame(axes, log_mass, (raw - total - log_mass)[None])
+        if ratio and ratio.smooth:  # on the cells, the blur alone sets the start apart from m∞
+            run = replace(run, departure=saturated_size(np.exp(log_mass), nodes.phi[0]))
+        return replace(run, nodes=nodes, exact=exact, slices=slices, ratio=ratio)
+
+
+class _LimitSolver(FlowSolver):
+    """Solves for the flow, and keeps only its limit."""
+
+    def _run_about(self, reference: Reference, stepping: Stepping, nudge: float) -> Run:
+        run = super()._run_about(reference, stepping, nudge)
+        return replace(run, phi=np.zeros((1, reference.grid.size)), nodes=None, exact=None, slices=None, ratio=None)
+
+
+def _log_sum(log_masses: Array) -> float:
+    return gibbs_weights(log_masses, 0.0, log_masses, np.empty(len(log_masses)))

@@ -1,0 +1,164 @@
+"""The kinetic flow on an (x, v) grid, and the equilibrium that it ends in."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Self
+
+import numpy as np
+
+from fpsolve.arrays import Array
+from fpsolve.discrete.energy import applied
+from fpsolve.discrete.reference import NEUTRAL, Reference, accelerate
+from fpsolve.discrete.run import Run
+from fpsolve.errors import InputError, NoEquilibriumError
+from fpsolve.kernels.flux import excess_mass
+from fpsolve.kernels.step import Scheme
+from fpsolve.kernels.transport import Plane, kinetic_slope
+from fpsolve.model.phase import PhaseProblem
+from fpsolve.schemes.march import Stepping, links_of, march, symmetries, system_of, tilt
+from fpsolve.schemes.richardson import SMOOTH_RULES, TRANSPORT_RULES, Rules
+from fpsolve.solvers.flow import TRANSPORT_TRIAL_CELLS, FlowSolver
+from fpsolve.space.derivatives import derivative
+from fpsolve.space.grid import Grid
+from fpsolve.steady.attractor import BASIN, LOOSE, ON_THE_EDGE, UNSETTLED
+from fpsolve.tails.kinetic import KineticTails
+from fpsolve.tails.tails import Tails
+
+HALF_TURN = (0, 1)  # (x, v) → (−x, −v): the only reflection that the transport respects
+FADING = 4.0  # how fast what flows into the box forgets the start, in crossings of the box
+STRICTER = 0.05  # time errors of transport differ from grid to grid, so extrapolation needs them smaller
+SLACK = 2.0  # a step that a coarser grid chose can be unstable on a finer one
+STRETCHES = 40  # of time, each a quarter longer than the last, in which a flow must settle
+NUDGE = 0.01  # a change of log m that stands for the error of a coarse grid
+
+
+class KineticScheme(Scheme):
+    """φ′ = −v ∂ₓμ + U′[m] ∂ᵥμ + D ∂ᵥ(m ∂ᵥμ)/m, where μ = log m + (U[m] + v²/2)/T and T = D/γ.
+
+    Only differences of μ appear, so the Gibbs state, where μ is constant, is exact.
+    """
+
+    stateless = True
+
+    def __init__(self, reference: Reference) -> None:
+        energy, grid, problem = reference.energy, reference.grid, reference.energy.regularity.problem
+        assert isinstance(problem, PhaseProblem)
+        (nx, nv), (dx, dv), v = grid.shape, grid.spacing, grid.axes[1]
+        self.reference, self.change = reference, energy.about(reference.mass) if energy.has_field else None
+        drags, diffusion = problem.friction * v / dv, problem.kinetic.diffusion / dv**2
+        self.plane = Plane(v / dx, drags, diffusion, bool(grid.periods[0]), FADING * reference.is_steady)
+        potential = reference.potential if reference.is_steady else energy.fixed + energy(reference.mass)
+        self.offset = None if reference.is_steady else potential + reference.log_mass
+        square = Grid(grid.box, (nx, nx), grid.periods)
+        self.pull_of = -problem.diffusion / dv * derivative(square, np.eye(nx).ravel(), 0).reshape(nx, nx)
+        self.line = slice(nv // 2, None, nv)
+        self.pulls = self.pull_of @ potential[self.line]
+
+    def slope(self, t: float, phi: Array, out: Array, couplings: Array, scratch: Array) -> None:
+        mu, pulls = phi if self.offset is None else phi + self.offset, self.pulls
+        if self.change is not None:
+            excess_mass(self.reference.mass, self.reference.log_mass, phi, scratch[0])
+            shift = applied(self.change, scratch[0])
+            mu, pulls = mu + shift, pulls + self.pull_of @ shift[self.line]
+        kinetic_slope(self.plane, mu, pulls, out, couplings)
+
+
+class KineticReference(Reference):
+    """A reference density about which φ moves by the kinetic equation."""
+
+    def motion(self) -> Scheme:
+        return KineticScheme(self)
+
+
+class KineticSolver(FlowSolver):
+    """Solves for the kinetic flow. The start is smooth, and the grids must resolve it, since nothing blurs x."""
+
+    trial_cells = TRANSPORT_TRIAL_CELLS
+
+    @property
+    def spacing(self) -> Array:
+        return np.asarray(np.minimum(self.regularity.spacing, 2 * self.origin.seen.spacing))
+
+    @property
+    def rules(self) -> Rules:
+        return TRANSPORT_RULES if self.times[-1] else SMOOTH_RULES
+
+    def prepared(self, coarsest: Grid) -> Self:
+        if self.regularity.rough or self.origin.seen.rough:
+            raise InputError("kinetic grids need a smooth energy and a smooth, positive start; use sample")
+        return self
+
+    def retargeted(self, runs: Sequence[Run]) -> Self | None:
+        reference = runs[0].reference
+        if not self.is_steady or _convex(reference):
+            return None
+        ends = [self._limit(reference, runs[0].phi[-1] + nudge * tilt(reference.grid)) for nudge in (NUDGE, -NUDGE)]
+        if ends[0].distance(ends[1]) > 0.02:
+            raise NoEquilibriumError(ON_THE_EDGE)
+        return None if ends[0].distance(reference) < 1e-6 else replace(self, target=ends[0])
+
+    def _targeted(self, grid: Grid) -> Self:
+        reference = self.prepared(grid).reference_on(grid)
+        links, phi = self.begin(reference)
+        solver = replace(self, mirrors=(HALF_TURN,) * (HALF_TURN in symmetries(reference, phi, links)))
+        if self.is_steady and solver._margin(reference) < NEUTRAL:
+            reference = solver._limit(reference, phi)
+        return replace(solver, target=reference)
+
+    def _run_about(self, reference: Reference, stepping: Stepping, nudge: float) -> Run:
+        if self.times[-1] == 0:
+            return super()._run_about(reference, stepping, nudge)
+        phi = self.begin(reference)[1]
+        departure = float(np.sqrt(reference.mass @ np.minimum(phi * phi, 1)))
+        if stepping.tolerance < LOOSE.tolerance:  # trial runs stay cheap
+            stepping = stepping._replace(tolerance=max(STRICTER * stepping.tolerance, 3e-13), slack=SLACK)
+        return replace(
+            self._marched(reference, phi + nudge * tilt(reference.grid), self.times, stepping), departure=departure
+        )
+
+    def _marched(self, reference: Reference, phi: Array, times: Array, stepping: Stepping) -> Run:
+        moving = KineticReference(reference.energy, reference.w, reference.residual, reference.is_steady)
+        record = march(moving, system_of(reference, links_of(reference), None, self.mirrors), phi, times, stepping)
+        return Run.marched(reference, record.snapshots, record, 1.0)
+
+    def _margin(self, reference: Reference) -> float:
+        """Return the least second variation of 𝓕/T among the changes that the symmetry of the flow allows."""
+        values, modes = reference.gains
+        allowed = (modes * modes[:, ::-1]) @ reference.mass > -0.99 if self.mirrors else slice(None)
+        return 1 + float(values[allowed].min(initial=0.0))
+
+    def _limit(self, reference: Reference, phi: Array) -> Reference:
+        """Step on until m is so near a local minimum of 𝓕, which only falls, that it has to end there."""
+        problem = reference.energy.regularity.problem
+        assert isinstance(problem, PhaseProblem)
+        phi, span = phi.copy(), 1 / problem.friction
+        for stretch in range(STRETCHES):
+            mass = np.exp(phi + reference.log_mass)
+            for near in filter(None, [reference, accelerate(reference.energy, reference.energy(mass / mass.sum()))]):
+                moved, margin = phi + reference.log_mass - near.log_mass, self._margin(near)
+                if abs(margin) <= NEUTRAL:
+                    raise NoEquilibriumError("the equilibria form a family, and kinetic grids cannot pick the limit")
+                if max(np.cov(moved, aweights=m, ddof=0) for m in (mass, near.mass)) ** 0.5 < BASIN * margin:
+                    return near
+            times = np.array([span * 1.25**stretch])
+            phi = self._marched(reference, phi, times, LOOSE._replace(tolerance=1e-3, budget=2e8)).phi[-1]
+        raise NoEquilibriumError(UNSETTLED)
+
+
+def as_kinetic(solver: FlowSolver, tails: Tails | None) -> tuple[FlowSolver, Tails]:
+    """Return the kinetic counterparts of the solver and the tails of a `PhaseProblem`."""
+    assert tails is not None  # the velocity is free
+    if "reflect" in tails.domain.boundary:
+        raise InputError("a kinetic flow is singular at a wall, so grids need x to be free or periodic; use sample")
+    kinetic = KineticSolver(**vars(solver))
+    kinetic.prepared(Grid(solver.regularity.box, (2, 2), tails.domain.periods))
+    if tails.heavy:
+        raise InputError("kinetic grids need a start and an equilibrium with light tails; use sample")
+    return kinetic, KineticTails(
+        tails.problem, tails.domain, solver.regularity.box, tails.origin, tails.measures, tails.law
+    )
+
+
+def _convex(reference: Reference) -> bool:
+    """Return whether F is a convex quadratic form, so that there is only one equilibrium."""
+    return reference.energy.about(reference.mass) is reference.energy.field and reference.gains.margin > 1 - 1e-9

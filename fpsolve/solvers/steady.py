@@ -1,0 +1,180 @@
+"""The solver for an equilibrium on grid after grid, on which all other solvers build."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import ClassVar, Self
+
+import numpy as np
+
+from fpsolve.arrays import Array
+from fpsolve.discrete.energy import DiscreteEnergy
+from fpsolve.discrete.reference import Reference, settle
+from fpsolve.discrete.regularity import Regularity
+from fpsolve.discrete.run import Run
+from fpsolve.discrete.start import Start
+from fpsolve.discrete.support import is_sampled
+from fpsolve.errors import ConvergenceError
+from fpsolve.model.laws import Dirac, Gaussian
+from fpsolve.schemes.march import Stepping, links_of
+from fpsolve.schemes.richardson import SMOOTH_RULES, WALL_RULES, Rules
+from fpsolve.space.grid import Grid
+from fpsolve.space.lines import Feature
+from fpsolve.space.orders import singularities
+from fpsolve.space.poles import with_poles
+from fpsolve.steady.clusters import LOST, bends
+from fpsolve.steady.collapse import refuse_collapsed
+from fpsolve.steady.narrow import closer, hidden_widths, showing
+from fpsolve.steady.near_critical import Branch, Lean, is_soft, leaning, sharpened
+
+NO_STEPS = np.empty(0)
+UNRESOLVED = "the equilibrium is too narrow for any grid within the work limit on a box this large; give a smaller box"
+
+
+@dataclass(frozen=True, eq=False)
+class SteadySolver:
+    """Solves for the equilibrium near `target`, or else near the field of `start`, or else any."""
+
+    regularity: Regularity
+    target: Reference | None = None
+    start: Start | None = None
+    stable: bool = False
+    blurred: bool = False  # whether the start is
+    lean: Lean | None = field(default=None, kw_only=True)  # how a control run moves a critical equilibrium
+    trial_cells: ClassVar[dict[int, int]] = {1: 48, 2: 24, 3: 18}  # on each axis of a first trial, by dimension
+
+    @property
+    def rough(self) -> bool:
+        """Whether errors may have other terms than even powers of the spacing."""
+        return self.regularity.rough
+
+    @property
+    def smooth_start(self) -> bool:
+        """Whether the solution is smooth from the start, so that time errors are much the same on all grids."""
+        return not (self.rough or self.blurred or "reflect" in self.regularity.domain.boundary)
+
+    @property
+    def rules(self) -> Rules:
+        """How the values on plain grids are extrapolated, unless something is rough."""
+        return WALL_RULES if "reflect" in self.regularity.domain.boundary else SMOOTH_RULES
+
+    @property
+    def correctable(self) -> bool:
+        """Whether `run` can take the deferred correction, and is smooth enough to gain by it."""
+        return False
+
+    @property
+    def spacing(self) -> Array:
+        """A spacing on each axis that the finest grid must reach, lest all grids miss a feature alike."""
+        return self.regularity.spacing
+
+    @property
+    def diffused(self) -> float:
+        """How far the mass has diffused by the last time."""
+        return np.inf
+
+    @property
+    def lumps(self) -> list[Array]:
+        """Boxes that every grid must cover, lest all of them miss a lump of the start or a well alike."""
+        return [box for box in (self.regularity.lumps, self.start and self.start.lumps) if box is not None]
+
+    def covering(self, box: Array) -> Self:
+        """Return the solver with surveys that take in the box."""
+        regularity, start = self.regularity.covering(box), self.start and self._with_poles(self.start.covering(box))
+        return (
+            self
+            if regularity is self.regularity and start is self.start
+            else replace(self, regularity=regularity, start=start)
+        )
+
+    def first_grid(self, grid: Grid) -> Grid:
+        """Return the grid, or a finer one if it would hide a state as narrow as the target, or else as the start."""
+        if (centre := self._narrow_place(grid)) is None:
+            return grid
+        widths = hidden_widths(self.regularity, centre, np.array(grid.spacing))
+        if np.isinf(widths).all():
+            return grid
+        return showing(grid, widths) or self._part_of(grid, centre, widths)
+
+    def targeted(self, grid: Grid) -> Self:
+        """Return a solver that has chosen its equilibrium on this grid, and keeps to it on all others."""
+        return self.covering(grid.box)._targeted(grid)
+
+    def trial_grid(self, grid: Grid) -> Grid:
+        """Return the grid that `targeted` was given, or the finer one on its box that it took for a narrow cluster."""
+        return self.target.grid if self.target is not None and self.target.grid.box is grid.box else grid
+
+    def prepared(self, coarsest: Grid) -> Self:
+        """Return the solver for a sequence of grids, which must all treat the start alike."""
+        return self
+
+    def run(self, grid: Grid, stepping: Stepping, nudge: float = 0.0) -> Run:
+        """Solve on one grid. `nudge` perturbs the start, to show what round-off can grow into."""
+        reference = refuse_collapsed(self.reference_on(grid))
+        # The gains of a rough energy change with the grid. Those of a smooth one are the target's, and cost nothing.
+        if self.target is not None and is_soft(reference if self.regularity.rough else self.target):
+            reference = self._sharpened(reference)
+        return self._run_about(reference, stepping, nudge)
+
+    def retargeted(self, runs: Sequence[Run]) -> Self | None:
+        """Return a better solver if the finest runs show that the target was the wrong equilibrium."""
+        reference = runs[-1].reference
+        if self.stable and reference.gains.margin < -1e-9:
+            return replace(self, target=settle(reference.energy, reference.w, stable=True), stable=False)
+        return None
+
+    def reference_on(self, grid: Grid, stable: bool = False) -> Reference:
+        """Return the equilibrium on a grid."""
+        if self.target is not None and self.target.grid is grid:
+            return self.target
+        if self.target is not None and not stable and (known := self.target.relatives.get(grid)):
+            return known
+        energy = DiscreteEnergy(self.regularity, grid)
+        if self.target is not None:
+            reference = self.target.relatives[grid] = settle(energy, self.target.carried_to(energy), stable)
+            return reference
+        guess = np.zeros(grid.size)
+        if self.start is not None and energy.has_field:
+            links = links_of(Reference(energy, guess))
+            guess = energy(np.exp(self.start.log_masses(grid, links, self.start.needs_blur(grid))))
+        return settle(energy, guess, stable)
+
+    def _targeted(self, grid: Grid) -> Self:
+        reference = self.reference_on(grid, self.stable)
+        return replace(self, target=self._sharpened(reference) if is_soft(reference) else reference)
+
+    def _narrow_place(self, grid: Grid) -> Array | None:
+        """Return the peak of the target, or else of the start, if there is a mean field and the cells are too wide."""
+        if not self.regularity.has_field:
+            return None
+        if (target := self.target) is None:
+            return self.start.extent.mode if self.start is not None and self.start.needs_blur(grid) else None
+        if (bends(target) * grid.spacing / target.grid.spacing).max() <= LOST:
+            return None
+        peak = np.unravel_index(target.mass.argmax(), target.grid.shape)
+        return np.array([x[k] for x, k in zip(target.grid.axes, peak, strict=True)])
+
+    def _part_of(self, grid: Grid, centre: Array, widths: Array) -> Grid:
+        """Return a grid that shows a narrow state in a smaller box, where none does in the whole."""
+        if (part := showing(closer(self.regularity, grid, centre, widths), widths)) is None:
+            raise ConvergenceError(UNRESOLVED)
+        return part
+
+    def _with_poles(self, start: Start) -> Start:
+        """Return the start with its poles marked for the quadrature, and at time zero its zeros: those of h⁻¹."""
+        walls = "reflect" in start.domain.boundary  # at which samples show no pole
+        if isinstance(start.law, Dirac | Gaussian) or not (start.seen.rough or walls or any(start.seen.features)):
+            return start
+        log_density, free = partial(start.law.log_density, start.domain), start.domain.free
+        seen = start.seen
+        if self.diffused == 0 and is_sampled(start.law) and len(start.box) == 1:  # round-off hides a zero from samples
+            zeros = [Feature(float(zero.place[0]), 0.0) for zero in singularities([log_density], 0, 1, start.box, seen)]
+            seen = seen._replace(features=((*zeros, *seen.features[0]),))
+        seen = with_poles(log_density, seen, start.box, free, zeros=self.diffused == 0)
+        return start._replace(seen=seen) if seen.rough else start
+
+    def _sharpened(self, reference: Reference) -> Reference:
+        return leaning(sharpened(reference, Branch.STABLE if self.stable else Branch.NEAREST), self.lean)
+
+    def _run_about(self, reference: Reference, stepping: Stepping, nudge: float) -> Run:
+        return Run(reference, np.zeros((1, reference.grid.size)), reference.log_mass, NO_STEPS)

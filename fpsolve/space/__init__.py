@@ -1,0 +1,1 @@
+"""Domains and grids, and functions on them: sharp features, quadrature, interpolation and convolution."""

@@ -1,0 +1,48 @@
+"""Carrying smooth functions from a grid, or from the ends of time steps, to other points."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fpsolve.arrays import Array
+from fpsolve.kernels.stencils import interpolate_rows
+from fpsolve.space.grid import Grid
+
+
+def interpolate(grid: Grid, values: Array, axes: Sequence[Array]) -> Array:
+    """Interpolate flat values, or rows of them, to the tensor product of `axes`, and flatten again."""
+    table = values.T
+    for x, centres, h, period in zip(axes, grid.axes, grid.spacing, grid.periods, strict=True):
+        rows = np.ascontiguousarray(table.reshape(len(centres), -1).T)
+        table = interpolate_rows(rows, (x - centres[0]) / h, period > 0).T
+    return np.ascontiguousarray(table).reshape(*values.shape[:-1], -1)
+
+
+def refined(grid: Grid, pieces: Sequence[int]) -> Grid:
+    """Return the grid with each cell cut into so many pieces on each axis."""
+    return Grid(grid.box, [n * k for n, k in zip(grid.shape, pieces, strict=True)], grid.periods)
+
+
+def ceiling(grid: Grid, logs: Array, pieces: Sequence[int]) -> Array:
+    """Return a limit for the interpolant of flat logarithms, or rows of them, on the `refined` grid.
+
+    Next to a steep front in the far tails it can overshoot wildly. The limit is a little above the nearby cells.
+    """
+    table = logs.reshape(-1, *grid.shape) + 3
+    for axis, (n, count) in enumerate(zip(grid.shape, pieces, strict=True), 1):
+        around = (np.arange(n) + np.array([[-1], [0], [1]])) % n
+        table = table.take(around, axis).max(axis).repeat(count, axis)
+    return table.reshape(*logs.shape[:-1], -1)
+
+
+def lagrange_weights(nodes: Array, places: Array, width: int = 8) -> Array:
+    """Return the matrix that takes values at increasing nodes to their local interpolant at the places."""
+    first = np.clip(nodes.searchsorted(places) - width // 2, 0, len(nodes) - width)
+    columns, rows = first[:, None] + np.arange(width), np.arange(len(places))[:, None]
+    windows, own = np.lib.stride_tricks.sliding_window_view(nodes, width), np.eye(width)
+    spans = (windows[:, :, None] - windows[:, None, :]) / nodes[-1] + own
+    gaps = (places[:, None] - nodes[columns]) / nodes[-1] + 1e-100
+    weights = 1 / (spans.prod(axis=2)[first] * gaps)
+    matrix = np.zeros((len(places), len(nodes)))
+    matrix[rows, columns] = weights / weights.sum(axis=1, keepdims=True)
+    return matrix

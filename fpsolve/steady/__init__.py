@@ -1,0 +1,1 @@
+"""Steady states on one grid: fixed points, attractors and modes."""

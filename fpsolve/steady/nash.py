@@ -1,0 +1,197 @@
+"""The fixed point mₖ ∝ exp(−Uₖ[m₀, m₁, …]/D) of a stack, and the flow about it.
+
+The field is not symmetric, so no free energy falls. Only the flow itself shows which fixed point attracts it.
+"""
+
+import math
+from contextlib import suppress
+from copy import copy
+
+import numpy as np
+
+from fpsolve.arrays import Array
+from fpsolve.discrete.energy import DiscreteEnergy, applied
+from fpsolve.discrete.reference import ACCEPTABLE, NEUTRAL, TOLERANCE, Reference
+from fpsolve.discrete.species import SpeciesEnergy
+from fpsolve.errors import NoEquilibriumError
+from fpsolve.kernels.anderson import anderson
+from fpsolve.kernels.flux import Links, excess_mass, jumps, slope
+from fpsolve.kernels.step import Scheme, System
+from fpsolve.kernels.stepper import Record
+from fpsolve.schemes.march import Stepping, TooCostly, links_of, march, tilt
+from fpsolve.space.interpolation import interpolate
+
+PUSH, HOME = 1e-3, 1e-7  # a flow has a limit if, pushed by the first either way, it comes within the second of one
+KRYLOV = 30
+FAMILY = "the populations are near a family of equilibria, and it is not known which member they end in"
+PATIENCE = 1000  # steps
+UNSETTLED = "the populations were not seen to settle in an equilibrium: they may cycle, run away or be very slow"
+ON_THE_EDGE = "a small change of the start changes which equilibrium the populations end in"
+
+
+class SpeciesReference(Reference):
+    """One density mₖ ∝ exp(−fixedₖ − wₖ) for each population. If `is_steady`, they are a fixed point."""
+
+    def __init__(self, stack: SpeciesEnergy, w: Array, residual: float = 0.0, is_steady: bool = True) -> None:
+        self.energy = self.stack = stack
+        self.grid, self.w, self.residual, self.is_steady = stack.grid, w, residual, is_steady
+        pairs = zip(stack.energies, stack.rows(w), strict=True)
+        self.references = [Reference(one, row, residual, is_steady) for one, row in pairs]
+        self.potential, self.masses = stack.fixed + w, np.concatenate([reference.mass for reference in self.references])
+        self.log_masses = np.concatenate([reference.log_mass for reference in self.references])
+        # The stepper wants a total mass of one.
+        self.mass, self.log_mass = self.masses / stack.count, self.log_masses - math.log(stack.count)
+
+    def links(self) -> Links:
+        """Return the links of all populations. The layout lists the axes of space alone, so none joins two."""
+        layout, rate, *_ = links_of(self.references[0])
+        rate = np.tile(rate, self.stack.count)
+        if self.is_steady:
+            return Links(layout, rate, jumps(layout, self.potential), np.zeros(rate.shape))
+        potential = self.stack.fixed + self.stack(self.masses)
+        return Links(layout, rate, jumps(layout, potential), jumps(layout, potential + self.log_masses))
+
+    def motion(self) -> "_Together":
+        self._scheme = _Together(self)
+        return self._scheme
+
+    def march(self, phi: Array, times: Array, stepping: Stepping) -> tuple[Record, Array]:
+        """Step φ in place. Return the record, and the mass that each population gained in each step."""
+        modes, mirrors = np.empty((0, len(phi))), np.empty((0, 1), dtype=np.int64)
+        system = System(self.links(), self.mass, self.log_mass, modes, np.empty(0), mirrors)
+        own = copy(self)  # it keeps the scheme, and another thread may march about the same profile
+        record = march(own, system, phi, times, stepping)
+        return record, np.transpose(own._scheme.gained)  # each pass of a march makes a new scheme
+
+    def carried_to(self, energy: DiscreteEnergy) -> Array:
+        whole = self.stack.rows(self.w + self.stack.moved)
+        return np.ravel(interpolate(self.grid, whole, energy.grid.axes)) - energy.moved
+
+    def apart(self, masses: Array) -> float:
+        """Return the largest total variation distance of a population from its place in `masses`."""
+        return float(self.stack.rows(abs(self.masses - masses)).sum(axis=1).max() / 2)
+
+    def normalised(self, phi: Array) -> Array:
+        """Return φ, shifted so that each population has mass one."""
+        logs = self.stack.rows(phi + self.log_masses)
+        return np.ravel(self.stack.rows(phi) - np.logaddexp.reduce(logs, axis=1, keepdims=True))
+
+    def tilted(self, phi: Array, size: float) -> Array:
+        """Return φ with a change of some size that has no symmetry, in space or between populations."""
+        factors = np.cos(2.4 * np.arange(self.stack.count))
+        return self.normalised(phi + size * np.outer(factors, tilt(self.grid)).ravel())
+
+    def is_neutral(self) -> bool:
+        """Return whether a gain is near −1, as in a family of equilibria. Arnoldi's method finds the large gains."""
+        rows, change = self.stack.rows, self.stack.about(self.masses)
+        basis, images = list[Array](), list[Array]()
+        vector = np.random.default_rng(0).standard_normal(len(self.w))
+        for _ in range(KRYLOV + self.stack.count):
+            before = np.sqrt(self.mass @ vector**2)
+            vector = np.ravel(rows(vector) - rows(vector * self.masses).sum(axis=1, keepdims=True))
+            for earlier in basis * 2:
+                vector = vector - (self.mass @ (earlier * vector)) * earlier
+            if not (size := np.sqrt(self.mass @ vector**2)) > 1e-9 * before:
+                break
+            basis.append(vector / size)
+            images.append(vector := applied(change, 1e-12 * self.masses * basis[-1]) * 1e12)
+        gains = np.linalg.eigvals(np.array(basis) * self.mass @ np.array(images).T)
+        return bool(abs(1 + gains).min() < 10 * NEUTRAL)
+
+    def at_wall(self) -> bool:
+        """Return whether any population peaks at a wall that cuts a free axis."""
+        peaks = np.unravel_index(self.stack.rows(self.masses).argmax(axis=1), self.grid.shape)
+        return any(np.isin(peaks[k], (0, self.grid.shape[k] - 1)).any() for k in self.stack.arena.domain.free)
+
+
+class _Together(Scheme):
+    """The flux of each population, under the change of field that all of them make."""
+
+    def __init__(self, profile: SpeciesReference) -> None:
+        self.references, self.rows, self.links = profile.references, profile.stack.rows, profile.links()
+        self.change, self.excess = profile.stack.about(profile.masses), np.empty(len(profile.w))
+        self.gained: list[list[float]] = []
+
+    def slope(self, t: float, phi: Array, out: Array, couplings: Array, scratch: Array) -> None:
+        if math.isfinite(sum(self._surpluses(phi))):
+            slope(self.links, phi, applied(self.change, self.excess), out, couplings, scratch)
+        else:  # a trial step has overflowed, and will be rejected
+            out[:] = np.nan
+
+    def tidy(self, phi: Array) -> None:
+        surpluses = self._surpluses(phi)
+        self.gained.append(surpluses)
+        self.rows(phi)[:] -= np.log1p(surpluses)[:, None]
+
+    def _surpluses(self, phi: Array) -> list[float]:
+        rows = zip(self.references, self.rows(phi), self.rows(self.excess), strict=True)
+        return [excess_mass(reference.mass, reference.log_mass, own, excess) for reference, own, excess in rows]
+
+
+def fixed_point(stack: SpeciesEnergy, guess: Array) -> SpeciesReference:
+    """Return a fixed point: the one near the guess for w, or else by turning the field on, or else by the flow."""
+    if found := _accelerated(stack, guess):
+        return found
+    w, strength, stride = -stack.moved, 0.0, 0.25
+    while stride > 1e-3:
+        if found := _accelerated(stack, w, trial := min(strength + stride, 1.0)):
+            if trial == 1:
+                return found
+            w, strength = found.w, trial
+        stride *= 1.5 if found else 0.25
+    uniform = SpeciesReference(stack, -stack.fixed, is_steady=False)
+    return _follow(uniform, SpeciesReference(stack, guess).log_masses.clip(-30) - uniform.log_masses)
+
+
+def attractor(profile: SpeciesReference, phi: Array) -> SpeciesReference:
+    """Return the fixed point that the flows from around m = m_ref e^φ end in."""
+    one, other = (_follow(profile, profile.tilted(phi, push)) for push in (PUSH, -PUSH))
+    if one.apart(other.masses) > 100 * HOME:
+        raise NoEquilibriumError(ON_THE_EDGE)
+    return one
+
+
+def downstream(profile: SpeciesReference) -> SpeciesReference:
+    """Return the fixed point that a push from this one leads to, or this one if the flow finds none."""
+    with suppress(NoEquilibriumError):
+        return _follow(profile, profile.tilted(np.zeros(len(profile.w)), PUSH))
+    return profile
+
+
+def _follow(profile: SpeciesReference, phi: Array) -> SpeciesReference:
+    """Step on until a fixed point is reached. Each that comes nearer becomes the reference."""
+    stack, steps, phi = profile.stack, 0, profile.normalised(phi)
+    span = float(np.sum(np.diff(stack.grid.box) ** 2)) / (200 * stack.diffusion)
+    with suppress(TooCostly):
+        for _ in range(60):
+            steps += len(profile.march(phi, np.array([span]), Stepping(3e-3, 4, budget=1e7))[0].step_ends)
+            masses, span = np.exp(phi + profile.log_masses), 1.5 * span
+            near = _accelerated(stack, stack(masses))
+            if near and (not profile.is_steady or near.apart(masses) < profile.apart(masses) / 2):
+                profile, phi = near, phi + profile.log_masses - near.log_masses
+            if profile.is_steady and profile.apart(masses) < PUSH and profile.is_neutral():
+                raise NoEquilibriumError(FAMILY)
+            if profile.is_steady and profile.apart(masses) < HOME and not profile.at_wall():
+                return profile
+            if steps > PATIENCE or profile.apart(masses) < HOME:
+                break
+    raise NoEquilibriumError(UNSETTLED)
+
+
+def _accelerated(stack: SpeciesEnergy, guess: Array, strength: float = 1.0) -> SpeciesReference | None:
+    """Return what Anderson's method reaches from the guess, with the mean field scaled by `strength`."""
+    w = _levelled(stack, guess)
+
+    def image(_: Array) -> Array:
+        # The masses on offer are normalised all together, so make each population's from the iterate itself.
+        masses = SpeciesReference(stack, w).masses
+        if not np.isfinite(masses).all():
+            return np.full(len(w), np.nan)
+        return _levelled(stack, strength * stack(masses) + (strength - 1) * stack.moved)
+
+    residual = anderson(image, np.zeros(len(w)), w, TOLERANCE, 60)
+    return SpeciesReference(stack, w, residual) if residual <= ACCEPTABLE else None
+
+
+def _levelled(stack: SpeciesEnergy, w: Array) -> Array:
+    return np.ravel(stack.rows(w) - stack.rows(w).mean(axis=1, keepdims=True))

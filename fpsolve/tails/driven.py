@@ -1,0 +1,141 @@
+"""The far behaviour of a driven problem, read from a gradient flow that pulls inwards as strongly."""
+
+from collections.abc import Sequence
+from copy import copy
+
+import numpy as np
+
+from fpsolve.arrays import Array, Indices, Mask
+from fpsolve.formula.functions import Function
+from fpsolve.formula.growth import LAST_OCTAVE, Bracket
+from fpsolve.model.laws import Gaussian, Law
+from fpsolve.model.problem import Problem
+from fpsolve.space.grid import Domain, Measure
+from fpsolve.tails.far_field import formulas_of
+from fpsolve.tails.tails import Tails
+from fpsolve.tails.waves import with_faded_waves
+from fpsolve.terms.energy import Potential
+
+PANELS = LAST_OCTAVE // 2 + 2
+
+
+def force(problem: Problem, m: Measure, x: Array) -> Array:
+    """Return b − ∇U[m] at the columns of x."""
+    return np.asarray(np.subtract([b(*x) for b in problem.drift] or 0.0, problem.energy.gradient(m, *x)))
+
+
+@np.errstate(all="ignore")
+def linear_part(problem: Problem, domain: Domain) -> tuple[Array, Array] | None:
+    """Return A and c if the force is c − Ax on the whole space, with the same A under every measure."""
+    d = domain.dimension
+    if len(domain.free) < d or any(f.degree is None for f in problem.functions):
+        return None
+    rng, fits = np.random.default_rng(0), []
+    for size in (1.0, 30.0):
+        x = size * rng.standard_normal((d, 8 * d))
+        m = Measure(tuple(x[:, :2] * (size > 1)), np.full(2, 0.5), domain.periods)
+        basis, forces = np.vstack([-x, np.ones(8 * d)]).T, force(problem, m, x).T
+        fits.append(np.linalg.lstsq(basis, forces)[0])
+        if not abs(basis @ fits[-1] - forces).max() <= 1e-11 * abs(forces).max():
+            return None
+    A, other = (fit[:d].T for fit in fits)
+    return (A, fits[0][d]) if abs(A - other).max() <= 1e-10 * abs(A).max() else None
+
+
+def steady_covariance(A: Array, diffusion: float) -> Array | None:
+    """Solve AΣ + ΣAᵀ = 2D, if every mode of A decays."""
+    from scipy.linalg import solve_continuous_lyapunov
+
+    if np.linalg.eigvals(A).real.min() <= 1e-9 * abs(A).max():
+        return None
+    return np.asarray(solve_continuous_lyapunov(A, 2 * diffusion * np.eye(len(A))))
+
+
+def stand_in(problem: Problem, domain: Domain) -> Problem:
+    """Return a gradient flow whose equilibrium lies about where the steady state does.
+
+    Its potential is the work against the drift along rays in the free axes, which on a line is exact but for
+    far waves. For a linear force it is that of the Gaussian steady state.
+    """
+    if not problem.drift:
+        return problem
+    centre, free = np.nan_to_num(domain.box.mean(axis=1)), domain.free
+    # Panels that shrink towards the centre resolve the drift at every distance, however far out the ray ends.
+    polynomial = all(b.degree is not None and b.degree < 12 for b in problem.drift)
+    edges = np.append(0.0, 4.0 ** np.arange(0 if polynomial else -PANELS, 1))
+    nodes, weights = np.polynomial.legendre.leggauss(6)
+    halves = np.diff(edges)[:, None] / 2
+    rule = list(zip(np.ravel(edges[:-1, None] + halves * (nodes + 1)), np.ravel(halves * weights), strict=True))
+    drift = [with_faded_waves(b, domain, centre) for b in problem.drift]
+
+    def work(*x: Array) -> Array:
+        total = np.zeros(np.broadcast(*x).shape)
+        for s, weight in rule:
+            point = [centre[k] + s * (q - centre[k]) if k in free else q for k, q in enumerate(x)]
+            total -= weight * sum(drift[k](*point) * (x[k] - centre[k]) for k in free)
+        return total
+
+    result = copy(problem)
+    result.drift, result.energy = (), problem.energy + Potential(work)
+    if domain.dimension > 1 and (linear := linear_part(problem, domain)):
+        covariance = steady_covariance(linear[0], problem.diffusion)
+        law = None if covariance is None else Gaussian(np.linalg.solve(*linear), (covariance + covariance.T) / 2)
+        result.energy = Potential(lambda *x: -problem.diffusion * law.log_density(domain, *x) if law else 0.0)
+    result.functions = result.energy.functions
+    return result
+
+
+class DrivenTails(Tails):
+    """The tails of the stand-in. They are `exact` on a line and for a linear force; otherwise little is claimed."""
+
+    def __init__(
+        self, problem: Problem, domain: Domain, box: Array, origin: Array, measures: Sequence[Measure], law: Law | None
+    ) -> None:
+        self.given = problem
+        super().__init__(stand_in(problem, domain), domain, box, origin, measures, law)
+        self.linear = linear_part(problem, domain) if domain.dimension > 1 else None
+        self.exact = not problem.timed and (self.linear is not None or (domain.dimension == 1 and not self.may_vary))
+
+    @property
+    def formulas(self) -> tuple[Function, ...] | None:
+        return formulas_of(self.given)
+
+    def require_confined(self) -> None:
+        """Refuse only what is certain. Elsewhere the search for a box decides."""
+        if self.exact:
+            super().require_confined()
+
+    def widths(self, times: Array) -> Bracket:
+        """For a linear force, w has the eigenvalues of Σ∞⁻¹Σ_t, where Σ_t = Σ∞ + e^(−At)(Σ₀ − Σ∞)e^(−Aᵀt)."""
+        from scipy.linalg import eigvalsh, expm
+
+        limit = None if self.linear is None else steady_covariance(self.linear[0], self.problem.diffusion)
+        if self.linear is None or limit is None or self.law is None:
+            return super().widths(times)
+        light = (self.a.power - self.a.doubt > 2).all()
+        if not (light or isinstance(self.law, Gaussian)):
+            return self.rough_widths(times, steady=True, linear=True)
+        start = self.law.covariance if isinstance(self.law, Gaussian) else 0 * limit
+        decays = [expm(-t * self.linear[0]) for t in times]
+        w = np.array([eigvalsh(limit + decay @ (start - limit) @ decay.T, limit) for decay in decays])
+        return Bracket(w * (1 - 1e-8), w * (1 + 1e-8))
+
+    def finite_norms(self, times: Array, rows: Indices, p: Array) -> tuple[Mask, Mask]:
+        if self.exact:
+            return super().finite_norms(times, rows, p)
+        # A pull that grows faster than linearly forgets the start's tails at once.
+        steep = not self.may_vary and bool((self.b.power - self.b.doubt > 2.1).all())
+        return (p > 0) & ((p <= 1) | (steep & (times[rows] > 0))), np.zeros(len(p), dtype=bool)
+
+    def infinite_limit_mean(self, f: Function) -> float:
+        return np.nan  # the work along rays is known too roughly to say that a mean diverges
+
+    @np.errstate(all="ignore")
+    def finite_mean(self, f: Function, times: Array) -> Mask:
+        finite = super().finite_mean(f, times)
+        if self.exact or (f.degree is not None and not self.heavy):
+            return finite
+        size = self.rays.magnitude(f)
+        power = np.where(size.gain > 1e-3, size.power, 0.0).max()
+        at_start = self.law is None or super().finite_mean(f, np.zeros(1))[0]
+        return np.asarray(finite & at_start & (power < np.where(times < np.inf, 1.5, 0.3)))

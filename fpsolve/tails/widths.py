@@ -1,0 +1,68 @@
+"""How the tails of a flow relax. With m∞ ≈ exp(−b) and m_t ≈ exp(−b/w) far out, w is their relative width.
+
+For Gaussians w is the ratio of the variances. It relaxes as w′ = 2κ(1 − w), where κ is the curvature of U at
+infinity: at once in a well steeper than a parabola, and never in a shallower one.
+"""
+
+import numpy as np
+
+from fpsolve.arrays import Array
+from fpsolve.formula.growth import Bracket, Growth
+from fpsolve.kernels.tails import relax
+from fpsolve.tails.rays import Rays
+
+
+def relaxed(width: Bracket, kappa: Bracket, pull: Bracket, spans: Array) -> Bracket:
+    """Bound w after each span of time under w′ = 2κ(1 − pull × w), in shape (spans, rays)."""
+    shape = len(spans), len(width.low)
+    bounds = Bracket(np.empty(shape), np.empty(shape))
+    relax((*width,), (*kappa,), (*pull,), spans.astype(float), *bounds)
+    return bounds
+
+
+def pooled(kappa: Bracket) -> Bracket:
+    """Widen each finite curvature to the range of all, for paths that bend from ray to ray.
+
+    A valley that is shallower than any parabola stays apart: what falls into it leaves the tails of the others.
+    """
+    finite = (kappa.high > 0) & (kappa.high < np.inf)
+    low, high = kappa.low[finite].min(initial=np.inf), kappa.high[finite].max(initial=0)
+    return Bracket(np.where(finite, low, kappa.low), np.where(finite, high, kappa.high))
+
+
+def gaussian_widths(rays: Rays, a: Growth, b: Growth, diffusion: float, times: Array) -> Bracket | None:
+    """Return the eigenvalues of W = I + e^(−At)(W₀ − I)e^(−At), if a = −log m₀ and b are quadratic forms far out."""
+    d = len(rays.free)
+    precision, doubt = quadratic_form(rays, b)
+    if precision is None:
+        return None
+    rates, turn = np.linalg.eigh(precision)
+    start = np.zeros((d, d))  # for tails lighter than any Gaussian's
+    if not (a.power - a.doubt > 2).all():
+        form, more = quadratic_form(rays, a)
+        if form is None:
+            return None
+        root = turn * np.sqrt(rates)
+        start, doubt = root.T @ np.linalg.inv(form) @ root, doubt + more
+    decay = np.exp(-diffusion * np.outer(times, rates))
+    w = 1 + np.linalg.eigvalsh(decay[:, :, None] * (start - np.eye(d)) * decay[:, None, :])
+    slack = 2 * doubt * (1 + abs(w - 1).max(axis=1, keepdims=True))
+    return Bracket(np.maximum(w - slack, 0), np.where((times[:, None] == 0) & ~start.any(), 0, w + slack))
+
+
+def is_quadratic(rays: Rays, f: Growth) -> bool:
+    """Return whether f is clearly a quadratic form of all the coordinates far out."""
+    return len(rays.free) == rays.feet.shape[1] and quadratic_form(rays, f)[1] < 1e-3
+
+
+def quadratic_form(rays: Rays, f: Growth) -> tuple[Array | None, float]:
+    """Return the positive matrix B of f ≈ x·Bx/2 and its relative doubt, if there is one."""
+    if not ((abs(f.power - 2) <= f.doubt) & (f.doubt < 0.05)).all():
+        return None, np.inf
+    d, units = len(rays.free), rays.steps[:, -1] / 2.0**rays.last
+    products = (units[:, :, None] * units[:, None, :]).reshape(len(units), -1)
+    heights = f.gain / 4**f.octave / 0.375  # R²/2 gains 3R²/8 in an octave
+    form = np.linalg.lstsq(products, heights)[0]
+    misfit, spectrum = abs(products @ form / heights - 1).max(), np.linalg.eigvalsh(form.reshape(d, d))
+    doubt = (misfit + f.doubt.max()) * spectrum[-1] / spectrum[0]
+    return (form.reshape(d, d) / np.outer(rays.sizes, rays.sizes), doubt) if 0 < doubt < 0.1 else (None, np.inf)

@@ -1,0 +1,1 @@
+"""The terms of an energy, one file for each kind."""

@@ -1,0 +1,1 @@
+"""The grid solver against closed forms, and its use of threads."""

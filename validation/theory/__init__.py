@@ -1,0 +1,1 @@
+"""The checks of the theorems, on problems where those hold."""
