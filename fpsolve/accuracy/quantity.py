@@ -1,13 +1,17 @@
 """What the estimator needs to know of a quantity, in order to choose grids for it and bound its error."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from fpsolve.arrays import Array, Indices, Mask
 from fpsolve.discrete.run import Run
+from fpsolve.model.equation import Need
 from fpsolve.space.grid import hull
+
+if TYPE_CHECKING:
+    pass
 
 
 class Reading(NamedTuple):
@@ -21,6 +25,8 @@ class Quantity:
     """Some entries, each measured on the row of a run that `rows` names. Methods take the entries wanted."""
 
     rows: Indices
+    name = "this measure"  # what a refusal calls it
+    needs: tuple[Need, ...] = ()  # what the equation must have, for it to mean anything
     shape: tuple[int, ...] = ()  # of one entry
     logarithmic = False  # whether it decays exponentially in time
     rough = False  # whether it brings other errors than even powers of the spacing
@@ -72,3 +78,6 @@ class Quantity:
     def smoothed(self, errors: Array) -> Array:
         """Return the errors, raised where neighbouring values show that one is small by luck."""
         return errors
+
+
+ONLY = np.zeros(1, dtype=np.int64)

@@ -14,6 +14,7 @@ from fpsolve.accuracy.unchanged import Witness
 from fpsolve.arrays import Array, Indices, Mask
 from fpsolve.discrete.run import Run
 from fpsolve.errors import ConvergenceError, warn_of_accuracy
+from fpsolve.model.equation import Equation
 from fpsolve.space.grid import Domain
 from fpsolve.tails.tails import Tails
 
@@ -28,12 +29,16 @@ class Solution:
     An equilibrium counts as one time, at infinity. `tails` is None if no axis is free.
     """
 
-    domain: Domain
+    equation: Equation
     times: Array
     rtol: float
     estimators: tuple[Estimator, ...]
     tails: Tails | None
     _witnesses: list[Witness] = field(default_factory=list)  # one, which copies of the solution share
+
+    @property
+    def domain(self) -> Domain:
+        return self.equation.domain
 
     def require_unchanged(self) -> None:
         """Refuse to go on if the user's own code no longer gives what it did at the first estimate."""
@@ -56,6 +61,7 @@ class Solution:
         self, quantity: Quantity, moments: Indices, wanted: Mask | None = None, rtol: float | None = None
     ) -> Outcome:
         """Return the wanted entries of a quantity, which belong to the given indices of `times`."""
+        self.equation.require(quantity.needs, quantity.name)
         self.require_unchanged()
         quantity.heavy |= self.tails is not None and self.tails.heavy
         outcome, wanted = Outcome.unknown(quantity), np.ones(len(moments), bool) if wanted is None else wanted

@@ -8,13 +8,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from fpsolve.arrays import Array
-from fpsolve.discrete.regularity import own_potential
 from fpsolve.errors import InputError
 from fpsolve.formula.functions import Function
 from fpsolve.model.populations import SOLITARY
 from fpsolve.solvers.steady import SteadySolver
 from fpsolve.space.grid import Measure, lengths, scattered
-from fpsolve.terms.energy import Energy, Moments
+from fpsolve.terms.energy import Energy, Moments, own_potential
 
 POINTS = 16
 CHANGED = "{} has changed since the solve, and cannot be read as a formula; solve again, or bind its variables"

@@ -7,13 +7,13 @@ import numpy as np
 
 from fpsolve.arrays import Array, all_finite
 from fpsolve.discrete.increments import Increments
-from fpsolve.discrete.regularity import Regularity, is_quadratic, own_potential
+from fpsolve.discrete.regularity import Regularity, is_quadratic
 from fpsolve.errors import InputError
 from fpsolve.formula.functions import Function
 from fpsolve.kernels.field import Field, Matrices, apply_field
 from fpsolve.space.convolution import as_stages, by_fft
 from fpsolve.space.grid import Grid, Measure
-from fpsolve.terms.energy import Energy, Interaction, Moments, Potential
+from fpsolve.terms.energy import Energy, Interaction, Moments, Potential, own_potential
 from fpsolve.terms.network import TwoLayerNetwork
 
 NO_STAGES, NO_PROGRAM, NOTHING = np.empty((0, 3), dtype=np.int64), np.empty((0, 3)), np.empty(0)

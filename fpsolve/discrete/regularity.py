@@ -6,7 +6,6 @@ from functools import partial
 import numpy as np
 
 from fpsolve.arrays import Array
-from fpsolve.errors import InputError
 from fpsolve.formula.functions import Function, enclosed
 from fpsolve.kernels.formulas import Tree
 from fpsolve.kernels.outer import assemble, evaluate
@@ -16,11 +15,11 @@ from fpsolve.space.blur import tabulate
 from fpsolve.space.convolution import offsets
 from fpsolve.space.cusps import pole_correction
 from fpsolve.space.extent import FAINTEST, is_one_well, lumps
-from fpsolve.space.grid import SIDES, Domain, Grid, Measure, Points, encloses, lengths
+from fpsolve.space.grid import SIDES, Domain, Grid, Points, encloses, lengths
 from fpsolve.space.lines import Feature
 from fpsolve.space.poles import with_poles
 from fpsolve.space.survey import Survey, survey
-from fpsolve.terms.energy import Energy, Interaction, Moments, Potential, nearest_image
+from fpsolve.terms.energy import Energy, Interaction, Moments, Potential, nearest_image, own_potential
 from fpsolve.terms.network import TwoLayerNetwork
 
 
@@ -159,15 +158,3 @@ def _is_smooth_in_m(term: Energy) -> bool:
 def is_quadratic(term: Moments) -> bool:
     """Return whether the outer function has degree two at most, which makes the field linear."""
     return term.outer.degree is not None and term.outer.degree <= 2
-
-
-def own_potential(term: Energy, m: Measure, *x: Array) -> Array:
-    """Return the potential of a user's own energy, with one value for each point."""
-    values, filled = np.asarray(term.potential(m, *x), dtype=float), np.empty(np.broadcast(*x).shape)
-    try:
-        filled[...] = values
-    except ValueError:
-        raise InputError(
-            f"{type(term).__name__}.potential returned shape {values.shape}; return one value for each point"
-        ) from None
-    return filled

@@ -7,25 +7,14 @@ import numpy as np
 
 from fpsolve.arrays import Array
 from fpsolve.discrete.energy import DiscreteEnergy, applied, own_field
-from fpsolve.discrete.regularity import Regularity, own_potential
+from fpsolve.discrete.regularity import Regularity
 from fpsolve.formula.functions import Function
 from fpsolve.kernels.field import Field
-from fpsolve.model.populations import Cross, CrossInteraction, CrossMoment, Populations
+from fpsolve.model.populations import Alike, Cross, CrossInteraction, CrossMoment, Populations
 from fpsolve.space.blur import tabulate
 from fpsolve.space.convolution import offsets
 from fpsolve.space.grid import Domain, Grid, Measure
 from fpsolve.terms.energy import Energy, Sum
-
-
-class Alike(Energy):
-    """An energy of population k that also takes a lone measure, as the law of every population."""
-
-    def __init__(self, energy: Energy, populations: Populations, k: int) -> None:
-        self.energy, self.populations, self.k = energy, populations, k
-
-    def potential(self, m: Measure, *x: Array) -> Array:
-        m = m if m.populations else self.populations.together([m] * len(self.populations))[self.k]
-        return own_potential(self.energy, m, *x)
 
 
 class SpeciesRegularity(Regularity):

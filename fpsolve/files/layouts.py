@@ -25,16 +25,12 @@ from fpsolve.files.variables import (
     with_parts,
 )
 from fpsolve.measures.estimate import Estimate
-from fpsolve.model.kinetic import KineticProblem
 from fpsolve.output.result import Presentable
 from fpsolve.particles.sample import Sample
 from fpsolve.pde.continuation import Branch, Continuation
-from fpsolve.pde.driven import DrivenFlow
 from fpsolve.pde.equilibrium import Equilibrium
 from fpsolve.pde.flow import Flow
 from fpsolve.pde.joint import JointFlow
-from fpsolve.pde.kinetic_flow import KineticFlow
-from fpsolve.pde.populations import PopulationFlow
 from fpsolve.runtime.version import version
 from fpsolve.space.grid import Grid, axis_names
 from fpsolve.sweeps.names import with_given_names, with_netcdf_names
@@ -47,12 +43,6 @@ from fpsolve.theory.monotonicity import Monotonicity
 from fpsolve.theory.report import Check, Claim, Report
 
 FORMAT = 1
-DYNAMICS: dict[str, tuple[type[Flow], type[reloaded.ReloadedFlow]]] = {
-    "kinetic": (KineticFlow, reloaded.ReloadedKineticFlow),
-    "driven": (DrivenFlow, reloaded.ReloadedDrivenFlow),
-    "populations": (PopulationFlow, reloaded.ReloadedPopulationFlow),
-    "gradient": (Flow, reloaded.ReloadedFlow),
-}
 COUPLED = {
     "squared_distance": "mean of |X - Xbar|^2 over the particles",
     "coarse_squared_distance": "the same from steps twice as long",
@@ -76,8 +66,8 @@ def from_dataset(data: Dataset) -> Any:
     return LAYOUTS[data.attrs["result"]].read(data)._from(origin_in(data.attrs))
 
 
-def _densities(result: Flow | Equilibrium, kinetic: bool, *leading: str) -> Variables:
-    names = axis_names(result.grid.dimension, kinetic)
+def _densities(result: Flow | Equilibrium, *leading: str) -> Variables:
+    names = axis_names(result.grid.dimension, result._kind == "kinetic")
     return grid_variables(result.grid, names) | {
         "density": ((*leading, *names), result.density.copy(), {"long_name": "density"}),
         "density_error": ((*leading, *names), result.density_error.copy(), {"long_name": "error bound"}),
@@ -91,7 +81,7 @@ def _write_flow(flow: Flow) -> Dataset:
         "time": flow.times.copy(),
         "p": p,
         "listed_p": flow.p.copy(),
-        **_densities(flow, isinstance(flow, KineticFlow), "time"),
+        **_densities(flow, "time"),
         "mass": ("time", flow.mass),
         "mass_defect": flow.mass_defect,
         **estimate_variables("log_norm", ("time", "p"), flow.log_norm(p), "log of the Lp norm of m_t / m_inf"),
@@ -99,7 +89,7 @@ def _write_flow(flow: Flow) -> Dataset:
     }
     attributes = {
         "summary": repr(flow),
-        "dynamics": next(name for name, (kind, _) in DYNAMICS.items() if isinstance(flow, kind)),
+        "dynamics": flow._kind,
         "no_equilibrium": flow._path.no_limit,
         "shortfall": "\n".join(dict.fromkeys(filter(None, flow._path.causes))),
     }
@@ -112,10 +102,10 @@ def _write_equilibrium(state: Equilibrium) -> Dataset:
         copy.attrs = {"summary": repr(state)}
         return copy
     mean, spread = Estimate(state._bulk.value[0], state._bulk.error[0])
-    variables = _densities(state, isinstance(state.problem, KineticProblem)) | bulk_variables(mean, spread)
+    variables = _densities(state) | bulk_variables(mean, spread)
     with suppress(FpsolveError):  # not every problem has one
         variables |= estimate_variables("free_energy", (), state.free_energy(), "free energy")
-    if type(state) is Equilibrium or "stable" in vars(state):  # for other kinds it takes a spectrum, which is slow
+    if state._equation.has_free_energy or "stable" in vars(state):  # otherwise it takes a spectrum, which is slow
         with suppress(FpsolveError):
             variables["stable"] = bool(state.stable)
     return Dataset(variables, attrs={"summary": repr(state)})
@@ -317,7 +307,7 @@ class Layout(NamedTuple):
 
 
 LAYOUTS = {
-    "flow": Layout(Flow, _write_flow, lambda data: DYNAMICS[data.attrs["dynamics"]][1](data)),
+    "flow": Layout(Flow, _write_flow, reloaded.ReloadedFlow),
     "equilibrium": Layout(Equilibrium, _write_equilibrium, reloaded.ReloadedEquilibrium),
     "sample": Layout(Sample, _write_sample, _read_sample),
     "coupling": Layout(Coupling, _write_coupling, _read_coupling),

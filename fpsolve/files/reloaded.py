@@ -13,11 +13,8 @@ from fpsolve.errors import FpsolveError, InputError, NoEquilibriumError, collect
 from fpsolve.files.origins import Described, attributes_of, built_if_stated, origin_in, repeated
 from fpsolve.files.variables import bulk_variables, estimate_in, grid_in
 from fpsolve.measures.estimate import Estimate
-from fpsolve.pde.driven import DrivenFlow
 from fpsolve.pde.equilibrium import Equilibrium
 from fpsolve.pde.flow import Flow, as_exponents
-from fpsolve.pde.kinetic_flow import KineticFlow
-from fpsolve.pde.populations import PopulationFlow
 from fpsolve.pde.result import Result
 from fpsolve.runtime.caching import cached_property
 from fpsolve.space.grid import Grid
@@ -33,6 +30,7 @@ class Reloaded(Result):
 
     def __init__(self, data: Dataset) -> None:
         self._data, self._origin, self._grid = data, origin_in(data.attrs), grid_in(data)
+        self._kind = data.attrs.get("dynamics", "kinetic" if "v" in data.dims else "")
         self.problem = self._argument("problem")
         self.density, self.density_error = data["density"].values, data["density_error"].values
 
@@ -79,8 +77,8 @@ class Reloaded(Result):
         return self._solved._solution
 
     @property
-    def _letters(self) -> str:
-        return "xv" if "v" in self._data.dims else "xy"
+    def _equation(self) -> Any:  # type: ignore[override]
+        return self._solved._equation
 
     def _saved_densities(self) -> tuple[Grid, Array]:
         return self.grid, self.density.reshape(-1, *self.grid.shape)
@@ -211,13 +209,3 @@ class ReloadedFlow(Reloaded, Flow):
     tail = _anew(Flow.tail, lambda flow, f, r: _each_time(flow, r))
     rate_of = _anew(Flow.rate_of, lambda flow, quantity, p=None: _each_time(flow, p))
     decay_rate = _anew(Flow.decay_rate, lambda _, p: np.shape(p))
-
-
-# Other code tells the kinds of flow apart by their classes.
-class ReloadedKineticFlow(ReloadedFlow, KineticFlow): ...
-
-
-class ReloadedDrivenFlow(ReloadedFlow, DrivenFlow): ...
-
-
-class ReloadedPopulationFlow(ReloadedFlow, PopulationFlow): ...

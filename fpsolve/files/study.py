@@ -15,7 +15,7 @@ from fpsolve.measures.estimate import Estimate
 from fpsolve.measures.table import aligned
 from fpsolve.model.kinetic import KineticProblem
 from fpsolve.model.populations import Populations
-from fpsolve.model.problem import Problem, is_driven
+from fpsolve.model.problem import Problem
 from fpsolve.output.display import Picture, picture_of
 from fpsolve.particles.sample import sample
 from fpsolve.pde.solve import solve
@@ -118,7 +118,7 @@ class Study:
         from fpsolve.theory.verify import verify  # it loads SymPy
 
         problem = self.job.problem
-        if not isinstance(problem, Problem) or is_driven(problem):
+        if not isinstance(problem, Problem) or problem.driven:
             raise InputError("the theorems are about the overdamped gradient flow of one energy")
         report = verify(problem, self.job.initial, q0=self.job.q0, **self.job.stated)
         self.parts.append(Part("verify", "Theorems", repr(report), report.as_dict()))

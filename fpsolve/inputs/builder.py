@@ -13,14 +13,13 @@ from fpsolve.inputs.description import OF_ONE_FUNCTION, Table, as_table
 from fpsolve.inputs.spreadsheet import Sheet, read_sheet
 from fpsolve.inputs.tables import checked, listed, nearest, numbers, within
 from fpsolve.model.data import Samples, Tabulated
+from fpsolve.model.equation import AnyProblem
 from fpsolve.model.kinetic import KineticProblem
 from fpsolve.model.laws import Dirac, Gaussian, Law, Uniform
 from fpsolve.model.populations import CrossMoment, Populations
 from fpsolve.model.problem import Problem
 from fpsolve.terms.energy import Energy, Moments, Sum
 from fpsolve.terms.network import TwoLayerNetwork
-
-AnyProblem = Problem | KineticProblem | Populations
 
 MAX_DIMENSION = 1000
 LAWS = ("gaussian", "gibbs", "density", "uniform", "dirac", "samples")

@@ -10,10 +10,11 @@ import numpy as np
 
 from fpsolve.arrays import output_times, positive_number, whole_number
 from fpsolve.errors import InputError
-from fpsolve.inputs.builder import AnyProblem, Builder
+from fpsolve.inputs.builder import Builder
 from fpsolve.inputs.constants import refuse_unused
 from fpsolve.inputs.examples import EXAMPLES
 from fpsolve.inputs.tables import checked, listed, nearest, numbers, read_text, within
+from fpsolve.model.equation import AnyProblem
 from fpsolve.model.laws import Law
 from fpsolve.model.populations import Populations
 from fpsolve.pde.flow import as_exponents

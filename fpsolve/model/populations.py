@@ -13,7 +13,7 @@ from fpsolve.model.laws import Law, as_law
 from fpsolve.model.problem import Problem, gradient_flow
 from fpsolve.runtime.portable import Portable
 from fpsolve.space.grid import Domain, Measure, Points
-from fpsolve.terms.energy import Energy, Interaction, Moments, Potential, Sum, _sum_over_pairs
+from fpsolve.terms.energy import Energy, Interaction, Moments, Potential, Sum, _sum_over_pairs, own_potential
 from fpsolve.terms.network import TwoLayerNetwork
 
 SOLITARY = (Potential, Interaction, Moments, TwoLayerNetwork)  # the energies that see their own population alone
@@ -140,6 +140,11 @@ class Populations(Portable):
         """Return the problem of one energy in the populations' space."""
         return Problem(energy, dimension=domain.dimension, **self._setting)
 
+    def alone(self, k: int, domain: Domain) -> Problem:
+        """Return the problem of population k, were its own law that of every population."""
+        solitary, shared = self.split(k)
+        return self.problem(solitary + Alike(shared, self, k) if shared.terms() else solitary, domain)
+
     def split(self, k: int) -> tuple[Energy, Energy]:
         """Return the part of an energy that sees population k alone, and the part that may see the others."""
         terms = self.energies[k].terms()
@@ -152,3 +157,14 @@ class Populations(Portable):
 
     def __repr__(self) -> str:
         return f"Populations({list(self.energies)!r}, weights={list(self.weights)}, diffusion={self.diffusion:g})"
+
+
+class Alike(Energy):
+    """An energy of population k that also takes a lone measure, as the law of every population."""
+
+    def __init__(self, energy: Energy, populations: Populations, k: int) -> None:
+        self.energy, self.populations, self.k = energy, populations, k
+
+    def potential(self, m: Measure, *x: Array) -> Array:
+        m = m if m.populations else self.populations.together([m] * len(self.populations))[self.k]
+        return own_potential(self.energy, m, *x)

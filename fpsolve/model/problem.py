@@ -10,6 +10,7 @@ import numpy as np
 
 from fpsolve.arrays import Array, positive_number
 from fpsolve.errors import InputError
+from fpsolve.formula.algebra import ZERO
 from fpsolve.formula.callables import parameters
 from fpsolve.formula.functions import Function
 from fpsolve.model.laws import Law, as_box
@@ -74,6 +75,11 @@ class Problem(Portable):
     def timed(self) -> bool:
         """Whether anything depends on time."""
         return not isinstance(self.schedule, float) or any(f.timed for f in self.functions)
+
+    @property
+    def driven(self) -> bool:
+        """Whether it depends on time, or has a drift other than zero."""
+        return self.timed or any(b.node(len(self.drift)) != ZERO for b in self.drift)
 
     def diffusion_at(self, t: float) -> float:
         """Return D(t)."""
@@ -145,16 +151,11 @@ class Problem(Portable):
         return f"Problem({self.energy!r}, box={box}, diffusion={self.diffusion:g}, boundary={boundary!r})"
 
 
-def is_driven(problem: Any) -> bool:
-    """Return whether this is a problem with a drift, or with a dependence on time."""
-    return isinstance(problem, Problem) and bool(problem.drift or problem.timed)
-
-
 def gradient_flow(problem: Any, purpose: str) -> Problem:
     """Return the problem if it is the plain gradient flow of an energy, which is what `purpose` needs."""
     if not isinstance(problem, Problem):
         raise InputError(f"for {purpose} the problem must be a Problem(energy), not {problem!r:.60}")
-    if is_driven(problem):
+    if problem.driven:
         raise InputError(f"{purpose} needs the gradient flow of one energy, with no drift and no dependence on time")
     return problem
 

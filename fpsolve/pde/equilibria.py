@@ -5,9 +5,11 @@ from contextlib import suppress
 from fpsolve.accuracy.solution import warn_if_short
 from fpsolve.discrete.reference import Reference
 from fpsolve.errors import ConvergenceError
+from fpsolve.model.equation import Need, equation_of
 from fpsolve.model.problem import Problem
 from fpsolve.output.result import recorded
-from fpsolve.pde.equilibrium import Equilibrium, equilibrium, first_regularity
+from fpsolve.pde.dynamics import first_regularity
+from fpsolve.pde.equilibrium import Equilibrium, equilibrium
 from fpsolve.pde.requests import tolerance
 from fpsolve.solvers.search import NearestSolver, free_energy, is_same, search, support
 from fpsolve.steady.near_critical import fork, is_soft
@@ -17,7 +19,9 @@ from fpsolve.steady.near_critical import fork, is_soft
 def equilibria(problem: Problem, rtol: float = 1e-6) -> list[Equilibrium]:
     """Return every equilibrium found, stable or not, lowest free energy first. One stands for a continuous family."""
     rtol = tolerance(rtol)
-    regularity = first_regularity(problem, None, rtol)[0]
+    equation = equation_of(problem)
+    equation.require([Need.FREE_ENERGY], "the search for equilibria")
+    regularity = first_regularity(equation.species[0], equation.domain, None, rtol)[0]
     states: list[Reference] = []
     for found in search(regularity) if regularity.has_field else []:
         for reference in _with_its_fork(found):
@@ -28,7 +32,9 @@ def equilibria(problem: Problem, rtol: float = 1e-6) -> list[Equilibrium]:
     results = []
     # Rounding keeps mirror images in the order in which they were found.
     for reference in sorted(states, key=lambda reference: round(free_energy(reference), 9)):
-        results.append(Equilibrium(NearestSolver(reference.energy.regularity, reference), support(reference), rtol))
+        results.append(
+            Equilibrium(equation, NearestSolver(reference.energy.regularity, reference), support(reference), rtol)
+        )
     warn_if_short([cause for result in results for cause in result._bulk.causes], rtol, 4)
     return results
 

@@ -8,52 +8,50 @@ from typing import TYPE_CHECKING, Any, overload
 import numpy as np
 
 from fpsolve.accuracy.estimator import Estimator, Outcome
+from fpsolve.accuracy.quantity import ONLY
 from fpsolve.accuracy.solution import Pinned, Solution, arranged, warn_if_short
 from fpsolve.arrays import Array
-from fpsolve.discrete.averaged import at_rest
-from fpsolve.discrete.regularity import Regularity
-from fpsolve.discrete.start import Start, examine
-from fpsolve.errors import ConvergenceError, InputError, NoEquilibriumError
+from fpsolve.discrete.reference import Reference
+from fpsolve.errors import InputError, NoEquilibriumError
 from fpsolve.measures.estimate import Estimate
+from fpsolve.model.equation import Equation, equation_of
 from fpsolve.model.kinetic import KineticProblem
-from fpsolve.model.laws import Law, as_law
-from fpsolve.model.phase import PhaseProblem
 from fpsolve.model.populations import Populations
-from fpsolve.model.problem import Problem, gradient_flow, is_driven
+from fpsolve.model.problem import Problem
 from fpsolve.output.result import recorded
-from fpsolve.pde.requests import cell_counts, grid_domain, tolerance
+from fpsolve.pde.dynamics import glance_grid, steady_solver, steady_tails
+from fpsolve.pde.requests import cell_counts, laws_of, refuse_fixed_grids, tolerance
 from fpsolve.pde.result import Result
-from fpsolve.quantities.kinetic_spectrum import kinetic_rates
+from fpsolve.pde.stability import is_stable, slowest_rates
+from fpsolve.quantities.currents import Currents
 from fpsolve.quantities.observables import Bulk, FreeEnergies
-from fpsolve.quantities.spectrum import Margin, Rates, decay_rates
 from fpsolve.runtime.caching import cached_property
-from fpsolve.solvers.search import NearestSolver
+from fpsolve.solvers.coupled import SpeciesSolver
 from fpsolve.solvers.steady import SteadySolver
-from fpsolve.space.grid import SIDES, Grid, Measure, hull
+from fpsolve.space.grid import Grid
 from fpsolve.steady.attractor import LOOSE
-from fpsolve.steady.collapse import refuse_certain_collapse
-from fpsolve.tails.box import centred, depth_for, outline, well, within_reach
 from fpsolve.tails.tails import Tails
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MOST_RATES = 100
-ONLY = np.zeros(1, dtype=np.int64)
 
 
 class Equilibrium(Result):
-    """A fixed point of the Gibbs map. Made by `equilibrium`, or found as `Flow.equilibrium`."""
+    """A steady state, or one population's part of it. Made by `equilibrium`, or found as `Flow.equilibrium`."""
 
     _times = np.array([np.inf])
 
-    def __init__(self, solver: SteadySolver, box: Array, rtol: float, pinned: Pinned | None = None) -> None:
-        domain, self.problem, self._pinned = solver.regularity.domain, solver.regularity.problem, pinned
-        self._solution = solution = Solution(domain, self._times, rtol, (Estimator(solver, box),), None)
+    def __init__(
+        self, equation: Equation, solver: SteadySolver, box: Array, rtol: float, pinned: Pinned | None = None
+    ) -> None:
+        self._equation, self._kind, self._pinned, domain = equation, equation.kind, pinned, equation.domain
+        self.problem: Any = equation.problem
+        self._solution = solution = Solution(equation, self._times, rtol, (Estimator(solver, box),), None)
         if domain.free:
             # Heavy tails change how the box is chosen, so look at them before the equilibrium is known.
-            reference = solver.target or solver.reference_on(Grid(box, (16,) * domain.dimension, domain.periods))
-            self._see_tails(reference.grid, reference.mass)
+            self._see_tails(solver.target or solver.reference_on(glance_grid(box, domain)))
         self._bulk: Outcome = self._solution.estimate(Bulk(ONLY, domain.dimension), ONLY)
         if solution.estimators[0].base is None:
             raise NoEquilibriumError(
@@ -61,9 +59,7 @@ class Equilibrium(Result):
                 "do not resolve it; give a guess to look for an unstable one"
             )
         if domain.free:
-            self._see_tails(solution.finest.grid, solution.finest.reference.mass).require_confined()
-        if isinstance(self.problem, PhaseProblem):
-            self.problem = self.problem.kinetic  # type: ignore[assignment]
+            self._see_tails(solution.finest.reference).require_confined()
 
     @cached_property
     def density(self) -> Array:
@@ -91,7 +87,7 @@ class Equilibrium(Result):
         if isinstance(k, bool) or not isinstance(k, int | np.integer) or not 0 < k <= MOST_RATES:
             raise InputError(f"the number of rates must be a whole number from 1 to {MOST_RATES}, not {k!r:.60}")
         if k not in self._spectra:
-            self._spectra[int(k)] = self._rates(int(k))
+            self._spectra[int(k)] = slowest_rates(self._solution, int(k), self._pinned)
         return self._spectra[int(k)]
 
     def current(self) -> Estimate:
@@ -99,31 +95,24 @@ class Equilibrium(Result):
 
         It is zero unless there is a drift.
         """
-        if isinstance(self.problem, KineticProblem):
+        if self._equation.friction is not None:
             raise InputError("the current is that of an overdamped problem; for the mean velocity use expect('v')")
-        return Estimate(np.zeros((self.grid.dimension, *self.grid.shape) if self.grid.dimension > 1 else ()), 0.0)
+        currents, grid = Currents(self.grid), self.grid
+        if not self._equation.is_driven or (grid.dimension == 1 and not grid.periods[0]):
+            return Estimate(np.zeros(currents.shape), 0.0)
+        value, error, causes = self._estimate(currents, ONLY)
+        reason = causes[0] if np.isnan(value).any() else ""
+        warn_if_short([] if reason else causes, self._solution.rtol)
+        return Estimate(value[0], error[0], reason)
 
     @cached_property
     def _spectra(self) -> dict[int, Estimate]:
         return {}
 
-    def _rates(self, k: int) -> Estimate:
-        if isinstance(problem := self._solution.estimators[0].solver.regularity.problem, PhaseProblem):
-            return kinetic_rates(problem, self._solution, int(k))
-        outcome = decay_rates(self._solution, int(k))
-        settled = ~np.isnan(outcome.value)
-        warn_if_short([outcome.causes[j] for j in np.flatnonzero(settled)], self._solution.rtol)
-        if self._pinned:
-            rates = Rates(int(k), self.grid.dimension)
-            outcome = self._pinned.compare(rates, rates.rows, outcome)
-        return Estimate(*arranged(outcome, (int(k),)))
-
     @cached_property
     def stable(self) -> bool:
         """Whether no small change grows. A rate that is zero within its error, as in a family, counts as stable."""
-        if abs(margin := self._solution.finest.reference.gains.margin) > 0.3:
-            return margin > 0
-        return is_stable(self._solution.estimate(Margin(), ONLY))
+        return is_stable(self._solution)
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the density."""
@@ -133,13 +122,8 @@ class Equilibrium(Result):
         mean, spread = Estimate(self._bulk.value[0], self._bulk.error[0])
         return f"Equilibrium(mean {mean}, standard deviation {spread}, on {self.grid})"
 
-    def _tails(self, *details: Any) -> Tails:
-        return Tails(*details)
-
-    def _see_tails(self, grid: Grid, mass: Array) -> Tails:
-        m = grid.measure(mass)
-        peak = np.array([x[mass.argmax()] for x in m.flat_points()])
-        tails = self._tails(self.problem, self._solution.domain, grid.box, peak, [m], None)
+    def _see_tails(self, reference: Reference) -> Tails:
+        tails = steady_tails(self._equation, self._solution.estimators[0].solver, reference.grid, reference.mass)
         self._solution = replace(self._solution, tails=tails)
         return tails
 
@@ -159,60 +143,18 @@ def equilibrium(
     `rtol` applies to the mean and the spread, relative to the spread. `cells` fixes one grid on the box.
     `Populations` give one equilibrium each.
     """
-    if isinstance(problem, Populations):
-        from fpsolve.pde.populations import nash_equilibrium  # it builds on this module
-
-        return nash_equilibrium(problem, guess, rtol, cells is not None)
-    law = None if guess is None else as_law(guess)
-    rtol = tolerance(rtol)
-    if isinstance(problem, KineticProblem):
-        problem = PhaseProblem(problem, law)
-    if is_driven(problem):
-        from fpsolve.pde.driven_equilibrium import steady_state_of  # which builds on this module
-
-        result: Equilibrium = steady_state_of(problem, law, rtol)
-    else:
-        regularity, start = first_regularity(problem, law, rtol)
-        regularity = at_rest(regularity) if cells is None else regularity
-        solver = SteadySolver(regularity, stable=True) if start is None else NearestSolver(regularity, start=start)
-        result = Equilibrium(solver, regularity.box, rtol)
-    domain = result._solution.domain
+    guesses = [] if guess is None else laws_of(problem, guess)
+    equation, rtol = equation_of(problem, guesses), tolerance(rtol)
+    if cells is not None:
+        refuse_fixed_grids(equation)
+    first = Equilibrium(equation, *steady_solver(equation, guesses, rtol, may_average=cells is None), rtol)
+    results, solver, domain = [first], first._solution.estimators[0].solver, equation.domain
+    if isinstance(solver, SpeciesSolver):  # the others keep to the fixed point that the first has found
+        others = (replace(solver, stable=False).of(k) for k in range(1, len(equation.species)))
+        results += [Equilibrium(equation, other, first.grid.box, rtol) for other in others]
     if cells is None:
-        warn_if_short(result._bulk.causes, rtol, 4)
-        return result
-    grid = Grid(result.grid.box if problem.box is None else domain.box, cell_counts(cells, domain), domain.periods)
-    result._pinned = Pinned([result._solution.estimators[0].solver.covering(grid.box).run(grid, LOOSE)])
-    return result
-
-
-def first_regularity(problem: Problem, law: Law | None, rtol: float) -> tuple[Regularity, Start | None]:
-    """Return the problem on a generous first box that also holds the law, and the law as a start."""
-    domain = grid_domain(gradient_flow(problem, "the search for equilibria"), law)
-    box, depth = domain.box, depth_for(rtol)
-    extent = None if law is None else law.extent(domain, 12.0)
-    if domain.free:
-        found = well(problem, domain, depth, outline(law, domain, extent) if law and extent else None)
-        if found is None:
-            box = np.where(domain.is_free, SIDES, box)
-            refuse_certain_collapse(Regularity(problem, domain, box))
-            point = Measure(tuple(domain.centre[:, None]), np.ones(1), domain.periods)
-            Tails(problem, domain, box, domain.centre, [point], None).refuse()
-        box = found[0].box
-        if (tails := Tails(problem, domain, box, found[0].mode, [found[1]], None)).heavy:
-            box = within_reach(box, (well(problem, domain, 4.0, found[1]) or found)[0].box)
-        if not tails.may_vary:
-            tails.require_confined()
-        box = centred(hull(box, extent.box) if extent else box, domain, law)
-    start = examine(law, domain, extent, box) if law and extent else None
-    if start is not None:
-        start.log_density(Grid(box, (16,) * domain.dimension, domain.periods).points)  # refuses one that is no number
-    regularity = Regularity(problem, domain, box)
-    refuse_certain_collapse(regularity)
-    return regularity, start
-
-
-def is_stable(slowest: Outcome) -> bool:
-    """Return whether the first entry, a rate or a margin of stability, is not negative beyond its error."""
-    if np.isnan(slowest.value[0]):
-        raise ConvergenceError(f"the stability cannot be settled: {slowest.causes[0]}; give a box with walls")
-    return bool(slowest.value[0].real + slowest.error[0] > -1e-9)
+        warn_if_short([cause for result in results for cause in result._bulk.causes], rtol, 4)
+    else:
+        grid = Grid(first.grid.box if problem.box is None else domain.box, cell_counts(cells, domain), domain.periods)
+        first._pinned = Pinned([solver.covering(grid.box).run(grid, LOOSE)])
+    return tuple(results) if isinstance(problem, Populations) else first

@@ -17,8 +17,8 @@ from fpsolve.errors import InputError, NoEquilibriumError
 from fpsolve.formula.functions import Function
 from fpsolve.measures.estimate import Estimate
 from fpsolve.measures.table import Math, Table
+from fpsolve.model.equation import Equation, Need
 from fpsolve.model.laws import Law
-from fpsolve.model.problem import Problem
 from fpsolve.output.figures import TIME, plot_curves, value_label
 from fpsolve.pde.equilibrium import Equilibrium
 from fpsolve.pde.requests import transport_order
@@ -45,18 +45,12 @@ class Flow(Result):
     Whatever the first grids do not settle is solved for again when it is asked for.
     """
 
-    _limit_kind: type[Equilibrium] = Equilibrium
-
     def __init__(
-        self,
-        problem: Problem,
-        initial: Law,
-        times: Array,
-        p: Array,
-        trace: Callable[[], Trajectory],
-        pinned: Pinned | None,
+        self, equation: Equation, initial: Law, times: Array, p: Array, path: Callable[[], Trajectory]
     ) -> None:
-        self.problem, self.initial, self.p, self._trace, self._pinned = problem, initial, p, trace, pinned
+        self._equation, self._kind, self._trace = equation, equation.kind, path
+        self.problem: Any = equation.problem
+        self.initial, self.p = initial, p
         self.times = self._times = times
         times.setflags(write=False)
 
@@ -82,9 +76,10 @@ class Flow(Result):
         self._solution.require_unchanged()
         solver = self._path.solver.for_limit()
         pinned = self._pinned and Pinned([solver.covering(self.grid.box).run(self.grid, LOOSE)])
-        limit = self._limit_kind(solver, self._solution.estimators[-1].box, self._solution.rtol, pinned)
+        limit = Equilibrium(self._equation, solver, self._solution.estimators[-1].box, self._solution.rtol, pinned)
         if (
-            solver.regularity.has_field
+            self._equation.populations is None
+            and solver.regularity.has_field
             and limit._solution.finest.reference.distance(self._solution.finest.reference) > ANOTHER
         ):
             raise NoEquilibriumError(LOST_LIMIT)
@@ -155,6 +150,7 @@ class Flow(Result):
         """
         from fpsolve.quantities.sharp import sharp_exponents
 
+        self._equation.require([Need.REVERSIBILITY], "hypercontractivity")
         first = finite_array(q0, "q0")
         if first.ndim or first == 1:
             raise InputError(f"q0 must be one number other than 1, where every norm is 1, not {q0!r:.60}")
@@ -184,6 +180,7 @@ class Flow(Result):
         """
         from fpsolve.pde.decay import decay_rates
 
+        self._equation.require([Need.REVERSIBILITY], "decay_rate")
         exponents = as_exponents(p)
         if (exponents == 1).any():
             raise InputError("p must not be 1, where every norm is 1; take any other exponent")
@@ -213,16 +210,19 @@ class Flow(Result):
 
     def fisher(self) -> Estimate:
         """Return ∫|∇log h|² dm."""
+        self._equation.require([Need.FREE_ENERGY], "fisher")
         return self._measures.information(np.ones(1), (0, 0), np.ones(1))[:, 0]
 
     def dissipation(self) -> Estimate:
-        """Return ∫|∇U[m] + D∇log m|² dm, which is −d𝓕/dt."""
-        return self._measures.information(np.ones(1), (1, 1), np.full(1, self.problem.diffusion**2))[:, 0]
+        """Return −d𝓕/dt: ∫|∇U[m] + D∇log m|² dm, or for a kinetic flow γ∫|v + T ∂ᵥlog m|² dm at T = D/γ."""
+        self._equation.require([Need.FREE_ENERGY], "dissipation")
+        return self._measures.dissipation()[:, 0]
 
     def lp_growth(self, p: ArrayLike) -> Estimate:
         """Return (1 − p)∫hᵖ ∇log h·(D∇log h + ∇U[m] − ∇U[m∞]) dm∞ / ∫hᵖ dm∞, which is d/dt log‖h‖_p."""
+        self._equation.require([Need.REVERSIBILITY], "lp_growth")
         exponents = as_exponents(p)
-        growth = self._measures.information(exponents, (0, 1), (1 - exponents) * self.problem.diffusion)
+        growth = self._measures.information(exponents, (0, 1), (1 - exponents) * self._equation.species[0].diffusion)
         return growth if np.ndim(p) else growth[:, 0]
 
     def wasserstein(self, order: int) -> Estimate:
@@ -237,6 +237,7 @@ class Flow(Result):
 
     def rate_of(self, quantity: str, p: ArrayLike | None = None) -> Estimate:
         """Return d/dt of "free_energy", or of "log_norm" at p, from differences in time of solved states."""
+        self._equation.require([Need.FREE_ENERGY], "rate_of")
         if quantity == "free_energy" and p is None:
             return self._measures.free_energy_rate()[:, 0]
         if quantity != "log_norm" or p is None:
@@ -246,6 +247,7 @@ class Flow(Result):
 
     def residual(self) -> Estimate:
         """Return the residual of the equation over ∂ₜm, both in L²(1/m). Its bar holds zero if m is a solution."""
+        self._equation.require([Need.REVERSIBILITY], "residual")
         return self._measures.residual()[:, 0]
 
     def plot(self, ax: Axes | None = None, p: ArrayLike | None = None) -> Axes:

@@ -12,13 +12,14 @@ from fpsolve.formula.functions import Function
 from fpsolve.measures.estimate import Estimate
 from fpsolve.model.laws import Dirac
 from fpsolve.pde.rates import POINTS, Residuals, Slopes, Stencils, stencils
-from fpsolve.pde.trajectory import NEAR_THRESHOLD, Trajectory
+from fpsolve.pde.trajectory import Trajectory
 from fpsolve.quantities.distances import DistanceBounds, Distances
 from fpsolve.quantities.exceedances import Exceedances
-from fpsolve.quantities.functionals import Entropies, Gaps, GibbsEntropies, Informations
+from fpsolve.quantities.functionals import Entropies, Gaps, GibbsEntropies, Informations, VelocityInformations
 from fpsolve.quantities.integrability import Weight, light_tails, start_information
 from fpsolve.quantities.observables import FreeEnergies, Norms
 from fpsolve.runtime.caching import cached_property
+from fpsolve.tails.tails import NEAR_THRESHOLD
 
 HEAVY = "the tails are too heavy to show that this is finite"
 POINT = "the start is a point mass"
@@ -100,6 +101,15 @@ class Measures:
         quantity = Informations(self._rows(table), p[table.columns], fields, self.smooth)
         quantity.reach = self.path.reach(table.moments, quantity.p)
         return table.filled(self.estimate(quantity, table.moments, table.open), factors[table.columns])
+
+    def dissipation(self) -> Estimate:
+        equation = self.solution.equation
+        factor = np.full(1, equation.species[0].diffusion ** 2)
+        if equation.friction is None:
+            return self.information(np.ones(1), (1, 1), factor)
+        factor *= equation.friction
+        table = self._information_table(np.ones(1), False, factor)
+        return table.filled(self.estimate(VelocityInformations(self._rows(table)), table.moments, table.open), factor)
 
     def wasserstein(self, order: int) -> Estimate:
         if order not in self._known:

@@ -11,15 +11,18 @@ from fpsolve.discrete.energy import DiscreteEnergy
 from fpsolve.discrete.reference import Reference
 from fpsolve.discrete.regularity import Regularity
 from fpsolve.errors import InputError, NoEquilibriumError
+from fpsolve.model.equation import Need, equation_of
+from fpsolve.model.kinetic import KineticProblem
 from fpsolve.model.problem import Problem
 from fpsolve.model.snapshot import traced
 from fpsolve.pde.branches import SPAN, DiscreteEnergies, Point
-from fpsolve.pde.equilibrium import first_regularity
+from fpsolve.pde.dynamics import first_regularity
 from fpsolve.solvers.search import newton, search, wall_mass
 from fpsolve.space.grid import SIDES, Grid, hull, lengths
 from fpsolve.steady.clusters import FINE, affordable, bends, is_resolved
 
 SEARCHES = {1: 13, 2: 6, 3: 4}  # places in the interval, its ends among them
+SEARCH_RTOL = 1e-6  # which sets the depth of the boxes that are searched
 WIDE = 4.0  # the ratio of the ends beyond which places are spaced by their logarithm
 TOUCHING = 1e-8  # the mass at a wall of the box for which the box is widened
 FINER = {1: 4.0, 2: 2.0, 3: 1.5}  # times as many cells on each axis, if a critical value is not sharp
@@ -113,9 +116,13 @@ class Path:
         self._box_at = PchipInterpolator(knots, [boxes[0], *boxes, boxes[-1]])
 
     def _problem(self, place: float) -> Problem:
-        return traced(self.make_problem(self.value(place)))[0]
+        equation = equation_of(traced(self.make_problem(self.value(place)))[0])
+        equation.require([Need.FREE_ENERGY], "continuation")
+        # The equilibria of a kinetic problem are those of its positions, times a Maxwellian, and as stable as those.
+        return equation.problem.spatial if isinstance(equation.problem, KineticProblem) else equation.species[0]
 
     def _search(self, place: float) -> None:
+        problem = self.problem(place)
         with suppress(NoEquilibriumError):
-            if states := search(first_regularity(self.problem(place), None, 1e-6)[0]):
+            if states := search(first_regularity(problem, problem.domain(), None, SEARCH_RTOL)[0]):
                 self.found[place] = states

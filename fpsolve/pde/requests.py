@@ -6,17 +6,26 @@ import numpy as np
 
 from fpsolve.arrays import finite_array, positive_number
 from fpsolve.errors import InputError
-from fpsolve.model.laws import Law
-from fpsolve.model.problem import gradient_flow, is_driven
+from fpsolve.model.equation import Equation, equation_of
+from fpsolve.model.laws import Law, as_law
+from fpsolve.model.populations import Populations
 from fpsolve.space.grid import Domain, within_memory
 
 
 def grid_domain(problem: Any, law: Law | None) -> Domain:
     """Return the domain of a problem that grids can solve."""
-    domain: Domain = (problem if is_driven(problem) else gradient_flow(problem, "the grid")).domain(law)
-    if domain.dimension > 3:
-        raise InputError(f"grids go up to three dimensions, not {domain.dimension}; use sample")
-    return domain
+    return equation_of(problem, [] if law is None else [law]).domain
+
+
+def laws_of(problem: Any, given: Any) -> list[Law]:
+    """Return a start or a guess for each species of a problem."""
+    return problem.laws(given) if isinstance(problem, Populations) else [as_law(given)]
+
+
+def refuse_fixed_grids(equation: Equation) -> None:
+    """Refuse cells or steps that the caller has fixed, where several species share a solve."""
+    if equation.populations is not None:
+        raise InputError("populations choose their own cells and steps; leave out cells, dt and method='euler'")
 
 
 def tolerance(rtol: Any) -> float:

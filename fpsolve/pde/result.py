@@ -11,7 +11,7 @@ from fpsolve.accuracy.quantity import Quantity
 from fpsolve.arrays import Array, Indices, Mask
 from fpsolve.formula.functions import as_functions
 from fpsolve.measures.estimate import Estimate
-from fpsolve.model.kinetic import KineticProblem
+from fpsolve.model.equation import Equation
 from fpsolve.model.laws import Dirac
 from fpsolve.output.figures import MAX_DRAWN, plot_densities, time_label
 from fpsolve.output.result import Presentable
@@ -34,7 +34,9 @@ class Result(Presentable):
     """What a flow and an equilibrium share: means and densities at `_times`."""
 
     _times: Array
-    _pinned: Pinned | None
+    _equation: Equation
+    _kind: str  # of the dynamics, which a saved file knows even if it cannot state the equation
+    _pinned: Pinned | None = None
     _solution: Solution
 
     @property
@@ -137,7 +139,7 @@ class Result(Presentable):
 
     @property
     def _letters(self) -> str:
-        return "xv" if isinstance(getattr(self, "problem", None), KineticProblem) else "xy"
+        return "xv" if self._kind == "kinetic" else "xy"
 
     def _plot_densities(self, grid: Grid, densities: Array, ax: Axes | None) -> Axes:
         """Draw some of the densities, which belong to the last of the times."""

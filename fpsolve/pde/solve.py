@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any, overload
 
 import numpy as np
@@ -13,16 +13,17 @@ from fpsolve.accuracy.solution import Pinned, warn_if_short
 from fpsolve.arrays import Array, output_times, positive_number
 from fpsolve.discrete.run import Run
 from fpsolve.errors import ConvergenceError, InputError
+from fpsolve.model.equation import Need, equation_of
 from fpsolve.model.kinetic import KineticProblem
-from fpsolve.model.laws import as_law
-from fpsolve.model.phase import PhaseProblem
 from fpsolve.model.populations import Populations
-from fpsolve.model.problem import Problem, is_driven
+from fpsolve.model.problem import Problem
 from fpsolve.output.progress import progress
 from fpsolve.output.result import recorded
+from fpsolve.pde.dynamics import flow_solver
 from fpsolve.pde.flow import Flow, as_exponents
-from fpsolve.pde.requests import cell_counts, grid_domain, tolerance
-from fpsolve.pde.trajectory import Trajectory, first_solver, trace
+from fpsolve.pde.limits import trajectories
+from fpsolve.pde.requests import cell_counts, laws_of, refuse_fixed_grids, tolerance
+from fpsolve.pde.trajectory import Trajectory
 from fpsolve.schemes.euler import march_euler
 from fpsolve.solvers.flow import FlowSolver
 from fpsolve.space.grid import Grid
@@ -72,55 +73,40 @@ def solve(
     """
     if not isinstance(method, str) or method not in METHODS:
         raise InputError(f"the method must be one of {METHODS}, not {method!r:.60}")
-    if isinstance(problem, Populations):
-        from fpsolve.pde.populations import solve_populations
+    laws = laws_of(problem, initial)
+    equation, rtol, times, p = equation_of(problem, laws), tolerance(rtol), output_times(times), as_exponents(p)
+    if method == "gummel" and equation.friction is not None:
+        raise InputError("the transport of a kinetic flow has no Scharfetter–Gummel flux; leave the method out")
+    fixed = cells is not None or dt is not None or method == "euler"
+    if fixed:
+        refuse_fixed_grids(equation)
+    paths = cache(partial(trajectories, equation, laws, times, rtol, p, method == "gummel"))
+    flows = [Flow(equation, law, times, p, partial(_item, paths, k)) for k, law in enumerate(laws)]
+    if fixed:
+        _pin(flows[0], rtol, cells, method, dt)
+    else:
+        warn_if_short([cause for flow in flows for cause in flow._path.causes], rtol, 5)
+    return tuple(flows) if isinstance(problem, Populations) else flows[0]
 
-        fixed = cells is not None or dt is not None or method == "euler"
-        return solve_populations(problem, initial, times, rtol, p, fixed)
-    law = as_law(initial)
-    if isinstance(problem, KineticProblem):
-        problem = PhaseProblem(problem, law)
-        if method == "euler":
-            raise InputError("backward Euler steps are for overdamped flows; leave the method out")
-        if method == "gummel":
-            raise InputError("the transport of a kinetic flow has no Scharfetter–Gummel flux; leave the method out")
-    domain, rtol, times, p = grid_domain(problem, law), tolerance(rtol), output_times(times), as_exponents(p)
-    if is_driven(problem) and method == "euler":
-        raise InputError("backward Euler steps are for gradient flows that are constant in time; leave the method out")
-    if dt is None and method == "euler":
-        dt = times[-1] / EULER_STEPS or None
+
+def _item(paths: Callable[[], list[Trajectory]], k: int) -> Trajectory:
+    return paths()[k]
+
+
+def _pin(flow: Flow, rtol: float, cells: Any, method: str, dt: float | None) -> None:
+    """Give a flow the runs on the caller's own cells or steps."""
+    equation, domain, times = flow._equation, flow._equation.domain, flow.times
+    if method == "euler":
+        equation.require([Need.REVERSIBILITY], 'the method "euler"')
+        dt = (times[-1] / EULER_STEPS or None) if dt is None else dt
     ends = None if dt is None else _step_ends(times, positive_number(dt, "dt"))
     counts = None if cells is None else cell_counts(cells, domain)
-    kind, tracer, first = _parts_for(problem, method)
-    flow = kind(problem, law, times, p, partial(tracer, problem, domain, law, times, rtol, p), None)
-    if counts is None and ends is None:
-        warn_if_short(flow._path.causes, rtol, 5)
-        return flow
-    if counts is None or problem.box is None:
+    if counts is None or equation.problem.box is None:
         grid = Grid(flow.grid.box, counts or flow.grid.shape, domain.periods)
     else:
         grid = Grid(domain.box, counts, domain.periods)
-    solver = first(problem, domain, law, times, rtol)[0]
-    flow._pinned = Pinned(_pinned_runs(solver, grid, times, rtol, p, ends, method))
-    return flow
-
-
-def _parts_for(
-    problem: Problem, method: str
-) -> tuple[type[Flow], Callable[..., Trajectory], Callable[..., tuple[Any, ...]]]:
-    """Return the kind of result, and the functions that trace the flow and find its first solver.
-
-    Only a gradient flow is ever corrected, so a driven one has the plain fluxes whatever the method.
-    """
-    if isinstance(problem, PhaseProblem):
-        from fpsolve.pde.kinetic_flow import KineticFlow
-
-        return KineticFlow, trace, first_solver
-    if is_driven(problem):
-        from fpsolve.pde.driven import DrivenFlow, first_driven, trace_driven
-
-        return DrivenFlow, trace_driven, first_driven
-    return Flow, partial(trace, plain=method == "gummel"), first_solver
+    solver = flow_solver(equation, [flow.initial], times, rtol)[0]
+    flow._pinned = Pinned(_pinned_runs(solver, grid, times, rtol, flow.p, ends, method))
 
 
 def _step_ends(times: Array, dt: float) -> Array:

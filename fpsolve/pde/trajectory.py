@@ -1,6 +1,5 @@
-"""Solving a flow with nothing fixed: finding its limit, its tails and its first grids."""
+"""The norms of a flow, and what else its tolerance applies to."""
 
-import math
 from dataclasses import replace
 from typing import Self
 
@@ -9,25 +8,14 @@ import numpy as np
 from fpsolve.accuracy.estimator import Estimator, Outcome
 from fpsolve.accuracy.solution import Pinned, Solution
 from fpsolve.arrays import Array, Indices, Mask
-from fpsolve.discrete.reference import Unconverged
-from fpsolve.discrete.regularity import Regularity
-from fpsolve.discrete.start import examine
 from fpsolve.discrete.support import UNDERFLOWS, edges, underflows_in_box
-from fpsolve.errors import NoEquilibriumError
-from fpsolve.model.laws import Dirac, Law
-from fpsolve.model.phase import PhaseProblem
-from fpsolve.model.problem import Problem
+from fpsolve.model.laws import Dirac
 from fpsolve.quantities.finiteness import finite_norms
 from fpsolve.quantities.observables import Bulk, Norms
 from fpsolve.runtime.caching import cached_property
 from fpsolve.solvers.flow import FlowSolver
-from fpsolve.space.grid import Domain, hull
-from fpsolve.steady.collapse import refuse_certain_collapse
-from fpsolve.tails.box import centred, depth_for, outline, well, within_reach
-from fpsolve.tails.far_field import HEAVY, UNCONFINED
-from fpsolve.tails.tails import Tails
-
-NEAR_THRESHOLD = "the tails are too near the threshold to tell whether the norm is finite"
+from fpsolve.tails.box import depth_for
+from fpsolve.tails.tails import NEAR_THRESHOLD
 
 
 class Trajectory:
@@ -41,7 +29,12 @@ class Trajectory:
     @property
     def solver(self) -> FlowSolver:
         """The solver for the last stretch of times."""
-        return _flow_solver(self.solution.estimators[-1])
+        return flow_solver_of(self.solution.estimators[-1])
+
+    @property
+    def doubt(self) -> str:
+        """Why the tails leave open whether a norm is finite."""
+        return NEAR_THRESHOLD if self.solution.tails is None else self.solution.tails.doubt
 
     @cached_property
     def at_start(self) -> "Trajectory":
@@ -85,7 +78,9 @@ class Trajectory:
         """Solve for what rtol applies to: the norms of these exponents, and the bulk at times that have none."""
         known = np.zeros(len(self.solution.times), dtype=bool)
         if len(p):
-            value, _, self.causes = self.norms(p, None)
+            value, _, causes = self.norms(p, None)
+            # Where the tails of some dynamics are never known, a finer solve would not help, and no warning is due.
+            self.causes = [cause for cause in causes if cause != self.doubt or cause == NEAR_THRESHOLD]
             known[:] = np.isfinite(value).reshape(len(known), -1).any(axis=1)
         self.causes += self.bulk((~known).nonzero()[0])
         for estimator in self.solution.estimators[:-1]:
@@ -102,7 +97,7 @@ class Trajectory:
         causes = solution.estimate(Bulk(solution.rows(moments), solution.domain.dimension), moments).causes
         return (
             []
-            if solution.times[-1] == 0 and isinstance(_flow_solver(solution.estimators[0]).origin.law, Dirac)
+            if solution.times[-1] == 0 and isinstance(flow_solver_of(solution.estimators[0]).origin.law, Dirac)
             else causes
         )
 
@@ -113,7 +108,7 @@ class Trajectory:
     def finite_at(self, moments: Indices, p: Array) -> tuple[Mask, Mask]:
         """Return whether log‖h‖_p is certainly finite, and certainly infinite, for pairs of a moment and p."""
         solution = self.solution
-        first = _flow_solver(solution.estimators[0])
+        first = flow_solver_of(solution.estimators[0])
         return finite_norms(first.origin, first.regularity, solution.tails, solution.times, moments, p)
 
     def norms_at(self, moments: Indices, p: Array, most_cells: float = np.inf) -> Outcome:
@@ -125,7 +120,7 @@ class Trajectory:
         finite, infinite = self.finite_at(moments, p)
         norms.reach, norms.most_cells = self.reach(moments, np.where(finite, p, 1.0)), most_cells
         # For p ≤ 0 the integrand is largest where the start is least, so no cell may have underflowed.
-        start, faint = _flow_solver(solution.estimators[0]).origin, finite & (p <= 0) & (solution.times[moments] == 0)
+        start, faint = flow_solver_of(solution.estimators[0]).origin, finite & (p <= 0) & (solution.times[moments] == 0)
         faint &= faint.any() and edges(start).depth < np.inf
         hopeless = faint & (faint.any() and underflows_in_box(start))
         outcome = solution.estimate(norms, moments, finite & ~hopeless)
@@ -133,77 +128,11 @@ class Trajectory:
         for k in (faint & np.isnan(outcome.value)).nonzero()[0]:
             outcome.causes[k] = UNDERFLOWS
         for k in (~finite).nonzero()[0]:
-            outcome.causes[k] = "" if infinite[k] else getattr(solution.tails, "doubt", NEAR_THRESHOLD)
+            outcome.causes[k] = "" if infinite[k] else self.doubt
         return outcome
 
 
-def trace(
-    problem: Problem, domain: Domain, law: Law, times: Array, rtol: float, p: Array, plain: bool = False
-) -> Trajectory:
-    """Solve for the norms of the listed exponents, or for the mean and the spread where there are none."""
-    solver, box, tails = first_solver(problem, domain, law, times, rtol)
-    solver, no_limit = replace(solver, plain=plain), ""
-    try:
-        refuse_certain_collapse(solver.regularity)
-        if solver.is_steady:
-            return _with_limit(solution_of(solver, box, times, rtol, tails), p[p != 1])
-    except (NoEquilibriumError, Unconverged) as error:
-        no_limit = str(error)
-    no_limit = no_limit or (tails.refusal if tails else UNCONFINED)
-    return Trajectory(solution_of(replace(solver, is_steady=False), box, times, rtol, tails), no_limit).settled(p[:0])
-
-
-def first_solver(
-    problem: Problem, domain: Domain, law: Law, times: Array, rtol: float
-) -> tuple[FlowSolver, Array, Tails | None]:
-    """Return a solver for the positive times, a generous box, and the tails as far as they are known yet."""
-    depth, box, tails, is_steady = depth_for(rtol), domain.box, None, True
-    extent = law.extent(domain, depth - 6)
-    if domain.free:
-        m = outline(law, domain, extent)
-        found = well(problem, domain, depth, m)
-        spread = np.array([-2.0, 2.0]) * math.sqrt(problem.diffusion * depth * (times[-1] or 1e-12))
-        box = hull(extent.box, found[0].box) if found else extent.box + spread
-        tails = Tails(problem, domain, box, extent.mode, [found[1] if found else m], law)
-        is_steady = found is not None and (tails.confined or tails.may_vary)
-        if tails.heavy:
-            core = law.extent(domain, 4.0)
-            inner = well(problem, domain, 4.0 if (tails.b.power < HEAVY).any() else depth, m)
-            box = within_reach(box, hull(core.box, inner[0].box) if inner else core.box + spread)
-            extent = core._replace(box=np.clip(extent.box, box[:, :1], box[:, 1:]))
-            tails = Tails(problem, domain, box, extent.mode, tails.measures, law)
-        box = centred(box, domain, law)
-    start, later = examine(law, domain, extent, box), times[times > 0] if times[-1] else times
-    solver = FlowSolver(Regularity(problem, domain, box), start=start, times=later.copy(), is_steady=is_steady)
-    if isinstance(problem, PhaseProblem):
-        from fpsolve.solvers.kinetic import as_kinetic
-
-        solver, tails = as_kinetic(solver, tails)
-    return solver, box, tails
-
-
-def solution_of(solver: FlowSolver, box: Array, times: Array, rtol: float, tails: Tails | None) -> Solution:
-    solvers = [replace(solver, times=np.zeros(1))] * bool(times[0] == 0 < times[-1]) + [solver]
-    return Solution(solver.regularity.domain, times, rtol, tuple(Estimator(one, box) for one in solvers), tails)
-
-
-def _with_limit(solution: Solution, p: Array) -> Trajectory:
-    path, times, tails = Trajectory(solution), solution.times, solution.tails
-    moments = np.arange(len(times))
-    if tails is not None and tails.may_vary:
-        path.bulk(moments)
-        run = solution.finest
-        masses = [
-            np.exp(_flow_solver(solution.estimators[-1]).begin(run.reference)[1] + run.reference.log_mass),
-            *run.masses,
-        ]
-        measures = [run.grid.measure(mass) for mass in [masses[0]] * int(times[0] == 0) + masses + [run.reference.mass]]
-        tails = type(tails)(tails.problem, tails.domain, run.grid.box, tails.origin, measures, tails.law)
-        tails.require_confined()
-        path = Trajectory(replace(solution, tails=tails))
-    return path.settled(p)
-
-
-def _flow_solver(estimator: Estimator) -> FlowSolver:
+def flow_solver_of(estimator: Estimator) -> FlowSolver:
+    """Return the solver of an estimator that follows a flow."""
     assert isinstance(estimator.solver, FlowSolver)
     return estimator.solver

@@ -13,8 +13,9 @@ from fpsolve.discrete.energy import applied
 from fpsolve.discrete.reference import Reference
 from fpsolve.discrete.run import Run
 from fpsolve.kernels.norms import divergences
+from fpsolve.model.equation import Need
 from fpsolve.quantities.observables import Discrepancy, Norms
-from fpsolve.space.derivatives import LONG, SHORT, gradient
+from fpsolve.space.derivatives import LONG, SHORT, derivative, gradient
 from fpsolve.space.interpolation import interpolate
 from fpsolve.terms.energy import Interaction, Potential
 
@@ -73,6 +74,8 @@ class Functional(Discrepancy):
 class Gaps(Functional):
     """𝓕(m) − 𝓕(m∞) = D H(m|m∞) + D∫₀¹∫c[m∞ + sδ] dδ ds, where δ = m − m∞."""
 
+    name, needs = "free_energy_gap", (Need.FREE_ENERGY,)
+
     def measure(self, run: Run, entry: int) -> tuple[float, Array]:
         row, frame, parts = self.rows[entry], run.frame, np.empty(len(run.frame.log_mass))
         entropy = divergences(frame.log_mass, frame.phi[row], 1.0, parts)
@@ -82,6 +85,8 @@ class Gaps(Functional):
 
 class GibbsEntropies(Functional):
     """H(m|m̂), where m̂ = m∞ e^(−c)/Z."""
+
+    name, needs = "gibbs_entropy", (Need.FREE_ENERGY,)
 
     def measure(self, run: Run, entry: int) -> tuple[float, Array]:
         row, (axes, log_mass, phi) = self.rows[entry], run.frame
@@ -142,3 +147,18 @@ def _remainder(reference: Reference, delta: Array) -> float:
         return energy.value(reference.mass + delta) - energy.value(reference.mass) - float(reference.potential @ delta)
     nodes, weights = np.polynomial.legendre.leggauss(5)
     return float(weights @ [delta @ applied(change, (1 + s) / 2 * delta) for s in nodes]) / 2
+
+
+class VelocityInformations(Functional):
+    """∫|∂ᵥlog m + v/T|² dm."""
+
+    def axes(self, run: Run) -> tuple[Array, ...]:
+        return run.grid.axes
+
+    def exponents(self, entries: Indices) -> Array:
+        return np.ones(len(entries))
+
+    def measure(self, run: Run, entry: int) -> tuple[float, Array]:
+        row = self.rows[entry]
+        parts = run.masses[row] * derivative(run.grid, run.phi[row] + field_change(run, row), 1) ** 2
+        return float(parts.sum()), parts

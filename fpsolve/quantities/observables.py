@@ -11,6 +11,7 @@ from fpsolve.discrete.regularity import Regularity
 from fpsolve.discrete.run import Run, Slices
 from fpsolve.formula.functions import Function
 from fpsolve.kernels.norms import norm_integrands, norm_ratios
+from fpsolve.model.equation import Need
 from fpsolve.quantities.remainders import feature_error, wave_error
 from fpsolve.space.grid import Grid
 from fpsolve.space.poles import log_size, with_poles
@@ -152,6 +153,8 @@ class Densities(Quantity):
 
 class FreeEnergies(Quantity):
     """𝓕 = F + D∫m log m, with errors relative to D."""
+
+    name, needs = "free_energy", (Need.FREE_ENERGY,)
 
     def __init__(self, rows: Indices) -> None:
         self.rows = rows

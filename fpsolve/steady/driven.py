@@ -8,8 +8,8 @@ import numpy as np
 from fpsolve.arrays import Array, Indices
 from fpsolve.discrete.energy import DiscreteEnergy
 from fpsolve.discrete.forcing import DrivenRegularity
-from fpsolve.discrete.reference import Gains, Reference
-from fpsolve.errors import ConvergenceError, NoEquilibriumError
+from fpsolve.discrete.reference import Gains, Reference, Unconverged
+from fpsolve.errors import NoEquilibriumError
 from fpsolve.kernels.flux import Links, jumps
 from fpsolve.runtime.caching import cached_property
 from fpsolve.schemes.euler import neighbours, positive_factors
@@ -19,7 +19,7 @@ MEMORY, ITERATIONS = 12, 60  # of Anderson's method
 RANGE = 1e-280  # masses below this are solved for again, relative to those found so far
 
 
-class TooDeep(ConvergenceError):
+class TooDeep(Unconverged):
     """Wells that exchange less mass than round-off adds to them."""
 
 

@@ -11,11 +11,13 @@ from fpsolve.formula.growth import LAST_OCTAVE, Bracket
 from fpsolve.model.laws import Gaussian, Law
 from fpsolve.model.problem import Problem
 from fpsolve.space.grid import Domain, Measure
-from fpsolve.tails.far_field import formulas_of
+from fpsolve.tails.far_field import UNCONFINED, formulas_of
 from fpsolve.tails.tails import Tails
 from fpsolve.tails.waves import with_faded_waves
 from fpsolve.terms.energy import Potential
 
+UNSHOWN = "no steady state is certain, since the force does not pull inwards on all sides; try equilibrium(problem)"
+UNKNOWN_TAILS = "the tails under this drift are not known well enough to tell whether the norm is finite"
 PANELS = LAST_OCTAVE // 2 + 2
 
 
@@ -57,7 +59,7 @@ def stand_in(problem: Problem, domain: Domain) -> Problem:
     Its potential is the work against the drift along rays in the free axes, which on a line is exact but for
     far waves. For a linear force it is that of the Gaussian steady state.
     """
-    if not problem.drift:
+    if not (problem.driven and problem.drift):
         return problem
     centre, free = np.nan_to_num(domain.box.mean(axis=1)), domain.free
     # Panels that shrink towards the centre resolve the drift at every distance, however far out the ray ends.
@@ -99,6 +101,18 @@ class DrivenTails(Tails):
     @property
     def formulas(self) -> tuple[Function, ...] | None:
         return formulas_of(self.given)
+
+    @property
+    def doubt(self) -> str:
+        return super().doubt if self.exact else UNKNOWN_TAILS
+
+    @property
+    def refusal(self) -> str:
+        return UNCONFINED if self.exact else UNSHOWN
+
+    @property
+    def may_settle(self) -> bool:
+        return self.confined
 
     def require_confined(self) -> None:
         """Refuse only what is certain. Elsewhere the search for a box decides."""

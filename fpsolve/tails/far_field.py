@@ -114,6 +114,11 @@ class FarField:
         steep = (not abs(f(*far)).max() <= 2**15 * abs(f(*middle)).max() for f in features)
         return any(steep) or not all(isinstance(term, Interaction | Moments) for term in terms)
 
+    @property
+    def may_settle(self) -> bool:
+        """Whether a flow is solved about a steady state, which its mean field may yet provide."""
+        return self.confined or self.may_vary
+
     def require_confined(self) -> None:
         if not self.confined:
             self.refuse()

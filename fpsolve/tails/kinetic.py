@@ -13,7 +13,9 @@ from fpsolve.tails.widths import quadratic_form
 class KineticTails(Tails):
     """Far out, m∞ ≈ exp(−b) and m_t ≈ exp(−b/w), with b = (U + v²/2)/T."""
 
-    doubt = "the start's tails differ from the equilibrium's, so the kinetic norm may be infinite; try 0 < p < 1"
+    @property
+    def doubt(self) -> str:
+        return "the start's tails differ from the equilibrium's, so the kinetic norm may be infinite; try 0 < p < 1"
 
     @np.errstate(all="ignore")
     def widths(self, times: Array) -> Bracket:

@@ -25,6 +25,7 @@ from fpsolve.tails.spheres import Height, Spheres
 from fpsolve.tails.widths import gaussian_widths, pooled, relaxed
 from fpsolve.terms.energy import Energy, Interaction, Potential
 
+NEAR_THRESHOLD = "the tails are too near the threshold to tell whether the norm is finite"
 FLANK = 1e3  # how many times the slope of b may overstate κ before a curve counts as steep
 PARALLEL = 0.999  # the cosine between curves that go the same way
 NEAR = 2 ** np.arange(-6, 5, 1 / 6)  # radii at which the tails can still matter to a finite integral
@@ -34,6 +35,11 @@ DENSE = {2: 10, 3: 3}  # the reach of `directions` that gives about 300 rays
 
 class Tails(FarField):
     """The widths w of a flow far out, and the norms and means that they leave finite."""
+
+    @property
+    def doubt(self) -> str:
+        """Why a norm is neither certainly finite nor certainly infinite."""
+        return NEAR_THRESHOLD
 
     @cached_property
     @np.errstate(all="ignore")

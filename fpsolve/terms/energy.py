@@ -271,3 +271,15 @@ class Moments(Energy):
 
     def __repr__(self) -> str:
         return f"Moments({[f.source for f in self.functions]}, {self.outer.source!r})"
+
+
+def own_potential(term: Energy, m: Measure, *x: Array) -> Array:
+    """Return the potential of a user's own energy, with one value for each point."""
+    values, filled = np.asarray(term.potential(m, *x), dtype=float), np.empty(np.broadcast(*x).shape)
+    try:
+        filled[...] = values
+    except ValueError:
+        raise InputError(
+            f"{type(term).__name__}.potential returned shape {values.shape}; return one value for each point"
+        ) from None
+    return filled

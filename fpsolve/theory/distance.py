@@ -15,7 +15,6 @@ from fpsolve.output.figures import TIME, _legend, plot_curves
 from fpsolve.output.result import Presentable, recorded
 from fpsolve.particles.sample import Sample, replica_mean
 from fpsolve.pde.flow import Flow
-from fpsolve.pde.kinetic_flow import KineticFlow
 from fpsolve.pde.pair import separation
 from fpsolve.pde.requests import transport_order
 
@@ -82,7 +81,7 @@ def distance(flow_a: Flow | Sample, flow_b: Flow | Sample, order: int = 1) -> Di
     if isinstance(flow_a, Sample) and isinstance(flow_b, Sample):
         return Distance(flow_a.times, order, _between_samples(flow_a, flow_b, order))
     assert isinstance(flow_a, Flow) and isinstance(flow_b, Flow)
-    if isinstance(flow_a, KineticFlow) != isinstance(flow_b, KineticFlow):
+    if flow_a._letters != flow_b._letters:
         raise InputError("only one of the flows has velocities; give two kinetic flows, or none")
     a, b = flow_a._solution.domain, flow_b._solution.domain
     if a.boundary != b.boundary or not (a.is_free | (a.box == b.box)).all():

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,10 +10,11 @@ import numpy as np
 from fpsolve.discrete.energy import applied
 from fpsolve.discrete.species import SpeciesEnergy, SpeciesRegularity
 from fpsolve.errors import InputError
+from fpsolve.model.equation import equation_of
 from fpsolve.model.populations import Populations
 from fpsolve.output.figures import plot_values
 from fpsolve.output.result import Presentable, recorded
-from fpsolve.pde.populations import first_arena
+from fpsolve.pde.dynamics import species_regularity
 from fpsolve.space.grid import Grid
 from fpsolve.steady.nash import SpeciesReference
 
@@ -59,7 +60,7 @@ def monotonicity(populations: Populations, around: Any = None) -> Monotonicity:
     if populations.box is not None and domain.dimension <= 3:
         arena = SpeciesRegularity(populations, domain, domain.box)
     else:
-        arena = first_arena(populations, laws, 1e-3, False)[0]
+        arena = species_regularity(replace(equation_of(populations, laws), populations=populations), laws, 1e-3)[0]
     most = max(int((UNKNOWNS / count) ** (1 / domain.dimension)), 3)
     wanted = np.diff(arena.box)[:, 0] / arena.spacing
     grid = Grid(arena.box, np.clip(np.ceil(wanted), min(64, most), most).tolist(), domain.periods)

@@ -125,7 +125,7 @@ def _check(
 def _loosened(flow: Flow, rtol: float) -> Flow:
     """Return the flow on the grids that it has, with a looser tolerance for whatever is asked of it."""
     path = Trajectory(replace(flow._solution, rtol=rtol), flow._path.no_limit)
-    return Flow(flow.problem, flow.initial, flow.times, flow.p, lambda: path, None)
+    return Flow(flow._equation, flow.initial, flow.times, flow.p, lambda: path)
 
 
 def _first_exponents(q0: ArrayLike | None) -> tuple[float, ...]:

@@ -1,0 +1,106 @@
+"""What every kind of problem is to the grid solver: one equation for each species, on one domain."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any
+
+from fpsolve.errors import InputError
+from fpsolve.model.kinetic import KineticProblem
+from fpsolve.model.laws import Law
+from fpsolve.model.phase import PhaseProblem
+from fpsolve.model.populations import Populations
+from fpsolve.model.problem import Problem
+from fpsolve.space.grid import Domain
+
+AnyProblem = Problem | KineticProblem | Populations
+MOST_AXES = 3
+
+
+class Need(Enum):
+    """What a measure or a method may need of an equation."""
+
+    FREE_ENERGY = "a free energy"
+    REVERSIBILITY = "the overdamped gradient flow of one energy"
+    AUTONOMY = "coefficients that are constant in time"
+
+
+@dataclass(frozen=True, eq=False)
+class Equation:
+    """∂ₜmₖ = ∇·(D∇mₖ − bₖ[m] mₖ) for each species k, as the user's `problem` states it.
+
+    A kinetic species lives on the plane (x, v), and has the `friction` γ. Where `populations` feel each other, each
+    of the `species` stands for one of them as it would be if all had its own law.
+    """
+
+    problem: AnyProblem
+    species: tuple[Problem, ...]
+    domain: Domain
+    friction: float | None = None
+    populations: Populations | None = None
+
+    @property
+    def is_autonomous(self) -> bool:
+        return not any(one.timed for one in self.species)
+
+    @property
+    def is_driven(self) -> bool:
+        """Whether there is a drift, or a dependence on time."""
+        return any(one.driven for one in self.species)
+
+    @property
+    def has_free_energy(self) -> bool:
+        """Whether the flow descends one, so that its equilibria are Gibbs states."""
+        return self.populations is None and not self.is_driven
+
+    @property
+    def is_reversible(self) -> bool:
+        """Whether it is a gradient flow, whose linearisation is symmetric."""
+        return self.has_free_energy and self.friction is None
+
+    @property
+    def kind(self) -> str:
+        """What a saved file calls the dynamics."""
+        if isinstance(self.problem, Problem):
+            return "driven" if self.problem.drift or self.problem.timed else "gradient"
+        return "populations" if self.friction is None else "kinetic"
+
+    def require(self, needs: Collection[Need], purpose: str) -> None:
+        """Refuse a purpose that has no meaning for this equation. Every such refusal is written here."""
+        has = {
+            Need.FREE_ENERGY: self.has_free_energy,
+            Need.REVERSIBILITY: self.is_reversible,
+            Need.AUTONOMY: self.is_autonomous,
+        }
+        for need in needs:
+            if not has[need]:
+                raise InputError(f"{purpose} needs {need.value}, but {self._obstacle()}")
+
+    def _obstacle(self) -> str:
+        if not self.is_autonomous:
+            return "the problem depends on time; freeze it with problem.at(t)"
+        if self.is_driven:
+            return "the problem has a drift; if that is a gradient, give it as a Potential"
+        if self.populations is not None:
+            return "the populations feel each other, and each has its own energy; measure their norms or means"
+        return "the problem is kinetic; its overdamped counterpart is problem.spatial"
+
+
+def equation_of(problem: Any, laws: Sequence[Law] = ()) -> Equation:
+    """Return the equation of a problem, in the dimension that it settles with its starts or guesses, if any."""
+    law = laws[0] if laws else None
+    if isinstance(problem, Populations):
+        domain = problem.domain(laws)
+        species = tuple(problem.alone(k, domain) for k in range(len(problem)))
+        coupled = len(problem) > 1 or problem.split(0)[1].terms()
+        equation = Equation(problem, species, domain, populations=problem if coupled else None)
+    elif isinstance(problem, KineticProblem):
+        phase = PhaseProblem(problem, law)
+        equation = Equation(problem, (phase,), phase.domain(law), friction=problem.friction)
+    elif isinstance(problem, Problem):
+        equation = Equation(problem, (problem,), problem.domain(law))
+    else:
+        raise InputError(f"for the grid the problem must be a Problem(energy), not {problem!r:.60}")
+    if equation.domain.dimension > MOST_AXES:
+        raise InputError(f"grids go up to three dimensions, not {equation.domain.dimension}; use sample")
+    return equation

@@ -1,0 +1,89 @@
+"""Solving a flow with nothing fixed: about its limit if it has one, and otherwise without."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from fpsolve.accuracy.estimator import Estimator
+from fpsolve.accuracy.solution import Solution
+from fpsolve.arrays import Array
+from fpsolve.discrete.reference import Unconverged
+from fpsolve.errors import ConvergenceError, NoEquilibriumError
+from fpsolve.model.equation import Equation
+from fpsolve.model.laws import Law
+from fpsolve.pde.dynamics import TIMED, flow_solver
+from fpsolve.pde.species_tails import species_tails
+from fpsolve.pde.trajectory import Trajectory, flow_solver_of
+from fpsolve.solvers.coupled import SpeciesSolver
+from fpsolve.solvers.flow import FlowSolver
+from fpsolve.steady.collapse import refuse_certain_collapse
+from fpsolve.tails.far_field import UNCONFINED
+from fpsolve.tails.tails import Tails
+
+
+def trajectories(
+    equation: Equation, laws: Sequence[Law], times: Array, rtol: float, p: Array, plain: bool
+) -> list[Trajectory]:
+    """Solve each species for the norms of the listed exponents, or for the mean and the spread where there are none."""
+    solver, box, tails = flow_solver(equation, laws, times, rtol)
+    no_limit = TIMED if not equation.is_autonomous else tails.refusal if tails and not solver.is_steady else UNCONFINED
+
+    def solutions(is_steady: bool) -> list[Solution]:
+        chosen = replace(solver, plain=plain, is_steady=is_steady)
+        if isinstance(chosen, SpeciesSolver):
+            return _of_each_species(equation, chosen, times, rtol)
+        solution = Solution(equation, times, rtol, _estimators(Estimator(chosen, box), times), tails)
+        return [_with_tails_on_the_way(solution) if is_steady and equation.has_free_energy else solution]
+
+    try:
+        if equation.has_free_energy:
+            refuse_certain_collapse(solver.regularity)
+        if solver.is_steady:
+            return [Trajectory(solution).settled(p[p != 1]) for solution in solutions(True)]
+    except (NoEquilibriumError, Unconverged) as error:
+        no_limit = str(error)
+    return [Trajectory(solution, no_limit).settled(p[:0]) for solution in solutions(False)]
+
+
+def _estimators(flow: Estimator, times: Array, **changes: bool) -> tuple[Estimator, ...]:
+    """Return the estimator of the flow, after one for time zero if that is asked for as well."""
+    if not times[0] == 0 < times[-1]:
+        return (flow,)
+    solver: FlowSolver = replace(flow_solver_of(flow), times=np.zeros(1), **changes)  # type: ignore[arg-type]
+    return Estimator(solver, flow.box), flow
+
+
+def _with_tails_on_the_way(solution: Solution) -> Solution:
+    """Return the solution with tails that know the law at each time, if the far field may depend on it."""
+    times, tails = solution.times, solution.tails
+    if tails is None or not tails.may_vary:
+        return solution
+    Trajectory(solution).bulk(np.arange(len(times)))
+    run = solution.finest
+    start = np.exp(flow_solver_of(solution.estimators[-1]).begin(run.reference)[1] + run.reference.log_mass)
+    masses = [start] * (2 if times[0] == 0 else 1) + [*run.masses, run.reference.mass]
+    measures = [run.grid.measure(mass) for mass in masses]
+    seen: Tails = type(tails)(tails.problem, tails.domain, run.grid.box, tails.origin, measures, tails.law)
+    seen.require_confined()
+    return replace(solution, tails=seen)
+
+
+def _of_each_species(equation: Equation, solver: SpeciesSolver, times: Array, rtol: float) -> list[Solution]:
+    """Settle the first population's mean and spread, which fixes the limit. The others start on the same runs."""
+    first, solutions = Estimator(solver, solver.arena.box), []
+    Trajectory(Solution(equation, solver.times, rtol, (first,), None)).bulk(np.arange(len(solver.times)))
+    if first.base is None:
+        if solver.is_steady:
+            raise NoEquilibriumError("no equilibrium was found in any box within the work limit")
+        raise ConvergenceError("no grid within the work limit resolves these populations; ask for earlier times")
+    assert isinstance(first.solver, SpeciesSolver)
+    for k, start in enumerate(solver.starts):
+        own = first.solver.of(k)
+        estimator = Estimator(own, first.box)
+        estimator.base = replace(first.base[0], solver=own), first.base[1]
+        tails = species_tails(equation, own, start.law) if equation.domain.free else None
+        if tails is not None and solver.is_steady:
+            tails.require_confined()
+        solutions.append(Solution(equation, times, rtol, _estimators(estimator, times, limit_known=True), tails))
+    return solutions

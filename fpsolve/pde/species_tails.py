@@ -1,0 +1,67 @@
+"""The tails of one of several populations, under the laws of all."""
+
+from typing import Any
+
+import numpy as np
+
+from fpsolve.arrays import Array, Mask
+from fpsolve.discrete.species import SpeciesRegularity, is_built_in
+from fpsolve.errors import InputError
+from fpsolve.formula.functions import Function
+from fpsolve.formula.growth import Bracket
+from fpsolve.model.equation import Equation
+from fpsolve.model.laws import Law
+from fpsolve.model.populations import CrossInteraction
+from fpsolve.solvers.coupled import SpeciesSolver
+from fpsolve.space.grid import Measure
+from fpsolve.tails.tails import Tails
+
+MOVING_TAILS = "the mean field may change the tails, so the norm may be infinite; give a box with walls"
+HEAVY = "populations with heavy tails are beyond the grid; give a box with walls, or use sample"
+
+
+class _MovingTails(Tails):
+    """Tails of unknown width: no norm is finite for their sake, and no mean of what grows faster than a power."""
+
+    @property
+    def doubt(self) -> str:
+        return MOVING_TAILS
+
+    def widths(self, times: Array) -> Bracket:
+        low, high = super().widths(times)
+        later = (times > 0)[:, None]
+        return Bracket(np.where(later, 0.0, low), np.where(later, np.inf, high))
+
+    @np.errstate(all="ignore")
+    def finite_mean(self, f: Function, times: Array) -> Mask:
+        power = self.rays.magnitude(f).power
+        return np.asarray(super().finite_mean(f, times) & ((times == 0) | (not (power > 0.5).any())))
+
+
+def species_tails(equation: Equation, solver: SpeciesSolver, law: Law | None) -> Tails:
+    """Return the tails of a population, taken at the target. Those of a flow move if its far field may."""
+    profile, k, arena = solver.profile, solver.index, solver.arena
+    m: Measure = profile.stack.measures(profile.masses)[k]
+    peak = np.array([x[m.weights.argmax()] for x in m.flat_points()])
+    setting = arena.domain, profile.grid.box, solver.origin.extent.mode if law else peak, [m], law
+    problem = equation.species[k]
+    tails = Tails(problem, *setting)
+    if tails.heavy:
+        raise InputError(HEAVY)
+    steady = law is None or (not Tails(solver.regularity.problem, *setting).may_vary and _leave_alone(arena, k, tails))
+    return tails if steady else _MovingTails(problem, *setting)
+
+
+@np.errstate(all="ignore")
+def _leave_alone(arena: SpeciesRegularity, k: int, tails: Tails) -> bool:
+    """Return whether all that the laws can change in the cross terms grows with a lower power than U does."""
+    far, middle = (tails.rays.points(tails.rays.steps[:, [j]]) for j in (-1, -11))  # ten octaves apart
+    highest = min(float(tails.b.power.min()), 20.0) - 0.5
+
+    def is_lower(term: Any) -> bool:
+        f = term.function
+        if f.degree is not None:  # the leading part of W * m is that of W
+            return bool(f.degree - isinstance(term, CrossInteraction) < highest)
+        return bool(abs(f(*far)).max() <= 2 ** (10 * highest) * abs(f(*middle)).max() < np.inf)
+
+    return all(is_built_in(term) and is_lower(term) for owner, _, term in arena.shared if owner == k)

@@ -1,0 +1,140 @@
+"""A generous first box for a flow or an equilibrium, and the tails as far as they are known before a solve."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from fpsolve.arrays import Array
+from fpsolve.model.laws import Law
+from fpsolve.model.problem import Problem
+from fpsolve.model.stops import stops_for, views_for
+from fpsolve.space.extent import Extent
+from fpsolve.space.grid import SIDES, Domain, Measure, encloses, hull, lengths
+from fpsolve.tails.box import centred, depth_for, outline, well, within_reach
+from fpsolve.tails.driven import DrivenTails, force, stand_in
+from fpsolve.tails.far_field import HEAVY
+from fpsolve.tails.tails import Tails
+
+# Depths below the peak, in log m.
+START_MARGIN = 6.0  # a start is followed this much less deep than m∞, since a flow soon forgets its far tails
+GUESS_DEPTH = 12.0  # a guess only picks the equilibrium
+BULK_DEPTH = 4.0  # the part of a heavy tail that a box must hold
+WELLS_IN_TIME = 6  # moments at which the well of a problem that depends on time is located
+SHORTEST = 1e-12  # a time that stands for zero, so that a point mass gets a box
+NO_WELL = 6.0  # half the box of a steady state that no well shows, over √D
+# The path of a point mass, which only has to place a box.
+INSIDE, ROUGHLY, MOST_STEPS = 1e-3, 1e-3, 300  # the share of a stretch kept from its switches; tolerance; steps in it
+FARTHEST = 1e6  # a shift that no grid could follow
+FASTEST = 1e100  # a speed whose square, and whose differences over tiny steps, do not overflow
+
+Well = tuple[Extent, Measure] | None
+
+
+class FirstBox(NamedTuple):
+    """A box, where the law lies, the tails if an axis is free, and whether a steady state is to be looked for."""
+
+    box: Array
+    extent: Extent | None
+    tails: Tails | None
+    settles: bool
+    stops: Array  # the times on which steps must end
+
+
+class _Course(NamedTuple):
+    """How far a flow may carry its start: `shifts` by the force, and `spread` by diffusion, on each side."""
+
+    shifts: Array | float
+    spread: Array
+    moments: Sequence[float]  # at which the problem is frozen, to find its wells
+
+    def holding(self, start: Array, wells: Sequence[Well]) -> Array:
+        """Return a box around a start on its way, and around each well, or as far as it spreads if there is none."""
+        swept = start + self.shifts
+        return hull(swept, *(found[0].box if found else swept + self.spread for found in wells))
+
+
+def tails_kind(problem: Problem) -> type[Tails]:
+    return DrivenTails if problem.driven else Tails
+
+
+def first_box(problem: Problem, domain: Domain, law: Law | None, times: Array | None, rtol: float) -> FirstBox:
+    """Return a box for the flow from a law up to the last of `times`, or without times for the equilibrium near it."""
+    depth, stops = depth_for(rtol), np.empty(0)
+    extent = law.extent(domain, GUESS_DEPTH if times is None else depth - START_MARGIN) if law else None
+    start, near = (None, None) if times is None else (extent, domain.box)
+    if start and times is not None and problem.timed:
+        near = domain.clip(start.box + (lengths(start.box)[:, None] + np.sqrt(problem.diffusion * times[-1])) * SIDES)
+        stops = stops_for(problem, near, times)
+    if not domain.free:
+        return FirstBox(domain.box, extent, None, not problem.timed, stops)
+
+    course = _course(problem, domain, start, stops, 0.0 if times is None else float(times[-1]), depth)
+    frozen = [stand_in(problem.at(t), domain) for t in course.moments]
+    m = outline(law, domain, extent) if law and extent else None
+    wells = [well(one, domain, depth, m) for one in frozen]
+    if start and m:
+        box, origin = course.holding(start.box, wells), start.mode
+    elif wells[0]:
+        box, origin = wells[0][0].box, wells[0][0].mode
+    else:
+        box, origin = domain.centre[:, None] + NO_WELL * np.sqrt(problem.diffusion) * SIDES, domain.centre
+        box = np.where(np.isnan(domain.box), box, domain.box)
+    m = wells[0][1] if wells[0] else m or Measure(tuple(origin[:, None]), np.ones(1), domain.periods)
+
+    def tails_in(box: Array) -> Tails:
+        return tails_kind(problem)(problem, domain, domain.clip(box), origin, [m], law if start else None)
+
+    tails = tails_in(box)
+    settles = not problem.timed and wells[0] is not None and tails.may_settle
+    if start and problem.driven and not settles:  # a well that the mass has no time to fill needs no cells
+        reach = course.holding(start.box, [None])
+        box = np.clip(box, reach[:, :1], reach[:, 1:])
+    if tails.heavy and (start or wells[0]):
+        heavy_limit = not start or (tails.b.power < HEAVY).any()
+        inner = None if problem.timed else well(frozen[0], domain, BULK_DEPTH if heavy_limit else depth, m)
+        if start and law:
+            core = law.extent(domain, BULK_DEPTH)
+            box = within_reach(box, course.holding(core.box, [inner]))
+            extent, origin = core._replace(box=np.clip(start.box, box[:, :1], box[:, 1:])), core.mode
+            tails = tails_in(box)
+        elif inner:
+            box = within_reach(box, inner[0].box)
+    box = centred(hull(box, extent.box) if extent and not start else box, domain, law)
+    if problem.timed and times is not None and near is not None and not encloses(near, box):
+        stops = stops_for(problem, hull(near, box), times)  # the coefficients may change only where the mass goes
+    return FirstBox(box, extent, tails, settles, stops)
+
+
+def _course(problem: Problem, domain: Domain, start: Extent | None, stops: Array, end: float, depth: float) -> _Course:
+    """Return the course up to the time `end`. Over it, the heat kernel falls by the depth at 2√(depth ∫D dt)."""
+    heat, moments = problem.diffusion * end, [0.0]
+    if problem.timed:
+        views = views_for(stops, end)
+        heat = float(np.trapezoid([problem.diffusion_at(t) for t in views], views))
+        moments = views[:: 1 + len(views) // WELLS_IN_TIME].tolist()
+    shifts = _travels(problem, domain, start.mode, stops, end) if start and problem.driven else 0.0
+    return _Course(shifts, 2 * np.sqrt(depth * (heat or SHORTEST * problem.diffusion)) * SIDES, moments)
+
+
+@np.errstate(all="ignore")
+def _travels(problem: Problem, domain: Domain, origin: Array, stops: Array, end: float) -> Array:
+    """Return the least and the greatest shift, on each axis, of a point mass that follows the force without noise."""
+    from scipy.integrate import BDF  # LSODA is quicker, but before SciPy 1.17 all threads share its state
+
+    def velocity(t: float, x: Array) -> Array:
+        x = np.where(domain.is_free, x[:, None], origin[:, None])
+        pull = force(problem.at(t), Measure(tuple(x), np.ones(1), domain.periods), x)
+        return np.asarray(np.nan_to_num(pull * domain.is_free, posinf=0.0, neginf=0.0)[:, 0]).clip(-FASTEST, FASTEST)
+
+    path = [origin]
+    for a, b in pairwise(np.unique([0.0, *stops, end])):
+        stepper = BDF(velocity, a + INSIDE * (b - a), path[-1].copy(), b - INSIDE * (b - a), rtol=ROUGHLY, atol=ROUGHLY)
+        for _ in range(MOST_STEPS):
+            if stepper.status != "running":
+                break
+            stepper.step()
+            path.append(stepper.y.copy())
+    shifts = np.nan_to_num(np.array(path) - origin).clip(-FARTHEST, FARTHEST)
+    return np.column_stack([shifts.min(axis=0), shifts.max(axis=0)])
