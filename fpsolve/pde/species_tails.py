@@ -23,6 +23,8 @@ HEAVY = "populations with heavy tails are beyond the grid; give a box with walls
 class _MovingTails(Tails):
     """Tails of unknown width: no norm is finite for their sake, and no mean of what grows faster than a power."""
 
+    exact = False
+
     @property
     def doubt(self) -> str:
         return MOVING_TAILS

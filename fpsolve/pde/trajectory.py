@@ -79,8 +79,9 @@ class Trajectory:
         known = np.zeros(len(self.solution.times), dtype=bool)
         if len(p):
             value, _, causes = self.norms(p, None)
-            # Where the tails of some dynamics are never known, a finer solve would not help, and no warning is due.
-            self.causes = [cause for cause in causes if cause != self.doubt or cause == NEAR_THRESHOLD]
+            # Tails that are known only roughly leave most norms open, which is no news to warn of.
+            rough = self.solution.tails is not None and not self.solution.tails.exact
+            self.causes = [cause for cause in causes if not (rough and cause == self.doubt)]
             known[:] = np.isfinite(value).reshape(len(known), -1).any(axis=1)
         self.causes += self.bulk((~known).nonzero()[0])
         for estimator in self.solution.estimators[:-1]:

@@ -36,6 +36,8 @@ DENSE = {2: 10, 3: 3}  # the reach of `directions` that gives about 300 rays
 class Tails(FarField):
     """The widths w of a flow far out, and the norms and means that they leave finite."""
 
+    exact = True  # whether the widths follow from the dynamics, and are not merely bounded
+
     @property
     def doubt(self) -> str:
         """Why a norm is neither certainly finite nor certainly infinite."""

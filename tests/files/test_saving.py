@@ -176,7 +176,7 @@ def test_every_method_of_a_flow_is_reloaded():
 
     for kind, twin in [(fp.Flow, reloaded.ReloadedFlow), (fp.Equilibrium, reloaded.ReloadedEquilibrium)]:
         returning = {k for k, f in vars(kind).items() if getattr(f, "__annotations__", {}).get("return") == "Estimate"}
-        assert returning - set(vars(twin)) in ({"norm"}, {"_rates"})
+        assert returning - set(vars(twin)) in ({"norm"}, set())
 
 
 def test_a_file_can_ask_for_no_other_call(path):

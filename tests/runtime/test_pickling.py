@@ -90,7 +90,7 @@ def test_other_results_are_copied_whole(kind):
 def test_a_copy_keeps_its_answers(monkeypatch):
     flow = flow_in_a_well(1)
     control = pickle.loads(pickle.dumps(flow))
-    monkeypatch.delattr("fpsolve.accuracy.estimator.Ladder.estimate")
+    monkeypatch.delattr("fpsolve.accuracy.estimator.Estimator.estimate")
     for ask in (lambda f: f.log_norm(2), lambda f: f.entropy(), lambda f: f.equilibrium.spectrum(1)):
         assert np.array_equal(ask(control).value, ask(flow).value)
     assert not control.times.flags.writeable

@@ -161,8 +161,8 @@ def test_cross_validation_tells_the_right_game_from_a_wrong_one():
         (lambda: fp.solve(game(1), STARTS, [1], method="euler"), "leave out"),
         (lambda: fp.solve(game(1), fp.Density("1/(1 + x^2)"), [1]), "heavy"),
         (lambda: fp.solve(fp.Problem(V + fp.CrossMoment("x", "x")), STARTS[0], [1]), "Populations"),
-        (lambda: fp.equilibrium(game(1))[0].free_energy(), "one energy"),
-        (lambda: fp.solve(game(1), STARTS, [0.1], rtol=1e-2)[0].free_energy(), "one energy"),
+        (lambda: fp.equilibrium(game(1))[0].free_energy(), "free energy"),
+        (lambda: fp.solve(game(1), STARTS, [0.1], rtol=1e-2)[0].free_energy(), "free energy"),
     ],
 )
 def test_bad_input_is_refused(call, words):
