@@ -29,7 +29,7 @@ def joint_problem(problem: Problem, line: Domain, count: int) -> Problem:
         Sum(terms),
         problem.box if problem.box is None else problem.box[0],
         problem.diffusion,
-        line.boundary[0],
+        line.names[0],
         dimension=count,
     )
 

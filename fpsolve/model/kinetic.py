@@ -10,6 +10,7 @@ from fpsolve.errors import InputError
 from fpsolve.model.laws import Law, as_box
 from fpsolve.model.problem import Problem
 from fpsolve.runtime.portable import Portable
+from fpsolve.space.boundaries import Free
 from fpsolve.space.grid import Domain
 from fpsolve.terms.energy import Energy
 
@@ -57,7 +58,7 @@ class KineticProblem(Portable):
             raise InputError("a formula's v is the velocity in one dimension only; beyond, use a callable")
         positions = self.spatial._domain(d)
         box = np.full((2 * d, 2), np.nan) if self.box is None else self.box
-        return Domain(positions.boundary + ("free",) * d, box)
+        return Domain(positions.boundaries + (Free(),) * d, box)
 
     def __repr__(self) -> str:
         return f"KineticProblem({self.energy!r}, friction={self.friction:g}, diffusion={self.diffusion:g})"

@@ -25,7 +25,7 @@ class PhaseProblem(Problem):
         if kinetic.spatial.timed:
             raise InputError("kinetic grids need an energy that does not depend on time; use sample")
         energy = Sum([(weight, _lifted(term)) for weight, term in kinetic.energy.terms()]) + Potential("y^2/2")
-        super().__init__(energy, kinetic.box, kinetic.temperature, domain.boundary, dimension=2)
+        super().__init__(energy, kinetic.box, kinetic.temperature, domain.names, dimension=2)
         self.kinetic, self.friction = kinetic, kinetic.friction
 
 
@@ -45,7 +45,7 @@ class _OfPosition(Energy):
 
 def position_domain(domain: Domain) -> Domain:
     """Return the x axis of a domain of (x, v)."""
-    return Domain(domain.boundary[:1], domain.box[:1])
+    return Domain(domain.boundaries[:1], domain.box[:1])
 
 
 def _marginal(m: Measure) -> Measure:

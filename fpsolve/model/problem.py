@@ -15,10 +15,10 @@ from fpsolve.formula.callables import parameters
 from fpsolve.formula.functions import Function
 from fpsolve.model.laws import Law, as_box
 from fpsolve.runtime.portable import Portable
+from fpsolve.space.boundaries import boundary_named
 from fpsolve.space.grid import Domain, scattered
 from fpsolve.terms.energy import Energy, Interaction, Moments, Overridden, Potential, Sum
 
-BOUNDARIES = ("free", "reflect", "periodic")
 POSITION = "the diffusion may depend on t, but not on the position"
 
 
@@ -53,10 +53,9 @@ class Problem(Portable):
             raise InputError("the velocity v has no place in an energy or a drift; a KineticProblem adds v²/2 itself")
         self.box = None if box is None else as_box(box, "the box")
         per_axis = isinstance(boundary, Sequence) and not isinstance(boundary, str)
-        self.boundary: tuple[str, ...] = tuple(boundary) if per_axis else (str(boundary),)
-        if not self.boundary or any(kind not in BOUNDARIES for kind in self.boundary):
-            raise InputError(f"the boundary must be one of {BOUNDARIES}, or one per axis, not {boundary!r:.60}")
-        if self.box is None and set(self.boundary) != {"free"}:
+        self._boundaries = tuple(map(boundary_named, boundary if per_axis and boundary else [boundary]))
+        self.boundary = tuple(map(str, self._boundaries))
+        if self.box is None and not all(one.is_free for one in self._boundaries):
             raise InputError("a reflecting or periodic boundary needs a box; give box=(lo, hi)")
         if dimension is not None and not (isinstance(dimension, int | np.integer) and dimension > 0):
             raise InputError(f"the dimension must be a positive whole number, not {dimension!r:.60}")
@@ -118,7 +117,7 @@ class Problem(Portable):
     def _domain(self, d: int) -> Domain:
         box = np.empty((d, 2))
         box[:] = np.nan if self.box is None else self.box
-        return Domain(self.boundary * (d // len(self.boundary)), box)
+        return Domain(self._boundaries * (d // len(self._boundaries)), box)
 
     def _check_terms(self, domain: Domain) -> None:
         self.check_periodic(domain)

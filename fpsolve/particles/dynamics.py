@@ -54,6 +54,11 @@ class Dynamics:
     fused: bool = False  # whether formulas are compiled
     order: ClassVar[int] = 1  # the bias of a mean falls like dt to this power
 
+    def __post_init__(self) -> None:
+        for boundary in self.domain.boundaries:
+            if boundary.folding is None:
+                raise InputError(f'particles have no rule for the boundary "{boundary}"; use solve')
+
     @property
     def axes(self) -> int:
         """The number of coordinates that feel a force and get noise."""
@@ -124,7 +129,7 @@ class Dynamics:
     def _pressing(self, cloud: Cloud, dt: float, variance: float) -> float:
         """Return |b|√(dt/D) at the reflecting walls, in root mean square. Mirroring leaves a bias of its cube."""
         x, walls = cloud.x[: self.axes], self.domain.walls[: self.axes]
-        reflects = np.array(self.domain.boundary[: self.axes])[:, None] == "reflect"
+        reflects = np.array([[boundary.is_wall] for boundary in self.domain.boundaries[: self.axes]])
         near = reflects & (np.minimum(x - walls[:, :1], walls[:, 1:] - x) ** 2 < variance)
         return dt * math.sqrt(2 * np.square(cloud.force[near]).sum() / max(near.sum(), FEW * x.shape[1]) / variance)
 
@@ -154,7 +159,7 @@ class Dynamics:
 
     @cached_property
     def _walls(self) -> Array:
-        return np.column_stack([[KINDS.index(kind) for kind in self.domain.boundary], self.domain.box])
+        return np.column_stack([[KINDS.index(one.folding) for one in self.domain.boundaries], self.domain.box])
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave out the compiled code, which another process makes for itself."""

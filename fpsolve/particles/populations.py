@@ -39,9 +39,9 @@ def side_by_side(populations: Populations, initial: Any) -> tuple[Problem, Domai
     """Return the problem of the joint cloud, its domain, and the function that draws its start."""
     laws, count = populations.laws(initial), len(populations)
     domain = populations.domain(laws)
-    joint = Domain(domain.boundary * count, np.tile(domain.box, (count, 1)))
+    joint = Domain(domain.boundaries * count, np.tile(domain.box, (count, 1)))
     box = None if populations.box is None else joint.box
-    problem = Problem(SideBySide(populations, domain), box, populations.diffusion, joint.boundary)
+    problem = Problem(SideBySide(populations, domain), box, populations.diffusion, joint.names)
     return problem, joint, partial(_draw_all, [drawer(law, domain) for law in laws])
 
 

@@ -63,6 +63,6 @@ class Splitting(Dynamics):
                 continue
             out = np.flatnonzero((x[axis] < lo) | (x[axis] > hi))
             laps, offset = np.divmod(x[axis, out] - lo, hi - lo)
-            mirrored = (laps % 2 == 1) & (self.domain.boundary[axis] == "reflect")
+            mirrored = (laps % 2 == 1) & self.domain.boundaries[axis].is_wall
             x[axis, out] = np.clip(np.where(mirrored, hi - offset, lo + offset), lo, hi)
             v[axis, out[mirrored]] *= -1

@@ -164,7 +164,7 @@ class Measures:
 
     def _close_start(self, table: Table) -> None:
         solver = self.path.solver
-        smooth = not (solver.origin.seen.rough or solver.regularity.rough or "reflect" in self.solution.domain.boundary)
+        smooth = not (solver.origin.seen.rough or solver.regularity.rough or self.solution.domain.has_walls)
         at_start = self.times[table.moments] == 0
         if at_start.any():
             table.close(at_start & ~np.bool(smooth and start_information(solver, 1.0) == 0), NO_PAST)

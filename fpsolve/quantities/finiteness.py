@@ -52,7 +52,7 @@ def _singularities(start: Start, regularity: Regularity, p: Array) -> Iterator[S
     """Yield the zeros and poles of m₀ and of exp(−V/D) that matter to some of these exponents."""
     domain, box = start.domain, start.box
     logs: list[Logarithm] = [partial(start.law.log_density, domain), lambda *x: -regularity.potential(x)]
-    walls = "reflect" in domain.boundary
+    walls = domain.has_walls
     if not _is_positive(start):
         if (p <= 0).any():
             for view in [box] if is_sampled(start.law) else [box, *_wider(domain, box)]:
@@ -107,7 +107,7 @@ def _has_gaps(start: Start) -> bool:
 @np.errstate(all="ignore")
 def has_strong_pole(f: Function, domain: Domain, box: Array, seen: Survey) -> bool:
     """Return whether |f| has a pole in the box that cannot be integrated."""
-    if not ((seen.rough or "reflect" in domain.boundary) and _may_have_poles([f], len(box))):
+    if not ((seen.rough or domain.has_walls) and _may_have_poles([f], len(box))):
         return False
     poles = singularities([partial(_log_abs, f)], 0, -1, box, seen)
     return any(pole.orders[0] + pole.codimension <= pole.doubt for pole in poles)

@@ -32,7 +32,7 @@ Complex = NDArray[np.complex128]
 
 def kinetic_rates(problem: PhaseProblem, solution: Solution, count: int) -> Estimate:
     """Return the rates of least real part. Where polynomials leave some open, overdamped modes are tried."""
-    if solution.finest.reference.energy.regularity.rough or "reflect" in solution.domain.boundary:
+    if solution.finest.reference.energy.regularity.rough or solution.domain.has_walls:
         raise InputError("the kinetic spectrum needs a smooth energy, and x free or periodic; smooth it, or drop walls")
     if solution.tails is not None and (solution.tails.b.power < 1.1).any():
         return Estimate(np.full(count, np.nan + 0j), np.nan, CONTINUOUS)

@@ -67,9 +67,14 @@ def links_of(reference: Reference) -> Links:
 
 def links_on(energy: DiscreteEnergy, potential: Array) -> Links:
     """Return the links about the Gibbs state of a potential U/D."""
-    grid = energy.grid
-    layout = _layout(grid.shape, grid.periods)
-    return Links(layout, *gibbs_links(layout, np.array(grid.spacing), energy.diffusion, potential))
+    grid, boundaries = energy.grid, energy.regularity.domain.boundaries
+    shares = [boundary.link(h, energy.diffusion) for boundary, h in zip(boundaries, grid.spacing, strict=True)]
+    layout = _layout(grid.shape, tuple(map(bool, shares)))
+    links = Links(layout, *gibbs_links(layout, np.array(grid.spacing), energy.diffusion, potential))
+    for axis, share in enumerate(shares):
+        if share not in (0, 1):
+            links.rate[axis].reshape(grid.shape).swapaxes(0, axis)[-1] *= share
+    return links
 
 
 def system_of(
@@ -194,8 +199,8 @@ def tilt(grid: Grid) -> Array:
 
 
 @lru_cache(256)
-def _layout(shape: tuple[int, ...], periods: tuple[float, ...]) -> Indices:
-    return np.array([(n, math.prod(shape[k + 1 :]), periods[k] > 0) for k, n in enumerate(shape)])
+def _layout(shape: tuple[int, ...], joined: tuple[bool, ...]) -> Indices:
+    return np.array([(n, math.prod(shape[k + 1 :]), joined[k]) for k, n in enumerate(shape)])
 
 
 def _permutations(shape: tuple[int, ...], mirrors: tuple[Mirror, ...]) -> Indices:

@@ -53,7 +53,7 @@ class FlowSolver(SteadySolver):
     @property
     def rough(self) -> bool:
         # The blur leaves even powers, unless it is folded at a wall or meets a kink of the integrand.
-        walls = "reflect" in self.regularity.domain.boundary
+        walls = self.regularity.domain.has_walls
         return self.regularity.rough or (self.blurred and (walls or self.times[-1] == 0))
 
     @property

@@ -148,7 +148,7 @@ class KineticSolver(FlowSolver):
 def as_kinetic(solver: FlowSolver, tails: Tails | None) -> tuple[FlowSolver, Tails]:
     """Return the kinetic counterparts of the solver and the tails of a `PhaseProblem`."""
     assert tails is not None  # the velocity is free
-    if "reflect" in tails.domain.boundary:
+    if tails.domain.has_walls:
         raise InputError("a kinetic flow is singular at a wall, so grids need x to be free or periodic; use sample")
     kinetic = KineticSolver(**vars(solver))
     kinetic.prepared(Grid(solver.regularity.box, (2, 2), tails.domain.periods))

@@ -51,12 +51,12 @@ class SteadySolver:
     @property
     def smooth_start(self) -> bool:
         """Whether the solution is smooth from the start, so that time errors are much the same on all grids."""
-        return not (self.rough or self.blurred or "reflect" in self.regularity.domain.boundary)
+        return not (self.rough or self.blurred or self.regularity.domain.has_walls)
 
     @property
     def rules(self) -> Rules:
         """How the values on plain grids are extrapolated, unless something is rough."""
-        return WALL_RULES if "reflect" in self.regularity.domain.boundary else SMOOTH_RULES
+        return WALL_RULES if self.regularity.domain.has_walls else SMOOTH_RULES
 
     @property
     def correctable(self) -> bool:
@@ -162,7 +162,7 @@ class SteadySolver:
 
     def _with_poles(self, start: Start) -> Start:
         """Return the start with its poles marked for the quadrature, and at time zero its zeros: those of h⁻¹."""
-        walls = "reflect" in start.domain.boundary  # at which samples show no pole
+        walls = start.domain.has_walls  # at which samples show no pole
         if isinstance(start.law, Dirac | Gaussian) or not (start.seen.rough or walls or any(start.seen.features)):
             return start
         log_density, free = partial(start.law.log_density, start.domain), start.domain.free

@@ -11,6 +11,7 @@ from fpsolve.arrays import Array, Mask, flattened
 from fpsolve.errors import InputError
 from fpsolve.formula.functions import Function, FunctionLike
 from fpsolve.runtime.caching import cached_property
+from fpsolve.space.boundaries import Boundary
 
 MAX_CELLS = 20_000_000  # a solve takes about 500 bytes a cell
 MOST_TABLES = 8  # of functions, that a grid remembers
@@ -54,28 +55,42 @@ def scattered(dimension: int, count: int) -> Array:
 class Domain:
     """One boundary per axis, and a box of shape (d, 2). On a free axis the box is a guess, or NaN."""
 
-    boundary: tuple[str, ...]
+    boundaries: tuple[Boundary, ...]
     box: Array
 
     @property
     def dimension(self) -> int:
-        return len(self.boundary)
+        return len(self.boundaries)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The boundaries as users write them."""
+        return tuple(map(str, self.boundaries))
+
+    @cached_property
+    def has_walls(self) -> bool:
+        return any(boundary.is_wall for boundary in self.boundaries)
+
+    @cached_property
+    def is_permeable(self) -> bool:
+        """Whether mass passes through some wall."""
+        return any(boundary.is_permeable for boundary in self.boundaries)
 
     @cached_property
     def free(self) -> tuple[int, ...]:
         """The axes that run over the whole line."""
-        return tuple(k for k, kind in enumerate(self.boundary) if kind == "free")
+        return tuple(k for k, boundary in enumerate(self.boundaries) if boundary.is_free)
 
     @cached_property
     def is_free(self) -> Mask:
         """A column that marks the free axes."""
-        return np.array([[kind == "free"] for kind in self.boundary])
+        return np.array([[boundary.is_free] for boundary in self.boundaries])
 
     @cached_property
     def periods(self) -> tuple[float, ...]:
         """The period of each axis, or 0 if it has none."""
-        sides = zip(self.boundary, self.box.tolist(), strict=True)
-        return tuple(hi - lo if kind == "periodic" else 0.0 for kind, (lo, hi) in sides)
+        sides = zip(self.boundaries, self.box.tolist(), strict=True)
+        return tuple(hi - lo if boundary.wraps else 0.0 for boundary, (lo, hi) in sides)
 
     @cached_property
     def walls(self) -> Array:

@@ -84,7 +84,7 @@ def distance(flow_a: Flow | Sample, flow_b: Flow | Sample, order: int = 1) -> Di
     if flow_a._letters != flow_b._letters:
         raise InputError("only one of the flows has velocities; give two kinetic flows, or none")
     a, b = flow_a._solution.domain, flow_b._solution.domain
-    if a.boundary != b.boundary or not (a.is_free | (a.box == b.box)).all():
+    if a.boundaries != b.boundaries or not (a.is_free | (a.box == b.box)).all():
         raise InputError("the two flows live on different domains; give them the same dimension, boundary and box")
     return Distance(flow_a.times, order, separation(flow_a._solution, flow_b._solution, order))
 
