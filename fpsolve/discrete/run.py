@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fpsolve.arrays import Array
+from fpsolve.discrete.energy import applied
 from fpsolve.discrete.ratio import Ratio
 from fpsolve.discrete.reference import NEUTRAL, Reference
 from fpsolve.kernels.stepper import LARGEST_ERROR, Record
@@ -76,6 +77,18 @@ class Run:
         """The mass of each cell, time first."""
         return np.asarray(np.exp(self.phi + self.reference.log_mass))
 
+    @property
+    def species(self) -> Sequence["Run"]:
+        """The runs of all the species that were solved together, this one among them."""
+        return [self]
+
+    def field_change(self, row: int) -> Array:
+        """Return c = (U[m] − U[m∞])/D. With no equilibrium the reference is uniform, and c is all of U[m]/D."""
+        reference = self.reference
+        if not reference.is_steady:
+            return reference.energy.fixed + reference.energy(self.masses[row])
+        return applied(reference.energy.about(reference.mass), excess(reference.log_mass, self.phi[row]))
+
     def kept_mass(self, times: Array) -> Array:
         """Return the mass that the rows, which are at `times`, would have if no step were renormalised.
 
@@ -109,3 +122,11 @@ def log_density_at(reference: Reference, phi: Array, axes: Sequence[Array]) -> A
     energy = reference.energy
     smooth = phi + (reference.log_mass + energy.fixed - energy.moved - np.log(reference.grid.cell_volume))
     return np.asarray(interpolate(reference.grid, smooth, axes) - energy.regularity.potential(open_mesh(axes)).ravel())
+
+
+def excess(log_mass: Array, phi: Array) -> Array:
+    """Return m − m∞, with its relative accuracy."""
+    near = np.exp(log_mass) * np.expm1(np.minimum(phi, 1.0))
+    if phi.max() < 1:
+        return np.asarray(near)
+    return np.where(phi < 1, near, np.exp(log_mass + phi) - np.exp(log_mass))

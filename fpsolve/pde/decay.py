@@ -7,7 +7,7 @@ import numpy as np
 from fpsolve.arrays import Array
 from fpsolve.kernels.norms import norm_ratios
 from fpsolve.measures.estimate import Estimate
-from fpsolve.pde.trajectory import Trajectory
+from fpsolve.quantities.trajectory import Trajectory
 from fpsolve.schemes.march import Stepping, TooCostly
 
 # By dimension: the e-folds by which the entropy is followed down, if need be in turn, and the tolerance over rtol.

@@ -23,8 +23,8 @@ from fpsolve.output.figures import TIME, plot_curves, value_label
 from fpsolve.pde.equilibrium import Equilibrium
 from fpsolve.pde.requests import transport_order
 from fpsolve.pde.result import Result
-from fpsolve.pde.trajectory import Trajectory
 from fpsolve.quantities.observables import FreeEnergies
+from fpsolve.quantities.trajectory import Trajectory
 from fpsolve.runtime.caching import cached_property
 from fpsolve.steady.attractor import LOOSE
 

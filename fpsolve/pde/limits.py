@@ -14,7 +14,7 @@ from fpsolve.model.equation import Equation
 from fpsolve.model.laws import Law
 from fpsolve.pde.dynamics import TIMED, flow_solver
 from fpsolve.pde.species_tails import species_tails
-from fpsolve.pde.trajectory import Trajectory, flow_solver_of
+from fpsolve.quantities.trajectory import Trajectory, flow_solver_of
 from fpsolve.solvers.coupled import SpeciesSolver
 from fpsolve.solvers.flow import FlowSolver
 from fpsolve.steady.collapse import refuse_certain_collapse

@@ -12,12 +12,12 @@ from fpsolve.formula.functions import Function
 from fpsolve.measures.estimate import Estimate
 from fpsolve.model.laws import Dirac
 from fpsolve.pde.rates import POINTS, Residuals, Slopes, Stencils, stencils
-from fpsolve.pde.trajectory import Trajectory
 from fpsolve.quantities.distances import DistanceBounds, Distances
 from fpsolve.quantities.exceedances import Exceedances
 from fpsolve.quantities.functionals import Entropies, Gaps, GibbsEntropies, Informations, VelocityInformations
 from fpsolve.quantities.integrability import Weight, light_tails, start_information
 from fpsolve.quantities.observables import FreeEnergies, Norms
+from fpsolve.quantities.trajectory import Trajectory
 from fpsolve.runtime.caching import cached_property
 from fpsolve.tails.tails import NEAR_THRESHOLD
 

@@ -9,11 +9,10 @@ from fpsolve.accuracy.estimator import Estimator
 from fpsolve.accuracy.quantity import Reading
 from fpsolve.accuracy.solution import Solution
 from fpsolve.arrays import Array, Indices
-from fpsolve.discrete.run import Run
+from fpsolve.discrete.run import Run, excess
 from fpsolve.measures.estimate import Estimate
 from fpsolve.pde.measuring import HEAVY, Table, transport_costs
 from fpsolve.quantities.distances import DistanceBounds, Distances
-from fpsolve.quantities.functionals import excess
 from fpsolve.quantities.integrability import light_tails
 from fpsolve.schemes.march import Stepping
 from fpsolve.schemes.richardson import Rules

@@ -10,8 +10,7 @@ from fpsolve.accuracy.solution import Solution
 from fpsolve.arrays import Array, Indices
 from fpsolve.discrete.run import Run
 from fpsolve.kernels.norms import norm_ratios
-from fpsolve.pde.trajectory import Trajectory
-from fpsolve.quantities.functionals import field_change
+from fpsolve.quantities.trajectory import Trajectory
 from fpsolve.space.derivatives import difference_weights, independent_derivatives
 
 POINTS = 5  # times in one difference
@@ -96,7 +95,7 @@ class Residuals(Quantity):
     def _measure(self, run: Run, entry: int) -> float:
         grid, row = run.grid, self.rows[entry]
         speed = self.around.weights[entry, 0] @ (run.phi[self.around.rows[entry]] - run.phi[row])
-        mu = run.phi[row] + field_change(run, row)
+        mu = run.phi[row] + run.field_change(row)
         log_m = run.phi[row] + run.reference.log_mass
         drift = (independent_derivatives(grid, log_m, 1) * independent_derivatives(grid, mu, 1)).sum(axis=0)
         laplacian = independent_derivatives(grid, mu, 2).sum(axis=0)

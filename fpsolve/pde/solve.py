@@ -23,7 +23,7 @@ from fpsolve.pde.dynamics import flow_solver
 from fpsolve.pde.flow import Flow, as_exponents
 from fpsolve.pde.limits import trajectories
 from fpsolve.pde.requests import cell_counts, laws_of, refuse_fixed_grids, tolerance
-from fpsolve.pde.trajectory import Trajectory
+from fpsolve.quantities.trajectory import Trajectory
 from fpsolve.schemes.euler import march_euler
 from fpsolve.solvers.flow import FlowSolver
 from fpsolve.space.grid import Grid

@@ -4,9 +4,8 @@ import numpy as np
 
 from fpsolve.accuracy.quantity import Quantity, Reading
 from fpsolve.arrays import Array, Indices
-from fpsolve.discrete.run import Run
+from fpsolve.discrete.run import Run, excess
 from fpsolve.measures.transport import knothe_cost, line_distance
-from fpsolve.quantities.functionals import excess
 from fpsolve.space.grid import Grid
 from fpsolve.space.interpolation import ceiling, interpolate, refined
 

@@ -11,7 +11,7 @@ from fpsolve.accuracy.quantity import Reading
 from fpsolve.arrays import Array, Indices
 from fpsolve.discrete.energy import applied
 from fpsolve.discrete.reference import Reference
-from fpsolve.discrete.run import Run
+from fpsolve.discrete.run import Run, excess
 from fpsolve.kernels.norms import divergences
 from fpsolve.model.equation import Need
 from fpsolve.quantities.observables import Discrepancy, Norms
@@ -21,22 +21,6 @@ from fpsolve.terms.energy import Interaction, Potential
 
 NEAR = 0.05  # a change of mass below which a difference of energies would cancel
 FIELD_NOISE = 1e-11  # the relative error of c, where a nonlinear field is interpolated
-
-
-def excess(log_mass: Array, phi: Array) -> Array:
-    """Return m − m∞, with its relative accuracy."""
-    near = np.exp(log_mass) * np.expm1(np.minimum(phi, 1.0))
-    if phi.max() < 1:
-        return np.asarray(near)
-    return np.where(phi < 1, near, np.exp(log_mass + phi) - np.exp(log_mass))
-
-
-def field_change(run: Run, row: int) -> Array:
-    """Return c. With no equilibrium the reference is uniform, and c is all of U[m]/D."""
-    reference = run.reference
-    if not reference.is_steady:
-        return reference.energy.fixed + reference.energy(run.masses[row])
-    return applied(reference.energy.about(reference.mass), excess(reference.log_mass, run.phi[row]))
 
 
 class Entropies(Norms):
@@ -90,7 +74,7 @@ class GibbsEntropies(Functional):
 
     def measure(self, run: Run, entry: int) -> tuple[float, Array]:
         row, (axes, log_mass, phi) = self.rows[entry], run.frame
-        c = field_change(run, row)
+        c = run.field_change(row)
         if len(log_mass) != len(c):
             c = interpolate(run.grid, c, axes)
         c = c - np.exp(log_mass) @ c
@@ -124,7 +108,7 @@ class Informations(Functional):
 
     def _tables(self, run: Run, row: int) -> tuple[Array, Array, Array]:
         """Return the log masses of m∞, φ and the product of the two gradients, on `axes`."""
-        ratio, c = run.ratio, field_change(run, row) if any(self.fields) else 0.0
+        ratio, c = run.ratio, run.field_change(row) if any(self.fields) else 0.0
         if ratio and ratio.smooth:
             log_mass, phi = run.frame.log_mass, run.frame.phi[row]
             slopes = {a: ratio.slopes(run.reference, a * c, run.frame.axes) for a in set(self.fields)}
@@ -160,5 +144,5 @@ class VelocityInformations(Functional):
 
     def measure(self, run: Run, entry: int) -> tuple[float, Array]:
         row = self.rows[entry]
-        parts = run.masses[row] * derivative(run.grid, run.phi[row] + field_change(run, row), 1) ** 2
+        parts = run.masses[row] * derivative(run.grid, run.phi[row] + run.field_change(row), 1) ** 2
         return float(parts.sum()), parts

@@ -7,7 +7,8 @@ from typing import Any, Self
 import numpy as np
 
 from fpsolve.arrays import Array
-from fpsolve.discrete.run import Run
+from fpsolve.discrete.energy import applied
+from fpsolve.discrete.run import Run, excess
 from fpsolve.discrete.species import SpeciesEnergy, SpeciesRegularity
 from fpsolve.discrete.start import Start
 from fpsolve.kernels.flux import Links, jumps
@@ -26,6 +27,21 @@ class PopulationRun(Run):
     """One population's part of a run. All share their steps, so these must keep the mass of each."""
 
     everyone: list[Run] = field(kw_only=True)
+    whole: SpeciesReference = field(kw_only=True)
+    index: int = field(kw_only=True)
+
+    @property
+    def species(self) -> Sequence[Run]:
+        return self.everyone
+
+    def field_change(self, row: int) -> Array:
+        """Return the change of this population's U/D that all of them make."""
+        energy, phi = self.whole.stack, np.concatenate([run.phi[row] for run in self.everyone])
+        if self.whole.is_steady:
+            change = applied(energy.about(self.whole.masses), excess(self.whole.log_masses, phi))
+        else:
+            change = energy.fixed + energy(np.exp(self.whole.log_masses + phi))
+        return np.asarray(energy.rows(change)[self.index])
 
     @property
     def mass_error(self) -> float:
@@ -163,4 +179,4 @@ class SpeciesSolver(FlowSolver):
             (reference, phi, envelope, ends, departure, gained, error) for reference, phi, departure, gained in parts
         ]
         everyone = [Run(*one) for one in own]
-        return [PopulationRun(*one, everyone=everyone) for one in own]
+        return [PopulationRun(*one, everyone=everyone, whole=profile, index=k) for k, one in enumerate(own)]

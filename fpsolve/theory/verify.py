@@ -18,7 +18,7 @@ from fpsolve.output.result import recorded
 from fpsolve.pde.flow import Flow
 from fpsolve.pde.requests import grid_domain
 from fpsolve.pde.solve import solve
-from fpsolve.pde.trajectory import Trajectory
+from fpsolve.quantities.trajectory import Trajectory
 from fpsolve.theory import statements
 from fpsolve.theory.hypotheses import RHO, RHO_AND_M, ROUGH, checked, hypotheses, slowest_rates
 from fpsolve.theory.observed import observed_rates
