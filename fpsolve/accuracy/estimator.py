@@ -1,4 +1,4 @@
-"""Estimating quantities, each on grid sequences of grids that suit it."""
+"""Estimating quantities, each on sequences of grids that suit it."""
 
 from typing import NamedTuple
 
@@ -26,6 +26,9 @@ CAUSES = (
 ROUND_OFF = "round-off leaves a larger error"
 NO_BOX = "no box within the work limit holds the integrand"
 NO_CONVERGENCE = "the grids within the work limit show no convergence"
+LUMP_MARGIN, NEW_MARGIN = 0.1, 0.2  # of a box: around the lumps, and around the base grid for what spills from it
+HELD_SHARE = 0.1  # of rtol: an integrand with less than this at the walls is held by the base grid
+MOST_TARGETS = 3  # changes of the equilibrium aimed at
 
 
 class Outcome(NamedTuple):
@@ -65,15 +68,16 @@ class Estimator:
         solver, box = self.solver, self.box
         if not quantity.heavy and (lumps := solver.lumps):
             quantity.cover(held := hull(*lumps))
-            box = solver.regularity.domain.clip(hull(box, held + 0.1 * lengths(hull(box, held))[:, None] * SIDES))
+            margin = LUMP_MARGIN * lengths(hull(box, held))[:, None]
+            box = solver.regularity.domain.clip(hull(box, held + margin * SIDES))
         if self.base is not None and len(entries):
             run = self.finest
-            kept = ~spilling(run, quantity, entries, rtol / 10).any(axis=(1, 2))
+            kept = ~spilling(run, quantity, entries, HELD_SHARE * rtol).any(axis=(1, 2))
             if kept.any():
                 attempt = best_attempt(*self.base, quantity, entries[kept], rtol)
                 _record(outcome, quantity, entries[kept], attempt, rtol)
             entries = entries[~kept]
-            box = solver.regularity.domain.clip(run.grid.box + 0.2 * np.diff(run.grid.box) * (-1, 1))
+            box = solver.regularity.domain.clip(run.grid.box + NEW_MARGIN * np.diff(run.grid.box) * SIDES)
         if len(entries):
             for sequence, served in sequences(solver, box, quantity, entries, rtol, self.base is not None):
                 attempt = best_attempt(sequence, sequence.top, quantity, served, rtol)
@@ -90,7 +94,7 @@ class Estimator:
         if better is None:
             return False
         self.solver, self.changes = better, self.changes + 1
-        if self.changes > 3:
+        if self.changes > MOST_TARGETS:
             raise NoEquilibriumError("the grids disagree on which equilibrium the flow ends in")
         return True
 

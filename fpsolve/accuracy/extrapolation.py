@@ -4,13 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fpsolve.accuracy.grid_sequence import GridSequence, multiple
+from fpsolve.accuracy.grid_sequence import GridSequence
 from fpsolve.accuracy.heavy import beyond_the_box
 from fpsolve.accuracy.quantity import Quantity, Reading
 from fpsolve.arrays import Array, Indices
 from fpsolve.discrete.run import Run
-from fpsolve.kernels.convergence import settled_bounds
-from fpsolve.schemes.richardson import ROUGH_RULES, WINDOW, extrapolate
+from fpsolve.schemes.richardson import ROUGH_RULES
 from fpsolve.steady.near_critical import Lean, slope_doubt
 
 USELESS = 0.3  # beyond this relative error the grids are too coarse for their differences to bound anything
@@ -21,36 +20,42 @@ TIME_SAFETY = 2.0  # the error of the steps, over the change that halving them m
 COARSE_TIME, COARSE_BOX = 1.5, 8.0
 HALVING_GAIN = 3.5  # the change that halving makes, over the error left; the order of the steps promises 31 or 63
 CRITICAL_SAFETY = 2.0  # the error from a critical equilibrium, over the change that moving it by its doubt makes
+# What the steps estimated for themselves counts so many times: if φ′ jumps, from a smooth start, and otherwise.
+OWN_JUMPING, OWN_SMOOTH, OWN_ROUGH = 3.0, 0.75, 1.5
+OWN_AGREEING, OWN_HALVED = 1 / 5, 1 / 2  # the same at a high order, where a control run next to the value backs it
+SMOOTH_DROP, USUAL_DROP = 4, 2  # levels down at which a control run is taken; from a smooth start all err alike
+BOX_SHARE, ALL_BUT = 0.45, 0.95  # loads of the box, and of grid and steps, that are worth a dearer control run
+ATTAINABLE, NEAR_NOISE = 30.0, 1e4  # of round-off: the least error that is asked for, and one that is always reported
+LARGE = 1e300  # in place of an infinite scale
 
 Runs = Callable[[int], Run]  # a method of a grid sequence: `run`, or one of its control runs
 Readings = dict[tuple[Runs, int], Reading]
 
 
 class Extrapolation:
-    """The limit `value` of some entries, from the plain levels up to `level`. Errors have the shape of `value`.
+    """The limit `value` of some entries, from the levels up to `level`. Errors have the shape of `value`.
 
     `known` keeps the readings from one level to the next.
     """
-
-    lower_levels = WINDOW + 2
 
     def __init__(
         self, sequence: GridSequence, level: int, quantity: Quantity, entries: Indices, rtol: float, known: Readings
     ) -> None:
         self.sequence, self.level, self.quantity, self.entries, self._known = sequence, level, quantity, entries, known
-        finest, levels = sequence.run(level), range(max(0, level - self.lower_levels), level + 1)
+        finest, levels = sequence.run(level), range(max(0, level - sequence.space.lower_levels), level + 1)
         values = np.array([self._read(sequence.run, k).values.ravel() for k in levels])
         last = self._read(sequence.run, level)
         shape, noise = last.values.shape, quantity.floor(finest, last)
         scale = last.scale if last.scale.shape == shape else np.broadcast_to(last.scale, shape).copy()
-        value, error = self._limit(levels, values, noise.ravel(), scale.ravel())
+        rules = ROUGH_RULES if sequence.solver.rough or quantity.rough else sequence.solver.rules
+        value, error = sequence.space.limit(levels, values, noise.ravel(), scale.ravel(), rules, quantity.logarithmic)
         if any(finest.grid.spacing > np.minimum(sequence.solver.spacing, quantity.spacing)):
             error[:] = np.inf  # every grid may have missed the same feature
         self.value, self.grid_error = value.reshape(shape), self._tidied(error.reshape(shape))
-        scale = np.fmin(abs(self.value), 1e300) if quantity.logarithmic else np.fmin(scale, 1e300)
+        scale = np.fmin(abs(self.value) if quantity.logarithmic else scale, LARGE)
         self._scale, self._noise = scale, noise
-        self.worthwhile = USELESS * scale + 1e4 * noise + quantity.negligible(finest)
-        attainable, size = 30 * noise + 1e-320, np.fmax(scale, abs(self.value))
+        self.worthwhile = USELESS * scale + NEAR_NOISE * noise + quantity.negligible(finest)
+        attainable, size = ATTAINABLE * noise + 1e-320, np.fmax(scale, abs(self.value))
         self._allowed = np.fmax(rtol * scale, attainable)
         self.asked = np.where(attainable < FADED * size, rtol * size, np.inf)
 
@@ -62,27 +67,27 @@ class Extrapolation:
     def time_error(self) -> Array:
         """Bound the error of the time steps, and what round-off has grown into."""
         sequence, finest, smooth_start = self.sequence, self.sequence.run(self.level), self.sequence.solver.smooth_start
-        own = (3.0 if sequence.solver.regularity.jumps_in_time else 0.75 if smooth_start else 1.5) * self._own_error(
-            finest
-        )
+        factor = OWN_JUMPING if sequence.jumps_in_time else OWN_SMOOTH if smooth_start else OWN_ROUGH
+        own = factor * self._own_error(finest)
         if not len(finest.step_ends):
             return own
         # A blurred start sharpens with the grid. So does its first time error, which extrapolation then magnifies.
         # A jump in time falls elsewhere in its step on each grid.
-        if sequence.solver.blurred or sequence.solver.regularity.jumps_in_time:
+        if sequence.solver.blurred or sequence.jumps_in_time:
             return own + 2 * TIME_SAFETY * self._change(sequence.halved, self.level)
-        return own + TIME_SAFETY * self._raised(sequence.halved, 4 if smooth_start else 2, COARSE_TIME)
+        drop = SMOOTH_DROP if smooth_start else USUAL_DROP
+        return own + TIME_SAFETY * self._raised(sequence.halved, drop, COARSE_TIME)
 
     def box_error(self) -> Array:
         """Bound the error from cutting the free axes to a box. What a power tail holds beyond it joins the value."""
-        if not self.sequence.solver.regularity.domain.free:
+        if not self.sequence.domain.free:
             return np.zeros(self.value.shape)
         if self.quantity.heavy:
             tail = beyond_the_box(self.sequence, self.level, self.quantity, self.entries, self._noise, self._allowed)
             self.value, self.grid_error = self.value + tail.value, self.grid_error + self._tidied(tail.grid_error)
             return self._tidied(tail.error)
         error = self.quantity.box_safety * self._coarse_widening()
-        if self.loads(error).max() > 0.45:
+        if self.loads(error).max() > BOX_SHARE:
             error = self.quantity.box_safety * self._change(self.sequence.widened, self.level)
         reference = self.sequence.run(self.level).reference
         if reference.doubts and (slope := slope_doubt(reference, self.sequence.widened(self.level).reference)):
@@ -103,22 +108,16 @@ class Extrapolation:
         error = np.zeros(self.value.shape)
         for mode in range(len(self.sequence.run(self.level).reference.doubts)):
             moved = self.quantity.read(self.sequence.leaning(self.level, Lean(mode, slope)), self.entries)
-            error += CRITICAL_SAFETY * self._tidied(
-                abs(moved.values - self._read(self.sequence.run, self.level).values)
-            )
+            change = abs(moved.values - self._read(self.sequence.run, self.level).values)
+            error += CRITICAL_SAFETY * self._tidied(change)
         return error
-
-    def _limit(self, levels: range, values: Array, noise: Array, scale: Array) -> tuple[Array, Array]:
-        solver, quantity = self.sequence.solver, self.quantity
-        rules = ROUGH_RULES if solver.rough or quantity.rough else solver.rules
-        return extrapolate(tuple(map(multiple, levels)), values, noise, scale, rules, quantity.logarithmic)
 
     def _own_error(self, run: Run) -> Array:
         """Return what the steps estimated for themselves. Errors can cancel in a control run and not in the limit."""
         return self._tidied(run.step_error * self._scale)
 
     def _coarse_widening(self) -> Array:
-        return self._raised(self.sequence.widened, 2, COARSE_BOX)
+        return self._raised(self.sequence.widened, USUAL_DROP, COARSE_BOX)
 
     def _raised(self, control: Runs, drop: int, coarse_factor: float) -> Array:
         """Return the change that a control run makes, up to `drop` levels down, raised for what it may miss there."""
@@ -149,9 +148,7 @@ class Extrapolation:
 
 
 class Agreement(Extrapolation):
-    """The same for corrected grids, whose order is so high that the finest value is taken as it is."""
-
-    lower_levels = 2
+    """The same for a scheme whose order is so high that the finest value is taken as it is."""
 
     def time_error(self) -> Array:
         """Bound the error of the time steps. If that is too large, the finest grid's own control run becomes the value.
@@ -159,21 +156,17 @@ class Agreement(Extrapolation):
         The implicit rates, and so the time errors, still differ from grid to grid. So the control run is only one level
         down, and is set against the finest value as well as its own.
         """
-        if self.sequence.solver.regularity.jumps_in_time:
+        if self.sequence.jumps_in_time:
             return super().time_error()
         sequence, level = self.sequence, self._control_level(self.sequence.halved, self.level - 1)
         apart = self._tidied(abs(self._read(sequence.halved, level).values - self.value))
         change = np.maximum(self._change(sequence.halved, level), apart)
-        error = self._own_error(sequence.run(self.level)) / 5 + TIME_SAFETY * change
-        if self.loads(error + self.grid_error).max() < 0.95:
+        error = OWN_AGREEING * self._own_error(sequence.run(self.level)) + TIME_SAFETY * change
+        if self.loads(error + self.grid_error).max() < ALL_BUT:
             return error
         self.value = self._read(sequence.halved, self.level).values
-        return (
-            self._own_error(sequence.halved(self.level)) / 2 + self._change(sequence.halved, self.level) / HALVING_GAIN
-        )
-
-    def _limit(self, levels: range, values: Array, noise: Array, scale: Array) -> tuple[Array, Array]:
-        return values[-1], settled_bounds(values, noise)
+        own = OWN_HALVED * self._own_error(sequence.halved(self.level))
+        return own + self._change(sequence.halved, self.level) / HALVING_GAIN
 
     def _coarse_widening(self) -> Array:
         return self._change(self.sequence.widened, self._control_level(self.sequence.widened, self.level - 1))

@@ -7,14 +7,12 @@ import numpy as np
 
 from fpsolve.arrays import Array
 from fpsolve.discrete.run import Run
+from fpsolve.schemes.discretisation import Discretisation
 from fpsolve.schemes.march import Stepping, cut
 from fpsolve.solvers.steady import SteadySolver
-from fpsolve.space.grid import Grid
+from fpsolve.space.grid import Domain, Grid
 from fpsolve.steady.near_critical import Lean
 
-GROWTH = 1.2  # from one corrected grid to the next
-LAST_CORRECTED = 7  # the level by which corrected grids have converged, if they do
-WIDENING = (0.1, 0.07)  # of the box, on each free side: for plain grids, and for corrected ones, which see it better
 HALVES = np.array([0.5, 1.0])
 # A step does not notice if φ′ jumps before the first of its substeps ends, or after the last begins. These cuts do.
 TOWARDS_THE_ENDS = np.array([*0.125 ** np.arange(4, 0, -1), 0.5, *(1 - 0.125 ** np.arange(1, 5)), 1.0])
@@ -22,19 +20,16 @@ NUDGE = 3e-15  # the size of round-off in a start
 # Evaluations of φ′ in a cell that one run may take, by dimension. One costs some tens of nanoseconds.
 BUDGET = {1: 3e7, 2: 4e7, 3: 6e7}
 MAX_CELLS = {1: 60_000, 2: 600_000, 3: 1_200_000}
-
-
-def multiple(level: int) -> int:
-    """Return the cells of a level, in units: 4, 5, 6, 8, 10, 13, 16, 20, 25, 32, 40, …"""
-    return round(4 * 2 ** (level / 3))
+LONG, BEYOND_LONG = 2000, 8  # a long flow's evaluations beyond the first so many count one in so many
+FOLLOWING_BUDGET = 4  # times the usual one, for a control run, which is of no use unless it ends
 
 
 @dataclass(frozen=True, eq=False)
 class GridSequence:
-    """Level k has `units` × multiple(k) cells on each axis, or about `units` × 1.2ᵏ if the scheme is corrected.
+    """Level k has `units` times as many cells on each axis as the discretisation in `stepping` gives it.
 
     Refinement begins at level `top`. One level chooses the time steps and the others follow it, so that their time
-    errors are alike and leave the comparison in space undisturbed. A corrected sequence can fall back on a `plain` one.
+    errors are alike and leave the comparison in space undisturbed. Where it falls short, a `fallback` takes over.
     """
 
     solver: SteadySolver
@@ -42,64 +37,67 @@ class GridSequence:
     units: tuple[int, ...]
     top: int
     stepping: Stepping
-    plain: "GridSequence | None" = None
+    fallback: "GridSequence | None" = None
     effort: float = 1.0  # its work limit, over the usual one
     _runs: dict[tuple[str, int], Run] = field(default_factory=dict, init=False)
 
     @property
+    def space(self) -> Discretisation:
+        return self.stepping.space
+
+    @property
+    def domain(self) -> Domain:
+        return self.solver.regularity.domain
+
+    @property
+    def jumps_in_time(self) -> bool:
+        return self.solver.regularity.jumps_in_time
+
+    @property
     def leader(self) -> int:
-        """The level that chooses the steps. Finer plain grids can need more of them, and corrected ones need alike."""
-        return self.top - 2 if self.stepping.deferred else self.top
+        """The level that chooses the steps: the finest, which can need more, unless all levels need alike."""
+        return self.top - self.space.lower_levels if self.space.high_order else self.top
 
     def shape(self, level: int) -> list[int]:
-        factor = GROWTH**level if self.stepping.deferred else multiple(level)
+        factor = self.space.cells(level)
         return [round(unit * factor) for unit in self.units]
 
     def grid(self, level: int) -> Grid:
-        return Grid(self.box, self.shape(level), self.solver.regularity.domain.periods)
+        return Grid(self.box, self.shape(level), self.domain.periods)
 
     def run(self, level: int) -> Run:
         if ("", level) not in self._runs:
             schedule = None if level == self.leader else self.run(self.leader).step_ends
-            self._runs["", level] = self.solver.run(
-                self.grid(level), self.stepping._replace(schedule=schedule), self._nudge(level)
-            )
+            stepping = self.stepping._replace(schedule=schedule)
+            self._runs["", level] = self.solver.run(self.grid(level), stepping, self._nudge(level))
         return self._runs["", level]
 
     def halved(self, level: int) -> Run:
         """Return the run of a level with each time step cut in two."""
         if ("halved", level) not in self._runs:
-            halves = cut(
-                self.run(level).step_ends, TOWARDS_THE_ENDS if self.solver.regularity.jumps_in_time else HALVES
-            )
-            fading = self.stepping.fading / 2
-            stepping = self.stepping._replace(schedule=halves, fading=fading, budget=np.inf)
-            self._runs["halved", level] = self.solver.run(
-                self.run(level).grid, stepping, self._nudge(level, control=True)
-            )
+            run = self.run(level)
+            halves = cut(run.step_ends, TOWARDS_THE_ENDS if self.jumps_in_time else HALVES)
+            stepping = self.stepping._replace(schedule=halves, fading=self.stepping.fading / 2, budget=np.inf)
+            self._runs["halved", level] = self.solver.run(run.grid, stepping, self._nudge(level, halved=True))
         return self._runs["halved", level]
 
     def widened(self, level: int) -> Run:
         """Return the run of a level with more of the same cells on each free side."""
         if ("widened", level) not in self._runs:
-            grid = self._wider(level, WIDENING[self.stepping.deferred])
-            self._runs["widened", level] = self.solver.run(
-                grid, self._following(self.run(level).step_ends), self._nudge(level)
-            )
+            grid, stepping = self._wider(level, self.space.widening), self._following(self.run(level).step_ends)
+            self._runs["widened", level] = self.solver.run(grid, stepping, self._nudge(level))
         return self._runs["widened", level]
 
     def leaning(self, level: int, lean: Lean) -> Run:
         """Return the run of a level about its critical equilibrium moved as far as that is in doubt."""
         if (name := f"leaning {lean}", level) not in self._runs:
-            stepping = self._following(self.run(level).step_ends)
-            self._runs[name, level] = replace(self.solver, lean=lean).run(
-                self.grid(level), stepping, self._nudge(level)
-            )
+            solver, stepping = replace(self.solver, lean=lean), self._following(self.run(level).step_ends)
+            self._runs[name, level] = solver.run(self.grid(level), stepping, self._nudge(level))
         return self._runs[name, level]
 
     def _wider(self, level: int, share: float) -> Grid:
         """Return the grid of a level with a share more of the same cells on each free side."""
-        grid, free = self.grid(level), self.solver.regularity.domain.free
+        grid, free = self.grid(level), self.domain.free
         more = [math.ceil(share * n) * (k in free) for k, n in enumerate(grid.shape)]
         box = self.box + [[-n * h, n * h] for n, h in zip(more, grid.spacing, strict=True)]
         return Grid(box, [n + 2 * m for n, m in zip(grid.shape, more, strict=True)], grid.periods)
@@ -114,18 +112,18 @@ class GridSequence:
         return [self._runs[name] for name in names]
 
     def _following(self, step_ends: Array) -> Stepping:
-        return self.stepping._replace(schedule=step_ends, budget=4 * self.stepping.budget)
+        return self.stepping._replace(schedule=step_ends, budget=FOLLOWING_BUDGET * self.stepping.budget)
 
-    def _nudge(self, level: int, control: bool = False) -> float:
+    def _nudge(self, level: int, halved: bool = False) -> float:
         """Return the change of a start that shows what round-off can grow into.
 
-        It goes to the halved control runs, or to every other corrected grid, whose control run may become the value.
+        It goes to the halved runs. At a high order one of those may become the value, so it goes to every other level.
         """
-        return NUDGE * (level % 2 if self.stepping.deferred else control)
+        return NUDGE * (level % 2 if self.space.high_order else halved)
 
     def affords(self, level: int, steps: float) -> bool:
         """Return whether a run of so many steps on a level is within the budget."""
-        if self.stepping.deferred and level > LAST_CORRECTED:
+        if level > self.space.last_level:
             return False
         work = steps * self.stepping.evaluations
         return math.prod(self.shape(level)) <= self.effort * affordable_cells(len(self.units), work)
@@ -133,4 +131,4 @@ class GridSequence:
 
 def affordable_cells(dimension: int, evaluations: float) -> float:
     """Return the most cells of a run that evaluates φ′ so many times. Long flows get a larger budget."""
-    return min(MAX_CELLS[dimension], BUDGET[dimension] / min(max(evaluations, 1), 2000 + evaluations / 8))
+    return min(MAX_CELLS[dimension], BUDGET[dimension] / min(max(evaluations, 1), LONG + evaluations / BEYOND_LONG))

@@ -29,6 +29,7 @@ SECOND_BOUND = 1.5  # the most by which the bound from the level below, which is
 NARROWER = 0.2  # a rise in (cell / width of a valley)² between boxes, which costs the far cells 1% of their mass
 NECK = 10.0  # what lies further out along such a valley, at most, over what the cells show of it
 EMPTY = 1e-9  # the mass along a side of the box below which no valley leaves there
+POWERS, BISECTIONS = (1e-4, 1e2), 52  # the range in which q is sought, and the halvings that give all its bits
 FLOORS = np.array([[4.0, 1.0, 0.0]])  # the multiples of the last three changes that a bound is at least
 
 
@@ -48,7 +49,7 @@ def beyond_the_box(
     It is taken on the finest level whose cells can be afforded on a box that has grown enough. The level below, with
     steps twice as long, shows the errors of grid and time in it.
     """
-    free, steps = list(sequence.solver.regularity.domain.free), len(sequence.run(level).step_ends)
+    free, steps = list(sequence.domain.free), len(sequence.run(level).step_ends)
     pieces = math.ceil(LEAST_STEPS[len(sequence.units)] / max(steps, 1))
     work = WORK * 2 * pieces * steps * sequence.stepping.evaluations
     most = min(affordable_cells(len(sequence.units), work), quantity.most_cells)
@@ -130,8 +131,8 @@ def _power_limits(steps: Array, values: Array) -> tuple[Array, Array]:
     """
     changes, a, b = np.diff(values, axis=0), steps[:-1, None], steps[1:, None]
     ratios = changes[1:] / changes[:-1]
-    low, high = np.full(ratios.shape, np.log(1e-4)), np.full(ratios.shape, np.log(1e2))
-    for _ in range(52):
+    low, high = (np.full(ratios.shape, np.log(q)) for q in POWERS)
+    for _ in range(BISECTIONS):
         q = np.exp(middle := (low + high) / 2)
         too_slow = -np.expm1(-q * b) / np.expm1(q * a) > ratios
         low, high = np.where(too_slow, middle, low), np.where(too_slow, high, middle)

@@ -8,15 +8,31 @@ from typing import NamedTuple
 import numpy as np
 
 from fpsolve.accuracy.extrapolation import Agreement, Extrapolation, Readings
-from fpsolve.accuracy.grid_sequence import LAST_CORRECTED, GridSequence
+from fpsolve.accuracy.grid_sequence import GridSequence
 from fpsolve.accuracy.quantity import Quantity
 from fpsolve.accuracy.trial import spilling
 from fpsolve.arrays import Array, Indices, Mask
 from fpsolve.output.progress import progress, pulse
-from fpsolve.schemes.march import TooCostly
+from fpsolve.schemes.march import TIGHTEST, TooCostly
+from fpsolve.space.grid import SIDES
 
-TIGHTEST = 3e-13  # the tolerance of a step below which round-off takes over
-WIDENINGS = 8
+MOST_ROUNDS, WIDENINGS = 100, 8
+# A load is an error over the error allowed, so the loads of grid, steps and box must add up to one at most.
+GRID_SHARE = 0.6  # the load up to which the grids are left alone, since steps and box mostly fit in the rest
+CROWDING = 0.85  # a load of steps and box that leaves the grids too little
+NEARLY_ALL = 0.9  # and one that no grid can make up for
+TIME_SHARE = 0.4  # a load below which tighter steps gain nothing
+MAGNIFIED, FAR_FROM_MET = 0.1, 3.0  # extrapolation can turn a tenth of a grid's load this large into one of time
+NEAR_LIMIT = 0.02  # the relative error of the grids below which a control run on them is believed
+SEVERAL_LEVELS = 100.0  # a load that takes several levels to mend
+UNCHECKED_LEVELS = 3  # that may pass without control runs
+SPILL, MOST_SPILL = 30.0, 0.01  # of rtol, and at most: a share of an integrand at a wall that the trials misplaced
+HOPELESS, HOPELESS_LEVELS = 300.0, 3  # such a load that does not halve with each level must afford so many more
+NEAR_ROUND_OFF, LEAST_GAIN = 1e-7, 0.7  # a relative error that small which falls by less has stopped falling
+AIMED_LOAD, MOST_TIGHTER, LEAST_TIGHTER = 0.2, 1e-3, 0.3  # for tighter steps, and the bounds of the factor
+SPILLING_SIDE, EVERY_SIDE = 1 / 3, 1 / 7  # of the box: what is added where it spills, or else everywhere
+CONTRADICTING = 30.0  # an old bound that much smaller than the new one was luck
+LARGE = 1e300  # in place of an infinite load, so that sums can be compared
 
 
 class Attempt(NamedTuple):
@@ -45,14 +61,13 @@ class Refinement:
     def run(self) -> Attempt | None:
         """Return the best that was reached, or None if no run was within the budget."""
         known: Readings = {}
-        judge = Agreement if self.sequence.stepping.deferred else Extrapolation
+        judge = Agreement if self.sequence.space.high_order else Extrapolation
         with suppress(TooCostly), np.errstate(all="ignore"):
-            for _ in range(100):
+            for _ in range(MOST_ROUNDS):
                 pulse()
                 limit = judge(self.sequence, self.level, self.quantity, self.entries, self.rtol, known)
                 loads = limit.loads(limit.grid_error)
-                # Corrected grids that would not converge in time, even at a digit for each level, are given up.
-                if self.sequence.stepping.deferred and loads.max() > 10.0 ** (LAST_CORRECTED - self.level):
+                if not self.sequence.space.can_converge(self.level, loads.max()):
                     break
                 if not (self._mend_grid(loads) or self._mend_any(limit)):
                     break
@@ -60,17 +75,18 @@ class Refinement:
 
     def _mend_grid(self, loads: Array) -> bool:
         """Go on without control runs, which cost more than a level, until the grids agree or have long failed to."""
-        unmet = self.entries[loads > 0.6]
+        unmet = self.entries[loads > GRID_SHARE]
         if not len(unmet):
             return False
         if self.level > self.sequence.top and self._widenings:
             # The trial runs were coarser, and may have misplaced an integrand.
-            spills = spilling(self.sequence.run(self.level), self.quantity, unmet, min(30 * self.rtol, 0.01))
+            spills = spilling(self.sequence.run(self.level), self.quantity, unmet, min(SPILL * self.rtol, MOST_SPILL))
             if spills.any() and self._widen(spills, self.level - 1):
                 return True
         # Where levels are dear and several are still to come, a fault of steps or box is best found early.
-        early = self.best is None and len(self.sequence.units) > 1 and 100 < loads.max() < 0.02 / self.rtol
-        return (self.sequence.stepping.deferred or (not early and self.level < self._checked + 3)) and self._refine()
+        dear = len(self.sequence.units) > 1 and SEVERAL_LEVELS < loads.max() < NEAR_LIMIT / self.rtol
+        check_is_due = (dear and self.best is None) or self.level >= self._checked + UNCHECKED_LEVELS
+        return (self.sequence.space.high_order or not check_is_due) and self._refine()
 
     def _mend_any(self, limit: Extrapolation) -> bool:
         others = limit.time_error(), limit.box_error(), limit.critical_error()
@@ -83,20 +99,22 @@ class Refinement:
         unmet = self.best.loads.sum(axis=0) > 1
         if not unmet.any() or (previous is not None and self._stalled(previous, self.best, unmet)):
             return False
-        grid, time, box, reference = np.minimum(loads[:, unmet], 1e300)
-        if (grid + time + box < reference).all() or (not self._widenings and (grid + time < box).all()):
+        grid, time, box, critical = np.minimum(loads[:, unmet], LARGE)
+        if (grid + time + box < critical).all() or (not self._widenings and (grid + time < box).all()):
             return False
-        # A control run on grids that are far from their limit says little, and extrapolation magnifies time errors.
-        believed = (time + box > 0.85) & (grid < np.maximum(0.02 / self.rtol, np.maximum(time, box)))
+        # A control run on grids that are far from their limit says little.
+        believed = (time + box > CROWDING) & (grid < np.maximum(NEAR_LIMIT / self.rtol, np.maximum(time, box)))
         if (believed & (box > time)).any():
             spills = spilling(self.sequence.run(self.level), self.quantity, self.entries[unmet], self.rtol)
             if self._widen(spills, self.level):
                 return True
-        urgent = (time > 0.4) & (believed | ((time > 0.1 * grid) & (grid > 3)))
+        magnified = (time > MAGNIFIED * grid) & (grid > FAR_FROM_MET)
+        urgent = (time > TIME_SHARE) & (believed | magnified)
         if urgent.any() and self._tighten(time[urgent].max(), self.entries[unmet]):
             return True
         # Where the other errors cannot be mended, a grid error below them is small enough.
-        return not (grid < np.where(time + box < 0.9, 0.0, time + box)).all() and self._refine()
+        small_enough = (time + box >= NEARLY_ALL) & (grid < time + box)
+        return not small_enough.all() and self._refine()
 
     def _mass_load(self) -> float:
         """Return the error of the mass over rtol if it is above one, or else zero. It counts against the steps."""
@@ -107,10 +125,10 @@ class Refinement:
     def _stalled(self, old: Attempt, new: Attempt, unmet: Mask) -> bool:
         before, after = old.loads.sum(axis=0)[unmet], new.loads.sum(axis=0)[unmet]
         if old.sequence is new.sequence:
-            self._hopeless = bool((after > np.maximum(300, before / 2 ** (new.level - old.level))).all())
+            self._hopeless = bool((after > np.maximum(HOPELESS, before / 2 ** (new.level - old.level))).all())
         # Close to round-off, errors that have stopped falling will not start again.
-        if self.rtol * after.max() < 1e-7:
-            self._stalls = 0 if (after < 0.7 * before).any() else self._stalls + 1
+        if self.rtol * after.max() < NEAR_ROUND_OFF:
+            self._stalls = 0 if (after < LEAST_GAIN * before).any() else self._stalls + 1
         return self._stalls > 1
 
     @property
@@ -119,13 +137,13 @@ class Refinement:
 
     def _refine(self) -> bool:
         # Slow gains that are far from enough deserve only a part of the budget.
-        affordable = self.sequence.affords(self.level + (3 if self._hopeless else 1), self._steps)
+        affordable = self.sequence.affords(self.level + (HOPELESS_LEVELS if self._hopeless else 1), self._steps)
         affordable = affordable and math.prod(self.sequence.shape(self.level + 1)) <= self.quantity.most_cells
         self.level += affordable
         return affordable
 
     def _tighten(self, load: float, entries: Indices) -> bool:
-        stepping, factor = self.sequence.stepping, float(np.clip(0.2 / load, 1e-3, 0.3))
+        stepping, factor = self.sequence.stepping, float(np.clip(AIMED_LOAD / load, MOST_TIGHTER, LEAST_TIGHTER))
         steps = self._steps * factor ** (-1 / stepping.order)
         if stepping.tolerance <= TIGHTEST or not self.sequence.affords(self.level - 1, steps):
             return False
@@ -138,14 +156,12 @@ class Refinement:
         return True
 
     def _widen(self, spills: Mask, level: int) -> bool:
-        """Add more of the same cells: a third more on each spilling side, or else a seventh on all."""
-        sequence = self.sequence
-        shares = (
-            spills.any(axis=0) / 3 if spills.any() else sequence.solver.regularity.domain.is_free * np.full(2, 1 / 7)
-        )
+        """Add more of the same cells on each spilling side, or else on all free ones."""
+        sequence, free = self.sequence, self.sequence.domain.is_free
+        shares = spills.any(axis=0) * SPILLING_SIDE if spills.any() else free * np.full(2, EVERY_SIDE)
         units = np.ceil(sequence.units * (1 + shares.sum(axis=1)))
-        shares = shares * ((units / sequence.units - 1) / np.maximum(shares.sum(axis=1), 1e-9))[:, None]
-        box = sequence.box + shares * np.diff(sequence.box) * (-1, 1)
+        shares = shares * ((units / sequence.units - 1) / (shares.sum(axis=1) + 1e-300))[:, None]  # in whole cells
+        box = sequence.box + shares * np.diff(sequence.box) * SIDES
         wider = replace(sequence, box=box, units=tuple(map(int, units)), top=level)
         if not (self._widenings and wider.affords(self.level - 1, self._steps)):
             return False
@@ -157,17 +173,13 @@ class Refinement:
 def best_attempt(
     sequence: GridSequence, level: int, quantity: Quantity, entries: Indices, rtol: float
 ) -> Attempt | None:
-    """Refine a grid sequence from a level. Where a corrected one falls short, the plain one behind it takes over."""
-    if sequence.plain is None:
-        return Refinement(sequence, level, quantity, entries, rtol).run()
-    first = (
-        Refinement(sequence, level, quantity, entries, rtol).run()
-        if quantity.pointwise and not quantity.rough
-        else None
-    )
-    if first is not None and first.loads.sum(axis=0).max() <= 1:
+    """Refine a grid sequence from a level. Where it falls short, or does not suit the quantity, its fallback does."""
+    first, fallback = None, sequence.fallback
+    if fallback is None or (quantity.pointwise and not quantity.rough):
+        first = Refinement(sequence, level, quantity, entries, rtol).run()
+    if fallback is None or (first is not None and first.loads.sum(axis=0).max() <= 1):
         return first
-    second = Refinement(sequence.plain, sequence.plain.top, quantity, entries, rtol).run()
+    second = Refinement(fallback, fallback.top, quantity, entries, rtol).run()
     return second and _merged(first, second)
 
 
@@ -179,7 +191,12 @@ def _merged(old: Attempt | None, new: Attempt) -> Attempt:
     with np.errstate(invalid="ignore"):
         agrees = ~(abs(old.value - new.value) > old.error + new.error).reshape(len(new.value), -1).any(axis=1)
     before, after = old.loads.sum(axis=0), new.loads.sum(axis=0)
-    kept = agrees & (after > 1) & (before < after) & (before * 30 > after)
+    kept = agrees & (after > 1) & (before < after) & (before * CONTRADICTING > after)
     wide = kept.reshape(-1, *[1] * (new.value.ndim - 1))
-    value, error, worthwhile, asked = (np.where(wide, a, b) for a, b in zip(old[2:6], new[2:6], strict=True))
-    return Attempt(new.sequence, new.level, value, error, worthwhile, asked, np.where(kept, old.loads, new.loads))
+    return new._replace(
+        value=np.where(wide, old.value, new.value),
+        error=np.where(wide, old.error, new.error),
+        worthwhile=np.where(wide, old.worthwhile, new.worthwhile),
+        asked=np.where(wide, old.asked, new.asked),
+        loads=np.where(kept, old.loads, new.loads),
+    )

@@ -18,6 +18,10 @@ from fpsolve.space.grid import SIDES, Grid
 DRIFT, BEND = 1.4, 0.65  # typical jumps of log m, and roots of its second differences, on the coarsest plain grid
 HEAVY_SHARE = 0.02  # of an integrand with a power tail: as much in the last cell shows that it has yet to peak
 
+STRAIGHT = 1e-9  # the bend of a flat integrand, which then needs no cells
+PRESSED = 0.47  # of the box, from its middle: a peak in the last cell or two of a trial grid
+TOUCHING = 0.01  # cells from a wall, within which a reach has met it
+
 
 class Needs(NamedTuple):
     """What each entry needs, on each axis."""
@@ -45,7 +49,7 @@ def needs(run: Run, quantity: Quantity, entries: Indices, share: float) -> Needs
         # On its way the mass may meet stronger drifts. A geometric mean discounts brief slides down steep walls.
         path = np.exp(run.envelope)
         slopes = np.maximum(slopes, np.expm1(np.log1p(abs(links.drift)) @ path / path.sum()))
-    bends += 1e-9
+    bends += STRAIGHT
     return Needs(reach, spills, spacing / np.maximum(slopes / DRIFT, bends / BEND), spacing / bends)
 
 
@@ -64,7 +68,7 @@ def pressed(run: Run) -> bool:
     if not (free and run.reference.is_steady):
         return False
     peak = np.unravel_index(run.reference.mass.argmax(), shape)
-    return any(abs((int(peak[k]) + 0.5) / shape[k] - 0.5) > 0.47 for k in free)
+    return any(abs((int(peak[k]) + 0.5) / shape[k] - 0.5) > PRESSED for k in free)
 
 
 def _supports(run: Run, quantity: Quantity, entries: Indices, weights: Array, share: float) -> Array:
@@ -84,5 +88,5 @@ def _reaches(weights: Array, axes: Sequence[Array], grid: Grid, share: float) ->
 
 
 def _at_walls(run: Run, reach: Array) -> Mask:
-    walls = run.grid.box * SIDES - [[0.01 * h] for h in run.grid.spacing]
+    walls = run.grid.box * SIDES - [[TOUCHING * h] for h in run.grid.spacing]
     return np.asarray(run.reference.energy.regularity.domain.is_free & (reach > walls))

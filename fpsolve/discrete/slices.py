@@ -28,6 +28,10 @@ ZOOMS = 12  # each by four, down to the round-off of a double zero
 INNER = 2e-6  # of the box: the distance from a zero within which the start is taken to follow its power
 STEADY = 1e-3  # how far that power may change as the distance is halved
 
+SLANTED = 8  # zeros to a place, at most, if their line crosses the slices at a slant
+OFFSET = 0.618  # of a step: an irrational start keeps samples off zeros at round numbers
+MOVES = np.arange(-6, 7)  # of a zoom, in quarters of the last step, which reach beyond both neighbours
+
 
 class Crossings(NamedTuple):
     """The zeros on some slices: the number of the slice, the place along it, and the order."""
@@ -78,7 +82,7 @@ def sliced(start: Start, reference: Reference) -> Slices | None:
 
 def _is_slanted(zeros: Crossings, spacing: float) -> bool:
     """Return whether the zeros lie elsewhere on most slices."""
-    return bool(len(np.unique((zeros.places / spacing).round(4))) > len(zeros.places) / 8 > 1)
+    return bool(len(np.unique((zeros.places / spacing).round(4))) > len(zeros.places) / SLANTED > 1)
 
 
 def _grazes(zeros: Crossings) -> bool:
@@ -99,15 +103,15 @@ def _crossings(log_f: Callable[[Array, Array], Array], ends: Array, period: floa
     def inside(x: Array) -> Array:
         return lo + (x - lo) % period if period else x.clip(lo, hi)
 
-    x = lo + step * np.arange(-0.618, SAMPLES + 1)
+    x = lo + step * np.arange(-OFFSET, SAMPLES + 1)
     table, x = np.diff(np.maximum(log_f(inside(x[None]), levels[:, None]), VANISHED), 2), x[1:-1]
     slices, nearest = np.nonzero((table > BEND) & (table >= np.roll(table, 1, 1)) & (table > np.roll(table, -1, 1)))
-    places, moves = x[nearest], np.arange(-6, 7)
+    places = x[nearest]
     for _ in range(ZOOMS if len(places) else 0):
         step /= 4
-        values = log_f(inside(places[:, None] + step * moves), levels[slices, None])
+        values = log_f(inside(places[:, None] + step * MOVES), levels[slices, None])
         lowest = values == values.min(axis=1, keepdims=True)  # round-off can make a flat bottom
-        places = places + step * (lowest @ moves) / np.maximum(lowest.sum(axis=1), 1)
+        places = places + step * (lowest @ MOVES) / np.maximum(lowest.sum(axis=1), 1)
     distances = INNER * (hi - lo) * np.array([[1, 2, 4], [-1, -2, -4]])[:, None]
     orders = np.diff(log_f(inside(places[:, None] + distances), levels[slices, None]).mean(axis=0)) / np.log(2)
     kept = (orders[:, 0] > FLAT) & (abs(orders[:, 1] - orders[:, 0]) < STEADY)

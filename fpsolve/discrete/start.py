@@ -21,6 +21,13 @@ STEEPEST = 8.0  # the fall of log m from one cell to the next, beyond that of th
 SLIM = 2e-3  # of the box: a lump this narrow gets only some dozens of the samples of a survey
 HEAVY_TAIL = 100.0  # how many times wider a box for the faintest lumps may be than one for the mass
 
+FEWEST_CELLS = 9  # across a start, below which its point values do not add up to its mass
+RIPPLED = 40  # times the spacing that shows it: a start this wide has structure within, and is no single lump
+TO_A_WIDTH = 0.7  # the spacing that shows a Gaussian, over its width
+DEEPEST = 1e12  # of log m below its peak: where a start is zero, a number that sums and differences survive
+UNDERFLOWING, BELOW_THAT = 1e-280, -600.0  # a blurred mass that is losing its digits, and a log mass in its place
+SLIGHT = 1e-3  # a rise of log m that is not worth a kink
+
 
 class Start(NamedTuple):
     """A law, where it lies, and what a close look within `box` has shown."""
@@ -41,12 +48,13 @@ class Start(NamedTuple):
     def needs_blur(self, grid: Grid) -> bool:
         """Return whether the law is rough, or covers too few cells for point values."""
         axes = zip(self.extent.box.tolist(), self.seen.spacing.tolist(), grid.spacing, strict=True)
-        return self.seen.rough or any(hi - lo < 9 * h or 2 * needed < h for (lo, hi), needed, h in axes)
+        return self.seen.rough or any(hi - lo < FEWEST_CELLS * h or 2 * needed < h for (lo, hi), needed, h in axes)
 
     def ripple_spacing(self, diffused: float) -> Array | float:
         """Return the spacing that shows the ripples that outlast diffusion over a length. Blur would hide them."""
-        rippled = lengths(self.extent.box) > 40 * self.seen.spacing
-        return np.where(rippled, np.maximum(self.seen.spacing, 0.7 * diffused), np.inf) if any(rippled) else np.inf
+        rippled = lengths(self.extent.box) > RIPPLED * self.seen.spacing
+        spacing = np.maximum(self.seen.spacing, TO_A_WIDTH * diffused)
+        return np.where(rippled, spacing, np.inf)
 
     def log_density(self, x: Points) -> Array:
         """Return log m₀ up to a constant, or raise where it is not a number."""
@@ -72,7 +80,7 @@ class Start(NamedTuple):
         """
         values = self._blurred(grid) if blurred else self.law.log_density(self.domain, *grid.points).flatten()
         masses = np.empty(grid.size)
-        if not abs(log_normalise(values, masses, 1e12)) < np.inf:
+        if not abs(log_normalise(values, masses, DEEPEST)) < np.inf:
             self.log_density(grid.points)  # which names a place where it is not a number
             raise InputError(f"the start {self.law!r} has no mass on {grid}; make them overlap")
         if links is not None and largest(jumps(links.layout, values).ravel()) > STEEPEST:
@@ -90,7 +98,7 @@ class Start(NamedTuple):
         peak = max(values.max(), -1e300)
         masses = spread(grid, rule, np.exp(values - peak)) / grid.cell_volume
         deep = self.law.log_density(self.domain, *grid.points).ravel() - peak
-        return np.where(masses > 1e-280, np.log(masses), np.fmin(deep, -600.0))
+        return np.where(masses > UNDERFLOWING, np.log(masses), np.fmin(deep, BELOW_THAT))
 
 
 def examine(law: Law, domain: Domain, extent: Extent, box: Array) -> Start:
@@ -102,7 +110,7 @@ def _surveyed(law: Law, domain: Domain, extent: Extent, box: Array) -> Survey:
     if isinstance(law, Dirac):
         return Survey.plain(domain.dimension)._replace(rough=True)
     if isinstance(law, Gaussian):  # a thin ridge is narrower than either of its marginals
-        return Survey.plain(domain.dimension, 0.7 / np.sqrt(np.linalg.inv(law.covariance).diagonal()))
+        return Survey.plain(domain.dimension, TO_A_WIDTH / np.sqrt(np.linalg.inv(law.covariance).diagonal()))
     if isinstance(law, Gibbs):
         return survey(law.function, box, extent.mode)
     if isinstance(law, Frozen) and is_histogram(law.law):
@@ -156,6 +164,6 @@ def _softened(values: Array, grid: Grid, drift: Array) -> Array:
         for climb in (np.roll(z, 1, -1), -z[..., ::-1]):
             fall = np.tile(STEEPEST + np.maximum(climb, 0), laps).cumsum(axis=-1)
             cone = (np.maximum.accumulate(np.tile(lines, laps) + fall, axis=-1) - fall)[..., -n:]
-            lines = np.where(cone > lines + 1e-3, cone, lines)[..., ::-1]
+            lines = np.where(cone > lines + SLIGHT, cone, lines)[..., ::-1]
         table = np.moveaxis(lines, -1, axis)
     return table.ravel()

@@ -17,6 +17,12 @@ INSIDE = 1e-6  # of the distance to an edge: how far before it the density is re
 FAINT = 70.0  # a log density this far below its peak there has faded, even in single precision. One that ends has not
 MARGIN = 25.0  # a log mass this far above all that was lost is unaffected
 
+CALLABLE_REACH = 2.0**20  # the largest of the radii at which a callable is asked; it may fail farther out
+BISECTIONS = 30  # which place an edge well within INSIDE
+BEYOND = 1e-3  # of the distance to an edge: how far behind it the domain must go on
+UNDERFLOWN = 700.0  # a depth at which doubles give out
+WELL_INSIDE = 0.7  # of the way from the peak to the corners of the first box
+
 
 class Edges(NamedTuple):
     """Whether a start truly `ends` somewhere, and the `depth` below its peak at which it first underflows."""
@@ -42,28 +48,28 @@ def edges(start: Start) -> Edges:
     def log_density(radii: Array) -> Array:
         return law.log_density(domain, *(mode + radii[..., None] * units[:, None]).clip(*ends.T).transpose(2, 0, 1))
 
-    radii = RADII[RADII < 2.0**20] if is_sampled(law) else RADII
+    radii = RADII[RADII < CALLABLE_REACH] if is_sampled(law) else RADII
     peak, zero = np.nanmax(logs := log_density(radii[None]), initial=-np.inf, where=logs < np.inf), np.isneginf(logs)
     zero[:, :-1] &= zero[:, 1:]  # a ray may just cross a zero
     first = zero.argmax(axis=1, keepdims=True)
     inner, outer = np.where(first, radii[first - 1], 0.0), radii[first]
-    for _ in range(30 * bool(zero.any())):
+    for _ in range(BISECTIONS * bool(zero.any())):
         middle = (inner + outer) / 2
         gone = np.isneginf(log_density(middle))
         inner, outer = np.where(gone, inner, middle), np.where(gone, middle, outer)
     # A ray that stops at a wall has not shown that the density vanishes beyond a point.
-    beyond = mode + outer * (1 + 1e3 * INSIDE) * units
+    beyond = mode + outer * (1 + BEYOND) * units
     met = zero.any(axis=1) & ((ends[:, 0] < beyond) & (beyond < ends[:, 1])).all(axis=1)
     depths = (peak - log_density(inner * (1 - INSIDE)))[met, 0]
     faded = (depths > FAINT) | is_analytic(law)
     if _is_exact(law) or has_an_end(law):
-        return Edges(bool(met.any()), depths[faded & (depths > 10 * FAINT) & is_sampled(law)].min(initial=np.inf))
+        return Edges(bool(met.any()), depths[faded & (depths > UNDERFLOWN) & is_sampled(law)].min(initial=np.inf))
     return Edges(not faded.all(), float(depths[faded].min(initial=np.inf)))
 
 
 def underflows_in_box(start: Start) -> bool:
     """Return whether a start that fades has underflowed well inside its first box, where no grid would be trimmed."""
-    corners = open_mesh(list(0.7 * start.box + 0.3 * start.extent.mode[:, None]))
+    corners = open_mesh(list(WELL_INSIDE * start.box + (1 - WELL_INSIDE) * start.extent.mode[:, None]))
     return bool(np.isneginf(start.law.log_density(start.domain, *corners)).any())
 
 

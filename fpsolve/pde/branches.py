@@ -21,6 +21,14 @@ MOST_POINTS = 4000  # on one branch
 PRESSED = 1e-5  # the mass at a wall of the box at which a branch is left
 UNSTABLE = -1e-6  # a second variation below this is negative, and not the zero of a family
 
+SHORTEST = 1e-6  # a step below which a branch is stuck; also that of the difference in the parameter
+ASTRAY, ON_COURSE = 0.15, 0.05  # the miss of a prediction, over its step, that halves the step, and that doubles it
+LEAST_LOOP = 8  # points before a branch may have closed on itself
+# Newton's method: its iterations; a step that is small enough, and for a crossing; the residual that may be left.
+NEWTON_STEPS, SETTLED, SHARP, SOLVED = 30, 1e-8, 1e-12, 1e-6
+SECANT_STEPS, ZERO = 25, 1e-11  # for a crossing, and a curvature that is zero but for round-off
+WATCHED, LEAP = 8, 0.05  # the least curvatures that are compared, and a change of a small one that may hide two zeros
+OVERSHOOT = 1.5  # times the way to the zero of a straight curvature
 DiscreteEnergies = Callable[[float], DiscreteEnergy]  # of the place in the interval, from 0 to SPAN
 
 
@@ -57,19 +65,19 @@ class Point(NamedTuple):
 
 
 def corrected(
-    energies: DiscreteEnergies, state: Array, direction: Array, family: Array, tolerance: float = 1e-8
+    energies: DiscreteEnergies, state: Array, direction: Array, family: Array, tolerance: float = SETTLED
 ) -> Point | None:
     """Solve w = field(m) by Newton steps at right angles to `direction` and to the `family`.
 
     The first keeps the steps regular at a fold, and the second keeps them from sliding along the family.
     """
     slope, last = None, np.inf
-    for count in range(30):
+    for count in range(NEWTON_STEPS):
         place = float(np.clip(state[-1], 0, SPAN))
         point = Point(Reference(energies(place), state[:-1]), place)
         reference, residual = point.reference, imbalance(point.reference)
         if slope is None or count % 4 == 3:
-            shift = 1e-6 if place < SPAN / 2 else -1e-6
+            shift = SHORTEST if place < SPAN / 2 else -SHORTEST
             slope = (imbalance(Reference(energies(place + shift), reference.w)) - residual) / shift
             (values, modes), mass = reference.gains, reference.mass
             rows = np.array([point.dual(row) for row in (direction, *np.pad(family, ((0, 0), (0, 1))))])
@@ -83,8 +91,8 @@ def corrected(
         shares = np.linalg.lstsq(matrix / scales[:, None], target / scales, rcond=FLAT)[0]
         step = np.append(shares[:-1] @ modes + across[0] + shares[-1] * across[1], shares[-1])
         size = point.length(step)
-        if size < tolerance or last / 2 < size < 1e-8:
-            return point if abs(target / scales).max() < 1e-6 else None
+        if size < tolerance or last / 2 < size < SETTLED:
+            return point if abs(target / scales).max() < SOLVED else None
         if not size < min(1.0, 2 * last):
             return None
         state, last = point.state + step, size
@@ -107,11 +115,11 @@ def followed(energies: DiscreteEnergies, start: Point, way: float) -> list[Point
         new = corrected(energies, aim, sideways if beyond else direction, here.family)
         miss = np.inf if new is None else here.length(new.state - aim) / step * (len(points) > 1)
         # Short steps keep to their own branch, and part changes of stability that lie close together.
-        if new is None or miss > 0.15 or _hides_a_change(here, new, step):
+        if new is None or miss > ASTRAY or _hides_a_change(here, new, step):
             trusted = miss < 1 or step < CLOSE
             if new and trusted and len(points) > 1 and 4 * step < here.length(here.state - points[-2].state):
                 direction = here.towards(new)  # the last chord is too long to stand for the tangent
-            if (step := step / 2) > 1e-6:
+            if (step := step / 2) > SHORTEST:
                 continue
             # Stuck on a fork, the branch ends there. Those that leave the fork are found from the one it met.
             if _nearly_flat(here) > len(start.family):
@@ -123,9 +131,9 @@ def followed(energies: DiscreteEnergies, start: Point, way: float) -> list[Point
         new = new._replace(place=end) if beyond else new
         points.append(new)
         direction = here.towards(new)
-        if len(points) > 8 and new.length(start.state - new.state) < step and way * direction[-1] > 0:
+        if len(points) > LEAST_LOOP and new.length(start.state - new.state) < step and way * direction[-1] > 0:
             return [*points[1:], start]
-        step = min(step * (2.0 if miss < 0.05 else 1.0), LONGEST, max(_room(here, new), ACROSS))
+        step = min(step * (2.0 if miss < ON_COURSE else 1.0), LONGEST, max(_room(here, new), ACROSS))
     raise ConvergenceError("a branch of equilibria could not be followed; make the problem smooth in the parameter")
 
 
@@ -138,8 +146,8 @@ def crossing(
     """
     tried: list[tuple[float, float, Point]] = []
     s = 0.0
-    for _ in range(25):
-        if (point := corrected(energies, state + s * step, step / abs(step).max(), family, 1e-12)) is None:
+    for _ in range(SECANT_STEPS):
+        if (point := corrected(energies, state + s * step, step / abs(step).max(), family, SHARP)) is None:
             return None
         values = curvatures(point.reference)
         tried.append((s, float(np.delete(values, abs(values).argsort()[: len(family)])[which]), point))
@@ -147,9 +155,9 @@ def crossing(
             s = 1.0
             continue
         (before, old, _), (_, new, _) = tried[-2:]
-        if abs(new) < 1e-11:
+        if abs(new) < ZERO:
             slope = abs(tried[1][2].place - tried[0][2].place) / abs(tried[1][1] - tried[0][1])
-            return point, 2 * slope * (abs(new) + 1e-12) + 1e-11
+            return point, 2 * slope * (abs(new) + SHARP) + ZERO
         if new == old:
             return None
         s -= new * (s - before) / (new - old)
@@ -165,15 +173,16 @@ def _hides_a_change(here: Point, new: Point, step: float) -> bool:
     if step <= SHORT or new.unstable != here.unstable:
         return step > ACROSS and new.unstable != here.unstable
     old, now = _least_curvatures(here), _least_curvatures(new)
-    return bool((abs(now - old) > 0.05 + 0.5 * np.minimum(abs(old), abs(now))).any())
+    return bool((abs(now - old) > LEAP + 0.5 * np.minimum(abs(old), abs(now))).any())
 
 
 def _room(here: Point, new: Point) -> float:
     """Return a next step that passes the zero of a straight curvature, but not the vertex of one that dips to zero."""
     old, now = _least_curvatures(here), _least_curvatures(new)
     falling = (abs(now) < abs(old)) & (old * now > 0) & (abs(now) > -UNSTABLE)
-    return 1.5 * here.length(new.state - here.state) * float((now[falling] / (old - now)[falling]).min(initial=np.inf))
+    steps_to_zero = float((now[falling] / (old - now)[falling]).min(initial=np.inf))
+    return OVERSHOOT * here.length(new.state - here.state) * steps_to_zero
 
 
 def _least_curvatures(point: Point) -> Array:
-    return np.sort(np.append(1 + point.reference.gains.values, np.ones(8)))[:8]
+    return np.sort(np.append(1 + point.reference.gains.values, np.ones(WATCHED)))[:WATCHED]

@@ -15,7 +15,7 @@ from numpy.polynomial import Polynomial
 from fpsolve.arrays import Array
 from fpsolve.discrete.energy import DiscreteEnergy
 from fpsolve.measures.estimate import Estimate
-from fpsolve.pde.branches import ACROSS, PRESSED, SPAN, UNSTABLE, DiscreteEnergies, Point, crossing
+from fpsolve.pde.branches import ACROSS, PRESSED, SETTLED, SHORT, SPAN, UNSTABLE, DiscreteEnergies, Point, crossing
 from fpsolve.pde.path import Path
 from fpsolve.schemes.richardson import ROUGH_RULES, WALL_RULES, extrapolate
 from fpsolve.solvers.search import newton, wall_mass
@@ -29,6 +29,12 @@ LEAST_TILT, MOST_TILT = 1e-5, 0.02  # the range of the tilts that are fitted, an
 NODES = np.cos(np.pi * np.arange(7) / 6)  # Chebyshev's, for that fit
 LEBESGUE = 3.0  # the most by which that fit magnifies errors at the nodes
 ROUND_OFF = 1e-12  # of a tilt
+
+FIRST_RADIUS, FIRST_TILT = 0.02, 0.01  # from which the searches for a window and for a tilt start
+CENTRED = 0.1  # of its radius: a last move of a window that leaves the extremum well inside
+SLOPE_NOISE = 10.0  # the round-off in the slope of a fit, over that in its values and its radius
+PREDICTED = 0.02  # of the change between two grids: the error of the limit that they predict
+DOUBLED = 8  # quarters of the cells
 
 
 class Change(NamedTuple):
@@ -47,7 +53,7 @@ class Change(NamedTuple):
     def radius(self) -> float:
         """The error, or else how far the grid's own step reaches."""
         one, other = self.between
-        return self.error if self.settled else max(one.length(other.state - one.state), 0.01)
+        return self.error if self.settled else max(one.length(other.state - one.state), SHORT)
 
     def repeats(self, other: "Change") -> bool:
         return abs(self.place - other.place) <= self.radius + other.radius
@@ -109,7 +115,7 @@ def _sign_changes(path: Path, energies: DiscreteEnergies, one: Point, other: Poi
     for which in range(least, most):
         found = crossing(energies, one.state, step, which, family)
         point = found[0] if found else one
-        if abs(point.place - done) < 1e-8:  # a symmetry makes several cross at once
+        if abs(point.place - done) < SETTLED:  # a symmetry makes several cross at once
             continue
         done = point.place
         limits = [_crossing_limit(path, point, step, which, family) if found else (done, np.inf)]
@@ -171,7 +177,7 @@ def _near_crossing(path: Path, point: Point, folded: bool = False) -> list[tuple
             return None
         # What a fit of lower degree changes bounds the error of the fit.
         full, lower = (_extremum(Polynomial.fit(nodes, tilts, len(nodes) - k), centre) for k in (1, 2))
-        noise = abs(full - lower) + ROUND_OFF * np.array([10 / abs(bend * radius), 1])
+        noise = abs(full - lower) + ROUND_OFF * np.array([SLOPE_NOISE / abs(bend * radius), 1])
         return np.append(full, tilts), np.append(noise, np.full(len(nodes), noise[1]))
 
     if (limit := _limit(path, point, measure)) is None:
@@ -190,7 +196,7 @@ def _near_crossing(path: Path, point: Point, folded: bool = False) -> list[tuple
 
 def _window(path: Path, point: Point, mode: Array) -> tuple[float, float, float, float] | None:
     """Return where g′ = 0, by Newton's method, a radius to fit g in, and g and g″ there. None if g is not small."""
-    centre, radius = point.place, 0.02
+    centre, radius = point.place, FIRST_RADIUS
     for _ in range(4):
         centre = float(np.clip(centre, radius, SPAN - radius))
         if (tilts := _tilts(path.energies(), point, mode, centre + radius * np.array([-1, 0, 1]))) is None:
@@ -200,7 +206,7 @@ def _window(path: Path, point: Point, mode: Array) -> tuple[float, float, float,
         if not slope**2 < 2 * MOST_TILT * abs(bend):
             return None
         centre, radius = centre - slope / bend, min(np.sqrt(2 * LEAST_TILT / abs(bend)), SPAN / 4)
-        if abs(slope / bend) < radius / 10:
+        if abs(slope / bend) < CENTRED * radius:
             break
     least = middle - slope**2 / (2 * bend)
     return (centre, radius, least, bend) if 0 <= centre <= SPAN and abs(least) < MOST_TILT else None
@@ -222,7 +228,7 @@ def _tilts(energies: DiscreteEnergies, point: Point, mode: Array, places: Array)
     which = int((np.sort(1 + point.reference.gains.values) < -_nearest_zero(point) + UNSTABLE).sum())
     for place in places:
         tilted = _tilted(energies(float(np.clip(place, 0, SPAN))), carried[0])
-        if (found := crossing(tilted, state, np.append(0.01 * carried[0], 0.0), which, carried[1:])) is None:
+        if (found := crossing(tilted, state, np.append(FIRST_TILT * carried[0], 0.0), which, carried[1:])) is None:
             return None
         tilts.append(found[0].place - SPAN / 2)
     return np.array(tilts)
@@ -247,11 +253,11 @@ def _nearest_zero(point: Point) -> float:
 
 def _differs_in_the_limit(path: Path, point: Point) -> bool:
     """Return whether a curvature has the other sign in the limit, as the grid with twice the cells predicts it."""
-    finer = path.energies(8)(point.place)
+    finer = path.energies(DOUBLED)(point.place)
     if (reference := newton(finer, point.reference.carried_to(finer))) is None:
         return True
     coarse, fine = curvatures(point.reference), curvatures(reference)
     coarse, fine = coarse[: len(fine)], fine[: len(coarse)]
     limit = fine + (fine - coarse) / 3
-    clear = (abs(limit) > 0.02 * abs(fine - coarse) - UNSTABLE) & (abs(coarse) > -UNSTABLE)
+    clear = (abs(limit) > PREDICTED * abs(fine - coarse) - UNSTABLE) & (abs(coarse) > -UNSTABLE)
     return bool((clear & (limit * coarse < 0)).any())

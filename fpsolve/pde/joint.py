@@ -33,6 +33,8 @@ if TYPE_CHECKING:
 FINER = 30  # the mean-field law is cheap, so its tolerance is this much tighter
 AMPLIFICATION = 3.0  # of errors in the readings, by extrapolation over grids
 
+FINEST = 1e-8  # the tolerance of the mean field below which it is not tightened for the sake of the joint law
+
 
 class CrossEntropies(Quantity):
     """−Σₖ wₖ log m(xₖ) on a line, for fixed points and one row of weights for each entry. Errors are absolute."""
@@ -162,6 +164,6 @@ def solve_joint(problem: Problem, initial: Any, times: ArrayLike, particles: int
         )
     count = int(particles)
     # With p = 1 no norm has to be settled, which spares the grids the far tails.
-    mean_field = solve(problem, law, times, max(rtol / FINER, min(rtol, 1e-8)), p=1)
+    mean_field = solve(problem, law, times, max(rtol / FINER, min(rtol, FINEST)), p=1)
     flow = solve(joint_problem(problem, line, count), product_law(law, line, count), times, rtol, p=1)
     return JointFlow(count, flow, mean_field)

@@ -124,7 +124,7 @@ class Measures:
         box = self.solution.finest.grid.box
         box = self.solution.domain.clip(box + np.diff(box) * (-0.3, 0.3))
         # On plain grids a sharper edge gains little, and their uneven time errors then hide the convergence.
-        corrected = (base := self.solution.estimators[-1].base) is not None and base[0].stepping.deferred
+        corrected = (base := self.solution.estimators[-1].base) is not None and base[0].stepping.space.high_order
         quantity = Exceedances(self._rows(table), levels[table.columns], f, box, self.path.solver.regularity, corrected)
         rtol = max(self.rtol, TAIL_RTOL[len(box)])
         value, error, causes = self.estimate(quantity, table.moments, table.open, rtol)

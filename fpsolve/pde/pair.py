@@ -131,6 +131,6 @@ def separation(first: Solution, second: Solution, order: int) -> Estimate:
 def _paired(*estimators: Estimator) -> Estimator:
     flows = tuple(estimator.solver for estimator in estimators if isinstance(estimator.solver, FlowSolver))
     # The trial runs judge the spacing by the first flow alone, so each flow's own grids set a limit.
-    spacings = [(base[0].plain or base[0]).grid(2).spacing for estimator in estimators if (base := estimator.base)]
+    spacings = [(base[0].fallback or base[0]).grid(2).spacing for estimator in estimators if (base := estimator.base)]
     pair = Pair(flows[0].regularity, flows=flows, resolution=np.min(spacings, axis=0) if spacings else np.inf)
     return Estimator(pair, hull(*(estimator.box for estimator in estimators)))

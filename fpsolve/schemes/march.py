@@ -11,18 +11,19 @@ from fpsolve.arrays import Array, Indices
 from fpsolve.discrete.energy import DiscreteEnergy
 from fpsolve.discrete.reference import Gains, Reference
 from fpsolve.errors import ConvergenceError
-from fpsolve.kernels.deferred import PLAIN, Correction, correction_for
 from fpsolve.kernels.field import Field
 from fpsolve.kernels.flux import Links, gibbs_links, jumps
 from fpsolve.kernels.step import Scheme, System, Workspace, workspace
 from fpsolve.kernels.stepper import NEXT_STOP, TIME, Plan, Record, advance, new_record
 from fpsolve.output.progress import pulse
 from fpsolve.runtime.threads import allowed_threads
+from fpsolve.schemes.discretisation import GUMMEL, Discretisation
 from fpsolve.space.grid import Grid
 from fpsolve.space.interpolation import lagrange_weights
 
 ATTEMPTS_PER_CALL = 2_000_000  # times cells; between calls Python can notice Ctrl-C
 MAX_ATTEMPTS = 400_000
+TIGHTEST = 3e-13  # the tolerance of a step below which round-off takes over
 MANY_TIMES = 40
 OVERSHOOT = 3.0  # in log m: far more than a cell that the steps resolve can peak between two of them
 SHARED_FROM, MOST_THREADS = 5000, 3  # cells; with more threads the longest sequence would still set the time
@@ -46,7 +47,7 @@ class Stepping(NamedTuple):
     fading: float = 0.7  # the most e-folds of decay that one step takes exactly
     opening: float = 1 / 16  # the first step that is tried, as a share of the first time
     slack: float = 20.0  # by how much a step of the schedule may exceed the tolerance
-    deferred: bool = False  # whether the scheme is corrected to a high order in space
+    space: Discretisation = GUMMEL
     patience: int = MAX_ATTEMPTS  # steps that may be tried
 
     @property
@@ -78,13 +79,13 @@ def links_on(energy: DiscreteEnergy, potential: Array) -> Links:
 
 
 def system_of(
-    reference: Reference, links: Links, gains: Gains | None, mirrors: tuple[Mirror, ...], deferred: bool = False
+    reference: Reference, links: Links, gains: Gains | None, mirrors: tuple[Mirror, ...], space: Discretisation = GUMMEL
 ) -> System:
     """Return the scheme, with the stiff gains taken implicitly."""
     modes, values = np.empty((0, reference.grid.size)), np.empty(0)
     if gains is not None and (stiff := gains.stiff):
         modes, values = gains.modes[stiff], gains.values[stiff]
-    correction = Correction(*correction_for(links.layout, reference.potential)) if deferred else PLAIN
+    correction = space.correction(links.layout, reference.potential)
     return System(
         links,
         reference.mass,

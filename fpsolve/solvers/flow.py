@@ -149,7 +149,7 @@ class FlowSolver(SteadySolver):
         return showing(Grid(self.regularity.domain.clip(box), grid.shape, grid.periods), widths) or grid
 
     def _run_about(self, reference: Reference, stepping: Stepping, nudge: float) -> Run:
-        if stepping.deferred:  # its differences need no softening, and would see a kink in it
+        if stepping.space.high_order:  # its differences need no softening, and would see a kink in it
             links, phi = links_of(reference), self.origin.log_masses(reference.grid, None, False) - reference.log_mass
         else:
             links, phi = self.begin(reference)
@@ -166,7 +166,7 @@ class FlowSolver(SteadySolver):
             gains = gains_at(reference.energy, np.exp(phi + reference.log_mass))
         elif self.target is None or self.target.gains.stiff:
             gains = reference.gains
-        system = system_of(reference, links, gains, self.mirrors, stepping.deferred)
+        system = system_of(reference, links, gains, self.mirrors, stepping.space)
         record = march(reference, system, phi, self.times, stepping)
         snapshots = record.snapshots
         if self._in_family:  # each grid's flow stops at its own member

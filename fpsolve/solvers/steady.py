@@ -16,6 +16,7 @@ from fpsolve.discrete.start import Start
 from fpsolve.discrete.support import is_sampled
 from fpsolve.errors import ConvergenceError
 from fpsolve.model.laws import Dirac, Gaussian
+from fpsolve.schemes.discretisation import CORRECTED, Corrected
 from fpsolve.schemes.march import Stepping, links_of
 from fpsolve.schemes.richardson import SMOOTH_RULES, WALL_RULES, Rules
 from fpsolve.space.grid import Grid
@@ -62,6 +63,11 @@ class SteadySolver:
     def correctable(self) -> bool:
         """Whether `run` can take the deferred correction, and is smooth enough to gain by it."""
         return False
+
+    @property
+    def high_order(self) -> Corrected | None:
+        """The discretisation to try before the plain one, if there is any."""
+        return CORRECTED if self.correctable else None
 
     @property
     def spacing(self) -> Array:

@@ -9,6 +9,7 @@ import pytest
 
 import fpsolve as fp
 from fpsolve.accuracy.extrapolation import Agreement, Extrapolation
+from fpsolve.schemes.discretisation import Corrected, Discretisation
 from tests.bars import assert_holds
 from validation.error_bars import Survey
 from validation.survey.families import FAMILIES
@@ -76,8 +77,8 @@ def without_error(_):
 @pytest.mark.parametrize(
     ("scheme", "part", "without", "families"),
     [
-        (Extrapolation, "_limit", without_grid_error, ["uniform1d", "game"]),
-        (Agreement, "_limit", without_grid_error, ["free1d", "mixture_measures"]),
+        (Discretisation, "limit", without_grid_error, ["uniform1d", "game"]),
+        (Corrected, "limit", without_grid_error, ["free1d", "mixture_measures"]),
         (Extrapolation, "time_error", without_error, ["reflect1d", "game", "driven_circle", "mixture_measures"]),
         (Agreement, "time_error", without_error, ["gaussian1d"]),
         (Extrapolation, "box_error", without_error, ["gaussian1d", "mixture_measures"]),

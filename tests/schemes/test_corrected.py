@@ -4,11 +4,10 @@ import numpy as np
 import pytest
 
 import fpsolve as fp
-from fpsolve.accuracy import fit
-from fpsolve.accuracy import grid_sequence as sequence
 from fpsolve.discrete.energy import DiscreteEnergy
 from fpsolve.discrete.regularity import Regularity
 from fpsolve.kernels.deferred import Correction, corrected_slope, correction_for
+from fpsolve.schemes.discretisation import Corrected
 from fpsolve.schemes.march import links_on
 from fpsolve.space.grid import Grid
 from tests.bars import assert_holds
@@ -54,7 +53,7 @@ def stored(name, **options):
     norms = flow.log_norm(case.p)
     assert (abs(norms.value - truth.value) <= norms.error + truth.uncertainty).all()
     assert (norms.error <= options.get("rtol", 1e-6) * abs(norms.value)).all()
-    return flow._solution.estimators[-1].base[0].stepping.deferred
+    return flow._solution.estimators[-1].base[0].stepping.space.high_order
 
 
 @pytest.mark.parametrize(("name", "corrected"), [("well1d", True), ("cylinder2d", True), ("walls1d", False)])
@@ -63,8 +62,8 @@ def test_smooth_flows_are_corrected_and_those_with_walls_are_not(name, corrected
 
 
 def test_the_plain_scheme_takes_over_from_corrected_grids_that_do_not_agree(monkeypatch):
-    monkeypatch.setitem(fit.DENSITY, 1, 0.7)
-    monkeypatch.setattr(sequence, "LAST_CORRECTED", 2)
+    monkeypatch.setitem(Corrected.DENSITY, 1, 0.7)
+    monkeypatch.setattr(Corrected, "last_level", 2)
     assert not stored("well1d")
 
 

@@ -33,7 +33,7 @@ def output_times(draw):
 
 
 def is_corrected(flow):
-    return flow._solution.estimators[-1].base[0].stepping.deferred
+    return flow._solution.estimators[-1].base[0].stepping.space.high_order
 
 
 @both_methods
