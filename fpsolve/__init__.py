@@ -6,8 +6,16 @@ Each name is imported when it is first used, so a script pays only for the parts
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from fpsolve.runtime import forking, interrupts
+from fpsolve.runtime import forking, formats, interrupts
 
+
+def _saving() -> formats.Formats:
+    from fpsolve.files import saving
+
+    return saving
+
+
+formats.imported = _saving
 forking.guard_forks()
 
 if TYPE_CHECKING:

@@ -25,12 +25,13 @@ from fpsolve.files.variables import (
     with_parts,
 )
 from fpsolve.measures.estimate import Estimate
-from fpsolve.output.result import Presentable
+from fpsolve.output.result import Presentable, origin_of, with_origin
 from fpsolve.particles.sample import Sample
-from fpsolve.pde.continuation import Branch, Continuation
-from fpsolve.pde.equilibrium import Equilibrium
-from fpsolve.pde.flow import Flow
+from fpsolve.pde.continuation import Branch, Continuation, references_of
+from fpsolve.pde.equilibrium import Equilibrium, bulk_of
+from fpsolve.pde.flow import Flow, trajectory_of
 from fpsolve.pde.joint import JointFlow
+from fpsolve.pde.result import kind_of, solved_equation
 from fpsolve.runtime.version import version
 from fpsolve.space.grid import Grid, axis_names
 from fpsolve.sweeps.names import with_given_names, with_netcdf_names
@@ -58,16 +59,16 @@ def to_dataset(result: Presentable) -> Dataset:
         raise InputError(f"a {type(result).__name__} has no file format; save the results that it holds")
     data = LAYOUTS[name].write(result)
     heading = {"fpsolve_format": FORMAT, "fpsolve_version": version(), "result": name}
-    data.attrs = heading | attributes_of(result._origin) | data.attrs
+    data.attrs = heading | attributes_of(origin_of(result)) | data.attrs
     return data
 
 
 def from_dataset(data: Dataset) -> Any:
-    return LAYOUTS[data.attrs["result"]].read(data)._from(origin_in(data.attrs))
+    return with_origin(LAYOUTS[data.attrs["result"]].read(data), origin_in(data.attrs))
 
 
 def _densities(result: Flow | Equilibrium, *leading: str) -> Variables:
-    names = axis_names(result.grid.dimension, result._kind == "kinetic")
+    names = axis_names(result.grid.dimension, kind_of(result) == "kinetic")
     return grid_variables(result.grid, names) | {
         "density": ((*leading, *names), result.density.copy(), {"long_name": "density"}),
         "density_error": ((*leading, *names), result.density_error.copy(), {"long_name": "error bound"}),
@@ -75,8 +76,7 @@ def _densities(result: Flow | Equilibrium, *leading: str) -> Variables:
 
 
 def _write_flow(flow: Flow) -> Dataset:
-    asked = flow._norms if isinstance(flow, reloaded.ReloadedFlow) else flow._path._norms
-    p = np.union1d(flow.p, list(asked))
+    p = np.union1d(flow.p, list(trajectory_of(flow).known_norms))
     variables = {
         "time": flow.times.copy(),
         "p": p,
@@ -89,23 +89,21 @@ def _write_flow(flow: Flow) -> Dataset:
     }
     attributes = {
         "summary": repr(flow),
-        "dynamics": flow._kind,
-        "no_equilibrium": flow._path.no_limit,
-        "shortfall": "\n".join(dict.fromkeys(filter(None, flow._path.causes))),
+        "dynamics": kind_of(flow),
+        "no_equilibrium": trajectory_of(flow).no_limit,
+        "shortfall": "\n".join(dict.fromkeys(filter(None, trajectory_of(flow).causes))),
     }
     return Dataset(variables, attrs=attributes)
 
 
 def _write_equilibrium(state: Equilibrium) -> Dataset:
     if isinstance(state, reloaded.ReloadedEquilibrium):
-        copy = state._data.copy(deep=True)
-        copy.attrs = {"summary": repr(state)}
-        return copy
-    mean, spread = Estimate(state._bulk.value[0], state._bulk.error[0])
+        return reloaded.stored_dataset(state)
+    mean, spread = Estimate(bulk_of(state).value[0], bulk_of(state).error[0])
     variables = _densities(state) | bulk_variables(mean, spread)
     with suppress(FpsolveError):  # not every problem has one
         variables |= estimate_variables("free_energy", (), state.free_energy(), "free energy")
-    if state._equation.has_free_energy or "stable" in vars(state):  # otherwise it takes a spectrum, which is slow
+    if solved_equation(state).has_free_energy or "stable" in vars(state):  # otherwise it takes a slow spectrum
         with suppress(FpsolveError):
             variables["stable"] = bool(state.stable)
     return Dataset(variables, attrs={"summary": repr(state)})
@@ -156,7 +154,7 @@ class _State(NamedTuple):
 
 def _write_continuation(found: Continuation) -> Dataset:
     points = [(k, *row) for k, b in enumerate(found.branches) for row in zip(b.parameter, b.stable, strict=True)]
-    references = [reference for branch in found.branches for reference in branch._references]
+    references = [reference for branch in found.branches for reference in references_of(branch)]
     variables = listed_variables("critical", "change", found.critical, "value at which stability changes")
     variables["interval"] = ("end", list(found.interval))
     for k, (name, kind) in enumerate([("branch", np.int64), ("parameter", np.float64), ("stable", np.bool_)]):

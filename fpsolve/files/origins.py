@@ -13,7 +13,7 @@ from fpsolve.inputs.builder import build
 from fpsolve.inputs.description import describe
 from fpsolve.model.laws import as_law
 from fpsolve.model.populations import Populations
-from fpsolve.output.result import LAWS, PROBLEMS, Origin, Presentable
+from fpsolve.output.result import LAWS, PROBLEMS, Origin, Presentable, origin_of
 from fpsolve.pde.equilibria import equilibria
 from fpsolve.pde.equilibrium import equilibrium
 from fpsolve.pde.joint import solve_joint
@@ -96,7 +96,7 @@ def _laws(given: Any, problem: Any) -> Any:
 def _plain(value: Any) -> Any:
     """Return what JSON does not know as numbers, or as the call that made it, or else by the name of its type."""
     if isinstance(value, Presentable):
-        return stated(value._origin)
+        return stated(origin_of(value))
     with suppress(TypeError, ValueError):
         numbers = np.asarray(value)
         return (numbers if numbers.dtype.kind in "biuU" else numbers.astype(float)).tolist()

@@ -139,6 +139,8 @@ class _LazyPath:
     def __init__(self, flow: Reloaded) -> None:
         self.flow, self.no_limit = flow, str(flow._data.attrs["no_equilibrium"])
         self.causes = flow._data.attrs["shortfall"].splitlines()
+        norms = estimate_in(flow._data, "log_norm")
+        self.known_norms = {q: norms[:, k] for k, q in enumerate(flow._data["p"].values.tolist())}
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
@@ -147,14 +149,14 @@ class _LazyPath:
 
 
 class ReloadedFlow(Reloaded, Flow):
+    _path: Any
+
     def __init__(self, data: Dataset) -> None:
         super().__init__(data)
         self.times = self._times = data["time"].values.copy()
         self.times.setflags(write=False)
-        self.p, self._path = data["listed_p"].values.copy(), _LazyPath(self)  # type: ignore[assignment]
+        self.p, self._path = data["listed_p"].values.copy(), _LazyPath(self)
         self._mass, self._defect = data["mass"].values, float(data["mass_defect"])
-        norms = estimate_in(data, "log_norm")
-        self._norms = {q: norms[:, k] for k, q in enumerate(data["p"].values.tolist())}
 
     @cached_property
     def initial(self) -> Any:  # type: ignore[override]
@@ -183,12 +185,12 @@ class ReloadedFlow(Reloaded, Flow):
         return ReloadedEquilibrium(data)
 
     def log_norm(self, p: ArrayLike) -> Estimate:
-        exponents, norms = as_exponents(p).tolist(), self._norms
+        exponents, norms = as_exponents(p).tolist(), self._path.known_norms
         if new := [q for q in dict.fromkeys(exponents) if q not in norms]:
             found = self._log_norm(new)
             norms = norms | {q: found[:, k] for k, q in enumerate(new)}
             if not isinstance(self._again, str):
-                self._norms = norms
+                self._path.known_norms = norms
         columns = [(norms[q].value, norms[q].error, norms[q].reasons) for q in exponents]
         value, error, reasons = (np.column_stack(parts) for parts in zip(*columns, strict=True))
         estimate = Estimate(value, error, reasons)
@@ -209,3 +211,10 @@ class ReloadedFlow(Reloaded, Flow):
     tail = _anew(Flow.tail, lambda flow, f, r: _each_time(flow, r))
     rate_of = _anew(Flow.rate_of, lambda flow, quantity, p=None: _each_time(flow, p))
     decay_rate = _anew(Flow.decay_rate, lambda _, p: np.shape(p))
+
+
+def stored_dataset(state: ReloadedEquilibrium) -> Dataset:
+    """Return a copy of what the file held."""
+    copy = state._data.copy(deep=True)
+    copy.attrs = {"summary": repr(state)}
+    return copy

@@ -6,10 +6,8 @@ from html import escape
 from typing import Any
 
 from fpsolve.errors import InputError
-from fpsolve.output.animation import Animation
-from fpsolve.output.display import html_of
-from fpsolve.output.result import save
-from fpsolve.runtime.atomic import as_path, write_file
+from fpsolve.output.result import html_of
+from fpsolve.runtime.atomic import write_file
 from fpsolve.runtime.version import version
 
 PAGE = """<!DOCTYPE html>
@@ -59,10 +57,3 @@ def write_report(path: str | os.PathLike[str], title: str, sections: Mapping[str
         title=escape(str(title)), contents="\n".join(links), sections="\n".join(bodies), version=version()
     )
     write_file(path, page.encode(errors="replace"))
-
-
-@save.register(Animation)
-def _save_animation(animation: Animation, path: str | os.PathLike[str]) -> None:
-    if as_path(path).suffix.lower() != ".gif":
-        raise InputError(f"an animation is saved as a GIF; end the name {path} in .gif")
-    write_file(path, animation.gif)

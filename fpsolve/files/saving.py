@@ -9,7 +9,6 @@ from numbers import Integral
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 from fpsolve.errors import FpsolveError, InputError
-from fpsolve.output import result as hooks
 from fpsolve.output.result import Presentable
 from fpsolve.runtime.atomic import as_path, write_file
 
@@ -23,15 +22,13 @@ DAMAGED = "{} is truncated or damaged; copy it again, or save the result anew"
 FOREIGN = "{} is not a result that fpsolve saved; give a file that save wrote, or open this one with xarray"
 
 
-@hooks.dataset_of.register(Presentable)
-def _dataset_of(result: Presentable) -> Dataset:
+def dataset_of(result: Presentable) -> Dataset:
     from fpsolve.files.layouts import to_dataset  # it loads xarray
 
     return to_dataset(result)
 
 
-@hooks.save.register(Presentable)
-def _save(result: Presentable, path: str | os.PathLike[str]) -> None:
+def save(result: Presentable, path: str | os.PathLike[str]) -> None:
     import h5netcdf  # type: ignore[import-untyped]
     from xarray.backends import H5NetCDFStore
 

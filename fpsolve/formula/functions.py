@@ -58,7 +58,7 @@ class Function:
         timed: bool = False,
     ) -> None:
         if isinstance(source, Function):
-            constants = {**source._declared, **(constants or {})}
+            constants = {**source.declared, **(constants or {})}
             moments = source._moments if moments is None else moments
             source = source.source
         self.source, self.role, self._moments = source, role, moments
@@ -250,13 +250,13 @@ class Function:
 
     def __repr__(self) -> str:
         source = getattr(self.source, "__name__", None) or f"{self.source!r:.80}"
-        return f"Function({source}{''.join(f', {k}={c:g}' for k, c in self._declared.items())})"
+        return f"Function({source}{''.join(f', {k}={c:g}' for k, c in self.declared.items())})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restore, (self.source, self._declared, self.role, self._moments, self.timed)
+        return _restore, (self.source, self.declared, self.role, self._moments, self.timed)
 
     @property
-    def _declared(self) -> dict[str, float]:
+    def declared(self) -> dict[str, float]:
         return {name: c for name, c in self.constants.items() if name != "t" or not self.timed}
 
     def _check_count(self, count: int) -> None:

@@ -39,7 +39,7 @@ def describe(item: Any) -> Any:
         return _energy(item.energy) | _setting(item.spatial) | own | _box(item.box)
     if type(item) is Populations:
         own = {"kind": "populations", "populations": list(map(_energy, item.energies)), "weights": list(item.weights)}
-        return own | _setting(item._all)
+        return own | _setting(item.pooled)
     if type(item) is Gaussian:
         return {"gaussian": {"mean": item.mean.tolist(), "variance": item.covariance.tolist()}}
     if type(item) is Uniform:
@@ -70,7 +70,7 @@ def _function(f: Function) -> Any:
     if callable(f.source):
         return {OPAQUE: repr(f)}
     formula = f.source if isinstance(f.source, str) else float(f.source)
-    return {"formula": formula, "constants": f._declared} if f._declared else formula
+    return {"formula": formula, "constants": f.declared} if f.declared else formula
 
 
 def _energy(energy: Energy) -> Table:

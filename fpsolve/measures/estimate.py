@@ -102,14 +102,14 @@ class Estimate:
         `rows` and `columns` label the entries, by default with their indices, and `corner` heads the row labels.
         """
         if self.shape:
-            return self._tabulated(rows, columns, corner).to_latex()
+            return self.tabulated(rows, columns, corner).to_latex()
         return f"${typeset(_entry(self.value, self.error, ''))}$"
 
-    def _tabulated(self, rows: Any = None, columns: Any = None, corner: str = "", caption: str = "") -> Table:
+    def tabulated(self, rows: Any = None, columns: Any = None, corner: str = "", caption: str = "") -> Table:
         if len(self.shape) > 2:
             raise InputError(f"a table has one or two axes, not the shape {self.shape}; index the Estimate first")
         if len(self.shape) == 1:
-            return self[:, None]._tabulated(rows, ["value"] if columns is None else columns, corner, caption)
+            return self[:, None].tabulated(rows, ["value"] if columns is None else columns, corner, caption)
         labels = [_labels(given, count) for given, count in zip((rows, columns), self.shape, strict=True)]
         cells = Estimate(self.value, self.error, self._reasons)  # the caption says "standard error" once for all
         caption = "; ".join(filter(None, [caption, "± one standard error" * self.statistical]))
@@ -117,7 +117,7 @@ class Estimate:
 
     def _repr_html_(self) -> str:
         if len(self.shape) in (1, 2) and np.size(self.value) <= MOST_TABULATED:
-            return self._tabulated().to_html()
+            return self.tabulated().to_html()
         return f"<pre>{escape(repr(self))}</pre>"
 
     def __repr__(self) -> str:

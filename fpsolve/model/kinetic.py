@@ -56,7 +56,7 @@ class KineticProblem(Portable):
             raise InputError(f"dimensions disagree: a kinetic start lists x, then v, so it needs {2 * max(d, least)}")
         if d > 1 and law and any(f.kinetic for f in law.functions):
             raise InputError("a formula's v is the velocity in one dimension only; beyond, use a callable")
-        positions = self.spatial._domain(d)
+        positions = self.spatial.domain_in(d)
         box = np.full((2 * d, 2), np.nan) if self.box is None else self.box
         return Domain(positions.boundaries + (Free(),) * d, box)
 

@@ -13,7 +13,7 @@ from fpsolve.model.laws import Law, as_law
 from fpsolve.model.problem import Problem, gradient_flow
 from fpsolve.runtime.portable import Portable
 from fpsolve.space.grid import Domain, Measure, Points
-from fpsolve.terms.energy import Energy, Interaction, Moments, Potential, Sum, _sum_over_pairs, own_potential
+from fpsolve.terms.energy import Energy, Interaction, Moments, Potential, Sum, own_potential, sum_over_pairs
 from fpsolve.terms.network import TwoLayerNetwork
 
 SOLITARY = (Potential, Interaction, Moments, TwoLayerNetwork)  # the energies that see their own population alone
@@ -66,7 +66,7 @@ class CrossInteraction(Cross):
         self.functions = (self.function,)
 
     def potential(self, m: Measure, *x: Array) -> Array:
-        parts = [c * _sum_over_pairs(lambda *d: self.function(*d)[None], nu, x)[0] for c, nu in self.sources(m)]
+        parts = [c * sum_over_pairs(lambda *d: self.function(*d)[None], nu, x)[0] for c, nu in self.sources(m)]
         return np.asarray(sum(parts))
 
     def gradient(self, m: Measure, *x: Array) -> Points:
@@ -76,7 +76,7 @@ class CrossInteraction(Cross):
                 found[:, ~np.any(d, axis=0)] = 0
             return found
 
-        return tuple(np.sum([c * _sum_over_pairs(slopes, nu, x) for c, nu in self.sources(m)], axis=0))
+        return tuple(np.sum([c * sum_over_pairs(slopes, nu, x) for c, nu in self.sources(m)], axis=0))
 
     def __repr__(self) -> str:
         return f"CrossInteraction({self.function.source!r}, of={self.of})"
@@ -107,8 +107,8 @@ class Populations(Portable):
         self.weights: tuple[float, ...] = tuple((shares / shares.sum()).tolist())
         self._setting: dict[str, Any] = {"box": box, "diffusion": diffusion, "boundary": boundary}
         terms = [pair for energy in energies for pair in energy.terms()]
-        self._all = gradient_flow(Problem(Sum(terms), dimension=dimension, **self._setting), "Populations")
-        self.diffusion, self.box = self._all.diffusion, self._all.box
+        self.pooled = gradient_flow(Problem(Sum(terms), dimension=dimension, **self._setting), "Populations")
+        self.diffusion, self.box = self.pooled.diffusion, self.pooled.box
         for _, term in terms:
             if isinstance(term, Cross) and (term.of or 0) >= count:
                 raise InputError(f"{term!r} names no population; they are numbered from 0 to {count - 1}")
@@ -126,7 +126,7 @@ class Populations(Portable):
 
     def domain(self, laws: Sequence[Law] = ()) -> Domain:
         """Return the space that all populations share."""
-        domains = [self._all.domain(law) for law in laws] or [self._all.domain()]
+        domains = [self.pooled.domain(law) for law in laws] or [self.pooled.domain()]
         if len({domain.dimension for domain in domains}) > 1:
             raise InputError("dimensions disagree: the populations share one space; give them starts of one dimension")
         for energy in self.energies if any(domains[0].periods) else ():

@@ -68,7 +68,7 @@ class Problem(Portable):
         }
         self.dimension = _agreed(stated, self.functions)
         if self.dimension or any(f.least_dimension for f in energy.functions):
-            self._check_terms(self._domain(self.dimension or _least(energy.functions)))
+            self._check_terms(self.domain_in(self.dimension or _least(energy.functions)))
 
     @property
     def timed(self) -> bool:
@@ -109,12 +109,13 @@ class Problem(Portable):
                 f"dimensions disagree: the energy has {_least(own)} but the start has {d}; "
                 f"change one, or give Problem(..., dimension={d}) if that is meant"
             )
-        domain = self._domain(d)
+        domain = self.domain_in(d)
         if not self.dimension and d != _least(own):
             self._check_terms(domain)
         return domain
 
-    def _domain(self, d: int) -> Domain:
+    def domain_in(self, d: int) -> Domain:
+        """Return the domain in d dimensions."""
         box = np.empty((d, 2))
         box[:] = np.nan if self.box is None else self.box
         return Domain(self._boundaries * (d // len(self._boundaries)), box)

@@ -10,9 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from fpsolve.arrays import Array, positive_number
+from fpsolve.errors import InputError
 from fpsolve.output.display import SCREEN_DPI, image
-from fpsolve.output.figures import SIZE, _marginal, plot_densities, time_label
-from fpsolve.output.result import save
+from fpsolve.output.figures import SIZE, drawn_marginal, plot_densities, time_label
+from fpsolve.runtime.atomic import as_path, write_file
 
 SHORTEST, LONGEST = 20, 600_000  # milliseconds for a frame: browsers slow down shorter ones, and GIF holds no longer
 
@@ -25,7 +26,9 @@ class Animation:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the GIF."""
-        save(self, path)
+        if as_path(path).suffix.lower() != ".gif":
+            raise InputError(f"an animation is saved as a GIF; end the name {path} in .gif")
+        write_file(path, self.gif)
 
     def _repr_html_(self) -> str:
         return image(self.gif, "gif", "the density over time", SIZE[0] * SCREEN_DPI)
@@ -46,7 +49,7 @@ def animate(axes: Sequence[Array], times: Array, densities: Array, fps: float, n
     plot_densities(axes, {"": densities[0]}, ax=ax, names=names)
     if legend := ax.get_legend():
         legend.remove()
-    shown = np.array([_marginal(axes, density) for density in densities])
+    shown = np.array([drawn_marginal(axes, density) for density in densities])
     spread_out = np.count_nonzero(shown.reshape(len(times), -1), axis=1) > 1
     top = np.max(shown[spread_out], where=np.isfinite(shown[spread_out]), initial=0.0) or 1.0
     frames = []

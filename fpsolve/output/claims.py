@@ -11,7 +11,7 @@ import numpy as np
 from fpsolve.arrays import Array
 from fpsolve.errors import InputError
 from fpsolve.measures.estimate import Estimate
-from fpsolve.output.figures import _axes, _legend, _style, _write
+from fpsolve.output.figures import add_legend, curve_style, labelled_axes, write_label
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -25,8 +25,8 @@ def plot_sides(
     sides: Mapping[str, tuple[Array, Estimate, Estimate]], *, title: str, xlabel: str, remark: str, ax: Axes | None
 ) -> Axes:
     """Draw the sizes of each named (x, measured, bound) as dots and as dashes, or else the remark."""
-    ax = _axes(ax, xlabel, "size: measured (dots), bound (dashes)")
-    _write(ax.set_title("", fontsize="medium", y=1.0), title)  # a fixed place spares the layout a search
+    ax = labelled_axes(ax, xlabel, "size: measured (dots), bound (dashes)")
+    write_label(ax.set_title("", fontsize="medium", y=1.0), title)  # a fixed place spares the layout a search
     if not sides:
         ax.set_axis_off()
         ax.text(0.5, 0.5, textwrap.fill(remark, 40), ha="center", transform=ax.transAxes, parse_math=False)
@@ -35,7 +35,7 @@ def plot_sides(
     largest = sizes.max(where=np.isfinite(sizes), initial=0.0)
     handles, labels = [], []
     for k, (name, (x, measured, bound)) in enumerate(sides.items()):
-        colour, shown = _style(k)["color"], abs(bound.value) <= HEADROOM * (largest or 1.0)
+        colour, shown = curve_style(k)["color"], abs(bound.value) <= HEADROOM * (largest or 1.0)
         handles += ax.plot(x, abs(measured.value), "o", color=colour, ms=4)
         ax.plot(x[shown], abs(bound.value[shown]), "--", marker="_", ms=10, color=colour, linewidth=1)
         for side, seen in ((measured, np.isfinite(measured.value)), (bound, shown)):
@@ -50,7 +50,7 @@ def plot_sides(
         ax.set_ylim(drawn.min() / 3, drawn.max() * 3)
     else:
         ax.set_ylim(0, 1.2 * drawn.max(initial=0.0) or 1.0)
-    _legend(ax, handles, labels)
+    add_legend(ax, handles, labels)
     return ax
 
 

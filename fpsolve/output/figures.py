@@ -44,14 +44,14 @@ def plot_curves(
     for name, curve in curves.items():
         if np.atleast_1d(curve.value).shape != x.shape or x.ndim != 1 or np.iscomplexobj(curve.value):
             raise InputError(f"the curve {name!r} must have one real value for each of {x.size} abscissae")
-    ax = _axes(ax, xlabel, ylabel)
+    ax = labelled_axes(ax, xlabel, ylabel)
     handles, labels = [], []
     for k, (name, curve) in enumerate(curves.items()):
         value, error = np.atleast_1d(curve.value, curve.error)
         shown = np.isfinite(value) & ((value > 0) | (not log))
         bounded = shown & np.isfinite(error)
         y, error = np.where(shown, value, np.nan), np.where(bounded, error, np.nan)
-        style = _style(k)
+        style = curve_style(k)
         few = x.size <= _FEW_POINTS
         # A point between two gaps has no line, so it needs a marker and a bar even among many.
         alone = shown & (few | ~np.convolve(shown, [True, False, True])[1:-1])
@@ -69,7 +69,7 @@ def plot_curves(
         if not any(np.isfinite(line.get_ydata()).any() for line in handles):
             ax.set_ylim(0.1, 10)  # Matplotlib cannot choose a logarithmic range without data
         ax.set_yscale("log")
-    _legend(ax, handles, labels)
+    add_legend(ax, handles, labels)
     return ax
 
 
@@ -88,39 +88,39 @@ def plot_densities(
         if np.shape(density) != shape:
             raise InputError(f"the density {name!r} has shape {np.shape(density)}; give it shape {shape}")
     if len(axes) == 1:
-        ax = _axes(ax, Math(names[0]), "density")
-        lines = [ax.plot(axes[0], m, **_style(k))[0] for k, m in enumerate(densities.values())]
-        _legend(ax, lines, list(densities))
+        ax = labelled_axes(ax, Math(names[0]), "density")
+        lines = [ax.plot(axes[0], m, **curve_style(k))[0] for k, m in enumerate(densities.values())]
+        add_legend(ax, lines, list(densities))
         return ax
 
     from matplotlib.lines import Line2D
     from matplotlib.patches import Patch
 
-    ax = _axes(ax, Math(names[0]), Math(names[1]))
-    *others, last = (_marginal(axes, density) for density in densities.values())
+    ax = labelled_axes(ax, Math(names[0]), Math(names[1]))
+    *others, last = (drawn_marginal(axes, density) for density in densities.values())
     # Grey leaves every colour free for the contours.
     image = ax.pcolormesh(axes[0], axes[1], last.T, cmap="Greys", vmin=0, shading="nearest", rasterized=True)
     ax.figure.colorbar(image, ax=ax, label="density" if len(axes) == 2 else "marginal density of $(x, y)$")
     for k, density in enumerate(others):
-        style = _style(k)
+        style = curve_style(k)
         levels = np.array([0.2, 0.5, 0.8]) * np.max(density, where=np.isfinite(density), initial=0.0)
         if levels[0] > 0:
             ax.contour(*axes[:2], density.T, levels, colors=style["color"], linestyles=style["linestyle"])
-    contours = [Line2D([], [], **_style(k)) for k in range(len(others))]
-    _legend(ax, [*contours, Patch(color="0.4")], list(densities))
+    contours = [Line2D([], [], **curve_style(k)) for k in range(len(others))]
+    add_legend(ax, [*contours, Patch(color="0.4")], list(densities))
     return ax
 
 
 def plot_values(values: Mapping[str, float | None], *, title: str, ax: Axes | None = None) -> Axes:
     """Draw a few named numbers as bars, each with its value. None is "not known"."""
-    ax = _axes(ax, "value", "")
+    ax = labelled_axes(ax, "value", "")
     lengths = [value if value is not None and np.isfinite(value) else 0.0 for value in values.values()]
     bars = ax.barh(range(len(values)), lengths, height=0.5, color=_COLOURS[0])
     ax.bar_label(bars, ["not known" if value is None else f"{value:.3g}" for value in values.values()], padding=4)
     ax.set_yticks(range(len(values)), [getattr(name, "tex", name) for name in values])
     ax.set_ylim(len(values), -1)
     ax.margins(x=0.2)
-    _write(ax.set_title("", fontsize="medium"), title)
+    write_label(ax.set_title("", fontsize="medium"), title)
     return ax
 
 
@@ -134,7 +134,7 @@ def time_label(t: float) -> Math:
     return value_label("t", t)
 
 
-def _marginal(axes: Sequence[Array], density: Array) -> Array:
+def drawn_marginal(axes: Sequence[Array], density: Array) -> Array:
     """Integrate over all axes but the first two, by the midpoint rule."""
     for axis in reversed(axes[2:]):
         density = density @ np.gradient(axis)
@@ -148,31 +148,31 @@ def _mark_gaps(ax: Axes, x: Array, value: Array, colour: str) -> None:
             ax.plot(x[chosen], edge, marker, color=colour, transform=ax.get_xaxis_transform(), clip_on=False)
 
 
-def _style(k: int) -> dict[str, Any]:
+def curve_style(k: int) -> dict[str, Any]:
     rounds, colour = divmod(k, len(_COLOURS))
     return {"color": _COLOURS[colour], "linestyle": _DASHES[rounds % len(_DASHES)]}
 
 
-def _axes(ax: Axes | None, xlabel: str, ylabel: str) -> Axes:
+def labelled_axes(ax: Axes | None, xlabel: str, ylabel: str) -> Axes:
     if ax is None:
         import matplotlib.pyplot as plt
 
         _, ax = plt.subplots(figsize=SIZE, layout="constrained")
-    _write(ax.set_xlabel(""), xlabel)
-    _write(ax.set_ylabel(""), ylabel)
+    write_label(ax.set_xlabel(""), xlabel)
+    write_label(ax.set_ylabel(""), ylabel)
     return ax
 
 
-def _legend(ax: Axes, handles: Sequence[Any], labels: Sequence[str]) -> None:
+def add_legend(ax: Axes, handles: Sequence[Any], labels: Sequence[str]) -> None:
     if not handles:
         return
     # The names go in afterwards: some versions of Matplotlib drop those that start with "_".
     legend = ax.legend(handles, [""] * len(handles), loc="best", fontsize="small")
     for text, label in zip(legend.get_texts(), labels, strict=True):
-        _write(text, label)
+        write_label(text, label)
 
 
-def _write(place: Text, label: str) -> None:
+def write_label(place: Text, label: str) -> None:
     """Typeset `Math`, and show anything else letter for letter."""
     if isinstance(label, Math):
         place.set(text=label.tex, parse_math=True)

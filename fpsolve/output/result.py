@@ -1,18 +1,27 @@
-"""What every result can do: become a dataset, be saved, and show itself in a notebook."""
+"""What every result can do: become a dataset, be saved, and show itself in a notebook.
+
+A result is shown by its `repr`, its `_table()` if it has one, and its `plot`. A notebook must not wait for a solve,
+so a result whose `plot` may start one has a `_sketch(ax)` that draws what is at hand, or None for no figure.
+Likewise `_table(quick=True)` returns None rather than solve.
+"""
 
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from copy import copy
-from functools import singledispatch, wraps
-from importlib import import_module
+from functools import partial, wraps
+from html import escape
 from os import PathLike
 from typing import TYPE_CHECKING, Any, NamedTuple, ParamSpec, Self, TypeVar
 
 import numpy as np
 
+from fpsolve.measures.estimate import Estimate
+from fpsolve.measures.table import Table
 from fpsolve.model.snapshot import traced
+from fpsolve.output.display import PRINT_DPI, SCREEN_DPI, picture_from, picture_of
+from fpsolve.runtime import formats
 from fpsolve.runtime.portable import Portable
 
 if TYPE_CHECKING:
@@ -20,8 +29,7 @@ if TYPE_CHECKING:
 
 Arguments = ParamSpec("Arguments")
 Made = TypeVar("Made")
-# The file formats know every solver, so they lie in a higher layer. They register themselves here when imported.
-FORMATS = ("fpsolve.files.saving", "fpsolve.files.report")
+Shown = TypeVar("Shown", bound="Presentable")
 PROBLEMS, LAWS = ("problem", "populations"), ("initial", "guess", "law", "around")  # names of arguments
 
 
@@ -43,20 +51,27 @@ class Presentable(Portable):
 
     def to_xarray(self) -> Dataset:
         """Return the labelled dataset that `save` writes."""
-        return dataset_of(self)
+        return formats.imported().dataset_of(self)  # type: ignore[no-any-return]
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write a netCDF file that `fpsolve.load` and xarray open. It replaces an earlier file only once whole."""
-        save(self, path)
+        formats.imported().save(self, path)
 
     def _repr_html_(self) -> str:
-        from fpsolve.output.display import html_of
-
         return html_of(self)
 
     def _from(self, origin: Origin) -> Self:
         vars(self)["_origin"] = origin  # most results are frozen
         return self
+
+
+def origin_of(result: Presentable) -> Origin:
+    return result._origin
+
+
+def with_origin(result: Shown, origin: Origin) -> Shown:
+    """Return the result, which from now on remembers the origin."""
+    return result._from(origin)
 
 
 def recorded(function: Callable[Arguments, Made]) -> Callable[Arguments, Made]:
@@ -98,20 +113,32 @@ def _remembered(argument: Any) -> Any:
     return copy(argument) if isinstance(argument, list | np.ndarray) else argument
 
 
-@singledispatch
-def dataset_of(result: object) -> Dataset:
-    return _late_registered(dataset_of, result)(result)  # type: ignore[no-any-return]
+def html_of(result: Any, quick: bool = True) -> str:
+    """Return HTML for a result, figure, axes, `Estimate` or text, or for a list or dict of them."""
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+    if isinstance(result, Axes | Figure):
+        figure: Any = result.figure
+        return picture_from(figure, partial(figure.savefig, format="png", dpi=PRINT_DPI))._repr_html_()
+    if isinstance(result, Table):
+        return result.to_html()
+    if not hasattr(result, "plot"):
+        return str(result._repr_html_()) if hasattr(result, "_repr_html_") else _plain(result, quick)
+    parts = [f"<pre>{escape(str(result))}</pre>"]
+    if hasattr(result, "_table") and (table := result._table(quick=quick)):
+        parts.append(table.to_html())
+    if draw := getattr(result, "_sketch", result.plot) if quick else result.plot:
+        count = len(result) if isinstance(result, Mapping | tuple) else None
+        parts.append(picture_of(draw, count, SCREEN_DPI if quick else PRINT_DPI)._repr_html_())
+    return "<div>" + "\n".join(parts) + "</div>"
 
 
-@singledispatch
-def save(result: object, path: str | PathLike[str]) -> None:
-    _late_registered(save, result)(result, path)
-
-
-def _late_registered(hook: Any, result: object) -> Any:
-    """Import the formats, and return what they register with the hook for this kind of result."""
-    for module in FORMATS:
-        import_module(module)
-    if (found := hook.dispatch(type(result))) is hook.dispatch(object):
-        raise TypeError(f"a {type(result).__name__} is not a result")
-    return found
+def _plain(item: Any, quick: bool) -> str:
+    if isinstance(item, Mapping):
+        if all(isinstance(value, Estimate | str | int | float) for value in item.values()):
+            return Table(["name", "value"], list(item.items())).to_html()
+        return "\n".join(f"<h3>{escape(str(name))}</h3>{html_of(value, quick)}" for name, value in item.items())
+    if type(item) in (list, tuple):
+        return "\n".join(html_of(entry, quick) for entry in item)
+    return f"<pre>{escape(str(item))}</pre>"

@@ -48,6 +48,10 @@ class Branch:
         return np.array([reference.grid.measure(reference.mass).expect(function) for reference in self._references])
 
 
+def references_of(branch: Branch) -> Sequence[Reference]:
+    return branch._references
+
+
 @dataclass(frozen=True, eq=False)
 class Continuation(Presentable):
     """The `branches` over an `interval`, and the `critical` values where stability changes, in ascending order."""

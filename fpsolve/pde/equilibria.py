@@ -9,7 +9,7 @@ from fpsolve.model.equation import Need, equation_of
 from fpsolve.model.problem import Problem
 from fpsolve.output.result import recorded
 from fpsolve.pde.dynamics import first_regularity
-from fpsolve.pde.equilibrium import Equilibrium, equilibrium
+from fpsolve.pde.equilibrium import Equilibrium, bulk_of, equilibrium
 from fpsolve.pde.requests import tolerance
 from fpsolve.solvers.search import NearestSolver, free_energy, is_same, search, support
 from fpsolve.steady.near_critical import fork, is_soft
@@ -35,7 +35,7 @@ def equilibria(problem: Problem, rtol: float = 1e-6) -> list[Equilibrium]:
         results.append(
             Equilibrium(equation, NearestSolver(reference.energy.regularity, reference), support(reference), rtol)
         )
-    warn_if_short([cause for result in results for cause in result._bulk.causes], rtol, 4)
+    warn_if_short([cause for result in results for cause in bulk_of(result).causes], rtol, 4)
     return results
 
 

@@ -158,3 +158,8 @@ def equilibrium(
         grid = Grid(first.grid.box if problem.box is None else domain.box, cell_counts(cells, domain), domain.periods)
         first._pinned = Pinned([solver.covering(grid.box).run(grid, LOOSE)])
     return tuple(results) if isinstance(problem, Populations) else first
+
+
+def bulk_of(state: Equilibrium) -> Outcome:
+    """Return the mean and the spread, to which `rtol` applies."""
+    return state._bulk

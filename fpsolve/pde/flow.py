@@ -282,7 +282,7 @@ class Flow(Result):
         return self._norm_table(self.p if p is None else as_exponents(p)).to_latex()
 
     def _norm_table(self, p: Array) -> Table:
-        return self.log_norm(p)._tabulated(self.times, [value_label("p", q) for q in p], TIME, "log ‖m_t/m∞‖_p")
+        return self.log_norm(p).tabulated(self.times, [value_label("p", q) for q in p], TIME, "log ‖m_t/m∞‖_p")
 
     def _table(self, quick: bool) -> Table | None:
         # The errors of a run on the user's own cells or steps need a free solution.
@@ -290,6 +290,14 @@ class Flow(Result):
 
     def __repr__(self) -> str:
         return f"Flow({len(self.times)} times up to {self.times[-1]:g}, from {self.initial!r}, on {self.grid})"
+
+
+def trajectory_of(flow: Flow) -> Trajectory:
+    return flow._path
+
+
+def measures_of(flow: Flow) -> Measures:
+    return flow._measures
 
 
 def as_exponents(p: Any) -> Array:

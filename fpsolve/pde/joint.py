@@ -21,8 +21,9 @@ from fpsolve.model.laws import as_law
 from fpsolve.model.problem import Problem, gradient_flow
 from fpsolve.output.figures import TIME, plot_curves
 from fpsolve.output.result import Origin, Presentable, recorded
-from fpsolve.pde.flow import Flow
+from fpsolve.pde.flow import Flow, measures_of, trajectory_of
 from fpsolve.pde.requests import grid_domain, tolerance
+from fpsolve.pde.result import solution_of
 from fpsolve.pde.solve import solve
 from fpsolve.quantities.observables import entropy_integrands
 from fpsolve.runtime.caching import cached_property
@@ -105,19 +106,23 @@ class JointFlow(Presentable):
 
     @cached_property
     def _entropy(self) -> Estimate:
-        if reason := self.mean_field._path.no_limit:
+        if reason := trajectory_of(self.mean_field).no_limit:
             return Estimate(np.nan * self.times, np.nan, reason)
         one = self.mean_field.entropy()[0]
         first = Estimate(self.particles * one.value, self.particles * one.error, one.reason)
-        return self._relative_to(self.mean_field.equilibrium._solution, [0] * len(self.times), first)
+        return self._relative_to(solution_of(self.mean_field.equilibrium), [0] * len(self.times), first)
 
     @cached_property
     def _chaos_entropy(self) -> Estimate:
-        return self._relative_to(self.mean_field._solution, range(len(self.times)), Estimate(0.0, 0.0))
+        return self._relative_to(solution_of(self.mean_field), range(len(self.times)), Estimate(0.0, 0.0))
 
     def _relative_to(self, line: Solution, moments: Sequence[int], first: Estimate) -> Estimate:
         """Return the entropies relative to a product. At time zero mᴺ is a product too, which gives `first`."""
-        table, solution, at_start = self.flow._measures._entropic_table(False), self.flow._solution, self.times == 0
+        table, solution, at_start = (
+            measures_of(self.flow).entropic_table(False),
+            solution_of(self.flow),
+            self.times == 0,
+        )
         quantity = ProductEntropies(solution.rows(table.moments), line, np.array(moments))
         outcome = solution.estimate(quantity, table.moments, table.open & ~at_start)
         warn_if_short(np.array(outcome.causes)[table.open & ~at_start].tolist(), solution.rtol)

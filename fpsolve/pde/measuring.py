@@ -85,7 +85,7 @@ class Measures:
     def entropic(self, kind: Callable[[Indices], Quantity], limit: bool = True) -> Estimate:
         """Return a quantity that is finite where ∫m log m and ∫U dm are."""
         if kind not in self._known:
-            table = self._entropic_table(limit)
+            table = self.entropic_table(limit)
             self._known[kind] = table.filled(self.estimate(kind(self._rows(table)), table.moments, table.open))
         return self._known[kind]
 
@@ -183,7 +183,7 @@ class Measures:
         table.close(~light_tails(self.solution, weight)[table.moments] & (p[table.columns] == 1), HEAVY)
         return table
 
-    def _entropic_table(self, limit: bool) -> Table:
+    def entropic_table(self, limit: bool) -> Table:
         table = self._table(lambda potential, _: potential, limit)
         table.close(self._at_point(table), POINT, np.inf)
         return table

@@ -80,7 +80,7 @@ class Pair(SteadySolver):
         if (
             first.regularity.problem is second.regularity.problem
             and abs(shift).max() < SAME_EQUILIBRIUM
-            and not first._in_family
+            and not first.in_family
         ):
             shift[:] = 0.0
         envelope = np.maximum(a.envelope, b.envelope)

@@ -154,3 +154,27 @@ class Result(Presentable):
             return self._plot_densities(*self._drawn(), ax)
         densities = np.exp(self._solution.finest.log_density(self._canvas.axes))
         return self._plot_densities(self._canvas, densities.reshape(-1, *self._canvas.shape), ax)
+
+
+# What the rest of the package reads of a result. These are functions so that users do not take them for its interface.
+
+
+def solution_of(result: Result) -> Solution:
+    return result._solution
+
+
+def solved_equation(result: Result) -> Equation:
+    return result._equation
+
+
+def kind_of(result: Result) -> str:
+    return result._kind
+
+
+def drawn_densities(result: Result) -> tuple[Grid, Array]:
+    return result._drawn()
+
+
+def pin(result: Result, pinned: Pinned) -> None:
+    """Make a result report the runs on the user's own cells or steps."""
+    result._pinned = pinned

@@ -20,9 +20,10 @@ from fpsolve.model.problem import Problem
 from fpsolve.output.progress import progress
 from fpsolve.output.result import recorded
 from fpsolve.pde.dynamics import flow_solver
-from fpsolve.pde.flow import Flow, as_exponents
+from fpsolve.pde.flow import Flow, as_exponents, trajectory_of
 from fpsolve.pde.limits import trajectories
 from fpsolve.pde.requests import cell_counts, laws_of, refuse_fixed_grids, tolerance
+from fpsolve.pde.result import pin, solved_equation
 from fpsolve.quantities.trajectory import Trajectory
 from fpsolve.schemes.euler import march_euler
 from fpsolve.solvers.flow import FlowSolver
@@ -85,7 +86,7 @@ def solve(
     if fixed:
         _pin(flows[0], rtol, cells, method, dt)
     else:
-        warn_if_short([cause for flow in flows for cause in flow._path.causes], rtol, 5)
+        warn_if_short([cause for flow in flows for cause in trajectory_of(flow).causes], rtol, 5)
     return tuple(flows) if isinstance(problem, Populations) else flows[0]
 
 
@@ -95,7 +96,7 @@ def _item(paths: Callable[[], list[Trajectory]], k: int) -> Trajectory:
 
 def _pin(flow: Flow, rtol: float, cells: Any, method: str, dt: float | None) -> None:
     """Give a flow the runs on the caller's own cells or steps."""
-    equation, domain, times = flow._equation, flow._equation.domain, flow.times
+    equation, domain, times = solved_equation(flow), solved_equation(flow).domain, flow.times
     if method == "euler":
         equation.require([Need.REVERSIBILITY], 'the method "euler"')
         dt = (times[-1] / EULER_STEPS or None) if dt is None else dt
@@ -106,7 +107,7 @@ def _pin(flow: Flow, rtol: float, cells: Any, method: str, dt: float | None) -> 
     else:
         grid = Grid(domain.box, counts, domain.periods)
     solver = flow_solver(equation, [flow.initial], times, rtol)[0]
-    flow._pinned = Pinned(_pinned_runs(solver, grid, times, rtol, flow.p, ends, method))
+    pin(flow, Pinned(_pinned_runs(solver, grid, times, rtol, flow.p, ends, method)))
 
 
 def _step_ends(times: Array, dt: float) -> Array:

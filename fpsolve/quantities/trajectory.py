@@ -24,7 +24,7 @@ class Trajectory:
     def __init__(self, solution: Solution, no_limit: str = "") -> None:
         self.solution, self.no_limit = solution, no_limit
         self.causes: list[str] = []  # why the results that rtol applies to miss it
-        self._norms: dict[float, Outcome] = {}
+        self.known_norms: dict[float, Outcome] = {}
 
     @property
     def solver(self) -> FlowSolver:
@@ -59,11 +59,11 @@ class Trajectory:
     def norms(self, p: Array, pinned: Pinned | None) -> Outcome:
         """Return log‖h‖_p / (p − 1) for every time and exponent, flattened."""
         count = len(self.solution.times)
-        if new := [q for q in dict.fromkeys(p.tolist()) if q not in self._norms]:
+        if new := [q for q in dict.fromkeys(p.tolist()) if q not in self.known_norms]:
             value, error, causes = self.norms_at(*self._pairs(np.array(new)))
             for k, q in enumerate(new):
-                self._norms[q] = Outcome(value[k :: len(new)], error[k :: len(new)], causes[k :: len(new)])
-        values, errors, reasons = zip(*(self._norms[q] for q in p.tolist()), strict=True)
+                self.known_norms[q] = Outcome(value[k :: len(new)], error[k :: len(new)], causes[k :: len(new)])
+        values, errors, reasons = zip(*(self.known_norms[q] for q in p.tolist()), strict=True)
         outcome = Outcome(
             np.array(values).ravel("F"), np.array(errors).ravel("F"), [row[k] for k in range(count) for row in reasons]
         )

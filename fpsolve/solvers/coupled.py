@@ -129,7 +129,7 @@ class SpeciesSolver(FlowSolver):
         return None if limit.apart(profile.masses) < 1e-6 else replace(self, target=limit, stable=False)
 
     @property
-    def _in_family(self) -> bool:
+    def in_family(self) -> bool:
         return False  # such a flow is solved without a limit
 
     @property

@@ -65,7 +65,7 @@ class FlowSolver(SteadySolver):
     def correctable(self) -> bool:
         if self.plain or type(self) is not FlowSolver:
             return False
-        return self.smooth_start and self.is_steady and self.times[-1] > 0 and not self._in_family
+        return self.smooth_start and self.is_steady and self.times[-1] > 0 and not self.in_family
 
     @property
     def diffused(self) -> float:
@@ -77,7 +77,7 @@ class FlowSolver(SteadySolver):
 
     def retargeted(self, runs: Sequence[Run]) -> Self | None:
         reference = runs[-1].reference
-        if not (self.is_steady and reference.energy.has_field) or self._in_family:
+        if not (self.is_steady and reference.energy.has_field) or self.in_family:
             return None
         if reference.grid.size > 200 and reference.energy.convex:  # on fewer cells it is quicker to follow the flow
             return None
@@ -105,7 +105,7 @@ class FlowSolver(SteadySolver):
         """Return a solver for m∞. In a family only the flow itself can tell which member that is."""
         return (
             _LimitSolver(**{f.name: getattr(self, f.name) for f in fields(self)})
-            if self._in_family
+            if self.in_family
             else SteadySolver(self.regularity, self.target)
         )
 
@@ -120,7 +120,7 @@ class FlowSolver(SteadySolver):
         return Ratio(self.origin, self.regularity)
 
     @property
-    def _in_family(self) -> bool:
+    def in_family(self) -> bool:
         return self.is_steady and self.target is not None and self.target.gains.neutral and not is_isolated(self.target)
 
     def _targeted(self, grid: Grid) -> Self:
@@ -156,9 +156,9 @@ class FlowSolver(SteadySolver):
         departure = saturated_size(reference.mass, phi)
         if self.times[-1] == 0:
             start = phi + reference.log_mass
-            reference = self._limit_from(reference, phi, stepping) if self._in_family else reference
+            reference = self._limit_from(reference, phi, stepping) if self.in_family else reference
             run = Run(reference, (start - reference.log_mass)[None], start, NO_STEPS, departure)
-            return self._at_start(replace(run, step_error=4 * stepping.tolerance * self._in_family))
+            return self._at_start(replace(run, step_error=4 * stepping.tolerance * self.in_family))
         if nudge:
             phi += nudge * tilt(reference.grid)
         gains = None
@@ -169,11 +169,11 @@ class FlowSolver(SteadySolver):
         system = system_of(reference, links, gains, self.mirrors, stepping.space)
         record = march(reference, system, phi, self.times, stepping)
         snapshots = record.snapshots
-        if self._in_family:  # each grid's flow stops at its own member
+        if self.in_family:  # each grid's flow stops at its own member
             limit = self._limit_from(reference, phi, stepping)
             reference, snapshots = limit, snapshots + (reference.log_mass - limit.log_mass)
         run = Run.marched(reference, snapshots, record, departure)
-        return replace(run, limit_error=HALTED) if self._in_family else run
+        return replace(run, limit_error=HALTED) if self.in_family else run
 
     def _limit_from(self, reference: Reference, phi: Array, stepping: Stepping) -> Reference:
         """Return the member of a family that the flow ends in, from φ at the last time."""

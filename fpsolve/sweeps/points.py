@@ -13,6 +13,7 @@ from fpsolve.inputs.tables import files_read
 from fpsolve.measures.estimate import Estimate
 from fpsolve.output.progress import progress
 from fpsolve.pde.flow import Flow
+from fpsolve.pde.result import kind_of
 from fpsolve.space.grid import axis_names
 from fpsolve.sweeps.names import unused
 
@@ -131,7 +132,7 @@ def summary(flow: Flow, q0: float | None = None) -> dict[str, Labelled]:
     found = {"log_norm": tried(times | {"p": flow.p}, flow.log_norm, flow.p)}
     if q0 is not None:
         found["hypercontractivity"] = tried(times, flow.hypercontractivity, q0)
-    for axis in axis_names(flow.grid.dimension, flow._kind == "kinetic"):
+    for axis in axis_names(flow.grid.dimension, kind_of(flow) == "kinetic"):
         found[f"mean_{axis}"] = tried(times, flow.expect, axis)
         found[f"mean_{axis}2"] = tried(times, flow.expect, f"{axis}^2")
     return found

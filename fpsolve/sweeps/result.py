@@ -194,3 +194,7 @@ def assembled(constants: Mapping[str, Array], points: Sequence[Point], attribute
 def _text(text: str) -> str:
     """Put an apostrophe before text that a spreadsheet could take for a formula, a number or a date."""
     return text if not text or text[0].isalpha() else f"'{text}"
+
+
+def csv_of(result: Sweep) -> bytes:
+    return result._csv()

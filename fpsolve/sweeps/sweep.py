@@ -19,14 +19,14 @@ from fpsolve.inputs.description import describe
 from fpsolve.inputs.job import Sheets, parse_job, read_job
 from fpsolve.output.folder import Folder
 from fpsolve.output.progress import progress
-from fpsolve.output.result import Origin
+from fpsolve.output.result import Origin, with_origin
 from fpsolve.pde.solve import solve
 from fpsolve.runtime.atomic import as_path
 from fpsolve.runtime.executors import as_executor, sendable
 from fpsolve.runtime.version import version
 from fpsolve.sweeps.fingerprint import fingerprint
 from fpsolve.sweeps.points import Point, delivered, evaluate, summary
-from fpsolve.sweeps.result import Sweep, assembled
+from fpsolve.sweeps.result import Sweep, assembled, csv_of
 from fpsolve.sweeps.resuming import confirm
 from fpsolve.sweeps.store import OUTPUTS, Store
 from fpsolve.sweeps.workers import on_cores, on_executor
@@ -77,7 +77,7 @@ def sweep(
             confirm(points, settings, function, run, executor, f"'{out}'")
         run(task, remaining, receive)
     ordered = [points[index] for index in range(len(settings))]
-    result = Sweep(assembled(axes, ordered, attributes))._from(Origin("sweep", {}))
+    result = with_origin(Sweep(assembled(axes, ordered, attributes)), Origin("sweep", {}))
     if store:
         _write(result, store)
     if short := [(setting, point.warning) for setting, point in zip(settings, ordered, strict=True) if point.warning]:
@@ -93,7 +93,7 @@ def _write(result: Sweep, store: Store) -> None:
         dataset, table, picture = (folder.path / name for name in OUTPUTS)
         # Without a manifest, only the table can show that the outputs are those of this result.
         unlisted = not folder.manifest.exists() and all(file.is_file() for file in (dataset, table, picture))
-        if not (unlisted and table.read_bytes() == result._csv()):
+        if not (unlisted and table.read_bytes() == csv_of(result)):
             folder.fill(result.write)
     except InputError as cause:
         error = UnwrittenSweepError(f"{cause}. Every finished point is kept")

@@ -187,7 +187,7 @@ class Interaction(Energy):
                 return self.function(*d)[None]
             return (self.function(*d) + self.function(*(-s for s in d)))[None] / 2
 
-        return _sum_over_pairs(even_part, m, x)[0]  # type: ignore[no-any-return]
+        return sum_over_pairs(even_part, m, x)[0]  # type: ignore[no-any-return]
 
     def gradient(self, m: Measure, *x: Array) -> Points:
         def odd_part(*d: Array) -> Array:
@@ -196,7 +196,7 @@ class Interaction(Energy):
                 odd[:, ~np.any(d, axis=0)] = 0
             return odd
 
-        return tuple(_sum_over_pairs(odd_part, m, x))
+        return tuple(sum_over_pairs(odd_part, m, x))
 
     @np.errstate(all="ignore")
     def require_even(self, domain: Domain) -> None:
@@ -227,7 +227,7 @@ def nearest_image(offset: Array, period: float) -> Array:
     return offset - period * np.rint(offset / period) if period else offset
 
 
-def _sum_over_pairs(kernel: Callable[..., Array], m: Measure, x: Points) -> Array:
+def sum_over_pairs(kernel: Callable[..., Array], m: Measure, x: Points) -> Array:
     """Return Σⱼ wⱼ K(x − yⱼ), for a kernel whose components lie along the first axis."""
     shape, sources, weights = np.broadcast(*x).shape, m.flat_points(), m.weights.ravel()
     flat, rows = [flattened(t, shape)[:, None] for t in x], max(1, PAIRS_AT_ONCE // weights.size)

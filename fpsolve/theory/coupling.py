@@ -85,7 +85,7 @@ class Coupling(Presentable):
         return plot_curves(self.times, curves, xlabel=TIME, ylabel=label, log=True, ax=ax)
 
     def _table(self, quick: bool) -> Table:
-        return self.error()._tabulated(self.times, [value_label("N", n) for n in self.particles], TIME, "E|Xᵢ − X̄ᵢ|²")
+        return self.error().tabulated(self.times, [value_label("N", n) for n in self.particles], TIME, "E|Xᵢ − X̄ᵢ|²")
 
     def __repr__(self) -> str:
         return f"Coupling({self.squares.shape[1]} replicas of N = {self.particles.tolist()}, to t = {self.times[-1]:g})"

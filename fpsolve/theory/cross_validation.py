@@ -31,6 +31,7 @@ from fpsolve.particles.populations import SideBySide
 from fpsolve.particles.probes import means, probes_for
 from fpsolve.particles.sample import Sample, prepare, refuse_jumps_near, replica_mean, stops_near
 from fpsolve.particles.splitting import Splitting
+from fpsolve.pde.result import drawn_densities
 from fpsolve.pde.solve import solve
 from fpsolve.terms.energy import Energy, Interaction, Moments, Potential
 
@@ -104,7 +105,7 @@ class CrossValidation(Presentable):
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw histograms of the particles' x over the grid's density, or over its marginal in x."""
-        (grid, densities), times = self.flow._drawn(), self.sample.times
+        (grid, densities), times = drawn_densities(self.flow), self.sample.times
         marginals = densities.reshape(len(times), grid.shape[0], -1).sum(axis=2)
         marginals = marginals * grid.cell_volume / grid.spacing[0]
         ax = plot_densities(grid.axes[:1], {time_label(t): marginals[k] for k, t in enumerate(times)}, ax=ax)

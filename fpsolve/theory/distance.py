@@ -11,12 +11,13 @@ from fpsolve.arrays import Array
 from fpsolve.errors import InputError
 from fpsolve.measures.estimate import Estimate
 from fpsolve.measures.table import Math
-from fpsolve.output.figures import TIME, _legend, plot_curves
+from fpsolve.output.figures import TIME, add_legend, plot_curves
 from fpsolve.output.result import Presentable, recorded
 from fpsolve.particles.sample import Sample, replica_mean
 from fpsolve.pde.flow import Flow
 from fpsolve.pde.pair import separation
 from fpsolve.pde.requests import transport_order
+from fpsolve.pde.result import kind_of, solution_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -54,7 +55,7 @@ class Distance(Presentable):
         if np.isfinite(rate.value):
             t, logs, _ = self._logarithms()
             fit = ax.plot(t, np.exp(logs.mean() - rate.value * (t - t.mean())), "k:")
-            _legend(ax, [ax.lines[first], *fit], [name, Math(f"rate {rate}", f"rate {rate.to_latex()}")])
+            add_legend(ax, [ax.lines[first], *fit], [name, Math(f"rate {rate}", f"rate {rate.to_latex()}")])
         return ax
 
     def _logarithms(self) -> tuple[Array, Array, Array]:
@@ -81,12 +82,12 @@ def distance(flow_a: Flow | Sample, flow_b: Flow | Sample, order: int = 1) -> Di
     if isinstance(flow_a, Sample) and isinstance(flow_b, Sample):
         return Distance(flow_a.times, order, _between_samples(flow_a, flow_b, order))
     assert isinstance(flow_a, Flow) and isinstance(flow_b, Flow)
-    if flow_a._letters != flow_b._letters:
+    if (kind_of(flow_a) == "kinetic") != (kind_of(flow_b) == "kinetic"):
         raise InputError("only one of the flows has velocities; give two kinetic flows, or none")
-    a, b = flow_a._solution.domain, flow_b._solution.domain
+    a, b = solution_of(flow_a).domain, solution_of(flow_b).domain
     if a.boundaries != b.boundaries or not (a.is_free | (a.box == b.box)).all():
         raise InputError("the two flows live on different domains; give them the same dimension, boundary and box")
-    return Distance(flow_a.times, order, separation(flow_a._solution, flow_b._solution, order))
+    return Distance(flow_a.times, order, separation(solution_of(flow_a), solution_of(flow_b), order))
 
 
 def _between_samples(a: Sample, b: Sample, order: int) -> Estimate:

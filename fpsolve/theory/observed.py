@@ -5,7 +5,7 @@ import numpy as np
 from fpsolve.arrays import Array
 from fpsolve.measures.estimate import Estimate
 from fpsolve.pde.decay import decay_rates, limit_of_slopes
-from fpsolve.pde.flow import Flow
+from fpsolve.pde.flow import Flow, trajectory_of
 
 FOLDS = np.array([6.0, 12.0, 24.0])  # by which the slowest mode has decayed at the times of a first look
 RTOL = 0.015  # of the norms at those times
@@ -22,10 +22,10 @@ def observed_rates(flow: Flow, p: Array, gap: Estimate, floor: float = 0.0) -> E
     if slowest > floor:
         times = FOLDS / slowest
         moments, columns = np.indices((len(times), len(p))).reshape(2, -1)
-        norms, doubts, _ = flow._path.at(times, RTOL).norms_at(moments, p[columns])
+        norms, doubts, _ = trajectory_of(flow).at(times, RTOL).norms_at(moments, p[columns])
         found = [limit_of_slopes(times, norms[columns == k], doubts[columns == k]) for k in range(len(p))]
         rates, bars = np.array([(np.nan, np.nan) if one is None else one[:2] for one in found]).T
         highest = rates + bars
         if ((slowest < highest) & (highest - slowest < 2 * WIDEST * rates)).all():
             return Estimate((highest + slowest) / 2, (highest - slowest) / 2)
-    return decay_rates(flow._path, p, gap, LOOSER)
+    return decay_rates(trajectory_of(flow), p, gap, LOOSER)

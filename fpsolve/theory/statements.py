@@ -13,7 +13,7 @@ from fpsolve.arrays import Array, Indices, Mask
 from fpsolve.errors import ConvergenceError, FpsolveError
 from fpsolve.measures.estimate import Estimate
 from fpsolve.model.problem import Problem
-from fpsolve.pde.flow import Flow
+from fpsolve.pde.flow import Flow, trajectory_of
 from fpsolve.terms.energy import Potential
 from fpsolve.theory.observed import observed_rates
 from fpsolve.theory.report import Claim, through
@@ -190,12 +190,12 @@ def _with_entropy(flow: Flow, least: int) -> Indices:
 
 
 def _log_norms(flow: Flow, moments: Indices, p: Array) -> Estimate:
-    value, error, causes = flow._path.norms_at(moments, p)
+    value, error, causes = trajectory_of(flow).norms_at(moments, p)
     return Estimate(value * (p - 1), error * abs(p - 1), np.where(np.isnan(value), causes, ""))
 
 
 def _finiteness(flow: Flow, p: float) -> tuple[Mask, Mask]:
-    return flow._path.finite_at(np.arange(len(flow.times)), np.full(len(flow.times), p))
+    return trajectory_of(flow).finite_at(np.arange(len(flow.times)), np.full(len(flow.times), p))
 
 
 def _clearly_finite(flow: Flow, p: float) -> Mask:

@@ -15,8 +15,9 @@ from fpsolve.model.laws import as_law
 from fpsolve.model.problem import Problem, gradient_flow
 from fpsolve.output.progress import progress
 from fpsolve.output.result import recorded
-from fpsolve.pde.flow import Flow
+from fpsolve.pde.flow import Flow, trajectory_of
 from fpsolve.pde.requests import grid_domain
+from fpsolve.pde.result import solution_of, solved_equation
 from fpsolve.pde.solve import solve
 from fpsolve.quantities.trajectory import Trajectory
 from fpsolve.theory import statements
@@ -107,8 +108,8 @@ def _check(
 ) -> Check:
     def claims(rtol: float) -> list[Claim]:
         solved = flow(statement.stretch, rtol)
-        if solved._path.no_limit and name != "dissipation":
-            raise NotApplicableError(solved._path.no_limit)
+        if trajectory_of(solved).no_limit and name != "dissipation":
+            raise NotApplicableError(trajectory_of(solved).no_limit)
         return statement.claims(solved, given)
 
     check = None
@@ -116,7 +117,7 @@ def _check(
         rougher, check = check, checked(name, statement.source, statement.needs, failures, partial(claims, rtol))
         if check.obstacle and check.applicable:  # the solve failed
             return rougher or check
-        if check.verdict != UNDECIDED or (rtol <= FINE and any(flow(statement.stretch, rtol)._path.causes)):
+        if check.verdict != UNDECIDED or (rtol <= FINE and any(trajectory_of(flow(statement.stretch, rtol)).causes)):
             break  # it is decided, or finer is out of reach
     assert check is not None
     return check
@@ -124,8 +125,8 @@ def _check(
 
 def _loosened(flow: Flow, rtol: float) -> Flow:
     """Return the flow on the grids that it has, with a looser tolerance for whatever is asked of it."""
-    path = Trajectory(replace(flow._solution, rtol=rtol), flow._path.no_limit)
-    return Flow(flow._equation, flow.initial, flow.times, flow.p, lambda: path)
+    path = Trajectory(replace(solution_of(flow), rtol=rtol), trajectory_of(flow).no_limit)
+    return Flow(solved_equation(flow), flow.initial, flow.times, flow.p, lambda: path)
 
 
 def _first_exponents(q0: ArrayLike | None) -> tuple[float, ...]:
