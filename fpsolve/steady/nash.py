@@ -5,7 +5,6 @@ The field is not symmetric, so no free energy falls. Only the flow itself shows 
 
 import math
 from contextlib import suppress
-from copy import copy
 
 import numpy as np
 
@@ -15,10 +14,10 @@ from fpsolve.discrete.reference import ACCEPTABLE, NEUTRAL, TOLERANCE, Reference
 from fpsolve.discrete.species import SpeciesEnergy
 from fpsolve.errors import NoEquilibriumError
 from fpsolve.kernels.anderson import anderson
-from fpsolve.kernels.flux import Links, excess_mass, jumps, slope
-from fpsolve.kernels.step import Scheme, System
+from fpsolve.kernels.flux import Links, jumps
 from fpsolve.kernels.stepper import Record
-from fpsolve.schemes.march import Stepping, TooCostly, links_of, march, tilt
+from fpsolve.schemes.march import Stepping, TooCostly, links_of, tilt
+from fpsolve.schemes.species import Together, march_together
 from fpsolve.space.interpolation import interpolate
 
 PUSH, HOME = 1e-3, 1e-7  # a flow has a limit if, pushed by the first either way, it comes within the second of one
@@ -51,17 +50,12 @@ class SpeciesReference(Reference):
         potential = self.stack.fixed + self.stack(self.masses)
         return Links(layout, rate, jumps(layout, potential), jumps(layout, potential + self.log_masses))
 
-    def motion(self) -> "_Together":
-        self._scheme = _Together(self)
-        return self._scheme
+    def motion(self) -> Together:
+        return Together(self.references, self.links(), self.stack.about(self.masses))
 
     def march(self, phi: Array, times: Array, stepping: Stepping) -> tuple[Record, Array]:
         """Step φ in place. Return the record, and the mass that each population gained in each step."""
-        modes, mirrors = np.empty((0, len(phi))), np.empty((0, 1), dtype=np.int64)
-        system = System(self.links(), self.mass, self.log_mass, modes, np.empty(0), mirrors)
-        own = copy(self)  # it keeps the scheme, and another thread may march about the same profile
-        record = march(own, system, phi, times, stepping)
-        return record, np.transpose(own._scheme.gained)  # each pass of a march makes a new scheme
+        return march_together(self, self.motion(), phi, times, stepping)
 
     def carried_to(self, energy: DiscreteEnergy) -> Array:
         whole = self.stack.rows(self.w + self.stack.moved)
@@ -102,30 +96,6 @@ class SpeciesReference(Reference):
         """Return whether any population peaks at a wall that cuts a free axis."""
         peaks = np.unravel_index(self.stack.rows(self.masses).argmax(axis=1), self.grid.shape)
         return any(np.isin(peaks[k], (0, self.grid.shape[k] - 1)).any() for k in self.stack.arena.domain.free)
-
-
-class _Together(Scheme):
-    """The flux of each population, under the change of field that all of them make."""
-
-    def __init__(self, profile: SpeciesReference) -> None:
-        self.references, self.rows, self.links = profile.references, profile.stack.rows, profile.links()
-        self.change, self.excess = profile.stack.about(profile.masses), np.empty(len(profile.w))
-        self.gained: list[list[float]] = []
-
-    def slope(self, t: float, phi: Array, out: Array, couplings: Array, scratch: Array) -> None:
-        if math.isfinite(sum(self._surpluses(phi))):
-            slope(self.links, phi, applied(self.change, self.excess), out, couplings, scratch)
-        else:  # a trial step has overflowed, and will be rejected
-            out[:] = np.nan
-
-    def tidy(self, phi: Array) -> None:
-        surpluses = self._surpluses(phi)
-        self.gained.append(surpluses)
-        self.rows(phi)[:] -= np.log1p(surpluses)[:, None]
-
-    def _surpluses(self, phi: Array) -> list[float]:
-        rows = zip(self.references, self.rows(phi), self.rows(self.excess), strict=True)
-        return [excess_mass(reference.mass, reference.log_mass, own, excess) for reference, own, excess in rows]
 
 
 def fixed_point(stack: SpeciesEnergy, guess: Array) -> SpeciesReference:
