@@ -10,7 +10,7 @@ import numpy as np
 from fpsolve.arrays import Array
 from fpsolve.discrete.energy import DiscreteEnergy, applied
 from fpsolve.discrete.forcing import DrivenRegularity
-from fpsolve.discrete.reference import Reference, gains_at
+from fpsolve.discrete.reference import Reference
 from fpsolve.discrete.run import Run
 from fpsolve.errors import NoEquilibriumError
 from fpsolve.kernels.field import Field
@@ -23,10 +23,10 @@ from fpsolve.solvers.flow import TRANSPORT_TRIAL_CELLS, FlowSolver
 from fpsolve.solvers.steady import NO_STEPS, SteadySolver
 from fpsolve.space.grid import Grid
 from fpsolve.steady.driven import DrivenReference, driven_links, reversed_links, steady_state
-from fpsolve.steady.resolvent import pushed, slowest_rates
+from fpsolve.steady.limits import attracts, limit_from, plain_system, uniform_reference
+from fpsolve.steady.resolvent import pushed
 
 FAINT = 1e-4  # a change of U/D below which round-off in the plain fluxes would show
-UNSETTLED = "the flow does not settle in a stable steady state: it may cycle, travel, or rest on an unstable one"
 
 
 class Changing(Scheme):
@@ -104,7 +104,7 @@ class DrivenSteadySolver(SteadySolver):
             blurred = self.start.needs_blur(grid)
             w = energy(np.exp(self.start.log_masses(grid, driven_links(energy, w), blurred)))
         reference = steady_state(energy, w)
-        if stable and energy.has_field and not _attracts(reference):
+        if stable and energy.has_field and not attracts(reference):
             with suppress(NoEquilibriumError):  # a flow that cycles leaves only the unstable state
                 return limit_from(energy, reference.log_mass + 0.3 * tilt(grid))
         return reference
@@ -127,7 +127,7 @@ class DrivenSolver(FlowSolver):
     def reference_on(self, grid: Grid, stable: bool = False) -> Reference:
         if self.is_steady:
             return self.for_limit().reference_on(grid)
-        return _uniform(DiscreteEnergy(self.regularity, grid))
+        return uniform_reference(DiscreteEnergy(self.regularity, grid))
 
     def for_limit(self) -> SteadySolver:
         return DrivenSteadySolver(self.regularity, self.target)
@@ -149,7 +149,7 @@ class DrivenSolver(FlowSolver):
         solver = self.prepared(grid)
         if not self.is_steady:
             return replace(solver, mirrors=())
-        reference = _uniform(DiscreteEnergy(self.regularity, grid))
+        reference = uniform_reference(DiscreteEnergy(self.regularity, grid))
         links, phi = solver.begin(reference)
         mirrors = tuple(
             mirror for mirror in symmetries(reference, phi, links) if _keeps_drift(reference.energy, mirror)
@@ -164,7 +164,7 @@ class DrivenSolver(FlowSolver):
             return self._at_start(Run(reference, phi[None], phi + reference.log_mass, NO_STEPS, departure))
         compiled = not (self.is_steady or self.regularity.problem.timed)
         system = (
-            _plain_system(reference, phi, ())
+            plain_system(reference, phi, ())
             if compiled
             else system_of(reference, links_of(reference), None, self.mirrors)
         )
@@ -191,25 +191,6 @@ class DrivenSolver(FlowSolver):
         return Run.marched(reference, snapshots, record, departure)
 
 
-def limit_from(energy: DiscreteEnergy, log_mass: Array, mirrors: tuple[Mirror, ...] = ()) -> Reference:
-    """Step on, for ever longer times, until the flow is next to a steady state that attracts it."""
-    reference = _uniform(energy)
-    phi = log_mass - reference.log_mass
-    span = float(np.sum(np.diff(reference.grid.box) ** 2)) / (400 * energy.diffusion)
-    for doubling in range(12):
-        system = _plain_system(reference, phi, mirrors)
-        steps = march(reference, system, phi, np.array([span * 2**doubling]), Stepping(1e-4, 4)).step_ends
-        mass = np.exp(phi + reference.log_mass)
-        with suppress(NoEquilibriumError):
-            near = steady_state(energy, energy(mass))
-            change = energy(mass) - near.w
-            if np.sqrt(mass @ (change - change @ mass) ** 2) + abs(near.mass - mass).sum() < 0.02 and _attracts(near):
-                return near
-        if len(steps) > 400:
-            break
-    raise NoEquilibriumError(UNSETTLED)
-
-
 def _unless_faint(reference: Reference, system: System, phi: Array, times: Array, stepping: Stepping) -> Record | None:
     """March with the plain fluxes, which run compiled. Return None if φ gets so small that it needs `Relaxing`."""
     least = 10 * FAINT
@@ -217,24 +198,8 @@ def _unless_faint(reference: Reference, system: System, phi: Array, times: Array
     return record if (np.minimum(record.snapshots**2, 1) @ reference.mass).min() > least**2 else None
 
 
-def _plain_system(reference: Reference, phi: Array, mirrors: tuple[Mirror, ...]) -> System:
-    """Return the scheme about the uniform density, for coefficients that are constant in time."""
-    gains = gains_at(reference.energy, np.exp(phi + reference.log_mass))
-    return system_of(reference, links_of(reference), gains, mirrors)._replace(smallest=1.0)
-
-
 def _keeps_drift(energy: DiscreteEnergy, mirror: Mirror) -> bool:
     """Return whether a reflection leaves the drift unchanged: components along reversed axes change sign."""
     values = [b(*energy.grid.points) for b in energy.regularity.problem.drift]
     images = (np.flip(b, mirror) * (-1 if axis in mirror else 1) for axis, b in enumerate(values))
     return all(abs(b - image).max() <= 4e-15 * abs(b).max() for b, image in zip(values, images, strict=True))
-
-
-def _attracts(reference: Reference) -> bool:
-    rates = slowest_rates(reference, 2)[0]
-    return bool(rates.real.min() > 1e-6 * abs(rates).max())
-
-
-def _uniform(energy: DiscreteEnergy) -> Reference:
-    size = energy.grid.size
-    return DrivenReference(energy, np.zeros(size), driven_links(energy, energy(np.full(size, 1 / size))), 0.0, False)

@@ -8,7 +8,7 @@ import numpy as np
 
 from fpsolve.arrays import Array
 from fpsolve.discrete.energy import applied
-from fpsolve.discrete.reference import NEUTRAL, Reference, accelerate
+from fpsolve.discrete.reference import NEUTRAL, Reference
 from fpsolve.discrete.run import Run
 from fpsolve.errors import InputError, NoEquilibriumError
 from fpsolve.kernels.flux import excess_mass
@@ -20,7 +20,8 @@ from fpsolve.schemes.richardson import SMOOTH_RULES, TRANSPORT_RULES, Rules
 from fpsolve.solvers.flow import TRANSPORT_TRIAL_CELLS, FlowSolver
 from fpsolve.space.derivatives import derivative
 from fpsolve.space.grid import Grid
-from fpsolve.steady.attractor import BASIN, LOOSE, ON_THE_EDGE, UNSETTLED
+from fpsolve.steady.attractor import LOOSE, ON_THE_EDGE
+from fpsolve.steady.limits import kinetic_limit, margin_within
 from fpsolve.tails.kinetic import KineticTails
 from fpsolve.tails.tails import Tails
 
@@ -28,7 +29,6 @@ HALF_TURN = (0, 1)  # (x, v) → (−x, −v): the only reflection that the tran
 FADING = 4.0  # how fast what flows into the box forgets the start, in crossings of the box
 STRICTER = 0.05  # time errors of transport differ from grid to grid, so extrapolation needs them smaller
 SLACK = 2.0  # a step that a coarser grid chose can be unstable on a finer one
-STRETCHES = 40  # of time, each a quarter longer than the last, in which a flow must settle
 NUDGE = 0.01  # a change of log m that stands for the error of a coarse grid
 
 
@@ -101,7 +101,7 @@ class KineticSolver(FlowSolver):
         reference = self.prepared(grid).reference_on(grid)
         links, phi = self.begin(reference)
         solver = replace(self, mirrors=(HALF_TURN,) * (HALF_TURN in symmetries(reference, phi, links)))
-        if self.is_steady and solver._margin(reference) < NEUTRAL:
+        if self.is_steady and margin_within(reference, solver.mirrors) < NEUTRAL:
             reference = solver._limit(reference, phi)
         return replace(solver, target=reference)
 
@@ -121,28 +121,8 @@ class KineticSolver(FlowSolver):
         record = march(moving, system_of(reference, links_of(reference), None, self.mirrors), phi, times, stepping)
         return Run.marched(reference, record.snapshots, record, 1.0)
 
-    def _margin(self, reference: Reference) -> float:
-        """Return the least second variation of 𝓕/T among the changes that the symmetry of the flow allows."""
-        values, modes = reference.gains
-        allowed = (modes * modes[:, ::-1]) @ reference.mass > -0.99 if self.mirrors else slice(None)
-        return 1 + float(values[allowed].min(initial=0.0))
-
     def _limit(self, reference: Reference, phi: Array) -> Reference:
-        """Step on until m is so near a local minimum of 𝓕, which only falls, that it has to end there."""
-        problem = reference.energy.regularity.problem
-        assert isinstance(problem, PhaseProblem)
-        phi, span = phi.copy(), 1 / problem.friction
-        for stretch in range(STRETCHES):
-            mass = np.exp(phi + reference.log_mass)
-            for near in filter(None, [reference, accelerate(reference.energy, reference.energy(mass / mass.sum()))]):
-                moved, margin = phi + reference.log_mass - near.log_mass, self._margin(near)
-                if abs(margin) <= NEUTRAL:
-                    raise NoEquilibriumError("the equilibria form a family, and kinetic grids cannot pick the limit")
-                if max(np.cov(moved, aweights=m, ddof=0) for m in (mass, near.mass)) ** 0.5 < BASIN * margin:
-                    return near
-            times = np.array([span * 1.25**stretch])
-            phi = self._marched(reference, phi, times, LOOSE._replace(tolerance=1e-3, budget=2e8)).phi[-1]
-        raise NoEquilibriumError(UNSETTLED)
+        return kinetic_limit(reference, phi, self.mirrors, lambda *arguments: self._marched(*arguments).phi[-1])
 
 
 def as_kinetic(solver: FlowSolver, tails: Tails | None) -> tuple[FlowSolver, Tails]:
