@@ -14,6 +14,7 @@ from fpsolve.space.grid import Domain, Measure
 from fpsolve.tails.far_field import UNCONFINED, formulas_of
 from fpsolve.tails.tails import Tails
 from fpsolve.tails.waves import with_faded_waves
+from fpsolve.tails.widths import covariance_flow, is_steep
 from fpsolve.terms.energy import Potential
 
 UNSHOWN = "no steady state is certain, since the force does not pull inwards on all sides; try equilibrium(problem)"
@@ -120,18 +121,14 @@ class DrivenTails(Tails):
             super().require_confined()
 
     def widths(self, times: Array) -> Bracket:
-        """For a linear force, w has the eigenvalues of Σ∞⁻¹Σ_t, where Σ_t = Σ∞ + e^(−At)(Σ₀ − Σ∞)e^(−Aᵀt)."""
-        from scipy.linalg import eigvalsh, expm
-
+        """For a linear force, w follows from the covariance."""
         limit = None if self.linear is None else steady_covariance(self.linear[0], self.problem.diffusion)
         if self.linear is None or limit is None or self.law is None:
             return super().widths(times)
-        light = (self.a.power - self.a.doubt > 2).all()
-        if not (light or isinstance(self.law, Gaussian)):
+        if not (is_steep(self.a) or isinstance(self.law, Gaussian)):
             return self.rough_widths(times, steady=True, linear=True)
         start = self.law.covariance if isinstance(self.law, Gaussian) else 0 * limit
-        decays = [expm(-t * self.linear[0]) for t in times]
-        w = np.array([eigvalsh(limit + decay @ (start - limit) @ decay.T, limit) for decay in decays])
+        w = np.maximum(covariance_flow(self.linear[0], start, limit, times), 0.0)
         return Bracket(w * (1 - 1e-8), w * (1 + 1e-8))
 
     def finite_norms(self, times: Array, rows: Indices, p: Array) -> tuple[Mask, Mask]:

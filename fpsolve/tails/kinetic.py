@@ -7,7 +7,7 @@ from fpsolve.formula.functions import Function
 from fpsolve.formula.growth import Bracket
 from fpsolve.model.phase import PhaseProblem
 from fpsolve.tails.tails import Tails
-from fpsolve.tails.widths import quadratic_form
+from fpsolve.tails.widths import gaussian_widths, is_steep
 
 
 class KineticTails(Tails):
@@ -21,8 +21,10 @@ class KineticTails(Tails):
     def widths(self, times: Array) -> Bracket:
         """Return bounds on w."""
         steady = not any(np.ptp(pull) > 1e-3 for pull in self._pulls())
-        if steady and (exact := self._gaussian_widths(times)) is not None:
-            return exact
+        if steady and len(self.domain.free) == 2 and not is_steep(self.a):
+            exact = gaussian_widths(self.rays, self.a, self.b, times, self._pull)
+            if exact is not None:
+                return exact
         linear = bool((abs(self.b.power - 2) <= self.b.doubt).all())
         return self.rough_widths(times, steady and self.confined, linear)
 
@@ -40,23 +42,7 @@ class KineticTails(Tails):
         """Return boxes around the bulk of ∫h₀ᵖ dm∞, since no start far out is quickly forgotten."""
         return super().origins(0 * times, p, depth / 2)
 
-    def _gaussian_widths(self, times: Array) -> Bracket | None:
-        """Return the eigenvalues of W = I + e^(At)(W₀ − I)e^(Aᵀt), if both tails are Gaussian.
-
-        W is the covariance in the units of m∞, where A = [[0, ω], [−ω, −γ]] and ω² is the curvature of U far out.
-        """
-        from scipy.linalg import expm
-
+    def _pull(self, precision: Array) -> Array:
+        """Return A in (x, v)′ = −A(x, v) far out. The curvature of U is the ratio of the two precisions of m∞."""
         assert isinstance(self.problem, PhaseProblem)
-        if len(self.domain.free) < 2:
-            return None
-        (well, doubt), (start, more) = (quadratic_form(self.rays, growth) for growth in (self.b, self.a))
-        if well is None or start is None:
-            return None
-        root = np.sqrt(well.diagonal())
-        omega, excess = root[0] / root[1], np.linalg.inv(start) * np.outer(root, root) - np.eye(2)
-        motion = np.array([[0, omega], [-omega, -self.problem.friction]])
-        decay = expm(motion * np.minimum(times, 1e12)[:, None, None])
-        w = 1 + np.linalg.eigvalsh(decay @ excess @ decay.transpose(0, 2, 1))
-        slack = 2 * (doubt + more) * (1 + abs(w - 1).max(axis=1, keepdims=True))
-        return Bracket(np.maximum(w - slack, 0), w + slack)
+        return np.array([[0.0, -1.0], [precision[0, 0] / precision[1, 1], self.problem.friction]])

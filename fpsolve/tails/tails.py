@@ -81,7 +81,7 @@ class Tails(FarField):
         pulls = self._pulls()
         steady = not self.rays.on_a_line and not any(np.ptp(pull) > 1e-3 for pull in pulls)
         if steady and len(self.domain.free) == self.domain.dimension:
-            exact = gaussian_widths(self.rays, self.a, self.b, self.problem.diffusion, times)
+            exact = gaussian_widths(self.rays, self.a, self.b, times, lambda B: self.problem.diffusion * B)
             if exact is not None:
                 return exact
         width, kappa = self.start_width, self.curvature if self.rays.on_a_line else pooled(self.curvature)

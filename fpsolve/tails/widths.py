@@ -4,12 +4,16 @@ For Gaussians w is the ratio of the variances. It relaxes as w′ = 2κ(1 − w)
 infinity: at once in a well steeper than a parabola, and never in a shallower one.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from fpsolve.arrays import Array
 from fpsolve.formula.growth import Bracket, Growth
 from fpsolve.kernels.tails import relax
 from fpsolve.tails.rays import Rays
+
+FORGOTTEN = 1e12  # a time, in units of 1/|A|, that stands for every later one: expm cannot take infinity
 
 
 def relaxed(width: Bracket, kappa: Bracket, pull: Bracket, spans: Array) -> Bracket:
@@ -30,24 +34,43 @@ def pooled(kappa: Bracket) -> Bracket:
     return Bracket(np.where(finite, low, kappa.low), np.where(finite, high, kappa.high))
 
 
-def gaussian_widths(rays: Rays, a: Growth, b: Growth, diffusion: float, times: Array) -> Bracket | None:
-    """Return the eigenvalues of W = I + e^(−At)(W₀ − I)e^(−At), if a = −log m₀ and b are quadratic forms far out."""
-    d = len(rays.free)
+def covariance_flow(A: Array, start: Array, limit: Array, times: Array) -> Array:
+    """Return for each time the eigenvalues of Σ∞⁻¹Σ_t, where Σ_t = Σ∞ + e^(−At)(Σ₀ − Σ∞)e^(−Aᵀt).
+
+    This is the covariance under the linear force −Ax, from Σ₀ = `start` to Σ∞ = `limit`.
+    """
+    from scipy.linalg import expm
+
+    decay = expm(-A * np.minimum(times, FORGOTTEN / abs(A).max())[:, None, None])
+    whitened = np.linalg.solve(np.linalg.cholesky(limit), decay)
+    w: Array = 1 + np.linalg.eigvalsh(whitened @ (start - limit) @ whitened.transpose(0, 2, 1))
+    if not start.any():
+        w[times == 0] = 0.0  # which round-off would blur
+    return w
+
+
+def gaussian_widths(rays: Rays, a: Growth, b: Growth, times: Array, pull: Callable[[Array], Array]) -> Bracket | None:
+    """Bound w by the covariance flow, if b is a quadratic form x·Bx/2 far out, and a = −log m₀ is one or steeper.
+
+    `pull` turns B into the matrix A of the far force −Ax.
+    """
     precision, doubt = quadratic_form(rays, b)
     if precision is None:
         return None
-    rates, turn = np.linalg.eigh(precision)
-    start = np.zeros((d, d))  # for tails lighter than any Gaussian's
-    if not (a.power - a.doubt > 2).all():
+    start = np.zeros(precision.shape)
+    if not is_steep(a):
         form, more = quadratic_form(rays, a)
         if form is None:
             return None
-        root = turn * np.sqrt(rates)
-        start, doubt = root.T @ np.linalg.inv(form) @ root, doubt + more
-    decay = np.exp(-diffusion * np.outer(times, rates))
-    w = 1 + np.linalg.eigvalsh(decay[:, :, None] * (start - np.eye(d)) * decay[:, None, :])
+        start, doubt = np.linalg.inv(form), doubt + more
+    w = covariance_flow(pull(precision), start, np.linalg.inv(precision), times)
     slack = 2 * doubt * (1 + abs(w - 1).max(axis=1, keepdims=True))
     return Bracket(np.maximum(w - slack, 0), np.where((times[:, None] == 0) & ~start.any(), 0, w + slack))
+
+
+def is_steep(f: Growth) -> bool:
+    """Return whether f grows faster than any quadratic form, on every ray."""
+    return bool((f.power - f.doubt > 2).all())
 
 
 def is_quadratic(rays: Rays, f: Growth) -> bool:
