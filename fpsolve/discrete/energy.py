@@ -114,6 +114,11 @@ class DiscreteEnergy:
     def _whole_field(self, mass: Array) -> Array:
         return applied(self._linear, mass) + self._nonlinear_field(mass)
 
+    @property
+    def is_quadratic(self) -> bool:
+        """Whether the mean field is linear in the masses."""
+        return not self._nonlinear
+
     def _nonlinear_field(self, mass: Array) -> Array:
         """Return the rest of the field, for one row of masses or several."""
         return reduce(np.add, [part(mass) for part in self._nonlinear])

@@ -48,6 +48,8 @@ class Presentable(Portable):
     """The base of every result."""
 
     _origin = Origin("", {})
+    _sketch: Any
+    _table: Any
 
     def to_xarray(self) -> Dataset:
         """Return the labelled dataset that `save` writes."""

@@ -65,7 +65,7 @@ def monotonicity(populations: Populations, around: Any = None) -> Monotonicity:
     wanted = np.diff(arena.box)[:, 0] / arena.spacing
     grid = Grid(arena.box, np.clip(np.ceil(wanted), min(64, most), most).tolist(), domain.periods)
     stack, rng = SpeciesEnergy(arena, grid), np.random.default_rng(0)
-    linear = not stack._nonlinear
+    linear = stack.is_quadratic
     fields = [stack.moved * 0] + [3 * rng.standard_normal(len(stack.fixed)) for _ in range(0 if linear else PLACES - 1)]
     # Every other profile ignores the wells, so that laws far from them are tried too.
     least = min(_least(SpeciesReference(stack, w - (j % 2) * stack.fixed)) for j, w in enumerate(fields))
