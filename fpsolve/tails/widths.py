@@ -57,13 +57,13 @@ def gaussian_widths(rays: Rays, a: Growth, b: Growth, times: Array, pull: Callab
     precision, doubt = quadratic_form(rays, b)
     if precision is None:
         return None
-    start = np.zeros(precision.shape)
+    start: Array = np.zeros(precision.shape)
     if not is_steep(a):
         form, more = quadratic_form(rays, a)
         if form is None:
             return None
-        start, doubt = np.linalg.inv(form), doubt + more
-    w = covariance_flow(pull(precision), start, np.linalg.inv(precision), times)
+        start, doubt = np.asarray(np.linalg.inv(form)), doubt + more
+    w = covariance_flow(pull(precision), start, np.asarray(np.linalg.inv(precision)), times)
     slack = 2 * doubt * (1 + abs(w - 1).max(axis=1, keepdims=True))
     return Bracket(np.maximum(w - slack, 0), np.where((times[:, None] == 0) & ~start.any(), 0, w + slack))
 
