@@ -36,3 +36,4 @@ nav:
       - limits.md
       - speed.md
       - map.md
+      - recipes.md

@@ -34,7 +34,8 @@ class Regularity:
             map(_is_smooth_in_m, (term for _, term in self.terms))
         )  # whether φ′ may jump in time
         self._surveys: dict[Function, Survey] = {}
-        self.spacing, self.rough = np.full(domain.dimension, np.inf), False
+        self.spacing = np.full(domain.dimension, np.inf)
+        self.rough = problem.is_permeable  # the link across a wall brings odd powers of the spacing
         centre, offset_box = (box[:, 0] + box[:, 1]) / 2, lengths(box)[:, None] * SIDES
         for weight, term in self.terms:
             unit = 1 / abs(weight)

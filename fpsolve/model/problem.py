@@ -57,6 +57,8 @@ class Problem(Portable):
         self.boundary = tuple(map(str, self._boundaries))
         if self.box is None and not all(one.is_free for one in self._boundaries):
             raise InputError("a reflecting or periodic boundary needs a box; give box=(lo, hi)")
+        if self.is_permeable and self.driven:
+            raise InputError("a wall that mass crosses is defined only with no drift and no dependence on time")
         if dimension is not None and not (isinstance(dimension, int | np.integer) and dimension > 0):
             raise InputError(f"the dimension must be a positive whole number, not {dimension!r:.60}")
         stated = {
@@ -79,6 +81,11 @@ class Problem(Portable):
     def driven(self) -> bool:
         """Whether it depends on time, or has a drift other than zero."""
         return self.timed or any(b.node(len(self.drift)) != ZERO for b in self.drift)
+
+    @property
+    def is_permeable(self) -> bool:
+        """Whether mass passes through some wall."""
+        return any(boundary.is_permeable for boundary in self._boundaries)
 
     def diffusion_at(self, t: float) -> float:
         """Return D(t)."""
@@ -157,6 +164,8 @@ def gradient_flow(problem: Any, purpose: str) -> Problem:
         raise InputError(f"for {purpose} the problem must be a Problem(energy), not {problem!r:.60}")
     if problem.driven:
         raise InputError(f"{purpose} needs the gradient flow of one energy, with no drift and no dependence on time")
+    if problem.is_permeable:
+        raise InputError(f"{purpose} needs walls that no mass crosses")
     return problem
 
 

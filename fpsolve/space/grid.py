@@ -72,11 +72,6 @@ class Domain:
         return any(boundary.is_wall for boundary in self.boundaries)
 
     @cached_property
-    def is_permeable(self) -> bool:
-        """Whether mass passes through some wall."""
-        return any(boundary.is_permeable for boundary in self.boundaries)
-
-    @cached_property
     def free(self) -> tuple[int, ...]:
         """The axes that run over the whole line."""
         return tuple(k for k, boundary in enumerate(self.boundaries) if boundary.is_free)
