@@ -80,6 +80,15 @@ class Reloaded(Result):
     def _equation(self) -> Any:  # type: ignore[override]
         return self._solved._equation
 
+    def _unknown(self, shape: tuple[int, ...]) -> Estimate:
+        """Return NaN, with the reason why there is no new solve."""
+        return Estimate(np.full(shape, np.nan), np.nan, self._again)
+
+    def _expect(self, f: Any, warn: bool = False) -> Any:
+        if isinstance(self._again, str):
+            return self._unknown((len(self._times), len(f)) if isinstance(f, list | tuple) else self._times.shape)
+        return self._again._expect(f, warn)
+
     def _saved_densities(self) -> tuple[Grid, Array]:
         return self.grid, self.density.reshape(-1, *self.grid.shape)
 
@@ -91,26 +100,6 @@ class Reloaded(Result):
 
     def __repr__(self) -> str:
         return str(self._data.attrs["summary"])
-
-
-def _anew(method: Callable[..., Estimate], shape: Callable[..., tuple[int, ...]]) -> Any:
-    """Return a method that asks the new solve, or else gives NaN in the `shape` that follows from its arguments."""
-
-    def ask(self: Reloaded, *arguments: Any, **options: Any) -> Any:
-        if isinstance(self._again, str):
-            return Estimate(np.full(shape(self, *arguments, **options), np.nan), np.nan, self._again)
-        return getattr(self._again, method.__name__)(*arguments, **options)
-
-    ask.__doc__ = method.__doc__
-    return ask
-
-
-def _each_time(flow: Flow, p: Any = None) -> tuple[int, ...]:
-    return (len(flow.times), *np.shape(p))
-
-
-def _listed(f: Any) -> tuple[int, ...]:
-    return (len(f),) if isinstance(f, list | tuple) else ()
 
 
 class ReloadedEquilibrium(Reloaded, Equilibrium):
@@ -125,12 +114,16 @@ class ReloadedEquilibrium(Reloaded, Equilibrium):
         return bool(self._solved.stable if saved is None else saved)
 
     def free_energy(self) -> Any:
-        return estimate_in(self._data, "free_energy") if "free_energy" in self._data else self._free_energy()
+        if "free_energy" in self._data:
+            return estimate_in(self._data, "free_energy")
+        return self._unknown(()) if isinstance(self._again, str) else self._again.free_energy()
 
-    _free_energy = _anew(Equilibrium.free_energy, lambda _: ())
-    expect = _anew(Equilibrium.expect, lambda _, f: _listed(f))
-    spectrum = _anew(Equilibrium.spectrum, lambda _, k: (k,))
-    current = _anew(Equilibrium.current, lambda m: (len(m.grid), *m.grid.shape) if len(m.grid) > 1 else ())
+    def spectrum(self, k: int) -> Any:
+        return self._unknown((k,)) if isinstance(self._again, str) else self._again.spectrum(k)
+
+    def current(self) -> Any:
+        shape = (self.grid.dimension, *self.grid.shape) if self.grid.dimension > 1 else ()
+        return self._unknown(shape) if isinstance(self._again, str) else self._again.current()
 
 
 class _LazyPath:
@@ -179,7 +172,7 @@ class ReloadedFlow(Reloaded, Flow):
             return self._again.equilibrium
         data = self._data[["box", "period", "density", "density_error"]].isel(time=0, drop=True).copy(deep=True)
         data["density"].values[...] = data["density_error"].values[...] = np.nan
-        unknown = Estimate(np.full(self.grid.dimension, np.nan), np.nan, self._again)
+        unknown = self._unknown((self.grid.dimension,))
         data.update(bulk_variables(unknown, unknown))
         data.attrs = attributes_of(self._origin.then("equilibrium")) | {"summary": f"Equilibrium({self._again})"}
         return ReloadedEquilibrium(data)
@@ -187,7 +180,7 @@ class ReloadedFlow(Reloaded, Flow):
     def log_norm(self, p: ArrayLike) -> Estimate:
         exponents, norms = as_exponents(p).tolist(), self._path.known_norms
         if new := [q for q in dict.fromkeys(exponents) if q not in norms]:
-            found = self._log_norm(new)
+            found = self._unknown(self._by_time(new)) if isinstance(self._again, str) else self._again.log_norm(new)
             norms = norms | {q: found[:, k] for k, q in enumerate(new)}
             if not isinstance(self._again, str):
                 self._path.known_norms = norms
@@ -196,21 +189,10 @@ class ReloadedFlow(Reloaded, Flow):
         estimate = Estimate(value, error, reasons)
         return estimate if np.ndim(p) else estimate[:, 0]
 
-    _log_norm = _anew(Flow.log_norm, _each_time)
-    entropy = _anew(Flow.entropy, _each_time)
-    free_energy = _anew(Flow.free_energy, _each_time)
-    free_energy_gap = _anew(Flow.free_energy_gap, _each_time)
-    gibbs_entropy = _anew(Flow.gibbs_entropy, _each_time)
-    fisher = _anew(Flow.fisher, _each_time)
-    dissipation = _anew(Flow.dissipation, _each_time)
-    residual = _anew(Flow.residual, _each_time)
-    lp_growth = _anew(Flow.lp_growth, _each_time)
-    hypercontractivity = _anew(Flow.hypercontractivity, lambda flow, q0: _each_time(flow))
-    wasserstein = _anew(Flow.wasserstein, lambda flow, order: _each_time(flow))
-    expect = _anew(Flow.expect, lambda flow, f: _each_time(flow) + _listed(f))
-    tail = _anew(Flow.tail, lambda flow, f, r: _each_time(flow, r))
-    rate_of = _anew(Flow.rate_of, lambda flow, quantity, p=None: _each_time(flow, p))
-    decay_rate = _anew(Flow.decay_rate, lambda _, p: np.shape(p))
+    def _measured(self, measure: Callable[..., Estimate], *arguments: Any, shape: tuple[int, ...] | None = None) -> Any:
+        if isinstance(self._again, str):
+            return self._unknown(self.times.shape if shape is None else shape)
+        return self._again._measured(measure, *arguments, shape=shape)
 
 
 def stored_dataset(state: ReloadedEquilibrium) -> Dataset:

@@ -9,21 +9,20 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fpsolve.accuracy.estimator import Outcome
 from fpsolve.accuracy.solution import Pinned, Solution, arranged
 from fpsolve.arrays import Array, all_finite, finite_array
 from fpsolve.discrete.run import Run
-from fpsolve.errors import InputError, NoEquilibriumError
+from fpsolve.errors import InputError, NoEquilibriumError, collected_warnings, warn_of_accuracy
 from fpsolve.formula.functions import Function
 from fpsolve.measures.estimate import Estimate
 from fpsolve.measures.table import Math, Table
-from fpsolve.model.equation import Equation, Need
+from fpsolve.model.equation import Equation
 from fpsolve.model.laws import Law
 from fpsolve.output.figures import TIME, plot_curves, value_label
 from fpsolve.pde.equilibrium import Equilibrium
 from fpsolve.pde.requests import transport_order
 from fpsolve.pde.result import Result
-from fpsolve.quantities.observables import FreeEnergies
+from fpsolve.quantities import decay, distances, exceedances, functionals, information, residual, sharp, slopes
 from fpsolve.quantities.trajectory import Trajectory
 from fpsolve.runtime.caching import cached_property
 from fpsolve.steady.attractor import LOOSE
@@ -32,7 +31,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from fpsolve.output.animation import Animation
-    from fpsolve.pde.measuring import Measures
 
 ANOTHER = 0.25  # the total variation beyond which two grids have not found the same equilibrium
 LOST_LIMIT = "the grids within the work limit lose the equilibrium that the flow ends in; give a smaller box"
@@ -53,6 +51,7 @@ class Flow(Result):
         self.initial, self.p = initial, p
         self.times = self._times = times
         times.setflags(write=False)
+        self._known: dict[object, Estimate] = {}  # what several checks of one flow ask for
 
     @cached_property
     def _path(self) -> Trajectory:
@@ -61,12 +60,6 @@ class Flow(Result):
     @cached_property
     def _solution(self) -> Solution:  # type: ignore[override]
         return self._path.solution
-
-    @cached_property
-    def _measures(self) -> Measures:
-        from fpsolve.pde.measuring import Measures
-
-        return Measures(self._path, self._measure)
 
     @cached_property
     def equilibrium(self) -> Equilibrium:
@@ -148,107 +141,101 @@ class Flow(Result):
 
         For q₀ > 1 it is the largest q with ‖h_t‖_q ≤ ‖h₀‖_q₀, and for q₀ < 1 the smallest with ‖h_t‖_q ≥ ‖h₀‖_q₀.
         """
-        from fpsolve.quantities.sharp import sharp_exponents
-
-        self._equation.require([Need.REVERSIBILITY], "hypercontractivity")
         first = finite_array(q0, "q0")
         if first.ndim or first == 1:
             raise InputError(f"q0 must be one number other than 1, where every norm is 1, not {q0!r:.60}")
-        count, later = len(self.times), np.flatnonzero(self.times > 0)
-        ratio = self._path.at_start.norms(first[None], None)
-        bound, doubt = (float(part[0] * abs(first - 1)) for part in ratio[:2])
-        if not doubt < bound < np.inf:
-            reason = "the norm of the start is infinite or zero; try q0 = 0.5" if bound == np.inf else ratio.causes[0]
-            return Estimate(np.full(count, np.nan), np.nan, reason or "the start is the equilibrium")
-        outcome = Outcome(np.full(count, float(first)), np.zeros(count), [""] * (count - len(later)))
-        if len(later):
-            found = sharp_exponents(self._solution, self._estimate, later, bound, doubt, float(np.sign(first - 1)))
-            outcome.value[later], outcome.error[later] = found.value, found.error
-            outcome.causes.extend(found.causes)
-        value, error, reasons = arranged(outcome, (count,))
-        reasons[np.isinf(value)] = "every exponent meets the bound"
-        return Estimate(value, error, reasons)
+        return self._measured(sharp.hypercontractivity, float(first))
 
     def expect(self, f: Any) -> Estimate:
         """Return ∫f dm_t, in shape (times,), or (times, len(f)) for a list."""
         return self._expect(f, warn=True)
 
     def decay_rate(self, p: ArrayLike) -> Estimate:
-        """Return the limit of −d/dt log|log‖h‖_p|: one number, or one for each p of a list.
+        """Return the limit of −(1/t) log|log‖h‖_p|: one number, or one for each p of a list.
 
         The flow is solved on for as long as that takes, whatever its `times`.
         """
-        from fpsolve.pde.decay import decay_rates
-
-        self._equation.require([Need.REVERSIBILITY], "decay_rate")
         exponents = as_exponents(p)
         if (exponents == 1).any():
             raise InputError("p must not be 1, where every norm is 1; take any other exponent")
-        if self._path.no_limit:
-            rates = Estimate(np.nan * exponents, np.nan, self._path.no_limit)
-        else:
-            rates = decay_rates(self._path, exponents, self.equilibrium.spectrum(1)[0])
-        return rates if np.ndim(p) else rates[0]
+        return self._measured(decay.decay_rate, exponents, lambda k: self.equilibrium.spectrum(k), shape=np.shape(p))
 
     def entropy(self) -> Estimate:
         """Return H(m|m∞) = ∫log h dm."""
-        return self._measures.entropy()[:, 0]
+        return self._measured(functionals.entropy)
 
     def free_energy(self) -> Estimate:
         """Return 𝓕(m) = F(m) + D∫m log m."""
-        return self._measures.entropic(FreeEnergies, limit=False)[:, 0]
+        return self._measured(functionals.free_energy)
 
     def free_energy_gap(self) -> Estimate:
         """Return 𝓕(m) − 𝓕(m∞), which keeps its relative accuracy as it decays."""
-        from fpsolve.quantities.functionals import Gaps
-
-        return self._measures.entropic(Gaps)[:, 0]
+        return self._measured(functionals.functional, functionals.Gaps)
 
     def gibbs_entropy(self) -> Estimate:
         """Return H(m|m̂), where m̂ ∝ exp(−U[m]/D)."""
-        return self._measures.gibbs_entropy()[:, 0]
+        return self._measured(functionals.functional, functionals.GibbsEntropies)
+
+    def measure(self, kind: type[functionals.Functional]) -> Estimate:
+        """Return a measure of your own, which is a subclass of `quantities.functionals.Functional`."""
+        if not (isinstance(kind, type) and issubclass(kind, functionals.Functional)):
+            raise InputError(f"a measure must be a subclass of Functional, not {kind!r:.60}; for a mean use expect")
+        return self._measured(functionals.functional, kind)
 
     def fisher(self) -> Estimate:
-        """Return ∫|∇log h|² dm."""
-        self._equation.require([Need.FREE_ENERGY], "fisher")
-        return self._measures.information(np.ones(1), (0, 0), np.ones(1))[:, 0]
+        """Return ∫|∇log h|² dm. For a kinetic flow the gradient is in both x and v."""
+        return self._measured(information.fisher)
 
     def dissipation(self) -> Estimate:
         """Return −d𝓕/dt: ∫|∇U[m] + D∇log m|² dm, or for a kinetic flow γ∫|v + T ∂ᵥlog m|² dm at T = D/γ."""
-        self._equation.require([Need.FREE_ENERGY], "dissipation")
-        return self._measures.dissipation()[:, 0]
+        return self._measured(information.dissipation)
 
     def lp_growth(self, p: ArrayLike) -> Estimate:
-        """Return (1 − p)∫hᵖ ∇log h·(D∇log h + ∇U[m] − ∇U[m∞]) dm∞ / ∫hᵖ dm∞, which is d/dt log‖h‖_p."""
-        self._equation.require([Need.REVERSIBILITY], "lp_growth")
-        exponents = as_exponents(p)
-        growth = self._measures.information(exponents, (0, 1), (1 - exponents) * self._equation.species[0].diffusion)
-        return growth if np.ndim(p) else growth[:, 0]
+        """Return (1 − p)∫hᵖ ∇log h·(D∇log h + ∇U[m] − ∇U[m∞]) dm∞ / ∫hᵖ dm∞, which is d/dt log‖h‖_p.
+
+        For a kinetic flow the gradients of log h are in v, and those of U in x.
+        """
+        return self._measured(information.lp_growth, as_exponents(p), shape=self._by_time(p))
 
     def wasserstein(self, order: int) -> Estimate:
         """Return W₁ or W₂ from m to m∞. Beyond one dimension the bar spans a lower and an upper bound."""
-        order = transport_order(order)
-        return self._measures.wasserstein(order)[:, 0]
+        return self._measured(distances.wasserstein, transport_order(order))
 
     def tail(self, f: Any, r: ArrayLike) -> Estimate:
         """Return m[f − ∫f dm ≥ r], in shape (times,), or (times, len(r)) for a list."""
-        tails = self._measures.tail(Function(f).traced(self.grid.dimension), _flat(r, "r"), self._expect([f])[:, 0])
-        return tails if np.ndim(r) else tails[:, 0]
+        function, levels = Function(f).traced(self.grid.dimension), _flat(r, "r")
+        return self._measured(exceedances.tail, function, levels, self._expect([f])[:, 0], shape=self._by_time(r))
 
     def rate_of(self, quantity: str, p: ArrayLike | None = None) -> Estimate:
         """Return d/dt of "free_energy", or of "log_norm" at p, from differences in time of solved states."""
-        self._equation.require([Need.FREE_ENERGY], "rate_of")
         if quantity == "free_energy" and p is None:
-            return self._measures.free_energy_rate()[:, 0]
+            return self._measured(slopes.free_energy_rate)
         if quantity != "log_norm" or p is None:
             raise InputError('ask for rate_of("free_energy") or rate_of("log_norm", p)')
-        rates = self._measures.log_norm_rate(as_exponents(p))
-        return rates if np.ndim(p) else rates[:, 0]
+        return self._measured(slopes.log_norm_rate, as_exponents(p), shape=self._by_time(p))
 
     def residual(self) -> Estimate:
         """Return the residual of the equation over ∂ₜm, both in L²(1/m). Its bar holds zero if m is a solution."""
-        self._equation.require([Need.REVERSIBILITY], "residual")
-        return self._measures.residual()[:, 0]
+        return self._measured(residual.residual)
+
+    def _measured(
+        self, measure: Callable[..., Estimate], *arguments: Any, shape: tuple[int, ...] | None = None
+    ) -> Estimate:
+        """Return `measure(trajectory, estimate, *arguments)` in a shape. Without one it is kept, one entry a time."""
+        if shape is None and (measure, arguments) in self._known:
+            return self._known[measure, arguments]
+        with collected_warnings() as messages:
+            found = measure(self._path, self._measure, *arguments)
+        for message in messages:
+            warn_of_accuracy(message, 3)
+        sizes = self.times.shape if shape is None else shape
+        found = Estimate(np.reshape(found.value, sizes), np.reshape(found.error, sizes), found.reasons.reshape(sizes))
+        if shape is None:
+            self._known[measure, arguments] = found
+        return found
+
+    def _by_time(self, columns: ArrayLike) -> tuple[int, ...]:
+        return (len(self.times), *np.shape(columns))
 
     def plot(self, ax: Axes | None = None, p: ArrayLike | None = None) -> Axes:
         """Draw |log‖h‖_p| against time, by default for the exponents given to `solve`.
@@ -294,10 +281,6 @@ class Flow(Result):
 
 def trajectory_of(flow: Flow) -> Trajectory:
     return flow._path
-
-
-def measures_of(flow: Flow) -> Measures:
-    return flow._measures
 
 
 def as_exponents(p: Any) -> Array:

@@ -21,11 +21,12 @@ from fpsolve.model.laws import as_law
 from fpsolve.model.problem import Problem, gradient_flow
 from fpsolve.output.figures import TIME, plot_curves
 from fpsolve.output.result import Origin, Presentable, recorded
-from fpsolve.pde.flow import Flow, measures_of, trajectory_of
+from fpsolve.pde.flow import Flow, trajectory_of
 from fpsolve.pde.requests import grid_domain, tolerance
 from fpsolve.pde.result import solution_of
 from fpsolve.pde.solve import solve
 from fpsolve.quantities.observables import entropy_integrands
+from fpsolve.quantities.table import entropic_table
 from fpsolve.runtime.caching import cached_property
 
 if TYPE_CHECKING:
@@ -119,7 +120,7 @@ class JointFlow(Presentable):
     def _relative_to(self, line: Solution, moments: Sequence[int], first: Estimate) -> Estimate:
         """Return the entropies relative to a product. At time zero mᴺ is a product too, which gives `first`."""
         table, solution, at_start = (
-            measures_of(self.flow).entropic_table(False),
+            entropic_table(trajectory_of(self.flow), False),
             solution_of(self.flow),
             self.times == 0,
         )

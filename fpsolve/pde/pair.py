@@ -11,9 +11,8 @@ from fpsolve.accuracy.solution import Solution
 from fpsolve.arrays import Array, Indices
 from fpsolve.discrete.run import Run, excess
 from fpsolve.measures.estimate import Estimate
-from fpsolve.pde.measuring import HEAVY, Table, transport_costs
-from fpsolve.quantities.distances import DistanceBounds, Distances
-from fpsolve.quantities.integrability import light_tails
+from fpsolve.quantities.distances import DistanceBounds, Distances, transport_costs
+from fpsolve.quantities.table import HEAVY, Table, light_tails
 from fpsolve.schemes.march import Stepping
 from fpsolve.schemes.richardson import Rules
 from fpsolve.solvers.flow import FlowSolver

@@ -56,7 +56,7 @@ class Result(Presentable):
         """Return `_estimate`, and warn if it misses the tolerance. A measure with its own `rtol` never aims at that."""
         outcome = self._estimate(quantity, moments, wanted, rtol)
         if rtol is None:
-            self._warn_if_strict(outcome, 6)
+            self._warn_if_strict(outcome, 5)
         return outcome
 
     def _warn_if_strict(self, outcome: Outcome, stacklevel: int) -> None:

@@ -2,14 +2,20 @@
 
 import numpy as np
 
+from fpsolve.accuracy.estimator import Outcome
 from fpsolve.accuracy.quantity import Quantity, Reading
+from fpsolve.accuracy.solution import Solution
 from fpsolve.arrays import Array, Indices
 from fpsolve.discrete.run import Run, excess
+from fpsolve.measures.estimate import Estimate
 from fpsolve.measures.transport import knothe_cost, line_distance
+from fpsolve.quantities.table import Estimating, Table, open_table
+from fpsolve.quantities.trajectory import Trajectory
 from fpsolve.space.grid import Grid
 from fpsolve.space.interpolation import ceiling, interpolate, refined
 
 FAINT = 1e-9  # a smaller φ is scaled up to this: Knothe's map is then linear in it, and still above round-off
+DISTANCE_RTOL, BOUNDS_RTOL = 3e-6, 1e-2  # tolerances below which a distance, and bounds on one, gain nothing
 
 
 class Distances(Quantity):
@@ -100,3 +106,28 @@ def _on_smaller_cells(grid: Grid, log_mass: Array, phi: Array, count: int) -> tu
         ratio = np.minimum(ratio, ceiling(grid, log_mass + phi, pieces) - base)
     base -= np.log(np.exp(base).sum())
     return fine, base, ratio - np.log1p(excess(base, ratio).sum())
+
+
+def wasserstein(path: Trajectory, estimate: Estimating, order: int) -> Estimate:
+    table = open_table(path, lambda _, squares: squares ** (order / 2))
+    return transport_costs(path.solution, estimate, table, order, (Distances, DistanceBounds))
+
+
+def transport_costs(
+    solution: Solution,
+    estimate: Estimating,
+    table: Table,
+    order: int,
+    kinds: tuple[type[Distances], type[DistanceBounds]],
+) -> Estimate:
+    """Fill the table with distances: of the first kind in one dimension, and beyond with the second's bounds."""
+    rows = solution.rows(table.moments)
+    if solution.domain.dimension == 1:
+        distances = kinds[0](rows, order)
+        return table.filled(estimate(distances, table.moments, table.open, max(solution.rtol, DISTANCE_RTOL)))
+    bounds = kinds[1](rows, order, solution.estimators[-1].solver.correctable)
+    rtol = max(BOUNDS_RTOL * min(solution.rtol / 1e-6, 1.0), BOUNDS_RTOL / 10, solution.rtol)
+    value, error, causes = estimate(bounds, table.moments, table.open, rtol)
+    high = value[:, 0] + error[:, 0]
+    low = np.clip(value[:, 1] - error[:, 1] - high, 0.0, np.maximum(value[:, 0] - error[:, 0], 0.0))
+    return table.filled(Outcome((high + low) / 2, (high - low) / 2, causes))

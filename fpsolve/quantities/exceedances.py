@@ -2,13 +2,17 @@
 
 import numpy as np
 
+from fpsolve.accuracy.estimator import Outcome
 from fpsolve.accuracy.quantity import Quantity, Reading
 from fpsolve.arrays import Array, Indices, Mask
 from fpsolve.discrete.regularity import Regularity
 from fpsolve.discrete.run import Run
 from fpsolve.formula.functions import Function
+from fpsolve.measures.estimate import Estimate
 from fpsolve.quantities.observables import Means
 from fpsolve.quantities.remainders import mass_beyond, wave_error
+from fpsolve.quantities.table import Estimating, Table, at_point
+from fpsolve.quantities.trajectory import Trajectory
 from fpsolve.space.blur import WIDTH
 from fpsolve.space.derivatives import gradient
 from fpsolve.space.grid import Grid
@@ -16,6 +20,7 @@ from fpsolve.space.interpolation import ceiling, interpolate, refined
 
 PIECES = {0: 1, 1: 16, 2: 4, 3: 2}  # of a cell on each axis that f depends on, by their number
 SHARP_WIDTH = 1.25  # in pieces; they then show through the edge by 2e-11
+TAIL_RTOL = {1: 0.0, 2: 1e-4, 3: 1e-3}  # by dimension: the tolerance below which finer grids gain nothing
 
 
 class Exceedances(Quantity):
@@ -105,3 +110,19 @@ def _depths(grid: Grid, f: Array, masses: Array, levels: Array, width: float) ->
     slack = 1e-13 * (masses @ abs(f))[:, None] + 1e-200
     heights = f - (masses @ f + levels)[:, None] + slack
     return np.asarray(heights / (width * np.linalg.norm(steps, axis=0) + slack / 10))
+
+
+def tail(path: Trajectory, estimate: Estimating, f: Function, levels: Array, means: Estimate) -> Estimate:
+    """Return m[f − mean ≥ level], where the mean is finite."""
+    solution = path.solution
+    table = Table(len(solution.times), len(levels))
+    table.close(~np.isfinite(means.value[table.moments]), means.reasons[table.moments])
+    table.close(at_point(path)[table.moments], "", (levels[table.columns] <= 0).astype(float))
+    box = solution.finest.grid.box
+    box = solution.domain.clip(box + np.diff(box) * (-0.3, 0.3))
+    # On plain grids a sharper edge gains little, and their uneven time errors then hide the convergence.
+    corrected = (base := solution.estimators[-1].base) is not None and base[0].stepping.space.high_order
+    rows = solution.rows(table.moments)
+    quantity = Exceedances(rows, levels[table.columns], f, box, path.solver.regularity, corrected)
+    value, error, causes = estimate(quantity, table.moments, table.open, max(solution.rtol, TAIL_RTOL[len(box)]))
+    return table.filled(Outcome(np.clip(value, 0.0, 1.0), error, causes))

@@ -57,13 +57,13 @@ def _singularities(start: Start, regularity: Regularity, p: Array) -> Iterator[S
         if (p <= 0).any():
             for view in [box] if is_sampled(start.law) else [box, *_wider(domain, box)]:
                 yield from singularities(logs, 0, 1, view, start.seen)
-        if (p > 1).any() and (start.seen.rough or walls) and _may_have_poles(start.law.functions or None, len(box)):
+        if (p > 1).any() and (start.seen.rough or walls) and may_have_poles(start.law.functions or None, len(box)):
             yield from singularities(logs, 0, -1, box, start.seen)
-    if (p > 1).any() and (regularity.rough or walls) and _may_have_poles(regularity.problem.energy.functions, len(box)):
+    if (p > 1).any() and (regularity.rough or walls) and may_have_poles(regularity.problem.energy.functions, len(box)):
         yield from singularities(logs, 1, 1, box, Survey.plain(len(box)))
 
 
-def _may_have_poles(functions: Sequence[Function] | None, dimension: int) -> bool:
+def may_have_poles(functions: Sequence[Function] | None, dimension: int) -> bool:
     """Return False if the form of some formulas shows that they are bounded on every box."""
 
     def unbounded(node: Node | None) -> bool:
@@ -107,7 +107,7 @@ def _has_gaps(start: Start) -> bool:
 @np.errstate(all="ignore")
 def has_strong_pole(f: Function, domain: Domain, box: Array, seen: Survey) -> bool:
     """Return whether |f| has a pole in the box that cannot be integrated."""
-    if not ((seen.rough or domain.has_walls) and _may_have_poles([f], len(box))):
+    if not ((seen.rough or domain.has_walls) and may_have_poles([f], len(box))):
         return False
     poles = singularities([partial(_log_abs, f)], 0, -1, box, seen)
     return any(pole.orders[0] + pole.codimension <= pole.doubt for pole in poles)
@@ -120,7 +120,7 @@ def meets_far_pole(f: Function, regularity: Regularity, start: Start | None, box
     At positive times m vanishes only where exp(−V/D) does.
     """
     domain, met = regularity.domain, np.zeros(len(times), dtype=bool)
-    if not (domain.free and _may_have_poles([f], len(box)) and (enclosure := enclosed([(1.0, f)], len(box)))):
+    if not (domain.free and may_have_poles([f], len(box)) and (enclosure := enclosed([(1.0, f)], len(box)))):
         return met
 
     def diverges(log_m: Logarithm, view: Array) -> bool:

@@ -1,9 +1,7 @@
-"""Entropies and Fisher informations, written in φ = log h so that they keep their digits as they decay.
+"""Entropies and free energies, written in φ = log h so that they keep their digits as they decay.
 
 Throughout, c = (U[m] − U[m∞])/D, so that log(m/m̂) = φ + c up to a constant.
 """
-
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -13,9 +11,11 @@ from fpsolve.discrete.energy import applied
 from fpsolve.discrete.reference import Reference
 from fpsolve.discrete.run import Run, excess
 from fpsolve.kernels.norms import divergences
+from fpsolve.measures.estimate import Estimate
 from fpsolve.model.equation import Need
-from fpsolve.quantities.observables import Discrepancy, Norms
-from fpsolve.space.derivatives import LONG, SHORT, derivative, gradient
+from fpsolve.quantities.observables import Discrepancy, FreeEnergies, Norms
+from fpsolve.quantities.table import Estimating, Table, entropic_table
+from fpsolve.quantities.trajectory import Trajectory
 from fpsolve.space.interpolation import interpolate
 from fpsolve.terms.energy import Interaction, Potential
 
@@ -23,18 +23,16 @@ NEAR = 0.05  # a change of mass below which a difference of energies would cance
 FIELD_NOISE = 1e-11  # the relative error of c, where a nonlinear field is interpolated
 
 
-class Entropies(Norms):
-    """H(m|m∞)."""
-
-    def __init__(self, rows: Indices) -> None:
-        super().__init__(rows, np.ones(len(rows)))
-
-
 class Functional(Discrepancy):
     """A quantity that is measured on one row at a time."""
 
     def __init__(self, rows: Indices) -> None:
         self.rows = rows
+
+    @staticmethod
+    def entries(path: Trajectory) -> Table:
+        """Return a table that is open where the value is finite: by default, where the entropy relative to m∞ is."""
+        return entropic_table(path)
 
     def measure(self, run: Run, entry: int) -> tuple[float, Array]:
         """Return the value of an entry, and in proportion what each point adds to it."""
@@ -83,40 +81,20 @@ class GibbsEntropies(Functional):
         return divergences(log_mass - c, phi[row] + c, 1.0, parts), parts
 
 
-class Informations(Functional):
-    """∫∇(φ + ac)·∇(φ + bc) hᵖ dm∞ / ∫hᵖ dm∞, where `fields` is (a, b). A `smooth` φ allows long differences."""
+def functional(path: Trajectory, estimate: Estimating, kind: type[Functional]) -> Estimate:
+    table = kind.entries(path)
+    return table.filled(estimate(kind(path.solution.rows(table.moments)), table.moments, table.open))
 
-    def __init__(self, rows: Indices, p: Array, fields: tuple[int, int], smooth: bool) -> None:
-        self.rows, self.p, self.fields, self._side = rows, p, fields, LONG if smooth else SHORT
-        self._products: dict[tuple[Run, int], tuple[Array, Array, Array]] = {}
 
-    def axes(self, run: Run) -> Sequence[Array]:
-        return run.frame.axes if run.ratio and run.ratio.smooth else run.grid.axes
+def entropy(path: Trajectory, estimate: Estimating) -> Estimate:
+    table = entropic_table(path)
+    entropies = Norms(path.solution.rows(table.moments), np.ones(len(table.moments)))
+    return table.filled(estimate(entropies, table.moments, table.open))
 
-    def exponents(self, entries: Indices) -> Array:
-        return self.p[entries]
 
-    def measure(self, run: Run, entry: int) -> tuple[float, Array]:
-        row = self.rows[entry]
-        if (run, row) not in self._products:
-            self._products[run, row] = self._tables(run, row)
-        log_mass, phi, products = self._products[run, row]
-        logs = log_mass + self.p[entry] * phi
-        weights = np.exp(logs - logs.max())
-        parts = weights * products / weights.sum()
-        return float(parts.sum()), abs(parts)
-
-    def _tables(self, run: Run, row: int) -> tuple[Array, Array, Array]:
-        """Return the log masses of m∞, φ and the product of the two gradients, on `axes`."""
-        ratio, c = run.ratio, run.field_change(row) if any(self.fields) else 0.0
-        if ratio and ratio.smooth:
-            log_mass, phi = run.frame.log_mass, run.frame.phi[row]
-            slopes = {a: ratio.slopes(run.reference, a * c, run.frame.axes) for a in set(self.fields)}
-        else:
-            mismatch = ratio.mismatch(run.reference) if ratio and ratio.shared else 0.0
-            log_mass, phi = run.reference.log_mass - mismatch, run.phi[row] + mismatch
-            slopes = {a: gradient(run.grid, phi + a * c, reach=self._side) for a in set(self.fields)}
-        return log_mass, phi, (slopes[self.fields[0]] * slopes[self.fields[1]]).sum(axis=0)
+def free_energy(path: Trajectory, estimate: Estimating) -> Estimate:
+    table = entropic_table(path, limit=False)
+    return table.filled(estimate(FreeEnergies(path.solution.rows(table.moments)), table.moments, table.open))
 
 
 def _remainder(reference: Reference, delta: Array) -> float:
@@ -131,18 +109,3 @@ def _remainder(reference: Reference, delta: Array) -> float:
         return energy.value(reference.mass + delta) - energy.value(reference.mass) - float(reference.potential @ delta)
     nodes, weights = np.polynomial.legendre.leggauss(5)
     return float(weights @ [delta @ applied(change, (1 + s) / 2 * delta) for s in nodes]) / 2
-
-
-class VelocityInformations(Functional):
-    """∫|∂ᵥlog m + v/T|² dm."""
-
-    def axes(self, run: Run) -> tuple[Array, ...]:
-        return run.grid.axes
-
-    def exponents(self, entries: Indices) -> Array:
-        return np.ones(len(entries))
-
-    def measure(self, run: Run, entry: int) -> tuple[float, Array]:
-        row = self.rows[entry]
-        parts = run.masses[row] * derivative(run.grid, run.phi[row] + run.field_change(row), 1) ** 2
-        return float(parts.sum()), parts

@@ -1,36 +1,16 @@
-"""Whether entropies, informations and distances are finite. On a grid they all are."""
-
-from collections.abc import Callable
+"""Whether the Fisher information of a start is finite. On a grid it always is."""
 
 import numpy as np
 
-from fpsolve.accuracy.solution import Solution
-from fpsolve.arrays import Array, Mask
+from fpsolve.arrays import Array
 from fpsolve.discrete.support import MARGIN, edges, is_sampled
-from fpsolve.formula.functions import Function
-from fpsolve.kernels.powers import STEEPEST
 from fpsolve.model.laws import Dirac
+from fpsolve.quantities.finiteness import may_have_poles
 from fpsolve.solvers.flow import FlowSolver
 from fpsolve.space.grid import Points, open_mesh
 from fpsolve.space.survey import survey
-from fpsolve.tails.far_field import scaled_potential
 
 FAR, NEAR = 1e-6, 1e-8  # in widths of the box: the neighbourhoods of a feature whose shares are compared
-
-Weight = Callable[[Array, Array], Array]  # how an integrand grows, from |U[m∞]|/D and 1 + |x|²
-
-
-def light_tails(solution: Solution, weight: Weight) -> Mask:
-    """Return for each time whether m certainly integrates a weight."""
-    tails = solution.tails
-    if tails is None or not (tails.heavy or (tails.b.power >= STEEPEST).any()):
-        return np.ones(len(solution.times), dtype=bool)
-
-    def size(*x: Array) -> Array:
-        squares = sum(((s - centre) ** 2 for s, centre in zip(x, tails.origin, strict=True)), np.ones(1))
-        return weight(abs(scaled_potential(tails.problem, tails.measures[-1], *x)), squares)
-
-    return tails.finite_mean(Function(size), solution.times)
 
 
 @np.errstate(all="ignore")
@@ -43,6 +23,9 @@ def start_information(solver: FlowSolver, p: float) -> float:
     if isinstance(start.law, Dirac):
         return np.inf
     box, domain, growths = start.box, start.domain, [0.0]
+    drift = regularity.problem.drift
+    if drift and (regularity.rough or domain.has_walls) and may_have_poles(drift, len(box)):
+        return np.nan  # such a drift can give m∞ a zero or a pole that the potentials do not show
     seen = [
         start.seen,
         *([survey(lambda *x: regularity.potential(x), box, start.extent.mode)] if regularity.rough else []),

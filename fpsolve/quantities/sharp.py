@@ -1,19 +1,21 @@
 """The sharp exponent q*(t): the q farthest from 1 with |log‖h_t‖_q| ≤ |log‖h₀‖_q₀|."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from fpsolve.accuracy.estimator import Outcome
 from fpsolve.accuracy.quantity import Quantity, Reading
-from fpsolve.accuracy.solution import Solution
+from fpsolve.accuracy.solution import Solution, arranged
 from fpsolve.arrays import Array, Indices, Mask
 from fpsolve.discrete.run import Run
 from fpsolve.kernels.norms import norm_integrands, sharp_distance
+from fpsolve.measures.estimate import Estimate
+from fpsolve.quantities.table import Estimating
+from fpsolve.quantities.trajectory import Trajectory
 
 FARTHEST = 1e30  # stands in for an infinite exponent
 TIE = {1: 1e-3, 2: 0.02, 3: 0.05}  # by dimension: the relative gap between sup log h and a bound that is left undecided
 EXTREME_RTOL = 0.005  # small enough for the error of a box to be believed; `Extremes` scales it to what it needs
+NEAR_INFINITE = "the exponent is too near the one at which the norm may become infinite"
 
 
 class Excursions(Quantity):
@@ -83,7 +85,12 @@ def unbounded_exponents(solution: Solution, moments: Indices, bound: float, side
     heights = side * run.phi[rows]
     possible = heights.max(axis=1) < 1.2 * bound
     power: float | None = np.inf
-    if tails is not None:
+    if tails is not None and not _relaxes_along_rays(solution):
+        # A flow that turns its tails round keeps h bounded only where they are all narrower, or all wider.
+        widths = np.hstack(tails.widths(solution.times))[moments]
+        possible &= tails.exact & (side * (1 - widths) > 0).all(axis=1)
+        power = None
+    elif tails is not None:
         flat = tails.curvature.low < np.inf
         low, high = (side * (1 - w[flat]) for w in tails.start_width[:: int(-side)])
         power = None if flat.all() else max(float(tails.b.power[~flat].min()), 2.0)
@@ -97,9 +104,33 @@ def unbounded_exponents(solution: Solution, moments: Indices, bound: float, side
     return np.asarray(value + error < bound)
 
 
+def _relaxes_along_rays(solution: Solution) -> bool:
+    """Return whether the tails move as those of a gradient flow do. On a line every drift is a gradient."""
+    equation, exact = solution.equation, solution.tails is None or solution.tails.exact
+    return exact and equation.friction is None and (not equation.is_driven or equation.domain.dimension == 1)
+
+
+def hypercontractivity(path: Trajectory, estimate: Estimating, q0: float) -> Estimate:
+    """Return q* at each time, or NaN if the norm of the start sets no bound."""
+    count, later = len(path.solution.times), np.flatnonzero(path.solution.times > 0)
+    ratio = path.at_start.norms(np.array([q0]), None)
+    bound, doubt = (float(part[0] * abs(q0 - 1)) for part in ratio[:2])
+    if not doubt < bound < np.inf:
+        reason = "the norm of the start is infinite or zero; try q0 = 0.5" if bound == np.inf else ratio.causes[0]
+        return Estimate(np.full(count, np.nan), np.nan, reason or "the start is the equilibrium")
+    outcome = Outcome(np.full(count, q0), np.zeros(count), [""] * (count - len(later)))
+    if len(later):
+        found = sharp_exponents(path.solution, estimate, later, bound, doubt, float(np.sign(q0 - 1)))
+        outcome.value[later], outcome.error[later] = found.value, found.error
+        outcome.causes.extend(found.causes)
+    value, error, reasons = arranged(outcome, (count,))
+    reasons[np.isinf(value)] = "every exponent meets the bound"
+    return Estimate(value, error, reasons)
+
+
 def sharp_exponents(
     solution: Solution,
-    estimate: Callable[..., Outcome],
+    estimate: Estimating,
     moments: Indices,
     bound: float,
     doubt: float,
@@ -118,5 +149,5 @@ def sharp_exponents(
         outermost = np.nan_to_num(1 + side * (distance + error), nan=1.0, posinf=1.0, neginf=1.0)
         finite, _ = solution.tails.finite_norms(solution.times, moments, outermost)
         for k in np.flatnonzero(~finite):
-            distance[k], causes[k] = np.nan, "the exponent is too near the one at which the norm becomes infinite"
+            distance[k], causes[k] = np.nan, NEAR_INFINITE if solution.tails.exact else solution.tails.doubt
     return Outcome(1 + side * distance, error, causes)

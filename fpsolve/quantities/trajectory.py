@@ -1,7 +1,8 @@
 """The norms of a flow, and what else its tolerance applies to."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -17,6 +18,8 @@ from fpsolve.solvers.flow import FlowSolver
 from fpsolve.tails.box import depth_for
 from fpsolve.tails.tails import NEAR_THRESHOLD
 
+T = TypeVar("T")
+
 
 class Trajectory:
     """A `solution` at `times`. `no_limit` says why there is no m∞, if there is none."""
@@ -25,6 +28,14 @@ class Trajectory:
         self.solution, self.no_limit = solution, no_limit
         self.causes: list[str] = []  # why the results that rtol applies to miss it
         self.known_norms: dict[float, Outcome] = {}
+        self._kept: dict[object, Any] = {}
+
+    def kept(self, make: Callable[["Trajectory"], T]) -> T:
+        """Return what several measures share, made on the first call."""
+        if make not in self._kept:
+            self._kept[make] = make(self)
+        found: T = self._kept[make]
+        return found
 
     @property
     def solver(self) -> FlowSolver:

@@ -4,8 +4,8 @@ import numpy as np
 
 from fpsolve.arrays import Array
 from fpsolve.measures.estimate import Estimate
-from fpsolve.pde.decay import decay_rates, limit_of_slopes
 from fpsolve.pde.flow import Flow, trajectory_of
+from fpsolve.quantities.decay import decay_rates, limit_of_slopes
 
 FOLDS = np.array([6.0, 12.0, 24.0])  # by which the slowest mode has decayed at the times of a first look
 RTOL = 0.015  # of the norms at those times

@@ -121,7 +121,7 @@ def test_without_a_steady_state_means_still_work():
 def test_what_rests_on_a_free_energy_is_refused():
     problem = fp.Problem(None, drift="1 - x")
     flow = fp.solve(problem, NORMAL, [1.0], rtol=1e-3)
-    asks = [flow.free_energy, flow.dissipation, flow.residual, flow.equilibrium.free_energy]
+    asks = [flow.free_energy, flow.dissipation, lambda: flow.rate_of("free_energy"), flow.equilibrium.free_energy]
     asks += [lambda: fp.equilibria(problem), lambda: fp.solve(problem, NORMAL, [1.0], method="euler")]
     asks += [lambda: fp.Problem(None, drift="x", **CIRCLE)]
     asks += [lambda: fp.solve(fp.Problem(fp.Potential("t*x"), **CIRCLE), NORMAL, [1.0])]

@@ -137,10 +137,3 @@ def test_free_motion_on_a_circle_has_its_known_rates():
 def test_what_the_grid_cannot_do_is_refused(problem, start, options):
     with pytest.raises(fp.InputError):
         fp.solve(problem, start, [1], **options)
-
-
-def test_overdamped_measures_are_refused():
-    flow = fp.solve(HARMONIC, fp.Gaussian(MEAN, 1), [1], rtol=1e-2)
-    for measure in (flow.lp_growth, flow.decay_rate, flow.hypercontractivity, lambda _: flow.residual()):
-        with pytest.raises(fp.InputError, match="overdamped"):
-            measure(2)

@@ -1,12 +1,16 @@
-"""The decay rate: the limit of −d/dt log|log‖h_t‖_p|."""
+"""The decay rate: the limit of −(1/t) log|log‖h_t‖_p|."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 
 from fpsolve.arrays import Array
+from fpsolve.discrete.run import Run
 from fpsolve.kernels.norms import norm_ratios
 from fpsolve.measures.estimate import Estimate
+from fpsolve.quantities.table import Estimating
 from fpsolve.quantities.trajectory import Trajectory
 from fpsolve.schemes.march import Stepping, TooCostly
 
@@ -18,9 +22,87 @@ MORE_CELLS = 6  # than the flow itself needed
 UNSETTLED = "the rate has not settled; a slower mode may be hidden in the error of the start"
 NO_DECAY = "the flow shows no exponential decay that can be followed"
 
+# For flows that may oscillate.
+WINDOW = np.linspace(0.25, 1, 13)  # the shares of the last time at which the norms are taken
+WINDOW_RTOL = 0.05  # of those norms, which only have to tell the rates of the spectrum apart
+SWING = 8.0  # the e-folds by which cos⁴ωt, or t⁴, can tilt the envelope across the window, however small ω is
+RATE_COUNTS = (3, 6, 12)  # of the spectrum, asked for in turn until they pass the rate that is seen
+ASYMMETRY = 1e-9  # relative to φ: more than this is not round-off
+
+Spectrum = Callable[[int], Estimate]  # the slowest rates of the linearised flow
+
+
+def decay_rate(path: Trajectory, _: Estimating, p: Array, spectrum: Spectrum) -> Estimate:
+    """Return the rate for each exponent."""
+    if path.no_limit:
+        return Estimate(np.nan * p, np.nan, path.no_limit)
+    if path.solution.equation.is_reversible:
+        return decay_rates(path, p, spectrum(1)[0])
+    value, error, reasons = np.full(len(p), np.nan), np.full(len(p), np.nan), np.full(len(p), NO_DECAY, dtype=object)
+    if (end := _time_to_fall(path, DEPTHS[path.solution.domain.dimension][0])) is None:
+        return Estimate(value, error, reasons)
+    times, moments = end * WINDOW, np.arange(len(WINDOW)).repeat(len(p))
+    most = MORE_CELLS * path.solution.finest.grid.size
+    norms, doubts, causes = path.at(times, WINDOW_RTOL).norms_at(moments, np.tile(p, len(times)), most)
+    for k in range(len(p)):
+        own = slice(k, None, len(p))
+        if seen := envelope_rate(times, norms[own], doubts[own]):
+            low, high, reasons[k] = _among_rates(path, spectrum, *seen)
+            value[k], error[k] = (low + high) / 2, (high - low) / 2
+        else:
+            reasons[k] = "the norm stays infinite or zero" if np.isinf(norms[own][-1]) else causes[own][-1] or NO_DECAY
+    return Estimate(value, error, reasons)
+
+
+def envelope_rate(times: Array, norms: Array, doubts: Array) -> tuple[float, float, bool] | None:
+    """Return bounds on r for norms like e^(−rt) times powers of t and waves, and whether the last times are resolved.
+
+    The rate seen is the slope, at the middle, of the least concave function above the logarithms. A factor tᵏ tilts
+    it by at most √(8k × their spread about a straight line), in e-folds across the window; here k ≤ 4.
+    """
+    known = np.isfinite(norms) & (doubts < norms / 2)
+    if known.sum() < len(times) / 3:
+        return None
+    t, logs, slack = times[known], np.log(norms[known]), -np.log1p(-(doubts[known] / norms[known]).max())
+    span, middle = t[-1] - t[0], (t[0] + t[-1]) / 2
+    slopes = (logs[t > middle] - logs[t <= middle, None]) / (t[t > middle] - t[t <= middle, None])
+    rate = -float(slopes.max(axis=1).min())
+    spread = np.ptp(logs - np.polyval(np.polyfit(t - middle, logs, 1), t - middle))
+    bar = (min(np.sqrt(32 * spread), SWING) + 4 * slack) / span
+    return rate - bar, rate + bar, bool(known[-2:].any())
+
+
+def _among_rates(
+    path: Trajectory, spectrum: Spectrum, low: float, high: float, followed: bool
+) -> tuple[float, float, str]:
+    """Narrow the bounds on a rate to those values of 2 Re λ that lie between them, and say why if it is in doubt."""
+    for count in RATE_COUNTS:
+        rates = spectrum(count)
+        lows, highs = 2 * (rates.value.real - rates.error), 2 * (rates.value.real + rates.error)
+        if not lows[-1] <= high:
+            break
+    tails = path.solution.tails
+    if np.isnan(lows[0]) or (tails is not None and tails.heavy):  # then nothing bounds the rate from below
+        return 0.0, high, UNSETTLED
+    within = (lows <= high) & (highs >= low)
+    if not within.any():
+        return max(min(low, lows[0]), 0.0), max(high, highs[0]), UNSETTLED
+    high = highs[within].max() if lows[-1] > high else max(high, highs[within].max())
+    # Only a symmetry keeps the slowest mode out for certain.
+    if within[0] or (followed and (path.solver.mirrors or _is_mirrored(path.solution.finest))):
+        return lows[within].min(), high, ""
+    return max(lows[0], 0.0), high, UNSETTLED
+
+
+def _is_mirrored(run: Run) -> bool:
+    """Return whether one reflection of the box leaves φ of all the species unchanged, at all times."""
+    phi, d = np.array([one.phi for one in run.species]).reshape(-1, *run.grid.shape), run.grid.dimension
+    mirrors = (axes for count in range(1, d + 1) for axes in combinations(range(1, d + 1), count))
+    return any(abs(phi - np.flip(phi, axes)).max() <= ASYMMETRY * abs(phi).max() for axes in mirrors)
+
 
 def decay_rates(path: Trajectory, p: Array, gap: Estimate, looser: float | None = None) -> Estimate:
-    """Return the rate for each exponent, from the mean rates between times that double.
+    """Return the rates of a gradient flow, whose slopes settle, from their means between times that double.
 
     Once h is in L², no rate is below twice the spectral `gap`. A bar that is in doubt reaches down to that, or else
     to zero. The norms are solved for to `looser` times the rtol of the flow.
