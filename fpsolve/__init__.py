@@ -37,8 +37,6 @@ if TYPE_CHECKING:
     from fpsolve.model.laws import Gaussian as Gaussian
     from fpsolve.model.laws import Gibbs as Gibbs
     from fpsolve.model.laws import Uniform as Uniform
-    from fpsolve.model.populations import CrossInteraction as CrossInteraction
-    from fpsolve.model.populations import CrossMoment as CrossMoment
     from fpsolve.model.populations import Populations as Populations
     from fpsolve.model.problem import Problem as Problem
     from fpsolve.particles.sample import Sample as Sample
@@ -54,12 +52,14 @@ if TYPE_CHECKING:
     from fpsolve.pde.solve import solve as solve
     from fpsolve.sweeps.result import Sweep as Sweep
     from fpsolve.sweeps.sweep import sweep as sweep
+    from fpsolve.terms.cross import CrossInteraction as CrossInteraction
+    from fpsolve.terms.cross import CrossMoment as CrossMoment
     from fpsolve.terms.energy import Bounds as Bounds
     from fpsolve.terms.energy import Energy as Energy
-    from fpsolve.terms.energy import Interaction as Interaction
-    from fpsolve.terms.energy import Moments as Moments
-    from fpsolve.terms.energy import Potential as Potential
+    from fpsolve.terms.interaction import Interaction as Interaction
+    from fpsolve.terms.moments import Moments as Moments
     from fpsolve.terms.network import TwoLayerNetwork as TwoLayerNetwork
+    from fpsolve.terms.potential import Potential as Potential
     from fpsolve.theory.chaos import verify_chaos as verify_chaos
     from fpsolve.theory.constants import constants as constants
     from fpsolve.theory.coupling import Coupling as Coupling
@@ -81,11 +81,15 @@ else:
         "sweeps.result": ["Sweep"],
         "measures.estimate": ["Estimate"],
         "model.data": ["Samples", "Tabulated"],
-        "terms.energy": ["Bounds", "Energy", "Interaction", "Moments", "Potential"],
+        "terms.energy": ["Bounds", "Energy"],
+        "terms.potential": ["Potential"],
+        "terms.interaction": ["Interaction"],
+        "terms.moments": ["Moments"],
+        "terms.cross": ["CrossInteraction", "CrossMoment"],
         "model.kinetic": ["KineticProblem"],
         "model.laws": ["Density", "Dirac", "Gaussian", "Gibbs", "Uniform"],
         "terms.network": ["TwoLayerNetwork"],
-        "model.populations": ["CrossInteraction", "CrossMoment", "Populations"],
+        "model.populations": ["Populations"],
         "model.problem": ["Problem"],
         "particles.sample": ["Sample", "sample"],
         "pde.continuation": ["Continuation", "continuation"],

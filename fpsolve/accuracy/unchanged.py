@@ -10,10 +10,9 @@ import numpy as np
 from fpsolve.arrays import Array
 from fpsolve.errors import InputError
 from fpsolve.formula.functions import Function
-from fpsolve.model.populations import SOLITARY
 from fpsolve.solvers.steady import SteadySolver
 from fpsolve.space.grid import Measure, lengths, scattered
-from fpsolve.terms.energy import Energy, Moments, own_potential
+from fpsolve.terms.energy import Energy, form_of, own_potential
 
 POINTS = 16
 CHANGED = "{} has changed since the solve, and cannot be read as a formula; solve again, or bind its variables"
@@ -24,12 +23,12 @@ class Witness:
 
     def __init__(self, solver: SteadySolver, box: Array, times: Array) -> None:
         regularity, law = solver.regularity, solver.start and solver.start.law
-        terms = [term for _, term in regularity.problem.energy.terms()]
+        terms = regularity.problem.energy.terms()
         schedule = [D] if isinstance(D := regularity.problem.schedule, Function) else []
         functions = [*regularity.problem.functions, *schedule, *(law.functions if law else ())]
         self._functions = [f for f in functions if callable(f.source)]
-        self._moments = [term for term in terms if isinstance(term, Moments) and callable(term.outer.source)]
-        self._energies: list[Energy] = [term for term in terms if not isinstance(term, SOLITARY)]
+        self._moments = [part for part in form_of(terms).moments if callable(part.outer.source)]
+        self._energies: list[Energy] = [term for _, term in terms if term.runs_own_code]
         self._box, self._periods, self._time = box, regularity.domain.periods, float(np.nan_to_num(times[-1], posinf=0))
         self._first = list(self._values())
 

@@ -15,7 +15,6 @@ from fpsolve.model.problem import Problem
 from fpsolve.space.blur import quadrature, spread
 from fpsolve.space.grid import Domain, Grid, lengths, open_mesh
 from fpsolve.space.survey import Survey
-from fpsolve.terms.energy import Interaction, Moments, Potential
 
 MOST_CELLS = {1: 10_000, 2: 100_000, 3: 200_000}  # to resolve the features; the grids that follow need six times more
 USUAL_CELLS = 50  # on an axis that has no feature
@@ -27,7 +26,7 @@ class AveragedRegularity(Regularity):
 
     def __init__(self, problem: Problem, domain: Domain, box: Array) -> None:
         super().__init__(problem, domain, box)
-        self.spacing = np.min([seen.spacing for seen in self._surveys.values()], axis=0)
+        self.spacing = np.min([seen.spacing for seen in self.seen.values()], axis=0)
         self._features = self.potential_features()
 
     def resolving(self) -> Regularity:
@@ -61,8 +60,9 @@ def at_rest(regularity: Regularity) -> Regularity:
     cells = np.maximum(lengths(regularity.box) / regularity.spacing, USUAL_CELLS)
     if cells.prod() <= MOST_CELLS[len(cells)]:
         return regularity
-    fields = [term for _, term in regularity.terms if not isinstance(term, Potential)]
-    if not all(isinstance(term, Interaction | Moments) for term in fields):
+    form = regularity.form
+    if form.others:
         return regularity
+    fields = [W for _, W in form.kernels] + form.features
     averaged = AveragedRegularity(regularity.problem, regularity.domain, regularity.box)
-    return regularity if any(averaged._surveys[f].rough for term in fields for f in term.functions) else averaged
+    return regularity if any(averaged.seen[f].rough for f in fields) else averaged

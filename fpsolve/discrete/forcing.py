@@ -14,7 +14,7 @@ from fpsolve.space.blur import tabulate
 from fpsolve.space.grid import Domain, Grid, hull
 from fpsolve.space.survey import Survey, survey
 from fpsolve.tails.sinks import sinks
-from fpsolve.terms.energy import Potential
+from fpsolve.terms.energy import form_of
 
 
 class DrivenRegularity(Regularity):
@@ -26,8 +26,9 @@ class DrivenRegularity(Regularity):
     def __init__(self, problem: Problem, domain: Domain, box: Array, views: Array) -> None:
         super().__init__(problem, domain, box)
         self.views = views
-        self.moving = [(c, V.function) for c, V in problem.energy.terms() if _moves(V) and isinstance(V, Potential)]
-        self.terms = [(weight, term) for weight, term in self.terms if not _moves(term)]
+        self.moving = [(c, V) for c, V in form_of(problem.energy.terms()).potentials if V.timed]
+        self.terms = [pair for pair in self.terms if not any(V.timed for _, V in form_of([pair]).potentials)]
+        self.form = form_of(self.terms)
         self._shapes: dict[tuple[Function, float], Survey] = {}
         self._settled: dict[Function, Survey] = {}  # the surveys that hold at all times
         for t in views:
@@ -35,7 +36,7 @@ class DrivenRegularity(Regularity):
         for f in [*problem.drift, *(V for _, V in self.moving)]:
             seen = [self._shape(f, t) for t in (views if f.timed else views[:1])]
             for one in seen:
-                self._note(one, one.finest)
+                self.note(one, one.finest)
             if all(_alike(one, seen[0]) for one in seen):
                 self._settled[f] = seen[0]
 
@@ -84,10 +85,6 @@ def _middles(grid: Grid, axis: int) -> Grid:
     box[axis] += (h / 2, -h / 2 if walled else h / 2)
     shape[axis] -= walled
     return Grid(box, shape, grid.periods)
-
-
-def _moves(term: object) -> bool:
-    return isinstance(term, Potential) and term.function.timed
 
 
 def _alike(one: Survey, other: Survey) -> bool:

@@ -12,55 +12,34 @@ from fpsolve.kernels.outer import assemble, evaluate
 from fpsolve.model.problem import Problem
 from fpsolve.runtime.caching import cached_property
 from fpsolve.space.blur import tabulate
-from fpsolve.space.convolution import offsets
 from fpsolve.space.cusps import pole_correction
 from fpsolve.space.extent import FAINTEST, is_one_well, lumps
-from fpsolve.space.grid import SIDES, Domain, Grid, Points, encloses, lengths
+from fpsolve.space.grid import Domain, Grid, Points, encloses, lengths
 from fpsolve.space.lines import Feature
 from fpsolve.space.poles import with_poles
-from fpsolve.space.survey import Survey, survey
-from fpsolve.terms.energy import Energy, Interaction, Moments, Potential, nearest_image, own_potential
-from fpsolve.terms.network import TwoLayerNetwork
+from fpsolve.space.survey import Survey
+from fpsolve.terms.energy import MomentPart, form_of
+from fpsolve.terms.surveys import Surveys
 
 
-class Regularity:
+class Regularity(Surveys):
     """A problem, with what a close look at its functions has shown within a box."""
 
     def __init__(self, problem: Problem, domain: Domain, box: Array) -> None:
-        self.problem, self.domain, self.box = problem, domain, box
+        super().__init__(domain, box)
+        self.problem = problem
         self.terms = [(weight / problem.diffusion, term) for weight, term in problem.energy.terms()]
-        self.has_field = not all(isinstance(term, Potential) for _, term in self.terms)
-        self.jumps_in_time = not all(
-            map(_is_smooth_in_m, (term for _, term in self.terms))
-        )  # whether φ′ may jump in time
-        self._surveys: dict[Function, Survey] = {}
-        self.spacing = np.full(domain.dimension, np.inf)
+        self.form = form_of(self.terms)
+        self.has_field = not self.form.is_linear
+        self.jumps_in_time = not all(term.is_smooth_in_law() for _, term in self.terms)  # whether φ′ may
         self.rough = problem.is_permeable  # the link across a wall brings odd powers of the spacing
-        centre, offset_box = (box[:, 0] + box[:, 1]) / 2, lengths(box)[:, None] * SIDES
         for weight, term in self.terms:
-            unit = 1 / abs(weight)
-            if isinstance(term, Interaction):
-                # Convolving with a smooth density smooths a kernel, so its narrow features need no cells.
-                seen = self.look(term.function, offset_box, 0 * centre, unit)
-                self._note(seen, seen.spacing)
-            elif isinstance(term, Potential | Moments):
-                for f in term.functions:
-                    seen = self.look(f, box, centre, unit if isinstance(term, Potential) else None)
-                    if isinstance(term, Potential) and not seen.rough and any(seen.features):
-                        # Point values serve at a wall, unless the density has a pole there.
-                        at_wall = with_poles(partial(_log_gibbs, weight, f), seen, box, domain.free).rough
-                        seen = self._surveys[f] = seen._replace(rough=at_wall)
-                    self._note(seen, seen.finest)
-            else:
-                sample = Grid(box, (3,) * domain.dimension, domain.periods)
-                m = sample.measure(np.full(sample.size, 1 / sample.size))
-                seen = survey(partial(own_potential, term, m), box, centre, unit)
-                self._note(seen, seen.spacing)
+            term.add_to_surveys(weight, self)
 
     @cached_property
     def lumps(self) -> Array | None:
         """A box around the wells of the potentials, if a trial grid might miss one of them."""
-        potentials = [(weight, term.function) for weight, term in self.terms if isinstance(term, Potential)]
+        potentials = self.form.potentials
         if not self.domain.free or all(V.degree is not None and V.degree <= 2 for _, V in potentials):
             return None
         enclosure = enclosed(potentials, self.domain.dimension)
@@ -68,11 +47,6 @@ class Regularity:
         if is_one_well(wells, self.box) and not any(callable(V.source) for _, V in potentials):
             return None
         return lumps(lambda *x: self.potential(x), self.domain, self.box, wells)
-
-    def look(self, f: Function, box: Array, through: Array, unit: float | None) -> Survey:
-        """Survey a function, and keep the survey for its tables."""
-        self._surveys[f] = survey(f, box, through, unit)
-        return self._surveys[f]
 
     def covering(self, box: Array) -> "Regularity":
         """Return a regularity whose survey takes in the box, and is not far coarser than it."""
@@ -82,23 +56,18 @@ class Regularity:
         """Return whether the survey serves for a box."""
         return box is self.box or (encloses(self.box, box) and bool((4 * lengths(box) > lengths(self.box)).all()))
 
-    def table(self, f: Function, grid: Grid) -> Array:
-        """Return one of the energy's functions of position on the cells."""
-        return tabulate(f.finite, grid, self._surveys[f])
-
     def potential_table(self, grid: Grid) -> Array:
         """Return the potentials' share of U/D on the cells."""
         table = np.zeros(grid.size)
-        for weight, term in self.terms:
-            if isinstance(term, Potential):
-                table += weight * self.table(term.function, grid)
-                if (seen := self._surveys[term.function]).rough:
-                    table += pole_correction(partial(_log_gibbs, weight, term.function), grid, seen)
+        for weight, V in self.form.potentials:
+            table += weight * self.table(V, grid)
+            if self.seen[V].rough:
+                table += pole_correction(partial(_log_gibbs, weight, V), grid, self.seen[V])
         return table
 
     def potential_features(self, zeros: bool = False) -> tuple[tuple[Feature, ...], ...]:
         """Return the potentials' features on each axis, with the poles of e^(−V/D) marked, and perhaps its zeros."""
-        own = [self._surveys[term.function] for _, term in self.terms if isinstance(term, Potential)]
+        own = [self.seen[V] for _, V in self.form.potentials]
         features = tuple(tuple(f for seen in own for f in seen.features[k]) for k in range(len(self.box)))
         joined = Survey.plain(len(self.box))._replace(features=features)
         return with_poles(lambda *x: -self.potential(x), joined, self.box, self.domain.free, zeros).features
@@ -111,51 +80,33 @@ class Regularity:
         """Return the regularity whose grids resolve every feature, as rates need."""
         return self
 
-    def kernel(self, weight: float, W: Function, grid: Grid) -> Array:
-        """Return a multiple of the even part of W, at the nearest image, for all offsets between cells."""
-
-        def wrapped(*x: Array) -> Array:
-            return W.finite(*map(nearest_image, x, grid.periods))
-
-        between = offsets(grid)
-        table = tabulate(wrapped, between, self._surveys[W])
-        return ((table + table[::-1]) * (weight / 2)).reshape(between.shape)
-
     def potential(self, x: Points) -> Array:
         """Return the potentials' share of U/D at any points."""
-        parts = (weight * term.function(*x) for weight, term in self.terms if isinstance(term, Potential))
+        parts = (weight * V(*x) for weight, V in self.form.potentials)
         return sum(parts, np.zeros(np.broadcast(*x).shape))
 
     @cached_property
     def program(self) -> Array | None:
         """The gradients of all outer functions that are not quadratic, if compiled steps can evaluate them."""
-        trees: list[Tree] = []
-        for _, term in self.terms:
-            if isinstance(term, Moments) and not is_quadratic(term):
-                if type(term) is not Moments or callable(term.outer.source):
-                    return None
-                moments = [("axis", len(trees) + k) for k in range(len(term.functions))]
-                trees += term.outer.trees(moments, lambda constant: ("number", constant))[1:]
-        program = assemble(trees)
-        # A symmetric flow has moments that are exactly zero. Only Python fills in a 0/0 there.
-        if program is None or np.isnan(evaluate(program, np.zeros(len(trees)), np.empty(len(program)))).any():
-            return None
-        return program
+        return gradient_program(self.form.moments)
 
-    def _note(self, seen: Survey, spacing: Array) -> None:
-        self.spacing, self.rough = np.minimum(self.spacing, spacing), self.rough or seen.rough
+
+def gradient_program(moments: list[MomentPart]) -> Array | None:
+    """Return the gradients of the outer functions that are not quadratic, one after the other, or None."""
+    trees: list[Tree] = []
+    for part in moments:
+        if part.is_quadratic:
+            continue
+        if callable(part.outer.source):
+            return None
+        means = [("axis", len(trees) + k) for k in range(len(part.functions))]
+        trees += part.outer.trees(means, lambda constant: ("number", constant))[1:]
+    program = assemble(trees)
+    # A symmetric flow has moments that are exactly zero. Only Python fills in a 0/0 there.
+    if program is None or np.isnan(evaluate(program, np.zeros(len(trees)), np.empty(len(program)))).any():
+        return None
+    return program
 
 
 def _log_gibbs(weight: float, V: Function, *x: Array) -> Array:
     return -weight * V(*x)
-
-
-def _is_smooth_in_m(term: Energy) -> bool:
-    if isinstance(term, Moments):
-        return bool(term.outer.smooth)
-    return isinstance(term, Potential | Interaction | TwoLayerNetwork)
-
-
-def is_quadratic(term: Moments) -> bool:
-    """Return whether the outer function has degree two at most, which makes the field linear."""
-    return term.outer.degree is not None and term.outer.degree <= 2

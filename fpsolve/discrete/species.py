@@ -6,15 +6,15 @@ from functools import partial
 import numpy as np
 
 from fpsolve.arrays import Array
-from fpsolve.discrete.energy import DiscreteEnergy, applied, own_field
-from fpsolve.discrete.regularity import Regularity
+from fpsolve.discrete.energy import DiscreteEnergy
+from fpsolve.discrete.regularity import Regularity, gradient_program
 from fpsolve.formula.functions import Function
-from fpsolve.kernels.field import Field
-from fpsolve.model.populations import Alike, Cross, CrossInteraction, CrossMoment, Populations
-from fpsolve.space.blur import tabulate
-from fpsolve.space.convolution import offsets
+from fpsolve.model.populations import Alike, Populations
+from fpsolve.runtime.caching import cached_property
+from fpsolve.space.convolution import between_species, convolution
 from fpsolve.space.grid import Domain, Grid, Measure
-from fpsolve.terms.energy import Energy, Sum
+from fpsolve.terms.energy import Energy, Sum, own_field
+from fpsolve.terms.field import Coupling, FieldParts
 
 
 class SpeciesRegularity(Regularity):
@@ -25,7 +25,7 @@ class SpeciesRegularity(Regularity):
         self.populations = populations
         self.regularities = [Regularity(populations.problem(solitary, domain), domain, box) for solitary, _ in parts]
         self.shared = [(k, c, term) for k, (_, shared) in enumerate(parts) for c, term in shared.terms()]
-        own = [(c, Alike(term, populations, k)) for k, c, term in self.shared if not is_built_in(term)]
+        own = [(c, Alike(term, populations, k)) for k, c, term in self.shared if not term.is_linear_coupling]
         super().__init__(populations.problem(Sum(own), domain), domain, box)
         for regularity in self.regularities:
             self.spacing, self.rough = np.minimum(self.spacing, regularity.spacing), self.rough or regularity.rough
@@ -33,34 +33,16 @@ class SpeciesRegularity(Regularity):
             regularity.jumps_in_time = self.jumps_in_time = self.jumps_in_time or any(
                 other.jumps_in_time for other in self.regularities
             )
-        centre, offset_box = box.mean(axis=1), np.outer(box[:, 1] - box[:, 0], (-1, 1))
         for _, c, term in self.shared:
-            if isinstance(term, CrossInteraction):
-                seen = self.look(term.function, offset_box, 0 * centre, populations.diffusion / abs(c))
-                self._note(seen, seen.spacing)
-            for f in term.functions if isinstance(term, CrossMoment) else ():
-                seen = self.look(f, box, centre, None)
-                self._note(seen, seen.finest)
+            if term.is_linear_coupling:
+                term.add_to_surveys(c / populations.diffusion, self)
 
     def covering(self, box: Array) -> "SpeciesRegularity":
         return self if self.surveyed(box) else SpeciesRegularity(self.populations, self.domain, box)
 
-    def convolution(self, W: Function, grid: Grid) -> Callable[[Array], Array]:
-        """Return m ↦ W * m, odd part and all. At half a period the two nearest images share the weight."""
-
-        def wrapped(*x: Array) -> Array:
-            def images(lean: float) -> list[Array]:
-                return [s - L * np.rint(s / L + lean) if L else s for s, L in zip(x, grid.periods, strict=True)]
-
-            return (W.finite(*images(1e-9)) + W.finite(*images(-1e-9))) / 2
-
-        between = offsets(grid)
-        table = tabulate(wrapped, between, self._surveys[W]).reshape(between.shape)
-        if grid.dimension == 1:
-            return partial(np.convolve, table, mode="valid")
-        from scipy.signal import fftconvolve
-
-        return lambda mass: np.ravel(fftconvolve(table, mass.reshape(grid.shape), "valid"))
+    @cached_property
+    def program(self) -> Array | None:
+        return gradient_program([part for regularity in self.regularities for part in regularity.form.moments])
 
 
 class SpeciesEnergy(DiscreteEnergy):
@@ -72,26 +54,14 @@ class SpeciesEnergy(DiscreteEnergy):
         self.energies = [DiscreteEnergy(regularity, grid) for regularity in arena.regularities]
         self.fixed = np.concatenate([one.fixed for one in self.energies])
         self.moved = np.concatenate([one.moved for one in self.energies])
-        shapes, probes = [], []  # cross moments make a field of low rank
-        felt: dict[tuple[Function, int | None], Array] = {}  # by how much each population feels a kernel from a source
-        self._own: list[tuple[int, float, Energy]] = []
-        units = np.eye(self.count)
-        sources: dict[int | None, Array] = dict(enumerate(units))
-        sources[None] = np.array(arena.populations.weights)
-        for k, c, term in arena.shared:
-            if not (isinstance(term, Cross) and is_built_in(term)):
-                self._own.append((k, c / self.diffusion, term))
-            elif isinstance(term, CrossInteraction):
-                felt.setdefault((term.function, term.of), np.zeros((self.count, 1)))[k] += c / self.diffusion
-            else:
-                shapes.append(np.kron(c / self.diffusion * units[k], arena.table(term.functions[0], grid)))
-                probes.append(np.kron(sources[term.of], arena.table(term.functions[1], grid)))
-        self._convolutions = [(c, sources[of], arena.convolution(W, grid)) for (W, of), c in felt.items()]
-        self._shapes, self._probes = (np.reshape(rows, (-1, len(self.fixed))) for rows in (shapes, probes))
-        nonlinear = self._own or any(one._nonlinear for one in self.energies)
-        self._linear, self._nonlinear = self._linear_part, [self._nonlinear_part] if nonlinear else []
-        self.has_field = True
-        self.field: Field = self._whole_field if nonlinear else self._linear
+        self.has_field, self.parts, self.convolutions = True, FieldParts(arena, grid), []
+        self._units = np.eye(self.count)
+        for k, one in enumerate(self.energies):
+            self._add_solitary(k, one)
+        self._add_couplings()
+        if own := [(k, c / self.diffusion, term) for k, c, term in arena.shared if not term.is_linear_coupling]:
+            self.parts.nonlinear.append(partial(self._own_terms, own))
+        self.assemble()
 
     def rows(self, values: Array) -> Array:
         """Return a view with one row for each population."""
@@ -101,27 +71,47 @@ class SpeciesEnergy(DiscreteEnergy):
         """Return the populations' measures, each knowing the others."""
         return self.arena.populations.together([self.grid.measure(row) for row in self.rows(mass)])
 
-    def _linear_part(self, mass: Array) -> Array:
-        rows, field = self.rows(mass), self.rows(self._probes @ mass @ self._shapes)
-        for k, one in enumerate(self.energies):
-            if one.has_field:
-                field[k] += applied(one._linear, rows[k])
-        for factors, shares, convolve in self._convolutions:
-            field += factors * convolve(shares @ rows)
-        return field.ravel()
+    def _add_solitary(self, k: int, energy: DiscreteEnergy) -> None:
+        """Add the field that population k makes for itself."""
+        unit, parts = self._units[k], energy.parts
+        self.convolutions += [between_species(way, unit, unit) for way in energy.convolutions]
+        for shape, probe in zip(parts.shapes, parts.probes, strict=True):
+            self.parts.add_product(np.outer(unit, shape).ravel(), np.outer(unit, probe).ravel())
+        self.parts.bent += [(weight, np.kron(unit, features)) for weight, features in parts.bent]
+        self.parts.nonlinear += [partial(_in_block, part, k, self.grid.size) for part in parts.nonlinear]
 
-    def _nonlinear_part(self, mass: Array) -> Array:
+    def _add_couplings(self) -> None:
+        """Add the cross terms. A kernel that several populations feel from one source is convolved once."""
+        arena, grid = self.arena, self.grid
+        couplings = [Coupling(arena, grid) for _ in self._units]
+        for k, c, term in arena.shared:
+            if term.is_linear_coupling:
+                term.add_to_coupling(c / self.diffusion, couplings[k])
+        felt: dict[tuple[Function, int | None], Array] = {}
+        for unit, coupling in zip(self._units, couplings, strict=True):
+            for shape, probe, of in coupling.products:
+                self.parts.add_product(np.outer(unit, shape).ravel(), np.outer(self._shares(of), probe).ravel())
+            for weight, W, of in coupling.kernels:
+                felt[W, of] = felt.get((W, of), 0.0) + weight * unit
+        for (W, of), factors in felt.items():
+            way = convolution(arena.kernel_table(W, grid, share_ties=True), grid.periods)
+            self.convolutions.append(between_species(way, self._shares(of), factors))
+
+    def _shares(self, of: int | None) -> Array:
+        """Return the weights of the populations in the law of one of them, or in the mixture."""
+        return np.array(self.arena.populations.weights if of is None else self._units[of])
+
+    def _own_terms(self, terms: list[tuple[int, float, Energy]], mass: Array) -> Array:
         if mass.ndim > 1:
-            return np.array([self._nonlinear_part(row) for row in mass])
+            return np.array([self._own_terms(terms, row) for row in mass])
         field, measures = self.rows(np.zeros(len(mass))), self.measures(mass)
-        for k, one in enumerate(self.energies):
-            if one._nonlinear:
-                field[k] = one._nonlinear_field(self.rows(mass)[k])
-        for k, weight, term in self._own:
+        for k, weight, term in terms:
             field[k] += weight * own_field(term, measures[k], self.grid)
         return field.ravel()
 
 
-def is_built_in(term: Energy) -> bool:
-    """Return whether a term is a cross term as it comes, which is linear in the other laws."""
-    return type(term) in (CrossMoment, CrossInteraction)
+def _in_block(part: Callable[[Array], Array], k: int, size: int, mass: Array) -> Array:
+    """Return the field that acts from population k on itself alone, for one row of masses or several."""
+    field, block = np.zeros(mass.shape), slice(k * size, (k + 1) * size)
+    field[..., block] = part(mass[..., block])
+    return field

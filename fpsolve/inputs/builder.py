@@ -1,10 +1,11 @@
 """Problems and laws from the tables of a problem file."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from fpsolve.arrays import Array
 from fpsolve.errors import InputError
 from fpsolve.formula.functions import Function, as_constant
 from fpsolve.formula.tokens import names_in
@@ -16,21 +17,13 @@ from fpsolve.model.data import Samples, Tabulated
 from fpsolve.model.equation import AnyProblem
 from fpsolve.model.kinetic import KineticProblem
 from fpsolve.model.laws import Dirac, Gaussian, Law, Uniform
-from fpsolve.model.populations import CrossMoment, Populations
+from fpsolve.model.populations import Populations
 from fpsolve.model.problem import Problem
-from fpsolve.terms.energy import Energy, Moments, Sum
-from fpsolve.terms.network import TwoLayerNetwork
+from fpsolve.terms.energy import Energy, Sum
+from fpsolve.terms.tables import KINDS, LAWS, SETTING
 
 MAX_DIMENSION = 1000
-LAWS = ("gaussian", "gibbs", "density", "uniform", "dirac", "samples")
-TERMS = ("potential", "interaction", "moments", "network", "cross_moment", "cross_interaction")
 _CSV = ("csv", "columns", "decimal", "header")
-_SETTING = ("kind", "box", "diffusion", "boundary", "dimension")
-_KINDS = {
-    "overdamped": (*TERMS, "terms", "drift"),
-    "kinetic": (*TERMS, "terms", "friction"),
-    "populations": ("populations", "weights"),
-}
 
 
 def build(description: Any, folder: str | Path | None = None) -> Any:
@@ -50,13 +43,18 @@ class Builder:
     sheets: dict[str, Sheet] = field(default_factory=dict)  # what was read from CSV files, and is not read again
 
     def problem(self, table: Any) -> AnyProblem:
-        checked(table, (), dict.fromkeys(key for keys in (_SETTING, *_KINDS.values()) for key in keys))
+        keys_of = {
+            "overdamped": (*KINDS, "terms", "drift"),
+            "kinetic": (*KINDS, "terms", "friction"),
+            "populations": ("populations", "weights"),
+        }
+        checked(table, (), dict.fromkeys(key for keys in (SETTING, *keys_of.values()) for key in keys))
         implied = "populations" if "populations" in table else "kinetic" if "friction" in table else "overdamped"
         kind = str(table.get("kind", implied))
-        if kind not in _KINDS:
-            raise InputError(f"unknown kind {kind!r:.40}; {nearest(kind, _KINDS)}")
+        if kind not in keys_of:
+            raise InputError(f"unknown kind {kind!r:.40}; {nearest(kind, keys_of)}")
         for key in table:
-            if key not in (*_SETTING, *_KINDS[kind]):
+            if key not in (*SETTING, *keys_of[kind]):
                 raise InputError(f"the key {key!r} has no place in a problem of the kind {kind!r}; remove it")
         options = self.numbers(table, "box", "friction", "weights")
         options |= {key: table[key] for key in ("boundary", "dimension") if key in table}
@@ -66,8 +64,8 @@ class Builder:
             options["diffusion"] = self.diffusion(table["diffusion"])
         if kind == "populations":
             members = listed(table.get("populations", []))
-            return Populations([self.energy(checked(own, (), (*TERMS, "terms"))) for own in members], **options)
-        if not table.keys() & {*TERMS, "terms", "drift"}:
+            return Populations([self.energy(checked(own, (), (*KINDS, "terms"))) for own in members], **options)
+        if not table.keys() & {*KINDS, "terms", "drift"}:
             raise InputError('there is no energy; add one, such as potential = "x^2/2"')
         if kind == "kinetic":
             return KineticProblem(self.energy(table), **options)
@@ -81,35 +79,14 @@ class Builder:
         return D if D.timed else float(D(0.0))  # type: ignore[arg-type]
 
     def energy(self, table: Table) -> Energy:
-        tables = [table, *(checked(term, (), TERMS) for term in listed(table.get("terms", [])))]
-        terms = [self.term(key, as_table(body)) for each in tables for key, body in each.items() if key in TERMS]
+        tables = [table, *(checked(term, (), KINDS) for term in listed(table.get("terms", [])))]
+        terms = [self.term(key, as_table(body)) for each in tables for key, body in each.items() if key in KINDS]
         return terms[0][1] if len(terms) == 1 and terms[0][0] == 1 else Sum(terms)
 
     def term(self, key: str, body: Table) -> tuple[float, Energy]:
         with within(key):
-            own = ("weight", "of") if key.startswith("cross") else ("weight",)
             weight = numbers(body.get("weight", 1), self.constants, "the weight", 0)
-            of = {"of": body["of"]} if "of" in body else {}
-            if key == "network":
-                return weight, self.network(body)
-            if key == "moments":
-                features = listed(checked(body, ("features", "outer"), own)["features"])
-                outer = self.function(body["outer"], "the outer function", moments=len(features) or 1)
-                return weight, Moments([self.function(f, "a feature") for f in features], outer)
-            if key == "cross_moment":
-                checked(body, ("potential", "feature"), own)
-                V, feature = (self.function(body[part], f"the {part}") for part in ("potential", "feature"))
-                return weight, CrossMoment(V, feature, **of)
-            return weight, OF_ONE_FUNCTION[key](self.function(body, "the formula", own), **of)
-
-    def network(self, body: Table) -> TwoLayerNetwork:
-        options = ("activation", "clip", "weight")
-        checked(body, (), (*_CSV, "inputs", "labels", *options))
-        if "csv" in body:
-            inputs, labels = inputs_and_labels(self.sheet(body, options))
-        else:
-            inputs, labels = self.numbers(checked(body, ("inputs", "labels"), options), "inputs", "labels").values()
-        return TwoLayerNetwork(inputs, labels, body.get("activation", "sigmoid"), **self.numbers(body, "clip"))
+            return weight, KINDS[key].from_problem_file(TermReader(self, body))
 
     def function(self, body: Any, role: str, others: tuple[str, ...] = (), moments: int | None = None) -> Function:
         body = checked(as_table(body), (), ("formula", "constants", *_CSV, "x", "values", *others))
@@ -171,3 +148,33 @@ class Builder:
         if (key := repr((name, options))) not in self.sheets:
             self.sheets[key] = read_sheet(self.folder / name, *options)
         return self.sheets[key]
+
+
+@dataclass(frozen=True)
+class TermReader:
+    """The `TermTable` from which a kind of term reads itself."""
+
+    builder: Builder
+    body: Table
+
+    def entries(self, required: Collection[str], optional: Collection[str] = ()) -> Table:
+        return checked(self.body, required, (*optional, "weight"))
+
+    def function(self, entry: Any, role: str, moments: int | None = None) -> Function:
+        return self.builder.function(entry, role, moments=moments)
+
+    def as_function(self, *others: str) -> Function:
+        return self.builder.function(self.body, "the formula", ("weight", *others))
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return self.body.get(key, default)
+
+    def numbers(self, *keys: str) -> Table:
+        return self.builder.numbers(self.body, *keys)
+
+    def labelled_data(self, *others: str) -> tuple[Array, Array]:
+        if "csv" in self.entries((), (*_CSV, "inputs", "labels", *others)):
+            return inputs_and_labels(self.builder.sheet(self.body, (*others, "weight")))
+        self.entries(("inputs", "labels"), others)
+        inputs, labels = self.numbers("inputs", "labels").values()
+        return inputs, labels

@@ -3,25 +3,18 @@
 from typing import Any
 
 from fpsolve.formula.functions import Function
-from fpsolve.inputs.tables import OPAQUE
 from fpsolve.model.data import Samples, Tabulated
 from fpsolve.model.kinetic import KineticProblem
 from fpsolve.model.laws import Density, Dirac, Gaussian, Gibbs, Uniform
 from fpsolve.model.phase import PhaseProblem
-from fpsolve.model.populations import CrossInteraction, CrossMoment, Populations
+from fpsolve.model.populations import Populations
 from fpsolve.model.problem import Problem
-from fpsolve.terms.energy import Energy, Interaction, Moments, Potential
-from fpsolve.terms.network import TwoLayerNetwork
+from fpsolve.terms.energy import Energy
+from fpsolve.terms.tables import OPAQUE
 
 Table = dict[str, Any]
 
-OF_ONE_FUNCTION: dict[str, Any] = {
-    "potential": Potential,
-    "interaction": Interaction,
-    "cross_interaction": CrossInteraction,
-    "gibbs": Gibbs,
-    "density": Density,
-}
+OF_ONE_FUNCTION: dict[str, Any] = {"gibbs": Gibbs, "density": Density}
 _KEY_OF = {kind: key for key, kind in OF_ONE_FUNCTION.items()}
 
 
@@ -79,23 +72,26 @@ def _energy(energy: Energy) -> Table:
     return merged if 0 < len(merged) == len(terms) else {"terms": terms}
 
 
-def _term(weight: float, term: Any) -> Table:
-    body: Any
-    if type(term) in _KEY_OF:
-        key, body = _KEY_OF[type(term)], _function(term.function)
-    elif type(term) is Moments:
-        key, body = "moments", {"features": list(map(_function, term.functions)), "outer": _function(term.outer)}
-    elif type(term) is CrossMoment:
-        key, body = "cross_moment", {"potential": _function(term.function), "feature": _function(term.feature)}
-    elif type(term) is TwoLayerNetwork:
-        data = {"inputs": term.inputs.tolist(), "labels": term.labels.tolist()}
-        key, body = "network", data | {"activation": term.activation, "clip": term.clip}
-    else:
+def _term(weight: float, term: Energy) -> Table:
+    if term.problem_file_key is None:
         return {OPAQUE: repr(term)}
-    extra = {"weight": weight} if weight != 1 else {}
-    if getattr(term, "of", None) is not None:
-        extra["of"] = int(term.of)
-    return {key: as_table(body) | extra if extra else body}
+    body = _plain(term.to_problem_file())
+    return {term.problem_file_key: body if weight == 1 else as_table(body) | {"weight": weight}}
+
+
+def _plain(entry: Any) -> Any:
+    """Return what a term wrote, with its functions as plain data. A function under "formula" is the table's own."""
+    if isinstance(entry, Function):
+        return _function(entry)
+    if isinstance(entry, list):
+        return [_plain(part) for part in entry]
+    if not isinstance(entry, dict):
+        return entry
+    table = {key: _plain(part) for key, part in entry.items()}
+    if "formula" not in table:
+        return table
+    own = table.pop("formula")
+    return as_table(own) | table if table else own
 
 
 def as_table(body: Any) -> Table:

@@ -13,8 +13,8 @@ import webencodings
 
 from fpsolve.errors import InputError
 from fpsolve.formula.parser import constant_value
+from fpsolve.terms.tables import OPAQUE
 
-OPAQUE = "not_stated"  # the key that marks what plain data cannot state
 _HOMES = {
     "above the first [table]": ("title", "times", "p", "rtol", "q0", "particles", "dt", "rho", "lipschitz"),
     "under [problem]": ("potential", "interaction", "drift", "diffusion", "friction", "box", "boundary", "dimension"),

@@ -18,7 +18,7 @@ from fpsolve.kernels.vectors import add_multiple, dot
 SLIDE = 0  # convolve along a line
 TURN = 1  # multiply the first axis by a matrix, and move it to the end; doing so on each axis restores the order
 SCALE = 2  # multiply each entry by its own number
-ADD = 3  # add the result to the field, and begin again from the masses
+ADD = 3  # add the result, times one number for each species, to their fields, and begin again from the masses
 
 UNSHARED = 2**18  # the most multiplications in a product of matrices that OpenBLAS does on the caller's thread
 
@@ -51,7 +51,7 @@ def apply_matrices(field: Matrices, mass: Array, out: Array) -> None:
         add_multiple(out, dot(field.probes[k], mass), field.shapes[k])
     if field.bent:
         _add_bent(field, mass, out)
-    if len(field.stages) and field.stages[0, 0] == SLIDE:
+    if len(field.stages) == 2 and field.stages[0, 0] == SLIDE:  # one species on a line needs no workspace
         _add_convolution(field.blocks, mass, out)
     elif len(field.stages):
         _add_stages(field.stages, field.blocks, mass, out)
@@ -81,8 +81,12 @@ def _add_stages(stages: Indices, blocks: Array, mass: Array, out: Array) -> None
         elif kind == SCALE:
             for i in range(len(values)):
                 values[i] *= block[i]
+        elif kind == SLIDE:
+            line, values = values, np.zeros(len(values))
+            _add_convolution(block, line, values)
         else:
-            add_multiple(out, 1.0, values)
+            for s in range(len(block)):
+                add_multiple(out[s * len(values) : (s + 1) * len(values)], block[s], values)
             values = mass
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from fpsolve.arrays import Array
 from fpsolve.space.grid import Grid
-from fpsolve.terms.energy import nearest_image
+from fpsolve.terms.pairs import nearest_image
 
 LINEAR = 1e-5  # in cells: a displacement below this is lost in the round-off of quantiles, and is linear in m
 SMALL_TURN = 1e-6  # of the largest flux: a turn that still changes the cost by far more than round-off

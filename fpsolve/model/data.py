@@ -9,7 +9,7 @@ from fpsolve.errors import InputError
 from fpsolve.model.headings import require_axes_in_order
 from fpsolve.model.laws import Gaussian, Law
 from fpsolve.space.grid import Domain
-from fpsolve.terms.energy import PAIRS_AT_ONCE
+from fpsolve.terms.pairs import PAIRS_AT_ONCE
 
 LEAST_ROWS = 4  # of a table: they fix one cubic
 MAX_SAMPLES = 10_000  # every value of the density is a sum over all of them

@@ -14,7 +14,7 @@ from fpsolve.model.distributions import adapted, bulk_of, centres_of, is_distrib
 from fpsolve.runtime.portable import Portable, copied
 from fpsolve.space.extent import Extent, locate
 from fpsolve.space.grid import SIDES, Domain, hull
-from fpsolve.terms.energy import nearest_image
+from fpsolve.terms.pairs import nearest_image
 
 ROUNDED_PERIOD = 1e-4  # an arc this much longer than the period, as 6.2832 is, means the whole circle
 BEYOND_THE_PARTS = 0.05  # of their range: more than the width of a part that a search would miss

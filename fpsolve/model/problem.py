@@ -17,7 +17,7 @@ from fpsolve.model.laws import Law, as_box
 from fpsolve.runtime.portable import Portable
 from fpsolve.space.boundaries import boundary_named
 from fpsolve.space.grid import Domain, scattered
-from fpsolve.terms.energy import Energy, Interaction, Moments, Overridden, Potential, Sum
+from fpsolve.terms.energy import Energy, Sum, form_of, with_overrides
 
 POSITION = "the diffusion may depend on t, but not on the position"
 
@@ -42,8 +42,7 @@ class Problem(Portable):
         energy = Sum(()) if energy is None and drift is not None else energy
         if not isinstance(energy, Energy):
             raise InputError(f'the energy must be an Energy such as Potential("x^2/2"), not {energy!r:.60}')
-        if any(isinstance(term, Overridden) for _, term in energy.terms()):
-            energy = Sum(energy.terms())
+        energy = with_overrides(energy)
         self.energy, self.schedule = energy, _as_schedule(diffusion)
         self.diffusion = self.diffusion_at(0.0)
         parts = drift if isinstance(drift, Sequence) and not isinstance(drift, str) else [drift] * (drift is not None)
@@ -130,16 +129,15 @@ class Problem(Portable):
     def _check_terms(self, domain: Domain) -> None:
         self.check_periodic(domain)
         for _, term in self.energy.terms():
-            if isinstance(term, Interaction):
-                term.require_even(domain)
+            term.require_defined_on(domain)
 
     def check_periodic(self, domain: Domain) -> None:
         """Refuse a potential, a feature or a drift that differs between the two ends of a periodic axis."""
         if not any(domain.periods):
             return
         terms = self.energy.terms()
-        potentials = [(c, term.function) for c, term in terms if isinstance(term, Potential)]
-        sums = [[(1.0, f)] for _, term in terms if isinstance(term, Moments) for f in term.functions]
+        potentials = form_of(terms).potentials
+        sums = [[(1.0, f)] for _, term in terms for f in term.periodic_features()]
         sums += [[(1.0, b)] for b in self.drift]
         for axis in (k for k, period in enumerate(domain.periods) if period):
             layers = _layers(domain.dimension, axis)

@@ -6,10 +6,10 @@ from typing import Any, TypeVar
 from fpsolve.formula.functions import Function
 from fpsolve.model.kinetic import KineticProblem
 from fpsolve.model.laws import Density, Frozen, Gibbs, as_law
-from fpsolve.model.populations import SOLITARY, Cross, Populations
+from fpsolve.model.populations import Populations
 from fpsolve.model.problem import Problem, settled_schedule
 from fpsolve.space.grid import Domain
-from fpsolve.terms.energy import Energy, Sum
+from fpsolve.terms.energy import Energy
 
 Part = TypeVar("Part")
 
@@ -49,12 +49,11 @@ def _parts(item: Any) -> list[Any]:
     """Return what a problem, a built-in term or a law is made of. A user's own energy is not looked into."""
     if isinstance(item, tuple):
         return list(item)
-    opened = isinstance(item, (Problem, KineticProblem, Populations, Sum, Cross, Density, *SOLITARY))
-    return (
-        [part for part in vars(item).values() if isinstance(part, tuple | Function | Energy | Problem)]
-        if opened
-        else []
-    )
+    if isinstance(item, Energy) and item.runs_own_code:
+        return []
+    if not isinstance(item, Problem | KineticProblem | Populations | Energy | Density):
+        return []
+    return [part for part in vars(item).values() if isinstance(part, tuple | Function | Energy | Problem)]
 
 
 def _holds_callables(item: Any) -> bool:

@@ -11,7 +11,7 @@ from fpsolve.arrays import Array
 from fpsolve.errors import ConvergenceError
 from fpsolve.kernels.normals import fill_normal, stream_from
 from fpsolve.particles.dynamics import Dynamics
-from fpsolve.terms.energy import Potential
+from fpsolve.terms.energy import form_of
 
 Schedule = list[list[float]]  # the steps on the way to each output time
 
@@ -32,7 +32,7 @@ class Coupled(NamedTuple):
 def coupled_runs(dynamics: Dynamics, starts: list[Array], schedule: Schedule, rng: Generator) -> Coupled:
     """Run the three systems from each start, which has shape (d, N) with N even."""
     d, count = starts[0].shape
-    independent = all(isinstance(term, Potential) for _, term in dynamics.problem.energy.terms())
+    independent = form_of(dynamics.problem.energy.terms()).is_linear
     parts = [slice(None)] if independent else [slice(None), slice(count // 2), slice(count // 2, None)]
     runs = Coupled(*np.empty((3, len(schedule), len(starts), count, d)))
     stream, normal = stream_from(rng), np.empty((2, dynamics.axes, count))

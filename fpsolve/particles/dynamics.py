@@ -17,7 +17,8 @@ from fpsolve.output.progress import pulse
 from fpsolve.particles.forces import Forces
 from fpsolve.runtime.caching import cached_property
 from fpsolve.space.grid import Domain
-from fpsolve.terms.energy import Interaction, nearest_image
+from fpsolve.terms.energy import form_of
+from fpsolve.terms.pairs import nearest_image
 
 WORTH_FUSING = 2e7  # evaluations of a force in NumPy that take about as long as a compilation
 OVERHEAD = 3000  # the fixed cost of a step in NumPy, in such evaluations
@@ -66,7 +67,7 @@ class Dynamics:
 
     def sized(self, particles: int, steps: int) -> "Dynamics":
         """Return these dynamics, fused if that pays over so many steps. No clock or cache has a say."""
-        pairs = any(isinstance(term, Interaction) for _, term in self.problem.energy.terms())
+        pairs = bool(form_of(self.problem.energy.terms()).kernels)
         return replace(self, fused=steps * (OVERHEAD + particles ** (1 + pairs)) >= WORTH_FUSING)
 
     @np.errstate(all="ignore")

@@ -9,11 +9,11 @@ from fpsolve.arrays import Array
 from fpsolve.errors import InputError
 from fpsolve.formula.functions import Function
 from fpsolve.kernels.particles import Program, set_forces, workspace
-from fpsolve.particles.fusion import fixed_formulas, fusable, fuse
+from fpsolve.particles.fusion import fusable, fuse
 from fpsolve.particles.mesh import LEAST_PARTICLES, Mesh
 from fpsolve.space.grid import Measure
-from fpsolve.terms.energy import Energy, Interaction, Sum
-from fpsolve.terms.network import TwoLayerNetwork
+from fpsolve.terms.energy import Energy, Sum
+from fpsolve.terms.force import fixed_formulas
 
 Terms = Sequence[tuple[float, Energy]]
 
@@ -25,16 +25,15 @@ class Forces:
 
     def __init__(self, energy: Energy, periods: tuple[float, ...], fused: bool, drift: Sequence[Function] = ()) -> None:
         self.terms, self.periods, self.drift = energy.terms(), periods, drift
-        networks = [k for k, (_, term) in enumerate(self.terms) if type(term) is TwoLayerNetwork and not any(periods)]
-        chosen = [fused and (fusable(term) or k in networks[:1]) for k, (_, term) in enumerate(self.terms)]
+        chosen = fusable(self.terms, periods) if fused else [False] * len(self.terms)
         self.compiled = list(compress(self.terms, chosen))
         self.others = list(compress(self.terms, np.logical_not(chosen)))
         compiled_drift = list(drift) if fused and fixed_formulas(drift) else []
         self.other_drift: Sequence[Function] = () if compiled_drift else drift
         self.program = fuse(self.compiled, periods, compiled_drift) if self.compiled or compiled_drift else None
-        pairs = [(c, term) for c, term in self.terms if type(term) is Interaction]
+        pairs = [(c, term) for c, term in self.terms if term.has_mesh_force]
         self.mesh = Mesh(Sum(pairs), periods) if pairs else None
-        self.pair_cost = NUMPY_PAIR if any(type(term) is Interaction for _, term in self.others) else FUSED_PAIR
+        self.pair_cost = NUMPY_PAIR if any(term.has_mesh_force for _, term in self.others) else FUSED_PAIR
 
     def whole_program(self, x: Array) -> Program | None:
         """Return a private copy of the program, if it is all there is to the force on clouds like x."""
@@ -54,7 +53,7 @@ class Forces:
                 force[:], left, drift = 0, list(self.terms), self.drift
         if meshed is not None:
             force -= meshed
-            left = [(c, term) for c, term in left if type(term) is not Interaction]
+            left = [(c, term) for c, term in left if not term.has_mesh_force]
         if left:
             empirical = Measure(tuple(x), np.full(x.shape[1], 1 / x.shape[1]), self.periods)
             subtract_gradients([(c, term.at(t)) for c, term in left], empirical, force)

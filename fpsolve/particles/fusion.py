@@ -1,4 +1,4 @@
-"""The forces of potentials, moments and pairs that are given by formulas, as compiled loops."""
+"""The forces of terms that are given by formulas, as compiled loops."""
 
 from collections.abc import Sequence
 
@@ -7,73 +7,37 @@ import numpy as np
 from fpsolve.formula.functions import Function
 from fpsolve.kernels.formulas import Tree, compile_loop
 from fpsolve.kernels.particles import Network, Program
-from fpsolve.terms.energy import Energy, Interaction, Moments, Potential
-from fpsolve.terms.network import TwoLayerNetwork
+from fpsolve.terms.energy import Energy
+from fpsolve.terms.force import ForceTrees
 
 
-def fusable(term: Energy) -> bool:
-    """Return whether a term is built from fixed formulas alone. A subclass may have a gradient of its own."""
-    functions = (*term.functions, term.outer) if isinstance(term, Moments) else term.functions
-    return type(term) in (Potential, Moments, Interaction) and fixed_formulas(functions)
-
-
-def fixed_formulas(functions: Sequence[Function]) -> bool:
-    """Return whether all the functions are formulas that do not depend on time."""
-    return not any(callable(f.source) or f.timed for f in functions)
+def fusable(terms: Sequence[tuple[float, Energy]], periods: tuple[float, ...]) -> list[bool]:
+    """Return which of the terms can be compiled together."""
+    force = ForceTrees(periods)
+    return [term.add_to_force(weight, force) for weight, term in terms]
 
 
 def fuse(terms: Sequence[tuple[float, Energy]], periods: tuple[float, ...], drift: Sequence[Function] = ()) -> Program:
-    """Compile b − ∇U of fusable terms, and of at most one network.
-
-    Constants and weights stay variables, so that a sweep compiles once.
-    """
-    moments = sum(len(term.functions) for _, term in terms if isinstance(term, Moments))
-    values = [0.0] * moments
-
-    def variable(value: float) -> Tree:
-        values.append(value)
-        return ("value", len(values) - 1)
-
-    def trees(f: Function, point: Sequence[Tree]) -> list[Tree]:
-        return f.trees(point, variable)
-
-    x: list[Tree] = [("axis", k) for k in range(len(periods))]
-    offset = [
-        ("add", s, ("multiply", variable(-period), ("rint", ("multiply", s, variable(1 / period))))) if period else s
-        for s, period in zip(x, periods, strict=True)
-    ]
-    features: list[Tree] = []
-    local: list[list[Tree]] = [[trees(b, x)[0] for b in drift]] if drift else []
-    pairs: list[list[Tree]] = []
-    network = None
-    for weight, term in terms:
-        if isinstance(term, TwoLayerNetwork):
-            network = Network(float(weight), *term.kernel_arguments)
-        elif isinstance(term, Interaction):
-            sides = [1] if term.function.even(len(x)) else [1, -1]
-            for side in sides:
-                point = [("multiply", ("number", float(side)), s) for s in offset]
-                pairs.append(_times(variable(-weight * side / len(sides)), trees(term.function, point)[1:]))
-        elif isinstance(term, Moments):
-            means = [("value", len(features) + k) for k in range(len(term.functions))]
-            for f, slope in zip(term.functions, _times(variable(-weight), trees(term.outer, means)[1:]), strict=True):
-                feature, *gradient = trees(f, x)
-                features.append(feature)
-                local.append(_times(slope, gradient))
-        else:
-            local.append(_times(variable(-weight), trees(term.functions[0], x)[1:]))
+    """Compile b − ∇U of fusable terms."""
+    moments = len(_trees(terms, ForceTrees(periods)).features)  # their places come first among the values
+    force = ForceTrees(periods, moments)
+    if drift:
+        force.local.append([force.value(b, force.x) for b in drift])
+    _trees(terms, force)
     return Program(
-        compile_loop(tuple(features), False).address if features else 0,
-        compile_loop(_sum(local or [[("number", 0.0)] * len(x)]), False).address,
-        compile_loop(_sum(pairs), True).address if pairs else 0,
+        compile_loop(tuple(force.features), False).address if moments else 0,
+        compile_loop(_sum(force.local or [[("number", 0.0)] * len(periods)]), False).address,
+        compile_loop(_sum(force.pairs), True).address if force.pairs else 0,
         moments,
-        np.array(values),
-        network,
+        np.array(force.values),
+        force.network and Network(*force.network),
     )
 
 
-def _times(factor: Tree, vector: list[Tree]) -> list[Tree]:
-    return [("multiply", factor, part) for part in vector]
+def _trees(terms: Sequence[tuple[float, Energy]], force: ForceTrees) -> ForceTrees:
+    for weight, term in terms:
+        term.add_to_force(weight, force)
+    return force
 
 
 def _sum(vectors: list[list[Tree]]) -> tuple[Tree, ...]:

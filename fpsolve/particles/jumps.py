@@ -13,7 +13,7 @@ from fpsolve.formula.functions import TRIAL_TIMES, Function, enclosed
 from fpsolve.model.problem import Problem
 from fpsolve.space.grid import SIDES, lengths
 from fpsolve.space.lines import SHIFT
-from fpsolve.terms.energy import Energy, Interaction, Moments, Potential
+from fpsolve.terms.energy import Energy, form_of
 
 Terms = Sequence[tuple[float, Function]]
 
@@ -33,13 +33,12 @@ def require_continuous(
 
     The `problem` gives the diffusion, against which a jump is measured.
     """
-    terms = energy.terms()
+    form = form_of(energy.terms())
     least = SMALLEST * (problem.diffusion if cloud is None else min(map(problem.diffusion_at, times)))
-    potentials = [(c, term.function) for c, term in terms if isinstance(term, Potential)]
-    kernels = [(c, term.function) for c, term in terms if isinstance(term, Interaction)]
+    potentials, kernels = form.potentials, form.kernels
     times = times if any(f.timed for _, f in potentials) else [0.0]
     sums = [[(c, f.at(t)) for c, f in potentials] for t in times]
-    sums += [[(1.0, f)] for _, term in terms if isinstance(term, Moments) for f in term.functions]
+    sums += [[(1.0, f)] for f in form.features]
     for parts in [*sums, kernels]:
         if all(f.degree is not None or f.frequency < np.inf for _, f in parts):
             continue

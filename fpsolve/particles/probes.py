@@ -9,7 +9,8 @@ import numpy as np
 
 from fpsolve.arrays import Array
 from fpsolve.formula.functions import Function
-from fpsolve.terms.energy import Energy, Moments, Potential, nearest_image
+from fpsolve.terms.energy import Energy, form_of
+from fpsolve.terms.pairs import nearest_image
 
 LEVELS = (-1.6, -0.8, 0.0, 0.8, 1.6)  # where the distribution function is taken, in spreads from the middle
 LIGHT_TAILS = 6  # moments are compared if no particle is more spreads out than this
@@ -172,9 +173,8 @@ def _wells(x: Array, period: float) -> Iterator[tuple[float, float]]:
 @np.errstate(all="ignore")
 def _levels(cloud: Array, energy: Energy, axes: int) -> Iterator[Level]:
     """Yield a probe of the potential V, and of each feature of the moments, scaled to its own spread."""
-    potential = tuple((c, term.function) for c, term in energy.terms() if isinstance(term, Potential))
-    features = (f for _, term in energy.terms() if isinstance(term, Moments) for f in term.functions)
-    named = {"V": potential} | {f"feature {k}": ((1.0, f),) for k, f in enumerate(features, 1)}
+    form = form_of(energy.terms())
+    named = {"V": tuple(form.potentials)} | {f"feature {k}": ((1.0, f),) for k, f in enumerate(form.features, 1)}
     for name, terms in named.items():
         middle, width = _place(_total(terms, tuple(cloud.T[:axes])), 0.0)
         if ROUND_OFF * abs(middle) < width < math.inf:  # it is not constant

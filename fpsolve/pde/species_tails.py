@@ -5,13 +5,12 @@ from typing import Any
 import numpy as np
 
 from fpsolve.arrays import Array, Mask
-from fpsolve.discrete.species import SpeciesRegularity, is_built_in
+from fpsolve.discrete.species import SpeciesRegularity
 from fpsolve.errors import InputError
 from fpsolve.formula.functions import Function
 from fpsolve.formula.growth import Bracket
 from fpsolve.model.equation import Equation
 from fpsolve.model.laws import Law
-from fpsolve.model.populations import CrossInteraction
 from fpsolve.solvers.coupled import SpeciesSolver
 from fpsolve.space.grid import Measure
 from fpsolve.tails.tails import Tails
@@ -61,9 +60,9 @@ def _leave_alone(arena: SpeciesRegularity, k: int, tails: Tails) -> bool:
     highest = min(float(tails.b.power.min()), 20.0) - 0.5
 
     def is_lower(term: Any) -> bool:
-        f = term.function
-        if f.degree is not None:  # the leading part of W * m is that of W
-            return bool(f.degree - isinstance(term, CrossInteraction) < highest)
+        f, lower = term.coupling_growth()
+        if f.degree is not None:
+            return bool(f.degree - lower < highest)
         return bool(abs(f(*far)).max() <= 2 ** (10 * highest) * abs(f(*middle)).max() < np.inf)
 
-    return all(is_built_in(term) and is_lower(term) for owner, _, term in arena.shared if owner == k)
+    return all(term.is_linear_coupling and is_lower(term) for owner, _, term in arena.shared if owner == k)

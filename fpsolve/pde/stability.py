@@ -19,7 +19,7 @@ from fpsolve.quantities.spectrum import CONTINUOUS, Margin, Rates, decay_rates, 
 from fpsolve.solvers.coupled import SpeciesSolver
 from fpsolve.space.grid import hull
 from fpsolve.tails.tails import Tails
-from fpsolve.terms.energy import Potential
+from fpsolve.terms.potential import Potential
 
 CLEAR_MARGIN = 0.3  # a second variation this far from zero has its sign on any grid
 SIGN_RTOL = 1e-4  # enough for the sign of a rate

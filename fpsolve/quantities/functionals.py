@@ -17,7 +17,6 @@ from fpsolve.quantities.observables import Discrepancy, FreeEnergies, Norms
 from fpsolve.quantities.table import Estimating, Table, entropic_table
 from fpsolve.quantities.trajectory import Trajectory
 from fpsolve.space.interpolation import interpolate
-from fpsolve.terms.energy import Interaction, Potential
 
 NEAR = 0.05  # a change of mass below which a difference of energies would cancel
 FIELD_NOISE = 1e-11  # the relative error of c, where a nonlinear field is interpolated
@@ -49,7 +48,7 @@ class Functional(Discrepancy):
         return parts
 
     def floor(self, run: Run, reading: Reading) -> Array:
-        linear = all(isinstance(term, Potential | Interaction) for _, term in run.reference.energy.regularity.terms)
+        linear = run.reference.energy.regularity.form.is_pairwise
         return super().floor(run, reading) + (0.0 if linear else FIELD_NOISE) * abs(reading.values)
 
 

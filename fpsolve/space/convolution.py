@@ -19,7 +19,8 @@ HIGHEST_RANK = 150  # with more, two thin factors on each axis would cost half o
 ROUND_OFF = 4e-15
 
 Stage = tuple[int, Array]  # a kind, and its block
-END: Stage = (ADD, np.empty((0, 0)))
+END: Stage = (ADD, np.ones((1, 1)))
+Convolution = list[Stage] | Callable[[Array], Array]  # stages for the compiled loop, or a function of flat masses
 
 
 def offsets(grid: Grid) -> Grid:
@@ -40,13 +41,31 @@ def _circulant(table: Array, periods: tuple[float, ...]) -> Array:
     return table
 
 
+def convolution(table: Array, periods: tuple[float, ...]) -> Convolution:
+    """Return the cheapest way to find Σⱼ W(i − j) mⱼ. W need not be even."""
+    stages = as_stages(table, periods)
+    return by_fft(table, periods) if stages is None else stages
+
+
+def between_species(way: Convolution, shares: Array, factors: Array) -> Convolution:
+    """Return the map that gives species k the field factorsₖ · W * Σⱼ sharesⱼ mⱼ. Species lie one after the other."""
+    if callable(way):
+        return lambda mass: np.outer(factors, way(shares @ mass.reshape(len(shares), -1))).ravel()
+    stages: list[Stage] = []
+    for kind, block in way:
+        if not stages or stages[-1][0] == ADD:
+            stages.append((TURN, shares[:, None]))
+        stages.append((kind, factors[None] if kind == ADD else block))
+    return stages
+
+
 def as_stages(table: Array, periods: tuple[float, ...]) -> list[Stage] | None:
     """Return the cheapest way to convolve by small matrices, or None if the FFT is cheaper still."""
     table, cells = _circulant(table, periods), [(n + 1) // 2 for n in table.shape]
     if table.ndim == 1:
-        return [(SLIDE, table[None])] if cells[0] <= LINE_BUDGET else None
+        return [(SLIDE, table[None]), END] if cells[0] <= LINE_BUDGET else None
     floor = ROUND_OFF * abs(table).max()
-    even = all(abs(table - np.flip(table, axis)).max() <= floor for axis in range(table.ndim - 1))
+    even = all(abs(table - np.flip(table, axis)).max() <= floor for axis in range(table.ndim))
     # Hartley transforms cost as much as six products.
     ways = [_separated(table, floor, 5 if even and max(cells) < 2 * LOW_RANK_FROM else MATRIX_BUDGET // 100)]
     if even and min(cells) < MATRIX_BUDGET / 6 and (ways[0] is None or any(periods)):
@@ -141,7 +160,9 @@ def by_fft(table: Array, periods: tuple[float, ...]) -> Callable[[Array], Array]
     sizes = [n if L else fft.next_fast_len(2 * n - 1, True) for n, L in zip(cells, periods, strict=True)]
     circular = np.zeros(sizes)
     circular[np.ix_(*(np.arange(1 - n, n) % size for n, size in zip(cells, sizes, strict=True)))] = table
-    transform = fft.rfftn(circular).real.copy()
+    transform = fft.rfftn(circular)
+    if np.array_equal(table, np.flip(table)):  # an even kernel has a real transform, which is quicker to apply
+        transform = transform.real.copy()
 
     def convolve(mass: Array) -> Array:
         # One axis at a time, so that no line of padding is transformed, either way.

@@ -20,7 +20,6 @@ from fpsolve.discrete.regularity import Regularity
 from fpsolve.errors import NoEquilibriumError
 from fpsolve.space.extent import directions
 from fpsolve.space.grid import lengths, open_mesh, scattered
-from fpsolve.terms.energy import Interaction, Potential
 
 COLLAPSE = (
     "there is no equilibrium: the mass collapses, since the attraction at short range overcomes the diffusion; "
@@ -39,8 +38,7 @@ def refuse_certain_collapse(regularity: Regularity) -> None:
     """Raise if no law at all can obey the identity: pairs pull too hard at every distance, and V is convex."""
     domain, box = regularity.domain, regularity.box
     for axes in _collapsing_axes(regularity):
-        plain = all(isinstance(term, Potential | Interaction) for _, term in regularity.terms)
-        if not plain or any(domain.periods[k] for k in axes):
+        if not regularity.form.is_pairwise or any(domain.periods[k] for k in axes):
             continue
         first, second = np.split(box[:, :1] + lengths(box)[:, None] * scattered(len(box), 2 * PAIRS), 2, axis=1)
         # Midpoints of long and of short chords, which run along the stretched axes.
@@ -86,7 +84,7 @@ def is_collapsed(reference: Reference) -> bool:
 
 def _collapsing_axes(regularity: Regularity) -> list[tuple[int, ...]]:
     """Return the sets of axes along which a pair that is close enough pulls with at least the critical strength."""
-    if not (regularity.rough and any(isinstance(term, Interaction) for _, term in regularity.terms)):
+    if not (regularity.rough and regularity.form.kernels):
         return []
     d = len(regularity.box)
     sets = (axes for count in range(d, 0, -1) for axes in combinations(range(d), count))
@@ -106,7 +104,7 @@ def _offsets(regularity: Regularity, axes: tuple[int, ...], distances: Array) ->
 
 def _pull(regularity: Regularity, axes: tuple[int, ...], z: Sequence[Array]) -> Array:
     """Return z·∇W / 2kD at offsets z. It is one at the critical strength."""
-    kernels = [(weight, term.function) for weight, term in regularity.terms if isinstance(term, Interaction)]
+    kernels = regularity.form.kernels
     virial = partial(_stretching, axes=axes, x=z, centre=[0.0] * len(z))
     return np.asarray(sum(weight * virial(W) for weight, W in kernels) / (2 * len(axes)))
 

@@ -10,8 +10,7 @@ from fpsolve.discrete.regularity import Regularity
 from fpsolve.space.grid import SIDES, Measure, hull, lengths
 from fpsolve.tails.box import centred
 from fpsolve.tails.far_field import scaled_potential
-from fpsolve.terms.energy import Energy, Interaction, Moments, Potential
-from fpsolve.terms.network import TwoLayerNetwork
+from fpsolve.terms.energy import Energy, form_of
 
 SHELLS, GROWTH = 8, 4.0  # boxes about the first, each so many times as wide as the one before
 LATTICE = {1: 2047, 2: 127, 3: 23}  # cells on each axis of a shell; odd, so that no corner lies on a mirror
@@ -28,8 +27,7 @@ def places(regularity: Regularity) -> Array:
     The forces within a cluster cancel, so as D falls every cluster of an equilibrium closes in on such a point.
     One counts if it lies in the first box, or if U[δ_y] is low there for y itself or for another that counts.
     """
-    # Pairs exert no force on a point mass. A network is convex, so it has only the equilibrium in the first box.
-    terms = [(c, term) for c, term in regularity.terms if not isinstance(term, Interaction | TwoLayerNetwork)]
+    terms = [(c, term) for c, term in regularity.terms if term.places_clusters]
     box, domain = regularity.box, regularity.domain
     if not terms:
         return np.empty((0, len(box)))
@@ -61,7 +59,7 @@ def _turning_points(regularity: Regularity, terms: Sequence[tuple[float, Energy]
     domain, d = regularity.domain, len(regularity.box)
     centre = regularity.box.mean(axis=1, keepdims=True)
     box, inner = (domain.clip(centre + (regularity.box - centre) * GROWTH**k) for k in (shell, shell - 1))
-    built_in = all(isinstance(term, Potential | Moments) for _, term in terms)
+    built_in = not form_of(terms).others
     lows, sides = box[None, :, 0], lengths(box)
     for count in [(LATTICE if built_in else OWN_LATTICE)[d]] + [2] * HALVINGS:
         sides = sides / count
@@ -97,25 +95,9 @@ def _spread_out(points: Array) -> Array:
 
 def _signs(terms: Sequence[tuple[float, Energy]], points: Array, periods: tuple[float, ...]) -> Array:
     """Return the signs of ∇U[δ_y](y) for the rows y, or NaN where it is no number."""
-    parts = np.array([c * part for c, term in terms for part in _forces(term, points, periods)])
+    parts = np.array([c * part for c, term in terms for part in term.force_on_point_mass(points, periods)])
     total = parts.sum(axis=0)
     return np.asarray(np.sign(total) * (abs(total) > CANCELLED * abs(parts).sum(axis=0))).T
-
-
-def _forces(term: Energy, points: Array, periods: tuple[float, ...]) -> list[Array]:
-    """Return the parts that add up to one term's ∇U[δ_y](y), each in shape (axes, points)."""
-    if isinstance(term, Potential):
-        return [np.array(term.function.gradient(*points.T))]
-    if isinstance(term, Moments):
-        slopes = term.outer.gradient(*(f(*points.T) for f in term.functions))
-        return [slope * np.array(f.gradient(*points.T)) for slope, f in zip(slopes, term.functions, strict=True)]
-    forces = np.full(points.shape, np.nan)
-    for force, y in zip(forces, points[:, :, None], strict=True):
-        try:
-            force[:] = np.ravel(term.gradient(Measure(tuple(y), np.ones(1), periods), *y))
-        except (ValueError, ArithmeticError, AttributeError):  # it need not be defined off a grid
-            break
-    return [forces.T]
 
 
 def box_around(regularity: Regularity, found: Array) -> Array:

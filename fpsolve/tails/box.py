@@ -12,7 +12,7 @@ from fpsolve.model.problem import Problem
 from fpsolve.space.extent import Extent, locate
 from fpsolve.space.grid import Domain, Grid, Measure
 from fpsolve.tails.far_field import scaled_potential
-from fpsolve.terms.energy import Potential
+from fpsolve.terms.energy import form_of
 
 HEAVY_REACH = {1: 4.0, 2: 1.0, 3: 0.3}  # how many widths of the bulk a box follows a heavy tail
 
@@ -38,10 +38,10 @@ def well(problem: Problem, domain: Domain, depth: float, m: Measure | None) -> t
     The potentials alone are tried first. Then the mean field joins in, of `m` or of blobs of various sizes.
     """
     terms, centre = problem.energy.terms(), domain.centre
-    potentials = [(c / problem.diffusion, term.function) for c, term in terms if isinstance(term, Potential)]
+    potentials = [(c / problem.diffusion, V) for c, V in form_of(terms).potentials]
     if potentials:
         point = m or Measure(tuple(centre[:, None]), np.ones(1), domain.periods)
-        height = partial(scaled_potential, problem, point, kinds=Potential)
+        height = partial(scaled_potential, problem, point, terms=[pair for pair in terms if form_of([pair]).is_linear])
         if (extent := locate(height, domain, depth, None, enclosed(potentials, domain.dimension))) is not None:
             return extent, m or Measure(tuple(extent.mode[:, None]), np.ones(1), domain.periods)
     for _, V in potentials:

@@ -15,7 +15,7 @@ from fpsolve.tails.far_field import UNCONFINED, formulas_of
 from fpsolve.tails.tails import Tails
 from fpsolve.tails.waves import with_faded_waves
 from fpsolve.tails.widths import covariance_flow, is_steep
-from fpsolve.terms.energy import Potential
+from fpsolve.terms.potential import Potential
 
 UNSHOWN = "no steady state is certain, since the force does not pull inwards on all sides; try equilibrium(problem)"
 UNKNOWN_TAILS = "the tails under this drift are not known well enough to tell whether the norm is finite"

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from types import UnionType
 from typing import NoReturn
 
 import numpy as np
@@ -20,7 +19,7 @@ from fpsolve.tails.rays import Rays
 from fpsolve.tails.shells import SLOWEST, decay, sinks_at_foot
 from fpsolve.tails.spheres import hidden_parts, with_extremes
 from fpsolve.tails.widths import is_quadratic
-from fpsolve.terms.energy import Energy, Interaction, Moments, Potential
+from fpsolve.terms.energy import Energy, form_of
 
 UNCONFINED = "there is no equilibrium: nothing confines the mass; add walls, or a potential that grows on all sides"
 UNRESOLVED = (
@@ -31,20 +30,21 @@ HEAVY = 0.75  # log densities that fall with a lower power need too large a box
 LOGARITHMIC = 0.1  # a lower power may be that of a logarithm, as under tails that fall like a power
 
 
-def scaled_potential(problem: Problem, m: Measure, *x: Array, kinds: type | UnionType = Energy) -> Array:
-    """Return U[m]/D at far points, to which pairs see only the outline of m. Only terms of some `kinds` count."""
+def scaled_potential(
+    problem: Problem, m: Measure, *x: Array, terms: Sequence[tuple[float, Energy]] | None = None
+) -> Array:
+    """Return U[m]/D at far points, of the whole energy or of some of its `terms`."""
     total = np.zeros(np.broadcast(*x).shape)
-    for weight, term in problem.energy.terms():
-        if isinstance(term, kinds):
-            part = np.asarray(term.potential(m.lumped if isinstance(term, Interaction) else m, *x))
-            total += part if weight == 1 else weight * part
+    for weight, term in problem.energy.terms() if terms is None else terms:
+        part = np.asarray(term.potential_far_out(m, *x))
+        total += part if weight == 1 else weight * part
     total /= problem.diffusion
     return total
 
 
 def formulas_of(problem: Problem) -> tuple[Function, ...] | None:
     """Return the functions of a problem, if it consists of formulas alone."""
-    built_in = all(isinstance(term, Potential | Interaction | Moments) for _, term in problem.energy.terms())
+    built_in = not form_of(problem.energy.terms()).others
     return problem.functions if built_in and not any(callable(f.source) for f in problem.functions) else None
 
 
@@ -104,15 +104,14 @@ class FarField:
     @np.errstate(all="ignore")
     def may_vary(self) -> bool:
         """Whether the growth of U[m] may depend on m."""
-        terms = [term for _, term in self.problem.energy.terms() if not isinstance(term, Potential)]
-        if not terms or not (self.confined and min(self.b.power.tolist()) > 1.5):
-            return bool(terms)
-        if all(isinstance(term, Interaction) for term in terms):
+        form = form_of(self.problem.energy.terms())
+        if form.is_linear or not (self.confined and min(self.b.power.tolist()) > 1.5):
+            return not form.is_linear
+        if form.is_pairwise:
             return False
         far, middle = (self.rays.points(self.rays.steps[:, [k]]) for k in (-1, -11))
-        features = (f for term in terms if isinstance(term, Moments) for f in term.functions)
-        steep = (not abs(f(*far)).max() <= 2**15 * abs(f(*middle)).max() for f in features)
-        return any(steep) or not all(isinstance(term, Interaction | Moments) for term in terms)
+        steep = (not abs(f(*far)).max() <= 2**15 * abs(f(*middle)).max() for f in form.features)
+        return any(steep) or bool(form.others)
 
     @property
     def may_settle(self) -> bool:

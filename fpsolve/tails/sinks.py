@@ -10,7 +10,7 @@ from fpsolve.formula.parsed import variables
 from fpsolve.model.problem import Problem
 from fpsolve.space.extent import FAINTEST, search_space
 from fpsolve.space.grid import Domain, lengths
-from fpsolve.terms.energy import Potential
+from fpsolve.terms.energy import form_of
 
 MOST_SINKS = 32  # those with the least force
 UNRESOLVED = 1e-3  # a change of the work on a third of the samples, relative to that of the size of the force
@@ -28,7 +28,7 @@ def sinks(problem: Problem, domain: Domain, box: Array) -> Array | None:
     d, axes, drift = domain.dimension, variables(domain.dimension), [b.node(domain.dimension) for b in problem.drift]
     if not domain.free or None in drift or all(b.degree is not None and b.degree <= 1 for b in problem.drift):
         return None
-    potentials = [(c, term.function) for c, term in problem.energy.terms() if isinstance(term, Potential)]
+    potentials = form_of(problem.energy.terms()).potentials
     V = total(*(number(c) * (f.node(d) or ZERO) for c, f in potentials))
     squares = total(*((b - derivative(V, x)) ** 2 for b, x in zip(filter(None, drift), axes, strict=True)))
     enclosure = enclosure_of((((lengths(box).min() / problem.diffusion) ** 2, squares),), axes)

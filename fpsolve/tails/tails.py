@@ -23,7 +23,7 @@ from fpsolve.tails.shell_means import has_mean, infinite_mean, judge_again
 from fpsolve.tails.shells import SLOWEST
 from fpsolve.tails.spheres import Height, Spheres
 from fpsolve.tails.widths import gaussian_widths, pooled, relaxed
-from fpsolve.terms.energy import Energy, Interaction, Potential
+from fpsolve.terms.energy import form_of
 
 NEAR_THRESHOLD = "the tails are too near the threshold to tell whether the norm is finite"
 FLANK = 1e3  # how many times the slope of b may overstate κ before a curve counts as steep
@@ -178,9 +178,9 @@ class Tails(FarField):
             rays = (units @ self.rays.units.T).argmax(axis=1)
         x, far = self.rays.points(units[:, None] * radii[:, None], self.rays.feet[rays]), self.curvature.low[rays]
         # The moments of a stand-in for m∞ may tilt U a great deal, though they leave its growth alone.
-        kinds = Energy if len(self.measures) > 1 else Potential | Interaction
+        terms = [pair for pair in self.problem.energy.terms() if len(self.measures) > 1 or form_of([pair]).is_pairwise]
         a = self._depth(*x)
-        b = scaled_potential(self.problem, self.measures[-1], *x, kinds=kinds)
+        b = scaled_potential(self.problem, self.measures[-1], *x, terms=terms)
         b = np.where(b < np.inf, b - np.fmin.reduce(b, axis=None), np.nan)  # a callable may overflow
         kappa = curvatures(b, radii, self.rays.lengths(units), far, self.b.power[rays], self.problem.diffusion)
         floor = np.fmin.reduce(a, axis=None) if math.inf in far.tolist() else math.nan

@@ -2,21 +2,28 @@
 
 import math
 import numbers
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from fpsolve.arrays import Array, finite_array, flattened
+from fpsolve.arrays import Array, all_finite, finite_array
 from fpsolve.errors import InputError
 from fpsolve.formula.differences import numerical_gradient
-from fpsolve.formula.functions import Function, FunctionLike, enclosed
+from fpsolve.formula.functions import Function
 from fpsolve.runtime.portable import Portable
-from fpsolve.space.grid import SIDES, Domain, Measure, Points, lengths, scattered
+from fpsolve.space.grid import Domain, Grid, Measure, Points
+from fpsolve.terms.field import Coupling, FieldParts
+from fpsolve.terms.force import ForceTrees
+from fpsolve.terms.surveys import Surveys
+from fpsolve.terms.tables import TermTable, register
+from fpsolve.terms.texts import NoFormulaError
 
-PAIRS_AT_ONCE = 1 << 18  # bounds the memory of a direct sum over pairs
-FARTHEST_OFFSET = 1e3  # at which a kernel is tested for an odd part
+# A subclass may change anything that these rest on, so they hold only for a class that states them itself.
+NOT_INHERITED = ("problem_file_key", "sees_other_populations", "is_linear_coupling", "has_mesh_force", "add_to_force")
+# A class that has one of these no longer goes through `potential`, so a subclass that replaces that is `Overridden`.
+SHORTCUTS = ("add_to_form", "add_to_surveys", "add_to_grid", "lifted_to_phase_space", "n_particle_formula")
 
 
 class Bounds(NamedTuple):
@@ -28,15 +35,80 @@ class Bounds(NamedTuple):
     curvature: tuple[float, float] = (-math.inf, math.inf)  # the eigenvalues of ∇²U[m] lie between these
 
 
+class MomentPart(NamedTuple):
+    """weight · g(∫φ₁ dm, ∫φ₂ dm, …), for the `functions` φₖ and the `outer` function g."""
+
+    weight: float
+    functions: tuple[Function, ...]
+    outer: Function
+
+    @property
+    def is_quadratic(self) -> bool:
+        """Whether g has degree two at most, which makes the field linear."""
+        return self.outer.degree is not None and self.outer.degree <= 2
+
+
+class Form(NamedTuple):
+    """F = Σ c∫V dm + Σ ½c∬W dm dm + Σ c g(∫φ dm) + the others, which only their methods describe.
+
+    Whatever reasons about growth, jumps or convexity reads the functions here.
+    """
+
+    potentials: list[tuple[float, Function]]
+    kernels: list[tuple[float, Function]]
+    moments: list[MomentPart]
+    others: list[tuple[float, "Energy"]]
+
+    @property
+    def features(self) -> list[Function]:
+        return [f for part in self.moments for f in part.functions]
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether there is no mean field."""
+        return self.is_pairwise and not self.kernels
+
+    @property
+    def is_pairwise(self) -> bool:
+        """Whether the mean field, if there is one, is a convolution."""
+        return not (self.moments or self.others)
+
+
+def form_of(terms: Iterable[tuple[float, "Energy"]]) -> Form:
+    """Return the form of Σ cᵢ Fᵢ."""
+    form = Form([], [], [], [])
+    for weight, term in terms:
+        term.add_to_form(weight, form)
+    return form
+
+
 class Energy(Portable):
     """Base class for an energy F(m). Energies add with `+` and scale with `*`.
 
     A subclass defines `potential`, and `value` if free energies are wanted. Both get the measure m as
     weighted points, with `m.points`, `m.weights` and `m.expect(f)`. It may set `dimension`.
+    Every other method has a default that calls those two. A kind of term replaces it to be faster, or to say more.
     """
 
     dimension: int | None = None
     functions: tuple[Function, ...] = ()  # the functions of space that it is built from
+
+    runs_own_code: ClassVar[bool] = True  # or is stated in full by its functions, which can then be traced
+    places_clusters: ClassVar[bool] = True  # whether its force on a point mass can add equilibria
+    has_cheap_force: ClassVar[bool] = False  # whether the force on N particles costs O(N)
+    # These are not inherited: see NOT_INHERITED.
+    problem_file_key: ClassVar[str | None] = None
+    sees_other_populations: ClassVar[bool] = True
+    is_linear_coupling: ClassVar[bool] = False  # whether `add_to_coupling` states it
+    has_mesh_force: ClassVar[bool] = False  # whether ∇U is a convolution, which a mesh can sum
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        for name in NOT_INHERITED:
+            if name not in vars(cls):
+                setattr(cls, name, vars(Energy)[name])
+        if cls.problem_file_key is not None:
+            register(cls.problem_file_key, cls)
 
     def value(self, m: Measure) -> float:
         """Return F(m)."""
@@ -59,11 +131,105 @@ class Energy(Portable):
         terms = self.terms()
         if not any(f.timed for f in self.functions):
             return self
-        return Sum([(c, Potential(term.function.at(t)) if isinstance(term, Potential) else term) for c, term in terms])
+        return Sum([(c, term.frozen_in_time(t)) for c, term in terms])
 
     def terms(self) -> tuple[tuple[float, "Energy"], ...]:
         """Return the pairs (cᵢ, Fᵢ) of F = Σ cᵢ Fᵢ."""
         return ((1.0, Overridden(self) if _overrides(type(self), "potential", "slopes", "value") else self),)
+
+    def frozen_in_time(self, t: float) -> "Energy":
+        """Return this one term at a time."""
+        return self
+
+    def require_defined_on(self, domain: Domain) -> None:
+        """Refuse a domain on which the term has no meaning."""
+
+    def periodic_features(self) -> tuple[Function, ...]:
+        """Return the functions that must each be periodic on a periodic axis."""
+        return ()
+
+    def add_to_form(self, weight: float, form: Form) -> None:
+        """Say what the term is made of. The grid takes the potentials of the form from there."""
+        form.others.append((weight, self))
+
+    def potential_far_out(self, m: Measure, *x: Array) -> Array:
+        """Return U[m] at points far from the mass, where only its growth matters."""
+        return self.potential(m, *x)
+
+    def force_on_point_mass(self, points: Array, periods: tuple[float, ...]) -> list[Array]:
+        """Return parts that add up to ∇U[δ_y](y) for the rows y, each in shape (axes, points), or NaN."""
+        forces = np.full(points.shape, np.nan)
+        for force, y in zip(forces, points[:, :, None], strict=True):
+            try:
+                force[:] = np.ravel(self.gradient(Measure(tuple(y), np.ones(1), periods), *y))
+            except (ValueError, ArithmeticError, AttributeError):  # it need not be defined off a grid
+                break
+        return [forces.T]
+
+    def is_smooth_in_law(self) -> bool:
+        """Return whether U[m] is known to be smooth in m. If it is not, the rates of a flow may jump in time."""
+        return False
+
+    def add_to_surveys(self, weight: float, surveys: Surveys) -> None:
+        """State how fine a grid weight · U needs. The default looks at the potential of one spread-out law."""
+        sample = Grid(surveys.box, (3,) * surveys.domain.dimension, surveys.domain.periods)
+        m = sample.measure(np.full(sample.size, 1 / sample.size))
+        surveys.add_callable(weight, partial(own_potential, self, m))
+
+    def add_to_grid(self, weight: float, field: FieldParts) -> None:
+        """Put weight · U on a grid. The default calls `potential` at every step."""
+        grid = field.grid
+
+        def potential(mass: Array) -> Array:
+            if mass.ndim > 1:
+                return np.array([potential(row) for row in mass])
+            return weight * own_field(self, grid.measure(mass), grid)
+
+        field.add_nonlinear(potential, lambda mass: weight * self.value(grid.measure(mass)))
+
+    def add_to_force(self, weight: float, force: ForceTrees) -> bool:
+        """Add −weight · ∇U to the compiled force on particles, or return False to have `gradient` called."""
+        return False
+
+    def populations_felt(self) -> tuple[int, ...]:
+        """Return the populations that the term names."""
+        return ()
+
+    def add_to_coupling(self, weight: float, coupling: Coupling) -> None:
+        """Put weight · U on a grid of several populations, if the term `is_linear_coupling`."""
+        raise NotImplementedError
+
+    def coupling_growth(self) -> tuple[Function, int]:
+        """Return (f, k) if the term `is_linear_coupling`: what the laws can change in U grows like f/|x|ᵏ."""
+        raise NotImplementedError
+
+    def for_lone_population(self, dimension: int) -> "Energy":
+        """Return an energy F whose δF/δm is this U where there is one population, or else the term itself."""
+        return self
+
+    def lifted_to_phase_space(self) -> "Energy":
+        """Return this energy of the law of X on a line, for laws of (X, V)."""
+        return OfPosition(self)
+
+    def n_particle_formula(self, axes: str, period: float) -> str:
+        """Return N·F(μₓ), with μₓ = Σ δ_xᵢ / N on a line, as a formula in the N letters of `axes`."""
+        raise NoFormulaError
+
+    def n_particle_values(self, period: float, *x: Array) -> Array:
+        """Return N·F(μₓ) at each point. The default asks `value` one point at a time."""
+        n = len(x)
+        points, weights = np.stack(x, axis=-1), np.full(n, 1 / n)
+        values = [self.value(Measure((point,), weights, (period,))) for point in points.reshape(-1, n)]
+        return np.array([n * value for value in values]).reshape(points.shape[:-1])
+
+    def to_problem_file(self) -> Function | dict[str, Any]:
+        """Return what stands under `problem_file_key`: a function, or a table of functions, numbers and lists."""
+        raise InputError(f"{type(self).__name__} has a problem_file_key; define to_problem_file(self) too")
+
+    @classmethod
+    def from_problem_file(cls, table: TermTable) -> "Energy":
+        """Return the term that a table states."""
+        raise InputError(f"{cls.__name__} has a problem_file_key; define from_problem_file(cls, table) too")
 
     def __add__(self, other: "Energy") -> "Energy":
         if not isinstance(other, Energy):
@@ -91,6 +257,8 @@ class Energy(Portable):
 class Sum(Energy):
     """F = Σ cᵢ Fᵢ."""
 
+    runs_own_code = False
+
     def __init__(self, terms: Sequence[tuple[float, Energy]]) -> None:
         self._terms = tuple((weight, term) for weight, term in terms if weight)
         self.functions = tuple(f for _, term in terms for f in term.functions)
@@ -117,7 +285,7 @@ class Sum(Energy):
 
 
 class Overridden(Energy):
-    """A subclass of a built-in term that defines the energy anew. Only its own methods say what it is."""
+    """A subclass of a term with shortcuts, which defines the energy anew. Only its own methods say what it is."""
 
     def __init__(self, energy: Energy) -> None:
         if any(f.timed for f in energy.functions):
@@ -144,133 +312,47 @@ class Overridden(Energy):
 
 
 def _overrides(kind: type[Energy], *methods: str) -> bool:
-    """Return whether a class derives from a built-in term, and replaces one of these methods."""
+    """Return whether a class derives from a term with shortcuts, and replaces one of these methods."""
     if kind.__module__.startswith("fpsolve."):
         return False
-    built_in = next(base for base in kind.__mro__ if base.__module__.startswith("fpsolve."))
-    return built_in is not Energy and any(getattr(kind, name, 0) is not getattr(built_in, name, 0) for name in methods)
+    parents = [base for base in kind.__mro__[1:] if base is not Energy and issubclass(base, Energy)]
+    fast = [base for base in parents if vars(base).keys() & SHORTCUTS]
+    return any(getattr(kind, name, 0) is not getattr(base, name, 0) for base in fast for name in methods)
 
 
-class Potential(Energy):
-    """F = ∫V dm, so U = V."""
-
-    def __init__(self, V: FunctionLike, /, **constants: float) -> None:
-        self.function = Function(V, constants, role="the potential", timed=True)
-        self.functions = (self.function,)
-
-    def value(self, m: Measure) -> float:
-        return m.expect(self.function)
-
-    def potential(self, m: Measure, *x: Array) -> Array:
-        return self.function(*x)
-
-    def gradient(self, m: Measure, *x: Array) -> Points:
-        return self.function.gradient(*x)
-
-    def __repr__(self) -> str:
-        return repr(self.function).replace("Function", "Potential", 1)
+def with_overrides(energy: Energy) -> Energy:
+    """Return an energy whose own methods agree with its terms, which those of an `Overridden` subclass need not."""
+    terms = energy.terms()
+    return Sum(terms) if any(isinstance(term, Overridden) for _, term in terms) else energy
 
 
-class Interaction(Energy):
-    """F = ½∬W(x − y) dm dm, so U = W * m. W must be even."""
+class OfPosition(Energy):
+    """An energy of the law of X, for measures on (x, v)."""
 
-    def __init__(self, W: FunctionLike, /, **constants: float) -> None:
-        self.function = Function(W, constants, role="the interaction")
-        self.functions = (self.function,)
+    def __init__(self, energy: Energy) -> None:
+        self.energy = energy
 
     def value(self, m: Measure) -> float:
-        return float(np.vdot(m.weights, self.potential(m, *m.points))) / 2
+        return self.energy.value(_marginal(m))
 
     def potential(self, m: Measure, *x: Array) -> Array:
-        def even_part(*d: Array) -> Array:
-            if self.function.even(len(d)):
-                return self.function(*d)[None]
-            return (self.function(*d) + self.function(*(-s for s in d)))[None] / 2
-
-        return sum_over_pairs(even_part, m, x)[0]  # type: ignore[no-any-return]
-
-    def gradient(self, m: Measure, *x: Array) -> Points:
-        def odd_part(*d: Array) -> Array:
-            odd = np.subtract(self.function.gradient(*d), self.function.gradient(*(-s for s in d))) / 2
-            if np.isnan(odd).any():  # a point exerts no force on itself, even at a pole of W
-                odd[:, ~np.any(d, axis=0)] = 0
-            return odd
-
-        return tuple(sum_over_pairs(odd_part, m, x))
-
-    @np.errstate(all="ignore")
-    def require_even(self, domain: Domain) -> None:
-        """Refuse a kernel with an odd part at the offsets that the domain has. That part would add nothing to F."""
-        W, d = self.function, domain.dimension
-        if W.even(d):
-            return
-        reach = np.minimum(lengths(domain.walls) / np.where(domain.periods, 2, 1), FARTHEST_OFFSET)[:, None]
-        x = reach * (2 * scattered(d, 1025)[:, 1:] - 1) * np.geomspace(1e-5, 1, 1024)
-        if d <= 3 and (enclosure := enclosed([(1.0, W.traced(d))], d)):  # a narrow bump lies between any samples
-            places = enclosure.sharp_places(reach * SIDES, 0.0)
-            x = np.hstack([x, *(place.points for place in places if not place.singular)])
-        there, back = W(*x), W(*-x)
-        size = abs(there) + abs(back)
-        if (odd := abs(there - back) > 1e-9 * (size + np.median(np.nan_to_num(size))) + 1e-200).any():
-            raise InputError(
-                f"{W.role} is not even: it differs between ±({', '.join(f'{s:.3g}' for s in x[:, odd.argmax()])}). "
-                "For an energy give its even part, (W(x) + W(-x))/2; "
-                "for the force of all of W use Populations([... + CrossInteraction(W)])"
-            )
-
-    def __repr__(self) -> str:
-        return repr(self.function).replace("Function", "Interaction", 1)
+        values = self.energy.potential(_marginal(m), x[0].ravel())
+        return np.broadcast_to(values, x[0].size).reshape(x[0].shape) + np.zeros(np.shape(x[1]))
 
 
-def nearest_image(offset: Array, period: float) -> Array:
-    """Return the shortest offset that is the same modulo the period; a period of 0 means none."""
-    return offset - period * np.rint(offset / period) if period else offset
+def _marginal(m: Measure) -> Measure:
+    x = m.points[0]
+    if x.ndim == 2 and x.shape[1] == 1:  # the cells of a grid
+        return Measure((x.ravel(),), m.weights.sum(axis=1), m.periods[:1])
+    return Measure(m.flat_points()[:1], m.weights.ravel(), m.periods[:1])
 
 
-def sum_over_pairs(kernel: Callable[..., Array], m: Measure, x: Points) -> Array:
-    """Return Σⱼ wⱼ K(x − yⱼ), for a kernel whose components lie along the first axis."""
-    shape, sources, weights = np.broadcast(*x).shape, m.flat_points(), m.weights.ravel()
-    flat, rows = [flattened(t, shape)[:, None] for t in x], max(1, PAIRS_AT_ONCE // weights.size)
-    sums = []
-    for first in range(0, math.prod(shape), rows):
-        pairs = zip(flat, sources, m.periods, strict=True)
-        sums.append(kernel(*(nearest_image(t[first : first + rows] - y, L) for t, y, L in pairs)) @ weights)
-    return np.concatenate(sums, axis=1).reshape(-1, *shape)
-
-
-class Moments(Energy):
-    """F = g(u₁, u₂, …) with uₖ = ∫φₖ dm, so U = Σ ∂ₖg(u) φₖ."""
-
-    def __init__(
-        self, features: FunctionLike | Sequence[FunctionLike], outer: FunctionLike, **constants: float
-    ) -> None:
-        listed = features if isinstance(features, Sequence) and not isinstance(features, str) else [features]
-        if not listed:
-            raise InputError("Moments needs at least one feature")
-        self.functions = tuple(Function(f, constants, role=f"feature {k + 1}") for k, f in enumerate(listed))
-        self.outer = Function(outer, constants, role="the outer function", moments=len(listed))
-
-    def slopes(self, means: Array) -> Array:
-        """Return ∇g at the given moments, which run along the first axis."""
-        slopes = np.array(self.outer.gradient(*means))
-        if not np.isfinite(slopes).all():
-            raise InputError(f"the outer function has no finite gradient at the moments {means.T.tolist()}")
-        return slopes
-
-    def value(self, m: Measure) -> float:
-        return float(self.outer.finite(*self._means(m)))
-
-    def potential(self, m: Measure, *x: Array) -> Array:
-        return np.tensordot(self.slopes(self._means(m)), [f(*x) for f in self.functions], 1)
-
-    def gradient(self, m: Measure, *x: Array) -> Points:
-        return tuple(np.tensordot(self.slopes(self._means(m)), [f.gradient(*x) for f in self.functions], 1))
-
-    def _means(self, m: Measure) -> Array:
-        return np.array([m.expect(f) for f in self.functions])
-
-    def __repr__(self) -> str:
-        return f"Moments({[f.source for f in self.functions]}, {self.outer.source!r})"
+def own_field(term: Energy, m: Measure, grid: Grid) -> Array:
+    """Return the potential of a user's own energy on the cells."""
+    values = own_potential(term, m, *grid.points).ravel()
+    if not all_finite(values):
+        raise InputError(f"{type(term).__name__}.potential is not finite on {grid}; make it so")
+    return values
 
 
 def own_potential(term: Energy, m: Measure, *x: Array) -> Array:

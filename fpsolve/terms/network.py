@@ -1,7 +1,7 @@
 """The loss of a two-layer network, as an energy on the law of its neurons."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,8 +10,12 @@ from fpsolve.arrays import Array, finite_array, positive_number
 from fpsolve.errors import InputError
 from fpsolve.formula.functions import Function
 from fpsolve.kernels.network import loss_and_gradient
-from fpsolve.space.grid import Domain, Measure, Points
-from fpsolve.terms.energy import PAIRS_AT_ONCE, Bounds, Energy
+from fpsolve.space.grid import Domain, Grid, Measure, Points
+from fpsolve.terms.energy import Bounds, Energy
+from fpsolve.terms.field import FieldParts
+from fpsolve.terms.force import ForceTrees
+from fpsolve.terms.pairs import PAIRS_AT_ONCE
+from fpsolve.terms.tables import TermTable
 
 GAINS = {"sigmoid": 1.0, "tanh": 2.0}  # both are φ(t) = gσ(gt) + 1 − g, with σ(t) = 1/(1 + e^(−t))
 
@@ -22,6 +26,10 @@ class TwoLayerNetwork(Energy):
     `inputs` z has shape (K, d), or (K,) if d = 1. φ is "sigmoid" or "tanh", and ℓ clips c to ±`clip`.
     Weight decay is a separate term, Potential("lam*r^2/2", lam=...).
     """
+
+    problem_file_key = "network"
+    runs_own_code = sees_other_populations = False
+    places_clusters = False  # it is convex, so it has only the equilibrium in the first box
 
     def __init__(self, inputs: ArrayLike, labels: ArrayLike, activation: str = "sigmoid", clip: float = 100) -> None:
         self.inputs, self.labels = _as_rows(inputs), finite_array(labels, "the labels")
@@ -98,6 +106,41 @@ class TwoLayerNetwork(Energy):
     def activations(self, *inner: Array) -> Array:
         """Return φ(a·zₖ + b) at the points (a, b), with k on the last axis."""
         return np.concatenate([phi for _, phi in self._batches(self.inputs, list(inner))], axis=-1)
+
+    def is_smooth_in_law(self) -> bool:
+        return True
+
+    def add_to_grid(self, weight: float, field: FieldParts) -> None:
+        """Add the network. Its neuron ℓ(c) φ(az + b) is a product, so a table on the plane (a, b) is enough."""
+        grid, labels = field.grid, self.labels
+        phi = self.activations(*grid.points[1:]).reshape(-1, len(labels))
+        line = Grid(grid.box[:1], grid.shape[:1], grid.periods[:1])
+        field.surveys.look(self.truncation, line.box, line.box.mean(axis=1), None)
+        heights = field.surveys.table(self.truncation, line)
+
+        def residuals(mass: Array) -> Array:
+            return np.asarray(heights @ mass.reshape(*mass.shape[:-1], len(heights), -1) @ phi - labels)
+
+        def potential(mass: Array) -> Array:
+            plane = residuals(mass) @ phi.T * (weight / len(labels))
+            return np.asarray(heights[:, None] * plane[..., None, :]).reshape(mass.shape)
+
+        field.add_nonlinear(potential, lambda mass: weight * float(np.mean(residuals(mass) ** 2)) / 2)
+
+    def add_to_force(self, weight: float, force: ForceTrees) -> bool:
+        if force.network is not None or any(force.periods):  # the compiled loop has room for one
+            return False
+        force.network = (float(weight), *self.kernel_arguments)
+        return True
+
+    def to_problem_file(self) -> dict[str, Any]:
+        data = {"inputs": self.inputs.tolist(), "labels": self.labels.tolist()}
+        return data | {"activation": self.activation, "clip": self.clip}
+
+    @classmethod
+    def from_problem_file(cls, table: TermTable) -> Self:
+        inputs, labels = table.labelled_data("activation", "clip")
+        return cls(inputs, labels, table.get("activation", "sigmoid"), **table.numbers("clip"))
 
     def _batches(self, z: Array, inner: list[Array]) -> Iterator[tuple[slice, Array]]:
         """Yield slices of the data, and φ(a·zₖ + b) with k on the last axis."""

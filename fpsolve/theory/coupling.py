@@ -24,7 +24,8 @@ from fpsolve.particles.dynamics import Cloud, Dynamics, equal_steps
 from fpsolve.particles.sample import map_on, prepare, replica_mean, replica_seeds
 from fpsolve.pde.solve import solve
 from fpsolve.space.grid import Measure
-from fpsolve.terms.energy import Sum, nearest_image
+from fpsolve.terms.energy import Sum
+from fpsolve.terms.pairs import nearest_image
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -16,7 +16,7 @@ from fpsolve.errors import ConvergenceError, InputError, collected_warnings
 from fpsolve.measures.estimate import Estimate
 from fpsolve.measures.table import aligned
 from fpsolve.model.kinetic import KineticProblem
-from fpsolve.model.populations import CrossMoment, Populations
+from fpsolve.model.populations import Populations
 from fpsolve.model.problem import Problem
 from fpsolve.output.claims import panels
 from fpsolve.output.figures import plot_densities, time_label
@@ -33,7 +33,7 @@ from fpsolve.particles.sample import Sample, prepare, refuse_jumps_near, replica
 from fpsolve.particles.splitting import Splitting
 from fpsolve.pde.result import drawn_densities
 from fpsolve.pde.solve import solve
-from fpsolve.terms.energy import Energy, Interaction, Moments, Potential
+from fpsolve.terms.energy import Energy
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -279,19 +279,21 @@ def _sizes(dynamics: Dynamics, cloud: Array, given: Sample | None, rng: np.rando
     energy = dynamics.problem.energy
     energies = energy.populations.energies if isinstance(energy, SideBySide) else (energy,)
     terms = [term for one in energies for _, term in one.terms()]
-    costly = [term for term in terms if not isinstance(term, Potential | Moments | CrossMoment)]
+    costly = [term for term in terms if not term.has_cheap_force]
     if given is not None:  # only the biases are wanted, and coupling makes those precise
         return min(given.particles + given.particles % 2, 256) if costly else 2048, 24
     if not costly:
         return LINEAR
     if len(energies) > 1:
         return UNKNOWN
-    if dynamics.axes < 3 and all(type(term) is Interaction for term in costly):
+    if dynamics.axes < 3 and all(term.has_mesh_force for term in costly):
         mesh = Mesh(sum(costly[1:], costly[0]), dynamics.domain.periods[: dynamics.axes])
         x = cloud[: dynamics.axes].take(rng.integers(cloud.shape[1], size=LINEAR[0]), axis=1)
         if mesh.gradient(x, FUSED_PAIR) is not None:
             return LINEAR
-    return PAIRS if all(map(fusable, costly)) else UNKNOWN
+    pairs = [(1.0, term) for term in costly if term.has_mesh_force]
+    compiled = sum(fusable(pairs, dynamics.domain.periods[: dynamics.axes]))
+    return PAIRS if compiled == len(costly) else UNKNOWN
 
 
 def _study(

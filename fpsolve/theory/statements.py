@@ -14,7 +14,7 @@ from fpsolve.errors import ConvergenceError, FpsolveError
 from fpsolve.measures.estimate import Estimate
 from fpsolve.model.problem import Problem
 from fpsolve.pde.flow import Flow, trajectory_of
-from fpsolve.terms.energy import Potential
+from fpsolve.terms.energy import form_of
 from fpsolve.theory.observed import observed_rates
 from fpsolve.theory.report import Claim, through
 
@@ -55,7 +55,7 @@ class Given:
 
 def is_linear(problem: Problem) -> bool:
     """Return whether there is no mean field. Then D·H(m|m∞) is the gap, and m̂ is m∞."""
-    return all(isinstance(term, Potential) for _, term in problem.energy.terms())
+    return form_of(problem.energy.terms()).is_linear
 
 
 def energy_decay(flow: Flow, given: Given) -> list[Claim]:

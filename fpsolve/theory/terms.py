@@ -13,7 +13,7 @@ from fpsolve.formula.structure import parity
 from fpsolve.runtime.caching import cached_property
 from fpsolve.space.extent import BULK, locate
 from fpsolve.space.grid import Domain
-from fpsolve.terms.energy import Bounds, Energy, Interaction, Moments, Potential
+from fpsolve.terms.energy import Bounds, Energy, MomentPart, form_of
 from fpsolve.theory.bounds import largest, times
 from fpsolve.theory.fields import Field, weighted_sum
 from fpsolve.theory.rewriting import substituted
@@ -31,13 +31,12 @@ class Terms:
     @np.errstate(all="ignore")
     def __init__(self, energy: Energy, diffusion: float, domain: Domain) -> None:
         self.domain, self.all = domain, [(c / diffusion, term) for c, term in energy.terms()]
-        self.potentials = [(c, term.function) for c, term in self.all if isinstance(term, Potential)]
-        self.kernels = [(c, term.function) for c, term in self.all if isinstance(term, Interaction)]
+        form = form_of(self.all)
+        self.potentials, self.kernels = form.potentials, form.kernels
         self.potential = self._potential()
         self.kernel = self._kernel()
-        self.moments = [MomentTerm(c, term, self.potential) for c, term in self.all if isinstance(term, Moments)]
-        known = Potential | Interaction | Moments
-        self.own = [(term, _stated(c, term, domain)) for c, term in self.all if not isinstance(term, known)]
+        self.moments = [MomentTerm(part, self.potential) for part in form.moments]
+        self.own = [(term, _stated(c, term, domain)) for c, term in form.others]
 
     def _potential(self) -> Field:
         """Return the sum of the potentials, with the place and the size of the bulk of its Gibbs law."""
@@ -80,11 +79,11 @@ class Terms:
 class MomentTerm:
     """c·g(∫φ dm), whose U is Σ sₖφₖ with the slopes s = c∇g(u) and u within the ranges of the features."""
 
-    def __init__(self, weight: float, energy: Moments, space: Field) -> None:
+    def __init__(self, energy: MomentPart, space: Field) -> None:
         self.energy, count = energy, len(energy.functions)
         self.features = [space.of(weighted_sum([(1.0, f)], len(space.box))) for f in energy.functions]
         box = np.array([feature.range for feature in self.features])
-        node = weighted_sum([(weight, energy.outer)], count)
+        node = weighted_sum([(energy.weight, energy.outer)], count)
         self.outer = Field(node, box, (0.0,) * count, np.zeros(count), np.ones(count))
 
     @cached_property

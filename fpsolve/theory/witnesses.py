@@ -8,7 +8,8 @@ import numpy as np
 from fpsolve.arrays import Array
 from fpsolve.errors import InputError
 from fpsolve.space.grid import Measure, open_mesh
-from fpsolve.terms.energy import Interaction, Potential, nearest_image
+from fpsolve.terms.energy import form_of
+from fpsolve.terms.pairs import nearest_image
 from fpsolve.theory.terms import Terms, summed
 
 SCALES = (4, 1, 16, 0.25, 64, 1 / 16, 1e3)  # half widths of the lattices, in units of the bulk's length
@@ -105,7 +106,7 @@ def _excess(terms: Terms, axes: list[Array], weights: Array) -> float:
     excess, size = -np.vdot(kernel, _autocorrelation(first - second)) / 8, abs(kernel).max()
     measures = [Measure(open_mesh(axes), w, terms.domain.periods) for w in (first, second, (first + second) / 2)]
     for c, F in terms.all:
-        if not isinstance(F, Potential | Interaction):
+        if not form_of([(c, F)]).is_pairwise:
             try:
                 values = c * np.array([F.value(m) for m in measures])
             except InputError:  # F has no value, or none at these measures

@@ -12,7 +12,10 @@ from fpsolve.errors import ConvergenceError, InputError
 from fpsolve.model.laws import Density, Dirac, Gaussian, Gibbs, Uniform
 from fpsolve.model.problem import Problem
 from fpsolve.particles.sample import sample
-from fpsolve.terms.energy import Energy, Interaction, Moments, Potential
+from fpsolve.terms.energy import Energy
+from fpsolve.terms.interaction import Interaction
+from fpsolve.terms.moments import Moments
+from fpsolve.terms.potential import Potential
 from tests.bars import assert_sampled
 
 FLAT, WELL = Potential(0), Problem(Potential("x^2/2"))

@@ -19,9 +19,10 @@ import numpy as np
 
 from fpsolve.errors import FpsolveError
 from fpsolve.formula.functions import Function
-from fpsolve.inputs.builder import LAWS, TERMS, build
+from fpsolve.inputs.builder import build
 from fpsolve.inputs.description import describe
 from fpsolve.inputs.job import EXAMPLES, read_job
+from fpsolve.terms.tables import KINDS, LAWS
 
 PATIENCE = 3
 CANARY = "canary_of_the_fuzzer"
@@ -29,7 +30,7 @@ CODE = [f"__import__('{CANARY}')", f"{CANARY}()", f"(lambda: {CANARY})()", "x.__
 ATOMS = "x y r t a X e E pi π 0 1 2 0.1 999 1e300 1e-300 ½ 2x x² x⁻¹ 𝑥".split()  # noqa: SIM905
 CALLS = "exp ln LOG sqrt sin tan cosh acosh atanh erf abs sign heaviside √ -".split()  # noqa: SIM905
 PIECES = [*ATOMS, *CALLS, *CODE, *"+-*/^<>=()[]{}|,.;'\"\\#−×·≤²⁻ \n\t\0\u00a0\u200b٣①", "**", "max(", "9" * 400]
-KEYS = [*LAWS, *TERMS, *"""kind box diffusion boundary dimension drift friction weights weight of terms populations
+KEYS = [*LAWS, *KINDS, *"""kind box diffusion boundary dimension drift friction weights weight of terms populations
     formula constants csv columns decimal header x values points bandwidth mean variance features outer feature inputs
     labels activation clip title times p rtol q0 start stop count""".split()]  # fmt: skip  # noqa: SIM905
 VALUES = """0 1 -1 2 0.5 1e308 -1e308 1e-320 nan inf true 1979-05-27 07:32:00 99999999999999999999 1000 [] {} [[]] ""
