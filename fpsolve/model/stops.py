@@ -15,7 +15,7 @@ from fpsolve.formula.functions import Function
 from fpsolve.model.problem import Problem
 from fpsolve.space.features import NEGLIGIBLE, roundest
 from fpsolve.space.grid import lengths, scattered
-from fpsolve.space.lines import Lines, spread_of, stretches_in
+from fpsolve.space.lines import ROUND_OFF, SHIFT, Lines, spread_of, stretches_in
 
 SHARP = 1e-11  # of the whole time: how well a switch is located
 PROBES = 24  # places at which a function's history is sampled
@@ -25,6 +25,7 @@ MOST_WINDOWS, SHORTER = 3, 4.0  # earlier times up to which it is sampled again,
 DEGREE, MISFIT = 10, 1e-7  # between two stops, its samples are a polynomial in t to within this
 PULSE_PIECES = 16  # of a narrow pulse among its samples
 VIEWS = 8  # times at which space is surveyed, besides those between the stops
+PULSE_MARGIN = 10  # times SHARP: a shorter pulse could lose a stop, and is refused
 
 
 @np.errstate(all="ignore")
@@ -45,8 +46,8 @@ def stops_for(problem: Problem, box: Array, times: Array) -> Array:
 def views_for(stops: Array, end: float) -> Array:
     """Return a few times that show the coefficients: spread over the whole time, and between the stops."""
     ends = np.concatenate([[0.0], stops, [end]])
-    middles = (ends[:-1] + 0.618 * np.diff(ends))[:: 1 + len(stops) // (4 * VIEWS)]
-    return np.unique(np.concatenate([[0.0, end], end * np.arange(0.382, VIEWS) / VIEWS, middles]))
+    middles = (ends[:-1] + (1 - SHIFT) * np.diff(ends))[:: 1 + len(stops) // (4 * VIEWS)]
+    return np.unique(np.concatenate([[0.0, end], end * np.arange(SHIFT, VIEWS) / VIEWS, middles]))
 
 
 def _enclosed_stops(f: Function, enclosure: Enclosure, box: Array, end: float) -> list[float]:
@@ -66,7 +67,7 @@ def _enclosed_stops(f: Function, enclosure: Enclosure, box: Array, end: float) -
         else:
             raise InputError(f"{f.role} switches too often up to t = {end:g}; solve up to an earlier time")
     for (a, b), (c, d) in pairwise(sorted(switches)):
-        if 4 * max(b - a, d - c) < c - b < 10 * SHARP * end:
+        if 4 * max(b - a, d - c) < c - b < PULSE_MARGIN * SHARP * end:
             raise InputError(f"{f.role} has a pulse at t = {b:g} that is too short beside t = {end:g}; lengthen it")
     return cuts + [roundest(lo, hi) for lo, hi in switches]
 
@@ -89,7 +90,7 @@ def _sampled_stops(f: Function, box: Array, times: Array) -> list[float]:
 
 def _polynomial_pieces(t: Array, values: Array, cuts: list[float]) -> list[float]:
     """Return the further cuts, between which the samples lie on polynomials."""
-    allowed, more = MISFIT * np.ptp(values) + 1e-13 * abs(values).max(), []
+    allowed, more = MISFIT * np.ptp(values) + ROUND_OFF * abs(values).max(), []
     pieces = np.split(np.arange(len(t)), t.searchsorted(np.sort(cuts)))
     while pieces:
         if len(piece := pieces.pop()) > 2 * DEGREE:

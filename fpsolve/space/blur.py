@@ -26,6 +26,12 @@ SHALLOW = 1e-6  # in cells: how near a pole the panels go in three dimensions, w
 NONE = np.empty(0)
 SCATTER = 64.0  # the range of the lengths of the innermost panel
 DEPTHS = np.append(0.0, 2.0 ** np.arange(-3, 19))  # panels in u on which e⁻ᵃᵘ is integrated for 1e-4 < a < 30
+HALVINGS = 0.5 ** np.arange(
+    -1, 200
+)  # in cells: the panels about a feature, of which those above a least length are kept
+FEWEST_CUTS = 16  # across a narrow bump
+ROUNDED = 1e-11  # of a feature's place: shorter panels would feel the rounding of their nodes
+NEAREST = 2e-10  # in cells: how near a kink or a jump the panels go on a line
 
 
 class Quadrature(NamedTuple):
@@ -83,19 +89,21 @@ def _on_axis(grid: Grid, axis: int, found: Sequence[Feature]) -> tuple[Array, Ar
     # All panels shrink with the cells, so that comparing grids shows the error of this rule too. That of the
     # innermost shrinks too slowly for it, so its length, and the power within its doubt, differ from grid to grid.
     phase = math.log2(h) % 1
-    graded, scatter = h * 0.5 ** np.arange(-1, 200), SCATTER**phase
+    graded, scatter = h * HALVINGS, SCATTER**phase
     cuts, gaps = [np.linspace(lo, hi, n + 1)], []
     for feature in found:
         centre, radius = feature.centre, feature.radius
-        cuts.append(centre + radius * np.linspace(-1, 1, max(n // 2, 16) if radius else 1))
+        cuts.append(centre + radius * np.linspace(-1, 1, max(n // 2, FEWEST_CUTS) if radius else 1))
         if isinstance(feature, Pole):
             inner = min(max(feature.inner, SHALLOW * h * (grid.dimension > 2)) * scatter, h / 4)
             gaps.append((feature, inner))
             steps = np.append(graded[graded > inner], inner)
         elif radius:
-            steps = graded[graded > max(radius, 1e-11 * abs(centre))]
+            steps = graded[graded > max(radius, ROUNDED * abs(centre))]
+        elif grid.dimension == 1:
+            steps = graded[graded > scatter * max(NEAREST * h, ROUNDED * abs(centre))]
         else:
-            steps = graded[graded > scatter * max(2e-10 * h, 1e-11 * abs(centre))] if grid.dimension == 1 else NONE
+            steps = NONE
         cuts += [centre - steps, centre + steps]
     count = (POLE_NODES if gaps else NODES).get(grid.dimension, 3)
     edges = np.unique(np.clip(np.concatenate(cuts), lo, hi))

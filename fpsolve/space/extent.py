@@ -26,6 +26,11 @@ TOGETHER = 0.15  # of the bulk: the cells about one minimum span less
 POLE = 150.0  # an integrable pole lowers no sample of f by more: 3 log 10²⁰
 OUTWARDS = 2.0 ** np.arange(0, 70, 0.25)  # steps from a well, from the size of its cell to any size
 DECADES = 20  # lengths from 1e-20 to 1e20 are searched
+RESTART = 1e-6  # of the reach: the box about the lowest sample from which a zoom that went astray starts again
+FIRST_STEP = 1e-9  # from a peak, relative to its place: small, yet well above round-off
+BETWEEN_RAYS = {1: 1, 2: 1.5, 3: 2}  # by how much a cube is widened for wells that reach farther between the rays
+FEW_PROBES = 7  # points per axis beyond three dimensions
+MOST_PASSES = 80  # of one zoom, which ends one that never settles
 
 
 class Extent(NamedTuple):
@@ -67,7 +72,7 @@ def locate(
         if extent is None:
             return None
         if f(*extent.mode) > least + depth + POLE:  # from so far out, the samples have followed a narrow valley
-            extent = _zoom(f, domain, depth, domain.clip(lowest[:, None] + 1e-6 * reach * SIDES)) or extent
+            extent = _zoom(f, domain, depth, domain.clip(lowest[:, None] + RESTART * reach * SIDES)) or extent
     elif np.isfinite(domain.box).all():
         extent = _zoom(f, domain, depth, domain.box)
     searched = domain.dimension <= 3 and (enclosure or (hint is None and len(domain.free) > 1))
@@ -84,7 +89,7 @@ def _about_peak(f: Callable[..., Array], domain: Domain, depth: float, peak: Arr
     """Return the extent on a line by steps outwards. Even samples of a power tail pass the peak by, and run away."""
     if domain.dimension > 1 or not np.isfinite(level := float(f(*peak))):
         return None
-    box = _around(f, domain, peak[:, None] + 1e-9 * (1 + abs(peak[:, None])) * SIDES, level + depth)
+    box = _around(f, domain, peak[:, None] + FIRST_STEP * (1 + abs(peak[:, None])) * SIDES, level + depth)
     return None if (f(*box) <= level + depth).any() else Extent(box, peak)
 
 
@@ -197,7 +202,7 @@ def _scan(f: Callable[..., Array], domain: Domain, depth: float, refinement: int
     values = np.ascontiguousarray(f(*points), np.float64)
     if (last := last_low(values, float(depth))) < 0:
         return None
-    reach = float(radii[last + 1]) * (1, 1.5, 2)[count - 1] if last + 1 < len(radii) else math.inf
+    reach = float(radii[last + 1]) * BETWEEN_RAYS[count] if last + 1 < len(radii) else math.inf
     lowest = np.where(np.isfinite(values), values, np.inf).argmin()
     return reach, np.array([x.flat[lowest] for x in points]), float(values.flat[lowest])
 
@@ -210,7 +215,7 @@ def _radii(per_decade: int) -> Array:
 @cache
 def _probes(dimension: int) -> Array:
     """Return equally spaced places from −½ to ½."""
-    count = PROBES.get(dimension, 7)
+    count = PROBES.get(dimension, FEW_PROBES)
     return np.arange(1 - count, count, 2) / (count - 1) / 2
 
 
@@ -218,7 +223,7 @@ def _zoom(f: Callable[..., Array], domain: Domain, depth: float, box: Array) -> 
     """Sample f on the box and fit the box to what is low, until the samples resolve it."""
     d, ends = domain.dimension, box.tolist()
     found = Extent(np.empty((d, 2)), np.empty(d))
-    for _ in range(80):
+    for _ in range(MOST_PASSES):
         axes = [(lo + hi) / 2 + (hi - lo) * _probes(d) for lo, hi in ends]
         values = np.asarray(f(*open_mesh(axes)), np.float64).ravel()
         verdict = fit_box(values, np.array(axes), domain.walls, float(depth), *found)

@@ -1,6 +1,7 @@
 """The features of a formula along one axis: those of its sharp places at which its values are indeed not smooth."""
 
 import math
+import sys
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
@@ -16,6 +17,7 @@ NEGLIGIBLE = NOISE / 10  # in units of the function: an operation that moves it 
 NARROW = 1 / 8  # of the box: a place that is wider is no feature of an axis, but a ripple or a slanted edge
 POINT = 1e-6  # of the box: round-off spreads a double root over less
 ALIASED = 2.0  # steps: a cell holds up to four radians, so samples do not resolve a smaller one
+CELLS_ACROSS = 8  # that resolve a narrow place
 
 
 class Found(NamedTuple):
@@ -46,7 +48,7 @@ class Finder(NamedTuple):
         for place in sorted(narrow, key=self._side):
             (a, b), side = place.box[self.axis].tolist(), self._side(place)
             if not (place.singular and place.finished and side < POINT * (hi - lo)):
-                spacing = side / 8 if place.singular else min(side / 8, 2 * self._cell(place))
+                spacing = side / CELLS_ACROSS if place.singular else min(side / CELLS_ACROSS, 2 * self._cell(place))
                 if self._shows(place, side / 3):
                     found.append(Found(Feature((a + b) / 2, side / 2), (a, b), spacing))
             elif not apart([(a, b)], [one for one in found if not one.feature.radius]):
@@ -127,4 +129,7 @@ def roundest(lo: float, hi: float) -> float:
     if lo <= 0 <= hi:
         return 0.0
     middle, first = (lo + hi) / 2, -math.floor(math.log10(max(-lo, hi)))
-    return next((c for digits in range(first, first + 16) if lo <= (c := round(middle, digits)) <= hi), middle)
+    return next(
+        (c for digits in range(first, first + sys.float_info.dig + 1) if lo <= (c := round(middle, digits)) <= hi),
+        middle,
+    )

@@ -8,6 +8,9 @@ from fpsolve.arrays import Array
 from fpsolve.kernels.stencils import interpolate_rows
 from fpsolve.space.grid import Grid
 
+NODES = 8  # of a local interpolant in time
+OFF_NODE = 1e-100  # keeps the barycentric formula finite at a node, and changes nothing elsewhere
+
 
 def interpolate(grid: Grid, values: Array, axes: Sequence[Array]) -> Array:
     """Interpolate flat values, or rows of them, to the tensor product of `axes`, and flatten again."""
@@ -35,13 +38,13 @@ def ceiling(grid: Grid, logs: Array, pieces: Sequence[int]) -> Array:
     return table.reshape(*logs.shape[:-1], -1)
 
 
-def lagrange_weights(nodes: Array, places: Array, width: int = 8) -> Array:
+def lagrange_weights(nodes: Array, places: Array, width: int = NODES) -> Array:
     """Return the matrix that takes values at increasing nodes to their local interpolant at the places."""
     first = np.clip(nodes.searchsorted(places) - width // 2, 0, len(nodes) - width)
     columns, rows = first[:, None] + np.arange(width), np.arange(len(places))[:, None]
     windows, own = np.lib.stride_tricks.sliding_window_view(nodes, width), np.eye(width)
     spans = (windows[:, :, None] - windows[:, None, :]) / nodes[-1] + own
-    gaps = (places[:, None] - nodes[columns]) / nodes[-1] + 1e-100
+    gaps = (places[:, None] - nodes[columns]) / nodes[-1] + OFF_NODE
     weights = 1 / (spans.prod(axis=2)[first] * gaps)
     matrix = np.zeros((len(places), len(nodes)))
     matrix[rows, columns] = weights / weights.sum(axis=1, keepdims=True)

@@ -15,6 +15,13 @@ MOST_PARTS = 12  # into which a stretch may fall before it counts as one ripple
 NOISE = 1e-9  # in units of the function: differences below this mean nothing
 NOTHING = 1e4  # stands in for a value that is not finite
 SHIFT = 0.382  # of a step, which keeps samples off round numbers
+ROUND_OFF = 1e-13  # relative, in a place or a value, with some hundred units of the last digit to spare
+MOST_NOISE = 1e-4  # in units of the function: a larger difference counts, however steep the function is
+POINT = 1e-12  # relative to its place: a shorter stretch has no digits left to magnify
+MOST_LOOKS = 200  # for each stretch and its parts; about ten magnifications reach round-off
+SHRUNK = 0.8  # the share of a stretch below which a part of it is worth magnifying
+# A bump is wider than this share of the axis, and its differences of this order and stride are so far above the noise.
+BUMP_WIDTH, BUMP_ORDER, BUMP_STRIDE, BUMP_HEIGHT = 1e-9, 6, 16, 1e3
 
 Stretch = tuple[float, float]
 
@@ -42,7 +49,7 @@ class Lines:
         table = self._values(x)
         # Far from the origin the places themselves are rounded.
         slope = abs(table[0, count // 4] - table[0, count // 4 + 1]) / step
-        return x, table, NOISE + min(1e-13 * max(abs(lo), abs(hi)) * slope, 1e-4)
+        return x, table, NOISE + min(ROUND_OFF * max(abs(lo), abs(hi)) * slope, MOST_NOISE)
 
     def is_irregular(self, centre: float, step: float) -> bool:
         """Return whether samples a step apart fail to resolve the function about a point."""
@@ -52,20 +59,21 @@ class Lines:
     def close_in(self, stretches: list[Stretch], width: float) -> list[Feature]:
         """Magnify each stretch until the function looks smooth, or until no digits are left."""
         found, stretches = list[Feature](), stretches.copy()
-        for _ in range(200 * len(stretches)):  # about ten magnifications reach round-off
+        for _ in range(MOST_LOOKS * len(stretches)):
             if not stretches:
                 break
             lo, hi = stretches.pop()
-            if hi - lo < 1e-12 * max(abs(lo), abs(hi), width / 10):
+            if hi - lo < POINT * max(abs(lo), abs(hi), width / 10):
                 found.append(Feature((lo + hi) / 2, 0.0))
                 continue
             x, table, noise = self.sample(lo, hi, MAGNIFIED)
             inner = stretches_in(x, table, noise)
-            if 0 < len(inner) <= MOST_PARTS and all(b - a < 0.8 * (hi - lo) for a, b in inner):
+            if 0 < len(inner) <= MOST_PARTS and all(b - a < SHRUNK * (hi - lo) for a, b in inner):
                 stretches += inner
                 continue
             # A kink fades as it is magnified, while a bump keeps its height.
-            bump = abs(np.diff(table[:, ::16], 6)).max() > 1e3 * noise and hi - lo > 1e-9 * width
+            height = abs(np.diff(table[:, ::BUMP_STRIDE], BUMP_ORDER)).max()
+            bump = height > BUMP_HEIGHT * noise and hi - lo > BUMP_WIDTH * width
             found.append(Feature((lo + hi) / 2, (hi - lo) / 2 if bump else 0.0))
         return found
 

@@ -11,6 +11,7 @@ import numpy as np
 from fpsolve.arrays import Array, Indices
 from fpsolve.space.extent import directions
 from fpsolve.space.grid import open_mesh
+from fpsolve.space.lines import SHIFT
 from fpsolve.space.simplex import descend
 from fpsolve.space.survey import Survey
 
@@ -25,6 +26,11 @@ FLOOR = 0.3  # an order that has fallen below this, and goes on falling, ends at
 PROBE = 5  # the one of the DISTANCES at which the directions across a zero are counted
 NULL = 1e-5  # of the largest eigenvalue: a smaller one belongs to a direction along the zero
 GENERAL = np.array([0.8, 0.49, 0.35])  # a direction that is unlikely to be special
+INSIDE = 0.538  # and such a share of an axis
+SAME = 1e-3  # the relative difference of orders that count as equal
+BRACKETING = DISTANCES[[4, 8]]  # between which the change of log f tells whether a crossing is worth following
+NO_ORDER, LEAST_DOUBT = 1e-10, 1e-9  # the round-off in a measured order, and the doubt that covers it
+OUTERMOST = 8  # orders from which an essential zero is read
 
 Logarithm = Callable[..., Array]
 
@@ -68,7 +74,7 @@ def singularities(logs: Sequence[Logarithm], which: int, side: int, box: Array, 
             continue
         orders = np.array([_order(f, place, GENERAL[: len(box)])[0] for f in functions])
         # One point of a curve or a surface stands for all that have its orders.
-        if len(box) == 1 or not any(one.codimension == 1 and np.allclose(one.orders, orders, 1e-3) for one in found):
+        if len(box) == 1 or not any(one.codimension == 1 and np.allclose(one.orders, orders, SAME) for one in found):
             found.append(Singularity(low + sizes * place, orders, doubt, _codimension(depth, place, order), essential))
     return found
 
@@ -76,7 +82,7 @@ def singularities(logs: Sequence[Logarithm], which: int, side: int, box: Array, 
 def _suspects(depth: Callable[[Array], Array], known: Sequence[Sequence[float]]) -> Array:
     """Return the places where samples bend upwards most sharply, and those where known features and walls cross."""
     d, count = len(known), SAMPLES[len(known)]
-    mesh = np.stack(np.broadcast_arrays(*open_mesh([np.arange(0.382, count) / count] * d)), axis=-1)
+    mesh = np.stack(np.broadcast_arrays(*open_mesh([np.arange(SHIFT, count) / count] * d)), axis=-1)
     values, bends = depth(mesh), np.zeros(mesh.shape[:-1])
     for axis in range(d):
         own = np.pad(np.diff(values, 2, axis), [(int(k == axis),) * 2 for k in range(d)])
@@ -86,9 +92,9 @@ def _suspects(depth: Callable[[Array], Array], known: Sequence[Sequence[float]])
         bends = np.fmax(bends, np.where((own >= beside) & (own < np.inf), own - smooth, 0.0))
     ranked = np.argsort(-bends, axis=None)[: np.count_nonzero(bends > BEND)]
     chosen = np.append(ranked[:SUSPECTS], ranked[SUSPECTS :: 1 + len(ranked) // SUSPECTS])
-    marks = [[0.0, 1.0, 0.538, *(s for s in found[: SUSPECTS // d**2] if 0 < s < 1)] for found in known]
+    marks = [[0.0, 1.0, INSIDE, *(s for s in found[: SUSPECTS // d**2] if 0 < s < 1)] for found in known]
     crossings = np.stack(np.meshgrid(*marks), axis=-1).reshape(-1, d)
-    sharp = [abs(np.diff(_ray(depth, place, GENERAL[:d], DISTANCES[[4, 8]]))[0]) > BEND for place in crossings]
+    sharp = [abs(np.diff(_ray(depth, place, GENERAL[:d], BRACKETING))[0]) > BEND for place in crossings]
     return np.vstack([mesh.reshape(-1, d)[chosen], crossings[sharp]])
 
 
@@ -121,15 +127,15 @@ def _order(f: Callable[[Array], Array], place: Array, direction: Array) -> tuple
     """Return d f / d log(distance) as near to a place as that is steady, its doubt, and its power if it blows up."""
     powers = -np.diff(_ray(f, place, direction, DISTANCES)) / np.log(4)
     # A floor, as of x² + 1e-12, makes the powers die away smoothly. Round-off cuts them off at once.
-    dying = (abs(powers[:-1]) < FLOOR) & (abs(powers[1:]) > 1e-10) & (powers[:-1] / powers[1:] > 3)
+    dying = (abs(powers[:-1]) < FLOOR) & (abs(powers[1:]) > NO_ORDER) & (powers[:-1] / powers[1:] > 3)
     if (dying[1:] & dying[:-1]).any():
         return 0.0, 0.0, 0.0
     changes = np.nan_to_num(abs(np.diff(powers)), nan=np.inf)
     changes = np.maximum(changes[1:], changes[:-1])  # rounded values can agree once by luck
     k = np.flatnonzero(changes <= max(STEADY, changes.min()))[-1]
     if changes[k] < LAWLESS:
-        return float(powers[k + 1]), float(2 * changes[k] + 1e-9), 0.0
-    rates = np.log(powers[1:8] / powers[:7]) / np.log(4)
+        return float(powers[k + 1]), float(2 * changes[k] + LEAST_DOUBT), 0.0
+    rates = np.log(powers[1:OUTERMOST] / powers[: OUTERMOST - 1]) / np.log(4)
     return (np.inf * np.sign(powers[0]), 0.0, float(rates[-1])) if (rates > LAWLESS).all() else (0.0, 0.0, 0.0)
 
 

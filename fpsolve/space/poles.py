@@ -8,7 +8,7 @@ import numpy as np
 from fpsolve.arrays import Array
 from fpsolve.errors import InputError
 from fpsolve.space.grid import lengths
-from fpsolve.space.lines import Feature
+from fpsolve.space.lines import ROUND_OFF, Feature
 from fpsolve.space.survey import Survey
 
 DISTANCES = 0.5 ** np.arange(10, 200)  # in widths of the box: where the power is measured
@@ -21,6 +21,11 @@ MOST_CROSSINGS = 5  # an axis with more features has met a curved edge, and not 
 FLAT = 2e-3  # a smaller power there is the slope of a function that has a finite limit other than zero
 STEADY = 1e-6  # a power that changes by more from one distance to the next shows round-off, or a second term
 LAWLESS = 0.01  # if it always changes by more, the function follows no power
+FIRST_LOOK = np.array([10, 1])  # in radii of a feature: between these its power is first guessed
+LEAST_EXPONENT = 0.2  # on each axis, of the integral near a pole: a nearly divergent one is followed no deeper
+AS_STEADY = 1.5  # times the least change of the power: the nearest distance that does as well is taken
+ZOOMS, SHRINKING, SAMPLES = 14, 14, 33  # for a peak: each zoom keeps a sample on both sides, and gains over a digit
+AT_ZERO = 100  # times the last radius: a peak so near the origin lies on it
 
 Line = Callable[[Array], Array]
 
@@ -104,7 +109,7 @@ def _pole_near(
 
         return line
 
-    first = _powers(along(axis), point[axis], radii[axis] * np.array([10, 1]))
+    first = _powers(along(axis), point[axis], radii[axis] * FIRST_LOOK)
     first = first[np.isfinite(first)]
     if not ((first < -FLAT) | (zeros & (first > FLAT))).any():
         return None
@@ -113,20 +118,20 @@ def _pole_near(
         point[k] = next((end for end in box[k] if abs(end - point[k]) < VAGUE * widths[k]), point[k])
     pole, line, on_all_lines = Pole(float(point[axis]), 0.0), along(axis), len(through) == 1
     # The share of the integral within s of the pole is s^(γ + 1), or s^(γ + 2) for a point in a plane.
-    least = NEGLIGIBLE ** (1 / np.clip(first.min() + len(through), 0.2 * len(box), 1.0))
+    least = NEGLIGIBLE ** (1 / np.clip(first.min() + len(through), LEAST_EXPONENT * len(box), 1.0))
     distances = width * DISTANCES[np.clip(ROUNDED * abs(pole.centre) / width, least, VAGUE) < DISTANCES]
     powers = _powers(line, pole.centre, distances)
     powers[~np.isfinite(powers).any(axis=1)] = 0.0  # a side on which f vanishes, or is not defined
     changes = np.nan_to_num(abs(np.diff(powers)), nan=np.inf).max(axis=0)
     # Rounded values can agree by luck, so three changes in a row have to be small.
     changes = np.lib.stride_tricks.sliding_window_view(changes, 3).max(axis=1)
-    k = np.flatnonzero(changes <= max(STEADY, 1.5 * changes.min()))[-1]
+    k = np.flatnonzero(changes <= max(STEADY, AS_STEADY * changes.min()))[-1]
     left, right = powers[:, k + 2].tolist()
     if changes[k] > LAWLESS or max(abs(left), abs(right)) < FLAT or (on_all_lines and min(left, right) <= -1):
         return None
     pole.inner, pole.outer = distances[k + 2], distances[np.flatnonzero(changes[:k] > LAWLESS).max(initial=-1) + 1]
     pole.powers = (left, right) if on_all_lines else (0.0, 0.0)
-    pole.doubt = changes[k] + 1e-13
+    pole.doubt = changes[k] + ROUND_OFF
     return pole
 
 
@@ -138,11 +143,11 @@ def _powers(line: Line, centre: float, distances: Array) -> Array:
 
 def _peak(height: Line, centre: float, radius: float) -> float:
     """Return where a height is greatest, to the last digit: the middle of a flat top, or the edge of an endless one."""
-    for _ in range(14):  # each gains more than a digit
-        x = centre + radius * np.linspace(-1, 1, 33)
+    for _ in range(ZOOMS):
+        x = centre + radius * np.linspace(-1, 1, SAMPLES)
         heights = np.nan_to_num(height(x), nan=-np.inf, posinf=np.inf, neginf=-np.inf)
         first, last = np.flatnonzero(heights == heights.max())[[0, -1]]
         if 0 < first < last - 1 and last < len(x) - 1:
             return float(x[first] + x[last]) / 2
-        centre, radius = float(x[last if first == 0 else first]), radius / 14
-    return 0.0 if abs(centre) < 100 * radius else centre
+        centre, radius = float(x[last if first == 0 else first]), radius / SHRINKING
+    return 0.0 if abs(centre) < AT_ZERO * radius else centre

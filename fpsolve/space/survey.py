@@ -24,6 +24,8 @@ MORE_LINES = {1: 1, 2: 16, 3: 24}  # times as many without an enclosure: some mi
 MOST_STRETCHES = 96  # that are magnified. Further kinks leave uneven errors, which the grids then show
 MOST_PLACES = 24  # that get lines of their own; the spacing follows the cells of the others
 SLOW = 16.0  # radians across a box. The longest stride is 1/16 of it, and resolves a wave of one radian a sample
+SIZING = 64  # scattered points whose values give the size of a function
+UNFELT = 100  # times the noise: a ripple below this sets no spacing
 
 
 class Survey(NamedTuple):
@@ -60,7 +62,7 @@ def survey(
     feet[:, 0] = through
     places: list[Place] = []
     if enclosure:
-        size = spread_of(f(*box[:, :1] + widths[:, None] * scattered(d, 65)[:, 1:])) if unit is None else unit
+        size = spread_of(f(*box[:, :1] + widths[:, None] * scattered(d, SIZING + 1)[:, 1:])) if unit is None else unit
         places, unit = enclosure.sharp_places(box, NEGLIGIBLE * size), size or None
         if d > 1:  # so that no place lies between the lines
             feet = np.hstack([feet, *(place.points[:, :2] for place in places[:MOST_PLACES])])
@@ -84,7 +86,7 @@ def _along(
 
     # Samples measure the spacing closely, but not beside a kink, nor for a place that has no line.
     unmeasured = places if rough else places[MOST_PLACES:] if len(box) > 1 else []
-    measured = np.inf if rough else step * resolving_stride(table, 100 * noise)
+    measured = np.inf if rough else step * resolving_stride(table, UNFELT * noise)
     spacing = min([measured, *edges, *(ripple.spacing for ripple in ripples), *finder.spacings(unmeasured)])
 
     # A curved or slanted edge meets each line elsewhere, so that no cut along the axis follows it. The first serves.

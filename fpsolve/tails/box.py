@@ -15,16 +15,22 @@ from fpsolve.tails.far_field import scaled_potential
 from fpsolve.terms.energy import form_of
 
 HEAVY_REACH = {1: 4.0, 2: 1.0, 3: 0.3}  # how many widths of the bulk a box follows a heavy tail
+SPARE_DEPTH = 14  # e-folds beyond rtol, since the integrands of norms and means reach farther than the density
+LEAST_RTOL = 1e-14  # below this, round-off decides and a wider box gains nothing
+OUTLINE_POINTS = 12  # on each axis
+OFF_CENTRE = 0.618  # a step that leaves a pole at the centre, or at a round number
+BLOB_VARIANCES = [1.0, 1e6, 1e-6]  # a mean field may confine only a wide law, or only a narrow one
+NEARLY_CENTRED = 0.02  # of its length: the most by which a box is widened for a symmetry
 
 
 def depth_for(rtol: float) -> float:
     """Return how far log densities are followed down for a first box. It is generous, and trimmed later."""
-    return 14 - math.log(max(rtol, 1e-14))
+    return SPARE_DEPTH - math.log(max(rtol, LEAST_RTOL))
 
 
 def outline(law: Law, domain: Domain, extent: Extent) -> Measure:
     """Return a few weighted points that stand for a law."""
-    grid = Grid(extent.box, (1 if isinstance(law, Dirac) else 12,) * domain.dimension, domain.periods)
+    grid = Grid(extent.box, (1 if isinstance(law, Dirac) else OUTLINE_POINTS,) * domain.dimension, domain.periods)
     logs = law.log_density(domain, *grid.points)
     if not all_finite(logs):
         logs = np.nan_to_num(logs, nan=-1e300, posinf=0.0, neginf=-1e300)
@@ -45,10 +51,10 @@ def well(problem: Problem, domain: Domain, depth: float, m: Measure | None) -> t
         if (extent := locate(height, domain, depth, None, enclosed(potentials, domain.dimension))) is not None:
             return extent, m or Measure(tuple(extent.mode[:, None]), np.ones(1), domain.periods)
     for _, V in potentials:
-        V.finite(*(centre + 0.618)[:, None])  # a potential that is no number is the likelier cause
+        V.finite(*(centre + OFF_CENTRE)[:, None])  # a potential that is no number is the likelier cause
     if len(potentials) == len(terms):
         return None
-    for variance in ([0.0] if m else []) + [1.0, 1e6, 1e-6]:
+    for variance in ([0.0] if m else []) + BLOB_VARIANCES:
         if variance:
             blob = Gaussian(centre, variance)
             m = outline(blob, domain, Extent(domain.clip(blob.hint()), centre))
@@ -65,7 +71,7 @@ def centred(box: Array, domain: Domain, law: Law | None) -> Array:
         lo, hi = box[k].tolist()
         for centre in [0.0] if own is None else [float(own[k]), 0.0]:
             near, far = sorted((abs(lo - centre), abs(hi - centre)))
-            if far - near < 0.02 * (hi - lo):
+            if far - near < NEARLY_CENTRED * (hi - lo):
                 box[k] = centre - far, centre + far
                 break
     return domain.clip(box)

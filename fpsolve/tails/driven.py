@@ -12,7 +12,7 @@ from fpsolve.model.laws import Gaussian, Law
 from fpsolve.model.problem import Problem
 from fpsolve.space.grid import Domain, Measure
 from fpsolve.tails.far_field import UNCONFINED, formulas_of
-from fpsolve.tails.tails import Tails
+from fpsolve.tails.tails import NO_GAIN, Tails
 from fpsolve.tails.waves import with_faded_waves
 from fpsolve.tails.widths import covariance_flow, is_steep
 from fpsolve.terms.potential import Potential
@@ -20,6 +20,17 @@ from fpsolve.terms.potential import Potential
 UNSHOWN = "no steady state is certain, since the force does not pull inwards on all sides; try equilibrium(problem)"
 UNKNOWN_TAILS = "the tails under this drift are not known well enough to tell whether the norm is finite"
 PANELS = LAST_OCTAVE // 2 + 2
+NODES = 6  # of Gauss's rule on a panel, which is exact below twice that degree
+FIT_SIZES, FIT_POINTS = (
+    (1.0, 30.0),
+    8,
+)  # a force is fitted on a small and a large cloud, of so many points for each axis
+MISFIT = 1e-11  # relative: the round-off of such a fit. Two fits may differ by ten times as much
+UNDAMPED = 1e-9  # of |A|: a rate that the fit cannot tell from zero
+WIDTH_DOUBT = 1e-8  # relative, in a width that follows from the fitted A
+SUPERLINEAR = 2.1  # the power of the work beyond which a pull clearly grows faster than linearly
+# Under inexact tails a mean is certain only if log|f| grows below these powers: at a finite time, and in the limit.
+SAFE_POWER, SAFE_POWER_AT_LIMIT = 1.5, 0.3
 
 
 def force(problem: Problem, m: Measure, x: Array) -> Array:
@@ -34,22 +45,22 @@ def linear_part(problem: Problem, domain: Domain) -> tuple[Array, Array] | None:
     if len(domain.free) < d or any(f.degree is None for f in problem.functions):
         return None
     rng, fits = np.random.default_rng(0), []
-    for size in (1.0, 30.0):
-        x = size * rng.standard_normal((d, 8 * d))
+    for size in FIT_SIZES:
+        x = size * rng.standard_normal((d, FIT_POINTS * d))
         m = Measure(tuple(x[:, :2] * (size > 1)), np.full(2, 0.5), domain.periods)
-        basis, forces = np.vstack([-x, np.ones(8 * d)]).T, force(problem, m, x).T
+        basis, forces = np.vstack([-x, np.ones(FIT_POINTS * d)]).T, force(problem, m, x).T
         fits.append(np.linalg.lstsq(basis, forces)[0])
-        if not abs(basis @ fits[-1] - forces).max() <= 1e-11 * abs(forces).max():
+        if not abs(basis @ fits[-1] - forces).max() <= MISFIT * abs(forces).max():
             return None
     A, other = (fit[:d].T for fit in fits)
-    return (A, fits[0][d]) if abs(A - other).max() <= 1e-10 * abs(A).max() else None
+    return (A, fits[0][d]) if abs(A - other).max() <= 10 * MISFIT * abs(A).max() else None
 
 
 def steady_covariance(A: Array, diffusion: float) -> Array | None:
     """Solve AΣ + ΣAᵀ = 2D, if every mode of A decays."""
     from scipy.linalg import solve_continuous_lyapunov
 
-    if np.linalg.eigvals(A).real.min() <= 1e-9 * abs(A).max():
+    if np.linalg.eigvals(A).real.min() <= UNDAMPED * abs(A).max():
         return None
     return np.asarray(solve_continuous_lyapunov(A, 2 * diffusion * np.eye(len(A))))
 
@@ -64,9 +75,9 @@ def stand_in(problem: Problem, domain: Domain) -> Problem:
         return problem
     centre, free = np.nan_to_num(domain.box.mean(axis=1)), domain.free
     # Panels that shrink towards the centre resolve the drift at every distance, however far out the ray ends.
-    polynomial = all(b.degree is not None and b.degree < 12 for b in problem.drift)
+    polynomial = all(b.degree is not None and b.degree < 2 * NODES for b in problem.drift)
     edges = np.append(0.0, 4.0 ** np.arange(0 if polynomial else -PANELS, 1))
-    nodes, weights = np.polynomial.legendre.leggauss(6)
+    nodes, weights = np.polynomial.legendre.leggauss(NODES)
     halves = np.diff(edges)[:, None] / 2
     rule = list(zip(np.ravel(edges[:-1, None] + halves * (nodes + 1)), np.ravel(halves * weights), strict=True))
     drift = [with_faded_waves(b, domain, centre) for b in problem.drift]
@@ -129,13 +140,13 @@ class DrivenTails(Tails):
             return self.rough_widths(times, steady=True, linear=True)
         start = self.law.covariance if isinstance(self.law, Gaussian) else 0 * limit
         w = np.maximum(covariance_flow(self.linear[0], start, limit, times), 0.0)
-        return Bracket(w * (1 - 1e-8), w * (1 + 1e-8))
+        return Bracket(w * (1 - WIDTH_DOUBT), w * (1 + WIDTH_DOUBT))
 
     def finite_norms(self, times: Array, rows: Indices, p: Array) -> tuple[Mask, Mask]:
         if self.exact:
             return super().finite_norms(times, rows, p)
         # A pull that grows faster than linearly forgets the start's tails at once.
-        steep = not self.may_vary and bool((self.b.power - self.b.doubt > 2.1).all())
+        steep = not self.may_vary and bool((self.b.power - self.b.doubt > SUPERLINEAR).all())
         return (p > 0) & ((p <= 1) | (steep & (times[rows] > 0))), np.zeros(len(p), dtype=bool)
 
     def infinite_limit_mean(self, f: Function) -> float:
@@ -147,6 +158,6 @@ class DrivenTails(Tails):
         if self.exact or (f.degree is not None and not self.heavy):
             return finite
         size = self.rays.magnitude(f)
-        power = np.where(size.gain > 1e-3, size.power, 0.0).max()
+        power = np.where(size.gain > NO_GAIN, size.power, 0.0).max()
         at_start = self.law is None or super().finite_mean(f, np.zeros(1))[0]
-        return np.asarray(finite & at_start & (power < np.where(times < np.inf, 1.5, 0.3)))
+        return np.asarray(finite & at_start & (power < np.where(times < np.inf, SAFE_POWER, SAFE_POWER_AT_LIMIT)))

@@ -6,7 +6,8 @@ from fpsolve.arrays import Array, Mask
 from fpsolve.formula.functions import Function
 from fpsolve.formula.growth import Bracket
 from fpsolve.model.phase import PhaseProblem
-from fpsolve.tails.tails import Tails
+from fpsolve.tails.far_field import LOGARITHMIC
+from fpsolve.tails.tails import NO_GAIN, Tails, is_constant
 from fpsolve.tails.widths import gaussian_widths, is_steep
 
 
@@ -20,7 +21,7 @@ class KineticTails(Tails):
     @np.errstate(all="ignore")
     def widths(self, times: Array) -> Bracket:
         """Return bounds on w."""
-        steady = not any(np.ptp(pull) > 1e-3 for pull in self._pulls())
+        steady = is_constant(self._pulls())
         if steady and len(self.domain.free) == 2 and not is_steep(self.a):
             exact = gaussian_widths(self.rays, self.a, self.b, times, self._pull)
             if exact is not None:
@@ -35,7 +36,7 @@ class KineticTails(Tails):
         if f.degree is not None:
             return finite
         size = self.rays.magnitude(f)
-        like_a_power = ((size.power < 0.1) | ~(size.gain > 1e-3)).all()
+        like_a_power = ((size.power < LOGARITHMIC) | ~(size.gain > NO_GAIN)).all()
         return np.asarray(finite & (like_a_power | (times == 0) | (self.widths(times).high.max(axis=1) < np.inf)))
 
     def origins(self, times: Array, p: Array, depth: float) -> Array | None:

@@ -16,6 +16,8 @@ from fpsolve.space.extent import directions
 from fpsolve.space.grid import Domain, Points
 
 FEET = np.array([0.001, 0.191, 0.382, 0.618, 0.809, 0.999])  # shares of a bounded axis at which rays start
+ASPECT = np.array([1.0, 0.61, 0.37])  # stretches of the axes that turn directions off every diagonal
+SLOPE_STEP = 1e-9  # of the radius: well inside the flank of a curved valley
 
 
 class Rays(NamedTuple):
@@ -86,7 +88,7 @@ class Rays(NamedTuple):
     def squared_slopes(self, f: Callable[..., Array]) -> Array:
         """Return |∇f|² at the end of each ray."""
         ends = np.array(self.points(self.steps[:, -1:]))
-        step = 1e-9 * self.lengths(self.steps[:, -1])[:, None]  # well inside the flank of a curved valley
+        step = SLOPE_STEP * self.lengths(self.steps[:, -1])[:, None]
         moves = np.eye(len(ends))[:, None] * step
         return np.asarray((((f(*(ends + moves)) - f(*(ends - moves))) / (2 * step)) ** 2).sum(axis=1))
 
@@ -114,5 +116,5 @@ def _radii(last: int) -> Array:
 @cache
 def _unaligned(dimension: int) -> Array:
     """Return the axes, and directions that follow no diagonal: along one, round-off makes (x − y)⁴ seem to grow."""
-    star = directions(dimension) * np.array([1.0, 0.61, 0.37])[:dimension]
+    star = directions(dimension) * ASPECT[:dimension]
     return np.asarray(star / np.linalg.norm(star, axis=1, keepdims=True))

@@ -12,12 +12,11 @@ import numpy as np
 from fpsolve.arrays import Array, Indices
 from fpsolve.formula.growth import Bracket
 from fpsolve.space.grid import SIDES
-from fpsolve.tails.rays import Rays
+from fpsolve.tails.rays import ASPECT, Rays
 
 SLOWEST = 0.003  # a rate of decay that the quadrature cannot tell from zero
 APART = 16.0  # the ratio of successive shells, of which three are taken
 NEARER = 256.0  # the factor by which they are brought in if round-off hides a valley, and the least over the bulk
-ASPECT = np.array([1.0, 0.61, 0.37])  # of a shell, so that no diagonal valley runs along its edges
 VALLEYS = 3  # that are followed on each line
 FLAT = 0.1  # the spread of f over an interval that resolves the floor of a valley
 ROUND_OFF = 1e-12  # relative, in f and in a coordinate, with four digits to spare
@@ -31,6 +30,7 @@ UNKNOWN = Bracket(np.array(-np.inf), np.array(np.inf))
 _CENTRAL = np.outer(SIDES, 8.0 ** -np.arange(1, 16)).ravel()  # a parabola meets a far face near its centre
 _SAMPLES = np.sort(np.append(np.linspace(-1, 1, 16), _CENTRAL))
 _ZOOM = np.linspace(0, 1, 7)
+FOOT = 0.437  # a share of each side of the box that is unlikely to be special
 
 
 @np.errstate(all="ignore")
@@ -66,7 +66,7 @@ def _broad_decay(f: Callable[..., Array], rays: Rays, box: Array) -> float:
     """Return the least q on rays in general position, which lie in no valley and so stand for whole cones."""
     count = len(rays.free)
     units = (2 * np.indices((2,) * count).reshape(count, -1).T - 1) * ASPECT[:count] ** 0.5
-    foot = box[:, 0] + 0.437 * (box[:, 1] - box[:, 0])
+    foot = box[:, 0] + FOOT * (box[:, 1] - box[:, 0])
     general = rays._replace(feet=np.tile(foot, (len(units), 1)), units=units).ending_at(rays.last)
     rise = general.growth(f)
     return float(np.where(rise.doubt < 1, rise.gain, np.inf).min() / math.log(2) - count)

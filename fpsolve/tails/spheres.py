@@ -16,7 +16,7 @@ from fpsolve.formula.functions import Function
 from fpsolve.formula.parsed import variables
 from fpsolve.runtime.caching import cached_property
 from fpsolve.space.simplex import descend
-from fpsolve.tails.rays import Rays
+from fpsolve.tails.rays import FEET, Rays
 
 SPHERES = 5  # the last octaves of a ray, from which its growth is read
 FIRST_STEP = 0.2  # in radians, and in shares of a bounded axis: about half the gap between straight rays
@@ -25,6 +25,7 @@ SAMPLES = 256  # on a circle
 SMOOTH = 0.02  # second differences of asinh f between them, below which they show its extremes to a few thousandths
 NOISY = 0.1  # a doubt in the power along a valley that shows round-off
 CLOSER = 10  # octaves by which the spheres are then brought in
+MIRRORED = 100 * ALIKE  # and minima that are closer may be mirror images
 
 Height = Callable[..., Array]
 
@@ -176,7 +177,9 @@ def _circle(is_free: tuple[bool, ...]) -> Array:
     if all(is_free):
         angles = 2 * np.pi / SAMPLES * np.arange(-1, SAMPLES + 1)
         return np.stack([np.cos(angles), np.sin(angles)], axis=-1)[None]
-    return np.where(is_free, np.array([-1.0, 1.0])[:, None, None], np.linspace(0.001, 0.999, SAMPLES // 2)[:, None])
+    return np.where(
+        is_free, np.array([-1.0, 1.0])[:, None, None], np.linspace(FEET[0], FEET[-1], SAMPLES // 2)[:, None]
+    )
 
 
 def _mixed(functions: Sequence[Height], signs: Array, x: Sequence[Array]) -> Array:
@@ -189,6 +192,6 @@ def _connected(places: Array, values: Array) -> Array:
     """Return one of the lowest places on each sphere: of mirror images, that nearest to the one on the next sphere."""
     curve = [places[-1, values[-1].argmin()]]
     for found, heights in zip(places[-2::-1], values[-2::-1], strict=True):
-        lowest = found[heights <= heights.min() + 100 * ALIKE]
+        lowest = found[heights <= heights.min() + MIRRORED]
         curve.append(lowest[np.linalg.norm(lowest - curve[-1], axis=1).argmin()])
     return np.array(curve[::-1])

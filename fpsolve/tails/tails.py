@@ -22,7 +22,7 @@ from fpsolve.tails.rays import log1p_size
 from fpsolve.tails.shell_means import has_mean, infinite_mean, judge_again
 from fpsolve.tails.shells import SLOWEST
 from fpsolve.tails.spheres import Height, Spheres
-from fpsolve.tails.widths import gaussian_widths, pooled, relaxed
+from fpsolve.tails.widths import PARABOLA_GAIN, gaussian_widths, pooled, relaxed
 from fpsolve.terms.energy import form_of
 
 NEAR_THRESHOLD = "the tails are too near the threshold to tell whether the norm is finite"
@@ -31,6 +31,16 @@ PARALLEL = 0.999  # the cosine between curves that go the same way
 NEAR = 2 ** np.arange(-6, 5, 1 / 6)  # radii at which the tails can still matter to a finite integral
 FARTHER = np.append(NEAR, 2.0 ** np.arange(5, 21))  # the same, out to where a heavier stretch may hide
 DENSE = {2: 10, 3: 3}  # the reach of `directions` that gives about 300 rays
+MARGIN = 1e-3  # a ratio of growths that is nearer to one than this decides nothing
+NO_GAIN = 1e-3  # of log|f| in the last octave: a function that gains less is bounded
+LAST = 10  # octaves of a ray that show the sign and the records of a function far out
+NO_RECORD = 0.3  # in log|f|: by so much the samples of a bounded wave can exceed the earlier ones
+SUBQUADRATIC = 1.9  # a power of log|f| that every Gaussian tail clearly outweighs
+
+
+def is_constant(pulls: list[Bracket]) -> bool:
+    """Return whether the growth of U[m_t] is the same at all times."""
+    return not any(np.ptp(pull) > MARGIN for pull in pulls)
 
 
 class Tails(FarField):
@@ -47,14 +57,14 @@ class Tails(FarField):
     @np.errstate(all="ignore")
     def curvature(self) -> Bracket:
         """κ on each ray."""
-        gains = self.rays.lengths(self.rays.steps[:, -1]) ** 2 * (0.375 / self.problem.diffusion)
+        gains = self.rays.lengths(self.rays.steps[:, -1]) ** 2 * (PARABOLA_GAIN / self.problem.diffusion)
         parabola = Growth(
             np.full(len(gains), 2.0), np.zeros(len(gains)), gains, np.full(len(gains), 1.0 * self.rays.last)
         )
         kappa = ratio(self.b, parabola)
         if (kappa.high[len(self.rays.units) :] < np.inf).any():
             # On y = x², x⁴ is of order R² but has a far larger slope. What counts there is κ = D|∇b|²/2b.
-            local = self.problem.diffusion * self.rays.squared_slopes(self._potential) / (2 * self.b.gain / 0.75)
+            local = self.problem.diffusion * self.rays.squared_slopes(self._potential) / (self.b.gain / PARABOLA_GAIN)
             steep = (np.arange(len(gains)) >= len(self.rays.units)) & (kappa.low > 0) & (local > FLANK * kappa.high)
             kappa.low[steep] = kappa.high[steep] = np.inf
         return kappa
@@ -79,7 +89,7 @@ class Tails(FarField):
     def widths(self, times: Array) -> Bracket:
         """Return bounds on w, in shape (times, rays or principal axes)."""
         pulls = self._pulls()
-        steady = not self.rays.on_a_line and not any(np.ptp(pull) > 1e-3 for pull in pulls)
+        steady = not self.rays.on_a_line and is_constant(pulls)
         if steady and len(self.domain.free) == self.domain.dimension:
             exact = gaussian_widths(self.rays, self.a, self.b, times, lambda B: self.problem.diffusion * B)
             if exact is not None:
@@ -136,8 +146,8 @@ class Tails(FarField):
     def infinite_limit_mean(self, f: Function) -> float:
         """Return ±∞ if ∫f dm∞ certainly is, and otherwise NaN. Beyond a line it takes every ray, or a valley."""
         share = ratio(self.rays.magnitude(f), self._per_octave(self.b))
-        diverges, signs = share.low > 1.001, np.sign(f(*self.rays.points(self.rays.steps[:, -10:])))
-        decided = diverges | (self.rays.on_a_line & (share.high < 0.999))
+        diverges, signs = share.low > 1 + MARGIN, np.sign(f(*self.rays.points(self.rays.steps[:, -LAST:])))
+        decided = diverges | (self.rays.on_a_line & (share.high < 1 - MARGIN))
         if decided.all() and diverges.any() and np.ptp(signs[diverges]) == 0:
             return float(signs[diverges][0, 0] * math.inf)
         return infinite_mean(f, self._potential, self.rays, self.box) if self._width_counts_for(f) else math.nan
@@ -154,18 +164,18 @@ class Tails(FarField):
         size = self.rays.magnitude(f)
         # A function that oscillates sets new records now and then, but small ones.
         heights = log1p_size(f, *self.rays.points(self.rays.steps))
-        bounded = ~(size.gain > 1e-3) | (heights[:, -10:].max() < heights[:, :-10].max() + 0.3)
+        bounded = ~(size.gain > NO_GAIN) | (heights[:, -LAST:].max() < heights[:, :-LAST].max() + NO_RECORD)
         below_a, below_b = (np.where(bounded, 0, ratio(size, self._per_octave(g)).high) for g in (self.a, self.b))
         # A start that underflows within the rays falls faster than any power that a user would ask for.
         below_a[(self.a.octave < self.rays.last) & (size.power < LOGARITHMIC)] = 0.0
         if not self.confined:
-            return np.full(len(times), (below_a < 1).all() and (size.power < 1.9).all())
+            return np.full(len(times), (below_a < 1).all() and (size.power < SUBQUADRATIC).all())
         w = self.widths(times).high
         w = w if w.shape[1] == len(bounded) else w.max(axis=1, keepdims=True)
         # The limit of log|f| over −log m_t has to be below one. A narrow start has Gaussian tails later.
-        later = np.where((w == 0) | bounded, np.where(bounded | (size.power < 1.9), 0, np.inf), below_b * w)
+        later = np.where((w == 0) | bounded, np.where(bounded | (size.power < SUBQUADRATIC), 0, np.inf), below_b * w)
         share = np.where((w == np.inf) | (times[:, None] == 0), below_a, later)
-        return np.asarray((share < 0.999).all(axis=1))
+        return np.asarray((share < 1 - MARGIN).all(axis=1))
 
     @np.errstate(all="ignore")
     def origins(self, times: Array, p: Array, depth: float) -> Array | None:

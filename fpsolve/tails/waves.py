@@ -19,6 +19,7 @@ from fpsolve.space.grid import Domain
 KEPT = 3.0  # radians from the centre over which the waves fade; a panel of six nodes resolves three times as many
 STEPS = 0.618 * np.arange(8192)  # radians along a slanted line, at which their mean is taken
 NO_MEAN = 1e-3  # of their size: a mean that those samples cannot tell from zero
+SLANT = 0.61  # of that line, from each axis to the next
 
 
 @np.errstate(all="ignore")
@@ -30,16 +31,16 @@ def with_faded_waves(b: Function, domain: Domain, centre: Array) -> Callable[...
     if not waves:
         return b
     others = [term for term in terms if term not in waves]
-    g, reference = (Compiled(total(*part), axes, ()) for part in (waves, others))
+    g, remainder = (Compiled(total(*part), axes, ()) for part in (waves, others))
     frequency = max(map(_frequency, waves))
-    values = g(list(np.outer(0.61 ** np.arange(d), STEPS / frequency)), ())
+    values = g(list(np.outer(SLANT ** np.arange(d), STEPS / frequency)), ())
     mean = float(np.average(values, weights=np.hanning(len(STEPS)) ** 2))
     mean *= abs(mean) > NO_MEAN * abs(values).max()
 
     def faded(*x: Array) -> Array:
         points = [np.asarray(s, float) for s in np.broadcast_arrays(*x)]
         share = np.exp(-sum((frequency / KEPT * (points[k] - centre[k])) ** 2 for k in domain.free))
-        return np.asarray(reference(points, ()) + mean + (g(points, ()) - mean) * share)
+        return np.asarray(remainder(points, ()) + mean + (g(points, ()) - mean) * share)
 
     return faded
 

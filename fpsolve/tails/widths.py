@@ -14,6 +14,12 @@ from fpsolve.kernels.tails import relax
 from fpsolve.tails.rays import Rays
 
 FORGOTTEN = 1e12  # a time, in units of 1/|A|, that stands for every later one: expm cannot take infinity
+PARABOLA_GAIN = 3 / 8  # R²/2 gains so much of R² in the octave up to R
+POWER_DOUBT = 0.05  # the most with which a power near 2 counts as that of a parabola
+SURE, USABLE = (
+    1e-3,
+    0.1,
+)  # relative doubts in a quadratic form: one that is beyond question, and one that still bounds w
 
 
 def relaxed(width: Bracket, kappa: Bracket, pull: Bracket, spans: Array) -> Bracket:
@@ -75,17 +81,17 @@ def is_steep(f: Growth) -> bool:
 
 def is_quadratic(rays: Rays, f: Growth) -> bool:
     """Return whether f is clearly a quadratic form of all the coordinates far out."""
-    return len(rays.free) == rays.feet.shape[1] and quadratic_form(rays, f)[1] < 1e-3
+    return len(rays.free) == rays.feet.shape[1] and quadratic_form(rays, f)[1] < SURE
 
 
 def quadratic_form(rays: Rays, f: Growth) -> tuple[Array | None, float]:
     """Return the positive matrix B of f ≈ x·Bx/2 and its relative doubt, if there is one."""
-    if not ((abs(f.power - 2) <= f.doubt) & (f.doubt < 0.05)).all():
+    if not ((abs(f.power - 2) <= f.doubt) & (f.doubt < POWER_DOUBT)).all():
         return None, np.inf
     d, units = len(rays.free), rays.steps[:, -1] / 2.0**rays.last
     products = (units[:, :, None] * units[:, None, :]).reshape(len(units), -1)
-    heights = f.gain / 4**f.octave / 0.375  # R²/2 gains 3R²/8 in an octave
+    heights = f.gain / 4**f.octave / PARABOLA_GAIN
     form = np.linalg.lstsq(products, heights)[0]
     misfit, spectrum = abs(products @ form / heights - 1).max(), np.linalg.eigvalsh(form.reshape(d, d))
     doubt = (misfit + f.doubt.max()) * spectrum[-1] / spectrum[0]
-    return (form.reshape(d, d) / np.outer(rays.sizes, rays.sizes), doubt) if 0 < doubt < 0.1 else (None, np.inf)
+    return (form.reshape(d, d) / np.outer(rays.sizes, rays.sizes), doubt) if 0 < doubt < USABLE else (None, np.inf)
