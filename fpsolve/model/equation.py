@@ -23,6 +23,7 @@ class Need(Enum):
     FREE_ENERGY = "a free energy"
     REVERSIBILITY = "the overdamped gradient flow of one energy"
     AUTONOMY = "coefficients that are constant in time"
+    SEALED_WALLS = "walls that no mass crosses"
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,12 +72,15 @@ class Equation:
             Need.FREE_ENERGY: self.has_free_energy,
             Need.REVERSIBILITY: self.is_reversible,
             Need.AUTONOMY: self.is_autonomous,
+            Need.SEALED_WALLS: not self.species[0].is_permeable,
         }
         for need in needs:
             if not has[need]:
                 raise InputError(f"{purpose} needs {need.value}, but {self._obstacle()}")
 
     def _obstacle(self) -> str:
+        if self.species[0].is_permeable:
+            return "the boundary has a flux of its own, which gradients leave out; use rate_of"
         if not self.is_autonomous:
             return "the problem depends on time; freeze it with problem.at(t)"
         if self.is_driven:

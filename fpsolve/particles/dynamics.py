@@ -57,7 +57,7 @@ class Dynamics:
 
     def __post_init__(self) -> None:
         for boundary in self.domain.boundaries:
-            if boundary.folding is None:
+            if boundary.folding is None or boundary.is_permeable:
                 raise InputError(f'particles have no rule for the boundary "{boundary}"; use solve')
 
     @property

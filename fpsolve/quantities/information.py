@@ -67,7 +67,7 @@ class Informations(Functional):
 class Dissipations(Informations):
     """∫|∇(φ + c)|² dm, or for a kinetic flow γ∫|∂ᵥ(φ + c)|² dm."""
 
-    name, needs, fields = "dissipation", (Need.FREE_ENERGY,), (1,)
+    name, needs, fields = "dissipation", (Need.FREE_ENERGY, Need.SEALED_WALLS), (1,)
 
     def product(self, *slopes: Array) -> Array:
         return super().product(*slopes) if self.friction is None else self.friction * slopes[0][1] ** 2
@@ -79,7 +79,7 @@ class Growths(Informations):
     The current of m∞ adds nothing, since it has no divergence and only carries hᵖ round.
     """
 
-    fields = (0, 1)
+    name, needs, fields = "lp_growth", (Need.SEALED_WALLS,), (0, 1)
 
     def product(self, *slopes: Array) -> Array:
         if self.friction is None:

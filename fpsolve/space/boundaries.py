@@ -38,7 +38,7 @@ class Boundary:
 
     def link(self, spacing: float, diffusion: float) -> float:
         """Return the rate of the link from the last cell to the first, as a share of the D/Δx² of the others."""
-        return 0.0
+        return float(self.wraps)
 
     def __str__(self) -> str:
         numbers = ", ".join(map(repr, astuple(self)))
@@ -66,9 +66,6 @@ class Periodic(Boundary):
     name = "periodic"
     wraps = True
     folding = "periodic"
-
-    def link(self, spacing: float, diffusion: float) -> float:
-        return 1.0
 
 
 def boundary_named(text: Any) -> Boundary:
