@@ -11,8 +11,8 @@ from fpsolve.arrays import Array
 from fpsolve.discrete.energy import DiscreteEnergy
 from fpsolve.errors import ConvergenceError
 from fpsolve.kernels.anderson import anderson
-from fpsolve.kernels.field import Field, apply_to_rows
-from fpsolve.kernels.step import Scheme
+from fpsolve.kernels.field import apply_to_rows
+from fpsolve.kernels.motion import Motion
 from fpsolve.kernels.vectors import log_normalise
 from fpsolve.runtime.caching import cached_property
 from fpsolve.space.grid import Grid
@@ -75,7 +75,7 @@ class Reference:
         """The same equilibrium on other grids, for as long as a run holds it."""
         return WeakValueDictionary()
 
-    def motion(self) -> Field | Scheme:
+    def motion(self) -> Motion:
         """Return what moves φ = log(m / this density): here the change of the mean field."""
         return self.energy.about(self.mass)
 

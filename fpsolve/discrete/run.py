@@ -11,7 +11,7 @@ from fpsolve.arrays import Array
 from fpsolve.discrete.energy import applied
 from fpsolve.discrete.ratio import Ratio
 from fpsolve.discrete.reference import NEUTRAL, Reference
-from fpsolve.kernels.stepper import LARGEST_ERROR, Record
+from fpsolve.kernels.stepper import Record
 from fpsolve.runtime.caching import cached_property
 from fpsolve.space.grid import Grid, open_mesh
 from fpsolve.space.interpolation import interpolate
@@ -60,8 +60,8 @@ class Run:
     @staticmethod
     def marched(reference: Reference, snapshots: Array, record: Record, departure: float) -> "Run":
         """Return the run that a march has left."""
-        error = float(record.clock[LARGEST_ERROR])
-        return Run(reference, snapshots, record.envelope, record.step_ends, departure, record.surpluses, error)
+        surpluses, error = record.surpluses[:, 0], float(record.clock["largest_error"])
+        return Run(reference, snapshots, record.envelope, record.step_ends, departure, surpluses, error)
 
     @property
     def grid(self) -> Grid:

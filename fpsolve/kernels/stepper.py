@@ -5,14 +5,20 @@ from typing import NamedTuple
 import numpy as np
 
 from fpsolve.arrays import Array
-from fpsolve.kernels.compiler import compile_as, in_place
-from fpsolve.kernels.field import Field, for_any_field
+from fpsolve.kernels.compiler import in_place
 from fpsolve.kernels.flux import excess_mass
-from fpsolve.kernels.step import FADED, Scheme, System, Workspace, step
+from fpsolve.kernels.motion import FADED, Motion, System, for_any_motion
+from fpsolve.kernels.step import Workspace, step
 from fpsolve.kernels.vectors import assign_multiple, gibbs_weights, largest, weighted_dot
 
 TAIL_TOLERANCE = 0.3  # the step error allowed in φ where no integrand has weight
-TIME, NEXT_STEP, NEXT_STOP, NEXT_SNAPSHOT, LARGEST_ERROR = range(5)  # the entries of a record's clock
+SAFETY, MOST_GROWTH, LEAST_GROWTH = 0.85, 5.0, 0.1  # of the next step: the usual controller of an embedded method
+STRETCH = 0.05  # the share of a step by which the steps to a stop may be too long in all, to save one
+
+# The time; the step to try next; the indices of the next stop and snapshot; the largest relative error of a step.
+CLOCK = np.dtype(
+    [("time", float), ("step", float), ("stop", np.int64), ("snapshot", np.int64), ("largest_error", float)]
+)
 
 
 class Plan(NamedTuple):
@@ -29,71 +35,61 @@ class Plan(NamedTuple):
 class Record(NamedTuple):
     """What a march leaves behind."""
 
-    clock: Array  # its entries are named above
+    clock: np.void  # with the fields of CLOCK
     snapshots: Array
     envelope: Array  # the largest log m that each cell has had
     step_ends: Array
-    surpluses: Array  # the mass that each step gained, before it was renormalised
+    surpluses: Array  # the mass that each species gained in each step, before it was renormalised
 
 
-def new_record(time: float, first_step: float, log_mass: Array, snapshots: int, steps: int) -> Record:
+def new_record(time: float, first_step: float, log_mass: Array, snapshots: int, steps: int, species: int = 1) -> Record:
     """Return the record of a march from m = exp(log_mass), with room for the steps of one call of `advance`."""
-    clock = np.zeros(5)
-    clock[TIME], clock[NEXT_STEP] = time, first_step
-    return Record(clock, np.empty((snapshots, len(log_mass))), log_mass, np.empty(steps), np.empty(steps))
+    clock = np.array([(time, first_step, 0, 0, 0.0)], CLOCK)[0]
+    return Record(clock, np.empty((snapshots, len(log_mass))), log_mass, np.empty(steps), np.empty((steps, species)))
 
 
-def advance(field: Field | Scheme, system: System, plan: Plan, phi: Array, record: Record, work: Workspace) -> int:
+def advance(motion: Motion, system: System, plan: Plan, phi: Array, record: Record, work: Workspace) -> int:
     """Step φ towards the last stop, for at most len(step_ends) attempts. Return the steps taken."""
-    if len(work.own) == 1:
-        return _advance_alone(field, system, plan, phi, record, work)
+    if len(work.rooms) == 1:
+        return _advance_alone(motion, system, plan, phi, record, work)
     with np.errstate(all="ignore"):  # only the interpreter can start threads
-        return _advance(field, system, plan, phi, record, work)
+        return _advance(motion, system, plan, phi, record, work)
 
 
-def _advance(field: Field | Scheme, system: System, plan: Plan, phi: Array, record: Record, work: Workspace) -> int:
-    clock, order, taken = record.clock, len(work.rows) - 3, 0
-    new, defect, spare = work.rows[0], work.rows[1], work.rows[2]
+def _advance(motion: Motion, system: System, plan: Plan, phi: Array, record: Record, work: Workspace) -> int:
+    clock, order, taken = record.clock, len(work.changes), 0
+    spare = work.first  # which is free between steps
     for _ in range(len(record.step_ends)):
-        t, stop, kept = clock[TIME], int(clock[NEXT_STOP]), int(clock[NEXT_SNAPSHOT])
-        if stop == len(plan.stops):
+        if clock["stop"] == len(plan.stops):
             break
+        t, stop = clock["time"], plan.stops[clock["stop"]]
         # Equal steps to the stop leave no sliver at the end.
-        pieces = max(1.0, np.ceil((plan.stops[stop] - t) / clock[NEXT_STEP] - 0.05))
-        dt = (plan.stops[stop] - t) / pieces
-        step(field, system, phi, t, dt, plan.fading, work)
-        relative = _step_error(system, plan, new, defect, spare) if plan.tolerance < np.inf else 0.0
-        error = max(relative / plan.tolerance, largest(defect) / TAIL_TOLERANCE) + 1e-30
-        accepted = error <= (plan.slack if clock[NEXT_STEP] == np.inf else 1.0) or plan.tolerance == np.inf
-        growth = min(5.0, max(0.1, 0.85 * error ** (-1 / order))) if error < np.inf else 0.1
-        clock[NEXT_STEP] = max(dt * growth, clock[NEXT_STEP] if accepted and growth > 1 else 0.0)
+        pieces = max(1.0, np.ceil((stop - t) / clock["step"] - STRETCH))
+        dt = (stop - t) / pieces
+        step(motion, system, phi, t, dt, plan.fading, work)
+        relative = _step_error(system, plan, work.new, work.defect, spare) if plan.tolerance < np.inf else 0.0
+        error = max(relative / plan.tolerance, largest(work.defect) / TAIL_TOLERANCE) + 1e-30  # never zero
+        accepted = error <= (plan.slack if clock["step"] == np.inf else 1.0) or plan.tolerance == np.inf
+        growth = SAFETY * error ** (-1 / order) if error < np.inf else 0.0
+        growth = min(MOST_GROWTH, max(LEAST_GROWTH, growth))
+        clock["step"] = max(dt * growth, clock["step"] if accepted and growth > 1 else 0.0)
         if not accepted:
             continue
-        _tidy(field, new)
-        record.surpluses[taken] = _accept(system, new, phi, record.envelope, spare)
-        clock[LARGEST_ERROR] = max(clock[LARGEST_ERROR], relative)
-        clock[TIME] = record.step_ends[taken] = t + dt if pieces > 1 else plan.stops[stop]
+        _accept(system, work.new, phi, record.envelope, record.surpluses[taken], spare)
+        clock["largest_error"] = max(clock["largest_error"], relative)
+        clock["time"] = record.step_ends[taken] = t + dt if pieces > 1 else stop
         taken += 1
         if pieces == 1:
-            if kept < len(plan.times) and plan.times[kept] == clock[TIME]:
-                assign_multiple(record.snapshots[kept], 1.0, phi)
-                clock[NEXT_SNAPSHOT] += 1
-            clock[NEXT_STOP] += 1
+            if clock["snapshot"] < len(plan.times) and plan.times[clock["snapshot"]] == stop:
+                assign_multiple(record.snapshots[clock["snapshot"]], 1.0, phi)
+                clock["snapshot"] += 1
+            clock["stop"] += 1
             if plan.slack:
-                clock[NEXT_STEP] = np.inf
+                clock["step"] = np.inf
     return taken
 
 
-_advance_alone = for_any_field(_advance)
-
-
-def _tidy(field: Field | Scheme, phi: Array) -> None:
-    if isinstance(field, Scheme):
-        field.tidy(phi)
-
-
-# Compiled code only ever meets a plain mean field.
-compile_as(_tidy, lambda field, phi: None)
+_advance_alone = for_any_motion(_advance)
 
 
 @in_place
@@ -114,15 +110,18 @@ def _step_error(system: System, plan: Plan, phi: Array, defect: Array, weights: 
 
 
 @in_place
-def _accept(system: System, new: Array, phi: Array, envelope: Array, spare: Array) -> float:
-    """Make `new` the state, with its symmetries and with mass one. Return the surplus of mass removed."""
+def _accept(system: System, new: Array, phi: Array, envelope: Array, surpluses: Array, spare: Array) -> None:
+    """Make `new` the state, with its symmetries and with mass one in each species. Set the `surpluses` removed."""
     for mirror in system.mirrors:
         for i in range(len(new)):
             spare[i] = (new[i] + new[mirror[i]]) / 2
         assign_multiple(new, 1.0, spare)
-    surplus = excess_mass(system.mass, system.log_mass, new, spare)
-    level, kept = np.log1p(surplus), 0.0 if largest(new) < FADED else 1.0
+    cells, kept = len(new) // system.species, 0.0 if largest(new) < FADED else 1.0
+    for k in range(system.species):
+        own = slice(k * cells, (k + 1) * cells)
+        surpluses[k] = excess_mass(system.mass[own], system.log_mass[own], new[own], spare[own])
+        level, source, target = np.log1p(surpluses[k]), new[own], phi[own]
+        for i in range(cells):
+            target[i] = kept * (source[i] - level)
     for i in range(len(new)):
-        phi[i] = kept * (new[i] - level)
         envelope[i] = max(envelope[i], phi[i] + system.log_mass[i])
-    return surplus

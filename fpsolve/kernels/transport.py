@@ -5,7 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fpsolve.arrays import Array
-from fpsolve.kernels.compiler import inlined, kernel
+from fpsolve.kernels.compiler import in_place, inlined, kernel
+from fpsolve.kernels.field import Field, apply_field
+from fpsolve.kernels.flux import excess_mass
+from fpsolve.kernels.motion import Room, System
+from fpsolve.kernels.vectors import add_multiple, assign_multiple, dot
 
 GHOSTS = 3
 STIFFER = 1.3  # the couplings of diffusion are raised, since the wide stencil damps short waves 1.5 times as fast
@@ -19,6 +23,42 @@ class Plane(NamedTuple):
     diffusion: float  # D/Δv²
     periodic: bool
     fading: float  # the share of μ that what flows in loses, per length of the box
+
+
+class Transport(NamedTuple):
+    """φ′ = −v ∂ₓμ + U′[m] ∂ᵥμ + D ∂ᵥ(m ∂ᵥμ)/m, where μ = log m + (U[m] + v²/2)/T and T = D/γ.
+
+    Only differences of μ appear, so the Gibbs state, where μ is constant, is exact.
+    """
+
+    change: Field  # of U/T, by a change of mass
+    plane: Plane
+    offset: Array  # μ of the reference, which is zero at an equilibrium
+    pulls: Array  # −U′/Δv of the reference, at each x
+    pull_of: Array  # the matrix that takes U/T to −U′/Δv; it has no rows if there is no mean field
+
+    def rate(self, system: System, t: float, phi: Array, out: Array, couplings: Array, room: Room) -> None:
+        mu, pulls = room.shift, self.pulls
+        if len(self.pull_of):
+            excess_mass(system.mass, system.log_mass, phi, room.excess)
+            apply_field(self.change, room.excess, room.shift)
+            pulls = room.excess[: len(pulls)]
+            _shifted_pulls(self.pulls, self.pull_of, room.shift, room.scratch[0], pulls)
+            add_multiple(mu, 1.0, phi)
+        else:
+            assign_multiple(mu, 1.0, phi)
+        add_multiple(mu, 1.0, self.offset)
+        kinetic_slope(self.plane, mu, pulls, out, couplings)
+
+
+@in_place
+def _shifted_pulls(pulls: Array, pull_of: Array, shift: Array, line: Array, out: Array) -> None:
+    """Set −U′/Δv under a shift of U/T, which is read where the velocity is least."""
+    nx, nv = len(pulls), len(shift) // len(pulls)
+    for i in range(nx):
+        line[i] = shift[i * nv + nv // 2]
+    for i in range(nx):
+        out[i] = pulls[i] + dot(pull_of[i], line[:nx])
 
 
 @inlined

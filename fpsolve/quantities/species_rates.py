@@ -10,7 +10,9 @@ from fpsolve.accuracy.solution import Solution
 from fpsolve.arrays import Array
 from fpsolve.discrete.run import Run
 from fpsolve.errors import InputError
+from fpsolve.kernels.motion import Room, rate
 from fpsolve.quantities.complex_rates import ComplexRates, limits
+from fpsolve.schemes.march import system_of
 from fpsolve.solvers.coupled import SpeciesSolver
 from fpsolve.space.grid import Grid
 from fpsolve.steady.nash import SpeciesReference
@@ -22,10 +24,14 @@ TINY = 1e-14  # the scheme keeps the relative accuracy of so small a change, whi
 
 def all_modes(profile: SpeciesReference) -> tuple[Complex, Array]:
     """Return the rates by real part, without the zeros of the masses, and where each mode of δm/√m lives."""
-    size, count, scheme = len(profile.w), profile.stack.count, profile.motion()
-    columns, couplings, scratch = np.empty((size, size)), np.empty((2, 1, size)), np.empty((3, size))
+    size, count, motion = len(profile.w), profile.stack.count, profile.motion()
+    system, room = (
+        system_of(profile, profile.links(), None, ()),
+        Room._make([*np.empty((4, size)), np.empty((2, size))]),
+    )
+    columns, couplings = np.empty((size, size)), np.empty((0, 1, size))
     for change, column in zip(TINY * np.eye(size), columns, strict=True):
-        scheme.slope(0.0, change, column, couplings, scratch)
+        rate(motion, system, 0.0, change, column, couplings, room)
     root = np.exp(profile.log_masses.clip(-600) / 2)
     matrix = -columns.T / TINY * root[:, None] / root
     masses = np.repeat(np.eye(count), size // count, axis=1) * root

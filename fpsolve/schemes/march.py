@@ -11,10 +11,10 @@ from fpsolve.arrays import Array, Indices
 from fpsolve.discrete.energy import DiscreteEnergy
 from fpsolve.discrete.reference import Gains, Reference
 from fpsolve.errors import ConvergenceError
-from fpsolve.kernels.field import Field
 from fpsolve.kernels.flux import Links, gibbs_links, jumps
-from fpsolve.kernels.step import Scheme, System, Workspace, workspace
-from fpsolve.kernels.stepper import NEXT_STOP, TIME, Plan, Record, advance, new_record
+from fpsolve.kernels.motion import Motion, System
+from fpsolve.kernels.step import Workspace, workspace
+from fpsolve.kernels.stepper import Plan, Record, advance, new_record
 from fpsolve.output.progress import pulse
 from fpsolve.runtime.threads import allowed_threads
 from fpsolve.schemes.discretisation import GUMMEL, Discretisation
@@ -82,7 +82,7 @@ def system_of(
     reference: Reference, links: Links, gains: Gains | None, mirrors: tuple[Mirror, ...], space: Discretisation = GUMMEL
 ) -> System:
     """Return the scheme, with the stiff gains taken implicitly."""
-    modes, values = np.empty((0, reference.grid.size)), np.empty(0)
+    modes, values = np.empty((0, len(reference.mass))), np.empty(0)
     if gains is not None and (stiff := gains.stiff):
         modes, values = gains.modes[stiff], gains.values[stiff]
     correction = space.correction(links.layout, reference.potential)
@@ -94,6 +94,7 @@ def system_of(
         values,
         _permutations(reference.grid.shape, mirrors),
         correction,
+        species=len(reference.mass) // reference.grid.size,
     )
 
 
@@ -103,7 +104,7 @@ def march(
     phi: Array,
     times: Array,
     stepping: Stepping,
-    motion: Field | Scheme | None = None,
+    motion: Motion | None = None,
 ) -> Record:
     """Step φ to the last of the positive `times`, in place. The record has φ at each, and the ends of all steps.
 
@@ -131,7 +132,7 @@ def cut(ends: Array, shares: Array) -> Array:
 
 
 def step_through(
-    reference: Reference, system: System, phi: Array, times: Array, stepping: Stepping, motion: Field | Scheme | None
+    reference: Reference, system: System, phi: Array, times: Array, stepping: Stepping, motion: Motion | None
 ) -> Record:
     """March with a step that ends on each of the times."""
     replay, size = stepping.schedule is not None, len(phi)
@@ -141,26 +142,25 @@ def step_through(
     )
     allowed = min(stepping.budget / (size * stepping.evaluations), stepping.patience) + 2 * len(stops)
     chunk = max(min(ATTEMPTS_PER_CALL // (size * stepping.evaluations), int(allowed) + 1), 2)
-    record = new_record(
-        0.0, np.inf if replay else times[0] * stepping.opening, phi + reference.log_mass, len(times), chunk
-    )
-    field, ends, surpluses = motion or reference.motion(), [], []
-    work = workspace_for(reference, field, system, stepping)
+    first_step = np.inf if replay else times[0] * stepping.opening
+    record = new_record(0.0, first_step, phi + reference.log_mass, len(times), chunk, system.species)
+    motion, ends, surpluses = motion or reference.motion(), [], []
+    work = workspace_for(reference, motion, system, stepping)
     for attempts in itertools.count(chunk, chunk):
-        taken = advance(field, system, plan, phi, record, work)
+        taken = advance(motion, system, plan, phi, record, work)
         ends.append(record.step_ends[:taken].copy())
         surpluses.append(record.surpluses[:taken].copy())
-        if record.clock[NEXT_STOP] == len(stops):
+        if record.clock["stop"] == len(stops):
             break
         pulse()
         if attempts > allowed:
-            raise TooCostly(f"the time steps are too short to get beyond t = {record.clock[TIME]:.3g}")
-    return Record(*record[:3], np.concatenate(ends), np.concatenate(surpluses))
+            raise TooCostly(f"the time steps are too short to get beyond t = {record.clock['time']:.3g}")
+    return record._replace(step_ends=np.concatenate(ends), surpluses=np.concatenate(surpluses))
 
 
-def workspace_for(reference: Reference, field: Field | Scheme, system: System, stepping: Stepping) -> Workspace:
+def workspace_for(reference: Reference, motion: Motion, system: System, stepping: Stepping) -> Workspace:
     """Return room for the threads that share the sequences of a step. Users' own code is never run by several."""
-    safe = reference.energy.built_in and (field.stateless if isinstance(field, Scheme) else True)
+    safe = reference.energy.built_in and (isinstance(motion, tuple) or callable(motion))  # any other may keep a state
     shared = safe and len(system.mass) >= SHARED_FROM
     return workspace(system, stepping.order, min(allowed_threads(), MOST_THREADS) if shared else 1)
 

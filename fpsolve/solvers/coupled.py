@@ -12,7 +12,6 @@ from fpsolve.discrete.run import Run, excess
 from fpsolve.discrete.species import SpeciesEnergy, SpeciesRegularity
 from fpsolve.discrete.start import Start
 from fpsolve.kernels.flux import Links, jumps
-from fpsolve.kernels.stepper import LARGEST_ERROR
 from fpsolve.schemes.march import Stepping
 from fpsolve.solvers.flow import FlowSolver
 from fpsolve.solvers.steady import NO_STEPS
@@ -167,8 +166,8 @@ class SpeciesSolver(FlowSolver):
             if self.times[-1] > 0:
                 phi = profile.tilted(first[0], nudge) if nudge else first[0].copy()
                 record, surpluses = profile.march(phi, self.times, stepping)
-                snapshots, ends, error = record.snapshots, record.step_ends, float(record.clock[LARGEST_ERROR])
-                envelope = record.envelope + np.log(stack.count)
+                snapshots, ends, error = record.snapshots, record.step_ends, float(record.clock["largest_error"])
+                envelope = record.envelope
             # A population that starts at rest can be driven away by the others.
             squares = np.minimum(np.vstack([first, snapshots]) ** 2, 1) * profile.masses
             departures = np.sqrt(squares.reshape(len(squares), stack.count, -1).sum(axis=2).max(axis=0))

@@ -8,15 +8,14 @@ from typing import Self
 import numpy as np
 
 from fpsolve.arrays import Array
-from fpsolve.discrete.energy import DiscreteEnergy, applied
+from fpsolve.discrete.energy import DiscreteEnergy
 from fpsolve.discrete.forcing import DrivenRegularity
 from fpsolve.discrete.reference import Reference
 from fpsolve.discrete.run import Run
 from fpsolve.errors import NoEquilibriumError
-from fpsolve.kernels.field import Field
-from fpsolve.kernels.flux import Links, excess_mass, jumps, slope
-from fpsolve.kernels.step import Scheme, System
-from fpsolve.kernels.stepper import Record
+from fpsolve.kernels.flux import Links, jumps, slope
+from fpsolve.kernels.motion import Motion, Room, System
+from fpsolve.kernels.relaxing import Relaxing
 from fpsolve.model.stops import SHARP
 from fpsolve.schemes.march import Mirror, Stepping, links_of, march, step_through, symmetries, system_of, tilt
 from fpsolve.solvers.flow import TRANSPORT_TRIAL_CELLS, FlowSolver
@@ -24,12 +23,9 @@ from fpsolve.solvers.steady import NO_STEPS, SteadySolver
 from fpsolve.space.grid import Grid
 from fpsolve.steady.driven import DrivenReference, driven_links, reversed_links, steady_state
 from fpsolve.steady.limits import attracts, limit_from, plain_system, uniform_reference
-from fpsolve.steady.resolvent import pushed
-
-FAINT = 1e-4  # a change of U/D below which round-off in the plain fluxes would show
 
 
-class Changing(Scheme):
+class Changing:
     """φ′ with the coefficients of each time. `strain` is the largest typical |z| that the mass has met on each axis."""
 
     def __init__(self, reference: Reference, stops: Array, end: float) -> None:
@@ -41,7 +37,7 @@ class Changing(Scheme):
         self._moving = [(c, self.regularity.course(V, reference.grid)) for c, V in self.regularity.moving]
         self._work_at = self.regularity.work(reference.grid)
         self._work = self._work_at(0.0) if steady else None
-        self._z, self._unshifted = self.links.drift, np.zeros(reference.grid.size)
+        self._unshifted = np.zeros(reference.grid.size)
 
     def links_at(self, t: float, phi: Array) -> Links:
         """Return the links with z = (the jump of U_t[m] − ∫b_t) / D(t)."""
@@ -62,32 +58,16 @@ class Changing(Scheme):
             rate = rate * (diffusion / energy.diffusion)
         return Links(self.links.layout, rate, z, z)
 
-    def slope(self, t: float, phi: Array, out: Array, couplings: Array, scratch: Array) -> None:
+    def rate(self, system: System, t: float, phi: Array, out: Array, couplings: Array, room: Room) -> None:
         links = self.links_at(t, phi)
-        self._z = links.drift
-        slope(links, phi, self._unshifted, out, couplings, scratch)
+        slope(links, phi, self._unshifted, out, couplings, room.scratch)
+        if len(couplings):  # a step begins, so φ is no trial value
+            self.note(links, phi)
 
-    def tidy(self, phi: Array) -> None:
+    def note(self, links: Links, phi: Array) -> None:
+        """Raise the strain to that of some links, under the mass m ∝ e^φ."""
         mass = np.exp(phi - phi.max())
-        self.strain = np.maximum(self.strain, np.expm1(np.log1p(abs(self._z)) @ mass / mass.sum()))
-
-
-class Relaxing(Scheme):
-    """φ′ about a steady state with a mean field, to a relative accuracy however small φ is."""
-
-    stateless = True
-
-    def __init__(self, reference: Reference) -> None:
-        self.reference, self.change = reference, reference.energy.about(reference.mass)
-        self.links, self.reversed = links_of(reference), reversed_links(links_of(reference))
-
-    def slope(self, t: float, phi: Array, out: Array, couplings: Array, scratch: Array) -> None:
-        excess_mass(self.reference.mass, self.reference.log_mass, phi, out)
-        shift = applied(self.change, out)
-        if not abs(shift).max() < FAINT:
-            return slope(self.links, phi, shift, out, couplings, scratch)
-        slope(self.reversed, phi, 0 * shift, out, couplings, scratch)
-        out += pushed(self.reference, phi, shift)
+        self.strain = np.maximum(self.strain, np.expm1(np.log1p(abs(links.drift)) @ mass / mass.sum()))
 
 
 @dataclass(frozen=True, eq=False)
@@ -168,34 +148,27 @@ class DrivenSolver(FlowSolver):
             if compiled
             else system_of(reference, links_of(reference), None, self.mirrors)
         )
-        motion: Field | Scheme = reference.motion()
+        motion: Motion = reference.motion()
         apart = abs(self.stops[:, None] - self.times).min(axis=1) > SHARP * end / 2
         stops = np.union1d(self.times, self.stops[apart & (self.stops < end)])
         if self.regularity.problem.timed:
             system, motion = system._replace(smallest=1.0), Changing(reference, self.stops, end)
         elif self.is_steady and self.regularity.has_field:
-            motion = Relaxing(reference)
+            motion = Relaxing(reference.energy.about(reference.mass), reversed_links(system.links), np.zeros(len(phi)))
         elif self.is_steady:
             system = system._replace(links=reversed_links(system.links))
         if stepping.schedule is not None and isinstance(motion, Changing):
             stepping = stepping._replace(schedule=np.union1d(stepping.schedule, stops))
         step = step_through if isinstance(motion, Changing) else march  # which may interpolate across a switch
         phi = phi + nudge * tilt(reference.grid)
-        record = _unless_faint(reference, system, phi, stops, stepping) if isinstance(motion, Relaxing) else None
-        record = record or step(reference, system, phi, stops, stepping, motion)
+        record = step(reference, system, phi, stops, stepping, motion)
         if isinstance(motion, Changing):
+            motion.note(motion.links_at(end - 2 * motion.gap, phi), phi)
             # The spacing is chosen from the links of a run. Let them show the coldest or the fastest moment.
             links = system.links._replace(drift=2 * motion.strain[:, None] * np.ones(len(phi)))
             reference = DrivenReference(reference.energy, reference.log_mass, links, 0.0, False)
         snapshots = record.snapshots[stops.searchsorted(self.times)]
         return Run.marched(reference, snapshots, record, departure)
-
-
-def _unless_faint(reference: Reference, system: System, phi: Array, times: Array, stepping: Stepping) -> Record | None:
-    """March with the plain fluxes, which run compiled. Return None if φ gets so small that it needs `Relaxing`."""
-    least = 10 * FAINT
-    record = march(reference, system._replace(smallest=least), phi.copy(), times, stepping)
-    return record if (np.minimum(record.snapshots**2, 1) @ reference.mass).min() > least**2 else None
 
 
 def _keeps_drift(energy: DiscreteEnergy, mirror: Mirror) -> bool:

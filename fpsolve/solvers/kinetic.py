@@ -7,13 +7,10 @@ from typing import Self
 import numpy as np
 
 from fpsolve.arrays import Array
-from fpsolve.discrete.energy import applied
 from fpsolve.discrete.reference import NEUTRAL, Reference
 from fpsolve.discrete.run import Run
 from fpsolve.errors import InputError, NoEquilibriumError
-from fpsolve.kernels.flux import excess_mass
-from fpsolve.kernels.step import Scheme
-from fpsolve.kernels.transport import Plane, kinetic_slope
+from fpsolve.kernels.transport import Plane, Transport
 from fpsolve.model.phase import PhaseProblem
 from fpsolve.schemes.march import Stepping, links_of, march, symmetries, system_of, tilt
 from fpsolve.schemes.richardson import SMOOTH_RULES, TRANSPORT_RULES, Rules
@@ -32,42 +29,21 @@ SLACK = 2.0  # a step that a coarser grid chose can be unstable on a finer one
 NUDGE = 0.01  # a change of log m that stands for the error of a coarse grid
 
 
-class KineticScheme(Scheme):
-    """φ′ = −v ∂ₓμ + U′[m] ∂ᵥμ + D ∂ᵥ(m ∂ᵥμ)/m, where μ = log m + (U[m] + v²/2)/T and T = D/γ.
-
-    Only differences of μ appear, so the Gibbs state, where μ is constant, is exact.
-    """
-
-    stateless = True
-
-    def __init__(self, reference: Reference) -> None:
-        energy, grid, problem = reference.energy, reference.grid, reference.energy.regularity.problem
-        assert isinstance(problem, PhaseProblem)
-        (nx, nv), (dx, dv), v = grid.shape, grid.spacing, grid.axes[1]
-        self.reference, self.change = reference, energy.about(reference.mass) if energy.has_field else None
-        drags, diffusion = problem.friction * v / dv, problem.kinetic.diffusion / dv**2
-        self.plane = Plane(v / dx, drags, diffusion, bool(grid.periods[0]), FADING * reference.is_steady)
-        potential = reference.potential if reference.is_steady else energy.fixed + energy(reference.mass)
-        self.offset = None if reference.is_steady else potential + reference.log_mass
-        square = Grid(grid.box, (nx, nx), grid.periods)
-        self.pull_of = -problem.diffusion / dv * derivative(square, np.eye(nx).ravel(), 0).reshape(nx, nx)
-        self.line = slice(nv // 2, None, nv)
-        self.pulls = self.pull_of @ potential[self.line]
-
-    def slope(self, t: float, phi: Array, out: Array, couplings: Array, scratch: Array) -> None:
-        mu, pulls = phi if self.offset is None else phi + self.offset, self.pulls
-        if self.change is not None:
-            excess_mass(self.reference.mass, self.reference.log_mass, phi, scratch[0])
-            shift = applied(self.change, scratch[0])
-            mu, pulls = mu + shift, pulls + self.pull_of @ shift[self.line]
-        kinetic_slope(self.plane, mu, pulls, out, couplings)
-
-
 class KineticReference(Reference):
     """A reference density about which φ moves by the kinetic equation."""
 
-    def motion(self) -> Scheme:
-        return KineticScheme(self)
+    def motion(self) -> Transport:
+        energy, grid, problem = self.energy, self.grid, self.energy.regularity.problem
+        assert isinstance(problem, PhaseProblem)
+        (nx, nv), (dx, dv), v = grid.shape, grid.spacing, grid.axes[1]
+        drags, diffusion = problem.friction * v / dv, problem.kinetic.diffusion / dv**2
+        plane = Plane(v / dx, drags, diffusion, bool(grid.periods[0]), FADING * self.is_steady)
+        potential = self.potential if self.is_steady else energy.fixed + energy(self.mass)
+        offset = np.zeros(grid.size) if self.is_steady else potential + self.log_mass
+        square = Grid(grid.box, (nx, nx), grid.periods)
+        pull_of = -problem.diffusion / dv * derivative(square, np.eye(nx).ravel(), 0).reshape(nx, nx)
+        pulls = pull_of @ potential[nv // 2 :: nv]
+        return Transport(energy.about(self.mass), plane, offset, pulls, pull_of if energy.has_field else pull_of[:0])
 
 
 class KineticSolver(FlowSolver):

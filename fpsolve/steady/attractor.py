@@ -8,7 +8,7 @@ import numpy as np
 from fpsolve.arrays import Array
 from fpsolve.discrete.reference import NEUTRAL, Gains, Reference, accelerate
 from fpsolve.errors import NoEquilibriumError
-from fpsolve.kernels.stepper import TIME, Plan, advance, new_record
+from fpsolve.kernels.stepper import Plan, advance, new_record
 from fpsolve.kernels.vectors import weighted_dot
 from fpsolve.schemes.march import Mirror, Stepping, links_of, system_of, workspace_for
 from fpsolve.steady.clusters import is_resolved
@@ -59,7 +59,7 @@ def follow(
         change = reference.motion()
         w = reference.energy(mass)
         unrest = _deviation(phi + w - reference.w, mass)
-        if abs(margin) <= NEUTRAL and record.clock[TIME] > 2 * then + relaxation:
+        if abs(margin) <= NEUTRAL and record.clock["time"] > 2 * then + relaxation:
             # In a family nothing draws the flow back, so it has to come to a halt by itself.
             # A slow drift that goes on and on is the grid's own, which pins a family to its cells.
             here = Reference(reference.energy, reference.w - phi + phi @ mass, unrest)
@@ -69,7 +69,7 @@ def follow(
             if unrest < 1e-13 or (stalled and unrest < (CREEPING if is_resolved(reference) else PINNING)):
                 return Limit(here, met_saddle)
             look = stalled and size > ASTRAY
-            before, then = unrest, record.clock[TIME]
+            before, then = unrest, record.clock["time"]
         else:
             look = unrest < min(0.03 * size, checked_at / 3) and size > 1e-4 and abs(margin) > NEUTRAL
         if look:
@@ -81,7 +81,7 @@ def follow(
                     continue
         system = system or system_of(reference, links_of(reference), gains, mirrors)
         advance(change, system, plan, phi, record, workspace_for(reference, change, system, stepping))
-        if record.clock[TIME] > 1e190:
+        if record.clock["time"] > 1e190:
             break
     raise NoEquilibriumError(UNSETTLED)
 

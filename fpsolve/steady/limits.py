@@ -9,7 +9,7 @@ from fpsolve.arrays import Array
 from fpsolve.discrete.energy import DiscreteEnergy
 from fpsolve.discrete.reference import NEUTRAL, Reference, accelerate, gains_at
 from fpsolve.errors import NoEquilibriumError
-from fpsolve.kernels.step import System
+from fpsolve.kernels.motion import System
 from fpsolve.model.phase import PhaseProblem
 from fpsolve.schemes.march import Mirror, Stepping, links_of, march, system_of
 from fpsolve.steady import attractor

@@ -3,7 +3,6 @@
 The field is not symmetric, so no free energy falls. Only the flow itself shows which fixed point attracts it.
 """
 
-import math
 from contextlib import suppress
 
 import numpy as np
@@ -16,8 +15,7 @@ from fpsolve.errors import NoEquilibriumError
 from fpsolve.kernels.anderson import anderson
 from fpsolve.kernels.flux import Links, jumps
 from fpsolve.kernels.stepper import Record
-from fpsolve.schemes.march import Stepping, TooCostly, links_of, tilt
-from fpsolve.schemes.species import Together, march_together
+from fpsolve.schemes.march import Stepping, TooCostly, links_of, march, system_of, tilt
 from fpsolve.space.interpolation import interpolate
 
 PUSH, HOME = 1e-3, 1e-7  # a flow has a limit if, pushed by the first either way, it comes within the second of one
@@ -38,8 +36,7 @@ class SpeciesReference(Reference):
         self.references = [Reference(one, row, residual, is_steady) for one, row in pairs]
         self.potential, self.masses = stack.fixed + w, np.concatenate([reference.mass for reference in self.references])
         self.log_masses = np.concatenate([reference.log_mass for reference in self.references])
-        # The stepper wants a total mass of one.
-        self.mass, self.log_mass = self.masses / stack.count, self.log_masses - math.log(stack.count)
+        self.mass, self.log_mass = self.masses, self.log_masses
 
     def links(self) -> Links:
         """Return the links of all populations. The layout lists the axes of space alone, so none joins two."""
@@ -50,12 +47,10 @@ class SpeciesReference(Reference):
         potential = self.stack.fixed + self.stack(self.masses)
         return Links(layout, rate, jumps(layout, potential), jumps(layout, potential + self.log_masses))
 
-    def motion(self) -> Together:
-        return Together(self.references, self.links(), self.stack.about(self.masses))
-
     def march(self, phi: Array, times: Array, stepping: Stepping) -> tuple[Record, Array]:
         """Step φ in place. Return the record, and the mass that each population gained in each step."""
-        return march_together(self, self.motion(), phi, times, stepping)
+        record = march(self, system_of(self, self.links(), None, ()), phi, times, stepping)
+        return record, record.surpluses.T
 
     def carried_to(self, energy: DiscreteEnergy) -> Array:
         whole = self.stack.rows(self.w + self.stack.moved)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from fpsolve.arrays import Array
 from fpsolve.discrete.reference import Reference, responses
 from fpsolve.errors import ConvergenceError
-from fpsolve.kernels.flux import slope
+from fpsolve.kernels.relaxing import add_response
 from fpsolve.output.progress import pulse
 from fpsolve.runtime.caching import cached_property
 from fpsolve.schemes.euler import positive_factors
@@ -114,11 +114,11 @@ class Linearised:
 def pushed(reference: Reference, phi: Array, field: Array) -> Array:
     """Return the change of φ′ that is linear in a change of U/D, by a central difference."""
     links, size = links_of(reference), len(phi)
-    scale = 1e-3 / max(abs(field).max(), 1e-290)
-    ends, couplings, scratch = np.empty((2, size)), np.empty((2, *links.rate.shape)), np.empty((3, size))
-    for end, way in zip(ends, (scale, -scale), strict=True):
-        slope(links, phi, way * field, end, couplings, scratch)
-    return np.asarray((ends[0] - ends[1]) / (2 * scale))
+    change = np.zeros(size)
+    add_response(
+        links, phi, field.copy(), change, np.empty(size), np.empty((0, *links.rate.shape)), np.empty((2, size))
+    )
+    return change
 
 
 class Disc(NamedTuple):

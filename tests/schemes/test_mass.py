@@ -6,7 +6,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fpsolve as fp
-from fpsolve.kernels.step import Scheme
 from fpsolve.schemes.march import march
 from fpsolve.solvers import flow as flowing
 
@@ -73,8 +72,8 @@ def test_the_solver_refines_until_mass_is_kept():
 
 @pytest.mark.parametrize("count", [3, 200], ids=["stepped", "interpolated"])
 def test_a_scheme_that_leaks_is_measured_to_leak(count, monkeypatch):
-    class Leaking(Scheme):
-        def slope(self, t, phi, out, couplings, scratch):
+    class Leaking:
+        def rate(self, system, t, phi, out, couplings, room):
             out[:], couplings[:] = -0.01, 0.0
 
     monkeypatch.setattr(flowing, "march", lambda *arguments: march(*arguments, Leaking()))
