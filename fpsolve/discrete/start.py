@@ -26,6 +26,7 @@ RIPPLED = 40  # times the spacing that shows it: a start this wide has structure
 TO_A_WIDTH = 0.7  # the spacing that shows a Gaussian, over its width
 DEEPEST = 1e12  # of log m below its peak: where a start is zero, a number that sums and differences survive
 UNDERFLOWING, BELOW_THAT = 1e-280, -600.0  # a blurred mass that is losing its digits, and a log mass in its place
+ACROSS_A_WALL = 30.0  # the fall there. A point mass may lie beside it, so what is added must be below every rtol
 SLIGHT = 1e-3  # a rise of log m that is not worth a kink
 
 
@@ -84,7 +85,7 @@ class Start(NamedTuple):
             self.log_density(grid.points)  # which names a place where it is not a number
             raise InputError(f"the start {self.law!r} has no mass on {grid}; make them overlap")
         if links is not None and largest(jumps(links.layout, values).ravel()) > STEEPEST:
-            values = _softened(values, grid, links.drift)
+            values = _softened(values, grid, links)
             log_normalise(values, masses, np.inf)
         return values
 
@@ -152,17 +153,19 @@ def _lumps(law: Law, domain: Domain, extent: Extent) -> Array | None:
     return lumps(height, domain, deep.box, wells)
 
 
-def _softened(values: Array, grid: Grid, drift: Array) -> Array:
+def _softened(values: Array, grid: Grid, links: Links) -> Array:
     """Raise log m until it falls by at most STEEPEST + max(z, 0) along any link, in either direction.
 
     Steeper falls are beyond the grid anyway, and the rates e^(jump) would make the first steps tiny.
     """
     table = values.reshape(grid.shape)
     for axis, n in enumerate(grid.shape):
-        lines, z = np.moveaxis(table, axis, -1), np.moveaxis(drift[axis].reshape(grid.shape), axis, -1)
-        laps = 2 if grid.periods[axis] else 1
+        lines, z = np.moveaxis(table, axis, -1), np.moveaxis(links.drift[axis].reshape(grid.shape), axis, -1)
+        laps, steepest = 2 if links.layout[axis, 2] else 1, np.full(n, STEEPEST)
+        if links.layout[axis, 2] and not grid.periods[axis]:
+            steepest[0] = ACROSS_A_WALL
         for climb in (np.roll(z, 1, -1), -z[..., ::-1]):
-            fall = np.tile(STEEPEST + np.maximum(climb, 0), laps).cumsum(axis=-1)
+            fall = np.tile(steepest + np.maximum(climb, 0), laps).cumsum(axis=-1)
             cone = (np.maximum.accumulate(np.tile(lines, laps) + fall, axis=-1) - fall)[..., -n:]
             lines = np.where(cone > lines + SLIGHT, cone, lines)[..., ::-1]
         table = np.moveaxis(lines, -1, axis)

@@ -12,8 +12,14 @@ import tests.recipes.boundary  # noqa: F401
 from tests.bars import assert_density_holds, assert_holds
 
 KAPPA, D, TIMES = 0.7, 0.5, np.array([0.1, 1.0])
-# On [−1, 1], sin kx decays at the rate Dk² if the flux −Dk cos k at the ends is κ (sin k − sin(−k)).
-K = brentq(lambda k: D * k * np.cos(k) + 2 * KAPPA * np.sin(k), np.pi / 2, np.pi, xtol=1e-15)
+
+
+def wavenumber(n):
+    """On [−1, 1], sin kx decays at the rate Dk² if the flux −Dk cos k at the ends is κ (sin k − sin(−k))."""
+    return brentq(lambda k: D * k * np.cos(k) + 2 * KAPPA * np.sin(k), (n + 0.5) * np.pi, (n + 1) * np.pi, xtol=1e-15)
+
+
+K = wavenumber(0)
 AMPLITUDE = np.exp(-D * K**2 * TIMES) / 2
 START = f"1 + sin({K}*x)/2"
 SQUARES = 1 + AMPLITUDE**2 * (1 / 2 - np.sin(2 * K) / (4 * K))
@@ -30,6 +36,14 @@ def test_a_mode_decays_at_its_own_rate(flow):
     assert_holds(flow.log_norm(2), np.log(SQUARES) / 2, rtol=1e-6)
     assert_holds(flow.equilibrium.spectrum(2), [D * K**2, D * np.pi**2], rtol=1e-5)
     assert_density_holds(flow, (1 + np.outer(AMPLITUDE, np.sin(K * flow.grid[0]))) / 2, 1e-4)
+
+
+@pytest.mark.parametrize("place", [0.5, 1.0])
+def test_a_point_mass_may_start_anywhere(place):
+    k = np.array([wavenumber(n) for n in range(20)])
+    shares = np.sin(k * place) / (1 - np.sin(2 * k) / (2 * k)) * 2 * (np.sin(k) - k * np.cos(k)) / k**2
+    flow = fp.solve(PROBLEM, fp.Dirac(place), TIMES)
+    assert_holds(flow.expect("x"), np.exp(-D * np.outer(TIMES, k**2)) @ shares, rtol=1e-4)
 
 
 def test_it_is_one_axis_of_a_plane():
