@@ -201,7 +201,7 @@ def foreign_private_names(trees):
 
 
 def test_private_names_stay_in_their_modules():
-    assert not [use for use in foreign_private_names(package()) if not use.startswith("fpsolve.kernels.formulas")]
+    assert not foreign_private_names(package())
 
 
 HOME = "_LIMIT = 1\nclass A:\n    def _solve(self):\n        self._path = 1\nclass B(A): ..."

@@ -12,7 +12,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic
 
 from fpsolve.kernels.compiler import OPTIONS, inlined
-from fpsolve.kernels.vectors import _ROUNDER, _power_of_two
+from fpsolve.kernels.vectors import ROUNDER, power_of_two
 from fpsolve.runtime.interrupts import uninterrupted
 
 # ("axis", k), ("value", k), ("number", 1.5), or the name of an operation and the trees that it acts on.
@@ -31,11 +31,11 @@ _PI_HIGH, _PI_LOW = 3.1415926534682512, 1.2154201013012384e-10  # the first has 
 @inlined
 def _exp(x: float) -> float:
     """Return e^x = 2^k 2^r with |r| ≤ ½, to a relative 1e-16 (5 + |x|)."""
-    rounded = x * _LOG2_E + _ROUNDER
-    r, series = x * _LOG2_E - (rounded - _ROUNDER), _POWER[0]
+    rounded = x * _LOG2_E + ROUNDER
+    r, series = x * _LOG2_E - (rounded - ROUNDER), _POWER[0]
     for coefficient in _POWER[1:]:
         series = series * r + coefficient
-    value = _power_of_two(rounded) * series
+    value = power_of_two(rounded) * series
     return 0.0 if x < -700.0 else (value if x <= 700.0 else np.nan)
 
 

@@ -9,13 +9,13 @@ from numba.extending import intrinsic
 from fpsolve.arrays import Array
 from fpsolve.kernels.compiler import in_place, inlined, reduction
 
-_ROUNDER = 1.5 * 2.0**52  # adding it rounds to a whole number, which lands in the low bits
+ROUNDER = 1.5 * 2.0**52  # adding it rounds to a whole number, which lands in the low bits
 _LN2_HIGH, _LN2_LOW = 6.93147180369123816490e-01, 1.90821492927058770002e-10
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def _power_of_two(_: Any, rounded: Any) -> Any:
-    """Return 2^k from the float k + _ROUNDER."""
+def power_of_two(_: Any, rounded: Any) -> Any:
+    """Return 2^k from the float k + ROUNDER."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         bits = builder.bitcast(arguments[0], context.get_value_type(types.int64))
@@ -28,8 +28,8 @@ def _power_of_two(_: Any, rounded: Any) -> Any:
 @inlined
 def bounded_exponentials(x: float) -> tuple[float, float]:
     """Return e^x and e^x − 1 for |x| ≤ 700, from e^x = 2^k e^r with |r| ≤ ½ log 2."""
-    rounded = x * 1.4426950408889634 + _ROUNDER
-    k = rounded - _ROUNDER
+    rounded = x * 1.4426950408889634 + ROUNDER
+    k = rounded - ROUNDER
     r = x - k * _LN2_HIGH - k * _LN2_LOW
     r2 = r * r
     r4 = r2 * r2
@@ -38,7 +38,7 @@ def bounded_exponentials(x: float) -> tuple[float, float]:
     middle = (1 / 720 + r * (1 / 5040)) + r2 * (1 / 40320 + r * (1 / 362880))
     high = (1 / 3628800 + r * (1 / 39916800)) + r2 * (1 / 479001600 + r * (1 / 6227020800))
     series = r + r2 * (low + r4 * (middle + r4 * high))
-    scale = _power_of_two(rounded)
+    scale = power_of_two(rounded)
     return scale * series + scale, scale * series + (scale - 1.0)
 
 
