@@ -20,6 +20,8 @@ from fpsolve.space.grid import Domain, scattered
 from fpsolve.terms.energy import Energy, Sum, form_of, with_overrides
 
 POSITION = "the diffusion may depend on t, but not on the position"
+SEAM_POINTS = 32  # at which the two ends of a periodic axis are compared
+MISMATCH = 1e-9  # relative: a larger difference between those ends is no round-off
 
 
 class Problem(Portable):
@@ -144,7 +146,7 @@ class Problem(Portable):
             x = [lo + (hi - lo) * s for (lo, hi), s in zip(domain.box.tolist(), layers, strict=True)]
             for parts in filter(None, [potentials, *sums]):
                 values = reduce(np.add, [c * f.finite(*x) for c, f in parts])
-                if abs(values[0] - values[1]).max() > 1e-9 * abs(values).max():
+                if abs(values[0] - values[1]).max() > MISMATCH * abs(values).max():
                     raise InputError(
                         f"{parts[0][1].role} is not periodic on axis {axis + 1} of the box; give the period "
                         "to full precision, or note that a periodic force with no periodic potential is a drift"
@@ -170,7 +172,7 @@ def gradient_flow(problem: Any, purpose: str) -> Problem:
 @cache
 def _layers(dimension: int, axis: int) -> Array:
     """Return points of the unit cube, in shape (axes, 3, points): on both ends of an axis, and between them."""
-    layers = scattered(dimension, 33)[:, None, 1:].repeat(3, axis=1)
+    layers = scattered(dimension, SEAM_POINTS + 1)[:, None, 1:].repeat(3, axis=1)
     layers[axis, 0], layers[axis, 1] = 0, 1
     return layers
 

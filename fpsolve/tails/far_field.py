@@ -28,6 +28,9 @@ UNRESOLVED = (
 )
 HEAVY = 0.75  # log densities that fall with a lower power need too large a box
 LOGARITHMIC = 0.1  # a lower power may be that of a logarithm, as under tails that fall like a power
+FIRM = 1.5  # a b that grows with a higher power is not outgrown by features that grow with at most this one
+OCTAVES = 10  # over which the growth of a feature is read
+SPARE = 1e-3  # of the dimension: a tail that falls only so much faster than r⁻ᵈ does not count as integrable
 
 
 def scaled_potential(
@@ -105,12 +108,12 @@ class FarField:
     def may_vary(self) -> bool:
         """Whether the growth of U[m] may depend on m."""
         form = form_of(self.problem.energy.terms())
-        if form.is_linear or not (self.confined and min(self.b.power.tolist()) > 1.5):
+        if form.is_linear or not (self.confined and min(self.b.power.tolist()) > FIRM):
             return not form.is_linear
         if form.is_pairwise:
             return False
-        far, middle = (self.rays.points(self.rays.steps[:, [k]]) for k in (-1, -11))
-        steep = (not abs(f(*far)).max() <= 2**15 * abs(f(*middle)).max() for f in form.features)
+        far, middle = (self.rays.points(self.rays.steps[:, [k]]) for k in (-1, -1 - OCTAVES))
+        steep = (not abs(f(*far)).max() <= 2 ** (FIRM * OCTAVES) * abs(f(*middle)).max() for f in form.features)
         return any(steep) or bool(form.others)
 
     @property
@@ -128,7 +131,7 @@ class FarField:
     @cached_property
     def _decay(self) -> Bracket:
         """Bounds on the rate at which the mass of exp(−b) falls off, less the rate that counts as zero."""
-        least = self.b.gain.min() / math.log(2) - 1.001 * len(self.domain.free)  # if a whole sphere were as low
+        least = self.b.gain.min() / math.log(2) - (1 + SPARE) * len(self.domain.free)  # were all rays as low
         if self.rays.on_a_line or least > 0:
             return Bracket(least, least if self.rays.on_a_line else np.array(np.inf))
         low, high = decay(self._potential, self.rays, self.box)
