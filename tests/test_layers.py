@@ -260,7 +260,6 @@ def foreign_type_tests(trees):
     return sorted(found)
 
 
-@pytest.mark.xfail(reason="some modules still tell the kinds of term apart")
 def test_only_its_own_module_tests_the_type_of_a_term():
     assert not foreign_type_tests(package())
 

@@ -37,7 +37,7 @@ class DiscreteEnergy:
     def assemble(self) -> None:
         """Make the `field` from the `parts` and the `convolutions`."""
         self.is_quadratic = not self.parts.nonlinear  # so that the field is linear in the masses
-        self._linear = _linear_field(len(self.fixed), self.convolutions, self.parts)
+        self._linear = linear_field(len(self.fixed), self.convolutions, self.parts.shapes, self.parts.probes)
         self.field: Field = self._linear if self.is_quadratic else self._compiled_field() or self._whole_field
 
     @property
@@ -109,21 +109,21 @@ def applied(field: Field, mass: Array) -> Array:
     return out
 
 
-def _linear_field(size: int, convolutions: list[Convolution], parts: FieldParts) -> Field:
+def linear_field(size: int, convolutions: list[Convolution], shapes: list[Array], probes: list[Array]) -> Field:
     """Return the sum of the convolutions and the products: as matrices, unless some convolution is a function."""
     stages = [stage for way in convolutions if not callable(way) for stage in way]
     functions, none = [way for way in convolutions if callable(way)], np.empty((0, size))
     matrices = Matrices(
         np.array([(kind, *block.shape) for kind, block in stages]) if stages else NO_STAGES,
         np.concatenate([block.ravel() for _, block in stages]) if stages else NOTHING,
-        np.array(parts.shapes) if parts.shapes else none,
-        np.array(parts.probes) if parts.probes else none,
+        np.array(shapes) if shapes else none,
+        np.array(probes) if probes else none,
         0,
         NO_PROGRAM,
         NOTHING,
     )
     if not functions:
         return matrices
-    if stages or parts.shapes:
+    if stages or shapes:
         functions.append(partial(applied, matrices))
     return lambda mass: reduce(np.add, [f(mass) for f in functions])

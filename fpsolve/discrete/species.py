@@ -55,7 +55,7 @@ class SpeciesEnergy(DiscreteEnergy):
         self.fixed = np.concatenate([one.fixed for one in self.energies])
         self.moved = np.concatenate([one.moved for one in self.energies])
         self.has_field, self.parts, self.convolutions = True, FieldParts(arena, grid), []
-        self._units = np.eye(self.count)
+        self._units, self._measure = np.eye(self.count), self.regularity.measuring(grid)
         for k, one in enumerate(self.energies):
             self._add_solitary(k, one)
         self._add_couplings()
@@ -69,7 +69,7 @@ class SpeciesEnergy(DiscreteEnergy):
 
     def measures(self, mass: Array) -> list[Measure]:
         """Return the populations' measures, each knowing the others."""
-        return self.arena.populations.together([self.grid.measure(row) for row in self.rows(mass)])
+        return self.arena.populations.together([self._measure(row) for row in self.rows(mass)])
 
     def _add_solitary(self, k: int, energy: DiscreteEnergy) -> None:
         """Add the field that population k makes for itself."""

@@ -95,9 +95,9 @@ def equation_of(problem: Any, laws: Sequence[Law] = ()) -> Equation:
     law = laws[0] if laws else None
     if isinstance(problem, Populations):
         domain = problem.domain(laws)
-        species = tuple(problem.alone(k, domain) for k in range(len(problem)))
-        coupled = len(problem) > 1 or problem.split(0)[1].terms()
-        equation = Equation(problem, species, domain, populations=problem if coupled else None)
+        lone = problem.as_gradient_flow(domain)
+        species = (lone,) if lone else tuple(problem.alone(k, domain) for k in range(len(problem)))
+        equation = Equation(problem, species, domain, populations=None if lone else problem)
     elif isinstance(problem, KineticProblem):
         phase = PhaseProblem(problem, law)
         equation = Equation(problem, (phase,), phase.domain(law), friction=problem.friction)

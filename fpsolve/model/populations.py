@@ -75,6 +75,13 @@ class Populations(Portable):
         solitary, shared = self.split(k)
         return self.problem(solitary + Alike(shared, self, k) if shared.terms() else solitary, domain)
 
+    def as_gradient_flow(self, domain: Domain) -> Problem | None:
+        """Return the problem of a lone population, if its field is δF/δm for some energy F."""
+        terms = [(c, term.for_lone_population(domain.dimension)) for c, term in self.energies[0].terms()]
+        if len(self) > 1 or any(term.sees_other_populations for _, term in terms):
+            return None
+        return self.problem(Sum(terms), domain)
+
     def split(self, k: int) -> tuple[Energy, Energy]:
         """Return the part of an energy that sees population k alone, and the part that may see the others."""
         terms = self.energies[k].terms()

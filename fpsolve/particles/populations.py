@@ -30,6 +30,9 @@ class SideBySide(Energy):
             subtract_gradients(shared.terms(), own, rows)
         return tuple(-force.reshape(len(x), -1))
 
+    def energies_side_by_side(self) -> tuple[Energy, ...]:
+        return self.populations.energies
+
     @cached_property
     def _forces(self) -> list[Forces]:
         return [Forces(solitary, self.periods, False) for solitary, _ in self.parts]

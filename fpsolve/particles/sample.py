@@ -28,7 +28,7 @@ from fpsolve.output.result import Presentable, recorded
 from fpsolve.particles.draw import Draw, drawer
 from fpsolve.particles.dynamics import Dynamics, Steps, steps_between
 from fpsolve.particles.jumps import require_continuous
-from fpsolve.particles.populations import SideBySide, side_by_side
+from fpsolve.particles.populations import side_by_side
 from fpsolve.particles.splitting import Splitting
 from fpsolve.runtime.executors import as_executor, sendable
 
@@ -195,7 +195,7 @@ def stops_near(dynamics: Dynamics, cloud: Array, times: Array) -> list[float]:
 def refuse_jumps_near(dynamics: Dynamics, cloud: Array, stops: list[float], end: float) -> None:
     """Refuse an energy of any population that jumps around a cloud of shape (d, n), at some time up to `end`."""
     problem = dynamics.problem
-    energies = problem.energy.populations.energies if isinstance(problem.energy, SideBySide) else (problem.energy,)
+    energies = problem.energy.energies_side_by_side()
     views = views_for(np.array(stops), end).tolist() if problem.timed else [0.0]
     d = dynamics.axes // len(energies)
     for k, energy in enumerate(energies):

@@ -16,6 +16,8 @@ from fpsolve.space.grid import Grid
 LINE_BUDGET, MATRIX_BUDGET = 700, 1300
 LOW_RANK_FROM = 60  # cells on an axis
 HIGHEST_RANK = 150  # with more, two thin factors on each axis would cost half of MATRIX_BUDGET
+HARTLEY_PRODUCTS = 6  # Hartley transforms cost as much as this many Kronecker products
+MOST_PRODUCTS = 13  # with more, a hundred multiplications for each would pass MATRIX_BUDGET
 ROUND_OFF = 4e-15
 
 Stage = tuple[int, Array]  # a kind, and its block
@@ -66,19 +68,20 @@ def as_stages(table: Array, periods: tuple[float, ...]) -> list[Stage] | None:
         return [(SLIDE, table[None]), END] if cells[0] <= LINE_BUDGET else None
     floor = ROUND_OFF * abs(table).max()
     even = all(abs(table - np.flip(table, axis)).max() <= floor for axis in range(table.ndim))
-    # Hartley transforms cost as much as six products.
-    ways = [_separated(table, floor, 5 if even and max(cells) < 2 * LOW_RANK_FROM else MATRIX_BUDGET // 100)]
-    if even and min(cells) < MATRIX_BUDGET / 6 and (ways[0] is None or any(periods)):
-        ways.append(_diagonalised(table, periods))
+    most = HARTLEY_PRODUCTS - 1 if even and max(cells) < 2 * LOW_RANK_FROM else MOST_PRODUCTS
+    ways = [by_kronecker(table, most)]
+    if even and min(cells) < MATRIX_BUDGET / HARTLEY_PRODUCTS and (ways[0] is None or any(periods)):
+        ways.append(by_hartley(table, periods))
     costs = [np.inf if way is None else _cost(way) for way in ways]
     return ways[int(np.argmin(costs))] if min(costs) <= MATRIX_BUDGET else None
 
 
-def _separated(table: Array, floor: float, most: int) -> list[Stage] | None:
+def by_kronecker(table: Array, most: int) -> list[Stage] | None:
     """Write the convolution as a sum of Kronecker products of Toeplitz matrices, if so many will do.
 
     Each term is the cross of the remainder through its largest entry, which is exact for a product.
     """
+    floor = ROUND_OFF * abs(table).max()
     terms: list[list[Array]] = []
     while len(terms) <= most:
         pivot: Any = np.unravel_index(abs(table).argmax(), table.shape)
@@ -108,7 +111,7 @@ def _product(lines: list[Array]) -> list[Stage]:
 def _toeplitz(line: Array) -> Array:
     """Return the matrix whose entry (j, i) is the value at the offset i − j."""
     n = (len(line) + 1) // 2
-    return np.ndarray((n, n), line.dtype, line, (n - 1) * 8, (-8, 8)).copy()
+    return np.ndarray((n, n), line.dtype, line, (n - 1) * line.itemsize, (-line.itemsize, line.itemsize)).copy()
 
 
 def _range_of(matrix: Array) -> Array:
@@ -119,7 +122,7 @@ def _range_of(matrix: Array) -> Array:
     return basis.T.copy() if len(basis) < most else np.eye(n)
 
 
-def _diagonalised(table: Array, periods: tuple[float, ...]) -> list[Stage]:
+def by_hartley(table: Array, periods: tuple[float, ...]) -> list[Stage]:
     """Write a kernel that is even on each axis as W(i − j) = Σₖ ŵₖ cas(ki) cas(kj), with cas = cos + sin.
 
     An axis that is not periodic is doubled, so that none wraps. Waves that W lacks are left out.

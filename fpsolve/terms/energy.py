@@ -16,9 +16,10 @@ from fpsolve.runtime.portable import Portable
 from fpsolve.space.grid import Domain, Grid, Measure, Points
 from fpsolve.terms.field import Coupling, FieldParts
 from fpsolve.terms.force import ForceTrees
+from fpsolve.terms.integrands import IntegratingMeasure, integrands_of, with_integral
 from fpsolve.terms.surveys import Surveys
 from fpsolve.terms.tables import TermTable, register
-from fpsolve.terms.texts import NoFormulaError
+from fpsolve.terms.texts import NoFormulaError, of_position
 
 # A subclass may change anything that these rest on, so they hold only for a class that states them itself.
 NOT_INHERITED = ("problem_file_key", "sees_other_populations", "is_linear_coupling", "has_mesh_force", "add_to_force")
@@ -171,25 +172,31 @@ class Energy(Portable):
         return False
 
     def add_to_surveys(self, weight: float, surveys: Surveys) -> None:
-        """State how fine a grid weight · U needs. The default looks at the potential of one spread-out law."""
+        """State how fine a grid weight · U needs. The default looks at `potential` for one spread-out law."""
         sample = Grid(surveys.box, (3,) * surveys.domain.dimension, surveys.domain.periods)
         m = sample.measure(np.full(sample.size, 1 / sample.size))
         surveys.add_callable(weight, partial(own_potential, self, m))
+        for f in integrands_of(self.potential, m):
+            surveys.add_integrand(f)
 
     def add_to_grid(self, weight: float, field: FieldParts) -> None:
         """Put weight · U on a grid. The default calls `potential` at every step."""
-        grid = field.grid
+        grid, measure = field.grid, field.surveys.measuring(field.grid)
 
         def potential(mass: Array) -> Array:
             if mass.ndim > 1:
                 return np.array([potential(row) for row in mass])
-            return weight * own_field(self, grid.measure(mass), grid)
+            return weight * own_field(self, measure(mass), grid)
 
-        field.add_nonlinear(potential, lambda mass: weight * self.value(grid.measure(mass)))
+        field.add_nonlinear(potential, lambda mass: weight * self.value(measure(mass)))
 
     def add_to_force(self, weight: float, force: ForceTrees) -> bool:
         """Add −weight · ∇U to the compiled force on particles, or return False to have `gradient` called."""
         return False
+
+    def energies_side_by_side(self) -> tuple["Energy", ...]:
+        """Return the energy of each block of coordinates, where a cloud of particles holds several populations."""
+        return (self,)
 
     def populations_felt(self) -> tuple[int, ...]:
         """Return the populations that the term names."""
@@ -343,8 +350,12 @@ class OfPosition(Energy):
 def _marginal(m: Measure) -> Measure:
     x = m.points[0]
     if x.ndim == 2 and x.shape[1] == 1:  # the cells of a grid
-        return Measure((x.ravel(),), m.weights.sum(axis=1), m.periods[:1])
-    return Measure(m.flat_points()[:1], m.weights.ravel(), m.periods[:1])
+        marginal = Measure((x.ravel(),), m.weights.sum(axis=1), m.periods[:1])
+    else:
+        marginal = Measure(m.flat_points()[:1], m.weights.ravel(), m.periods[:1])
+    if isinstance(m, IntegratingMeasure):
+        return with_integral(marginal, lambda f, _: m.expect(of_position(f)))
+    return marginal
 
 
 def own_field(term: Energy, m: Measure, grid: Grid) -> Array:

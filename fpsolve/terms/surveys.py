@@ -1,15 +1,18 @@
 """How fine a grid the functions of the terms need within a box, and their tables on its cells."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
 
 from fpsolve.arrays import Array
+from fpsolve.errors import InputError
 from fpsolve.formula.functions import Function
 from fpsolve.space.blur import tabulate
 from fpsolve.space.convolution import offsets
-from fpsolve.space.grid import SIDES, Domain, Grid, lengths
+from fpsolve.space.grid import SIDES, Domain, Grid, Measure, lengths
 from fpsolve.space.survey import Survey, survey
+from fpsolve.terms.integrands import BlurredIntegral, with_integral
 
 TIE = 1e-9  # of a period: far above the round-off of an offset, and far below any cell
 
@@ -23,6 +26,7 @@ class Surveys:
     def __init__(self, domain: Domain, box: Array) -> None:
         self.domain, self.box, self.centre = domain, box, (box[:, 0] + box[:, 1]) / 2
         self.seen: dict[Function, Survey] = {}
+        self.rough_integrands: list[Survey] = []
         self.spacing, self.rough = np.full(domain.dimension, np.inf), False
 
     def add_feature(self, f: Function) -> None:
@@ -39,6 +43,21 @@ class Surveys:
         """Add a potential that is known by its values alone."""
         seen = survey(U, self.box, self.centre, 1 / abs(weight))
         self.note(seen, seen.spacing)
+
+    def add_integrand(self, f: Function) -> None:
+        """Add a function whose mean a user's own energy takes."""
+        with suppress(InputError, ValueError):  # it need not be defined away from the points of the measure
+            seen = survey(f.traced(self.domain.dimension), self.box, self.centre, None)
+            self.note(seen, seen.finest)
+            if seen.rough:
+                self.rough_integrands.append(seen)
+
+    def measuring(self, grid: Grid) -> Callable[[Array], Measure]:
+        """Return the map from masses to the measure that a user's own energy gets."""
+        if not self.rough_integrands:
+            return grid.measure
+        integral = BlurredIntegral(grid, self.rough_integrands)
+        return lambda mass: with_integral(grid.measure(mass), integral)
 
     def look(self, f: Function, box: Array, through: Array, unit: float | None) -> Survey:
         """Survey a function, and keep the survey for its tables."""

@@ -27,7 +27,6 @@ from fpsolve.particles.dynamics import Dynamics, steps_between
 from fpsolve.particles.forces import FUSED_PAIR
 from fpsolve.particles.fusion import fusable
 from fpsolve.particles.mesh import Mesh
-from fpsolve.particles.populations import SideBySide
 from fpsolve.particles.probes import means, probes_for
 from fpsolve.particles.sample import Sample, prepare, refuse_jumps_near, replica_mean, stops_near
 from fpsolve.particles.splitting import Splitting
@@ -276,8 +275,7 @@ def _at_times(sample: Sample, times: Array, dimension: int) -> Sample:
 
 def _sizes(dynamics: Dynamics, cloud: Array, given: Sample | None, rng: np.random.Generator) -> tuple[int, int]:
     """Return the number of particles, and the most replicas, for a run that ends like `cloud`."""
-    energy = dynamics.problem.energy
-    energies = energy.populations.energies if isinstance(energy, SideBySide) else (energy,)
+    energies = dynamics.problem.energy.energies_side_by_side()
     terms = [term for one in energies for _, term in one.terms()]
     costly = [term for term in terms if not term.has_cheap_force]
     if given is not None:  # only the biases are wanted, and coupling makes those precise

@@ -1,0 +1,1 @@
+"""The times of the operations on a grid."""
