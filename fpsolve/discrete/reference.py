@@ -22,6 +22,7 @@ TOLERANCE = 4e-15
 ACCEPTABLE = 1e-9  # round-off can stall a strong interaction, or a family of equilibria, above the tolerance
 NEUTRAL = 1e-4  # a gain this close to −1 belongs to a family of equilibria, or to a critical point
 SOFT = 0.05  # and one this close magnifies the residual too much for that to bound the error
+SAME = 1e-6  # steady states on one grid with a smaller total variation distance are one
 
 
 class Unconverged(ConvergenceError):

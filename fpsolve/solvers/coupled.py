@@ -16,7 +16,7 @@ from fpsolve.schemes.march import Stepping
 from fpsolve.solvers.flow import FlowSolver
 from fpsolve.solvers.steady import NO_STEPS
 from fpsolve.space.grid import Grid
-from fpsolve.steady.nash import SpeciesReference, attractor, downstream, fixed_point
+from fpsolve.steady.nash import SpeciesReference, downstream, fixed_point, species_limit
 
 FOREVER = np.array([np.inf])  # the times of an equilibrium
 
@@ -124,7 +124,7 @@ class SpeciesSolver(FlowSolver):
         if self._resting:
             limit = downstream(profile)
         else:
-            limit = attractor(profile, self._log_start(profile, self.blurred) - profile.log_masses)
+            limit = species_limit(profile, self._log_start(profile, self.blurred) - profile.log_masses)
         return None if limit.apart(profile.masses) < 1e-6 else replace(self, target=limit, stable=False)
 
     @property

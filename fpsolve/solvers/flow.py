@@ -15,7 +15,6 @@ from fpsolve.discrete.reference import NEUTRAL, Reference, gains_at
 from fpsolve.discrete.run import Frame, Run, log_density_at
 from fpsolve.discrete.slices import sliced
 from fpsolve.discrete.start import Start
-from fpsolve.errors import NoEquilibriumError
 from fpsolve.kernels.flux import Links
 from fpsolve.kernels.norms import VANISHED
 from fpsolve.kernels.vectors import gibbs_weights, saturated_size
@@ -24,8 +23,9 @@ from fpsolve.runtime.caching import cached_property
 from fpsolve.schemes.march import Mirror, Stepping, links_of, march, symmetries, system_of, tilt
 from fpsolve.solvers.steady import NO_STEPS, SteadySolver
 from fpsolve.space.grid import Grid, hull, open_mesh
-from fpsolve.steady.attractor import LOOSE, ON_THE_EDGE, follow
+from fpsolve.steady.attractor import LOOSE, same_limit
 from fpsolve.steady.clusters import gathered, resolving
+from fpsolve.steady.descent import follow
 from fpsolve.steady.narrow import closer, showing
 from fpsolve.steady.near_critical import is_isolated, leaning
 
@@ -87,8 +87,7 @@ class FlowSolver(SteadySolver):
             for run, nudge in zip(runs, (1e-9, -1e-9), strict=False):
                 phi = self.begin(run.reference)[1] + nudge * tilt(run.grid)
                 other = follow(run.reference, phi, 0.0, self.mirrors, Stepping(1e-5, 5)).reference
-                if other.distance(limit.reference) > 0.02:
-                    raise NoEquilibriumError(ON_THE_EDGE)
+                same_limit(other, limit.reference)
         return (
             None
             if limit.reference is reference or limit.reference.distance(reference) < 1e-6

@@ -9,7 +9,7 @@ import numpy as np
 from fpsolve.arrays import Array
 from fpsolve.discrete.reference import NEUTRAL, Reference
 from fpsolve.discrete.run import Run
-from fpsolve.errors import InputError, NoEquilibriumError
+from fpsolve.errors import InputError
 from fpsolve.kernels.transport import Plane, Transport
 from fpsolve.model.phase import PhaseProblem
 from fpsolve.schemes.march import Stepping, links_of, march, symmetries, system_of, tilt
@@ -17,7 +17,7 @@ from fpsolve.schemes.richardson import SMOOTH_RULES, TRANSPORT_RULES, Rules
 from fpsolve.solvers.flow import TRANSPORT_TRIAL_CELLS, FlowSolver
 from fpsolve.space.derivatives import derivative
 from fpsolve.space.grid import Grid
-from fpsolve.steady.attractor import LOOSE, ON_THE_EDGE
+from fpsolve.steady.attractor import LOOSE, same_limit
 from fpsolve.steady.limits import kinetic_limit, margin_within
 from fpsolve.tails.kinetic import KineticTails
 from fpsolve.tails.tails import Tails
@@ -69,9 +69,8 @@ class KineticSolver(FlowSolver):
         if not self.is_steady or _convex(reference):
             return None
         ends = [self._limit(reference, runs[0].phi[-1] + nudge * tilt(reference.grid)) for nudge in (NUDGE, -NUDGE)]
-        if ends[0].distance(ends[1]) > 0.02:
-            raise NoEquilibriumError(ON_THE_EDGE)
-        return None if ends[0].distance(reference) < 1e-6 else replace(self, target=ends[0])
+        limit = same_limit(ends[0], ends[1])
+        return None if limit.distance(reference) < 1e-6 else replace(self, target=limit)
 
     def _targeted(self, grid: Grid) -> Self:
         reference = self.prepared(grid).reference_on(grid)

@@ -12,30 +12,55 @@ from fpsolve.errors import NoEquilibriumError
 from fpsolve.kernels.motion import System
 from fpsolve.model.phase import PhaseProblem
 from fpsolve.schemes.march import Mirror, Stepping, links_of, march, system_of
-from fpsolve.steady import attractor
+from fpsolve.steady.attractor import BASIN, LOOSE, UNSETTLED, attractor, departure, deviation, diffusion_time
 from fpsolve.steady.driven import DrivenReference, driven_links, steady_state
 from fpsolve.steady.resolvent import slowest_rates
 
-UNSETTLED = "the flow does not settle in a stable steady state: it may cycle, travel, or rest on an unstable one"
+DOUBLINGS, FIRST_SPAN = 12, 1 / 400  # of the time for which a driven flow is followed, and its start in L²/D
+CYCLING = 400  # a flow that takes more steps while its time doubles is not coming to rest
+CAPTURED = 0.02  # a driven flow this near a stable steady state, in its field and its mass, ends in it
+DECAYING = 1e-6  # a rate below this share of the next ones may be the zero of a family
+STRETCHES, LONGER = 40, 1.25  # of time, each so much longer than the last, in which a kinetic flow must settle
+ODD = -0.99  # the correlation of a mode with its mirror image below which a symmetric flow cannot excite it
+DRIVEN_STEPS, KINETIC_STEPS = Stepping(1e-4, 4), LOOSE._replace(tolerance=1e-3, budget=2e8)
+RESTLESS = "the flow does not settle in a stable steady state: it may cycle, travel, or rest on an unstable one"
+FAMILY = "the equilibria form a family, and kinetic grids cannot pick the limit"
+
+March = Callable[[Reference, Array, Array, Stepping], Array]  # gives φ at the last of some times
 
 
 def limit_from(energy: DiscreteEnergy, log_mass: Array, mirrors: tuple[Mirror, ...] = ()) -> Reference:
-    """Step on, for ever longer times, until the flow is next to a steady state that attracts it."""
-    reference = uniform_reference(energy)
-    phi = log_mass - reference.log_mass
-    span = float(np.sum(np.diff(reference.grid.box) ** 2)) / (400 * energy.diffusion)
-    for doubling in range(12):
-        system = plain_system(reference, phi, mirrors)
-        steps = march(reference, system, phi, np.array([span * 2**doubling]), Stepping(1e-4, 4)).step_ends
+    """Return the stable steady state that a driven flow ends in."""
+    uniform = uniform_reference(energy)
+    return attractor(_Driven(uniform, mirrors), uniform, log_mass - uniform.log_mass)
+
+
+class _Driven:
+    """A flow with a drift. It steps about the uniform density, since only the plain fluxes serve far from rest."""
+
+    def __init__(self, uniform: Reference, mirrors: tuple[Mirror, ...]) -> None:
+        self.uniform, self.mirrors = uniform, mirrors
+        self.doublings = self.steps = 0
+
+    def step(self, reference: Reference, phi: Array) -> Array:
+        if self.doublings == DOUBLINGS or self.steps > CYCLING:
+            raise NoEquilibriumError(RESTLESS)
+        uniform, offset = self.uniform, reference.log_mass - self.uniform.log_mass
+        phi, times = phi + offset, np.array([FIRST_SPAN * diffusion_time(uniform) * 2**self.doublings])
+        self.steps = len(march(uniform, plain_system(uniform, phi, self.mirrors), phi, times, DRIVEN_STEPS).step_ends)
+        self.doublings += 1
+        return phi - offset
+
+    def nearby(self, reference: Reference, phi: Array) -> Reference | None:
+        if self.doublings:  # the start itself may be too sharp for the grid
+            with suppress(NoEquilibriumError):
+                return steady_state(reference.energy, reference.energy(np.exp(phi + reference.log_mass)))
+        return None
+
+    def limit(self, reference: Reference, phi: Array) -> Reference | None:
         mass = np.exp(phi + reference.log_mass)
-        with suppress(NoEquilibriumError):
-            near = steady_state(energy, energy(mass))
-            change = energy(mass) - near.w
-            if np.sqrt(mass @ (change - change @ mass) ** 2) + abs(near.mass - mass).sum() < 0.02 and attracts(near):
-                return near
-        if len(steps) > 400:
-            break
-    raise NoEquilibriumError(UNSETTLED)
+        distance = deviation(reference.energy(mass) - reference.w, mass) + abs(reference.mass - mass).sum()
+        return reference if reference.is_steady and distance < CAPTURED and attracts(reference) else None
 
 
 def plain_system(reference: Reference, phi: Array, mirrors: tuple[Mirror, ...]) -> System:
@@ -45,8 +70,9 @@ def plain_system(reference: Reference, phi: Array, mirrors: tuple[Mirror, ...]) 
 
 
 def attracts(reference: Reference) -> bool:
+    """Return whether every small change of a steady state decays."""
     rates = slowest_rates(reference, 2)[0]
-    return bool(rates.real.min() > 1e-6 * abs(rates).max())
+    return bool(rates.real.min() > DECAYING * abs(rates).max())
 
 
 def uniform_reference(energy: DiscreteEnergy) -> Reference:
@@ -57,28 +83,46 @@ def uniform_reference(energy: DiscreteEnergy) -> Reference:
 def margin_within(reference: Reference, mirrors: tuple[Mirror, ...]) -> float:
     """Return the least second variation of 𝓕/T among the changes that the symmetry of the flow allows."""
     values, modes = reference.gains
-    allowed = (modes * modes[:, ::-1]) @ reference.mass > -0.99 if mirrors else slice(None)
+    allowed = (modes * modes[:, ::-1]) @ reference.mass > ODD if mirrors else slice(None)
     return 1 + float(values[allowed].min(initial=0.0))
 
 
-def kinetic_limit(
-    reference: Reference,
-    phi: Array,
-    mirrors: tuple[Mirror, ...],
-    marched: Callable[[Reference, Array, Array, Stepping], Array],
-) -> Reference:
-    """Step on until m is so near a local minimum of 𝓕, which only falls, that it has to end there."""
-    problem = reference.energy.regularity.problem
-    assert isinstance(problem, PhaseProblem)
-    phi, span = phi.copy(), 1 / problem.friction
-    for stretch in range(40):
-        mass = np.exp(phi + reference.log_mass)
-        for near in filter(None, [reference, accelerate(reference.energy, reference.energy(mass / mass.sum()))]):
-            moved, margin = phi + reference.log_mass - near.log_mass, margin_within(near, mirrors)
-            if abs(margin) <= NEUTRAL:
-                raise NoEquilibriumError("the equilibria form a family, and kinetic grids cannot pick the limit")
-            if max(np.cov(moved, aweights=m, ddof=0) for m in (mass, near.mass)) ** 0.5 < attractor.BASIN * margin:
-                return near
-        times = np.array([span * 1.25**stretch])
-        phi = marched(reference, phi, times, attractor.LOOSE._replace(tolerance=1e-3, budget=2e8))
-    raise NoEquilibriumError(attractor.UNSETTLED)
+def kinetic_limit(reference: Reference, phi: Array, mirrors: tuple[Mirror, ...], marched: March) -> Reference:
+    """Return the equilibrium that a kinetic flow ends in."""
+    return attractor(_Kinetic(mirrors, marched), reference, phi.copy())
+
+
+class _Kinetic:
+    """A kinetic flow. Its 𝓕 only falls, so it has to end in a local minimum that it comes near enough."""
+
+    def __init__(self, mirrors: tuple[Mirror, ...], marched: March) -> None:
+        self.mirrors, self.marched, self.stretches = mirrors, marched, 0
+
+    def step(self, reference: Reference, phi: Array) -> Array:
+        problem = reference.energy.regularity.problem
+        assert isinstance(problem, PhaseProblem)
+        if self.stretches == STRETCHES:
+            raise NoEquilibriumError(UNSETTLED)
+        times = np.array([LONGER**self.stretches / problem.friction])
+        self.stretches += 1
+        return self.marched(reference, phi, times, KINETIC_STEPS)
+
+    def nearby(self, reference: Reference, phi: Array) -> Reference | None:
+        near = accelerate(reference.energy, reference.energy(_masses(reference, phi)))
+        if near is not None:
+            self._margin(near)  # a family is refused as soon as it shows
+        return near
+
+    def limit(self, reference: Reference, phi: Array) -> Reference | None:
+        size = departure(reference, phi, _masses(reference, phi))
+        return reference if size < BASIN * self._margin(reference) else None
+
+    def _margin(self, reference: Reference) -> float:
+        if abs(margin := margin_within(reference, self.mirrors)) <= NEUTRAL:
+            raise NoEquilibriumError(FAMILY)
+        return margin
+
+
+def _masses(reference: Reference, phi: Array) -> Array:
+    mass = np.exp(phi + reference.log_mass)
+    return np.asarray(mass / mass.sum())

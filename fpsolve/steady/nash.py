@@ -17,13 +17,15 @@ from fpsolve.kernels.flux import Links, jumps
 from fpsolve.kernels.stepper import Record
 from fpsolve.schemes.march import Stepping, TooCostly, links_of, march, system_of, tilt
 from fpsolve.space.interpolation import interpolate
+from fpsolve.steady.attractor import attractor, diffusion_time, same_limit
 
 PUSH, HOME = 1e-3, 1e-7  # a flow has a limit if, pushed by the first either way, it comes within the second of one
 KRYLOV = 30
 FAMILY = "the populations are near a family of equilibria, and it is not known which member they end in"
 PATIENCE = 1000  # steps
+STRETCHES, LONGER, FIRST_SPAN = 60, 1.5, 1 / 200  # of time, each so much longer than the last, and the first in L²/D
+STEPPING = Stepping(3e-3, 4, budget=1e7)
 UNSETTLED = "the populations were not seen to settle in an equilibrium: they may cycle, run away or be very slow"
-ON_THE_EDGE = "a small change of the start changes which equilibrium the populations end in"
 
 
 class SpeciesReference(Reference):
@@ -55,6 +57,9 @@ class SpeciesReference(Reference):
     def carried_to(self, energy: DiscreteEnergy) -> Array:
         whole = self.stack.rows(self.w + self.stack.moved)
         return np.ravel(interpolate(self.grid, whole, energy.grid.axes)) - energy.moved
+
+    def distance(self, other: Reference) -> float:
+        return self.apart(SpeciesReference(self.stack, other.carried_to(self.stack)).mass)
 
     def apart(self, masses: Array) -> float:
         """Return the largest total variation distance of a population from its place in `masses`."""
@@ -108,39 +113,50 @@ def fixed_point(stack: SpeciesEnergy, guess: Array) -> SpeciesReference:
     return _follow(uniform, SpeciesReference(stack, guess).log_masses.clip(-30) - uniform.log_masses)
 
 
-def attractor(profile: SpeciesReference, phi: Array) -> SpeciesReference:
+def species_limit(reference: SpeciesReference, phi: Array) -> SpeciesReference:
     """Return the fixed point that the flows from around m = m_ref e^φ end in."""
-    one, other = (_follow(profile, profile.tilted(phi, push)) for push in (PUSH, -PUSH))
-    if one.apart(other.masses) > 100 * HOME:
-        raise NoEquilibriumError(ON_THE_EDGE)
-    return one
+    one, other = (_follow(reference, reference.tilted(phi, push)) for push in (PUSH, -PUSH))
+    return same_limit(one, other, 100 * HOME)
 
 
-def downstream(profile: SpeciesReference) -> SpeciesReference:
+def downstream(reference: SpeciesReference) -> SpeciesReference:
     """Return the fixed point that a push from this one leads to, or this one if the flow finds none."""
     with suppress(NoEquilibriumError):
-        return _follow(profile, profile.tilted(np.zeros(len(profile.w)), PUSH))
-    return profile
+        return _follow(reference, reference.tilted(np.zeros(len(reference.w)), PUSH))
+    return reference
 
 
-def _follow(profile: SpeciesReference, phi: Array) -> SpeciesReference:
-    """Step on until a fixed point is reached. Each that comes nearer becomes the reference."""
-    stack, steps, phi = profile.stack, 0, profile.normalised(phi)
-    span = float(np.sum(np.diff(stack.grid.box) ** 2)) / (200 * stack.diffusion)
-    with suppress(TooCostly):
-        for _ in range(60):
-            steps += len(profile.march(phi, np.array([span]), Stepping(3e-3, 4, budget=1e7))[0].step_ends)
-            masses, span = np.exp(phi + profile.log_masses), 1.5 * span
-            near = _accelerated(stack, stack(masses))
-            if near and (not profile.is_steady or near.apart(masses) < profile.apart(masses) / 2):
-                profile, phi = near, phi + profile.log_masses - near.log_masses
-            if profile.is_steady and profile.apart(masses) < PUSH and profile.is_neutral():
-                raise NoEquilibriumError(FAMILY)
-            if profile.is_steady and profile.apart(masses) < HOME and not profile.at_wall():
-                return profile
-            if steps > PATIENCE or profile.apart(masses) < HOME:
-                break
-    raise NoEquilibriumError(UNSETTLED)
+def _follow(reference: SpeciesReference, phi: Array) -> SpeciesReference:
+    return attractor(_Game(), reference, reference.normalised(phi))
+
+
+class _Game:
+    """The flow of several populations. A fixed point counts as attracting once the flow has all but reached it."""
+
+    stretches = steps = 0
+
+    def step(self, reference: SpeciesReference, phi: Array) -> Array:
+        if self.stretches < STRETCHES and self.steps <= PATIENCE:
+            times = np.array([FIRST_SPAN * diffusion_time(reference) * LONGER**self.stretches])
+            self.stretches += 1
+            with suppress(TooCostly):
+                self.steps += len(reference.march(phi, times, STEPPING)[0].step_ends)
+                return phi
+        raise NoEquilibriumError(UNSETTLED)
+
+    def nearby(self, reference: SpeciesReference, phi: Array) -> SpeciesReference | None:
+        energy = reference.stack
+        return _accelerated(energy, energy(np.exp(phi + reference.log_mass))) if self.stretches else None
+
+    def limit(self, reference: SpeciesReference, phi: Array) -> SpeciesReference | None:
+        if not (reference.is_steady and self.stretches):
+            return None
+        distance = reference.apart(np.exp(phi + reference.log_mass))
+        if distance < PUSH and reference.is_neutral():
+            raise NoEquilibriumError(FAMILY)
+        if distance < HOME and reference.at_wall():
+            raise NoEquilibriumError(UNSETTLED)
+        return reference if distance < HOME else None
 
 
 def _accelerated(stack: SpeciesEnergy, guess: Array, strength: float = 1.0) -> SpeciesReference | None:
