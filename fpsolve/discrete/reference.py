@@ -18,7 +18,7 @@ from fpsolve.runtime.caching import cached_property
 from fpsolve.space.grid import Grid
 from fpsolve.space.interpolation import interpolate
 
-TOLERANCE = 4e-15
+TOLERANCE, ITERATIONS = 4e-15, 60  # of Anderson's method
 ACCEPTABLE = 1e-9  # round-off can stall a strong interaction, or a family of equilibria, above the tolerance
 NEUTRAL = 1e-4  # a gain this close to −1 belongs to a family of equilibria, or to a critical point
 SOFT = 0.05  # and one this close magnifies the residual too much for that to bound the error
@@ -111,7 +111,7 @@ def settle(energy: DiscreteEnergy, guess: Array, stable: bool = False) -> Refere
 def accelerate(energy: DiscreteEnergy, guess: Array) -> Reference | None:
     """Return the equilibrium that Anderson's method reaches from the guess, if it reaches one."""
     w = guess.copy()
-    residual = anderson(energy.field, energy.fixed.min() - energy.fixed, w, TOLERANCE, 60)
+    residual = anderson(energy.field, energy.fixed.min() - energy.fixed, w, TOLERANCE, ITERATIONS)
     return Reference(energy, w, residual) if residual <= ACCEPTABLE else None
 
 

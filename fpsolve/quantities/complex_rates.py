@@ -1,5 +1,6 @@
-"""The complex decay rates about a steady state that carries a current."""
+"""The complex decay rates about a steady state that carries a current, or that of coupled populations."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,13 +11,18 @@ from fpsolve.accuracy.solution import Pinned, Solution
 from fpsolve.arrays import Array, Indices
 from fpsolve.discrete.reference import Reference
 from fpsolve.discrete.run import Run
-from fpsolve.quantities.spectrum import ROUGH_CELLS, habitat
+from fpsolve.model.problem import Problem
+from fpsolve.quantities.spectrum import ROUGH_CELLS, mode_region
 from fpsolve.schemes.march import links_of
-from fpsolve.space.grid import Grid
-from fpsolve.steady.resolvent import APART, Complex, Disc, Linearised, slowest_rates
+from fpsolve.solvers.coupled import PopulationRun
+from fpsolve.space.grid import Grid, hull
+from fpsolve.steady.resolvent import APART, Complex, Disc, Linearised, in_order, slowest_rates
 
 WORK = {1: 1e6, 2: 8e5, 3: 2e5}  # cells times modes on one grid
 SPARE = 3  # modes beyond those wanted, since grids order them differently
+ROUND_OFF, FIELD_ROUND_OFF = 1e-14, 1e-12  # in units of the fastest jumps; a mean field enters by a difference
+INNER_ERROR = 1e-9  # what the inner iteration for the mean field leaves of a rate
+BESIDE = 1.05  # a disc for a growth rate has its centre at this multiple of it, since A − λ is singular
 CLOSE = 0.15  # the relative gap below which two rates may be about to meet
 DEGENERATE = 1e-7  # and that of two which a symmetry keeps equal on every grid
 
@@ -24,16 +30,16 @@ DEGENERATE = 1e-7  # and that of two which a symmetry keeps equal on every grid
 class ComplexRates(Quantity):
     """The real and imaginary parts of the rates that lie nearest to some `targets`.
 
-    Those in the `first` disc, about zero, are looked for there. Groups of others get discs about their heights.
+    Those in the `first` disc, about zero, are looked for there. Groups of others get discs of their own.
     """
 
     shape = (2,)
 
-    def __init__(self, targets: Complex, first: Disc, dimension: int) -> None:
+    def __init__(self, targets: Complex, first: Disc, dimension: int, species: int) -> None:
         self.targets = targets
         self._homes, self.discs = _discs(targets, first)
         self.rows = np.zeros(len(targets), dtype=np.int64)
-        self.most_cells = WORK[dimension] / max(self.discs.values())
+        self.most_cells = WORK[dimension] / (species * max(self.discs.values()))
         self._modes: dict[Reference, tuple[Complex, Array]] = {}
 
     def modes(self, run: Run) -> tuple[Complex, Array]:
@@ -47,13 +53,13 @@ class ComplexRates(Quantity):
         return self._modes[run.reference]
 
     def _candidates(self, run: Run) -> tuple[Complex, Array]:
-        flow, found = Linearised(run.reference), []
-        for height, count in self.discs.items():
-            rates, weights = flow.nearest(count, height)
+        flow, found = Linearised(_whole(run)), []
+        for centre, count in self.discs.items():
+            rates, weights = flow.nearest(count, centre)
             # Discs can overlap, so a rate is kept only by the disc of the target nearest to it.
-            own = self._homes[abs(rates[:, None] - self.targets).argmin(axis=1)] == height
-            own &= (rates.imag > 0) | (height == 0)
-            found += [(rates[own], weights[own]), (rates[own].conj(), weights[own])][: 1 + (height > 0)]
+            own = self._homes[abs(rates[:, None] - self.targets).argmin(axis=1)] == centre
+            own &= (rates.imag > 0) | (centre.imag == 0)
+            found += [(rates[own], weights[own]), (rates[own].conj(), weights[own])][: 1 + (centre.imag > 0)]
         rates, weights = (np.concatenate(part) for part in zip(*found, strict=True))
         return (rates, weights) if len(rates) else flow.nearest(SPARE)
 
@@ -65,8 +71,9 @@ class ComplexRates(Quantity):
         return self.modes(run)[1][entries]
 
     def floor(self, run: Run, reading: Reading) -> Array:
-        fastest = links_of(run.reference).rate.max() * (1e-12 if run.reference.energy.has_field else 1e-14)
-        return np.asarray(fastest + (run.noise + 1e-9 * run.reference.energy.has_field) * reading.scale)
+        has_field = _whole(run).energy.has_field
+        fastest = links_of(run.reference).rate.max() * (FIELD_ROUND_OFF if has_field else ROUND_OFF)
+        return np.asarray(fastest + (run.noise + INNER_ERROR * has_field) * reading.scale)
 
 
 class Pairs(Quantity):
@@ -127,40 +134,54 @@ def limits(solution: Solution, rates: ComplexRates) -> Outcome:
     return Outcome(value, error, causes)
 
 
-def complex_rates(solution: Solution, count: int, pinned: Pinned | None = None) -> Outcome:
-    """Return the slowest rates, their errors and the causes of any shortfall, by real part and then by |Im|."""
-    reference = solution.finest.reference
-    found, reach = slowest_rates(reference, count), None
-    if solution.tails is not None:  # a slow mode can live in a far well that holds next to no mass
-        _, reach, box = habitat(reference, solution.tails.problem, found[0].real.max(keepdims=True))
-        if (box != reference.grid.box).any():
-            solver, cells = solution.estimators[0].solver.covering(box), np.diff(box)[:, 0] / reference.grid.spacing
-            grid = Grid(box, np.minimum(cells, ROUGH_CELLS[len(box)]).round().tolist(), reference.grid.periods)
-            found = slowest_rates(solver.reference_on(grid), count)
-            solution = replace(solution, estimators=(Estimator(solver, box),))
-    rates = ComplexRates(*found, reference.grid.dimension)
-    rates.reach = None if reach is None else reach.repeat(len(rates.rows), axis=0)
+def complex_rates(solution: Solution, count: int, problems: Sequence[Problem], pinned: Pinned | None = None) -> Outcome:
+    """Return the slowest rates, their errors and the causes of any shortfall, by real part and then by |Im|.
+
+    With a free axis, give for each species the problem in whose wells a slow mode can live, however empty they are.
+    """
+    run, grid = solution.finest, solution.finest.grid
+    found = slowest_rates(_whole(run), count)
+    last = found[0].real.max(keepdims=True)
+    homes = [mode_region(one.reference, problem, last) for one, problem in zip(run.species, problems, strict=False)]
+    reaches = [reach[0] for _, reach, _ in homes if reach is not None]
+    box = hull(grid.box, *(box for _, _, box in homes))
+    if (box != grid.box).any():
+        solver = solution.estimators[0].solver.covering(box)
+        cells = np.minimum(np.diff(box)[:, 0] / grid.spacing, ROUGH_CELLS[len(box)]).round().tolist()
+        found = slowest_rates(solver.reference_on(Grid(box, cells, grid.periods)), count)
+        solution = replace(solution, estimators=(Estimator(solver, box),))
+    rates = ComplexRates(*found, grid.dimension, len(run.species))
+    rates.reach = np.tile(hull(*reaches), (len(rates.rows), 1, 1)) if reaches else None
     outcome = limits(replace(solution, rtol=solution.rtol / 2), rates)
     if pinned:
         outcome = pinned.compare(rates, rates.rows, outcome)
     value, error = outcome.value @ np.array([1, 1j]), np.hypot(*outcome.error.T)
-    known = np.where(np.isnan(value), rates.targets, value)
-    order = np.argsort(known.real)
-    slack = np.nan_to_num(error[order])
-    ties = np.cumsum(np.diff(known.real[order], prepend=-np.inf) > slack + np.roll(slack, 1))
-    order = order[np.lexsort((known.imag[order], abs(rates.targets.imag[order]).round(8), ties))][:count]
+    order = in_order(np.where(np.isnan(value), rates.targets, value), np.nan_to_num(error))[:count]
     return Outcome(value[order], error[order], [outcome.causes[k] for k in order])
 
 
-def _discs(targets: Complex, first: Disc) -> tuple[Array, dict[float, int]]:
-    """Return for each target the height of its disc on the imaginary axis, and the number of rates in each disc."""
+def _whole(run: Run) -> Reference:
+    """Return the steady state of all the species."""
+    return run.whole if isinstance(run, PopulationRun) else run.reference
+
+
+def _discs(targets: Complex, first: Disc) -> tuple[Complex, dict[complex, int]]:
+    """Return for each target the centre of its disc, and the number of rates in each disc."""
     near, heights = abs(targets) <= first.radius, abs(targets.imag)
-    homes, discs = np.zeros(len(targets)), {}
+    homes, discs = np.zeros(len(targets), dtype=complex), dict[complex, int]()
     if near.any():
         discs[0.0] = int((abs(first.rates) <= (1 + APART) * abs(targets[near]).max()).sum()) + SPARE
-    far = np.flatnonzero(~near)[np.argsort(heights[~near])]
-    for group in np.split(far, np.flatnonzero(np.diff(heights[far]) > abs(targets.real).max()) + 1):
-        if len(group):
-            homes[group] = height = float(heights[group].mean())
-            discs[height] = len(group) + SPARE
+    upper, growing = targets.real + 1j * heights, ~near & (targets.real < 0)
+    far = np.flatnonzero(~near & ~growing)
+    far = far[np.argsort(heights[far])]
+    width = abs(targets[~growing].real).max(initial=0.0)
+    groups = np.split(far, np.flatnonzero(np.diff(heights[far]) > width) + 1) if len(far) else []
+    for group in groups:
+        homes[group] = centre = 1j * float(heights[group].mean())
+        discs[centre] = len(group) + SPARE
+    while growing.any():
+        centre = BESIDE * complex(upper[growing.argmax()])
+        members = growing & (abs(upper - centre) <= APART * abs(centre))
+        homes[members], growing = centre, growing & ~members
+        discs[centre] = int((abs(targets - centre) <= APART * abs(centre)).sum()) + SPARE
     return homes, discs

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fpsolve.accuracy.extrapolation import FADED
 from fpsolve.accuracy.solution import Solution, warn_if_short
@@ -15,7 +14,8 @@ from fpsolve.measures.estimate import Estimate
 from fpsolve.model.phase import PhaseProblem
 from fpsolve.quantities.hollows import Hollows, hollows
 from fpsolve.quantities.kinetic_bases import Basis, on_the_line, overdamped_basis, polynomial_basis
-from fpsolve.quantities.spectrum import CONTINUOUS
+from fpsolve.quantities.spectrum import CONTINUOUS, DISCRETE_POWER
+from fpsolve.steady.resolvent import Complex, in_order
 
 DEGREES = (10, 14, 19, 25, 33, 43, 55)
 UNSETTLED = "the bases within the work limit do not settle these rates"
@@ -26,15 +26,14 @@ UNREACHED = (
 LINE_CELLS = 400  # the least on which hollows are measured
 HELD = 0.2  # functions within the width of a mode that count as reaching it; one that is the mode gives 0.56
 ANHARMONIC = 0.9  # the share of its harmonic estimate that the rate of a hollow is taken to have at least
-
-Complex = NDArray[np.complex128]
+TIED = 5e-8  # in units of the friction: round-off of this size must not decide the order of two rates
 
 
 def kinetic_rates(problem: PhaseProblem, solution: Solution, count: int) -> Estimate:
     """Return the rates of least real part. Where polynomials leave some open, overdamped modes are tried."""
     if solution.finest.reference.energy.regularity.rough or solution.domain.has_walls:
         raise InputError("the kinetic spectrum needs a smooth energy, and x free or periodic; smooth it, or drop walls")
-    if solution.tails is not None and (solution.tails.b.power < 1.1).any():
+    if solution.tails is not None and (solution.tails.b.power < DISCRETE_POWER).any():
         return Estimate(np.full(count, np.nan + 0j), np.nan, CONTINUOUS)
     plane = solution.finest.reference
     places = hollows(on_the_line(problem, plane, plane.grid.box[:1], max(LINE_CELLS, 4 * plane.grid.shape[0])))
@@ -115,11 +114,8 @@ def _rates(basis: Basis, friction: float, degree: int, count: int) -> tuple[Comp
         field = weighted @ responses(reference.energy, reference.mass, weighted[1:]).T
         matrix[np.ix_(n == 1, n == 0)] += (along_x @ field)[np.ix_(k[n == 1], k[n == 0] - 1)]
     rates, left, right = eig(matrix, left=True)
-    # Real parts that differ by round-off alone must not decide the order.
-    rates, left, right = (
-        part[..., np.lexsort((rates.imag, abs(rates.imag), np.round(rates.real / friction, 7)))]
-        for part in (rates, left, right)
-    )
+    order = in_order(rates, TIED * friction)
+    rates, left, right = rates[order], left[:, order], right[:, order]
     overlap = abs((left[:, :count].conj() * right[:, :count]).sum(axis=0))
     perturbation = (1e-15 + reference.residual) * abs(matrix).sum(axis=0).max() + 1e-10 * reference.energy.has_field
     return rates, perturbation / np.maximum(overlap, 1e-10)

@@ -21,6 +21,7 @@ from fpsolve.tails.far_field import scaled_potential
 
 CONTINUOUS = "the tails are so shallow that the spectrum may be continuous here"
 CROWDED = "some rates lie too close together for the grids to tell them apart"
+DISCRETE_POWER = 1.1  # a potential that grows with a higher power leaves no continuous spectrum
 SCAN_CELLS = {1: 1001, 2: 101, 3: 31}
 ROUGH_CELLS = {1: 4000, 2: 96, 3: 32}  # on each axis, for a first look at the rates
 WORK = {1: 1e6, 2: 5e5, 3: 3e6}  # cells times modes on one grid
@@ -75,7 +76,7 @@ def decay_rates(solution: Solution, count: int) -> Outcome:
     rough = _up_to_a_gap(solver.reference_on(Grid(box, cells, reference.grid.periods)), count)
     wanted, reach = np.ones(len(rough), dtype=bool), None
     if solution.domain.free:
-        wanted, reach, box = habitat(reference, reference.energy.regularity.problem, rough)
+        wanted, reach, box = mode_region(reference, reference.energy.regularity.problem, rough)
     solution = replace(solution, estimators=(Estimator(solver, box),))
     for tighter in (1.0, 1e-3):
         rates = Rates(len(rough), len(box), tighter * rtol)
@@ -94,9 +95,9 @@ def decay_rates(solution: Solution, count: int) -> Outcome:
     return Outcome(value[:count], error[:count], causes[:count])
 
 
-def habitat(reference: Reference, problem: Problem, rates: Array) -> tuple[Mask, Array | None, Array]:
+def mode_region(reference: Reference, problem: Problem, rates: Array) -> tuple[Mask, Array | None, Array]:
     """Return which rates lie below the continuous spectrum, how far out such modes can live, and a box for that."""
-    places, heights, edge = _hollows(reference, problem)
+    places, heights, edge = _effective_potential(reference, problem)
     domain, wanted = reference.energy.regularity.domain, rates < edge
     if not (low := heights <= max(rates[wanted].max(initial=0.0), 0.0)).any():
         return wanted, None, reference.grid.box
@@ -132,7 +133,7 @@ def _in_order(value: Array, error: Array, on_grid: Array) -> tuple[Array, Array]
 
 
 @np.errstate(all="ignore")
-def _hollows(reference: Reference, problem: Problem) -> tuple[Array, Array, float]:
+def _effective_potential(reference: Reference, problem: Problem) -> tuple[Array, Array, float]:
     """Return points near and far, Q = D(|∇b|²/4 − Δb/2) at each for b = U/D, and the limit of Q at infinity.
 
     L is −DΔ + Q on √m φ. So modes of rate λ live where Q < λ, however little mass is there, and the spectrum

@@ -1,8 +1,5 @@
 """The textbook scheme: backward Euler for the masses, on the same Scharfetter–Gummel rates."""
 
-import math
-from typing import Any
-
 import numpy as np
 
 from fpsolve.arrays import Array
@@ -10,6 +7,7 @@ from fpsolve.discrete.energy import applied
 from fpsolve.discrete.reference import Reference
 from fpsolve.discrete.run import Run
 from fpsolve.kernels.flux import Links, slope
+from fpsolve.schemes.chain import generator, neighbours, positive_factors
 
 
 def jump_rates(links: Links, shift: Array) -> Array:
@@ -26,36 +24,18 @@ def jump_rates(links: Links, shift: Array) -> Array:
     return rates
 
 
-def neighbours(shape: tuple[int, ...]) -> Array:
-    """Return the flat index of the next and of the previous cell, cyclically, in shape (2, axes, cells)."""
-    cells = np.arange(math.prod(shape)).reshape(shape)
-    return np.array([[np.roll(cells, way, k).ravel() for k in range(len(shape))] for way in (-1, 1)])
-
-
-def positive_factors(matrix: Any) -> Any:
-    """Factorise a sparse M-matrix with pivots on the diagonal, so that substitution only adds positive numbers."""
-    from scipy.sparse.linalg import splu
-
-    return splu(matrix, "MMD_AT_PLUS_A", diag_pivot_thresh=0.0, options={"SymmetricMode": True})
-
-
 def march_euler(reference: Reference, links: Links, phi: Array, times: Array, step_ends: Array) -> Run:
     """Solve (I − dt L[m_old]) m_new = m_old at each step. Nothing is renormalised.
 
     The matrix is an M-matrix whose columns add up to one, so masses stay positive and their sum is kept.
     """
-    from scipy.sparse import csc_array, diags_array
-
     mass, change = np.exp(phi + reference.log_mass), reference.energy.about(reference.mass)
-    targets, size = neighbours(reference.grid.shape), len(phi)
-    sources, snapshots, envelope = np.broadcast_to(np.arange(size), targets.shape), [], mass
+    targets, snapshots, envelope = neighbours(links), [], mass
     factorised_for = 0.0
     for end, dt in zip(step_ends, np.diff(step_ends, prepend=0.0), strict=True):
         if reference.energy.has_field or abs(dt - factorised_for) > 1e-9 * dt:
             moves, factorised_for = dt * jump_rates(links, applied(change, mass - reference.mass)), dt
-            arrivals = csc_array((moves.ravel(), (targets.ravel(), sources.ravel())), (size, size))
-            matrix = csc_array(diags_array(1 + moves.sum(axis=(0, 1))) - arrivals)
-            factors = positive_factors(matrix)
+            factors = positive_factors(generator(targets, moves, diagonal=1.0))
         new = factors.solve(mass)
         for _ in range(1 + int(moves.max() > 1e7)):
             # Long steps round the diagonal's 1 away. A residual taken flux by flux telescopes, and restores it.

@@ -8,14 +8,22 @@ import numpy as np
 from fpsolve.arrays import Array, Indices
 from fpsolve.discrete.energy import DiscreteEnergy
 from fpsolve.discrete.forcing import DrivenRegularity
-from fpsolve.discrete.reference import Gains, Reference, Unconverged
+from fpsolve.discrete.reference import ACCEPTABLE, ITERATIONS, Gains, Reference, Unconverged
 from fpsolve.errors import NoEquilibriumError
+from fpsolve.kernels.anderson import anderson
 from fpsolve.kernels.flux import Links, jumps
 from fpsolve.runtime.caching import cached_property
-from fpsolve.schemes.euler import neighbours, positive_factors
+from fpsolve.schemes.chain import both_ways, generator, neighbours, positive_factors
 from fpsolve.schemes.march import links_of, links_on
+from fpsolve.steady.attractor import deviation
 
-MEMORY, ITERATIONS = 12, 60  # of Anderson's method
+TOLERANCE = 1e-14  # of the mean field, whose every image carries the round-off of a linear solve
+MAGNIFIED = 30  # how far the mean field is taken to be from its fixed point, in residuals
+EPSILON = 2e-16
+LEAK = 1e-11  # of the fastest rate: a loss from every cell that makes A regular, for a first look at the peak
+RESCALINGS = 40  # each reaches masses that are smaller by RANGE
+NOISIEST = 0.01  # the most round-off in log m that is of any use
+LARGEST_EXPONENT = 700
 RANGE = 1e-280  # masses below this are solved for again, relative to those found so far
 
 
@@ -65,31 +73,23 @@ class Chain:
 
     @cached_property
     def targets(self) -> Indices:
-        return np.asarray(neighbours(tuple(self.links.layout[:, 0])), dtype=np.int64)
+        return neighbours(self.links)
 
     @cached_property
     @np.errstate(divide="ignore")
     def log_rates(self) -> Array:
         """To the next and to the previous cell, in shape (2, axes, cells)."""
         forward, back = (np.log(self.links.rate) + log_bernoulli(way * self.links.drift) for way in (1, -1))
-        return np.array([forward, np.take_along_axis(back, self.targets[1], axis=1)])
+        return both_ways(self.targets, forward, back)
 
     @cached_property
     def leaving(self) -> Array:
         return np.asarray(np.exp(self.log_rates).sum(axis=(0, 1)))
 
-    def matrix(self, log_scale: Array, diagonal: Array | float = 0.0) -> Any:
-        """Return A + diagonal, where u′ = −Au for u = m / scale. It is an M-matrix."""
-        from scipy.sparse import csc_array, diags_array
-
-        size = len(log_scale)
-        moves = np.exp(np.minimum(self.log_rates + log_scale - log_scale[self.targets], 700))
-        sources = np.broadcast_to(np.arange(size), moves.shape)
-        arrivals = csc_array((moves.ravel(), (self.targets.ravel(), sources.ravel())), (size, size))
-        return csc_array(diags_array(self.leaving + diagonal) - arrivals)
-
     def factors(self, log_scale: Array, diagonal: Array | float) -> Any:
-        return positive_factors(self.matrix(log_scale, diagonal))
+        """Factorise A + diagonal, where u′ = −Au for u = m / scale."""
+        scaled = np.exp(np.minimum(self.log_rates + log_scale - log_scale[self.targets], LARGEST_EXPONENT))
+        return positive_factors(generator(self.targets, np.exp(self.log_rates), scaled, diagonal))
 
     def steady(self) -> tuple[Array, float]:
         """Return log m up to a constant, and its round-off, which is the same in the tails as in the bulk.
@@ -98,18 +98,18 @@ class Chain:
         """
         size = len(self.leaving)
         if len(self.links.layout) == 1:
-            return self._steady_on_a_line(), 2e-16 * (size + abs(self.links.drift).sum())
+            return self._steady_on_a_line(), EPSILON * (size + abs(self.links.drift).sum())
         logs, drain = np.zeros(size), np.zeros(size)
-        peak = int(self.factors(logs, 1e-11 * self.leaving.max()).solve(np.ones(size)).argmax())
+        peak = int(self.factors(logs, LEAK * self.leaving.max()).solve(np.ones(size)).argmax())
         drain[peak] = self.leaving[peak]
-        for _ in range(40):
+        for _ in range(RESCALINGS):
             factors = self.factors(logs, drain)
             u = factors.solve(drain)
             if not (u >= 0).all() or not np.isfinite(u).all():
                 break
             logs = logs + np.log(np.maximum(u, RANGE))
             if u.min() > RANGE:  # rounding the diagonal moves u by at most εA⁻¹(diagonal × u)
-                if (noise := 2e-16 * float((factors.solve(self.leaving * u) / u).max())) > 0.01:
+                if (noise := EPSILON * float((factors.solve(self.leaving * u) / u).max())) > NOISIEST:
                     break
                 return logs, noise
         raise TooDeep("the wells of the steady state are too deep for the digits of floats; raise D")
@@ -127,24 +127,21 @@ class Chain:
 
 def steady_state(energy: DiscreteEnergy, w: Array) -> DrivenReference:
     """Return the steady state whose mean field is near w, by Anderson's method for w = field(steady(w))."""
-    images: list[Array] = []
-    misses: list[Array] = []
-    before = np.inf
-    for _ in range(ITERATIONS):
+    w = w.copy()
+
+    def under_field() -> DrivenReference:
         links = driven_links(energy, w)
         logs, noise = Chain(links).steady()
-        reference = DrivenReference(energy, logs, links, noise, True)
-        miss = reference.w - w
-        miss -= miss @ reference.mass
-        size = float(np.sqrt(reference.mass @ miss**2))
-        if size < 1e-14 or before / 3 < size < 1e-11:
-            reference.residual += 30 * size
-            return reference
-        images, misses, before = [*images[-MEMORY:], reference.w], [*misses[-MEMORY:], miss], size
-        root = np.sqrt(reference.mass)
-        shares = np.linalg.lstsq((np.diff(misses, axis=0) * root).T, miss * root, rcond=1e-13)[0]
-        w = reference.w - shares @ np.diff(images, axis=0)
-    raise NoEquilibriumError("no steady state was found: the iteration for its mean field fails; give a closer guess")
+        return DrivenReference(energy, logs, links, noise, True)
+
+    # The iteration changes w in place. The Gibbs masses that it offers are of no use with a drift.
+    if energy.has_field and anderson(lambda _: under_field().w, 0 * w, w, TOLERANCE, ITERATIONS) > ACCEPTABLE:
+        raise NoEquilibriumError(
+            "no steady state was found: the iteration for its field fails; give a closer guess"
+        )
+    reference = under_field()
+    reference.residual += MAGNIFIED * deviation(reference.w - w, reference.mass)
+    return reference
 
 
 def reversed_links(links: Links) -> Links:

@@ -6,10 +6,11 @@ import numpy as np
 
 from fpsolve.arrays import Array, Indices
 from fpsolve.discrete.reference import Reference
-from fpsolve.schemes.euler import neighbours
+from fpsolve.schemes.chain import both_ways, generator, neighbours, positive_factors
 from fpsolve.schemes.march import links_of
 
 DEEP = 5.0  # the barrier, over D, behind which a well is pinned
+STEEPEST = 600  # exponents are held below this, so that they do not overflow
 DIRECT = 1500  # cells of a 3D grid beyond which sparse factors cost more than they save
 
 
@@ -22,18 +23,17 @@ class Generator:
     """
 
     def __init__(self, reference: Reference) -> None:
-        from scipy.sparse import csr_array, diags_array
+        from scipy.sparse import diags_array
         from scipy.special import exprel
 
         links, size = links_of(reference), reference.grid.size
-        after, before = neighbours(reference.grid.shape)
-        jump = np.clip(links.drift, -600, 600)
-        forward, backward = links.rate / exprel(jump), links.rate / exprel(-jump)
-        leaving = (forward + np.take_along_axis(backward, before, axis=1)).sum(axis=0)
-        couplings = np.sqrt(forward) * np.sqrt(backward)
-        upper = csr_array((couplings.ravel(), (np.tile(np.arange(size), len(after)), after.ravel())), (size, size))
-        self.reference, self.root, self._joins = reference, np.exp(reference.log_mass / 2), upper + upper.T
-        self.matrix = csr_array(diags_array(leaving) - self._joins)
+        targets, jump = neighbours(links), np.clip(links.drift, -STEEPEST, STEEPEST)
+        forward, back = links.rate / exprel(jump), links.rate / exprel(-jump)
+        couplings = np.sqrt(forward) * np.sqrt(back)  # by detailed balance, the rates scaled by √m
+        self.matrix = generator(targets, both_ways(targets, forward, back), both_ways(targets, couplings, couplings)).T
+        leaving = self.matrix.diagonal()
+        self.reference, self.root = reference, np.exp(reference.log_mass / 2)
+        self._joins = -(self.matrix - diags_array(leaving))
         self.pins = self._wells()
         separable = reference.grid.dimension == 3 and size > DIRECT and len(self.pins) == 1
         self.relax = self._separable_inverse(leaving) if separable else self._pinned_inverse()
@@ -80,13 +80,8 @@ class Generator:
 
     def _pinned_inverse(self) -> Callable[[Array], Array]:
         """Return the solver of Lψ = f away from the pins, with ψ = 0 at them."""
-        from scipy.sparse.linalg import splu
-
         free = np.delete(np.arange(len(self.root)), self.pins)
-        # Pivots on the diagonal keep the signs of the factors, so tiny entries of a committor keep their digits.
-        factors = splu(
-            self.matrix[free][:, free].tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0.0, options={"SymmetricMode": True}
-        )
+        factors = positive_factors(self.matrix[free][:, free])  # so tiny entries of a committor keep their digits
 
         def solve(rows: Array) -> Array:
             result = np.zeros(rows.shape)
@@ -125,7 +120,7 @@ def _eliminated(couplings: Array, log_mass: Array) -> Array:
     Each pivot is taken from that identity, as a sum of positive terms (Grassmann, Taksar and Heyman).
     """
     size = len(log_mass)
-    ratios = np.exp(np.minimum((log_mass - log_mass[:, None]) / 2, 600))
+    ratios = np.exp(np.minimum((log_mass - log_mass[:, None]) / 2, STEEPEST))
     couplings, factor = abs(couplings + couplings.T) / 2, np.zeros((size - 1, size))
     left = np.ones(size, dtype=bool)
     for row in factor:

@@ -9,7 +9,7 @@ import numpy as np
 
 from fpsolve.arrays import Array
 from fpsolve.discrete.energy import DiscreteEnergy, applied
-from fpsolve.discrete.reference import ACCEPTABLE, NEUTRAL, TOLERANCE, Reference
+from fpsolve.discrete.reference import ACCEPTABLE, ITERATIONS, NEUTRAL, TOLERANCE, Reference
 from fpsolve.discrete.species import SpeciesEnergy
 from fpsolve.errors import NoEquilibriumError
 from fpsolve.kernels.anderson import anderson
@@ -98,6 +98,11 @@ class SpeciesReference(Reference):
         return any(np.isin(peaks[k], (0, self.grid.shape[k] - 1)).any() for k in self.stack.arena.domain.free)
 
 
+@links_of.register
+def _(reference: SpeciesReference) -> Links:
+    return reference.links()
+
+
 def fixed_point(stack: SpeciesEnergy, guess: Array) -> SpeciesReference:
     """Return a fixed point: the one near the guess for w, or else by turning the field on, or else by the flow."""
     if found := _accelerated(stack, guess):
@@ -170,7 +175,7 @@ def _accelerated(stack: SpeciesEnergy, guess: Array, strength: float = 1.0) -> S
             return np.full(len(w), np.nan)
         return _levelled(stack, strength * stack(masses) + (strength - 1) * stack.moved)
 
-    residual = anderson(image, np.zeros(len(w)), w, TOLERANCE, 60)
+    residual = anderson(image, np.zeros(len(w)), w, TOLERANCE, ITERATIONS)
     return SpeciesReference(stack, w, residual) if residual <= ACCEPTABLE else None
 
 

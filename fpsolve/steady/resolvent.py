@@ -1,23 +1,24 @@
 """The rates of least real part about a steady state on one grid, however fast their modes turn.
 
 Arnoldi's method on (A − iy)⁻¹ finds all rates in a disc about iy. Discs are laid along the imaginary axis until
-they cover the whole strip in which a slow rate can lie.
+they cover the whole strip in which a slow rate can lie. Coupled populations get one more disc, for fast growth.
 """
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fpsolve.arrays import Array
+from fpsolve.arrays import Array, Indices
 from fpsolve.discrete.reference import Reference, responses
 from fpsolve.errors import ConvergenceError
+from fpsolve.kernels.flux import jumps
 from fpsolve.kernels.relaxing import add_response
 from fpsolve.output.progress import pulse
 from fpsolve.runtime.caching import cached_property
-from fpsolve.schemes.euler import positive_factors
+from fpsolve.schemes.chain import both_ways, generator, positive_factors
 from fpsolve.schemes.march import links_of
+from fpsolve.steady.attractor import diffusion_time
 from fpsolve.steady.driven import Chain, log_bernoulli
 
 Complex = NDArray[np.complex128]
@@ -26,11 +27,20 @@ APART = 0.2  # a relative gap that the error of a grid does not close
 SHARP, GLANCE = 1e-12, 3e-3  # Arnoldi's tolerance: for rates, and for seeing that a disc holds no slow one
 BLUR = 0.05  # how far a rate may be from where a glance puts it, as a share of its distance
 ROOM = 1.3  # the least radius of a disc, in widths of the strip
-TOO_FAST = "the current turns too fast to tell which rates are the slowest; ask for fewer"
+SPARE = 8  # rates beyond those wanted in the first disc, and as many again under a mean field
+FEW = 4  # rates that a further disc starts with
+TIED = 1e-9  # a relative gap that is round-off
+PROBES, SAFETY = 32, 2.0  # so many random vectors underestimate a norm by this factor with a chance below 1e-5
+INNER = 0.9  # the share of the first disc whose growth rates are taken from it
+OFF_AXIS = 1e-6  # in radii of the first disc: a line near the imaginary axis, on which no symmetry puts a rate
+SOLVED, USABLE = 1e-10, 1e-6  # the relative residuals that the inner iteration aims for, and must reach
+RESTART, CYCLES = 60, 2  # of that iteration, for each species
+TOO_FAST = "the modes turn too fast or crowd too closely to tell which rates are the slowest; ask for fewer"
+TOO_STRONG = "the mean field is too strong for the iteration that finds the rates"
 
 
 class Linearised:
-    """The matrix A of u′ = −Au, for u = δm/√m about a steady state.
+    """The matrix A of u′ = −Au, for u = δm/√m about a steady state of one or several species.
 
     The scheme carries the masses F₊ and F₋ over a link, and so diffuses by (F₊ + F₋)/2, which in a fast current is
     far more than D does. Here their logarithmic mean S takes that place, and the current J = F₊ − F₋ is kept.
@@ -38,138 +48,191 @@ class Linearised:
 
     def __init__(self, reference: Reference) -> None:
         self.reference, self.root = reference, np.exp(reference.log_mass / 2)
+        self.species = len(self.root) // reference.grid.size
         chain = Chain(links_of(reference))
-        self.ahead, self.imbalance = chain.targets[0], chain.links.imbalance  # log(F₋/F₊), so J = −S × imbalance
+        self.links, self.targets, self.ahead = chain.links, chain.targets, chain.targets[0]
+        self.imbalance = chain.links.imbalance  # log(F₋/F₊), so J = −S × imbalance
         self.log_mean = chain.log_rates[0] + reference.log_mass - log_bernoulli(self.imbalance)
 
     @cached_property
     def matrix(self) -> Any:
-        """A without the mean field."""
-        from scipy.sparse import csc_array
+        """A without the mean field. A link carries S ± J/2 each way."""
+        logs, targets = self.reference.log_mass, self.targets
+        shares = both_ways(targets, 1 - self.imbalance / 2, 1 + self.imbalance / 2)
+        log_mean = both_ways(targets, self.log_mean, self.log_mean)
+        rates, scaled = (shares * np.exp(log_mean - scale) for scale in (logs, (logs + logs[targets]) / 2))
+        return generator(targets, rates, scaled)
 
-        logs, here = self.reference.log_mass, np.broadcast_to(np.arange(len(self.root)), self.ahead.shape)
-        entries = []
-        for source, target, way in ((here, self.ahead, -1), (self.ahead, here, 1)):
-            share = 1 + way * self.imbalance / 2  # of S, that goes this way
-            entries.append((share * np.exp(self.log_mean - logs[source]), source, source))
-            entries.append((-share * np.exp(self.log_mean - (logs[source] + logs[target]) / 2), target, source))
-        values, rows, columns = (np.ravel(part) for part in zip(*entries, strict=True))
-        return csc_array((values, (rows, columns)), (len(logs), len(logs)))
+    @cached_property
+    def coupling(self) -> float:
+        """A bound on how far the mean field K moves a rate of several species. It is taken as zero for one.
+
+        They carry no current, so A = GᵀG(1 + K), where G takes √S times the jump over each link. Its rates are
+        those of GGᵀ + GKGᵀ, and so within ‖GKGᵀ‖ of the positive axis. Random vectors z give the Frobenius norm,
+        whose square is the mean of |GKGᵀz|².
+        """
+        if self.species == 1:
+            return 0.0
+        rng, root_mean, squares = np.random.default_rng(0), np.exp(self.log_mean / 2), 0.0
+        for _ in range(PROBES):
+            flux = root_mean * rng.standard_normal(root_mean.shape)
+            change = (np.take_along_axis(flux, self.targets[1], axis=1) - flux).sum(axis=0)
+            squares += ((root_mean * jumps(self.links.layout, self._field(change))) ** 2).sum()
+        return SAFETY * float(np.sqrt(squares / PROBES))
 
     def fastest_turn(self, edge: float) -> float:
         """Return a bound on |Im λ| for the rates with Re λ ≤ edge.
 
         For a mode f = δm/m of norm one, Re λ = Σ S|Δf|² and |Im λ| ≤ Σ |J| |f| |Δf|. By Cauchy and Schwarz,
         (Im λ)² ≤ Re λ · max Σ J²/(S(mᵢ + mⱼ)) over the links of a cell, which is Re λ · max v²/D for the speed v.
-        A mean field can undo the damping, which leaves only the norm of the skew part of A.
+        A mean field can undo the damping, which leaves only the norm of the skew part of A, and the coupling.
         """
         skew = float(abs(self.matrix - self.matrix.T).sum(axis=0).max()) / 2
         if self.reference.energy.has_field:
-            return skew
+            return skew + self.coupling
         logs = self.reference.log_mass
         squares = self.imbalance**2 * np.exp(self.log_mean - np.logaddexp(logs, logs[self.ahead]))
         at_cells = squares.sum(axis=0) + np.bincount(self.ahead.ravel(), squares.ravel(), len(logs))
         return min(skew, float(np.sqrt(abs(edge) * at_cells.max())))
 
-    def nearest(self, count: int, height: float = 0.0, tolerance: float = SHARP) -> tuple[Complex, Array]:
-        """Return the rates nearest to i × height, and where each lives."""
+    def nearest(self, count: int, centre: complex = 0.0, tolerance: float = SHARP) -> tuple[Complex, Array]:
+        """Return the rates nearest to a centre, and in which cells each lives."""
         from scipy.sparse.linalg import eigs
 
         size = len(self.root)
-        shift: Any = self.reference.energy.diffusion / float(np.sum(np.diff(self.reference.grid.box) ** 2))
-        shift = shift - 1j * height if height else shift
+        shift: Any = 1 / diffusion_time(self.reference) - (complex(centre) if centre.imag else float(centre.real))
         start = np.random.default_rng(0).standard_normal(size).astype(type(shift))
-        values, vectors = eigs(self._inverse(shift), min(count, size - 3), v0=start, tol=tolerance)
-        return 1 / values - shift, abs(vectors.T) ** 2
+        values, vectors = eigs(self._inverse(shift), min(count, size - self.species - 2), v0=start, tol=tolerance)
+        return 1 / values - shift, (abs(vectors.T) ** 2).reshape(len(values), self.species, -1).sum(axis=1)
 
     def _inverse(self, shift: Any) -> Any:
-        """Return (A + shift)⁻¹ on changes of mass zero. The mean field enters by an inner iteration."""
-        from scipy.sparse import csc_array, eye_array
+        """Return (A + shift)⁻¹ on changes that keep the mass of each species. The mean field enters by GMRES."""
+        from scipy.sparse import eye_array
         from scipy.sparse.linalg import LinearOperator, gmres
 
-        reference, root, size = self.reference, self.root, len(self.root)
-        factors = positive_factors(csc_array(self.matrix + shift * eye_array(size)))
+        size, roots = len(self.root), self.root.reshape(self.species, -1)
+        factors = positive_factors(self.matrix + shift * eye_array(size))
 
-        def operator(action: Callable[[Array], Array]) -> Any:
-            return LinearOperator((size, size), action, dtype=type(shift))
+        def massless(u: Array) -> Array:
+            rows = u.reshape(roots.shape)
+            return np.ravel(rows - roots * (roots * rows).sum(axis=1, keepdims=True))
 
         def bare(u: Array) -> Array:
-            u = factors.solve(u - root * (root @ u))
-            return np.asarray(u - root * (root @ u))
+            return massless(factors.solve(massless(u)))
 
-        def push(u: Array) -> Array:
-            if np.iscomplexobj(u):
-                return np.asarray(push(u.real) + 1j * push(u.imag))
-            return root * pushed(
-                reference, np.zeros(size), responses(reference.energy, reference.mass, (root * u)[None])[0]
-            )
+        coupled = LinearOperator((size, size), lambda v: v - bare(self._response(v)), dtype=type(shift))
 
         def whole(u: Array) -> Array:
-            coupled = operator(lambda v: v - bare(push(v)))
-            return np.asarray(gmres(coupled, bare(u), rtol=1e-10, restart=60, maxiter=2)[0])
+            target = bare(u)
+            v, failed = gmres(coupled, target, rtol=SOLVED, restart=RESTART * self.species, maxiter=CYCLES)
+            if failed and np.linalg.norm(coupled @ v - target) > USABLE * np.linalg.norm(target):
+                raise ConvergenceError(TOO_STRONG)
+            return np.asarray(v)
 
-        return operator(whole if reference.energy.has_field else bare)
+        return LinearOperator((size, size), whole if self.reference.energy.has_field else bare, dtype=type(shift))
 
+    def _field(self, change: Array) -> Array:
+        """Return the change of U/D that is linear in a change of mass, up to a constant."""
+        return np.asarray(responses(self.reference.energy, self.reference.mass, change[None])[0])
 
-def pushed(reference: Reference, phi: Array, field: Array) -> Array:
-    """Return the change of φ′ that is linear in a change of U/D, by a central difference."""
-    links, size = links_of(reference), len(phi)
-    change = np.zeros(size)
-    add_response(
-        links, phi, field.copy(), change, np.empty(size), np.empty((0, *links.rate.shape)), np.empty((2, size))
-    )
-    return change
+    def _response(self, u: Array) -> Array:
+        """Return the part of u′ that is due to the mean field."""
+        if np.iscomplexobj(u):
+            return np.asarray(self._response(u.real) + 1j * self._response(u.imag))
+        size, no_couplings = len(u), np.empty((0, *self.links.rate.shape))
+        phi, change, spare = np.zeros((3, size))
+        add_response(self.links, phi, self._field(self.root * u), change, spare, no_couplings, np.empty((2, size)))
+        return np.asarray(self.root * change)
 
 
 class Disc(NamedTuple):
-    """The `rates` nearest to i × `height`."""
+    """The `rates` nearest to a `centre`."""
 
-    height: float
+    centre: complex
     rates: Complex
 
     @property
     def radius(self) -> float:
-        return float(abs(self.rates - 1j * self.height).max())
+        return float(abs(self.rates - self.centre).max())
 
     def half_chord(self, edge: float) -> float:
-        """Return how far up and down the disc surely covers the strip |Re λ| ≤ |edge|."""
+        """Return how far up and down a disc about the imaginary axis surely covers the strip |Re λ| ≤ |edge|."""
         return float(np.sqrt(max(((1 - BLUR) * self.radius) ** 2 - edge**2, 0.0)))
 
 
 def slowest_rates(reference: Reference, count: int) -> tuple[Complex, Disc]:
     """Return the `count` rates of least real part with those close behind, ascending, and the disc about zero."""
     flow = Linearised(reference)
+    first = Disc(0.0, flow.nearest(count + SPARE * (1 + reference.energy.has_field))[0])
+    growing, least = np.empty(0, dtype=complex), -np.inf
+    if flow.coupling > first.radius:
+        least = -OFF_AXIS * first.radius
+        growing = _growing(flow, first, least)
+    if len(growing) >= count:
+        return _up_to(growing, _edge(growing, count)), first
 
-    def edge_of(rates: Complex) -> float:
-        last = np.sort(rates.real)[:count][-1]
-        return float(last + APART * abs(last) + 1e-9 * abs(rates).max())
+    def with_growing(rates: Complex) -> Complex:
+        return np.concatenate([growing, rates[rates.real >= least]])
 
-    first = Disc(0.0, flow.nearest(count + 8 + 8 * reference.energy.has_field)[0])
-    if first.radius <= ROOM * abs(edge_of(first.rates)):
-        first = _disc(flow, 0.0, 2 * len(first.rates), edge_of(first.rates), SHARP)
-    covered = stride = first.half_chord(edge := edge_of(first.rates))
-    found = first.rates[abs(first.rates.imag) <= covered]
+    if first.radius <= ROOM * abs(edge := _edge(with_growing(first.rates), count)):
+        first = _disc(flow, 0.0, 2 * len(first.rates), ROOM * abs(edge), SHARP)
+    covered = stride = first.half_chord(edge := _edge(with_growing(first.rates), count))
+    found = with_growing(first.rates[abs(first.rates.imag) <= covered])
     for _ in range(MOST_DISCS):
         pulse()
-        edge = min(edge, edge_of(found)) if len(found) >= count else edge
+        edge = min(edge, _edge(found, count)) if len(found) >= count else edge
         if covered >= flow.fastest_turn(edge):
-            kept = found[found.real <= edge]
-            return kept[np.argsort(kept.real)], first
-        disc = _disc(flow, height := covered + stride / 2, 4, edge, GLANCE)
-        if (disc.rates.real - BLUR * abs(disc.rates - 1j * height) <= edge).any():
-            disc = _disc(flow, height, len(disc.rates), edge, SHARP)
+            return _up_to(found, edge), first
+        height = covered + stride / 2
+        disc = _disc(flow, 1j * height, FEW, ROOM * abs(edge), GLANCE)
+        if (disc.rates.real - BLUR * abs(disc.rates - disc.centre) <= edge).any():
+            disc = _disc(flow, disc.centre, len(disc.rates), ROOM * abs(edge), SHARP)
         stride = disc.half_chord(edge)
         if height - stride <= covered:  # or else there is a gap, and the next disc is laid nearer
             new = disc.rates[(covered < disc.rates.imag) & (disc.rates.imag <= height + stride)]
+            new = new[new.real >= least]
             found, covered = np.concatenate([found, new, new.conj()]), height + stride
     raise ConvergenceError(TOO_FAST)
 
 
-def _disc(flow: Linearised, height: float, asked: int, edge: float, tolerance: float) -> Disc:
-    """Return a disc that is wider than the strip, or else holds all the rates that the grid has."""
+def in_order(rates: Complex, errors: Array | float) -> Indices:
+    """Return the order by real part. Real parts that agree within their errors go by |Im λ|, and then by Im λ."""
+    order = np.argsort(rates.real)
+    rates, slack = rates[order], np.broadcast_to(errors, rates.shape)[order]
+    ties = np.cumsum(np.diff(rates.real, prepend=-np.inf) > slack + np.roll(slack, 1))
+    by_turn = np.lexsort((abs(rates.imag), ties))
+    turns, slack = abs(rates.imag[by_turn]), slack[by_turn]
+    steps = (np.diff(ties[by_turn], prepend=0) > 0) | (np.diff(turns, prepend=0.0) > slack + np.roll(slack, 1))
+    return np.asarray(order[by_turn][np.lexsort((rates.imag[by_turn], np.cumsum(steps)))])
+
+
+def _growing(flow: Linearised, first: Disc, least: float) -> Complex:
+    """Return all rates with Re λ < least. They have |λ| ≤ c, the coupling, so lie in the disc through 0, −c and ic."""
+    centre = flow.coupling * (-1 + 1j) / 2
+    inside = int((abs(_disc(flow, centre, FEW, abs(centre), GLANCE).rates - centre) < abs(centre)).sum())
+    far = flow.nearest(inside, centre)[0] if inside else first.rates[:0]
+    far = far[abs(far) > INNER * first.radius]
+    real, upper = far[abs(far.imag) <= -least], far[far.imag > -least]
+    rates = np.concatenate([first.rates[abs(first.rates) <= INNER * first.radius], real.real, upper, upper.conj()])
+    return np.asarray(rates[rates.real < least])
+
+
+def _edge(rates: Complex, count: int) -> float:
+    """Return the real part up to which a rate could overtake one of the slowest `count` on a finer grid."""
+    last = np.sort(rates.real)[:count][-1]
+    return float(last + APART * abs(last) + TIED * abs(rates).max())
+
+
+def _up_to(rates: Complex, edge: float) -> Complex:
+    kept = rates[rates.real <= edge]
+    return np.asarray(kept[np.argsort(kept.real)])
+
+
+def _disc(flow: Linearised, centre: complex, asked: int, radius: float, tolerance: float) -> Disc:
+    """Return a disc with more than some radius, or else with all the rates that the grid has."""
     while asked <= MOST_MODES:
-        disc = Disc(height, flow.nearest(asked, height, tolerance)[0])
-        if disc.radius > ROOM * abs(edge) or len(disc.rates) < asked:
+        disc = Disc(centre, flow.nearest(asked, centre, tolerance)[0])
+        if disc.radius > radius or len(disc.rates) < asked:
             return disc
         asked *= 2
     raise ConvergenceError(TOO_FAST)
