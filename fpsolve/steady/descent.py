@@ -55,6 +55,9 @@ def follow(
 class _Descent:
     """A gradient flow. It steps about the reference, so that the steps control the distance from that."""
 
+    system: System | None
+    looked_at: float  # the residual when an equilibrium was last looked for
+
     def __init__(
         self, reference: Reference, gains: Gains, time: float, mirrors: tuple[Mirror, ...], stepping: Stepping
     ) -> None:
@@ -74,7 +77,7 @@ class _Descent:
         motion, stepping = reference.motion(), self.stepping
         plan = Plan(np.array([NEVER]), np.empty(0), np.array([0.0, 1.0]), stepping.tolerance, stepping.fading, 0.0)
         advance(motion, self.system, plan, phi, self.record, workspace_for(reference, motion, self.system, stepping))
-        self.rounds, self.time = self.rounds + 1, self.record.clock.time
+        self.rounds, self.time = self.rounds + 1, float(self.record.clock["time"])
         return phi
 
     def nearby(self, reference: Reference, phi: Array) -> Reference | None:
@@ -115,5 +118,4 @@ class _Descent:
         return None
 
     def _centre_on(self, reference: Reference, gains: Gains) -> None:
-        self.reference, self.gains, self.looked_at = reference, gains, np.inf
-        self.system: System | None = None
+        self.reference, self.gains, self.system, self.looked_at = reference, gains, None, np.inf
