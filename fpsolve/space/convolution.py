@@ -12,8 +12,11 @@ from fpsolve.kernels.field import ADD, SCALE, SLIDE, TURN, turned
 from fpsolve.kernels.spans import row_basis
 from fpsolve.space.grid import Grid
 
-# Multiplications per cell up to which direct sums beat the FFT. Beyond one dimension BLAS does them.
+# Multiplications per cell up to which direct sums can beat the FFT. Beyond one dimension BLAS does them.
 LINE_BUDGET, MATRIX_BUDGET = 700, 1300
+# What the FFT costs in those multiplications, by validation/space/convolution_speed.py: for each cell of the padded
+# grid, and for each call, which also takes the steps out of the compiled loop.
+FFT_CELL, FFT_CALL = 100, 1e6
 LOW_RANK_FROM = 60  # cells on an axis
 HIGHEST_RANK = 150  # with more, two thin factors on each axis would cost half of MATRIX_BUDGET
 HARTLEY_PRODUCTS = 6  # Hartley transforms cost as much as this many Kronecker products
@@ -73,7 +76,8 @@ def as_stages(table: Array, periods: tuple[float, ...]) -> list[Stage] | None:
     if even and min(cells) < MATRIX_BUDGET / HARTLEY_PRODUCTS and (ways[0] is None or any(periods)):
         ways.append(by_hartley(table, periods))
     costs = [np.inf if way is None else _cost(way) for way in ways]
-    return ways[int(np.argmin(costs))] if min(costs) <= MATRIX_BUDGET else None
+    by_transform = FFT_CELL * 2 ** periods.count(0) + FFT_CALL / math.prod(cells)
+    return ways[int(np.argmin(costs))] if min(costs) <= min(by_transform, MATRIX_BUDGET) else None
 
 
 def by_kronecker(table: Array, most: int) -> list[Stage] | None:
