@@ -9,7 +9,9 @@ from fpsolve.kernels.vectors import absolute_total
 
 NODES, BARYCENTRIC = np.array([-1, -0.5, 0.5, 1]), np.array([-1.0, 2.0, -2.0, 1.0])
 SPANS = 2e-3 * 0.1 ** np.arange(5)  # changes of mass below a quarter of the span are interpolated
-GOOD = 3e-11
+GOOD = 3e-11  # a doubt below which no shorter span is tried
+PROBE = 1e-12  # the relative size of the change of mass on which the spans are compared
+CHIRP = np.sqrt(40)  # radians of the probe across the cells, unevenly spread so that it has no symmetry
 
 
 class Increments:
@@ -21,13 +23,13 @@ class Increments:
 
     def __init__(self, f: Callable[[Array], Array], mass: Array) -> None:
         self.f, self.mass, self.base = f, mass, f(mass)
-        probe = 1e-12 * mass * np.cos(1 + np.sqrt(np.arange(len(mass)) * (40 / len(mass))))
+        probe = PROBE * mass * np.cos(1 + CHIRP * np.sqrt(np.arange(len(mass)) / len(mass)))
         probe -= mass * (probe.sum() / mass.sum())
         self.doubt, self.span = np.inf, SPANS[0]
         for span in SPANS:
             long, short = self._within(span, probe), self._within(span / 3, probe)
             # A field far weaker than the entropy, whose own response is δ/m, needs no digits of its own.
-            doubt = float(np.ptp(long - short) / (np.ptp(long) + 1e-12))
+            doubt = float(np.ptp(long - short) / (np.ptp(long) + PROBE))
             if doubt < self.doubt:
                 self.doubt, self.span = doubt, span
             if doubt < GOOD:

@@ -48,18 +48,20 @@ class SpeciesRegularity(Regularity):
 class SpeciesEnergy(DiscreteEnergy):
     """Uₖ/D = fixedₖ + fieldₖ(m₀, m₁, …) for all k at once. Each population has mass one."""
 
-    def __init__(self, arena: SpeciesRegularity, grid: Grid) -> None:
-        self.regularity = self.arena = arena
-        self.grid, self.diffusion, self.count = grid, arena.problem.diffusion, len(arena.regularities)
-        self.energies = [DiscreteEnergy(regularity, grid) for regularity in arena.regularities]
+    regularity: SpeciesRegularity
+
+    def __init__(self, regularity: SpeciesRegularity, grid: Grid) -> None:
+        self.regularity = regularity
+        self.grid, self.diffusion, self.count = grid, regularity.problem.diffusion, len(regularity.regularities)
+        self.energies = [DiscreteEnergy(one, grid) for one in regularity.regularities]
         self.fixed = np.concatenate([one.fixed for one in self.energies])
         self.moved = np.concatenate([one.moved for one in self.energies])
-        self.has_field, self.parts, self.convolutions = True, FieldParts(arena, grid), []
+        self.has_field, self.parts, self.convolutions = True, FieldParts(regularity, grid), []
         self._units, self._measure = np.eye(self.count), self.regularity.measuring(grid)
         for k, one in enumerate(self.energies):
             self._add_solitary(k, one)
         self._add_couplings()
-        if own := [(k, c / self.diffusion, term) for k, c, term in arena.shared if not term.is_linear_coupling]:
+        if own := [(k, c / self.diffusion, term) for k, c, term in regularity.shared if not term.is_linear_coupling]:
             self.parts.nonlinear.append(partial(self._own_terms, own))
         self.assemble()
 
@@ -69,7 +71,7 @@ class SpeciesEnergy(DiscreteEnergy):
 
     def measures(self, mass: Array) -> list[Measure]:
         """Return the populations' measures, each knowing the others."""
-        return self.arena.populations.together([self._measure(row) for row in self.rows(mass)])
+        return self.regularity.populations.together([self._measure(row) for row in self.rows(mass)])
 
     def _add_solitary(self, k: int, energy: DiscreteEnergy) -> None:
         """Add the field that population k makes for itself."""
@@ -82,9 +84,9 @@ class SpeciesEnergy(DiscreteEnergy):
 
     def _add_couplings(self) -> None:
         """Add the cross terms. A kernel that several populations feel from one source is convolved once."""
-        arena, grid = self.arena, self.grid
-        couplings = [Coupling(arena, grid) for _ in self._units]
-        for k, c, term in arena.shared:
+        regularity, grid = self.regularity, self.grid
+        couplings = [Coupling(regularity, grid) for _ in self._units]
+        for k, c, term in regularity.shared:
             if term.is_linear_coupling:
                 term.add_to_coupling(c / self.diffusion, couplings[k])
         felt: dict[tuple[Function, int | None], Array] = {}
@@ -94,12 +96,12 @@ class SpeciesEnergy(DiscreteEnergy):
             for weight, W, of in coupling.kernels:
                 felt[W, of] = felt.get((W, of), 0.0) + weight * unit
         for (W, of), factors in felt.items():
-            way = convolution(arena.kernel_table(W, grid, share_ties=True), grid.periods)
+            way = convolution(regularity.kernel_table(W, grid, share_ties=True), grid.periods)
             self.convolutions.append(between_species(way, self._shares(of), factors))
 
     def _shares(self, of: int | None) -> Array:
         """Return the weights of the populations in the law of one of them, or in the mixture."""
-        return np.array(self.arena.populations.weights if of is None else self._units[of])
+        return np.array(self.regularity.populations.weights if of is None else self._units[of])
 
     def _own_terms(self, terms: list[tuple[int, float, Energy]], mass: Array) -> Array:
         if mass.ndim > 1:

@@ -13,7 +13,7 @@ from fpsolve.errors import InputError
 from fpsolve.inputs.builder import Builder
 from fpsolve.inputs.constants import refuse_unused
 from fpsolve.inputs.examples import EXAMPLES
-from fpsolve.inputs.tables import checked, listed, nearest, numbers, read_text, within
+from fpsolve.inputs.tables import LONGEST_NAME, checked, listed, nearest, numbers, read_text, within
 from fpsolve.model.equation import AnyProblem
 from fpsolve.model.laws import Law
 from fpsolve.model.populations import Populations
@@ -76,7 +76,7 @@ def read_job(source: str | Path, constants: Mapping[str, float] | None = None, s
     with within(f"{str(source)!r:.200}"):
         if str(source) in EXAMPLES and not path.is_file():
             path = EXAMPLES[str(source)]
-        elif not path.suffix and len(str(source)) < 100 and not path.exists():
+        elif not path.suffix and len(str(source)) < LONGEST_NAME and not path.exists():
             raise InputError(f"there is no such file or example; {nearest(str(source), EXAMPLES)}")
         return parse_job(read_text(path, MAX_BYTES), path, constants, sheets)
 

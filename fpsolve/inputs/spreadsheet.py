@@ -10,10 +10,11 @@ from fpsolve.arrays import Array
 from fpsolve.errors import InputError
 from fpsolve.inputs.cells import COMMENT, MISSING, NUMBER, refuse_words_among_numbers, words_of
 from fpsolve.inputs.headings import places_of, refuse_changed_headings
-from fpsolve.inputs.tables import read_text, within
+from fpsolve.inputs.tables import LONGEST_NAME, read_text, within
 from fpsolve.runtime.atomic import as_path
 
 MAX_BYTES, MAX_ENTRIES, MAX_COLUMNS = 10_000_000, 2_000_000, 2_000
+LAST_LINES = 1000  # that settle the separator; titles and headings stand at the other end
 _GROUPED = r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}"  # 1,234 and 1.234 may be thousands
 
 
@@ -54,7 +55,7 @@ def _cells(lines: list[str], decimal: str | None) -> tuple[Any, str]:
     """Return the cells as text, labelled by their line from 0, and the separator that most of the last rows have."""
     import pandas as pd
 
-    last = [re.sub(r'"[^"]*"', "0", line).strip() for line in lines[-1000:] if re.search("[0-9]", line)]
+    last = [re.sub(r'"[^"]*"', "0", line).strip() for line in lines[-LAST_LINES:] if re.search("[0-9]", line)]
     marks = ";\t " if decimal == "," else ";\t, "
     separator = next((mark for mark in marks if 2 * sum(mark in line for line in last) > len(last)), marks[-2])
     lines = [" ".join(line.split()) for line in lines] if separator == " " else lines
@@ -99,7 +100,7 @@ def _body(table: Any, lines: list[str], separator: str, header: bool | None, ski
 
 def _is_data(row: Any, last: Any, width: int, header: bool | None) -> bool:
     """Return whether a row holds data, however damaged, and is no title or heading."""
-    cells, value = [cell[:100] for cell in row if cell], f"{NUMBER}|{MISSING}"
+    cells, value = [cell[:LONGEST_NAME] for cell in row if cell], f"{NUMBER}|{MISSING}"
     if len(cells) == width or (row[0] and last[0][:1].isalpha()):  # rows with names cannot be told by their first cell
         damaged = all(re.search(r"^\W*\d|[.,]\d", cell) for cell in cells)
         return header is False or damaged or any(re.fullmatch(value, cell) for cell in cells)

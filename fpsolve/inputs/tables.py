@@ -15,6 +15,7 @@ from fpsolve.errors import InputError
 from fpsolve.formula.parser import constant_value
 from fpsolve.terms.tables import OPAQUE
 
+LONGEST_NAME = 100  # characters of a name or a cell that are compared, which bounds the time that this takes
 _HOMES = {
     "above the first [table]": ("title", "times", "p", "rtol", "q0", "particles", "dt", "rho", "lipschitz"),
     "under [problem]": ("potential", "interaction", "drift", "diffusion", "friction", "box", "boundary", "dimension"),
@@ -29,7 +30,7 @@ def home_of(key: str) -> str | None:
 
 def nearest(name: str, valid: Collection[str]) -> str:
     """Return the remedy for a name that is not among the valid ones."""
-    close = difflib.get_close_matches(name[:100].lower(), valid, 1, 0.5)
+    close = difflib.get_close_matches(name[:LONGEST_NAME].lower(), valid, 1, 0.5)
     if not valid:
         return "there are none"
     return f"did you mean {close[0]!r}?" if close else f"use one of {', '.join(valid)}"

@@ -19,6 +19,7 @@ MAX_STEPS = 50_000
 AFTER = 1e-10  # of the whole time: more than the error with which a switch is located
 LEAST_STEPS = 10  # up to any output time; with fewer, the bias is not yet in proportion to the step
 LEAST_TIMED_STEPS = 37  # a force that changes in time can look the same at both ends of a long step
+MOST_CUT = 100  # the factor by which a failed step is shortened, since a blow-up says nothing of the right length
 
 
 class Coupled(NamedTuple):
@@ -80,7 +81,7 @@ def choose_steps(
             if excess < 2:
                 cloud, left = moved, left - step
                 steps.append(step)
-            dt = step / min(max(excess**0.5, 0.5), 100)
+            dt = step / min(max(excess**0.5, 0.5), MOST_CUT)
         if end in times:
             schedule.append(steps)
             positions.append(cloud.x.T)

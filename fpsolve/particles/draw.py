@@ -16,6 +16,8 @@ Draw = Callable[[Generator, int], Array]  # returns points of shape (d, count)
 
 PILOT = 1 << 17  # proposals that measure the bound of the rejection step
 LEAST_ACCEPTANCE = 1e-3
+TRIAL_DRAWS, DIRECT_ACCEPTANCE = 4096, 0.02  # a law's own generator serves if this share of its draws is in the domain
+SURPLUS, SPARE = 1.1, 16  # relative and absolute: drawn beyond the expected need, so that one batch mostly does
 
 
 @np.errstate(all="ignore")
@@ -33,7 +35,7 @@ def drawer(law: Law, domain: Domain) -> Draw:
     rng = np.random.default_rng(0)  # the preparation is the same for every seed
     if isinstance(law, Gaussian) or (isinstance(law, Frozen) and not _wraps(law)):
         attempt = partial(_cut, law, domain)
-        if (acceptance := attempt(rng, 4096).shape[1] / 4096) > 0.02:
+        if (acceptance := attempt(rng, TRIAL_DRAWS).shape[1] / TRIAL_DRAWS) > DIRECT_ACCEPTANCE:
             return partial(_repeat, attempt, acceptance)
     envelope = envelope_of(law, domain, rng)
     x, log_proposal = envelope.propose(rng, PILOT)
@@ -90,6 +92,6 @@ def _repeat(attempt: Draw, acceptance: float, rng: Generator, count: int) -> Arr
     """Repeat an attempt that keeps only some of its points, until there are enough."""
     batches, missing = [], count
     while missing > 0:
-        batches.append(attempt(rng, min(int(1.1 * missing / acceptance) + 16, PILOT)))
+        batches.append(attempt(rng, min(int(SURPLUS * missing / acceptance) + SPARE, PILOT)))
         missing -= batches[-1].shape[1]
     return np.ascontiguousarray(np.hstack(batches)[:, :count])

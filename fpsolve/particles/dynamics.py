@@ -26,6 +26,9 @@ BATCH = 1 << 17  # about the particle steps in one compiled call, which cannot b
 LONGEST = 1 << 27  # the most evaluations of a force in such a call: they take under a second
 FEW = 0.1  # of the particles: fewer at a wall matter less in proportion
 FEWEST_STEPS = 8  # between two stops, which may be all that a pulse has
+SHORTEST_BATCH = 256  # steps, which repay the set-up of a compiled call
+WORST_COUNTS = 0.1  # the weight of the worst particle's slope, since its step need only be stable
+ROUND_OFF = 1e-12  # of a count of steps, which must not add one
 BLOW_UP = "the particles blew up; shorten dt, and check that the energy is finite and confines them"
 
 
@@ -139,7 +142,7 @@ class Dynamics:
         moves = [nearest_image(s, period) for s, period in zip(new.x - old.x, self.domain.periods, strict=True)]
         distance = np.maximum(np.square(moves[: self.axes]).sum(axis=0), least)
         change = np.square(new.force - old.force).sum(axis=0)
-        return float(np.sqrt(np.maximum(change.sum() / distance.sum(), (change / distance).max() / 100)))
+        return float(np.sqrt(np.maximum(change.sum() / distance.sum(), (change / distance).max() * WORST_COUNTS**2)))
 
     def _noise(self, dt: float, t: float) -> float:
         return math.sqrt(2 * self.problem.diffusion_at(t + dt / 2) * dt)
@@ -170,7 +173,7 @@ class Dynamics:
 def equal_steps(times: Array, dt: float) -> list[tuple[int, float]]:
     """Return, for the way to each time, the fewest equal steps of at most dt, and their length."""
     gaps = np.diff(times, prepend=0.0).tolist()
-    counts = [math.ceil(gap / dt * (1 - 1e-12)) for gap in gaps]  # round-off must not add a step
+    counts = [math.ceil(gap / dt * (1 - ROUND_OFF)) for gap in gaps]
     return [(count, gap / max(count, 1)) for gap, count in zip(gaps, counts, strict=True)]
 
 
@@ -200,4 +203,4 @@ def _batch(program: Program, count: int) -> int:
     """Return the steps of one compiled call: enough to repay its set-up, yet few enough for Ctrl-C to be prompt."""
     partners = count // 2 if program.pairs and not program.spacing else 0
     data = len(program.network.labels) if program.network else 0
-    return min(256 + BATCH // count, 1 + LONGEST // (count * (1 + partners + data)))
+    return min(SHORTEST_BATCH + BATCH // count, 1 + LONGEST // (count * (1 + partners + data)))

@@ -15,6 +15,14 @@ FIRST_BOXES = {1: 8192, 2: 96, 3: 20}  # per axis
 SLACK = {1: 1e-7, 2: 1e-5, 3: 1e-4}  # the share of the mass by which one box may be uncertain
 MAX_BOXES = 400_000
 TAIL = 1e-8  # the share of the mass that may be cut off
+DEPTH = 40.0  # below the peak of log m₀, where the first boxes end
+MARGIN = 0.1  # in u: it takes in a jump that the extent placed only roughly
+FARTHEST = 200  # in u: the ends are doubled, and sinh overflows at 710
+SCALES = np.logspace(-24, 0, 97)  # of the extent, four to a decade, among which the width of the peak is sought
+MOST_HALVINGS, THINNEST = 60, 1e-14  # of a box on each axis, and its width in u: there its corners run out of digits
+LARGEST_LOG = 50  # of a box's upper share of the mass, which need only be seen to be large
+HIDDEN = 0.01  # the share of the proposals that is spread evenly, since mass may hide between the probes
+INSIDE = 1e-9  # of a box: its outer probes stand this far in, clear of a jump on its face
 
 
 class Envelope(Protocol):
@@ -48,12 +56,11 @@ class Boxes:
 
     def __init__(self, law: Law, domain: Domain) -> None:
         self.law, self.domain = law, domain
-        box, self.mode = law.extent(domain, 40.0)
+        box, self.mode = law.extent(domain, DEPTH)
         self.scale = np.array([self._scale(axis, hi - lo) for axis, (lo, hi) in enumerate(box)])
         limits = np.arcsinh((walls(domain) - self.mode[:, None]) / self.scale[:, None])
-        # The margin takes in a jump that the extent placed only roughly.
-        ends = np.arcsinh((box - self.mode[:, None]) / self.scale[:, None]) + [-0.1, 0.1]
-        while abs(ends).max() < 200:
+        ends = np.arcsinh((box - self.mode[:, None]) / self.scale[:, None]) + [-MARGIN, MARGIN]
+        while abs(ends).max() < FARTHEST:
             ends = np.clip(ends, limits[:, :1], limits[:, 1:])
             self._fit(ends)
             open_ends = (self._mass_on_faces(ends) > TAIL) & (ends != limits)
@@ -74,7 +81,7 @@ class Boxes:
 
     def _scale(self, axis: int, width: float) -> float:
         """Return the distance r from the mode, along an axis, at which r · m₀ is largest."""
-        offsets = width * np.outer([-1, 1], np.logspace(-24, 0, 97)).ravel()
+        offsets = width * np.outer([-1, 1], SCALES).ravel()
         x = np.repeat(self.mode[:, None], offsets.size, axis=1)
         x[axis] += offsets
         return float(abs(offsets[np.argmax(log_density(self.law, self.domain, x) + np.log(abs(offsets)))]))
@@ -88,11 +95,11 @@ class Boxes:
         if middle.max() == -np.inf:
             raise InputError(f"the start {self.law!r} is too narrow to draw from; widen it, or use Dirac")
         floor = np.full(upper.size, -np.inf)  # what a box's ancestors saw, in case its own probes miss it
-        for _ in range(60 * d):
+        for _ in range(MOST_HALVINGS * d):
             log_volume = np.log(width).sum(axis=0)
             log_share = log_volume - np.logaddexp.reduce(middle + log_volume)
-            slack = np.exp(np.minimum(upper + log_share, 50)) - np.exp(lower + log_share)
-            split = (slack > SLACK[d]) & (width.min(axis=0) > 1e-14)
+            slack = np.exp(np.minimum(upper + log_share, LARGEST_LOG)) - np.exp(lower + log_share)
+            split = (slack > SLACK[d]) & (width.min(axis=0) > THINNEST)
             if not split.any() or split.size + split.sum() > MAX_BOXES:
                 break
             shift = np.where(np.arange(d)[:, None] == roughest[split], width[:, split] / 2, 0.0)
@@ -106,8 +113,7 @@ class Boxes:
             )
         log_volume = np.log(width).sum(axis=0)
         log_mass = np.logaddexp.reduce(middle + log_volume)
-        # A box that looks empty keeps a little weight, since mass may hide between its probes.
-        floor = np.maximum(floor, log_mass - np.log(100 * np.ptp(ends, axis=1).prod()))
+        floor = np.maximum(floor, log_mass - np.log(np.ptp(ends, axis=1).prod() / HIDDEN))
         self.corner, self.width, self.height = corner, width, np.maximum(upper, floor)
         self.share = np.exp(middle + log_volume - log_mass)
         self.cumulative = np.cumsum(np.exp(self.height + log_volume - (self.height + log_volume).max()))
@@ -119,7 +125,7 @@ class Boxes:
         difference; twice that is allowed for.
         """
         d, count = corner.shape
-        lattice = np.array(list(itertools.product([1e-9, 0.5, 1 - 1e-9], repeat=d))).T
+        lattice = np.array(list(itertools.product([INSIDE, 0.5, 1 - INSIDE], repeat=d))).T
         x, log_jacobian = self._map(corner[:, None] + width[:, None] * lattice[..., None])
         values = log_density(self.law, self.domain, x) + log_jacobian
         top, cube = values.max(axis=0), values.reshape((3,) * d + (count,))
@@ -147,6 +153,9 @@ class Student:
 
     FREEDOM = 3
     POINTS = 20_000
+    LEAST_INSIDE, LEAST_EFFECTIVE = 200, 100  # points with any mass, and their effective number, for a covariance
+    MOST_ROUNDS = 200  # of fitting, and of tempering; it only stops a fit that cannot succeed
+    SETTLED = 5  # rounds that needed no tempering, after which the fit is taken
 
     def __init__(self, law: Law, domain: Domain, rng: Generator) -> None:
         hint = law.hint()
@@ -154,14 +163,14 @@ class Student:
         self.mean, self.factor = box.mean(axis=1), np.diag(np.ptp(box, axis=1) / 4)
         self.factor += np.diag(self.factor.diagonal() == 0)
         settled = 0
-        for _ in range(200):
+        for _ in range(self.MOST_ROUNDS):
             x, log_proposal = self.propose(rng, self.POINTS)
             log_weights = log_density(law, domain, x) - log_proposal
-            if np.isfinite(log_weights).sum() < self.POINTS / 100:
+            if np.isfinite(log_weights).sum() < self.LEAST_INSIDE:
                 break
-            for halvings in range(200):
+            for halvings in range(self.MOST_ROUNDS):
                 weights = np.exp((log_weights - log_weights.max()) * 0.5**halvings)
-                if weights.sum() ** 2 > np.square(weights).sum() * self.POINTS / 200:
+                if weights.sum() ** 2 > np.square(weights).sum() * self.LEAST_EFFECTIVE:
                     break
             # The factor (ν + d)/(ν + distance²) of the EM fit keeps far points from taking over.
             weights *= np.exp(2 * log_proposal / (self.FREEDOM + len(x)))
@@ -171,7 +180,7 @@ class Student:
             except np.linalg.LinAlgError:
                 raise InputError(f"the start {law!r} is too thin in some direction to draw from; widen it") from None
             settled += halvings == 0
-            if settled == 5:
+            if settled == self.SETTLED:
                 return
         raise InputError(
             f"the start {law!r} could not be located in {domain.dimension} dimensions; "

@@ -24,6 +24,7 @@ PARTS, MOST_PIECES = 8, 4096  # into which a piece is cut, and the most that are
 SHORTEST = 1e-14  # of the coordinates: a piece this short has few digits left
 WIDTHS = np.array([1e-12, 3e-11, 1e-9])  # of the coordinates: a jump is the same across each, and a cusp or pole is not
 ASIDE = 1e-9  # of the box: a chord passes this far from a singular point, which no particle meets
+ALIKE = 0.1  # of a jump: the most by which it may differ across those widths
 
 
 def require_continuous(
@@ -125,4 +126,4 @@ def _jumps(parts: Terms, chords: Array, box: Array, least: float) -> Array:
     values = f(sides[:, inside])
     across = values[..., 1] - values[..., 0]
     size = abs(across[:, 0])
-    return np.asarray(starts[:, inside][:, (size > least) & (np.ptp(across, axis=1) < size / 10)])
+    return np.asarray(starts[:, inside][:, (size > least) & (np.ptp(across, axis=1) < ALIKE * size)])

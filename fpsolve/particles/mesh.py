@@ -14,6 +14,14 @@ TOLERANCE = 1e-4  # of the force of one pair, relative to the strongest within t
 LEAST_PARTICLES, LEAST_IN_A_LINE = 1024, 48  # for an FFT, and for a short mesh in 1D
 LONGEST_LINE, MAX_NODES = 512, 1 << 23  # of a mesh that is convolved directly, and of any
 PROBES = 1024
+NEAREST_PROBE = 1e-7  # of the cloud's width: offsets are probed on every scale down to this
+ROOM = 1.25  # the factor by which a cloud may grow before its mesh changes
+BULK_SAMPLE = 128  # particles whose gaps give the size of the bulk
+SOUND = 1e100  # a cloud wider than this, or narrower than its inverse, is summed directly
+WIDEST_RANGE = 1e8  # of the kernel over its size in the bulk; beyond it the FFT's round-off would swamp the bulk
+FIRST_INTERVALS = 8  # across the cloud, where the search for a spacing begins
+SHAPE_STEP = 8  # nodes to which a mesh is rounded up, so that spectra are used again
+FFT_CALL, FFT_NODE = 6e4, 8  # rough nanoseconds for the transforms of one step, and for each node of each
 
 
 class Mesh:
@@ -38,9 +46,10 @@ class Mesh:
         result = np.zeros(x.shape)
         if d == 1 and widths[0] / h < LONGEST_LINE and add_line_forces(x, h, self._table(h, widths), result):
             return -result if np.isfinite(result).all() else None
-        shape = tuple(8 * math.ceil((width / h + NODES + 1) / 8) for width in widths)
+        shape = tuple(SHAPE_STEP * math.ceil((width / h + NODES + 1) / SHAPE_STEP) for width in widths)
         nodes = 2**d * math.prod(shape)
-        if nodes > MAX_NODES or 6e4 + (d + 1) * (8 * nodes + count * NODES**d) > pair_cost * count**2 / 2:
+        cost = FFT_CALL + (d + 1) * (FFT_NODE * nodes + count * NODES**d)
+        if nodes > MAX_NODES or cost > pair_cost * count**2 / 2:
             return None
         from scipy import fft
 
@@ -62,17 +71,17 @@ class Mesh:
         return 0.0, np.empty(0)
 
     def _table(self, h: float, widths: list[float]) -> Array:
-        return self.line(h, int(_round_up(1.25 * widths[0]) / h) + NODES)
+        return self.line(h, int(_round_up(ROOM * widths[0]) / h) + NODES)
 
     def _line(self, h: float, reach: int) -> Array:
         return np.asarray(-self._kernel(h * np.arange(-reach, reach + 1, dtype=np.float64))[0])
 
     def _fit(self, x: Array) -> tuple[float, Array, list[float]]:
         """Return the spacing for a cloud, with room to grow by a quarter, or 0; and the cloud's corner and widths."""
-        (low, sides), gaps = ranges(x), abs(np.diff(x[:, :128]))
+        (low, sides), gaps = ranges(x), abs(np.diff(x[:, :BULK_SAMPLE]))
         widths, bulk = sides.tolist(), 4 * float(gaps.sum()) / gaps.size
-        sound = bulk > 1e-100 and max(widths) < 1e100 and math.isfinite(x.sum())
-        return self.spacing(_round_up(1.25 * max(widths)), _round_up(bulk)) if sound else 0.0, low, widths
+        sound = bulk > 1 / SOUND and max(widths) < SOUND and math.isfinite(x.sum())
+        return self.spacing(_round_up(ROOM * max(widths)), _round_up(bulk)) if sound else 0.0, low, widths
 
     def _kernel(self, *offsets: Array) -> Array:
         return np.array(self.energy.gradient(self.origin, *offsets))
@@ -89,22 +98,22 @@ class Mesh:
         Each interpolation errs by at most 5/1024 of the sixth difference, which is probed at offsets of every scale.
         """
         d, rng = len(self.origin.points), np.random.default_rng(0)
-        scales = np.concatenate([np.ones(PROBES), np.geomspace(1e-7, 1, PROBES)])
+        scales = np.concatenate([np.ones(PROBES), np.geomspace(NEAREST_PROBE, 1, PROBES)])
         z = rng.uniform(-width, width, (d, 2 * PROBES)) * scales
         sizes = abs(self._kernel(*z)).max(axis=0)
         strongest = sizes[abs(z).max(axis=0) <= bulk].max(initial=0.0)
-        if not sizes.max() <= 1e8 * strongest < math.inf:  # the FFT's round-off would swamp the bulk
+        if not sizes.max() <= WIDEST_RANGE * strongest < math.inf:
             return 0.0
         # The origin and the antipodes are where kinks lie, so they are always probed.
         z = np.hstack([z, np.zeros((d, 1)), np.diag(self.origin.periods) / 2])
         stencils = np.eye(d)[:, :, None, None] * np.arange(-3, 4)
-        h = width / 8
+        h = width / FIRST_INTERVALS
         while (width / h) ** d <= MAX_NODES:
             values = self._kernel(*(z[:, None, :, None] + h * stencils))
             error = 2 * 5 / 1024 * abs(np.diff(values, NODES)).sum(axis=1).max()
             if error <= TOLERANCE * strongest:
                 return h
-            h /= 2 if error > 64 * TOLERANCE * strongest else 2**0.25
+            h /= 2 if error > 2**NODES * TOLERANCE * strongest else 2**0.25
         return 0.0
 
 

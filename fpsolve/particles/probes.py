@@ -20,6 +20,8 @@ NARROW = 1 / 3  # of the law's spread: the waves see a wider well already
 LEAST_SHARE, LEAST_COUNT = 0.04, 8  # of the pilot, in a well; with less its mean is too skewed for Student's interval
 MOST_WELLS = 8
 ROUND_OFF = 1e-9  # a smaller relative spread of a function is not its own
+WIDENED = 0.7  # octaves by which a law's width may change before it gets new probes
+ONE_SIGMA = 0.68  # the share of a Gaussian within one standard deviation
 
 Terms = tuple[tuple[float, Function], ...]
 
@@ -123,7 +125,7 @@ def _whole_law_probes(pilot: Array, periods: tuple[float, ...]) -> list[list[Pro
         middle, width = np.array([_place(x, period) for x, period in zip(cloud.T, periods, strict=True)]).T
         width = np.where(width > 0, width, spread)
         # A law that has hardly moved keeps its probes, which saves work on the grid.
-        if (abs(middle - centre) > spread).any() or (abs(np.log2(width / spread)) > 0.7).any():
+        if (abs(middle - centre) > spread).any() or (abs(np.log2(width / spread)) > WIDENED).any():
             centre, spread = middle, width
         units = [
             2 * math.pi / period * max(1, round(period / (2 * math.pi * s))) if period else 1 / s
@@ -203,4 +205,4 @@ def _place(x: Array, period: float) -> tuple[float, float]:
         anchor = np.angle(np.exp(2j * math.pi * x / period).mean()) * period / (2 * math.pi)
         x = anchor + nearest_image(x - anchor, period)
     middle = float(np.median(x))
-    return middle, float(np.quantile(abs(x - middle), 0.68))
+    return middle, float(np.quantile(abs(x - middle), ONE_SIGMA))

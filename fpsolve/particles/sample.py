@@ -35,6 +35,9 @@ from fpsolve.runtime.executors import as_executor, sendable
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+FEWEST_BINS, MOST_BINS = 8, 100  # on each axis of a histogram
+PLOTTED = (0.002, 0.998)  # the quantiles at its ends: a few far particles must not set the scale
+
 MAX_COORDINATES = 200_000_000  # times x replicas x particles x d, at 8 bytes each
 MAX_STEPS = 10**9
 MOST_VISITED = 100_000  # coordinates of a sample that show where it went
@@ -78,8 +81,8 @@ class Sample(Presentable):
         """Draw a histogram for each time: of x in 1D, and of (x, y) beyond."""
         clouds = self.positions[..., :2].reshape(len(self.times), self.replicas * self.particles, -1)
         count, d = clouds.shape[1:]
-        bins = int(np.clip(2 * count ** (1 / (d + 2)), 8, 100))
-        ends = np.quantile(clouds, [0.002, 0.998], axis=1)  # a few far particles must not set the scale
+        bins = int(np.clip(2 * count ** (1 / (d + 2)), FEWEST_BINS, MOST_BINS))
+        ends = np.quantile(clouds, PLOTTED, axis=1)
         edges = [np.histogram_bin_edges(ends[..., axis], bins) for axis in range(d)]
         volume = math.prod(e[1] - e[0] for e in edges)
         densities: dict[str, Array] = {

@@ -95,7 +95,7 @@ class SpeciesReference(Reference):
     def at_wall(self) -> bool:
         """Return whether any population peaks at a wall that cuts a free axis."""
         peaks = np.unravel_index(self.stack.rows(self.masses).argmax(axis=1), self.grid.shape)
-        return any(np.isin(peaks[k], (0, self.grid.shape[k] - 1)).any() for k in self.stack.arena.domain.free)
+        return any(np.isin(peaks[k], (0, self.grid.shape[k] - 1)).any() for k in self.stack.regularity.domain.free)
 
 
 @links_of.register

@@ -24,7 +24,10 @@ from fpsolve.terms.texts import NoFormulaError, of_position
 # A subclass may change anything that these rest on, so they hold only for a class that states them itself.
 NOT_INHERITED = ("problem_file_key", "sees_other_populations", "is_linear_coupling", "has_mesh_force", "add_to_force")
 # A class that has one of these no longer goes through `potential`, so a subclass that replaces that is `Overridden`.
-SHORTCUTS = ("add_to_form", "add_to_surveys", "add_to_grid", "lifted_to_phase_space", "n_particle_formula")
+SHORTCUTS = (
+    *("add_to_form", "add_to_surveys", "add_to_grid", "potential_far_out", "force_on_point_mass"),
+    *("lifted_to_phase_space", "n_particle_formula", "n_particle_values"),
+)
 
 
 class Bounds(NamedTuple):
@@ -322,8 +325,8 @@ def _overrides(kind: type[Energy], *methods: str) -> bool:
     """Return whether a class derives from a term with shortcuts, and replaces one of these methods."""
     if kind.__module__.startswith("fpsolve."):
         return False
-    parents = [base for base in kind.__mro__[1:] if base is not Energy and issubclass(base, Energy)]
-    fast = [base for base in parents if vars(base).keys() & SHORTCUTS]
+    parents = [base for base in kind.__mro__[1:] if issubclass(base, Energy)]
+    fast = [base for base in parents if any(getattr(base, name) is not vars(Energy)[name] for name in SHORTCUTS)]
     return any(getattr(kind, name, 0) is not getattr(base, name, 0) for base in fast for name in methods)
 
 

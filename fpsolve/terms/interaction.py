@@ -18,6 +18,8 @@ from fpsolve.terms.tables import TermTable
 from fpsolve.terms.texts import NoFormulaError, of_position, summed_text
 
 FARTHEST_OFFSET = 1e3  # at which a kernel is tested for an odd part
+OFFSETS, NEAREST_OFFSET = 1024, 1e-5  # that are tested, on every scale down to this share of the farthest
+ODD_SHARE, TINY = 1e-9, 1e-200  # a smaller odd part, relative or absolute, is round-off or underflow
 
 
 class Interaction(Energy):
@@ -59,13 +61,13 @@ class Interaction(Energy):
         if W.even(d):
             return
         reach = np.minimum(lengths(domain.walls) / np.where(domain.periods, 2, 1), FARTHEST_OFFSET)[:, None]
-        x = reach * (2 * scattered(d, 1025)[:, 1:] - 1) * np.geomspace(1e-5, 1, 1024)
+        x = reach * (2 * scattered(d, OFFSETS + 1)[:, 1:] - 1) * np.geomspace(NEAREST_OFFSET, 1, OFFSETS)
         if d <= 3 and (enclosure := enclosed([(1.0, W.traced(d))], d)):  # a narrow bump lies between any samples
             places = enclosure.sharp_places(reach * SIDES, 0.0)
             x = np.hstack([x, *(place.points for place in places if not place.singular)])
         there, back = W(*x), W(*-x)
         size = abs(there) + abs(back)
-        if (odd := abs(there - back) > 1e-9 * (size + np.median(np.nan_to_num(size))) + 1e-200).any():
+        if (odd := abs(there - back) > ODD_SHARE * (size + np.median(np.nan_to_num(size))) + TINY).any():
             raise InputError(
                 f"{W.role} is not even: it differs between ±({', '.join(f'{s:.3g}' for s in x[:, odd.argmax()])}). "
                 "For an energy give its even part, (W(x) + W(-x))/2; "

@@ -84,6 +84,6 @@ def _least(profile: SpeciesReference) -> float:
     zero_mass = np.kron(np.eye(count), np.eye(cells) - 1 / cells)
     # The tiny amplitude linearises a nonlinear field.
     responses = np.array([applied(change, 1e-12 * row) for row in zero_mass]) * 1e12
-    weighted = responses * np.repeat(stack.arena.populations.weights, cells)
+    weighted = responses * np.repeat(stack.regularity.populations.weights, cells)
     form, size = weighted @ zero_mass, np.linalg.norm(weighted)
     return float(np.linalg.eigvalsh(form + form.T)[0] / (2 * size)) if size else 0.0

@@ -19,6 +19,8 @@ from fpsolve.theory.fields import Field, weighted_sum
 from fpsolve.theory.rewriting import substituted
 from fpsolve.theory.singularities import differentiated
 
+HALF_BULK = 4.0  # in units of length, as for a standard Gaussian; it also serves where nothing confines
+
 
 def summed(parts: Sequence[tuple[float, Function]], *x: Array) -> Array:
     """Return the values of Σ cᵢfᵢ."""
@@ -42,9 +44,9 @@ class Terms:
         """Return the sum of the potentials, with the place and the size of the bulk of its Gibbs law."""
         domain = self.domain
         held = domain.free and locate(lambda *x: summed(self.potentials or self.kernels, *x), domain, BULK)
-        bulk = domain.clip(held.box if held else np.tile([-4.0, 4.0], (domain.dimension, 1)))
+        bulk = domain.clip(held.box if held else np.tile([-HALF_BULK, HALF_BULK], (domain.dimension, 1)))
         node = weighted_sum(self.potentials, domain.dimension)
-        return Field(node, domain.walls, domain.periods, bulk.mean(axis=1), np.ptp(bulk, axis=1) / 8)
+        return Field(node, domain.walls, domain.periods, bulk.mean(axis=1), np.ptp(bulk, axis=1) / (2 * HALF_BULK))
 
     def _kernel(self) -> Field:
         """Return the even part of W on the offsets, which on a periodic axis are those to the nearest image."""
