@@ -18,6 +18,7 @@ from fpsolve.model.stops import views_for
 from fpsolve.pde.species_tails import HEAVY, species_tails
 from fpsolve.solvers.coupled import FOREVER, SpeciesSolver
 from fpsolve.solvers.flow import FlowSolver
+from fpsolve.solvers.scheme import GRADIENT, Scheme
 from fpsolve.solvers.search import NearestSolver
 from fpsolve.solvers.steady import SteadySolver
 from fpsolve.space.grid import Domain, Grid, hull
@@ -42,18 +43,39 @@ def flow_solver(
         if any(first.tails is not None and first.tails.heavy for first in firsts):
             raise InputError(HEAVY)
         shared = SpeciesRegularity(equation.populations, domain, box)
-        return SpeciesSolver(shared, times=later, is_steady=is_steady, arena=shared, starts=(*starts,)).of(0), box, None
+        return (
+            SpeciesSolver(shared, times=later, is_steady=is_steady, shared=shared, starts=(*starts,)).of(0),
+            box,
+            None,
+        )
     if equation.is_driven:
-        from fpsolve.solvers.driven import DrivenSolver
-
-        driven = DrivenRegularity(problem, domain, box, views_for(stops, times[-1]) if problem.timed else np.zeros(1))
-        return DrivenSolver(driven, start=starts[0], times=later, is_steady=is_steady, stops=stops), box, tails
-    solver = FlowSolver(Regularity(problem, domain, box), start=starts[0], times=later, is_steady=is_steady)
+        views = np.zeros(1) if equation.is_autonomous else views_for(stops, times[-1])
+        regularity: Regularity = DrivenRegularity(problem, domain, box, views)
+    else:
+        regularity = Regularity(problem, domain, box)
     if equation.friction is not None:
-        from fpsolve.solvers.kinetic import as_kinetic
+        from fpsolve.solvers.kinetic import kinetic_tails
 
-        solver, tails = as_kinetic(solver, tails)
-    return solver, box, tails
+        tails = kinetic_tails(regularity, starts[0], tails)
+    scheme = scheme_of(equation, stops)
+    return FlowSolver(regularity, start=starts[0], times=later, is_steady=is_steady, scheme=scheme), box, tails
+
+
+def scheme_of(equation: Equation, stops: Array) -> Scheme:
+    """Return the scheme for one species, whose coefficients may jump at the `stops`."""
+    if not equation.is_autonomous:
+        from fpsolve.solvers.timed import Timed
+
+        return Timed(stops)
+    if equation.is_driven:
+        from fpsolve.solvers.driven import Driven
+
+        return Driven()
+    if equation.friction is not None:
+        from fpsolve.solvers.kinetic import Kinetic
+
+        return Kinetic()
+    return GRADIENT
 
 
 def steady_solver(
@@ -65,14 +87,13 @@ def steady_solver(
         raise NoEquilibriumError(TIMED)
     if equation.populations is not None:
         shared, starts = species_regularity(equation, guesses, rtol)
-        solver = SpeciesSolver(shared, stable=not guesses, times=FOREVER, arena=shared, starts=starts).of(0)
+        solver = SpeciesSolver(shared, stable=not guesses, times=FOREVER, shared=shared, starts=starts).of(0)
         cells = [solver.trial_cells[domain.dimension]] * domain.dimension
         return solver.targeted(Grid(shared.box, cells, domain.periods)), shared.box
     regularity, start = first_regularity(problem, domain, guess, rtol)
     if equation.is_driven:
-        from fpsolve.solvers.driven import DrivenSteadySolver
-
-        return DrivenSteadySolver(regularity, start=start, stable=guess is None), regularity.box
+        scheme = scheme_of(equation, np.empty(0))
+        return SteadySolver(regularity, start=start, stable=guess is None, scheme=scheme), regularity.box
     regularity = at_rest(regularity) if may_average else regularity
     if start is None:
         return SteadySolver(regularity, stable=True), regularity.box
@@ -114,7 +135,7 @@ def species_regularity(
 
 def steady_tails(equation: Equation, solver: SteadySolver, grid: Grid, mass: Array) -> Tails:
     """Return the tails of a steady state, from its masses on a grid."""
-    if isinstance(solver, SpeciesSolver):
+    if equation.populations is not None:
         return species_tails(equation, solver, None)
     problem, m = equation.species[0], grid.measure(mass)
     peak = np.array([x[mass.argmax()] for x in m.flat_points()])

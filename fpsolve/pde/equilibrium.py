@@ -26,7 +26,6 @@ from fpsolve.pde.stability import is_stable, slowest_rates
 from fpsolve.quantities.currents import Currents
 from fpsolve.quantities.observables import Bulk, FreeEnergies
 from fpsolve.runtime.caching import cached_property
-from fpsolve.solvers.coupled import SpeciesSolver
 from fpsolve.solvers.steady import SteadySolver
 from fpsolve.space.grid import Grid
 from fpsolve.steady.attractor import LOOSE
@@ -149,7 +148,7 @@ def equilibrium(
         refuse_fixed_grids(equation)
     first = Equilibrium(equation, *steady_solver(equation, guesses, rtol, may_average=cells is None), rtol)
     results, solver, domain = [first], first._solution.estimators[0].solver, equation.domain
-    if isinstance(solver, SpeciesSolver):  # the others keep to the fixed point that the first has found
+    if equation.populations is not None:  # the others keep to the fixed point that the first has found
         others = (replace(solver, stable=False).of(k) for k in range(1, len(equation.species)))
         results += [Equilibrium(equation, other, first.grid.box, rtol) for other in others]
     if cells is None:

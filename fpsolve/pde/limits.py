@@ -15,7 +15,6 @@ from fpsolve.model.laws import Law
 from fpsolve.pde.dynamics import TIMED, flow_solver
 from fpsolve.pde.species_tails import species_tails
 from fpsolve.quantities.trajectory import Trajectory, flow_solver_of
-from fpsolve.solvers.coupled import SpeciesSolver
 from fpsolve.solvers.flow import FlowSolver
 from fpsolve.steady.collapse import refuse_certain_collapse
 from fpsolve.tails.far_field import UNCONFINED
@@ -31,8 +30,8 @@ def trajectories(
 
     def solutions(is_steady: bool) -> list[Solution]:
         chosen = replace(solver, plain=plain, is_steady=is_steady)
-        if isinstance(chosen, SpeciesSolver):
-            return _of_each_species(equation, chosen, times, rtol)
+        if equation.populations is not None:
+            return _of_each_species(equation, chosen, box, times, rtol)
         solution = Solution(equation, times, rtol, _estimators(Estimator(chosen, box), times), tails)
         return [_with_tails_on_the_way(solution) if is_steady and equation.has_free_energy else solution]
 
@@ -69,20 +68,19 @@ def _with_tails_on_the_way(solution: Solution) -> Solution:
     return replace(solution, tails=seen)
 
 
-def _of_each_species(equation: Equation, solver: SpeciesSolver, times: Array, rtol: float) -> list[Solution]:
+def _of_each_species(equation: Equation, solver: FlowSolver, box: Array, times: Array, rtol: float) -> list[Solution]:
     """Settle the first population's mean and spread, which fixes the limit. The others start on the same runs."""
-    first, solutions = Estimator(solver, solver.arena.box), []
+    first, solutions = Estimator(solver, box), []
     Trajectory(Solution(equation, solver.times, rtol, (first,), None)).bulk(np.arange(len(solver.times)))
     if first.base is None:
         if solver.is_steady:
             raise NoEquilibriumError("no equilibrium was found in any box within the work limit")
         raise ConvergenceError("no grid within the work limit resolves these populations; ask for earlier times")
-    assert isinstance(first.solver, SpeciesSolver)
-    for k, start in enumerate(solver.starts):
-        own = first.solver.of(k)
+    for k in range(len(equation.species)):
+        own = flow_solver_of(first).of(k)
         estimator = Estimator(own, first.box)
         estimator.base = replace(first.base[0], solver=own), first.base[1]
-        tails = species_tails(equation, own, start.law) if equation.domain.free else None
+        tails = species_tails(equation, own, own.origin.law) if equation.domain.free else None
         if tails is not None and solver.is_steady:
             tails.require_confined()
         solutions.append(Solution(equation, times, rtol, _estimators(estimator, times, limit_known=True), tails))

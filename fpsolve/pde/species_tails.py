@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 
 from fpsolve.arrays import Array, Mask
-from fpsolve.discrete.species import SpeciesRegularity
+from fpsolve.discrete.reference import Reference
+from fpsolve.discrete.species import SpeciesEnergy, SpeciesRegularity
 from fpsolve.errors import InputError
 from fpsolve.formula.functions import Function
 from fpsolve.formula.growth import Bracket
 from fpsolve.model.equation import Equation
 from fpsolve.model.laws import Law
-from fpsolve.solvers.coupled import SpeciesSolver
+from fpsolve.solvers.steady import SteadySolver
 from fpsolve.space.grid import Measure
 from fpsolve.tails.tails import Tails
 
@@ -39,17 +40,26 @@ class _MovingTails(Tails):
         return np.asarray(super().finite_mean(f, times) & ((times == 0) | (not (power > 0.5).any())))
 
 
-def species_tails(equation: Equation, solver: SpeciesSolver, law: Law | None) -> Tails:
+def measures_of(reference: Reference) -> list[Measure]:
+    """Return the law of each population in a reference of all."""
+    assert isinstance(reference.energy, SpeciesEnergy)
+    return reference.energy.measures(reference.mass)
+
+
+def species_tails(equation: Equation, solver: SteadySolver, law: Law | None) -> Tails:
     """Return the tails of a population, taken at the target. Those of a flow move if its far field may."""
-    profile, k, arena = solver.profile, solver.index, solver.arena
-    m: Measure = profile.stack.measures(profile.masses)[k]
+    assert solver.target is not None
+    k, shared = solver.index, solver.target.energy.regularity
+    assert isinstance(shared, SpeciesRegularity)
+    m = measures_of(solver.target)[k]
     peak = np.array([x[m.weights.argmax()] for x in m.flat_points()])
-    setting = arena.domain, profile.grid.box, solver.origin.extent.mode if law else peak, [m], law
+    origin = solver.start.extent.mode if law and solver.start else peak
+    setting = equation.domain, solver.target.grid.box, origin, [m], law
     problem = equation.species[k]
     tails = Tails(problem, *setting)
     if tails.heavy:
         raise InputError(HEAVY)
-    steady = law is None or (not Tails(solver.regularity.problem, *setting).may_vary and _leave_alone(arena, k, tails))
+    steady = law is None or (not Tails(solver.regularity.problem, *setting).may_vary and _leave_alone(shared, k, tails))
     return tails if steady else _MovingTails(problem, *setting)
 
 

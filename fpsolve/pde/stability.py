@@ -12,11 +12,10 @@ from fpsolve.errors import ConvergenceError
 from fpsolve.measures.estimate import Estimate
 from fpsolve.model.phase import PhaseProblem
 from fpsolve.model.problem import Problem
-from fpsolve.pde.species_tails import species_tails
+from fpsolve.pde.species_tails import measures_of, species_tails
 from fpsolve.quantities.complex_rates import complex_rates
 from fpsolve.quantities.kinetic_spectrum import kinetic_rates
 from fpsolve.quantities.spectrum import CONTINUOUS, DISCRETE_POWER, Margin, Rates, decay_rates
-from fpsolve.solvers.coupled import SpeciesSolver
 from fpsolve.tails.tails import Tails
 from fpsolve.terms.potential import Potential
 
@@ -65,14 +64,14 @@ def _rates(solution: Solution, count: int, pinned: Pinned | None) -> Outcome:
 
 def _far_fields(solution: Solution) -> list[tuple[Problem, Tails]]:
     """Return for each species its problem with the others frozen, and its tails. Without a free axis there are none."""
-    solver = solution.estimators[0].solver
+    solver, populations = solution.estimators[0].solver, solution.equation.populations
     if solution.tails is None:
         return []
-    if not isinstance(solver, SpeciesSolver):
+    if populations is None:
         return [(solution.tails.problem, solution.tails)]
     reference, far = solver.reference_on(solution.finest.grid), []
-    for k, m in enumerate(reference.stack.measures(reference.mass)):
+    for k, m in enumerate(measures_of(reference)):
         tails = species_tails(solution.equation, solver.of(k), None)
         frozen = Potential(partial(tails.problem.energy.potential, m))
-        far.append((solver.arena.populations.problem(frozen, tails.domain), tails))
+        far.append((populations.problem(frozen, tails.domain), tails))
     return far

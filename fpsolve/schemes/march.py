@@ -27,6 +27,10 @@ TIGHTEST = 3e-13  # the tolerance of a step below which round-off takes over
 MANY_TIMES = 40
 OVERSHOOT = 3.0  # in log m: far more than a cell that the steps resolve can peak between two of them
 SHARED_FROM, MOST_THREADS = 5000, 3  # cells; with more threads the longest sequence would still set the time
+ROUND_OFF = 4e-15  # the relative difference that rounding leaves between a value and its mirror image
+PLAINLY_ASYMMETRIC = 0.01  # in log m at the peak of the start; it only saves the full comparison
+PROBE_TILT = 0.3  # of the masses on which the symmetry of the mean field is tried
+FIELD_ROUND_OFF = 1e-12  # the mean field is a sum over all cells
 NO_MIRRORS = np.empty((0, 1), dtype=np.int64)
 
 Mirror = tuple[int, ...]  # the axes that a symmetry reverses
@@ -175,7 +179,7 @@ def symmetries(reference: Reference, phi: Array, links: Links) -> tuple[Mirror, 
     offset = max(abs(x[0]) / h for x, h in zip(grid.axes, grid.spacing, strict=True))
 
     def keeps(order: Indices, values: Array, image: Array) -> bool:
-        slack = 4e-15 * (abs(values) + 10 + offset * abs(jumps(links.layout, values)).sum(axis=0))
+        slack = ROUND_OFF * (abs(values) + 10 + offset * abs(jumps(links.layout, values)).sum(axis=0))
         return bool((abs(values[order] - image) <= slack + slack[order]).all())
 
     found, start = [], phi + reference.log_mass
@@ -183,12 +187,12 @@ def symmetries(reference: Reference, phi: Array, links: Links) -> tuple[Mirror, 
     for count in range(1, grid.dimension + 1):
         for mirror in itertools.combinations(range(grid.dimension), count):
             (order,) = _permutations(grid.shape, (mirror,))
-            if abs(start[peak] - start[order[peak]]) > 0.01 or not keeps(order, start, start):
+            if abs(start[peak] - start[order[peak]]) > PLAINLY_ASYMMETRIC or not keeps(order, start, start):
                 continue
             probe = tilt(grid) * reference.mass
-            probe = reference.mass + 0.3 * (probe - probe.sum() * reference.mass)
+            probe = reference.mass + PROBE_TILT * (probe - probe.sum() * reference.mass)
             here, there = energy.fixed + energy(probe), energy.fixed + energy(probe[order])
-            if abs(here[order] - there).max() <= 1e-12 * (abs(here).max() + 1):
+            if abs(here[order] - there).max() <= FIELD_ROUND_OFF * (abs(here).max() + 1):
                 found += [mirror] * keeps(order, energy.fixed, energy.fixed)
     return tuple(found)
 

@@ -1,24 +1,50 @@
 """The solver for one of several populations. It solves them all, and shows the estimator its own."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
 from fpsolve.arrays import Array
-from fpsolve.discrete.energy import applied
+from fpsolve.discrete.energy import DiscreteEnergy, applied
+from fpsolve.discrete.reference import Reference
 from fpsolve.discrete.run import Run, excess
 from fpsolve.discrete.species import SpeciesEnergy, SpeciesRegularity
 from fpsolve.discrete.start import Start
 from fpsolve.kernels.flux import Links, jumps
-from fpsolve.schemes.march import Stepping
+from fpsolve.schemes.march import Stepping, march, system_of
 from fpsolve.solvers.flow import FlowSolver
+from fpsolve.solvers.scheme import Scheme, unless_same
 from fpsolve.solvers.steady import NO_STEPS
 from fpsolve.space.grid import Grid
 from fpsolve.steady.nash import SpeciesReference, downstream, fixed_point, species_limit
 
 FOREVER = np.array([np.inf])  # the times of an equilibrium
+
+
+class Species(Scheme):
+    """The fluxes of each population, about a fixed point of all. A flow near a family is solved without a limit."""
+
+    is_gradient = False
+
+    def links(self, energy: DiscreteEnergy, w: Array) -> Links:
+        return SpeciesReference(_of_all(energy), w).links()
+
+    def first_links(self, reference: Reference) -> Links:
+        return cast(SpeciesReference, reference).links()
+
+    def steady(self, energy: DiscreteEnergy, guess: Array, stable: bool) -> Reference:
+        return fixed_point(_of_all(energy), guess)
+
+    def uniform(self, energy: DiscreteEnergy) -> Reference:
+        return SpeciesReference(_of_all(energy), -energy.fixed, is_steady=False)
+
+
+def _of_all(energy: DiscreteEnergy) -> SpeciesEnergy:
+    assert isinstance(energy, SpeciesEnergy)
+    return energy
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,11 +61,11 @@ class PopulationRun(Run):
 
     def field_change(self, row: int) -> Array:
         """Return the change of this population's U/D that all of them make."""
-        energy, phi = self.whole.stack, np.concatenate([run.phi[row] for run in self.everyone])
+        energy, phi = _of_all(self.whole.energy), np.concatenate([run.phi[row] for run in self.everyone])
         if self.whole.is_steady:
-            change = applied(energy.about(self.whole.masses), excess(self.whole.log_masses, phi))
+            change = applied(energy.about(self.whole.mass), excess(self.whole.log_mass, phi))
         else:
-            change = energy.fixed + energy(np.exp(self.whole.log_masses + phi))
+            change = energy.fixed + energy(np.exp(self.whole.log_mass + phi))
         return np.asarray(energy.rows(change)[self.index])
 
     @property
@@ -51,60 +77,43 @@ class PopulationRun(Run):
 class SpeciesSolver(FlowSolver):
     """Solves for population `index` at `times`, or for its equilibrium if those are FOREVER.
 
-    The target is a profile of all populations. Solvers that are copied from one another share their runs.
+    The target is a reference of all populations. Solvers that are copied from one another share their runs.
     """
 
-    arena: SpeciesRegularity
+    shared: SpeciesRegularity
     starts: tuple[Start, ...]
-    index: int = 0
+    scheme: Scheme = field(default_factory=Species)
     widths: Array | float = np.inf  # of the narrowest population, on each axis
     limit_known: bool = False  # whether the flow has been followed to the target already
-    runs: dict[Any, list[Run]] = field(default_factory=dict)
+    runs: dict[Any, Sequence[Run]] = field(default_factory=dict)
 
     @property
     def rough(self) -> bool:
-        return self.arena.rough or super().rough
+        return self.shared.rough or super().rough
 
     @property
     def spacing(self) -> Array:
-        return np.asarray(np.minimum(self.arena.spacing, self.widths / 2))
-
-    @property
-    def profile(self) -> SpeciesReference:
-        assert isinstance(self.target, SpeciesReference)
-        return self.target
+        return np.asarray(np.minimum(self.shared.spacing, self.widths / 2))
 
     def of(self, k: int) -> Self:
-        """Return the solver for population k."""
-        return replace(
-            self, index=k, regularity=self.arena.regularities[k], start=self.starts[k] if self.starts else None
-        )
+        start = self.starts[k] if self.starts else None
+        return replace(self, index=k, regularity=self.shared.regularities[k], start=start)
 
     def covering(self, box: Array) -> Self:
         starts = tuple(start.covering(box) for start in self.starts)
-        return replace(self, arena=self.arena.covering(box), starts=starts).of(self.index)
+        return replace(self, shared=self.shared.covering(box), starts=starts).of(self.index)
 
     def first_grid(self, grid: Grid) -> Grid:
         return grid  # the field of one population alone says nothing of its width
 
     def prepared(self, coarsest: Grid) -> Self:
-        return replace(self, blurred=not self._resting and self._needs_blur(coarsest))
+        return replace(self, blurred=not self._for_equilibrium and self._needs_blur(coarsest))
 
     def for_limit(self) -> Self:
         return replace(self, times=FOREVER, blurred=False)
 
     def reference_on(self, grid: Grid, stable: bool = False) -> SpeciesReference:
-        if self.is_steady and self.target is not None and self.target.grid is grid:
-            return self.profile
-        stack = SpeciesEnergy(self.arena, grid)
-        uniform = SpeciesReference(stack, -stack.fixed, is_steady=False)
-        if not self.is_steady:
-            return uniform
-        if self.target is not None:
-            return fixed_point(stack, self.target.carried_to(stack))
-        if self.starts:
-            return fixed_point(stack, stack(np.exp(self._log_start(uniform, self._needs_blur(grid)))))
-        return fixed_point(stack, np.zeros(len(stack.fixed)))
+        return cast(SpeciesReference, super().reference_on(grid))
 
     def run(self, grid: Grid, stepping: Stepping, nudge: float = 0.0) -> Run:
         arrays = (grid.box, self.times, stepping.schedule)
@@ -118,64 +127,60 @@ class SpeciesSolver(FlowSolver):
         return self._at_start(run) if self.times[-1] == 0 else run
 
     def retargeted(self, runs: Sequence[Run]) -> Self | None:
-        if not self.is_steady or self.limit_known or (self._resting and not self.stable):
+        if not self.is_steady or self.limit_known or (self._for_equilibrium and not self.stable):
             return None
-        profile = self.reference_on(runs[0].grid)
-        if self._resting:
-            limit = downstream(profile)
-        else:
-            limit = species_limit(profile, self._log_start(profile, self.blurred) - profile.log_masses)
-        return None if limit.apart(profile.masses) < 1e-6 else replace(self, target=limit, stable=False)
+        reference = self.reference_on(runs[0].grid)
+        limit = downstream(reference) if self._for_equilibrium else species_limit(reference, self.begin(reference)[1])
+        return replace(self, target=limit, stable=False) if unless_same(limit, reference) else None
 
     @property
-    def in_family(self) -> bool:
-        return False  # such a flow is solved without a limit
-
-    @property
-    def _resting(self) -> bool:
+    def _for_equilibrium(self) -> bool:
         return bool(self.times[-1] == np.inf)
+
+    def _energy_on(self, grid: Grid) -> SpeciesEnergy:
+        return SpeciesEnergy(self.shared, grid)
 
     def _needs_blur(self, grid: Grid) -> bool:
         return any(start.needs_blur(grid) for start in self.starts)
 
+    def _log_start(self, grid: Grid, links: Links | None, blurred: bool) -> Array:
+        assert links is not None
+        layout, *parts = links
+        blocks = zip(self.starts, *(np.split(part, len(self.starts), axis=1) for part in parts), strict=True)
+        return np.concatenate([start.log_masses(grid, Links(layout, *own), blurred) for start, *own in blocks])
+
     def _targeted(self, grid: Grid) -> Self:
-        profile = self.reference_on(grid)
-        masses = profile.masses if self.is_steady else np.exp(self._log_start(profile, self._needs_blur(grid)))
+        reference = self.reference_on(grid)
+        energy, links = _of_all(reference.energy), reference.links()
+        masses = reference.mass if self.is_steady else self._start_masses(energy)
         # The curvature of U/D gives a width even on a grid that is too coarse to show it.
-        links, rows = profile.links(), profile.stack.rows
-        slopes, widths = jumps(links.layout, profile.stack.fixed + profile.stack(masses)), []
+        slopes, widths = jumps(links.layout, energy.fixed + energy(masses)), []
         for axis, h in enumerate(grid.spacing):
             inside = links.rate[axis] > 0
             bends = abs(jumps(links.layout, slopes[axis])[axis]) * inside * np.roll(inside, -links.layout[axis, 1])
-            widths.append(h / np.sqrt(rows(bends * masses).sum(axis=1).max() + 1e-300))
-        return replace(self.prepared(grid), target=profile, widths=np.array(widths))
+            largest = float(energy.rows(bends * masses).sum(axis=1).max())
+            widths.append(h / math.sqrt(largest) if largest else np.inf)
+        return replace(self.prepared(grid), target=reference, widths=np.array(widths))
 
-    def _log_start(self, profile: SpeciesReference, blurred: bool) -> Array:
-        layout, *parts = profile.links()
-        blocks = zip(self.starts, *(np.split(part, len(self.starts), axis=1) for part in parts), strict=True)
-        return np.concatenate([start.log_masses(profile.grid, Links(layout, *own), blurred) for start, *own in blocks])
-
-    def _run_all(self, profile: SpeciesReference, stepping: Stepping, nudge: float) -> list[Run]:
+    def _run_all(self, whole: SpeciesReference, stepping: Stepping, nudge: float) -> Sequence[Run]:
         """Return each population's run. One envelope covers all, so that no box cuts off a population that matters."""
-        stack, envelope = profile.stack, profile.log_masses
+        energy, envelope = _of_all(whole.energy), whole.log_mass
         snapshots, ends, error = np.zeros((1, len(envelope))), NO_STEPS, 0.0
-        departures, surpluses = np.ones(stack.count), np.empty((stack.count, 0))
-        if not self._resting:
-            envelope = self._log_start(profile, self.blurred)
-            snapshots = first = (envelope - profile.log_masses)[None]
+        departures, surpluses = np.ones(energy.count), np.empty((energy.count, 0))
+        if not self._for_equilibrium:
+            links, first = self.begin(whole)
+            snapshots, envelope = first[None], first + whole.log_mass
             if self.times[-1] > 0:
-                phi = profile.tilted(first[0], nudge) if nudge else first[0].copy()
-                record, surpluses = profile.march(phi, self.times, stepping)
-                snapshots, ends, error = record.snapshots, record.step_ends, float(record.clock["largest_error"])
-                envelope = record.envelope
-            # A population that starts at rest can be driven away by the others.
-            squares = np.minimum(np.vstack([first, snapshots]) ** 2, 1) * profile.masses
-            departures = np.sqrt(squares.reshape(len(squares), stack.count, -1).sum(axis=2).max(axis=0))
-        envelope = stack.rows(np.maximum(envelope, profile.log_masses) if self.is_steady else envelope).max(axis=0)
-        blocks = map(np.ascontiguousarray, np.split(snapshots, stack.count, axis=1))
-        parts = zip(profile.references, blocks, departures.tolist(), surpluses, strict=True)
-        own = [
-            (reference, phi, envelope, ends, departure, gained, error) for reference, phi, departure, gained in parts
-        ]
+                phi = whole.tilted(first, nudge) if nudge else first.copy()
+                record = march(whole, system_of(whole, links, None, ()), phi, self.times, stepping)
+                snapshots, ends, envelope = record.snapshots, record.step_ends, record.envelope
+                surpluses, error = record.surpluses.T, float(record.clock["largest_error"])
+            # A population that starts in equilibrium can be driven away by the others.
+            squares = np.minimum(np.vstack([first, snapshots]) ** 2, 1) * whole.mass
+            departures = np.sqrt(squares.reshape(len(squares), energy.count, -1).sum(axis=2).max(axis=0))
+        envelope = energy.rows(np.maximum(envelope, whole.log_mass) if self.is_steady else envelope).max(axis=0)
+        blocks = map(np.ascontiguousarray, np.split(snapshots, energy.count, axis=1))
+        parts = zip(whole.references, blocks, departures.tolist(), surpluses, strict=True)
+        own = [(reference, phi, envelope, ends, size, gained, error) for reference, phi, size, gained in parts]
         everyone = [Run(*one) for one in own]
-        return [PopulationRun(*one, everyone=everyone, whole=profile, index=k) for k, one in enumerate(own)]
+        return [PopulationRun(*one, everyone=everyone, whole=whole, index=k) for k, one in enumerate(own)]

@@ -9,9 +9,8 @@ from typing import Self
 import numpy as np
 
 from fpsolve.arrays import Array
-from fpsolve.discrete.energy import DiscreteEnergy
 from fpsolve.discrete.ratio import Ratio
-from fpsolve.discrete.reference import NEUTRAL, Reference, gains_at
+from fpsolve.discrete.reference import NEUTRAL, Reference
 from fpsolve.discrete.run import Frame, Run, log_density_at
 from fpsolve.discrete.slices import sliced
 from fpsolve.discrete.start import Start
@@ -20,17 +19,17 @@ from fpsolve.kernels.norms import VANISHED
 from fpsolve.kernels.vectors import gibbs_weights, saturated_size
 from fpsolve.model.laws import Dirac
 from fpsolve.runtime.caching import cached_property
-from fpsolve.schemes.march import Mirror, Stepping, links_of, march, symmetries, system_of, tilt
+from fpsolve.schemes.march import Mirror, Stepping, links_of, tilt
+from fpsolve.schemes.richardson import Rules
 from fpsolve.solvers.steady import NO_STEPS, SteadySolver
 from fpsolve.space.grid import Grid, hull, open_mesh
-from fpsolve.steady.attractor import LOOSE, same_limit
 from fpsolve.steady.clusters import gathered, resolving
 from fpsolve.steady.descent import follow
 from fpsolve.steady.narrow import closer, showing
 from fpsolve.steady.near_critical import is_isolated, leaning
 
 HALTED = 1e-11  # how far φ may be from its limit when a flow halts in a family: a hundred times the force left
-TRANSPORT_TRIAL_CELLS = {1: 48, 2: 28, 3: 18}  # a coarse trial smears mass that is carried round, and misplaces the box
+LIMIT_STEPS = 4  # tolerances of a step that the member of a family is wrong by, when it is found by stepping
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,13 +56,25 @@ class FlowSolver(SteadySolver):
         return self.regularity.rough or (self.blurred and (walls or self.times[-1] == 0))
 
     @property
+    def smooth_start(self) -> bool:
+        return self.scheme.is_autonomous and super().smooth_start
+
+    @property
+    def trial_cells(self) -> dict[int, int]:
+        return self.scheme.trial_cells
+
+    @property
+    def rules(self) -> Rules:
+        return self.scheme.rules if self.scheme.rules and self.times[-1] > 0 else super().rules
+
+    @property
     def spacing(self) -> Array:
-        diffused = math.sqrt(self.regularity.problem.diffusion * self.times[0])
-        return np.asarray(np.minimum(self.regularity.spacing, self.origin.ripple_spacing(diffused)))
+        own = self.scheme.spacing(self.origin, self.regularity.problem.diffusion, self.times[0])
+        return np.asarray(np.minimum(self.regularity.spacing, own))
 
     @property
     def correctable(self) -> bool:
-        if self.plain or type(self) is not FlowSolver:
+        if self.plain or not self.scheme.is_gradient:
             return False
         return self.smooth_start and self.is_steady and self.times[-1] > 0 and not self.in_family
 
@@ -72,46 +83,28 @@ class FlowSolver(SteadySolver):
         return math.sqrt(self.regularity.problem.diffusion * self.times[-1])
 
     def prepared(self, coarsest: Grid) -> Self:
-        blurred = self.origin.needs_blur(coarsest)
+        blurred = self.scheme.blurs(self.regularity, self.origin, coarsest)
         return self if blurred == self.blurred else replace(self, blurred=blurred)
 
     def retargeted(self, runs: Sequence[Run]) -> Self | None:
-        reference = runs[-1].reference
-        if not (self.is_steady and reference.energy.has_field) or self.in_family:
+        if not (self.is_steady and runs[-1].reference.energy.has_field) or self.in_family:
             return None
-        if reference.grid.size > 200 and reference.energy.convex:  # on fewer cells it is quicker to follow the flow
-            return None
-        gains = None if self.target is None or self.target.gains.stiff else self.target.gains
-        limit = follow(reference, runs[-1].phi[-1], self.times[-1], self.mirrors, LOOSE, gains)
-        if limit.met_saddle:
-            for run, nudge in zip(runs, (1e-9, -1e-9), strict=False):
-                phi = self.begin(run.reference)[1] + nudge * tilt(run.grid)
-                other = follow(run.reference, phi, 0.0, self.mirrors, Stepping(1e-5, 5)).reference
-                same_limit(other, limit.reference)
-        return (
-            None
-            if limit.reference is reference or limit.reference.distance(reference) < 1e-6
-            else replace(self, target=limit.reference)
-        )
+        limit = self.scheme.other_limit(self, runs)
+        return None if limit is None else replace(self, target=limit)
 
     def reference_on(self, grid: Grid, stable: bool = False) -> Reference:
-        if self.is_steady:
-            return super().reference_on(grid)
-        energy = DiscreteEnergy(self.regularity, grid)
-        return Reference(energy, -energy.fixed, is_steady=False)
+        return super().reference_on(grid) if self.is_steady else self.scheme.uniform(self._energy_on(grid))
 
     def for_limit(self) -> SteadySolver:
         """Return a solver for m∞. In a family only the flow itself can tell which member that is."""
-        return (
-            _LimitSolver(**{f.name: getattr(self, f.name) for f in fields(self)})
-            if self.in_family
-            else SteadySolver(self.regularity, self.target)
-        )
+        if self.in_family:
+            return _LimitSolver(**{f.name: getattr(self, f.name) for f in fields(self)})
+        return SteadySolver(self.regularity, self.target, scheme=self.scheme)
 
     def begin(self, reference: Reference) -> tuple[Links, Array]:
         """Return the links, and φ at time zero."""
-        links = links_of(reference)
-        return links, self.origin.log_masses(reference.grid, links, self.blurred) - reference.log_mass
+        links = self.scheme.first_links(reference)
+        return links, self._log_start(reference.grid, links, self.blurred) - reference.log_mass
 
     @cached_property
     def ratio(self) -> Ratio:
@@ -120,23 +113,27 @@ class FlowSolver(SteadySolver):
 
     @property
     def in_family(self) -> bool:
-        return self.is_steady and self.target is not None and self.target.gains.neutral and not is_isolated(self.target)
+        """Whether the limit is one of a family, in which the flow on each grid stops at its own member."""
+        if not (self.scheme.is_gradient and self.is_steady) or self.target is None:
+            return False
+        return self.target.gains.neutral and not is_isolated(self.target)
 
     def _targeted(self, grid: Grid) -> Self:
+        scheme = self.scheme
         # A grid that pins a cluster to its cells would hide that its rotations are a family.
-        can_turn = self.is_steady and self.regularity.has_field and any(grid.periods)
+        can_turn = scheme.is_gradient and self.is_steady and self.regularity.has_field and any(grid.periods)
         if can_turn and self.target is not None:
             grid = resolving(grid, [self.target])
-        solver, reference = self.prepared(grid), self.reference_on(grid)
+        solver = self.prepared(grid)
+        reference = self.reference_on(grid) if scheme.has_gibbs_states else scheme.uniform(self._energy_on(grid))
         if can_turn and self.target is None:
             narrowest = gathered(reference.energy) if reference.gains.margin < NEUTRAL else reference
             if (finer := resolving(grid, [narrowest])) is not grid:
                 return self._targeted(finer)
         links, phi = solver.begin(reference)
-        mirrors = symmetries(reference, phi, links)
-        if self.is_steady and reference.gains.margin < NEUTRAL:
-            reference = follow(reference, phi, 0.0, mirrors, LOOSE).reference
-        return replace(solver, target=reference, mirrors=mirrors)
+        mirrors = scheme.symmetries(reference, phi, links)
+        target = scheme.first_limit(reference, phi, mirrors) if self.is_steady else reference
+        return replace(solver, target=target, mirrors=mirrors)
 
     def _narrow_place(self, grid: Grid) -> Array | None:
         return super()._narrow_place(grid) if self.is_steady else None
@@ -149,7 +146,7 @@ class FlowSolver(SteadySolver):
 
     def _run_about(self, reference: Reference, stepping: Stepping, nudge: float) -> Run:
         if stepping.space.high_order:  # its differences need no softening, and would see a kink in it
-            links, phi = links_of(reference), self.origin.log_masses(reference.grid, None, False) - reference.log_mass
+            links, phi = links_of(reference), self._log_start(reference.grid, None, False) - reference.log_mass
         else:
             links, phi = self.begin(reference)
         departure = saturated_size(reference.mass, phi)
@@ -157,18 +154,12 @@ class FlowSolver(SteadySolver):
             start = phi + reference.log_mass
             reference = self._limit_from(reference, phi, stepping) if self.in_family else reference
             run = Run(reference, (start - reference.log_mass)[None], start, NO_STEPS, departure)
-            return self._at_start(replace(run, step_error=4 * stepping.tolerance * self.in_family))
+            return self._at_start(replace(run, step_error=LIMIT_STEPS * stepping.tolerance * self.in_family))
         if nudge:
             phi += nudge * tilt(reference.grid)
-        gains = None
-        if not self.is_steady:
-            gains = gains_at(reference.energy, np.exp(phi + reference.log_mass))
-        elif self.target is None or self.target.gains.stiff:
-            gains = reference.gains
-        system = system_of(reference, links, gains, self.mirrors, stepping.space)
-        record = march(reference, system, phi, self.times, stepping)
+        reference, record = self.scheme.march(self, reference, links, phi, stepping)
         snapshots = record.snapshots
-        if self.in_family:  # each grid's flow stops at its own member
+        if self.in_family:
             limit = self._limit_from(reference, phi, stepping)
             reference, snapshots = limit, snapshots + (reference.log_mass - limit.log_mass)
         run = Run.marched(reference, snapshots, record, departure)

@@ -1,20 +1,22 @@
-"""The kinetic flow on an (x, v) grid, and the equilibrium that it ends in."""
+"""The scheme for a kinetic flow on an (x, v) grid."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Self
 
 import numpy as np
 
 from fpsolve.arrays import Array
 from fpsolve.discrete.reference import NEUTRAL, Reference
+from fpsolve.discrete.regularity import Regularity
 from fpsolve.discrete.run import Run
+from fpsolve.discrete.start import Start
 from fpsolve.errors import InputError
+from fpsolve.kernels.flux import Links
+from fpsolve.kernels.stepper import Record
 from fpsolve.kernels.transport import Plane, Transport
 from fpsolve.model.phase import PhaseProblem
-from fpsolve.schemes.march import Stepping, links_of, march, symmetries, system_of, tilt
-from fpsolve.schemes.richardson import SMOOTH_RULES, TRANSPORT_RULES, Rules
-from fpsolve.solvers.flow import TRANSPORT_TRIAL_CELLS, FlowSolver
+from fpsolve.schemes.march import TIGHTEST, Mirror, Stepping, links_of, march, symmetries, system_of, tilt
+from fpsolve.schemes.richardson import TRANSPORT_RULES
+from fpsolve.solvers.scheme import TRANSPORT_TRIAL_CELLS, Course, Scheme, unless_same
 from fpsolve.space.derivatives import derivative
 from fpsolve.space.grid import Grid
 from fpsolve.steady.attractor import LOOSE, same_limit
@@ -27,93 +29,80 @@ FADING = 4.0  # how fast what flows into the box forgets the start, in crossings
 STRICTER = 0.05  # time errors of transport differ from grid to grid, so extrapolation needs them smaller
 SLACK = 2.0  # a step that a coarser grid chose can be unstable on a finer one
 NUDGE = 0.01  # a change of log m that stands for the error of a coarse grid
+NO_GAIN = 1e-9  # a gain that is negative by less is round-off
 
 
-class KineticReference(Reference):
-    """A reference density about which φ moves by the kinetic equation."""
+class Kinetic(Scheme):
+    """Upwind-biased differences about a Gibbs state. Nothing blurs x, so the grids must resolve the start itself."""
 
-    def motion(self) -> Transport:
-        energy, grid, problem = self.energy, self.grid, self.energy.regularity.problem
-        assert isinstance(problem, PhaseProblem)
-        (nx, nv), (dx, dv), v = grid.shape, grid.spacing, grid.axes[1]
-        drags, diffusion = problem.friction * v / dv, problem.kinetic.diffusion / dv**2
-        plane = Plane(v / dx, drags, diffusion, bool(grid.periods[0]), FADING * self.is_steady)
-        potential = self.potential if self.is_steady else energy.fixed + energy(self.mass)
-        offset = np.zeros(grid.size) if self.is_steady else potential + self.log_mass
-        square = Grid(grid.box, (nx, nx), grid.periods)
-        pull_of = -problem.diffusion / dv * derivative(square, np.eye(nx).ravel(), 0).reshape(nx, nx)
-        pulls = pull_of @ potential[nv // 2 :: nv]
-        return Transport(energy.about(self.mass), plane, offset, pulls, pull_of if energy.has_field else pull_of[:0])
-
-
-class KineticSolver(FlowSolver):
-    """Solves for the kinetic flow. The start is smooth, and the grids must resolve it, since nothing blurs x."""
-
+    is_gradient = False
     trial_cells = TRANSPORT_TRIAL_CELLS
+    rules = TRANSPORT_RULES
 
-    @property
-    def spacing(self) -> Array:
-        return np.asarray(np.minimum(self.regularity.spacing, 2 * self.origin.seen.spacing))
+    def spacing(self, start: Start, diffusion: float, time: float) -> Array:
+        return 2 * start.seen.spacing
 
-    @property
-    def rules(self) -> Rules:
-        return TRANSPORT_RULES if self.times[-1] else SMOOTH_RULES
+    def blurs(self, regularity: Regularity, start: Start, coarsest: Grid) -> bool:
+        _require_smooth(regularity, start)
+        return False
 
-    def prepared(self, coarsest: Grid) -> Self:
-        if self.regularity.rough or self.origin.seen.rough:
-            raise InputError("kinetic grids need a smooth energy and a smooth, positive start; use sample")
-        return self
+    def symmetries(self, reference: Reference, phi: Array, links: Links) -> tuple[Mirror, ...]:
+        return (HALF_TURN,) if HALF_TURN in symmetries(reference, phi, links) else ()
 
-    def retargeted(self, runs: Sequence[Run]) -> Self | None:
-        reference = runs[0].reference
-        if not self.is_steady or _convex(reference):
-            return None
-        ends = [self._limit(reference, runs[0].phi[-1] + nudge * tilt(reference.grid)) for nudge in (NUDGE, -NUDGE)]
-        limit = same_limit(ends[0], ends[1])
-        return None if limit.distance(reference) < 1e-6 else replace(self, target=limit)
+    def first_limit(self, reference: Reference, phi: Array, mirrors: tuple[Mirror, ...]) -> Reference:
+        return _limit(reference, phi, mirrors) if margin_within(reference, mirrors) < NEUTRAL else reference
 
-    def _targeted(self, grid: Grid) -> Self:
-        reference = self.prepared(grid).reference_on(grid)
-        links, phi = self.begin(reference)
-        solver = replace(self, mirrors=(HALF_TURN,) * (HALF_TURN in symmetries(reference, phi, links)))
-        if self.is_steady and margin_within(reference, solver.mirrors) < NEUTRAL:
-            reference = solver._limit(reference, phi)
-        return replace(solver, target=reference)
+    def other_limit(self, flow: Course, runs: Sequence[Run]) -> Reference | None:
+        reference, phi = runs[0].reference, runs[0].phi[-1]
+        energy = reference.energy
+        if energy.about(reference.mass) is energy.field and reference.gains.margin > 1 - NO_GAIN:
+            return None  # F is a convex quadratic form, so there is only one equilibrium
+        one, other = (_limit(reference, phi + nudge * tilt(reference.grid), flow.mirrors) for nudge in (NUDGE, -NUDGE))
+        return unless_same(same_limit(one, other), reference)
 
-    def _run_about(self, reference: Reference, stepping: Stepping, nudge: float) -> Run:
-        if self.times[-1] == 0:
-            return super()._run_about(reference, stepping, nudge)
-        phi = self.begin(reference)[1]
-        departure = float(np.sqrt(reference.mass @ np.minimum(phi * phi, 1)))
+    def march(
+        self, flow: Course, reference: Reference, links: Links, phi: Array, stepping: Stepping
+    ) -> tuple[Reference, Record]:
         if stepping.tolerance < LOOSE.tolerance:  # trial runs stay cheap
-            stepping = stepping._replace(tolerance=max(STRICTER * stepping.tolerance, 3e-13), slack=SLACK)
-        return replace(
-            self._marched(reference, phi + nudge * tilt(reference.grid), self.times, stepping), departure=departure
-        )
-
-    def _marched(self, reference: Reference, phi: Array, times: Array, stepping: Stepping) -> Run:
-        moving = KineticReference(reference.energy, reference.w, reference.residual, reference.is_steady)
-        record = march(moving, system_of(reference, links_of(reference), None, self.mirrors), phi, times, stepping)
-        return Run.marched(reference, record.snapshots, record, 1.0)
-
-    def _limit(self, reference: Reference, phi: Array) -> Reference:
-        return kinetic_limit(reference, phi, self.mirrors, lambda *arguments: self._marched(*arguments).phi[-1])
+            stepping = stepping._replace(tolerance=max(STRICTER * stepping.tolerance, TIGHTEST), slack=SLACK)
+        return reference, _marched(flow.mirrors, reference, phi, flow.times, stepping)
 
 
-def as_kinetic(solver: FlowSolver, tails: Tails | None) -> tuple[FlowSolver, Tails]:
-    """Return the kinetic counterparts of the solver and the tails of a `PhaseProblem`."""
+def transport(reference: Reference) -> Transport:
+    """Return the coefficients of the kinetic equation about a reference density."""
+    energy, grid, problem = reference.energy, reference.grid, reference.energy.regularity.problem
+    assert isinstance(problem, PhaseProblem)
+    (nx, nv), (dx, dv), v = grid.shape, grid.spacing, grid.axes[1]
+    drags, diffusion = problem.friction * v / dv, problem.kinetic.diffusion / dv**2
+    plane = Plane(v / dx, drags, diffusion, bool(grid.periods[0]), FADING * reference.is_steady)
+    potential = reference.potential if reference.is_steady else energy.fixed + energy(reference.mass)
+    offset = np.zeros(grid.size) if reference.is_steady else potential + reference.log_mass
+    square = Grid(grid.box, (nx, nx), grid.periods)
+    pull_of = -problem.diffusion / dv * derivative(square, np.eye(nx).ravel(), 0).reshape(nx, nx)
+    pulls = pull_of @ potential[nv // 2 :: nv]
+    return Transport(energy.about(reference.mass), plane, offset, pulls, pull_of if energy.has_field else pull_of[:0])
+
+
+def kinetic_tails(regularity: Regularity, start: Start, tails: Tails | None) -> Tails:
+    """Return the tails of a kinetic flow from those of its `PhaseProblem`, or refuse one that grids cannot solve."""
     assert tails is not None  # the velocity is free
     if tails.domain.has_walls:
         raise InputError("a kinetic flow is singular at a wall, so grids need x to be free or periodic; use sample")
-    kinetic = KineticSolver(**vars(solver))
-    kinetic.prepared(Grid(solver.regularity.box, (2, 2), tails.domain.periods))
+    _require_smooth(regularity, start)
     if tails.heavy:
         raise InputError("kinetic grids need a start and an equilibrium with light tails; use sample")
-    return kinetic, KineticTails(
-        tails.problem, tails.domain, solver.regularity.box, tails.origin, tails.measures, tails.law
-    )
+    return KineticTails(tails.problem, tails.domain, regularity.box, tails.origin, tails.measures, tails.law)
 
 
-def _convex(reference: Reference) -> bool:
-    """Return whether F is a convex quadratic form, so that there is only one equilibrium."""
-    return reference.energy.about(reference.mass) is reference.energy.field and reference.gains.margin > 1 - 1e-9
+def _require_smooth(regularity: Regularity, start: Start) -> None:
+    if regularity.rough or start.seen.rough:
+        raise InputError("kinetic grids need a smooth energy and a smooth, positive start; use sample")
+
+
+def _marched(mirrors: tuple[Mirror, ...], reference: Reference, phi: Array, times: Array, stepping: Stepping) -> Record:
+    system = system_of(reference, links_of(reference), None, mirrors)
+    return march(reference, system, phi, times, stepping, transport(reference))
+
+
+def _limit(reference: Reference, phi: Array, mirrors: tuple[Mirror, ...]) -> Reference:
+    return kinetic_limit(reference, phi, mirrors, lambda *arguments: _marched(mirrors, *arguments).snapshots[-1])

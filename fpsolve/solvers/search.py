@@ -13,7 +13,6 @@ from fpsolve.discrete.energy import DiscreteEnergy
 from fpsolve.discrete.reference import NEUTRAL, Reference, accelerate, descend, gains_at, settle
 from fpsolve.discrete.regularity import Regularity
 from fpsolve.errors import ConvergenceError, warn_of_accuracy
-from fpsolve.schemes.march import links_of
 from fpsolve.solvers.steady import SteadySolver
 from fpsolve.space.grid import SIDES, Grid, lengths
 from fpsolve.steady.clusters import BLOB, LOST, affordable, bends, blob, is_rotation, resolving
@@ -56,10 +55,7 @@ class NearestSolver(SteadySolver):
         if self.target is not None:
             guess = self.target.carried_to(energy)
         else:
-            assert self.start is not None
-            links = links_of(Reference(energy, np.zeros(grid.size)))
-            blurred = self.start.needs_blur(grid)
-            guess = imitating(energy, np.exp(self.start.log_masses(grid, links, blurred)))
+            guess = imitating(energy, self._start_masses(energy))
         return newton(energy, guess) or settle(energy, guess)
 
     def _targeted(self, grid: Grid) -> Self:

@@ -3,22 +3,24 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 
 from fpsolve.arrays import Array
 from fpsolve.discrete.energy import DiscreteEnergy
-from fpsolve.discrete.reference import Reference, settle
+from fpsolve.discrete.reference import Reference
 from fpsolve.discrete.regularity import Regularity
 from fpsolve.discrete.run import Run
 from fpsolve.discrete.start import Start
 from fpsolve.discrete.support import is_sampled
 from fpsolve.errors import ConvergenceError
+from fpsolve.kernels.flux import Links
 from fpsolve.model.laws import Dirac, Gaussian
 from fpsolve.schemes.discretisation import CORRECTED, Corrected
-from fpsolve.schemes.march import Stepping, links_of
+from fpsolve.schemes.march import Stepping
 from fpsolve.schemes.richardson import SMOOTH_RULES, WALL_RULES, Rules
+from fpsolve.solvers.scheme import GRADIENT, TRIAL_CELLS, Scheme
 from fpsolve.space.grid import Grid
 from fpsolve.space.lines import Feature
 from fpsolve.space.orders import singularities
@@ -29,6 +31,7 @@ from fpsolve.steady.narrow import closer, hidden_widths, showing
 from fpsolve.steady.near_critical import Branch, Lean, is_soft, leaning, sharpened
 
 NO_STEPS = np.empty(0)
+UNSTABLE = -1e-9  # a margin above this is the round-off of a family's zero
 UNRESOLVED = "the equilibrium is too narrow for any grid within the work limit on a box this large; give a smaller box"
 
 
@@ -42,7 +45,13 @@ class SteadySolver:
     stable: bool = False
     blurred: bool = False  # whether the start is
     lean: Lean | None = field(default=None, kw_only=True)  # how a control run moves a critical equilibrium
-    trial_cells: ClassVar[dict[int, int]] = {1: 48, 2: 24, 3: 18}  # on each axis of a first trial, by dimension
+    scheme: Scheme = field(default=GRADIENT, kw_only=True)
+    index: int = field(default=0, kw_only=True)  # of the species that its runs show
+
+    @property
+    def trial_cells(self) -> dict[int, int]:
+        """The cells on each axis of a first trial, by dimension."""
+        return TRIAL_CELLS
 
     @property
     def rough(self) -> bool:
@@ -83,6 +92,10 @@ class SteadySolver:
     def lumps(self) -> list[Array]:
         """Boxes that every grid must cover, lest all of them miss a lump of the start or a well alike."""
         return [box for box in (self.regularity.lumps, self.start and self.start.lumps) if box is not None]
+
+    def of(self, k: int) -> Self:
+        """Return the solver that shows species k."""
+        return self
 
     def covering(self, box: Array) -> Self:
         """Return the solver with surveys that take in the box."""
@@ -125,8 +138,8 @@ class SteadySolver:
     def retargeted(self, runs: Sequence[Run]) -> Self | None:
         """Return a better solver if the finest runs show that the target was the wrong equilibrium."""
         reference = runs[-1].reference
-        if self.stable and reference.gains.margin < -1e-9:
-            return replace(self, target=settle(reference.energy, reference.w, stable=True), stable=False)
+        if self.stable and reference.gains.margin < UNSTABLE:
+            return replace(self, target=self.scheme.steady(reference.energy, reference.w, stable=True), stable=False)
         return None
 
     def reference_on(self, grid: Grid, stable: bool = False) -> Reference:
@@ -135,15 +148,29 @@ class SteadySolver:
             return self.target
         if self.target is not None and not stable and (known := self.target.relatives.get(grid)):
             return known
-        energy = DiscreteEnergy(self.regularity, grid)
+        energy = self._energy_on(grid)
         if self.target is not None:
-            reference = self.target.relatives[grid] = settle(energy, self.target.carried_to(energy), stable)
+            reference = self.target.relatives[grid] = self.scheme.steady(energy, self.target.carried_to(energy), stable)
             return reference
-        guess = np.zeros(grid.size)
+        guess = np.zeros(len(energy.fixed))
         if self.start is not None and energy.has_field:
-            links = links_of(Reference(energy, guess))
-            guess = energy(np.exp(self.start.log_masses(grid, links, self.start.needs_blur(grid))))
-        return settle(energy, guess, stable)
+            guess = energy(self._start_masses(energy))
+        return self.scheme.steady(energy, guess, stable)
+
+    def _energy_on(self, grid: Grid) -> DiscreteEnergy:
+        return DiscreteEnergy(self.regularity, grid)
+
+    def _start_masses(self, energy: DiscreteEnergy) -> Array:
+        """Return the masses of the start on one grid alone, for a guess."""
+        grid, links = energy.grid, self.scheme.links(energy, np.zeros(len(energy.fixed)))
+        return np.exp(self._log_start(grid, links, self._needs_blur(grid)))
+
+    def _log_start(self, grid: Grid, links: Links | None, blurred: bool) -> Array:
+        assert self.start is not None
+        return self.start.log_masses(grid, links, blurred)
+
+    def _needs_blur(self, grid: Grid) -> bool:
+        return self.start is not None and self.start.needs_blur(grid)
 
     def _targeted(self, grid: Grid) -> Self:
         reference = self.reference_on(grid, self.stable)

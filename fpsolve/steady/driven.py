@@ -136,9 +136,7 @@ def steady_state(energy: DiscreteEnergy, w: Array) -> DrivenReference:
 
     # The iteration changes w in place. The Gibbs masses that it offers are of no use with a drift.
     if energy.has_field and anderson(lambda _: under_field().w, 0 * w, w, TOLERANCE, ITERATIONS) > ACCEPTABLE:
-        raise NoEquilibriumError(
-            "no steady state was found: the iteration for its field fails; give a closer guess"
-        )
+        raise NoEquilibriumError("no steady state was found: the iteration for its field fails; give a closer guess")
     reference = under_field()
     reference.residual += MAGNIFIED * deviation(reference.w - w, reference.mass)
     return reference

@@ -230,12 +230,10 @@ def test_identities_and_residual_with_an_interaction():
 
 
 def test_the_residual_sees_a_wrong_solver(monkeypatch):
-    from fpsolve.solvers import flow as flowing
+    from fpsolve.schemes import march
 
-    right = flowing.links_of
-    monkeypatch.setattr(
-        flowing, "links_of", lambda reference: right(reference)._replace(rate=1.25 * right(reference).rate)
-    )
+    right = march.links_on
+    monkeypatch.setattr(march, "links_on", lambda *given: right(*given)._replace(rate=1.25 * right(*given).rate))
     flow, _ = mean_field(0.5, 1.0, 1.3, [0.5])
     assert_holds(flow.residual(), 0.2, 1e-3)
     assert flow.rate_of("free_energy").value == pytest.approx(-1.25 * flow.dissipation().value, 1e-5)

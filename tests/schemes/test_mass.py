@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import fpsolve as fp
 from fpsolve.schemes.march import march
-from fpsolve.solvers import flow as flowing
+from fpsolve.solvers import scheme
 
 OU, START = fp.Problem(fp.Potential("x^2/2")), fp.Gaussian(1, 0.5)
 GAME = fp.Populations([fp.Potential("x^2/2"), fp.Potential("3*x^2")])
@@ -76,7 +76,7 @@ def test_a_scheme_that_leaks_is_measured_to_leak(count, monkeypatch):
         def rate(self, system, t, phi, out, couplings, room):
             out[:], couplings[:] = -0.01, 0.0
 
-    monkeypatch.setattr(flowing, "march", lambda *arguments: march(*arguments, Leaking()))
+    monkeypatch.setattr(scheme, "march", lambda *arguments: march(*arguments, Leaking()))
     times = np.linspace(0, 2, count)
     flow = fp.solve(fp.Problem(OU.energy, (-5, 5)), START, times, cells=40)
     np.testing.assert_allclose(flow.mass, np.exp(-0.01 * times), rtol=1e-5)

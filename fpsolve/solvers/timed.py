@@ -1,0 +1,92 @@
+"""The scheme for coefficients that change with time. They are evaluated in Python, between compiled kernels."""
+
+import numpy as np
+
+from fpsolve.arrays import Array
+from fpsolve.discrete.forcing import DrivenRegularity
+from fpsolve.discrete.reference import Reference
+from fpsolve.kernels.flux import Links, jumps, slope
+from fpsolve.kernels.motion import Room, System
+from fpsolve.kernels.stepper import Record
+from fpsolve.model.stops import SHARP
+from fpsolve.schemes.march import Mirror, Stepping, links_of, step_through, system_of
+from fpsolve.solvers.driven import Driven
+from fpsolve.solvers.scheme import Course
+from fpsolve.steady.driven import DrivenReference
+
+
+class Timed(Driven):
+    """The fluxes of each moment, about the uniform density. Steps end on the `stops`, where coefficients may jump."""
+
+    is_autonomous = False
+
+    def __init__(self, stops: Array) -> None:
+        self.stops = stops
+
+    def first_links(self, reference: Reference) -> Links:
+        return Changing(reference, np.empty(0), 0.0).links_at(0.0, reference.log_mass)
+
+    def symmetries(self, reference: Reference, phi: Array, links: Links) -> tuple[Mirror, ...]:
+        return ()
+
+    def march(
+        self, flow: Course, reference: Reference, links: Links, phi: Array, stepping: Stepping
+    ) -> tuple[Reference, Record]:
+        end = float(flow.times[-1])
+        motion = Changing(reference, self.stops, end)
+        apart = abs(self.stops[:, None] - flow.times).min(axis=1) > motion.gap / 2
+        stops = np.union1d(flow.times, self.stops[apart & (self.stops < end)])
+        if stepping.schedule is not None:
+            stepping = stepping._replace(schedule=np.union1d(stepping.schedule, stops))
+        system = system_of(reference, motion.links, None, ())._replace(smallest=1.0)
+        record = step_through(reference, system, phi, stops, stepping, motion)  # never interpolate across a switch
+        motion.note(motion.links_at(end - 2 * motion.gap, phi), phi)
+        # The spacing is chosen from the links of a run. Let them show the coldest or the fastest moment.
+        strained = motion.links._replace(drift=2 * motion.strain[:, None] * np.ones(len(phi)))
+        reference = DrivenReference(reference.energy, reference.log_mass, strained, 0.0, False)
+        return reference, record._replace(snapshots=record.snapshots[stops.searchsorted(flow.times)])
+
+
+class Changing:
+    """φ′ with the coefficients of each time. `strain` is the largest typical |z| that the mass has met on each axis."""
+
+    def __init__(self, reference: Reference, stops: Array, end: float) -> None:
+        assert isinstance(reference.energy.regularity, DrivenRegularity)
+        self.reference, self.regularity, self.links = reference, reference.energy.regularity, links_of(reference)
+        self.stops, self.gap = np.append(0.0, stops), SHARP * end
+        self.strain = np.zeros(reference.grid.dimension)
+        steady = not any(b.timed for b in self.regularity.problem.drift)
+        self._moving = [(c, self.regularity.course(V, reference.grid)) for c, V in self.regularity.moving]
+        self._work_at = self.regularity.work(reference.grid)
+        self._work = self._work_at(0.0) if steady else None
+        self._unshifted = np.zeros(reference.grid.size)
+
+    def links_at(self, t: float, phi: Array) -> Links:
+        """Return the links with z = (the jump of U_t[m] − ∫b_t) / D(t)."""
+        energy, regularity = self.reference.energy, self.regularity
+        # A step that starts on a switch belongs to what comes after it.
+        t = max(t, self.stops[self.stops.searchsorted(t + self.gap) - 1] + self.gap) if self.gap else t
+        potential, diffusion = energy.fixed, regularity.problem.diffusion_at(t)
+        if energy.has_field:
+            mass = np.exp(np.fmin(phi - phi.max(), 0.0))
+            potential = potential + energy(mass / mass.sum())
+        potential = sum((c * V(t) for c, V in self._moving), energy.diffusion * potential)
+        z = jumps(self.links.layout, potential)
+        if regularity.problem.drift:
+            z -= self._work_at(t) if self._work is None else self._work
+        z *= 1 / diffusion
+        rate = self.links.rate
+        if diffusion != energy.diffusion:
+            rate = rate * (diffusion / energy.diffusion)
+        return Links(self.links.layout, rate, z, z)
+
+    def rate(self, system: System, t: float, phi: Array, out: Array, couplings: Array, room: Room) -> None:
+        links = self.links_at(t, phi)
+        slope(links, phi, self._unshifted, out, couplings, room.scratch)
+        if len(couplings):  # a step begins, so φ is no trial value
+            self.note(links, phi)
+
+    def note(self, links: Links, phi: Array) -> None:
+        """Raise the strain to that of some links, under the mass m ∝ e^φ."""
+        mass = np.exp(phi - phi.max())
+        self.strain = np.maximum(self.strain, np.expm1(np.log1p(abs(links.drift)) @ mass / mass.sum()))
