@@ -16,7 +16,8 @@ from fpsolve.quantities.spectrum import ROUGH_CELLS, mode_region
 from fpsolve.schemes.march import links_of
 from fpsolve.solvers.coupled import PopulationRun
 from fpsolve.space.grid import Grid, hull
-from fpsolve.steady.resolvent import APART, Complex, Disc, Linearised, in_order, slowest_rates
+from fpsolve.steady.arnoldi import Complex
+from fpsolve.steady.resolvent import APART, Disc, Linearised, in_order, slowest_rates
 
 WORK = {1: 1e6, 2: 8e5, 3: 2e5}  # cells times modes on one grid
 SPARE = 3  # modes beyond those wanted, since grids order them differently

@@ -15,7 +15,8 @@ from fpsolve.model.phase import PhaseProblem
 from fpsolve.quantities.hollows import Hollows, hollows
 from fpsolve.quantities.kinetic_bases import Basis, on_the_line, overdamped_basis, polynomial_basis
 from fpsolve.quantities.spectrum import CONTINUOUS, DISCRETE_POWER
-from fpsolve.steady.resolvent import Complex, in_order
+from fpsolve.steady.arnoldi import Complex
+from fpsolve.steady.resolvent import in_order
 
 DEGREES = (10, 14, 19, 25, 33, 43, 55)
 UNSETTLED = "the bases within the work limit do not settle these rates"

@@ -4,10 +4,10 @@ Arnoldi's method on (A − iy)⁻¹ finds all rates in a disc about iy. Discs ar
 they cover the whole strip in which a slow rate can lie. Coupled populations get one more disc, for fast growth.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fpsolve.arrays import Array, Indices
 from fpsolve.discrete.reference import Reference, responses
@@ -18,13 +18,13 @@ from fpsolve.output.progress import pulse
 from fpsolve.runtime.caching import cached_property
 from fpsolve.schemes.chain import both_ways, generator, positive_factors
 from fpsolve.schemes.march import links_of
+from fpsolve.steady.arnoldi import GLANCE, Complex, largest_eigenpairs
 from fpsolve.steady.attractor import diffusion_time
 from fpsolve.steady.driven import Chain, log_bernoulli
 
-Complex = NDArray[np.complex128]
 MOST_MODES, MOST_DISCS = 320, 200
 APART = 0.2  # a relative gap that the error of a grid does not close
-SHARP, GLANCE = 1e-12, 3e-3  # Arnoldi's tolerance: for rates, and for seeing that a disc holds no slow one
+SHARP = 1e-12  # Arnoldi's tolerance for rates
 BLUR = 0.05  # how far a rate may be from where a glance puts it, as a share of its distance
 ROOM = 1.3  # the least radius of a disc, in widths of the strip
 SPARE = 8  # rates beyond those wanted in the first disc, and as many again under a mean field
@@ -97,15 +97,14 @@ class Linearised:
 
     def nearest(self, count: int, centre: complex = 0.0, tolerance: float = SHARP) -> tuple[Complex, Array]:
         """Return the rates nearest to a centre, and in which cells each lives."""
-        from scipy.sparse.linalg import eigs
-
         size = len(self.root)
         shift: Any = 1 / diffusion_time(self.reference) - (complex(centre) if centre.imag else float(centre.real))
-        start = np.random.default_rng(0).standard_normal(size).astype(type(shift))
-        values, vectors = eigs(self._inverse(shift), min(count, size - self.species - 2), v0=start, tol=tolerance)
+        count = min(count, size - self.species - 2)
+        repeats = self.species > 1 or self.reference.grid.dimension > 1  # by a symmetry
+        values, vectors = largest_eigenpairs(self._inverse(shift), size, type(shift), count, tolerance, repeats)
         return 1 / values - shift, (abs(vectors.T) ** 2).reshape(len(values), self.species, -1).sum(axis=1)
 
-    def _inverse(self, shift: Any) -> Any:
+    def _inverse(self, shift: Any) -> Callable[[Array], Array]:
         """Return (A + shift)⁻¹ on changes that keep the mass of each species. The mean field enters by GMRES."""
         from scipy.sparse import eye_array
         from scipy.sparse.linalg import LinearOperator, gmres
@@ -129,7 +128,7 @@ class Linearised:
                 raise ConvergenceError(TOO_STRONG)
             return np.asarray(v)
 
-        return LinearOperator((size, size), whole if self.reference.energy.has_field else bare, dtype=type(shift))
+        return whole if self.reference.energy.has_field else bare
 
     def _field(self, change: Array) -> Array:
         """Return the change of U/D that is linear in a change of mass, up to a constant."""

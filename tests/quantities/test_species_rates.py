@@ -42,8 +42,9 @@ def test_slow_rates_far_from_zero_are_found(matrix, exact):
     assert_rates(state, exact, 1e-3)
 
 
-def test_twelve_like_populations_repeat_a_rate_eleven_times():
-    crowd = fp.Populations([fp.Potential("x^2/2") - 0.5 * fp.CrossMoment("x", "x")] * 12)
+@pytest.mark.parametrize("number", [8, 12])
+def test_like_populations_repeat_a_rate(number):
+    crowd = fp.Populations([fp.Potential("x^2/2") - 0.5 * fp.CrossMoment("x", "x")] * number)
     state = fp.equilibrium(crowd, rtol=1e-3)[0]
-    assert_rates(state, [0.5, *[1] * 11, 2], 1e-3)
+    assert_rates(state, [0.5, *[1] * (number - 1), 2], 1e-3)
     assert state.stable
