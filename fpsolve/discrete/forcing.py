@@ -16,6 +16,8 @@ from fpsolve.space.survey import Survey, survey
 from fpsolve.tails.sinks import sinks
 from fpsolve.terms.energy import form_of
 
+SAME_PLACE = 1e-10  # features that two surveys put this close have not moved
+
 
 class DrivenRegularity(Regularity):
     """A regularity that also surveys the drift, and whatever changes with time, at each of the times `views`.
@@ -89,4 +91,4 @@ def _middles(grid: Grid, axis: int) -> Grid:
 
 def _alike(one: Survey, other: Survey) -> bool:
     pairs = zip(one.features, other.features, strict=True)
-    return one.rough == other.rough and all(len(a) == len(b) and np.allclose(a, b, 0, 1e-10) for a, b in pairs)
+    return one.rough == other.rough and all(len(a) == len(b) and np.allclose(a, b, 0, SAME_PLACE) for a, b in pairs)

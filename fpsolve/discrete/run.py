@@ -16,6 +16,10 @@ from fpsolve.runtime.caching import cached_property
 from fpsolve.space.grid import Grid, open_mesh
 from fpsolve.space.interpolation import interpolate
 
+STEP_ROUND_OFF = 4e-15  # relative; that of many steps adds up at random
+FIRST_STEPS = 4  # the round-off of the reference and the start counts as so many steps
+CONVERGED = 1e-14  # a residual this small is round-off, and is not divided by the margin
+
 
 class Frame(NamedTuple):
     """Points of a tensor product, the logarithm of m_ref's mass at each, and φ there, time first."""
@@ -108,9 +112,9 @@ class Run:
     def noise(self) -> float:
         """The relative error from round-off, from the residual of the fixed point, and from an interpolated field."""
         reference = self.reference
-        margin = max(abs(reference.gains.margin), NEUTRAL) if reference.residual > 1e-14 else 1.0
-        steps = 4 + len(self.step_ends)  # each makes a decay fall by an e-fold at most
-        return 4e-15 * math.sqrt(steps) + reference.residual / margin + 2 * steps * reference.energy.doubt
+        margin = max(abs(reference.gains.margin), NEUTRAL) if reference.residual > CONVERGED else 1.0
+        steps = FIRST_STEPS + len(self.step_ends)  # each makes a decay fall by an e-fold at most
+        return STEP_ROUND_OFF * math.sqrt(steps) + reference.residual / margin + 2 * steps * reference.energy.doubt
 
     def log_density(self, axes: Sequence[Array]) -> Array:
         """Return log m on the tensor product of `axes`, flattened, time first."""

@@ -5,7 +5,7 @@ Along each axis, and to second order in the jumps of μ, the scheme reads
     φ′ = (D/Δx²) (δ²μ + (δφ − z) δμ + ((z/2) coth(z/2) − 1) δ²μ),
 
 with central differences δ and z = δU_ref/D. Its corrected form has differences of order 16, and the last term,
-the diffusion that exponential fitting adds, acts on δ¹⁶μ alone. μ = 0 is still exactly at rest. The implicit solves
+the diffusion that exponential fitting adds, acts on δ¹⁶μ alone. μ = 0 is still exactly steady. The implicit solves
 keep the three-point rates of the plain scheme, divided by a tridiagonal M that is near the identity.
 """
 
@@ -16,10 +16,13 @@ import numpy as np
 
 from fpsolve.arrays import Array, Indices
 from fpsolve.kernels.compiler import in_place, inlined, kernel, unsigned
+from fpsolve.kernels.flux import LEAST_EXPONENT
 from fpsolve.kernels.vectors import bounded_exponentials
 
 REACH = 8  # cells on each side
 BLEND = 0.1  # without drift, M = 1 + BLEND δ²
+UPWIND_BLEND, UPWIND_SKEW = 0.24, 0.15  # what M gains, on both sides and on one, as the fluxes turn upwind
+STILL = 1e-6  # a z² below which the share of upwinding, 0/0 at z = 0, is taken smoothly to zero
 
 _K = np.arange(1, REACH + 1)
 _BINOMIALS = np.array([(-1) ** (k + 1) * math.comb(2 * REACH, REACH + k) for k in _K]) / math.comb(2 * REACH, REACH)
@@ -108,32 +111,28 @@ def _couple(cells: Indices, speed: Array, rate: float, rim: int, couplings: Arra
     Divided by M, three-point differences respond to short waves about as the long ones do. If they responded less,
     long steps would be unstable. The `rim` cells at each end have no neighbour beyond, and keep only the drift.
     """
-    upper, lower, blend_upper, blend_lower = (
-        couplings[0, axis],
-        couplings[1, axis],
-        couplings[2, axis],
-        couplings[3, axis],
-    )
+    upper, lower = couplings[0, axis], couplings[1, axis]
+    blend_upper, blend_lower = couplings[2, axis], couplings[3, axis]
     for i in range(len(cells)):
         even[i] = _fitted(speed[i])
     for i in range(len(cells)):
-        cell, lean = unsigned(cells[i]), (even[i] - 1) * speed[i] / (speed[i] ** 2 + 1e-6)  # from −½ to ½
+        cell = unsigned(cells[i])
+        upwind = (even[i] - 1) * speed[i] / (speed[i] ** 2 + STILL)  # from −½ to ½
         upper[cell], lower[cell] = rate * (even[i] + speed[i] / 2), rate * (even[i] - speed[i] / 2)
-        blend = BLEND + 0.24 * abs(lean)
-        blend_upper[cell], blend_lower[cell] = blend + 0.15 * lean, blend - 0.15 * lean
+        blend = BLEND + UPWIND_BLEND * abs(upwind)
+        blend_upper[cell], blend_lower[cell] = blend + UPWIND_SKEW * upwind, blend - UPWIND_SKEW * upwind
     for i in range(rim):
         first, last = cells[i], cells[-1 - i]
         upper[first], lower[last] = rate * speed[i], -rate * speed[-1 - i]
-        lower[first] = blend_upper[first] = blend_lower[first] = upper[last] = blend_upper[last] = blend_lower[last] = (
-            0.0
-        )
+        lower[first] = blend_upper[first] = blend_lower[first] = 0.0
+        upper[last] = blend_upper[last] = blend_lower[last] = 0.0
 
 
 @inlined
 def _fitted(z: float) -> float:
     """Return (z/2) coth(z/2), which is the mean of B(z) and B(−z)."""
     size = abs(z) + 1e-300
-    return -size / bounded_exponentials(-min(size, 700.0))[1] - size / 2
+    return -size / bounded_exponentials(max(-size, LEAST_EXPONENT))[1] - size / 2
 
 
 @in_place

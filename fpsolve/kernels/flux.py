@@ -13,6 +13,8 @@ from fpsolve.kernels.compiler import in_place, inlined, kernel, unsigned
 from fpsolve.kernels.vectors import add_multiple, assign_multiple, bounded_exponentials, exponentials, total
 
 STEEPEST = 300.0  # exponents are held below this, so that no product of them overflows
+LEAST_EXPONENT = -700.0  # that `bounded_exponentials` takes
+LARGE = 30.0  # a φ beyond which m is found from its logarithm, since m_ref may have underflowed
 
 
 class Links(NamedTuple):
@@ -84,12 +86,12 @@ def _exchange(
     B(z) = z / (eᶻ − 1) is found facing uphill, where B(|z|) = B(−|z|) e^(−|z|) needs no subtraction.
     """
     z, a = drift + jump_shift, jump_phi + jump_shift + imbalance
-    climb, rise = abs(z) + 1e-300, (a if z >= 0 else -a)
+    height, rise = abs(z) + 1e-300, (a if z >= 0 else -a)
     # Lowering both exponents alike changes only terms of relative size exp(−STEEPEST).
-    excess = max(min(climb, rise) - STEEPEST, 0.0)
-    decay, decay_m1 = bounded_exponentials(max(excess - climb, -700.0))
+    excess = max(min(height, rise) - STEEPEST, 0.0)
+    decay, decay_m1 = bounded_exponentials(max(excess - height, LEAST_EXPONENT))
     grow, grow_m1 = bounded_exponentials(min(abs(a) - excess, 2 * STEEPEST))
-    base = -rate * (climb / (decay_m1 * grow))  # rate × B(−|z|) e^(−|a|)
+    base = -rate * (height / (decay_m1 * grow))  # rate × B(−|z|) e^(−|a|)
     ahead, back = (base * grow, base) if a >= 0 else (base, base * grow)
     ahead, back = (ahead * decay, back) if z >= 0 else (ahead, back * decay)
     signed = grow_m1 if a >= 0 else -grow_m1
@@ -139,7 +141,7 @@ def _sum_links(
 def excess_mass(mass: Array, log_mass: Array, phi: Array, out: Array) -> float:
     """Set m − m_ref, with m ∝ m_ref e^φ of mass one, to full relative accuracy. Return Σ m_ref e^φ − 1."""
     for i in range(len(out)):
-        large = phi[i] > 30
+        large = phi[i] > LARGE
         power, power_m1 = exponentials(phi[i] + log_mass[i] if large else phi[i])
         out[i] = power - mass[i] if large else mass[i] * power_m1
     surplus = total(out)

@@ -13,6 +13,7 @@ from fpsolve.kernels.vectors import assign_multiple, gibbs_weights, largest, wei
 
 TAIL_TOLERANCE = 0.3  # the step error allowed in φ where no integrand has weight
 SAFETY, MOST_GROWTH, LEAST_GROWTH = 0.85, 5.0, 0.1  # of the next step: the usual controller of an embedded method
+NO_ERROR = 1e-30  # added to the error of a step, of which a negative power is taken
 STRETCH = 0.05  # the share of a step by which the steps to a stop may be too long in all, to save one
 
 # The time; the step to try next; the indices of the next stop and snapshot; the largest relative error of a step.
@@ -68,7 +69,7 @@ def _advance(motion: Motion, system: System, plan: Plan, phi: Array, record: Rec
         dt = (stop - t) / pieces
         step(motion, system, phi, t, dt, plan.fading, work)
         relative = _step_error(system, plan, work.new, work.defect, spare) if plan.tolerance < np.inf else 0.0
-        error = max(relative / plan.tolerance, largest(work.defect) / TAIL_TOLERANCE) + 1e-30  # never zero
+        error = max(relative / plan.tolerance, largest(work.defect) / TAIL_TOLERANCE) + NO_ERROR
         accepted = error <= (plan.slack if clock["step"] == np.inf else 1.0) or plan.tolerance == np.inf
         growth = SAFETY * error ** (-1 / order) if error < np.inf else 0.0
         growth = min(MOST_GROWTH, max(LEAST_GROWTH, growth))

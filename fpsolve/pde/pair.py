@@ -20,6 +20,8 @@ from fpsolve.solvers.steady import SteadySolver
 from fpsolve.space.grid import Grid, hull
 
 SAME_EQUILIBRIUM = 1e-9  # in log m: two isolated equilibria of one problem that are this close are one
+AT_EQUILIBRIUM = 1e-11  # a start whose φ is smaller is the equilibrium, up to round-off
+LOG_MASS = 30.0  # the size of log m_ref, whose round-off counts where φ is no difference from one shared reference
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +100,9 @@ class Separations(Distances):
         values = np.array([self._measure(run, reference.log_mass + b, a - b) for a, b in pairs])
         # Each flow is known to a share of its distance from the reference, and the difference no better.
         sizes = (abs(excess(reference.log_mass, own)) + abs(excess(reference.log_mass, other))).sum(axis=1)
-        unseen = run.noise * np.ptp(run.grid.box, axis=1).max() * (sizes + 30 * (run.apart or run.departure < 1e-11))
+        if run.apart or run.departure < AT_EQUILIBRIUM:
+            sizes += LOG_MASS
+        unseen = run.noise * np.ptp(run.grid.box, axis=1).max() * sizes
         return Reading(values, (values.T + unseen).T)
 
     def integrands(self, run: Run, entries: Indices) -> Array:

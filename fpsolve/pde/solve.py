@@ -32,6 +32,8 @@ from fpsolve.space.grid import Grid
 METHODS = ("adaptive", "gummel", "euler")
 EULER_STEPS = 200  # when no dt is given
 MAX_STEPS = 10_000_000
+WHOLE = 1 - 1e-12  # so that round-off adds no step where dt divides an interval
+TARGETS = 3  # limits about which a run on fixed cells or steps is tried
 
 
 @overload
@@ -86,7 +88,7 @@ def solve(
     if fixed:
         _pin(flows[0], rtol, cells, method, dt)
     else:
-        warn_if_short([cause for flow in flows for cause in trajectory_of(flow).causes], rtol, 5)
+        warn_if_short([cause for flow in flows for cause in trajectory_of(flow).causes], rtol, stacklevel=5)
     return tuple(flows) if isinstance(problem, Populations) else flows[0]
 
 
@@ -115,7 +117,7 @@ def _step_ends(times: Array, dt: float) -> Array:
     if times[-1] > MAX_STEPS * dt:
         raise InputError(f"dt = {dt:g} needs more than {MAX_STEPS:,} steps; lengthen it")
     stops = np.union1d(0.0, times)
-    counts = np.ceil(np.diff(stops) / dt * (1 - 1e-12)).astype(int)
+    counts = np.ceil(np.diff(stops) / dt * WHOLE).astype(int)
     pieces = (np.linspace(a, b, n + 1)[1:] for a, b, n in zip(stops, stops[1:], counts, strict=False))
     return np.concatenate([np.empty(0), *pieces])
 
@@ -125,7 +127,7 @@ def _pinned_runs(
 ) -> list[Run]:
     stepping = stepping_for(rtol, p, grid.dimension)._replace(budget=np.inf)
     solver = solver.targeted(grid)
-    for _ in range(3):
+    for _ in range(TARGETS):
         if not times[-1] or ends is None:
             run = solver.run(grid, stepping)
         elif method == "euler":

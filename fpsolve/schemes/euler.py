@@ -9,6 +9,10 @@ from fpsolve.discrete.run import Run
 from fpsolve.kernels.flux import Links, slope
 from fpsolve.schemes.chain import generator, neighbours, positive_factors
 
+SAME_STEP = 1e-9  # steps that differ by less differ by round-off, and share their factors
+LONG_STEP = 1e7  # jumps in a step, beyond which the residual is taken a second time
+LEAST_MASS = 1e-320  # near the least float, so that the logarithm is finite
+
 
 def jump_rates(links: Links, shift: Array) -> Array:
     """Return the rates (D/Δx²) B(±z) of jumps to the next and to the previous cell, in shape (2, axes, cells)."""
@@ -33,11 +37,11 @@ def march_euler(reference: Reference, links: Links, phi: Array, times: Array, st
     targets, snapshots, envelope = neighbours(links), [], mass
     factorised_for = 0.0
     for end, dt in zip(step_ends, np.diff(step_ends, prepend=0.0), strict=True):
-        if reference.energy.has_field or abs(dt - factorised_for) > 1e-9 * dt:
+        if reference.energy.has_field or abs(dt - factorised_for) > SAME_STEP * dt:
             moves, factorised_for = dt * jump_rates(links, applied(change, mass - reference.mass)), dt
             factors = positive_factors(generator(targets, moves, diagonal=1.0))
         new = factors.solve(mass)
-        for _ in range(1 + int(moves.max() > 1e7)):
+        for _ in range(1 + int(moves.max() > LONG_STEP)):
             # Long steps round the diagonal's 1 away. A residual taken flux by flux telescopes, and restores it.
             flux = moves[0] * new - np.take_along_axis(moves[1] * new, targets[0], axis=1)
             inflow = (np.take_along_axis(flux, targets[1], axis=1) - flux).sum(axis=0)
@@ -45,5 +49,5 @@ def march_euler(reference: Reference, links: Links, phi: Array, times: Array, st
         mass, envelope = new, np.maximum(envelope, new)
         if end in times:
             snapshots.append(mass)
-    logs = np.log(np.maximum([*snapshots, envelope], 1e-320))
+    logs = np.log(np.maximum([*snapshots, envelope], LEAST_MASS))
     return Run(reference, logs[:-1] - reference.log_mass, logs[-1], step_ends)

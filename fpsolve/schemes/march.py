@@ -28,6 +28,8 @@ MANY_TIMES = 40
 OVERSHOOT = 3.0  # in log m: far more than a cell that the steps resolve can peak between two of them
 SHARED_FROM, MOST_THREADS = 5000, 3  # cells; with more threads the longest sequence would still set the time
 ROUND_OFF = 4e-15  # the relative difference that rounding leaves between a value and its mirror image
+CANCELLED = 10.0  # the size allowed for terms that have cancelled in such a value
+TILT_PHASE = 0.6  # any phase will do that makes a wave neither even nor odd
 PLAINLY_ASYMMETRIC = 0.01  # in log m at the peak of the start; it only saves the full comparison
 PROBE_TILT = 0.3  # of the masses on which the symmetry of the mean field is tried
 FIELD_ROUND_OFF = 1e-12  # the mean field is a sum over all cells
@@ -179,7 +181,7 @@ def symmetries(reference: Reference, phi: Array, links: Links) -> tuple[Mirror, 
     offset = max(abs(x[0]) / h for x, h in zip(grid.axes, grid.spacing, strict=True))
 
     def keeps(order: Indices, values: Array, image: Array) -> bool:
-        slack = ROUND_OFF * (abs(values) + 10 + offset * abs(jumps(links.layout, values)).sum(axis=0))
+        slack = ROUND_OFF * (abs(values) + CANCELLED + offset * abs(jumps(links.layout, values)).sum(axis=0))
         return bool((abs(values[order] - image) <= slack + slack[order]).all())
 
     found, start = [], phi + reference.log_mass
@@ -199,7 +201,9 @@ def symmetries(reference: Reference, phi: Array, links: Links) -> tuple[Mirror, 
 
 def tilt(grid: Grid) -> Array:
     """Return a smooth function of size one that has no symmetry."""
-    waves = [np.sin(np.arange(n) * (2 * np.pi / n) + (0.6 + k)) / grid.dimension for k, n in enumerate(grid.shape)]
+    waves = [
+        np.sin(np.arange(n) * (2 * np.pi / n) + (TILT_PHASE + k)) / grid.dimension for k, n in enumerate(grid.shape)
+    ]
     return np.ravel(reduce(np.add.outer, waves))
 
 

@@ -9,6 +9,9 @@ from fpsolve.kernels.convergence import best_limits
 
 WINDOW = 7  # grids in one extrapolation
 UNSHOWN = 4.0  # the coefficient assumed of a power that the grids are too few to show
+UNSETTLED = 0.5  # a change of the logarithm over the last three grids, beyond which a linear bound is not believed
+CLEAR = 1e-3  # the relative noise of a value below which its logarithm means something
+ROUNDING = 2e-16
 
 Rules = tuple[tuple[tuple[int, ...], tuple[float, float, float]], ...]
 
@@ -41,12 +44,11 @@ def extrapolate(
     if logarithmic:
         with np.errstate(all="ignore"):
             logs = np.log(values / values[-1])
-            relative = noise / abs(values[-1]) + 2e-16 * abs(logs).max(axis=0)
+            relative = noise / abs(values[-1]) + ROUNDING * abs(logs).max(axis=0)
             log_limit, log_bound = best_limits(logs, *rules, relative, np.ones(len(scale)))
             other = values[-1] * np.exp(log_limit)
             other_bound = abs(other) * np.expm1(log_bound)
-            # A linear bound is believed only where the values themselves have nearly settled.
-            better = (other_bound < bound) | ((abs(logs[-3]) > 0.5) & (relative < 1e-3))
+            better = (other_bound < bound) | ((abs(logs[-3]) > UNSETTLED) & (relative < CLEAR))
             limit, bound = np.where(better, other, limit), np.where(better, other_bound, bound)
     return limit, bound
 
