@@ -159,6 +159,8 @@ def _write_continuation(found: Continuation) -> Dataset:
     variables["interval"] = ("end", list(found.interval))
     for k, (name, kind) in enumerate([("branch", np.int64), ("parameter", np.float64), ("stable", np.bool_)]):
         variables[name] = ("point", np.array([point[k] for point in points], dtype=kind))
+    if temperatures := [branch.temperature for branch in found.branches if branch.temperature is not None]:
+        variables["temperature"] = ("point", np.concatenate(temperatures))
     if references:
         cells = [f"cell_{name}" for name in axis_names(references[0].grid.dimension)]
         variables["box"] = (("point", "axis", "end"), [reference.grid.box for reference in references])
@@ -176,7 +178,8 @@ def _read_continuation(data: Dataset) -> Continuation:
         one = data.isel(point=data["branch"].values == k)
         rows = zip(one["box"].values, one["period"].values.tolist(), one["cell_mass"].values, strict=True)
         states: Any = [_State(Grid(box, mass.shape, periods), mass.ravel()) for box, periods, mass in rows]
-        branches.append(Branch(one["parameter"].values, one["stable"].values, states))
+        temperature = one["temperature"].values if "temperature" in one else None
+        branches.append(Branch(one["parameter"].values, one["stable"].values, states, temperature))
     return Continuation(tuple(data["interval"].values.tolist()), branches, listed_in(data, "critical"))
 
 

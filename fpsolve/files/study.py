@@ -120,7 +120,7 @@ class Study:
         problem = self.job.problem
         if not isinstance(problem, Problem) or problem.driven:
             raise InputError("the theorems are about the overdamped gradient flow of one energy")
-        report = verify(problem, self.job.initial, q0=self.job.q0, **self.job.stated)
+        report = verify(problem, self.job.initial, q0=self.job.q0, checks=None, **self.job.stated)
         self.parts.append(Part("verify", "Theorems", repr(report), report.as_dict()))
         self._draw("theorems", report.plot, len(report))
 

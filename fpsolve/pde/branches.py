@@ -155,11 +155,11 @@ def crossing(
             s = 1.0
             continue
         (before, old, _), (_, new, _) = tried[-2:]
+        if new == old:
+            return None
         if abs(new) < ZERO:
             slope = abs(tried[1][2].place - tried[0][2].place) / abs(tried[1][1] - tried[0][1])
             return point, 2 * slope * (abs(new) + SHARP) + ZERO
-        if new == old:
-            return None
         s -= new * (s - before) / (new - old)
     return None
 

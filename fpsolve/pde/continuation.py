@@ -16,6 +16,7 @@ from fpsolve.discrete.reference import Reference
 from fpsolve.errors import InputError
 from fpsolve.formula.functions import Function
 from fpsolve.measures.estimate import Estimate
+from fpsolve.model.kinetic import KineticProblem
 from fpsolve.model.problem import Problem
 from fpsolve.output.diagram import plot_branches
 from fpsolve.output.progress import progress
@@ -24,6 +25,7 @@ from fpsolve.pde.branches import PRESSED, DiscreteEnergies, Point, corrected, fo
 from fpsolve.pde.critical import Change, changes_on, critical_values, distinct
 from fpsolve.pde.path import Path
 from fpsolve.solvers.search import alike, newton, states_on, wall_mass
+from fpsolve.space.grid import Measure
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -32,20 +34,36 @@ RTOL = 1e-6  # of a critical value, beyond which there is a warning
 AIM = {1: RTOL, 2: 1e-4, 3: 1e-3}  # the relative error that is worth following all branches again on finer cells
 APART = (0.01, 0.2)  # distances from a fork at which other branches are looked for
 RETRIES = 3  # with a wider box or finer cells
+SPEEDS = (np.arange(-500, 500) + 0.5) / 50  # in standard deviations: ten on each side, finely enough for a kink of f
 
 
 @dataclass(frozen=True, eq=False)
 class Branch:
-    """A curve of equilibria on one grid, without error bars: the parameter and the stability at each point."""
+    """A curve of equilibria on one grid, without error bars: the parameter and the stability at each point.
+
+    Those of a kinetic problem are laws of the position, times a Maxwellian whose variance is the `temperature`.
+    """
 
     parameter: Array
     stable: Mask
     _references: Sequence[Reference] = field(repr=False)
+    temperature: Array | None = field(default=None, repr=False)
 
     def expect(self, f: Any) -> Array:
-        """Return ∫f dm∞ at each point."""
-        function = Function(f)
-        return np.array([reference.grid.measure(reference.mass).expect(function) for reference in self._references])
+        """Return ∫f dm∞ at each point. For a kinetic problem f is a function of x and v."""
+        function, laws = Function(f), [reference.grid.measure(reference.mass) for reference in self._references]
+        if self.temperature is not None:
+            laws = list(map(_with_velocities, laws, self.temperature))
+        elif function.kinetic:
+            raise InputError("the velocity v belongs to a KineticProblem; give a function of the position")
+        return np.array([law.expect(function) for law in laws])
+
+
+def _with_velocities(positions: Measure, temperature: float) -> Measure:
+    """Return the product of a law on a line and a Maxwellian."""
+    weights = np.exp(-(SPEEDS**2) / 2)
+    points = positions.points[0][:, None], np.sqrt(temperature) * SPEEDS[None]
+    return Measure(points, np.outer(positions.weights, weights / weights.sum()), (*positions.periods, 0.0))
 
 
 def references_of(branch: Branch) -> Sequence[Reference]:
@@ -77,8 +95,11 @@ class Continuation(Presentable):
 
 @recorded
 @progress("continuation")
-def continuation(make_problem: Callable[[float], Problem], interval: Any) -> Continuation:
-    """Follow the equilibria of `make_problem(value)` over the values in `interval`, round folds and through forks."""
+def continuation(make_problem: Callable[[float], Problem | KineticProblem], interval: Any) -> Continuation:
+    """Follow the equilibria of `make_problem(value)` over the values in `interval`, round folds and through forks.
+
+    The problems have a free energy: they are gradient flows, or kinetic.
+    """
     ends = finite_array(interval, "the interval")
     if ends.shape != (2,) or ends[0] == ends[1]:
         raise InputError(f"the interval must be two different numbers (lo, hi), not {interval!r:.60}")
@@ -98,6 +119,7 @@ def continuation(make_problem: Callable[[float], Problem], interval: Any) -> Con
             np.array([path.value(point.place) for point in curve]),
             np.array([not point.unstable for point in curve]),
             [point.reference for point in curve],
+            np.array([path.problem(point.place).diffusion for point in curve]) if path.is_kinetic else None,
         )
         for curve in curves
     ]

@@ -6,6 +6,7 @@ from fpsolve.accuracy.solution import warn_if_short
 from fpsolve.discrete.reference import Reference
 from fpsolve.errors import ConvergenceError
 from fpsolve.model.equation import Need, equation_of
+from fpsolve.model.kinetic import KineticProblem
 from fpsolve.model.problem import Problem
 from fpsolve.output.result import recorded
 from fpsolve.pde.dynamics import first_regularity
@@ -16,7 +17,7 @@ from fpsolve.steady.near_critical import fork, is_soft
 
 
 @recorded
-def equilibria(problem: Problem, rtol: float = 1e-6) -> list[Equilibrium]:
+def equilibria(problem: Problem | KineticProblem, rtol: float = 1e-6) -> list[Equilibrium]:
     """Return every equilibrium found, stable or not, lowest free energy first. One stands for a continuous family."""
     rtol = tolerance(rtol)
     equation = equation_of(problem)

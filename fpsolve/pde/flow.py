@@ -71,7 +71,7 @@ class Flow(Result):
         pinned = self._pinned and Pinned([solver.covering(self.grid.box).run(self.grid, LOOSE)])
         limit = Equilibrium(self._equation, solver, self._solution.estimators[-1].box, self._solution.rtol, pinned)
         if (
-            self._equation.populations is None
+            self._equation.has_free_energy  # only then does the field fix the state, by which they are compared
             and solver.regularity.has_field
             and limit._solution.finest.reference.distance(self._solution.finest.reference) > ANOTHER
         ):

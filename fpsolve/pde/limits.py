@@ -45,12 +45,11 @@ def trajectories(
     return [Trajectory(solution, no_limit).settled(p[:0]) for solution in solutions(False)]
 
 
-def _estimators(flow: Estimator, times: Array, **changes: bool) -> tuple[Estimator, ...]:
+def _estimators(flow: Estimator, times: Array) -> tuple[Estimator, ...]:
     """Return the estimator of the flow, after one for time zero if that is asked for as well."""
     if not times[0] == 0 < times[-1]:
         return (flow,)
-    solver: FlowSolver = replace(flow_solver_of(flow), times=np.zeros(1), **changes)  # type: ignore[arg-type]
-    return Estimator(solver, flow.box), flow
+    return Estimator(replace(flow_solver_of(flow), times=np.zeros(1)), flow.box), flow
 
 
 def _with_tails_on_the_way(solution: Solution) -> Solution:
@@ -77,11 +76,11 @@ def _of_each_species(equation: Equation, solver: FlowSolver, box: Array, times: 
             raise NoEquilibriumError("no equilibrium was found in any box within the work limit")
         raise ConvergenceError("no grid within the work limit resolves these populations; ask for earlier times")
     for k in range(len(equation.species)):
-        own = flow_solver_of(first).of(k)
+        own = replace(flow_solver_of(first), limit_known=True).of(k)
         estimator = Estimator(own, first.box)
         estimator.base = replace(first.base[0], solver=own), first.base[1]
         tails = species_tails(equation, own, own.origin.law) if equation.domain.free else None
         if tails is not None and solver.is_steady:
             tails.require_confined()
-        solutions.append(Solution(equation, times, rtol, _estimators(estimator, times, limit_known=True), tails))
+        solutions.append(Solution(equation, times, rtol, _estimators(estimator, times), tails))
     return solutions

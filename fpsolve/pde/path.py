@@ -34,8 +34,9 @@ class Path:
     The number of `cells` is fixed and the box moves smoothly, so that a branch is a smooth curve of arrays.
     """
 
-    def __init__(self, make_problem: Callable[[float], Problem], lo: float, hi: float) -> None:
+    def __init__(self, make_problem: Callable[[float], Problem | KineticProblem], lo: float, hi: float) -> None:
         self.make_problem, self.lo, self.hi = make_problem, lo, hi
+        self.is_kinetic = isinstance(make_problem(lo), KineticProblem)
         self.problem = lru_cache(64)(self._problem)
         self.found: dict[float, list[Reference]] = {}
         self._search(0.0)
@@ -118,6 +119,8 @@ class Path:
     def _problem(self, place: float) -> Problem:
         equation = equation_of(traced(self.make_problem(self.value(place)))[0])
         equation.require([Need.FREE_ENERGY], "continuation")
+        if isinstance(equation.problem, KineticProblem) != self.is_kinetic:
+            raise InputError("the problem is kinetic in only a part of the interval; keep to one kind")
         # The equilibria of a kinetic problem are those of its positions, times a Maxwellian, and as stable as those.
         return equation.problem.spatial if isinstance(equation.problem, KineticProblem) else equation.species[0]
 

@@ -21,11 +21,12 @@ SHARES = 2.0 ** np.arange(-5, 1)  # of the last time
 MORE_CELLS = 6  # than the flow itself needed
 UNSETTLED = "the rate has not settled; a slower mode may be hidden in the error of the start"
 NO_DECAY = "the flow shows no exponential decay that can be followed"
+HEAVY = "heavy tails may decay more slowly than any mode of the spectrum"
 
 # For flows that may oscillate.
 WINDOW = np.linspace(0.25, 1, 13)  # the shares of the last time at which the norms are taken
 WINDOW_RTOL = 0.05  # of those norms, which only have to tell the rates of the spectrum apart
-SWING = 8.0  # the e-folds by which cos⁴ωt, or t⁴, can tilt the envelope across the window, however small ω is
+SWING = 12.0  # e-folds across the window: a factor (t − t₀)⁴, or a slow cos⁴ωt, tilts the envelope by up to 10.2
 RATE_COUNTS = (3, 6, 12)  # of the spectrum, asked for in turn until they pass the rate that is seen
 ASYMMETRY = 1e-9  # relative to φ: more than this is not round-off
 
@@ -38,16 +39,19 @@ def decay_rate(path: Trajectory, _: Estimating, p: Array, spectrum: Spectrum) ->
         return Estimate(np.nan * p, np.nan, path.no_limit)
     if path.solution.equation.is_reversible:
         return decay_rates(path, p, spectrum(1)[0])
+    if path.solution.tails is not None and path.solution.tails.heavy:
+        return Estimate(np.nan * p, np.nan, HEAVY)
     value, error, reasons = np.full(len(p), np.nan), np.full(len(p), np.nan), np.full(len(p), NO_DECAY, dtype=object)
     if (end := _time_to_fall(path, DEPTHS[path.solution.domain.dimension][0])) is None:
         return Estimate(value, error, reasons)
     times, moments = end * WINDOW, np.arange(len(WINDOW)).repeat(len(p))
     most = MORE_CELLS * path.solution.finest.grid.size
-    norms, doubts, causes = path.at(times, WINDOW_RTOL).norms_at(moments, np.tile(p, len(times)), most)
+    late = path.at(times, WINDOW_RTOL)
+    norms, doubts, causes = late.norms_at(moments, np.tile(p, len(times)), most)
     for k in range(len(p)):
         own = slice(k, None, len(p))
         if seen := envelope_rate(times, norms[own], doubts[own]):
-            low, high, reasons[k] = _among_rates(path, spectrum, *seen)
+            low, high, reasons[k] = _among_rates(late, spectrum, *seen)
             value[k], error[k] = (low + high) / 2, (high - low) / 2
         else:
             reasons[k] = "the norm stays infinite or zero" if np.isinf(norms[own][-1]) else causes[own][-1] or NO_DECAY
@@ -81,24 +85,30 @@ def _among_rates(
         lows, highs = 2 * (rates.value.real - rates.error), 2 * (rates.value.real + rates.error)
         if not lows[-1] <= high:
             break
-    tails = path.solution.tails
-    if np.isnan(lows[0]) or (tails is not None and tails.heavy):  # then nothing bounds the rate from below
+    if np.isnan(lows[0]):  # then nothing bounds the rate from below
         return 0.0, high, UNSETTLED
     within = (lows <= high) & (highs >= low)
     if not within.any():
         return max(min(low, lows[0]), 0.0), max(high, highs[0]), UNSETTLED
     high = highs[within].max() if lows[-1] > high else max(high, highs[within].max())
     # Only a symmetry keeps the slowest mode out for certain.
-    if within[0] or (followed and (path.solver.mirrors or _is_mirrored(path.solution.finest))):
+    if within[0] or (followed and (path.solver.mirrors or _is_symmetric(path.solution.finest))):
         return lows[within].min(), high, ""
     return max(lows[0], 0.0), high, UNSETTLED
 
 
-def _is_mirrored(run: Run) -> bool:
-    """Return whether one reflection of the box leaves φ of all the species unchanged, at all times."""
+def _is_symmetric(run: Run) -> bool:
+    """Return whether a reflection, or a part of a turn of a periodic axis, leaves φ of all the species unchanged."""
     phi, d = np.array([one.phi for one in run.species]).reshape(-1, *run.grid.shape), run.grid.dimension
+    noise = ASYMMETRY * abs(phi).max()
     mirrors = (axes for count in range(1, d + 1) for axes in combinations(range(1, d + 1), count))
-    return any(abs(phi - np.flip(phi, axes)).max() <= ASYMMETRY * abs(phi).max() for axes in mirrors)
+    if any(abs(phi - np.flip(phi, axes)).max() <= noise for axes in mirrors):
+        return True
+    for axis in 1 + np.flatnonzero(run.grid.periods):
+        waves = abs(np.fft.rfft(np.moveaxis(phi, axis, 0), axis=0, norm="forward"))
+        if np.gcd.reduce(np.flatnonzero(waves.reshape(len(waves), -1).max(axis=1) > noise)) != 1:
+            return True
+    return False
 
 
 def decay_rates(path: Trajectory, p: Array, gap: Estimate, looser: float | None = None) -> Estimate:

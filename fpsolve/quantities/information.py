@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from fpsolve.accuracy.quantity import Reading
 from fpsolve.arrays import Array, Indices, Mask
 from fpsolve.discrete.run import Run
 from fpsolve.formula.functions import Function
@@ -19,6 +20,8 @@ from fpsolve.quantities.trajectory import Trajectory
 from fpsolve.space.derivatives import LONG, SHORT, gradient
 
 ROUGH = "the start is too rough for its information to be finite, or to show that it is"
+# A kinetic norm stalls whenever the velocities are Maxwellian. Errors then count against this share of the information.
+STALLED = 1e-3
 
 
 class Informations(Functional):
@@ -80,6 +83,18 @@ class Growths(Informations):
     """
 
     name, needs, fields = "lp_growth", (Need.SEALED_WALLS,), (0, 1)
+
+    def __init__(self, path: Trajectory, moments: Indices, p: Array) -> None:
+        super().__init__(path, moments, p)
+        self.logarithmic = self.friction is None
+        self._informations = Informations(path, moments, p)
+
+    def read(self, run: Run, entries: Indices) -> Reading:
+        reading = super().read(run, entries)
+        if self.friction is None:
+            return reading
+        least = STALLED * self.friction * self._informations.read(run, entries).values
+        return Reading(reading.values, np.maximum(reading.scale, least))
 
     def product(self, *slopes: Array) -> Array:
         if self.friction is None:

@@ -18,6 +18,7 @@ from fpsolve.space.derivatives import independent_derivatives
 from fpsolve.space.grid import Grid
 
 RESIDUAL_RTOL = 1e-4  # the tolerance below which finer grids gain nothing
+ROUGH = "the force is not smooth, so differences cannot test the equation"
 
 
 class Residuals(Quantity):
@@ -68,9 +69,18 @@ def residual(path: Trajectory, _: Estimating) -> Estimate:
     table = Table(len(solution.times))
     table.close(solution.times == 0, "the equation holds at positive times")
     table.close(not path.no_limit and solution.finest.departure < 1e-11, "the start is the equilibrium")
+    table.close(_has_rough_force(path), ROUGH)
     rtol = max(solution.rtol, RESIDUAL_RTOL)
     value, error, causes = around.solution.estimate(Residuals(around), table.moments, table.open, rtol)
     return table.filled(Outcome(np.maximum(value, 0.0), error, causes))
+
+
+def _has_rough_force(path: Trajectory) -> bool:
+    """Return whether the force has a jump or a kink. A rough kernel gives it none, since m smooths that."""
+    regularity, form = path.solver.regularity, path.solver.regularity.form
+    functions = [V for _, V in form.potentials] + form.features
+    only_kernels = form.kernels and not form.others and all(f.smooth for f in functions)
+    return regularity.rough and (regularity.problem.driven or not only_kernels)
 
 
 def _spreading(grid: Grid, log_m: Array, mu: Array) -> Array:

@@ -1,6 +1,6 @@
 """Checking the convergence theorems on one problem: which apply, at which times, and how finely."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any, NamedTuple
@@ -68,19 +68,22 @@ def verify(
     lipschitz: float | None = None,
     times: ArrayLike | None = None,
     q0: ArrayLike | None = None,
+    checks: Mapping[str, Statement] | None = None,
 ) -> Report:
     """Test the statements of Chen, Ren and Wang on the flow from `initial`.
 
     `rho` and `lipschitz` are the log-Sobolev constant ρ and the constant M of F/D. They are used as given, or else
     derived from the energy. `q0` is the first exponent of hypercontractivity: one above 1, one below, or one of each.
+    `checks` are statements of your own, by name, which are tested as well.
     """
+    table = STATEMENTS | _own_statements(checks)
     law = as_law(initial)
     grid_domain(gradient_flow(problem, "verify"), law)
     exponents, asked = _first_exponents(q0), None if times is None else _user_times(times)
     used, failures, notes = hypotheses(problem, law, rho, lipschitz)
     rho, lipschitz = (np.nan if value is None else value for value in used.values())
     # No warning is due, since every verdict weighs the bars that were reached.
-    with collected_warnings(), progress("verify", len(STATEMENTS)) as advance:
+    with collected_warnings(), progress("verify", len(table)) as advance:
         slowest = slowest_rates(problem, law)
         given = Given(rho, lipschitz, problem.diffusion, slowest[0], exponents, HORIZON if asked is None else np.inf)
         obstacle = failures.get("convex") or failures.get("rho", "")
@@ -93,14 +96,14 @@ def verify(
                 return _loosened(flow(stretch, ROUGH), rtol)
             return solve(problem, law, stretches[stretch], rtol, p=statements.BELOW_ONE)
 
-        checks = {}
-        for name, statement in (STATEMENTS | LINEAR if statements.is_linear(problem) else STATEMENTS).items():
-            checks[name] = _check(name, statement, given, failures, flow)
+        results = {}
+        for name, statement in (table | LINEAR if statements.is_linear(problem) else table).items():
+            results[name] = _check(name, statement, given, failures, flow)
             advance()
-        decay = checks["lp_decay"]
+        decay = results["lp_decay"]
         observed, gap = (decay.measured, given.gap) if decay.claims else _observed(partial(flow, "whole", ROUGH))
     rates = {"theorem, 4 rho D": promised, "observed": observed, "twice the gap": through(lambda g: 2 * g, gap)}
-    return Report(list(checks.values()), used, rates, notes)
+    return Report(list(results.values()), used, rates, notes)
 
 
 def _check(
@@ -127,6 +130,15 @@ def _loosened(flow: Flow, rtol: float) -> Flow:
     """Return the flow on the grids that it has, with a looser tolerance for whatever is asked of it."""
     path = Trajectory(replace(solution_of(flow), rtol=rtol), trajectory_of(flow).no_limit)
     return Flow(solved_equation(flow), flow.initial, flow.times, flow.p, lambda: path)
+
+
+def _own_statements(checks: Mapping[str, Statement] | None) -> dict[str, Statement]:
+    checks = {} if checks is None else checks
+    if not (isinstance(checks, Mapping) and all(isinstance(one, Statement) for one in checks.values())):
+        raise InputError(f"checks must map names to objects of theory.verify.Statement, not {checks!r:.60}")
+    if taken := sorted(checks.keys() & STATEMENTS.keys()):
+        raise InputError(f"there is a check called {taken[0]!r} already; choose another name")
+    return dict(checks)
 
 
 def _first_exponents(q0: ArrayLike | None) -> tuple[float, ...]:

@@ -8,8 +8,12 @@ from scipy.linalg import expm, solve_continuous_lyapunov
 from scipy.optimize import brentq
 
 import fpsolve as fp
+from fpsolve.quantities.decay import envelope_rate
+from fpsolve.pde.result import solution_of
+from fpsolve.quantities.sharp import unbounded_exponents
 from tests.bars import assert_holds
 from validation.closed_forms import GaussianPair
+from validation.survey.circle import CircleFlow
 
 TIMES = [0, 0.4, 1.1]
 CIRCLE = {"box": (0, 2 * np.pi), "boundary": "periodic"}
@@ -81,5 +85,115 @@ def test_linear_flows_have_no_residual(name):
 
 @pytest.mark.parametrize(("name", "rate"), [("rotation", 2.5), ("kinetic", 1.5), ("game", 2.5)])
 def test_decay_rate_of_flows_that_oscillate(name, rate):
-    rates = solved(name).decay_rate([0.5, 2])
-    assert_holds(rates, rate, 2e-3)
+    assert_holds(solved(name).decay_rate(0.5), rate, 2e-3)
+
+
+def springs(stiffness, pushes, means):
+    """The means obey μ′ = −[[1, pushes₀], [pushes₁, stiffness]] μ."""
+    first, second = (push * fp.CrossMoment("x", "x", of=1 - k) for k, push in enumerate(pushes))
+    game = fp.Populations([SPRING + first, stiffness * SPRING + second])
+    return fp.solve(game, list(map(fp.Gaussian, means, [1.3, 0.5])), [1], rtol=1e-3)
+
+
+def test_decay_rate_at_critical_damping():
+    assert_holds(springs(2, [0.25, -1], [1, 0])[0].decay_rate(2), 3, 0.03)
+
+
+def test_decay_rate_where_a_symmetry_hides_the_slowest_mode():
+    for flow, rate in zip(springs(1.5, [2, -1], [0, 0]), [4, 6], strict=True):
+        assert_holds(flow.decay_rate(2), rate, 2e-3)
+    turning = fp.solve(fp.Problem(None, drift="3", **CIRCLE), fp.Gibbs("sin(2*x)"), [1], rtol=1e-3)
+    assert_holds(turning.decay_rate(2), 8, 2e-3)
+
+
+def test_a_faint_slow_mode_is_not_taken_for_absent():
+    rate = springs(1, [0.3, -0.3], [1e-9, 0])[0].decay_rate(2)
+    assert rate.value - rate.error <= 2 <= rate.value + rate.error < 5
+    assert "hidden" in rate.reason
+
+
+@pytest.mark.parametrize("frequency", [1e-3, 0.03, 0.1, 0.3, 2 * np.pi / 2.5, 7])
+@pytest.mark.parametrize("power", [2, 4])
+def test_the_envelope_holds_the_rate_whatever_the_wave(frequency, power):
+    times = np.linspace(10, 40, 13)
+    for phase in np.linspace(0, 3, 16):
+        norms = np.exp(-times) * (np.sin(frequency * times + phase) ** power + 1e-30)
+        low, high, _ = envelope_rate(times, norms, 0 * norms)
+        assert low <= 1 <= high < 2  # so the rates one and two are told apart
+
+
+@pytest.mark.parametrize("coupled", [False, True])
+def test_flows_on_a_circle_against_collocation(coupled):
+    if coupled:
+        potentials, kernels, drift = ["cos(x)", "sin(2*x)/2"], [["0", "cos(x - 1)/2"], ["-cos(x)", "0"]], "0"
+        energies = [fp.Potential(potentials[k]) + fp.CrossInteraction(kernels[k][1 - k], of=1 - k) for k in range(2)]
+        starts = ["sin(x)", "cos(x)"]
+        flow = fp.solve(fp.Populations(energies, **CIRCLE), list(map(fp.Gibbs, starts)), TIMES[1:], rtol=1e-4)[0]
+    else:
+        potentials, kernels, drift, starts = ["cos(x)"], [["cos(x)/2"]], "2 + sin(2*x)", ["sin(x)"]
+        problem = fp.Problem(fp.Potential("cos(x)") + fp.Interaction("cos(x)/2"), drift=drift, **CIRCLE)
+        flow = fp.solve(problem, fp.Gibbs("sin(x)"), TIMES[1:], rtol=1e-4)
+    other = CircleFlow(potentials, kernels, 1.0, drift, 1)
+    path = other.path(other.gibbs(starts), TIMES[1:])
+    limit = other.steady(path[-1])
+    assert_holds(flow.fisher(), other.fisher(path, limit)[:, 0], 1e-4, 1e-10)
+    assert_holds(flow.lp_growth(3), other.growth(path, limit, 3)[:, 0], 1e-4, 1e-10)
+    assert_holds(flow.rate_of("log_norm", 3), other.growth(path, limit, 3)[:, 0], 1e-3, 1e-10)
+    assert_holds(flow.decay_rate(2), 2 * other.spectrum(limit, 1)[0].real, 1e-3, 1e-10)
+    assert_holds(flow.residual(), 0, atol=1e-3)
+
+    def size(m, q):
+        return np.log(np.sum((m[0] / limit[0]) ** q * limit[0]) / limit[0].sum()) / q
+
+    bound = size(other.gibbs(starts), 1.5)
+    assert_holds(flow.hypercontractivity(1.5)[0], brentq(lambda q: size(path[0], q) - bound, 1, 50), 1e-3, 1e-10)
+
+
+def test_a_kinetic_norm_in_a_quartic_well_falls_at_its_rate():
+    problem = fp.KineticProblem(fp.Potential("x^4/4"))
+    flow = fp.solve(problem, fp.Gaussian([0.5, 0], np.diag([0.3, 1])), [0, 0.5], rtol=1e-3, p=0.5)
+    growth, rate = flow.lp_growth(0.5), flow.rate_of("log_norm", 0.5)
+    assert_holds(growth[0], 0, atol=1e-5)  # the velocities are Maxwellian
+    assert_holds(growth[1], rate.value[1], 1e-3, rate.error[1])
+    assert_holds(flow.residual()[1], 0, atol=3e-3)
+    assert "may be infinite" in flow.lp_growth(2).reasons[1]
+
+
+def test_a_turning_flow_is_bounded_only_if_all_its_tails_are_narrow():
+    problem = fp.Problem(None, drift=["-x - 2*y", "2*x - y"])
+    narrow = fp.solve(problem, fp.Gaussian([0.3, 0], 0.5), [1.5], rtol=1e-2)
+    assert narrow.hypercontractivity(2).value == np.inf
+    # Here log h is below the bound on the whole grid, yet it grows like y² beyond.
+    wide = fp.solve(problem, fp.Gaussian([0, 0], np.diag([0.2, 1.02])), [1.5], rtol=1e-2)
+    assert not unbounded_exponents(solution_of(wide), np.array([0]), 0.25, 1.0)
+
+
+@pytest.mark.parametrize(
+    "problem",
+    [
+        fp.Problem(fp.Potential("(x - sin(t))^2/2") + fp.Interaction("exp(-x^2)"), diffusion="1 + sin(3*t)/2"),
+        fp.Problem(fp.Potential("(x - sign(t - 1))^2/2")),
+        fp.Problem(SPRING, diffusion="1.5 + sign(t - 1.5)"),
+        fp.Problem(SPRING, drift="sign(t - 1) * sin(x)"),
+        fp.Problem(None, drift="1"),
+    ],
+)
+def test_flows_without_a_limit_have_a_residual_even_at_a_switch(problem):
+    flow = fp.solve(problem, fp.Gaussian(1, 0.5), [0.9999, 1, 1.0001, 1.5], rtol=1e-4)
+    assert_holds(flow.residual(), 0, atol=1e-3)
+    for measure in (flow.fisher(), flow.lp_growth(2), flow.hypercontractivity(2), flow.decay_rate(2)):
+        assert np.isnan(measure.value).all()
+        assert measure.reason == flow.entropy().reason
+
+
+@pytest.mark.parametrize("problem", [fp.Problem(SPRING, drift="-sign(x)"), fp.Problem(SPRING + fp.Potential("abs(x)"))])
+def test_a_rough_force_has_no_residual(problem):
+    assert "not smooth" in fp.solve(problem, fp.Gaussian(1, 0.5), [3], rtol=1e-3).residual().reason
+
+
+def test_a_population_has_measures_beside_a_rough_one():
+    """The second mean is −½e^(−t) sin t, and its variance stays one."""
+    game = fp.Populations([SPRING - fp.CrossMoment("x", "x", of=1), SPRING + fp.CrossMoment("x", "x", of=0)])
+    flow = fp.solve(game, [fp.Uniform((0, 1)), fp.Gaussian(0, 1)], TIMES[1:], rtol=1e-3)[1]
+    t = flow.times
+    assert_holds(flow.rate_of("log_norm", 2), np.exp(-2 * t) * np.sin(t) * (np.cos(t) - np.sin(t)) / 4, 1e-2)

@@ -65,6 +65,14 @@ class CircleFlow:
     def expect(self, text: str, m: Array) -> Array:
         return m @ (function(text)(self.axis.nodes) * self.axis.weights)
 
+    def fisher(self, path: Array, steady: Array) -> Array:
+        return (path * (np.log(path / steady) @ self.axis.first.T) ** 2) @ self.axis.weights
+
+    def growth(self, path: Array, steady: Array, p: float) -> Array:
+        """Return d/dt log ||h||_p, from the equation itself and with no integration by parts."""
+        h, rates = path / steady, np.reshape([self.rate(m.ravel()) for m in path], path.shape)
+        return np.sum(h ** (p - 1) * rates, axis=-1) / np.sum(h**p * steady, axis=-1)
+
     def _jacobian(self, flat: Array) -> Array:
         """Differentiate m (b - U') - D m' with respect to m, where U depends on m too."""
         m = flat.reshape(self.potentials.shape)

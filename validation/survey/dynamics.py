@@ -1,10 +1,13 @@
 """Families of driven, time-dependent, kinetic and coupled flows, none of them Gaussian."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy.linalg import expm
+from scipy.optimize import brentq
 
 from validation.cases import Array
 from validation.reference import log_norms
@@ -38,7 +41,10 @@ def driven_circle(dice: Dice, rtol: float) -> Exercise:
             refined("flow.log_norm(2)", lambda k: _circle_norms(paths[k][:, 0], rests[k][0])),
             refined("flow.equilibrium.current()", lambda k: flows[k].current(rests[k]).mean()),
             refined("flow.equilibrium.spectrum(2)", lambda k: flows[k].spectrum(rests[k], 2)),
+            dice.pick(_circle_measures("flow", 0, flows, paths, rests)),
         ]
+    else:
+        questions.append(_no_residual("flow", times))
     return Exercise(setup, questions)
 
 
@@ -56,7 +62,7 @@ def rotation(dice: Dice, rtol: float) -> Exercise:
     ]
     laws = [flow.at(start, t) for t in times]
     others = [density_of(laws), _plane_entropy(laws, flow.limit), Value("flow.equilibrium.spectrum(2)", _rates(force))]
-    return Exercise(setup, [*means_of(dice, laws, "xy"), dice.pick(others)])
+    return Exercise(setup, [*means_of(dice, laws, "xy"), dice.pick(others), _plane_measure(dice, flow, start, times)])
 
 
 def kinetic(dice: Dice, rtol: float) -> Exercise:
@@ -73,12 +79,12 @@ def kinetic(dice: Dice, rtol: float) -> Exercise:
     laws = [flow.at(start, t) for t in times]
 
     def dissipation(level: int) -> list[float]:
-        x, v, area = _plane(flow.limit, level)
+        x, v, area = _nodes(flow.limit, level)
         speeds = [v + d / friction * law.score(x, v)[..., 1] for law in laws]
         return [friction * area * np.sum(law.density(x, v) * s**2) for law, s in zip(laws, speeds, strict=True)]
 
     others = [density_of(laws), _plane_entropy(laws, flow.limit), refined("flow.dissipation()", dissipation)]
-    return Exercise(setup, [*means_of(dice, laws, "xv"), dice.pick(others)])
+    return Exercise(setup, [*means_of(dice, laws, "xv"), dice.pick(others), _plane_measure(dice, flow, start, times)])
 
 
 def game(dice: Dice, rtol: float) -> Exercise:
@@ -95,13 +101,21 @@ def game(dice: Dice, rtol: float) -> Exercise:
         f"problem = fp.Populations([{', '.join(energies)}], diffusion={d})",
         f"flows = fp.solve(problem, [{', '.join(codes)}], {times}, rtol={rtol})",
     ]
-    i, laws = dice.pick([0, 1]), []
+    i = dice.pick([0, 1])
     force = -np.array([[stiffness[0], pushes[0]], [pushes[1], stiffness[1]]])
-    for t in times:
+    limit = Mixture.of([1], [[0]], [[d / stiffness[i]]])
+
+    def law(t: float) -> Mixture:
         mean, decay = expm(force * t) @ [start.mean[0] for start in starts], math.exp(-stiffness[i] * t)
         noise = d / stiffness[i] * (1 - decay**2)
-        laws.append(starts[i].moved(np.array([[decay]]), mean[i] - decay * starts[i].mean, noise))
-    return Exercise(setup, [*means_of(dice, laws, flow=f"flows[{i}]"), density_of(laws, f"flows[{i}]")])
+        return starts[i].moved(np.array([[decay]]), mean[i] - decay * starts[i].mean, noise)
+
+    laws, flow = list(map(law, times)), f"flows[{i}]"
+    questions = [*means_of(dice, laws, flow=flow), density_of(laws, flow)]
+    slowest = min(-np.linalg.eigvals(force).real.max(), 2 * stiffness[i])  # of the means, or of its own variance
+    measures = _mixture_measures(flow, law, limit, times)
+    measures += [Value(f"{flow}.decay_rate(0.5)", 2 * slowest)] * bool(pushes[1])
+    return Exercise(setup, [*questions, dice.pick(measures)])
 
 
 def coupled_circle(dice: Dice, rtol: float) -> Exercise:
@@ -120,11 +134,74 @@ def coupled_circle(dice: Dice, rtol: float) -> Exercise:
     ]
     flows = [CircleFlow(potentials, [["0", cross[0]], [cross[1], "0"]], d, "0", level) for level in (0, 1)]
     paths = [flow.path(flow.gibbs(starts), times) for flow in flows]
+    rests = [flow.steady(path[-1]) for flow, path in zip(flows, paths, strict=True)]
     questions = [
         refined(f"flows[0].expect({dice.spell('sin(x)')})", lambda k: flows[k].expect("sin(x)", paths[k][:, 0]), 1),
-        refined("flows[1].log_norm(2)", lambda k: _circle_norms(paths[k][:, 1], flows[k].steady(paths[k][-1])[1])),
+        refined("flows[1].log_norm(2)", lambda k: _circle_norms(paths[k][:, 1], rests[k][1])),
+        dice.pick(_circle_measures("flows[1]", 1, flows, paths, rests)),
     ]
     return Exercise(setup, questions)
+
+
+def _no_residual(flow: str, times: Sequence[float]) -> Question:
+    return Value(f"{flow}.residual()", np.zeros(len(times)), scale=1.0)
+
+
+def _circle_measures(
+    flow: str, i: int, flows: Sequence[CircleFlow], paths: Sequence[Array], rests: Sequence[Array]
+) -> list[Question]:
+    """Return questions on the law i, given the solver, the path and the limit at each level."""
+
+    def growth(k: int) -> Array:
+        return flows[k].growth(paths[k], rests[k], 2)[:, i]
+
+    return [
+        refined(f"{flow}.fisher()", lambda k: flows[k].fisher(paths[k], rests[k])[:, i]),
+        refined(f"{flow}.lp_growth(2)", growth),
+        refined(f"{flow}.rate_of('log_norm', 2)", growth),
+        refined(f"{flow}.decay_rate(2)", lambda k: 2 * flows[k].spectrum(rests[k], 1)[0].real),
+        _no_residual(flow, paths[0]),
+    ]
+
+
+def _plane_measure(dice: Dice, flow: LinearFlow, start: Mixture, times: Sequence[float]) -> Question:
+    measures = _mixture_measures("flow", lambda t: flow.at(start, t), flow.limit, times)
+    # The rates of the mean, and of the covariance. The decay rate takes seconds in the plane, so it is seldom asked.
+    mean, spread = (-np.linalg.eigvals(force).real.max() for force in (flow.force + flow.mean_force, 2 * flow.force))
+    return Value("flow.decay_rate(0.5)", 2 * min(mean, spread)) if dice.chance(0.1) else dice.pick(measures)
+
+
+def _mixture_measures(
+    flow: str, law: Callable[[float], Mixture], limit: Mixture, times: Sequence[float]
+) -> list[Question]:
+    """Return questions on a flow of mixtures, whose answers are sums over the nodes of `_nodes`."""
+
+    def fisher(level: int) -> list[float]:
+        *x, volume = _nodes(limit, level)
+        squares = [((law(t).score(*x) - limit.score(*x)) ** 2).sum(axis=-1) for t in times]
+        return [volume * np.sum(law(t).density(*x) * s) for t, s in zip(times, squares, strict=True)]
+
+    def log_norm(t: float, p: float, level: int) -> float:
+        *x, volume = _nodes(limit, level)
+        log_limit = limit.log_density(*x).ravel()
+        return log_norms(law(t).log_density(*x).ravel() - log_limit, log_limit + math.log(volume), (p,))[0]
+
+    def growth(level: int) -> list[float]:
+        step, offsets, weights = (1e-3, 5e-4)[level], (-2, -1, 1, 2), np.array([1, -8, 8, -1]) / 12
+        return [weights @ [log_norm(t + k * step, 0.5, level) for k in offsets] / step for t in times]
+
+    def exponent(level: int) -> float:
+        """At the first time. It is NaN, and so not asked, beyond the exponents that `random_start` keeps finite."""
+        excess = partial(lambda bound, q: log_norm(times[0], q, level) - bound, log_norm(0, 1.1, level))
+        return brentq(excess, 1.01, 3, xtol=1e-13) if excess(3) > 0 > excess(1.01) else math.nan
+
+    return [
+        refined(f"{flow}.fisher()", fisher),
+        refined(f"{flow}.lp_growth(0.5)", growth),
+        refined(f"{flow}.rate_of('log_norm', 0.5)", growth),
+        refined(f"{flow}.hypercontractivity(1.1)[0]", exponent),
+        _no_residual(flow, times),
+    ]
 
 
 def _circle_norms(path: Array, rest: Array) -> list[float]:
@@ -137,16 +214,16 @@ def _rates(force: Array) -> Array:
     return np.array([slow, fast if fast.real < 2 * slow.real else 2 * slow])
 
 
-def _plane(limit: Mixture, level: int) -> tuple[Array, Array, float]:
+def _nodes(limit: Mixture, level: int) -> tuple[Any, ...]:
     """Return the nodes and the weight of a trapezoidal rule, which converges geometrically for these laws."""
     line, step = np.linspace(-11, 11, (120, 150)[level], retstep=True)
-    across, along = np.sqrt(np.diag(limit.covariances[0]))
-    return *np.meshgrid(across * line, along * line, indexing="ij"), across * along * step**2
+    widths = np.sqrt(np.diag(limit.covariances[0]))
+    return *np.meshgrid(*np.outer(widths, line), indexing="ij"), np.prod(step * widths)
 
 
 def _plane_entropy(laws: Sequence[Mixture], limit: Mixture) -> Question:
     def entropies(level: int) -> list[float]:
-        x, y, area = _plane(limit, level)
+        x, y, area = _nodes(limit, level)
         log_limit = limit.log_density(x, y)
         return [area * np.sum(np.exp(log) * (log - log_limit)) for log in (law.log_density(x, y) for law in laws)]
 
