@@ -15,6 +15,7 @@ from fpsolve.model.laws import Law
 from fpsolve.pde.dynamics import TIMED, flow_solver
 from fpsolve.pde.species_tails import species_tails
 from fpsolve.quantities.trajectory import Trajectory, flow_solver_of
+from fpsolve.solvers.coupled import SpeciesSolver
 from fpsolve.solvers.flow import FlowSolver
 from fpsolve.steady.collapse import refuse_certain_collapse
 from fpsolve.tails.far_field import UNCONFINED
@@ -75,8 +76,9 @@ def _of_each_species(equation: Equation, solver: FlowSolver, box: Array, times: 
         if solver.is_steady:
             raise NoEquilibriumError("no equilibrium was found in any box within the work limit")
         raise ConvergenceError("no grid within the work limit resolves these populations; ask for earlier times")
+    assert isinstance(first.solver, SpeciesSolver)
     for k in range(len(equation.species)):
-        own = replace(flow_solver_of(first), limit_known=True).of(k)
+        own = replace(first.solver, limit_known=True).of(k)
         estimator = Estimator(own, first.box)
         estimator.base = replace(first.base[0], solver=own), first.base[1]
         tails = species_tails(equation, own, own.origin.law) if equation.domain.free else None

@@ -8,8 +8,8 @@ from scipy.linalg import expm, solve_continuous_lyapunov
 from scipy.optimize import brentq
 
 import fpsolve as fp
-from fpsolve.quantities.decay import envelope_rate
 from fpsolve.pde.result import solution_of
+from fpsolve.quantities.decay import envelope_rate
 from fpsolve.quantities.sharp import unbounded_exponents
 from tests.bars import assert_holds
 from validation.closed_forms import GaussianPair
