@@ -23,6 +23,25 @@ ACCEPTABLE = 1e-9  # round-off can stall a strong interaction, or a family of eq
 NEUTRAL = 1e-4  # a gain this close to −1 belongs to a family of equilibria, or to a critical point
 SOFT = 0.05  # and one this close magnifies the residual too much for that to bound the error
 SAME = 1e-6  # steady states on one grid with a smaller total variation distance are one
+MILD = (-0.75, 1.5)  # the gains that explicit steps can bear
+LINEAR = 1e-12  # so small an amplitude linearises a nonlinear field
+TIE = 1e-9  # a margin, or a difference of 𝓕/D between two equilibria, that is round-off
+PUSHES = (0.05, 0.2, 0.5, 1.0, 2.0, 4.0)  # along an unstable mode, until the descent leads elsewhere
+
+# The subspace iteration for the gains.
+BLOCKS, SMALL_GAIN = (6, 18, 54), 0.25  # its sizes, which are tried until it holds a gain this small
+FEWEST_SWEEPS, MOST_SWEEPS = 4, 20  # where a gain may be near −1
+DEPENDENT, VANISHING = 1e-13, 1e-24  # squared norms that are round-off: against the largest, and outright
+HARMLESS = -0.6  # gains above this decide nothing
+NEAR, SHARP = 0.01, 1e-10  # a gain this near −1 is iterated until it changes by this little
+
+# The descent of 𝓕/D.
+SHARES, CLEAR_FALL = 0.25 ** np.arange(1, 12), 1e-3  # of a guess, and the fall for which one is preferred
+DESCENTS, HALVINGS = 300, 60  # the most steps, and halvings of each
+LEAST_CURVATURE = 1e-6  # keeps a step along a family finite
+CLOSE, PROGRESS = 1e-4, 10  # the step from which Anderson's method is tried, and again when it has shrunk so much
+STUCK = 1e-10  # a step so small that the descent will not leave an unstable equilibrium
+NO_RISE = 1e-14  # a rise that is round-off
 
 
 class Unconverged(ConvergenceError):
@@ -46,7 +65,7 @@ class Gains(NamedTuple):
     @property
     def stiff(self) -> list[int]:
         """The gains that would hold back explicit steps: strong ones, and those that cancel the diffusion."""
-        return [k for k, value in enumerate(self.values.tolist()) if not -0.75 <= value <= 1.5]
+        return [k for k, value in enumerate(self.values.tolist()) if not MILD[0] <= value <= MILD[1]]
 
     @property
     def neutral(self) -> bool:
@@ -57,7 +76,7 @@ class Gains(NamedTuple):
 class Reference:
     """The density m ∝ exp(−fixed − w). If `is_steady`, it is an equilibrium: w = field(m), up to `residual`."""
 
-    soft: bool | None = None  # whether it is near a critical point, once `pde.soft` has looked
+    soft: bool | None = None  # whether it is near a critical point, once `is_soft` has looked
     doubts: tuple[Array, ...] = ()  # changes of w that round-off leaves open there
 
     def __init__(self, energy: DiscreteEnergy, w: Array, residual: float = 0.0, is_steady: bool = True) -> None:
@@ -98,13 +117,13 @@ def settle(energy: DiscreteEnergy, guess: Array, stable: bool = False) -> Refere
     if not energy.has_field:
         return Reference(energy, np.zeros(len(guess)))
     reference = accelerate(energy, guess) or descend(_scaled_down(energy, guess))
-    for push in (0.05, 0.2, 0.5, 1.0, 2.0, 4.0):
-        if not stable or reference.gains.margin > -1e-9:
+    for push in PUSHES:
+        if not stable or reference.gains.margin > -TIE:
             break
         mode = reference.gains.modes[reference.gains.values.argmin()]
         pushed = (Reference(energy, reference.w + side * push * mode) for side in (1, -1))
         ends = [descend(start) for start in pushed]
-        reference = ends[int(_free_energy_change(*ends) < -1e-9)]
+        reference = ends[int(_free_energy_change(*ends) < -TIE)]
     return reference
 
 
@@ -124,26 +143,26 @@ def gains_at(energy: DiscreteEnergy, mass: Array) -> Gains:
     def images(functions: Array) -> Array:
         return responses(energy, mass, functions * mass)
 
-    for count in (6, 18, 54):
+    for count in BLOCKS:
         noise = _random_rows(min(count, size), size)
         basis, image = noise, images(noise - (noise @ mass)[:, None])
         nearest = np.inf
-        for sweep in range(20):
+        for sweep in range(MOST_SWEEPS):
             squares, turn = _eigen(image * mass @ image.T)
-            kept = squares > max(1e-13 * squares[-1], 1e-24)
+            kept = squares > max(DEPENDENT * squares[-1], VANISHING)
             if not kept.any():
                 return Gains(np.empty(0), np.empty((0, size)))
             basis = (turn[:, kept] / np.sqrt(squares[kept])).T @ image
             image = images(basis)
             values, turn = _eigen(basis * mass @ image.T)
             # Only gains near −1 decide anything, and a field of low rank is caught whole at once.
-            if values[0] > -0.6 or (len(basis) < count and sweep):
+            if values[0] > HARMLESS or (len(basis) < count and sweep):
                 break
             # One that is very near must be sharp, to tell a family from a weakly stable state.
             before, nearest = nearest, abs(1 + values).min()
-            if sweep >= 4 and (nearest > 0.01 or abs(nearest - before) < 1e-10):
+            if sweep >= FEWEST_SWEEPS and (nearest > NEAR or abs(nearest - before) < SHARP):
                 break
-        if len(basis) < count or abs(values).min() < 0.25:
+        if len(basis) < count or abs(values).min() < SMALL_GAIN:
             break
     return Gains(values, turn.T @ basis)
 
@@ -151,37 +170,34 @@ def gains_at(energy: DiscreteEnergy, mass: Array) -> Gains:
 def responses(energy: DiscreteEnergy, mass: Array, changes: Array) -> Array:
     """Return the derivative of the field at `mass` along each row of changes, less its mean."""
     result = np.empty(changes.shape)
-    # The tiny amplitude linearises a nonlinear field.
-    apply_to_rows(energy.about(mass), np.ascontiguousarray(1e-12 * changes), result)
-    return np.asarray((result - result.dot(mass)[:, None]) * 1e12)
+    apply_to_rows(energy.about(mass), np.ascontiguousarray(LINEAR * changes), result)
+    return np.asarray((result - result.dot(mass)[:, None]) * (1 / LINEAR))
 
 
 def _scaled_down(energy: DiscreteEnergy, guess: Array) -> Reference:
     """Scale a guess down while that lowers the free energy: a strong field can press all the mass to a wall."""
     best = Reference(energy, guess)
-    for share in 0.25 ** np.arange(1, 12):
+    for share in SHARES:
         trial = Reference(energy, share * (guess + energy.moved) - energy.moved)
-        best = trial if _free_energy_change(best, trial) < -1e-3 else best
+        best = trial if _free_energy_change(best, trial) < -CLEAR_FALL else best
     return best
 
 
-def descend(reference: Reference, steps: int = 300) -> Reference:
+def descend(reference: Reference, steps: int = DESCENTS) -> Reference:
     """Lower the free energy by Newton steps for w = field(m), with 1 + λ replaced by |1 + λ|."""
     energy, polished_at = reference.energy, np.inf
     for _ in range(steps):
-        residual = energy(reference.mass) - reference.w
-        residual -= residual @ reference.mass
-        values, modes = reference.gains
-        factors = 1 / np.maximum(abs(1 + values), 1e-6)
+        residual, (values, modes) = imbalance(reference), reference.gains
+        factors = 1 / np.maximum(abs(1 + values), LEAST_CURVATURE)
         step = residual + ((factors - 1) * (modes @ (reference.mass * residual))) @ modes
         size = float(np.sqrt(reference.mass @ step**2))
-        if size < min(1e-4, polished_at / 10) and (reference.gains.margin > -NEUTRAL or size < 1e-10):
+        if size < min(CLOSE, polished_at / PROGRESS) and (reference.gains.margin > -NEUTRAL or size < STUCK):
             if polished := accelerate(energy, reference.w + step):
                 return polished
             polished_at = size
-        for _ in range(60):
+        for _ in range(HALVINGS):
             trial = Reference(energy, reference.w + step)
-            if _free_energy_change(reference, trial) < 1e-14:
+            if _free_energy_change(reference, trial) < NO_RISE:
                 break
             step /= 2
         reference = trial
@@ -209,3 +225,9 @@ def _eigen(matrix: Array) -> tuple[Array, Array]:
 @lru_cache(8)
 def _random_rows(count: int, size: int) -> Array:
     return np.random.default_rng(0).standard_normal((count, size))
+
+
+def imbalance(reference: Reference) -> Array:
+    """Return field(m) − w, less its mean."""
+    residual = reference.energy(reference.mass) - reference.w
+    return np.asarray(residual - residual @ reference.mass)

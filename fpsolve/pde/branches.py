@@ -7,10 +7,11 @@ import numpy as np
 
 from fpsolve.arrays import Array
 from fpsolve.discrete.energy import DiscreteEnergy
-from fpsolve.discrete.reference import NEUTRAL, Reference
+from fpsolve.discrete.reference import NEUTRAL, Reference, imbalance
 from fpsolve.errors import ConvergenceError
 from fpsolve.output.progress import pulse
-from fpsolve.solvers.search import FLAT, imbalance, spread, wall_mass
+from fpsolve.solvers.search import FLAT, wall_mass
+from fpsolve.steady.attractor import deviation
 from fpsolve.steady.modes import curvatures
 
 SPAN = 6.0  # the length of the interval, in the units in which a change of w has its spread
@@ -61,7 +62,7 @@ class Point(NamedTuple):
         return (other.state - self.state) / other.length(other.state - self.state)
 
     def length(self, step: Array) -> float:
-        return float(np.hypot(spread(self.reference, step[:-1]), step[-1]))
+        return float(np.hypot(deviation(step[:-1], self.reference.mass), step[-1]))
 
 
 def corrected(

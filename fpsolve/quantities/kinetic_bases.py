@@ -9,7 +9,7 @@ from fpsolve.discrete.energy import DiscreteEnergy
 from fpsolve.discrete.reference import Reference, settle
 from fpsolve.discrete.regularity import Regularity
 from fpsolve.model.phase import PhaseProblem, position_domain
-from fpsolve.quantities.hollows import Hollows
+from fpsolve.quantities.local_modes import LocalModes
 from fpsolve.solvers.search import newton
 from fpsolve.space.grid import Grid
 
@@ -19,6 +19,10 @@ LEAK = 0.01  # the share of ‖Aψ‖² that may lie outside a basis that holds 
 # Central differences of eighth order: the weights of the first and of the second derivative.
 FIRST = np.array([3, -32, 168, -672, 0, 672, -168, 32, -3]) / 840
 SECOND = np.array([-9, 128, -1008, 8064, -14350, 8064, -1008, 128, -9]) / 5040
+WIDENINGS, WIDER = 30, 0.12  # of a box that does not hold a basis, each by this share at either end
+CELLS_PER_DEGREE = 16  # for polynomials
+DEPTH, DEPTH_PER_DEGREE = 40, 3  # how far log m∞ must have fallen at the ends of their box
+NO_SLOPE = 1e-18  # the share of the largest ‖Aψ‖² that is round-off
 
 
 class Basis(NamedTuple):
@@ -36,32 +40,32 @@ class Basis(NamedTuple):
 def polynomial_basis(problem: PhaseProblem, plane: Reference, degree: int) -> Basis:
     """Return polynomials, on a grid that holds and resolves them. They go only where m∞ exceeds about e^(−2 degree)."""
     box = plane.grid.box[:1]
-    for _ in range(30):
-        reference = on_the_line(problem, plane, box, max(16 * degree, 4 * plane.grid.shape[0]))
-        shallow = reference.log_mass[[0, -1]] > -40 - 3 * degree
+    for _ in range(WIDENINGS):
+        reference = on_the_line(problem, plane, box, max(CELLS_PER_DEGREE * degree, 4 * plane.grid.shape[0]))
+        shallow = reference.log_mass[[0, -1]] > -DEPTH - DEPTH_PER_DEGREE * degree
         if reference.grid.periods[0] or not shallow.any():
             break
-        box = box + 0.12 * np.diff(box) * (-1, 1) * shallow
+        box = box + WIDER * np.diff(box) * (-1, 1) * shallow
     values, slopes = _polynomials(reference, _count_in_x(reference, degree))
     along_x = np.sqrt(reference.energy.diffusion) * (values * reference.mass) @ slopes.T
     return Basis(reference, values * np.sqrt(reference.mass), along_x, len(values))
 
 
-def overdamped_basis(problem: PhaseProblem, plane: Reference, places: Hollows, degree: int) -> Basis:
-    """Return the slowest modes of the overdamped flow, which fill every hollow, however little mass it holds."""
+def overdamped_basis(problem: PhaseProblem, plane: Reference, places: LocalModes, degree: int) -> Basis:
+    """Return the slowest modes of the overdamped flow, which fill every minimum of Q, however little mass it holds."""
     box, slowest = plane.grid.box[:1], np.argsort(places.rates)[:degree]
     if free := not plane.grid.periods[0]:
         held = np.append(box, places.places[slowest])
         box = np.array([[held.min(), held.max()]])
     spacing = places.widths[slowest].min() / (1 + np.sqrt(degree))  # the wave number of a mode grows like √degree
-    for _ in range(30):
+    for _ in range(WIDENINGS):
         cells = int(np.clip(np.ptp(box) / spacing, 4 * degree, MOST_CELLS))
         basis = _overdamped_modes(on_the_line(problem, plane, box, cells), degree)
         spilt = abs(basis.rows[:, [0, -1]]).max(axis=0) > AT_THE_EDGE
         if not (free and spilt.any()):
             # Coarser cells would not change with the degree, and so their error would not show.
             return basis if cells < MOST_CELLS else basis._replace(closed=0)
-        box = box + 0.12 * np.diff(box) * (-1, 1) * spilt
+        box = box + WIDER * np.diff(box) * (-1, 1) * spilt
     return basis._replace(closed=0)
 
 
@@ -91,7 +95,7 @@ def _overdamped_modes(reference: Reference, degree: int) -> Basis:
     rows = eigh(matrix - np.outer(root, root) / h**2, subset_by_index=(0, _count_in_x(reference, degree) - 1))[1].T
     images = np.sqrt(temperature) * (np.fft.ifft(1j * waves * np.fft.fft(rows)).real + slope / 2 * rows)
     along_x, squares = rows @ images.T, (images**2).sum(axis=1)
-    kept = squares - (along_x[:-1] ** 2).sum(axis=0) <= LEAK * squares + 1e-18 * squares.max()
+    kept = squares - (along_x[:-1] ** 2).sum(axis=0) <= LEAK * squares + NO_SLOPE * squares.max()
     return Basis(reference, rows, along_x, int(np.logical_and.accumulate(kept).sum()))
 
 

@@ -12,8 +12,8 @@ from fpsolve.discrete.reference import responses
 from fpsolve.errors import InputError
 from fpsolve.measures.estimate import Estimate
 from fpsolve.model.phase import PhaseProblem
-from fpsolve.quantities.hollows import Hollows, hollows
 from fpsolve.quantities.kinetic_bases import Basis, on_the_line, overdamped_basis, polynomial_basis
+from fpsolve.quantities.local_modes import LocalModes, local_modes
 from fpsolve.quantities.spectrum import CONTINUOUS, DISCRETE_POWER
 from fpsolve.steady.arnoldi import Complex
 from fpsolve.steady.resolvent import in_order
@@ -24,10 +24,15 @@ UNREACHED = (
     "a well or a barrier that holds next to no mass may have a slower rate, "
     "and the bases within the work limit do not reach it; raise D"
 )
-LINE_CELLS = 400  # the least on which hollows are measured
+LINE_CELLS = 400  # the least on which local modes are measured
 HELD = 0.2  # functions within the width of a mode that count as reaching it; one that is the mode gives 0.56
-ANHARMONIC = 0.9  # the share of its harmonic estimate that the rate of a hollow is taken to have at least
+ANHARMONIC = 0.9  # the share of its harmonic estimate that the rate of a local mode is taken to have at least
 TIED = 5e-8  # in units of the friction: round-off of this size must not decide the order of two rates
+EARLIER = 0.05  # the share of the change before the last that a bound keeps
+FALL = 3  # by how much the change of a rate must fall from one degree to the next
+VAGUE, NOISY = 0.1, 10  # a bound beyond this share of a rate, and so many times its round-off, says nothing
+EPSILON, FIELD_ERROR = 1e-15, 1e-10  # of the matrix: its relative round-off, and that of the linearised mean field
+LEAST_OVERLAP = 1e-10  # of left and right eigenvectors, which is zero where two rates meet
 
 
 def kinetic_rates(problem: PhaseProblem, solution: Solution, count: int) -> Estimate:
@@ -37,7 +42,7 @@ def kinetic_rates(problem: PhaseProblem, solution: Solution, count: int) -> Esti
     if solution.tails is not None and (solution.tails.b.power < DISCRETE_POWER).any():
         return Estimate(np.full(count, np.nan + 0j), np.nan, CONTINUOUS)
     plane = solution.finest.reference
-    places = hollows(on_the_line(problem, plane, plane.grid.box[:1], max(LINE_CELLS, 4 * plane.grid.shape[0])))
+    places = local_modes(on_the_line(problem, plane, plane.grid.box[:1], max(LINE_CELLS, 4 * plane.grid.shape[0])))
     settle = partial(_settled, places, problem.friction, count, solution.rtol)
     rates, short = settle(partial(polynomial_basis, problem, plane))
     if np.isnan(rates.value).any() and len(places.places):
@@ -49,7 +54,7 @@ def kinetic_rates(problem: PhaseProblem, solution: Solution, count: int) -> Esti
 
 
 def _settled(
-    places: Hollows, friction: float, count: int, rtol: float, basis_of: Callable[[int], Basis]
+    places: LocalModes, friction: float, count: int, rtol: float, basis_of: Callable[[int], Basis]
 ) -> tuple[Estimate, bool]:
     """Return the rates, and whether one misses rtol. The bound on each is twice its last change as the degree grows."""
     levels: list[Complex] = []
@@ -68,8 +73,8 @@ def _settled(
         value = rates[:count]
         before, last = (abs(value[:, None] - earlier).min(axis=1) for earlier in levels[-3:-1])
         # One small change can be luck, and a slow fall leaves more to come than the last change shows.
-        error = np.maximum(2 * last, 0.05 * before) + noise
-        known = (last < np.maximum(before / 3, noise)) & (error < 0.1 * abs(value) + 10 * noise)
+        error = np.maximum(2 * last, EARLIER * before) + noise
+        known = (last < np.maximum(before / FALL, noise)) & (error < VAGUE * abs(value) + NOISY * noise)
         # A mode that the last two degrees both hold shows in the change. One that neither holds changes nothing.
         reached = value.real < min(missed[-2:])
         known &= reached
@@ -82,8 +87,8 @@ def _settled(
     return estimate, bool((known & (rounded | ~met)).any())
 
 
-def _slowest_missed(basis: Basis, places: Hollows, friction: float) -> float:
-    """Return the least rate that a hollow beyond the reach of a basis may have.
+def _slowest_missed(basis: Basis, places: LocalModes, friction: float) -> float:
+    """Return the least rate that a local mode beyond the reach of a basis may have.
 
     It has Σ pₖ² m functions per length. An overdamped rate μ becomes at least the root of λ(λ + γ) = μ.
     """
@@ -118,5 +123,6 @@ def _rates(basis: Basis, friction: float, degree: int, count: int) -> tuple[Comp
     order = in_order(rates, TIED * friction)
     rates, left, right = rates[order], left[:, order], right[:, order]
     overlap = abs((left[:, :count].conj() * right[:, :count]).sum(axis=0))
-    perturbation = (1e-15 + reference.residual) * abs(matrix).sum(axis=0).max() + 1e-10 * reference.energy.has_field
-    return rates, perturbation / np.maximum(overlap, 1e-10)
+    perturbation = (EPSILON + reference.residual) * abs(matrix).sum(axis=0).max()
+    perturbation += FIELD_ERROR * reference.energy.has_field
+    return rates, perturbation / np.maximum(overlap, LEAST_OVERLAP)

@@ -28,14 +28,24 @@ WORK = {1: 1e6, 2: 5e5, 3: 3e6}  # cells times modes on one grid
 SHELLS = 12  # doublings of the box that are searched for places where a mode can live
 GLANCE = 1e-6  # the largest error of the iteration on one grid
 APART = 0.03  # a relative gap that the error of a grid does not close
+ITERATION_SHARE = 1e-4  # of rtol, that the iteration on one grid may leave
+OVERHEAD = 5  # the work on a grid beyond that for the modes wanted, counted in modes
+CANCELLED = 0.01  # a rate or a margin below this share of its value without the field is measured against that share
+ROUND_OFF = 1e-12  # of a margin
+TIGHTER = 1e-3  # the share of rtol for a second try at crowded rates
+EXTRA = (4, 12)  # rates beyond those wanted, among which a gap is looked for in turn
+PADDING = 0.1  # of the region in which modes live, on each side
+FALLING, LAST_SHELLS = 0.99, 5  # Q tends to zero if it falls by this factor between each two of the last shells
+BELOW = 0.999  # the share of the last least Q that is taken to lie below the continuous spectrum
+FLOOR_STEPS, DIFFERENCE, ON_THE_FLOOR = 25, 1e-3, 1e-6  # Newton steps down a valley; in cells, their stencil and last
 
 
 class Rates(Quantity):
     """The `count` slowest rates. One that the mean field cancels counts against the rate without it."""
 
     def __init__(self, count: int, dimension: int, rtol: float = 0.0) -> None:
-        self._tolerance = min(max(1e-4 * rtol, CONVERGED), GLANCE)
-        self.rows, self.most_cells = np.zeros(count, dtype=np.int64), WORK[dimension] / (count + 5)
+        self._tolerance = min(max(ITERATION_SHARE * rtol, CONVERGED), GLANCE)
+        self.rows, self.most_cells = np.zeros(count, dtype=np.int64), WORK[dimension] / (count + OVERHEAD)
         self._modes: dict[Reference, Modes] = {}
 
     def modes(self, run: Run) -> Modes:
@@ -45,7 +55,7 @@ class Rates(Quantity):
 
     def read(self, run: Run, entries: Indices) -> Reading:
         rates, bare = (part[entries] for part in self.modes(run)[:2])
-        return Reading(rates, np.maximum(abs(rates), 0.01 * bare))
+        return Reading(rates, np.maximum(abs(rates), CANCELLED * bare))
 
     def integrands(self, run: Run, entries: Indices) -> Array:
         return self.modes(run).weights[entries]
@@ -62,10 +72,10 @@ class Margin(Quantity):
     rows = np.zeros(1, dtype=np.int64)
 
     def read(self, run: Run, entries: Indices) -> Reading:
-        return Reading(least := curvatures(run.reference)[:1], np.maximum(abs(least), 0.01))
+        return Reading(least := curvatures(run.reference)[:1], np.maximum(abs(least), CANCELLED))
 
     def floor(self, run: Run, reading: Reading) -> Array:
-        return np.asarray((1e-12 + run.noise) * (1 + reading.scale))
+        return np.asarray((ROUND_OFF + run.noise) * (1 + reading.scale))
 
 
 def decay_rates(solution: Solution, count: int) -> Outcome:
@@ -78,7 +88,7 @@ def decay_rates(solution: Solution, count: int) -> Outcome:
     if solution.domain.free:
         wanted, reach, box = mode_region(reference, reference.energy.regularity.problem, rough)
     solution = replace(solution, estimators=(Estimator(solver, box),))
-    for tighter in (1.0, 1e-3):
+    for tighter in (1.0, TIGHTER):
         rates = Rates(len(rough), len(box), tighter * rtol)
         rates.reach = reach
         value, error, causes = solution.estimate(rates, rates.rows, wanted, tighter * rtol)
@@ -102,13 +112,13 @@ def mode_region(reference: Reference, problem: Problem, rates: Array) -> tuple[M
     if not (low := heights <= max(rates[wanted].max(initial=0.0), 0.0)).any():
         return wanted, None, reference.grid.box
     reach = domain.clip(np.column_stack([places[:, low].min(axis=1), places[:, low].max(axis=1)]))
-    box = hull(reference.grid.box, domain.clip(reach + 0.1 * np.diff(reach) * (-1, 1)))
+    box = hull(reference.grid.box, domain.clip(reach + PADDING * np.diff(reach) * (-1, 1)))
     return wanted, np.tile(reach, (len(rates), 1, 1)), box
 
 
 def _up_to_a_gap(reference: Reference, count: int) -> Array:
     """Return `count` rates on one grid, and those so close beyond that they may overtake them in the limit."""
-    for more in sorted({reference.grid.dimension, 4, 12}):  # a symmetry repeats rates about once for each axis
+    for more in sorted({reference.grid.dimension, *EXTRA}):  # a symmetry repeats rates about once for each axis
         rates = slowest_modes(reference, count + more, GLANCE).rates
         if (gaps := (np.diff(rates) > APART * abs(rates[1:]))[count - 1 :]).any():
             return rates[: count + int(gaps.argmax())]
@@ -160,8 +170,8 @@ def _effective_potential(reference: Reference, problem: Problem) -> tuple[Array,
         places.append(points)
         heights.append(problem.diffusion * height)
         lowest.append(heights[-1].min(initial=np.inf))
-    fading = all(outer < 0.99 * inner for inner, outer in pairwise(lowest[-5:]))
-    return np.hstack(places), np.hstack(heights), 0.0 if fading else 0.999 * lowest[-1]
+    fading = all(outer < FALLING * inner for inner, outer in pairwise(lowest[-LAST_SHELLS:]))
+    return np.hstack(places), np.hstack(heights), 0.0 if fading else BELOW * lowest[-1]
 
 
 def _floor_slopes(f: Callable[..., Array], points: Array, spacing: Array) -> Array:
@@ -169,9 +179,9 @@ def _floor_slopes(f: Callable[..., Array], points: Array, spacing: Array) -> Arr
 
     Newton steps for ∇f = 0 are taken in those principal directions in which they stay within two cells.
     """
-    d, h = len(points), 1e-3
+    d, h = len(points), DIFFERENCE
     stencil, middle = h * (np.indices((3,) * d).reshape(d, -1, 1) - 1), 3**d // 2
-    for _ in range(25):
+    for _ in range(FLOOR_STEPS):
         values = f(*(points[:, None] + spacing[:, None, None] * stencil))
         values = np.nan_to_num(values, posinf=0.0, neginf=0.0).reshape(*(3,) * d, points.shape[1])
         slopes = np.array(np.gradient(values, h, axis=range(d), edge_order=2))
@@ -181,6 +191,6 @@ def _floor_slopes(f: Callable[..., Array], points: Array, spacing: Array) -> Arr
         taken = abs(along) * abs(turn / spacing[:, None]).max(axis=1) < 2 * abs(bends)
         step = np.einsum("nij,nj->in", turn, np.where(taken, along / bends, 0.0))
         points = points - step
-        if abs(step.T / spacing).max() < 1e-6:
+        if abs(step.T / spacing).max() < ON_THE_FLOOR:
             break
     return np.asarray((along**2 * ~taken).sum(axis=1))

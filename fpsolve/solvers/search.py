@@ -10,12 +10,13 @@ import numpy as np
 
 from fpsolve.arrays import Array
 from fpsolve.discrete.energy import DiscreteEnergy
-from fpsolve.discrete.reference import NEUTRAL, Reference, accelerate, descend, gains_at, settle
+from fpsolve.discrete.reference import NEUTRAL, SAME, Reference, accelerate, descend, gains_at, imbalance, settle
 from fpsolve.discrete.regularity import Regularity
 from fpsolve.errors import ConvergenceError, warn_of_accuracy
 from fpsolve.solvers.steady import SteadySolver
 from fpsolve.space.grid import SIDES, Grid, lengths
-from fpsolve.steady.clusters import BLOB, LOST, affordable, bends, blob, is_rotation, resolving
+from fpsolve.steady.attractor import deviation
+from fpsolve.steady.clusters import ALIKE, BLOB, LOST, WORTHWHILE, affordable, bends, blob, is_rotation, resolving
 from fpsolve.steady.collapse import is_collapsed
 from fpsolve.steady.narrow import closer, hidden_widths, showing
 from fpsolve.steady.places import box_around, inside, places
@@ -36,6 +37,15 @@ SAME_SPREAD = 0.1  # the share by which two grids may differ on the deviation of
 STRAYED = 0.05  # the total variation by which a state may move from one grid to another
 NESTING = 4.0  # the ratio of one box about a narrow state to the next
 SUPPORT = 32.0  # how far below its peak log m is followed
+NEWTON_STEPS, DAMPINGS = 40, 0.5 ** np.arange(7)  # the most steps, and the shares of each that are tried
+CLOSE = 1e-2  # the size of a Newton step from which Anderson's method is tried
+MATCHINGS, RIDGE, LEAST_RISE = 30, 1e-6, 1e-8  # steps to match moments, what keeps each regular, and what it must gain
+FAMILY, SAME_LEVEL = NEUTRAL / 10, 1e-6  # the second variation along a family, and the spread of 𝓕/D over it
+WEAK, MOST_WEAK = -0.8, 6  # the gains along whose modes a state is pushed, and how many of them
+PUSHES = (0.4, -0.4, 2, -2)
+PARTNERS = 8  # the first states, between which and each new one a saddle is looked for
+FEW_STATES, SHORT_DESCENT = 12, 40  # while there are fewer, each saddle is also left by so many steps downhill
+REGRIDDINGS = 12  # the most changes of the grid or the box in one search
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +78,7 @@ class NearestSolver(SteadySolver):
         if min(target.distance(solver.target), solver.target.distance(target)) < STRAYED:
             return solver
         cells = affordable(np.where(np.greater(grid.spacing, target.grid.spacing), 2, 1) * np.array(grid.shape))
-        if cells.prod() < 1.2 * grid.size:
+        if cells.prod() < WORTHWHILE * grid.size:
             return solver
         finer = Grid(grid.box, cells.tolist(), grid.periods)
         return replace(self, widest=np.array(finer.spacing))._targeted(finer)
@@ -77,35 +87,24 @@ class NearestSolver(SteadySolver):
 def newton(energy: DiscreteEnergy, guess: Array) -> Reference | None:
     """Return the equilibrium that damped Newton steps for w = field(m) reach, if they reach one."""
     reference = Reference(energy, guess)
-    for _ in range(40):
+    for _ in range(NEWTON_STEPS):
         residual, (values, modes) = imbalance(reference), reference.gains
         factors = np.where(abs(1 + values) > FLAT, 1 / np.where(values == -1, 1, 1 + values), 0.0)
         inverse = (factors - 1)[:, None] * modes * reference.mass
         step = residual + inverse @ residual @ modes
-        size = spread(reference, step)
-        done = accelerate(energy, reference.w + step) if size < 1e-2 else None
-        if done and spread(reference, done.w - reference.w) < 2 * size + 1e-6:
+        size = deviation(step, reference.mass)
+        done = accelerate(energy, reference.w + step) if size < CLOSE else None
+        if done and deviation(done.w - reference.w, reference.mass) < 2 * size + SAME:
             return done
-        for share in min(1.0, 1 / (size + 1e-300)) * 0.5 ** np.arange(7):
+        for share in min(1.0, 1 / (size + 1e-300)) * DAMPINGS:
             trial = Reference(energy, reference.w + share * step)
             left = imbalance(trial)
-            if spread(reference, left + inverse @ left @ modes) < size:
+            if deviation(left + inverse @ left @ modes, reference.mass) < size:
                 break
         else:
             return None
         reference = trial
     return None
-
-
-def imbalance(reference: Reference) -> Array:
-    """Return field(m) − w, less its mean."""
-    residual = reference.energy(reference.mass) - reference.w
-    return np.asarray(residual - residual @ reference.mass)
-
-
-def spread(reference: Reference, change: Array) -> float:
-    """Return the standard deviation of a change of w: the size of the relative change that it makes in m."""
-    return float(np.sqrt(reference.mass @ (change - reference.mass @ change) ** 2))
 
 
 def imitating(energy: DiscreteEnergy, mass: Array) -> Array:
@@ -116,12 +115,12 @@ def imitating(energy: DiscreteEnergy, mass: Array) -> Array:
     w, (values, modes) = energy(mass), gains_at(energy, mass)
     modes = modes[abs(values) > 1]
     reference = Reference(energy, w - modes @ (mass * w) @ modes)
-    for _ in range(30 * bool(len(modes))):
+    for _ in range(MATCHINGS if len(modes) else 0):
         means = modes @ reference.mass
         covariance = (modes - means[:, None]) * reference.mass @ (modes - means[:, None]).T
-        step = np.linalg.solve(covariance + 1e-6 * np.eye(len(modes)), means) @ modes
-        trials = (Reference(energy, reference.w + step / 2**k) for k in range(30))
-        better = next((trial for trial in trials if mass @ (trial.log_mass - reference.log_mass) > 1e-8), None)
+        step = np.linalg.solve(covariance + RIDGE * np.eye(len(modes)), means) @ modes
+        trials = (Reference(energy, reference.w + step / 2**k) for k in range(MATCHINGS))
+        better = next((trial for trial in trials if mass @ (trial.log_mass - reference.log_mass) > LEAST_RISE), None)
         if better is None:
             break
         reference = better
@@ -137,15 +136,15 @@ def free_energy(reference: Reference) -> float:
 
 def is_same(one: Reference, other: Reference) -> bool:
     """Return whether two equilibria of one energy are the same, up to a rotation."""
-    return bool(abs(one.mass - other.mass).sum() < 1e-4) or is_rotation(one, other)
+    return bool(abs(one.mass - other.mass).sum() < ALIKE) or is_rotation(one, other)
 
 
 def alike(one: Reference, other: Reference) -> bool:
     """Return whether two equilibria of one energy are the same, or belong to one continuous family."""
     if is_same(one, other):
         return True
-    neutral = all((abs(1 + reference.gains.values) < NEUTRAL / 10).any() for reference in (one, other))
-    return neutral and abs(free_energy(one) - free_energy(other)) < 1e-6
+    neutral = all((abs(1 + reference.gains.values) < FAMILY).any() for reference in (one, other))
+    return neutral and abs(free_energy(one) - free_energy(other)) < SAME_LEVEL
 
 
 def wall_mass(reference: Reference) -> float:
@@ -177,19 +176,19 @@ def states_on(
             yield from map(energy, _blobs(energy.grid, spots))
         for k, reference in enumerate(found):  # the list grows meanwhile
             for mode, push in itertools.product(
-                reference.gains.modes[reference.gains.values < -0.8][:6], (0.4, -0.4, 2, -2)
+                reference.gains.modes[reference.gains.values < WEAK][:MOST_WEAK], PUSHES
             ):
                 yield reference.w + push * mode
-            for other in found[:k][:8]:
+            for other in found[:k][:PARTNERS]:
                 yield imitating(energy, (reference.mass + other.mass) / 2)
                 if min(reference.gains.margin, other.gains.margin) > -NEUTRAL:
                     yield _highest_between(reference, other)
 
     for guess in guesses():
         ends = [newton(energy, guess)]
-        if ends[0] is None or (ends[0].gains.margin < -NEUTRAL and len(found) < 12):
+        if ends[0] is None or (ends[0].gains.margin < -NEUTRAL and len(found) < FEW_STATES):
             with suppress(ConvergenceError):
-                ends.append(descend(Reference(energy, guess), 40))
+                ends.append(descend(Reference(energy, guess), SHORT_DESCENT))
         for reference in filter(None, ends):
             if not (is_collapsed(reference) or any(alike(reference, other) for other in found)):
                 found.append(reference)
@@ -254,7 +253,7 @@ def _search_in(regularity: Regularity, box: Array, cells: Array, spots: Array) -
     """Return the equilibria on a grid that holds and resolves them, without those that only its walls make."""
     domain, widenings = regularity.domain, 0
     states: list[Reference] = []
-    for _ in range(12):
+    for _ in range(REGRIDDINGS):
         regularity = regularity.covering(box)
         cells = affordable(np.maximum(cells, lengths(box) / regularity.spacing))
         grid = finer = Grid(box, cells.tolist(), domain.periods)
@@ -298,9 +297,9 @@ def _is_lost(reference: Reference) -> bool:
 
 def _coincide(one: Reference, other: Reference) -> bool:
     """Return whether equilibria on two grids have the same mean, to within a cell, and about the same spread."""
-    (mean, deviation), (other_mean, other_deviation) = _bulk(one), _bulk(other)
+    (mean, spread), (other_mean, other_spread) = _bulk(one), _bulk(other)
     near = abs(mean - other_mean) < np.maximum(one.grid.spacing, other.grid.spacing)
-    return bool(near.all() and np.allclose(deviation, other_deviation, rtol=SAME_SPREAD, atol=0))
+    return bool(near.all() and np.allclose(spread, other_spread, rtol=SAME_SPREAD, atol=0))
 
 
 def _bulk(reference: Reference) -> tuple[Array, Array]:

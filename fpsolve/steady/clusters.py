@@ -15,6 +15,11 @@ COARSE = 0.85  # that still serves: 1e-12
 LOST = 1.6  # at which a grid's equilibria may be only its own
 MOST_CELLS = {1: 16384, 2: 160**2, 3: 36**3}  # of a grid on which equilibria are looked for
 BLOB = 0.06  # the width of a blob, as a share of the box
+WORTHWHILE = 1.2  # a grid with fewer times the cells shows nothing new
+FLAT = 1e-9  # gives a finite width to an axis along which U does not bend
+INVARIANT = 1e-7  # a relative change of U under a rotation that is round-off
+ALIKE = 1e-4  # the L¹ distance below which two equilibria on one grid are the same
+MOST_ALIASED = 0.05  # of a cluster's shortest wave, that is put down to the cells
 
 
 def bends(reference: Reference) -> Array:
@@ -44,11 +49,11 @@ def affordable(cells: Array) -> Array:
 
 def resolving(grid: Grid, references: Sequence[Reference]) -> Grid:
     """Return the grid, or a finer one on its box if it would pin one of these states, which may lie on any grids."""
-    widths = np.min([reference.grid.spacing / (bends(reference) + 1e-9) for reference in references], axis=0)
+    widths = np.min([reference.grid.spacing / (bends(reference) + FLAT) for reference in references], axis=0)
     if (grid.spacing <= COARSE * widths).all():
         return grid
     cells = affordable(np.maximum(grid.shape, lengths(grid.box) / (FINE * widths)))
-    worthwhile = cells.prod() > 1.2 * grid.size
+    worthwhile = cells.prod() > WORTHWHILE * grid.size
     return Grid(grid.box, cells.tolist(), grid.periods) if worthwhile else grid
 
 
@@ -74,7 +79,7 @@ def turning_axes(reference: Reference) -> tuple[int, ...]:
     potential, axes = reference.potential.reshape(shape), []
     for axis in (k for k, period in enumerate(reference.grid.periods) if period):
         turned = energy.fixed + energy(np.roll(reference.mass.reshape(shape), 1, axis).ravel())
-        if np.ptp(turned - np.roll(potential, 1, axis).ravel()) < 1e-7 * (1 + np.ptp(potential)):
+        if np.ptp(turned - np.roll(potential, 1, axis).ravel()) < INVARIANT * (1 + np.ptp(potential)):
             axes.append(axis)
     return tuple(axes)
 
@@ -89,4 +94,4 @@ def is_rotation(one: Reference, other: Reference) -> bool:
     others = tuple(k for k in range(first.ndim) if k not in axes)
     # The shortest waves show how much the cells distort a cluster, and so how much its place matters.
     aliased = max(np.take(first.sum(others, keepdims=True), first.shape[k] // 2, k).max() for k in axes)
-    return bool(abs(first - second).sum(others).max() < 1e-4 + 2 * min(aliased, 0.05))
+    return bool(abs(first - second).sum(others).max() < ALIKE + 2 * min(aliased, MOST_ALIASED))

@@ -31,6 +31,8 @@ ROUND_OFF = 1e-9
 LUMP = 4  # cells on each side of the peak that hold a collapsed lump
 RIM = 0.1  # of the peak: a density that has fallen below this sets the lump apart
 PAIRS = 256  # of points on which the potentials must be convex
+SHORTEST_CHORD = 0.01  # between such a pair, as a share of their distance
+ACROSS = np.array([0.0, 0.038, 0.38])  # offsets along the other axes, in sizes of the box: none, small and large
 
 
 @np.errstate(all="ignore")
@@ -42,7 +44,7 @@ def refuse_certain_collapse(regularity: Regularity) -> None:
             continue
         first, second = np.split(box[:, :1] + lengths(box)[:, None] * scattered(len(box), 2 * PAIRS), 2, axis=1)
         # Midpoints of long and of short chords, which run along the stretched axes.
-        chords = (second - first) * np.isin(range(len(box)), axes)[:, None] * np.geomspace(0.01, 1, PAIRS)
+        chords = (second - first) * np.isin(range(len(box)), axes)[:, None] * np.geomspace(SHORTEST_CHORD, 1, PAIRS)
         low, middle, high = (regularity.potential(tuple(first + share * chords)) for share in (0.0, 0.5, 1.0))
         bends, noise = low + high - 2 * middle, ROUND_OFF * abs(middle)
         excess = _pull(regularity, axes, _offsets(regularity, axes, DISTANCES)).min() - 1
@@ -98,8 +100,7 @@ def _collapsing_axes(regularity: Regularity) -> list[tuple[int, ...]]:
 def _offsets(regularity: Regularity, axes: tuple[int, ...], distances: Array) -> list[Array]:
     """Return offsets at these distances in all directions among the axes, and of various sizes along the others."""
     units, sizes = directions(len(axes)).T[:, :, None, None], lengths(regularity.box)
-    across = np.array([0.0, 0.038, 0.38])
-    return [size * (units[axes.index(k)] * distances[:, None] if k in axes else across) for k, size in enumerate(sizes)]
+    return [size * (units[axes.index(k)] * distances[:, None] if k in axes else ACROSS) for k, size in enumerate(sizes)]
 
 
 def _pull(regularity: Regularity, axes: tuple[int, ...], z: Sequence[Array]) -> Array:

@@ -12,6 +12,7 @@ from fpsolve.schemes.march import links_of
 DEEP = 5.0  # the barrier, over D, behind which a well is pinned
 STEEPEST = 600  # exponents are held below this, so that they do not overflow
 DIRECT = 1500  # cells of a 3D grid beyond which sparse factors cost more than they save
+LEAST_ROOT = 1e-150  # of a mass: its square does not underflow
 
 
 class Generator:
@@ -97,7 +98,7 @@ class Generator:
         shape, size = self.reference.grid.shape, len(self.root)
         turns, rates, diagonal = [], np.zeros(()), np.zeros(())
         for place, n in zip(np.indices(shape).reshape(3, -1), shape, strict=True):
-            weights = self.root + 1e-150
+            weights = self.root + LEAST_ROOT
             weights = weights / np.sqrt(np.bincount(place, weights**2))[place]
             slabs = csr_array((weights, (place, np.arange(size))), (n, size))
             line = (slabs @ self.matrix @ slabs.T).toarray()

@@ -12,6 +12,13 @@ from fpsolve.steady.generator import Generator
 CONVERGED = 1e-13  # the least squared residuals, and so relative errors of the rates, that are worth asking for
 WHOLE = 80  # cells up to which one step in the whole space costs less than an iteration
 SPARE = 2  # modes beyond those wanted, which speed the last ones up
+ITERATIONS, RESTART = 300, 8  # the most of Davidson's method, and the blocks that its space may grow to
+NEGLIGIBLE = 1e-3  # of the tolerance: a part of the field beyond the space that is not worth adding
+SAFETY = 10  # the error of a rate, over its estimate from the residual
+ROUND_OFF, EPSILON = 1e-12, 1e-15  # of a rate: relative to itself, and to the largest where no grading protects it
+KRYLOV_STEPS, EXHAUSTED = 5, 1e-8  # for the gains, and the norm of a new direction that moves them by round-off
+DEPENDENT = 1e-13  # a squared singular value, relative to the largest, that is round-off
+PASSES = (1e-20, 0.1)  # the least that are kept: any in the first pass, and in the second only what was orthonormal
 
 
 class Modes(NamedTuple):
@@ -34,7 +41,7 @@ def slowest_modes(reference: Reference, count: int, tolerance: float = CONVERGED
     fixed = np.linalg.qr(generator.committors.T)[0].T
     basis, fields, stiffness = fixed, _field(reference, root, fixed), np.empty((0, 0))
     new = _first_rows(generator, fixed, block + 2)
-    for _ in range(300):
+    for _ in range(ITERATIONS):
         new = _orthonormal(basis, new)
         basis, fields = np.vstack([basis, new]), np.vstack([fields, _field(reference, root, new)])
         crossings = generator.crossings @ basis[:, generator.pins].T
@@ -55,16 +62,18 @@ def slowest_modes(reference: Reference, count: int, tolerance: float = CONVERGED
         if reference.energy.has_field:
             missed = _beyond(basis, shares @ fields)
             errors += (missed**2).sum(axis=1) / np.maximum(bare, abs(rates))
-            new = np.vstack([new[errors > tolerance], missed[(missed**2).sum(axis=1) > 1e-3 * tolerance * bare]])
+            new = np.vstack([new[errors > tolerance], missed[(missed**2).sum(axis=1) > NEGLIGIBLE * tolerance * bare]])
         else:
             new = new[errors > tolerance]
         if errors[:count].max() <= tolerance or len(basis) == len(root):
             break
-        if len(basis) > wells + 8 * block + len(reference.gains.values):
+        if len(basis) > wells + RESTART * block + len(reference.gains.values):
             turn = np.linalg.qr(np.vstack([shares[:, wells:], drives]).T)[0].T
             stiffness = turn @ (np.tril(stiffness) + np.tril(stiffness, -1).T) @ turn.T
             basis, fields = (np.vstack([rows[:wells], turn @ rows[wells:]]) for rows in (basis, fields))
-    round_off = (10 * errors + 1e-12) * np.maximum(bare, abs(rates)) + 1e-15 * largest * (wells == 1) + 1e-300
+    round_off = (SAFETY * errors + ROUND_OFF) * np.maximum(bare, abs(rates)) + 1e-300
+    if wells == 1:
+        round_off += EPSILON * largest
     weights = phi**2 / bare[:, None] + generator.paths()
     chosen = np.minimum(np.arange(count), len(rates) - 1)  # a very coarse grid has too few modes
     return Modes(rates[chosen], bare[chosen], round_off[chosen], weights[chosen])
@@ -74,11 +83,11 @@ def curvatures(reference: Reference) -> Array:
     """Return the least eigenvalues 1 + λ of H, ascending: the gains, sharpened by block Krylov steps."""
     root = np.exp(reference.log_mass / 2)
     basis, fields, new = root[None], 0 * root[None], reference.gains.modes * root
-    for _ in range(5):
+    for _ in range(KRYLOV_STEPS):
         new = _field(reference, root, added := _orthonormal(basis, new))
         basis, fields = np.vstack([basis, added]), np.vstack([fields, new])
         new = _beyond(basis, new)
-        new = new[np.linalg.norm(new, axis=1) > 1e-8]
+        new = new[np.linalg.norm(new, axis=1) > EXHAUSTED]
     return np.sort(np.append(1 + np.linalg.eigvalsh(basis[1:] @ fields[1:].T), 1.0))
 
 
@@ -106,9 +115,9 @@ def _orthonormal(basis: Array, rows: Array) -> Array:
     """Return orthonormal rows for what these add to an orthonormal basis."""
     rows = rows / (abs(rows).max(axis=1, keepdims=True) + 1e-300)
     rows /= np.linalg.norm(rows, axis=1, keepdims=True) + 1e-300
-    for least in (1e-20, 0.1):
+    for least in PASSES:
         rows = _beyond(basis, rows)
         squares, turn = np.linalg.eigh(rows @ rows.T)
-        kept = squares > max(least, 1e-13 * squares.max(initial=0.0))
+        kept = squares > max(least, DEPENDENT * squares.max(initial=0.0))
         rows = (turn[:, kept] / np.sqrt(squares[kept])).T @ rows
     return np.asarray(rows)

@@ -1,4 +1,4 @@
-"""The fixed point mₖ ∝ exp(−Uₖ[m₀, m₁, …]/D) of a stack, and the flow about it.
+"""The fixed point mₖ ∝ exp(−Uₖ[m₀, m₁, …]/D) of several populations, and the flow about it.
 
 The field is not symmetric, so no free energy falls. Only the flow itself shows which fixed point attracts it.
 """
@@ -8,8 +8,8 @@ from contextlib import suppress
 import numpy as np
 
 from fpsolve.arrays import Array
-from fpsolve.discrete.energy import DiscreteEnergy, applied
-from fpsolve.discrete.reference import ACCEPTABLE, ITERATIONS, NEUTRAL, TOLERANCE, Reference
+from fpsolve.discrete.energy import DiscreteEnergy
+from fpsolve.discrete.reference import ACCEPTABLE, ITERATIONS, NEUTRAL, TOLERANCE, Reference, responses
 from fpsolve.discrete.species import SpeciesEnergy
 from fpsolve.errors import NoEquilibriumError
 from fpsolve.kernels.anderson import anderson
@@ -20,34 +20,42 @@ from fpsolve.space.interpolation import interpolate
 from fpsolve.steady.attractor import attractor, diffusion_time, same_limit
 
 PUSH, HOME = 1e-3, 1e-7  # a flow has a limit if, pushed by the first either way, it comes within the second of one
-KRYLOV = 30
+KRYLOV = 30  # vectors for the gains, beyond one for each population
 FAMILY = "the populations are near a family of equilibria, and it is not known which member they end in"
 PATIENCE = 1000  # steps
 STRETCHES, LONGER, FIRST_SPAN = 60, 1.5, 1 / 200  # of time, each so much longer than the last, and the first in L²/D
 STEPPING = Stepping(3e-3, 4, budget=1e7)
 UNSETTLED = "the populations were not seen to settle in an equilibrium: they may cycle, run away or be very slow"
+GOLDEN_ANGLE = 2.4  # its multiples never repeat, so no two populations are pushed alike
+EXHAUSTED = 1e-9  # the share of a Krylov vector, beyond the earlier ones, that is round-off
+NEARLY_NEUTRAL = 10 * NEUTRAL  # Arnoldi's gains are less sharp than those of a symmetric field
+FIRST_STRIDE, LEAST_STRIDE = 0.25, 1e-3  # in the strength of the field, as it is turned on
+ON_SUCCESS, ON_FAILURE = 1.5, 0.25  # the factors for the next stride
+LEAST_LOG_MASS = -30  # of a start that is made from a guess
+AGREED = 100 * HOME  # the distance within which two flows have one limit
 
 
 class SpeciesReference(Reference):
     """One density mₖ ∝ exp(−fixedₖ − wₖ) for each population. If `is_steady`, they are a fixed point."""
 
-    def __init__(self, stack: SpeciesEnergy, w: Array, residual: float = 0.0, is_steady: bool = True) -> None:
-        self.energy = self.stack = stack
-        self.grid, self.w, self.residual, self.is_steady = stack.grid, w, residual, is_steady
-        pairs = zip(stack.energies, stack.rows(w), strict=True)
+    energy: SpeciesEnergy
+
+    def __init__(self, energy: SpeciesEnergy, w: Array, residual: float = 0.0, is_steady: bool = True) -> None:
+        self.energy = energy
+        self.grid, self.w, self.residual, self.is_steady = energy.grid, w, residual, is_steady
+        pairs = zip(energy.energies, energy.rows(w), strict=True)
         self.references = [Reference(one, row, residual, is_steady) for one, row in pairs]
-        self.potential, self.masses = stack.fixed + w, np.concatenate([reference.mass for reference in self.references])
-        self.log_masses = np.concatenate([reference.log_mass for reference in self.references])
-        self.mass, self.log_mass = self.masses, self.log_masses
+        self.potential, self.mass = energy.fixed + w, np.concatenate([reference.mass for reference in self.references])
+        self.log_mass = np.concatenate([reference.log_mass for reference in self.references])
 
     def links(self) -> Links:
         """Return the links of all populations. The layout lists the axes of space alone, so none joins two."""
         layout, rate, *_ = links_of(self.references[0])
-        rate = np.tile(rate, self.stack.count)
+        rate = np.tile(rate, self.energy.count)
         if self.is_steady:
             return Links(layout, rate, jumps(layout, self.potential), np.zeros(rate.shape))
-        potential = self.stack.fixed + self.stack(self.masses)
-        return Links(layout, rate, jumps(layout, potential), jumps(layout, potential + self.log_masses))
+        potential = self.energy.fixed + self.energy(self.mass)
+        return Links(layout, rate, jumps(layout, potential), jumps(layout, potential + self.log_mass))
 
     def march(self, phi: Array, times: Array, stepping: Stepping) -> tuple[Record, Array]:
         """Step φ in place. Return the record, and the mass that each population gained in each step."""
@@ -55,47 +63,47 @@ class SpeciesReference(Reference):
         return record, record.surpluses.T
 
     def carried_to(self, energy: DiscreteEnergy) -> Array:
-        whole = self.stack.rows(self.w + self.stack.moved)
+        whole = self.energy.rows(self.w + self.energy.moved)
         return np.ravel(interpolate(self.grid, whole, energy.grid.axes)) - energy.moved
 
     def distance(self, other: Reference) -> float:
-        return self.apart(SpeciesReference(self.stack, other.carried_to(self.stack)).mass)
+        return self.apart(SpeciesReference(self.energy, other.carried_to(self.energy)).mass)
 
     def apart(self, masses: Array) -> float:
         """Return the largest total variation distance of a population from its place in `masses`."""
-        return float(self.stack.rows(abs(self.masses - masses)).sum(axis=1).max() / 2)
+        return float(self.energy.rows(abs(self.mass - masses)).sum(axis=1).max() / 2)
 
     def normalised(self, phi: Array) -> Array:
         """Return φ, shifted so that each population has mass one."""
-        logs = self.stack.rows(phi + self.log_masses)
-        return np.ravel(self.stack.rows(phi) - np.logaddexp.reduce(logs, axis=1, keepdims=True))
+        logs = self.energy.rows(phi + self.log_mass)
+        return np.ravel(self.energy.rows(phi) - np.logaddexp.reduce(logs, axis=1, keepdims=True))
 
     def tilted(self, phi: Array, size: float) -> Array:
         """Return φ with a change of some size that has no symmetry, in space or between populations."""
-        factors = np.cos(2.4 * np.arange(self.stack.count))
+        factors = np.cos(GOLDEN_ANGLE * np.arange(self.energy.count))
         return self.normalised(phi + size * np.outer(factors, tilt(self.grid)).ravel())
 
     def is_neutral(self) -> bool:
         """Return whether a gain is near −1, as in a family of equilibria. Arnoldi's method finds the large gains."""
-        rows, change = self.stack.rows, self.stack.about(self.masses)
+        rows = self.energy.rows
         basis, images = list[Array](), list[Array]()
         vector = np.random.default_rng(0).standard_normal(len(self.w))
-        for _ in range(KRYLOV + self.stack.count):
+        for _ in range(KRYLOV + self.energy.count):
             before = np.sqrt(self.mass @ vector**2)
-            vector = np.ravel(rows(vector) - rows(vector * self.masses).sum(axis=1, keepdims=True))
+            vector = np.ravel(rows(vector) - rows(vector * self.mass).sum(axis=1, keepdims=True))
             for earlier in basis * 2:
                 vector = vector - (self.mass @ (earlier * vector)) * earlier
-            if not (size := np.sqrt(self.mass @ vector**2)) > 1e-9 * before:
+            if not (size := np.sqrt(self.mass @ vector**2)) > EXHAUSTED * before:
                 break
             basis.append(vector / size)
-            images.append(vector := applied(change, 1e-12 * self.masses * basis[-1]) * 1e12)
+            images.append(vector := responses(self.energy, self.mass, self.mass * basis[-1][None])[0])
         gains = np.linalg.eigvals(np.array(basis) * self.mass @ np.array(images).T)
-        return bool(abs(1 + gains).min() < 10 * NEUTRAL)
+        return bool(abs(1 + gains).min() < NEARLY_NEUTRAL)
 
     def at_wall(self) -> bool:
         """Return whether any population peaks at a wall that cuts a free axis."""
-        peaks = np.unravel_index(self.stack.rows(self.masses).argmax(axis=1), self.grid.shape)
-        return any(np.isin(peaks[k], (0, self.grid.shape[k] - 1)).any() for k in self.stack.regularity.domain.free)
+        peaks = np.unravel_index(self.energy.rows(self.mass).argmax(axis=1), self.grid.shape)
+        return any(np.isin(peaks[k], (0, self.grid.shape[k] - 1)).any() for k in self.energy.regularity.domain.free)
 
 
 @links_of.register
@@ -103,25 +111,25 @@ def _(reference: SpeciesReference) -> Links:
     return reference.links()
 
 
-def fixed_point(stack: SpeciesEnergy, guess: Array) -> SpeciesReference:
+def fixed_point(energy: SpeciesEnergy, guess: Array) -> SpeciesReference:
     """Return a fixed point: the one near the guess for w, or else by turning the field on, or else by the flow."""
-    if found := _accelerated(stack, guess):
+    if found := _accelerated(energy, guess):
         return found
-    w, strength, stride = -stack.moved, 0.0, 0.25
-    while stride > 1e-3:
-        if found := _accelerated(stack, w, trial := min(strength + stride, 1.0)):
+    w, strength, stride = -energy.moved, 0.0, FIRST_STRIDE
+    while stride > LEAST_STRIDE:
+        if found := _accelerated(energy, w, trial := min(strength + stride, 1.0)):
             if trial == 1:
                 return found
             w, strength = found.w, trial
-        stride *= 1.5 if found else 0.25
-    uniform = SpeciesReference(stack, -stack.fixed, is_steady=False)
-    return _follow(uniform, SpeciesReference(stack, guess).log_masses.clip(-30) - uniform.log_masses)
+        stride *= ON_SUCCESS if found else ON_FAILURE
+    uniform = SpeciesReference(energy, -energy.fixed, is_steady=False)
+    return _follow(uniform, SpeciesReference(energy, guess).log_mass.clip(LEAST_LOG_MASS) - uniform.log_mass)
 
 
 def species_limit(reference: SpeciesReference, phi: Array) -> SpeciesReference:
     """Return the fixed point that the flows from around m = m_ref e^φ end in."""
     one, other = (_follow(reference, reference.tilted(phi, push)) for push in (PUSH, -PUSH))
-    return same_limit(one, other, 100 * HOME)
+    return same_limit(one, other, AGREED)
 
 
 def downstream(reference: SpeciesReference) -> SpeciesReference:
@@ -150,7 +158,7 @@ class _Game:
         raise NoEquilibriumError(UNSETTLED)
 
     def nearby(self, reference: SpeciesReference, phi: Array) -> SpeciesReference | None:
-        energy = reference.stack
+        energy = reference.energy
         return _accelerated(energy, energy(np.exp(phi + reference.log_mass))) if self.stretches else None
 
     def limit(self, reference: SpeciesReference, phi: Array) -> SpeciesReference | None:
@@ -164,20 +172,20 @@ class _Game:
         return reference if distance < HOME else None
 
 
-def _accelerated(stack: SpeciesEnergy, guess: Array, strength: float = 1.0) -> SpeciesReference | None:
+def _accelerated(energy: SpeciesEnergy, guess: Array, strength: float = 1.0) -> SpeciesReference | None:
     """Return what Anderson's method reaches from the guess, with the mean field scaled by `strength`."""
-    w = _levelled(stack, guess)
+    w = _levelled(energy, guess)
 
     def image(_: Array) -> Array:
         # The masses on offer are normalised all together, so make each population's from the iterate itself.
-        masses = SpeciesReference(stack, w).masses
+        masses = SpeciesReference(energy, w).mass
         if not np.isfinite(masses).all():
             return np.full(len(w), np.nan)
-        return _levelled(stack, strength * stack(masses) + (strength - 1) * stack.moved)
+        return _levelled(energy, strength * energy(masses) + (strength - 1) * energy.moved)
 
     residual = anderson(image, np.zeros(len(w)), w, TOLERANCE, ITERATIONS)
-    return SpeciesReference(stack, w, residual) if residual <= ACCEPTABLE else None
+    return SpeciesReference(energy, w, residual) if residual <= ACCEPTABLE else None
 
 
-def _levelled(stack: SpeciesEnergy, w: Array) -> Array:
-    return np.ravel(stack.rows(w) - stack.rows(w).mean(axis=1, keepdims=True))
+def _levelled(energy: SpeciesEnergy, w: Array) -> Array:
+    return np.ravel(energy.rows(w) - energy.rows(w).mean(axis=1, keepdims=True))

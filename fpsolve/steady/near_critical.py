@@ -23,6 +23,13 @@ CENTRED = 1e-9  # an amplitude this near the middle of a pitchfork has its symme
 SLOPE_SAFETY = 4.0  # the error of a slope, over its change from the grid before; 2.3 at second order
 ROUNDS = 4  # over the soft modes, each of which is solved for with the others held
 DISTANCES = 2.0 ** np.arange(-56, 0.1, 0.25)  # in spans: the candidates for the error of a root
+NOISY = 1e3  # what is less than this many times its round-off may be nothing else
+FAR_LESS = 1e3  # the ratio of two slopes at which the lesser is that along a family
+STILL, SMALL_MOVE = 1e-12, SPAN / 10  # amplitudes that need no further round: of any mode, and of a lone one
+ITERATIONS = 60  # for the part that is not soft
+SPANS = SPAN * 0.25 ** np.arange(5)  # that are tried in turn
+NEGLIGIBLE = 1e-17  # a leading coefficient with this share of the largest changes no value within the span
+GOLDEN = 0.618  # an irrational ratio between the axes, which no symmetry undoes
 
 
 class Branch(Enum):
@@ -67,7 +74,7 @@ def sharpened(reference: Reference, branch: Branch) -> Reference:
                 continue
             reduced = Reduction(reference, modes[place])
             amplitude, doubt = reduced.root(branch)
-            settled &= abs(amplitude) < max(doubt, 1e-12) or (len(modes) == 1 and abs(amplitude) < SPAN / 10)
+            settled &= abs(amplitude) < max(doubt, STILL) or (len(modes) == 1 and abs(amplitude) < SMALL_MOVE)
             reference = Reference(reference.energy, reduced.solved(amplitude)[0])
             doubts.append(doubt * reduced.mode)
         if settled:
@@ -107,7 +114,7 @@ def slope_doubt(coarse: Reference, fine: Reference) -> float:
     slopes = ([s for s in (1 + reference.gains.values).tolist() if abs(s) >= least] for reference in (coarse, fine))
     before, now = (min([1.0, *found], key=abs) for found in slopes)
     error = SLOPE_SAFETY * abs(now - before)
-    return error if error > max(abs(now), 1e3 * ROUND_OFF) else 0.0
+    return error if error > max(abs(now), NOISY * ROUND_OFF) else 0.0
 
 
 class Reduction:
@@ -135,12 +142,12 @@ class Reduction:
         """Return w and g at an amplitude. g is NaN if v was not found."""
         base, modes = self.reference, self.reference.gains.modes
         w, before = base.w + amplitude * self.mode, np.inf
-        for _ in range(60):
+        for _ in range(ITERATIONS):
             residual = base.energy(Reference(base.energy, w).mass) - w
             residual -= residual @ base.mass
             step = residual + (self._factors * (modes @ (base.mass * residual))) @ modes
             size = float(np.sqrt(base.mass @ step**2))
-            if size < self.noise / 4 or before <= size < 1e3 * self.noise:
+            if size < self.noise / 4 or before <= size < NOISY * self.noise:
                 return w + step, -float(self.mode @ (base.mass * residual))
             w, before = w + step, size
         return w, np.nan
@@ -166,7 +173,7 @@ class Reduction:
 
     def _interpolant(self) -> tuple[Polynomial, float]:
         """Return a polynomial that equals g to round-off, and the span on which it does."""
-        for span in SPAN * 0.25 ** np.arange(5):
+        for span in SPANS:
             series = Chebyshev.interpolate(lambda at: np.array([self.solved(a)[1] for a in at]), DEGREE, (-span, span))
             if np.abs(series.coef[-2:]).max() <= self.noise:
                 return series.convert(kind=Polynomial), float(span)
@@ -188,7 +195,7 @@ def _in_family(reference: Reference, k: int) -> bool:
     # The walls of a box on a free axis push a family back a little, which is no property of the problem.
     if slopes[k] > (NEUTRAL if reference.energy.regularity.domain.free else UNRESOLVED):
         return False
-    if slopes[k] <= UNRESOLVED and slopes[slopes < SOFT].max() > 1e3 * max(slopes[k], ROUND_OFF):
+    if slopes[k] <= UNRESOLVED and slopes[slopes < SOFT].max() > FAR_LESS * max(slopes[k], ROUND_OFF):
         return True
     return bool(abs(Reduction(reference, k).solved(SPAN)[1]) < FAMILY + 3 * SPAN * slopes[k])
 
@@ -213,7 +220,7 @@ def _doubt(g: Polynomial, root: float, span: float, noise: Callable[[Array], Arr
 def _roots(g: Polynomial, span: float) -> list[float]:
     """Return the real roots within a span. Newton's steps restore the digits that small ones lose."""
     scaled = np.asarray(g.coef, dtype=float) * span ** np.arange(len(g.coef))
-    roots = np.asarray(Polynomial(scaled).trim(1e-17 * abs(scaled).max()).roots(), dtype=complex)
+    roots = np.asarray(Polynomial(scaled).trim(NEGLIGIBLE * abs(scaled).max()).roots(), dtype=complex)
     real = span * roots.real[(roots.imag == 0) & (abs(roots) <= 1)]
     for _ in range(2):
         slopes = g.deriv()(real)
@@ -225,4 +232,4 @@ def _roots(g: Polynomial, span: float) -> list[float]:
 def _ramp(reference: Reference) -> Array:
     """Return a function of position in the box that is orthogonal to no mode that is likely to be soft."""
     places = ((x - lo) / (hi - lo) for x, (lo, hi) in zip(reference.grid.points, reference.grid.box, strict=True))
-    return np.ravel(np.exp(sum((1 + 0.618 * k) * s for k, s in enumerate(places))))
+    return np.ravel(np.exp(sum((1 + GOLDEN * k) * s for k, s in enumerate(places))))

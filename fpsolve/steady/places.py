@@ -19,6 +19,7 @@ HALVINGS = 14  # of a cell in which the force turns round
 MOST_CELLS = 48  # that are kept in one shell; a ring of wells, or a ridge, gives any number
 CANCELLED = 1e-9  # a force that is this share of its parts is zero
 WITHIN_REACH = 25.0  # how far above its lowest place U/D may lie at a place that gets mass
+NEIGHBOURING = 8  # cells within which two zeros of the force are one
 
 
 def places(regularity: Regularity) -> Array:
@@ -78,7 +79,7 @@ def _turning_points(regularity: Regularity, terms: Sequence[tuple[float, Energy]
         lows = _spread_out(lows)
     middles = lows + sides / 2
     # Neighbouring cells close in on the same point.
-    apart = (abs(middles[:, None] - middles) > 8 * sides).any(axis=2)
+    apart = (abs(middles[:, None] - middles) > NEIGHBOURING * sides).any(axis=2)
     return np.asarray(middles[~np.tril(~apart, -1).any(axis=1)])
 
 

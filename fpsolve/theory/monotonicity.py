@@ -64,11 +64,13 @@ def monotonicity(populations: Populations, around: Any = None) -> Monotonicity:
     most = max(int((UNKNOWNS / count) ** (1 / domain.dimension)), 3)
     wanted = np.diff(arena.box)[:, 0] / arena.spacing
     grid = Grid(arena.box, np.clip(np.ceil(wanted), min(64, most), most).tolist(), domain.periods)
-    stack, rng = SpeciesEnergy(arena, grid), np.random.default_rng(0)
-    linear = stack.is_quadratic
-    fields = [stack.moved * 0] + [3 * rng.standard_normal(len(stack.fixed)) for _ in range(0 if linear else PLACES - 1)]
+    energy, rng = SpeciesEnergy(arena, grid), np.random.default_rng(0)
+    linear = energy.is_quadratic
+    fields = [energy.moved * 0] + [
+        3 * rng.standard_normal(len(energy.fixed)) for _ in range(0 if linear else PLACES - 1)
+    ]
     # Every other profile ignores the wells, so that laws far from them are tried too.
-    least = min(_least(SpeciesReference(stack, w - (j % 2) * stack.fixed)) for j, w in enumerate(fields))
+    least = min(_least(SpeciesReference(energy, w - (j % 2) * energy.fixed)) for j, w in enumerate(fields))
     if least < -ROUND_OFF:
         return Monotonicity(False, least, "some change of the laws makes the sum negative", grid)
     if not linear:
@@ -78,12 +80,12 @@ def monotonicity(populations: Populations, around: Any = None) -> Monotonicity:
     return Monotonicity(True, least, "the field is linear, and no change on the grid makes the sum negative", grid)
 
 
-def _least(profile: SpeciesReference) -> float:
-    stack = profile.stack
-    count, cells, change = stack.count, stack.grid.size, stack.about(profile.masses)
+def _least(reference: SpeciesReference) -> float:
+    energy = reference.energy
+    count, cells, change = energy.count, energy.grid.size, energy.about(reference.mass)
     zero_mass = np.kron(np.eye(count), np.eye(cells) - 1 / cells)
     # The tiny amplitude linearises a nonlinear field.
     responses = np.array([applied(change, 1e-12 * row) for row in zero_mass]) * 1e12
-    weighted = responses * np.repeat(stack.regularity.populations.weights, cells)
+    weighted = responses * np.repeat(energy.regularity.populations.weights, cells)
     form, size = weighted @ zero_mass, np.linalg.norm(weighted)
     return float(np.linalg.eigvalsh(form + form.T)[0] / (2 * size)) if size else 0.0

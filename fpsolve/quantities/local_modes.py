@@ -14,7 +14,7 @@ SAMPLES = 4001  # in each doubling of the box
 ZOOMS = 8  # each places a minimum four times better
 
 
-class Hollows(NamedTuple):
+class LocalModes(NamedTuple):
     """Local minima of Q, with the overdamped rate and the width of the slowest mode that each holds."""
 
     places: Array
@@ -23,7 +23,7 @@ class Hollows(NamedTuple):
 
 
 @np.errstate(all="ignore")
-def hollows(reference: Reference) -> Hollows:
+def local_modes(reference: Reference) -> LocalModes:
     """Return the minima of Q = D(b′²/4 − b″/2), for b = U/D, however little mass is there.
 
     The overdamped generator is −D∂² + Q. As an oscillator about a minimum, it has the least rate Q + √(DQ″/2), which
@@ -51,7 +51,7 @@ def hollows(reference: Reference) -> Hollows:
             x = near[np.arange(len(x)), height(near.ravel()).reshape(near.shape).argmin(axis=1)]
         found = np.append(found, x[abs(x[:, None] - found).min(axis=1, initial=np.inf) > h])
     if not len(x := found):
-        return Hollows(x, x, x)
+        return LocalModes(x, x, x)
     bends = np.fmax((height(x - h) - 2 * height(x) + height(x + h)) / h**2, 1e-300)
     x = regularity.domain.wrapped(x[None])[0]
-    return Hollows(x, height(x) + np.sqrt(diffusion * bends / 2), (2 * diffusion / bends) ** 0.25)
+    return LocalModes(x, height(x) + np.sqrt(diffusion * bends / 2), (2 * diffusion / bends) ** 0.25)
