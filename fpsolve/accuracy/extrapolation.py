@@ -10,7 +10,7 @@ from fpsolve.accuracy.quantity import Quantity, Reading
 from fpsolve.arrays import Array, Indices
 from fpsolve.discrete.run import Run
 from fpsolve.schemes.richardson import ROUGH_RULES
-from fpsolve.steady.near_critical import Lean, slope_doubt
+from fpsolve.steady.near_critical import Displacement, slope_doubt
 
 USELESS = 0.3  # beyond this relative error the grids are too coarse for their differences to bound anything
 HELD = 0.02  # of that: the largest error of a box that a wider one is trusted to measure
@@ -107,7 +107,7 @@ class Extrapolation:
         """Bound what moving a critical equilibrium changes, as far as round-off and an error of its slope allow."""
         error = np.zeros(self.value.shape)
         for mode in range(len(self.sequence.run(self.level).reference.doubts)):
-            moved = self.quantity.read(self.sequence.leaning(self.level, Lean(mode, slope)), self.entries)
+            moved = self.quantity.read(self.sequence.displaced(self.level, Displacement(mode, slope)), self.entries)
             change = abs(moved.values - self._read(self.sequence.run, self.level).values)
             error += CRITICAL_SAFETY * self._tidied(change)
         return error

@@ -11,7 +11,7 @@ from fpsolve.schemes.discretisation import Discretisation
 from fpsolve.schemes.march import Stepping, cut
 from fpsolve.solvers.steady import SteadySolver
 from fpsolve.space.grid import Domain, Grid
-from fpsolve.steady.near_critical import Lean
+from fpsolve.steady.near_critical import Displacement
 
 HALVES = np.array([0.5, 1.0])
 # A step does not notice if φ′ jumps before the first of its substeps ends, or after the last begins. These cuts do.
@@ -88,10 +88,13 @@ class GridSequence:
             self._runs["widened", level] = self.solver.run(grid, stepping, self._nudge(level))
         return self._runs["widened", level]
 
-    def leaning(self, level: int, lean: Lean) -> Run:
+    def displaced(self, level: int, displacement: Displacement) -> Run:
         """Return the run of a level about its critical equilibrium moved as far as that is in doubt."""
-        if (name := f"leaning {lean}", level) not in self._runs:
-            solver, stepping = replace(self.solver, lean=lean), self._following(self.run(level).step_ends)
+        if (name := f"displaced {displacement}", level) not in self._runs:
+            solver, stepping = (
+                replace(self.solver, displacement=displacement),
+                self._following(self.run(level).step_ends),
+            )
             self._runs[name, level] = solver.run(self.grid(level), stepping, self._nudge(level))
         return self._runs[name, level]
 

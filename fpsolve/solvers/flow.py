@@ -26,7 +26,7 @@ from fpsolve.space.grid import Grid, hull, open_mesh
 from fpsolve.steady.clusters import gathered, resolving
 from fpsolve.steady.descent import follow
 from fpsolve.steady.narrow import closer, showing
-from fpsolve.steady.near_critical import is_isolated, leaning
+from fpsolve.steady.near_critical import displaced, is_isolated
 
 HALTED = 1e-11  # how far φ may be from its limit when a flow halts in a family: a hundred times the force left
 LIMIT_STEPS = 4  # tolerances of a step that the member of a family is wrong by, when it is found by stepping
@@ -167,7 +167,7 @@ class FlowSolver(SteadySolver):
 
     def _limit_from(self, reference: Reference, phi: Array, stepping: Stepping) -> Reference:
         """Return the member of a family that the flow ends in, from φ at the last time."""
-        return leaning(follow(reference, phi, self.times[-1], self.mirrors, stepping).reference, self.lean)
+        return displaced(follow(reference, phi, self.times[-1], self.mirrors, stepping).reference, self.displacement)
 
     def _at_start(self, run: Run) -> Run:
         """Add the start itself, not blurred and not softened, on points that resolve it."""

@@ -28,7 +28,7 @@ from fpsolve.space.poles import with_poles
 from fpsolve.steady.clusters import LOST, bends
 from fpsolve.steady.collapse import refuse_collapsed
 from fpsolve.steady.narrow import closer, hidden_widths, showing
-from fpsolve.steady.near_critical import Branch, Lean, is_soft, leaning, sharpened
+from fpsolve.steady.near_critical import Branch, Displacement, displaced, is_soft, sharpened
 
 NO_STEPS = np.empty(0)
 UNSTABLE = -1e-9  # a margin above this is the round-off of a family's zero
@@ -44,7 +44,9 @@ class SteadySolver:
     start: Start | None = None
     stable: bool = False
     blurred: bool = False  # whether the start is
-    lean: Lean | None = field(default=None, kw_only=True)  # how a control run moves a critical equilibrium
+    displacement: Displacement | None = field(
+        default=None, kw_only=True
+    )  # how a control run moves a critical equilibrium
     scheme: Scheme = field(default=GRADIENT, kw_only=True)
     index: int = field(default=0, kw_only=True)  # of the species that its runs show
 
@@ -207,7 +209,7 @@ class SteadySolver:
         return start._replace(seen=seen) if seen.rough else start
 
     def _sharpened(self, reference: Reference) -> Reference:
-        return leaning(sharpened(reference, Branch.STABLE if self.stable else Branch.NEAREST), self.lean)
+        return displaced(sharpened(reference, Branch.STABLE if self.stable else Branch.NEAREST), self.displacement)
 
     def _run_about(self, reference: Reference, stepping: Stepping, nudge: float) -> Run:
         return Run(reference, np.zeros((1, reference.grid.size)), reference.log_mass, NO_STEPS)

@@ -14,7 +14,6 @@ from fpsolve.discrete.species import SpeciesEnergy
 from fpsolve.errors import NoEquilibriumError
 from fpsolve.kernels.anderson import anderson
 from fpsolve.kernels.flux import Links, jumps
-from fpsolve.kernels.stepper import Record
 from fpsolve.schemes.march import Stepping, TooCostly, links_of, march, system_of, tilt
 from fpsolve.space.interpolation import interpolate
 from fpsolve.steady.attractor import attractor, diffusion_time, same_limit
@@ -56,11 +55,6 @@ class SpeciesReference(Reference):
             return Links(layout, rate, jumps(layout, self.potential), np.zeros(rate.shape))
         potential = self.energy.fixed + self.energy(self.mass)
         return Links(layout, rate, jumps(layout, potential), jumps(layout, potential + self.log_mass))
-
-    def march(self, phi: Array, times: Array, stepping: Stepping) -> tuple[Record, Array]:
-        """Step φ in place. Return the record, and the mass that each population gained in each step."""
-        record = march(self, system_of(self, self.links(), None, ()), phi, times, stepping)
-        return record, record.surpluses.T
 
     def carried_to(self, energy: DiscreteEnergy) -> Array:
         whole = self.energy.rows(self.w + self.energy.moved)
@@ -153,7 +147,8 @@ class _Game:
             times = np.array([FIRST_SPAN * diffusion_time(reference) * LONGER**self.stretches])
             self.stretches += 1
             with suppress(TooCostly):
-                self.steps += len(reference.march(phi, times, STEPPING)[0].step_ends)
+                system = system_of(reference, reference.links(), None, ())
+                self.steps += len(march(reference, system, phi, times, STEPPING).step_ends)
                 return phi
         raise NoEquilibriumError(UNSETTLED)
 

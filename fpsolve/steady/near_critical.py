@@ -40,7 +40,7 @@ class Branch(Enum):
     STABLE = auto()  # the same, even from an unstable root
 
 
-class Lean(NamedTuple):
+class Displacement(NamedTuple):
     """Which soft mode to move an equilibrium along, and an error of the slope of g beyond round-off."""
 
     mode: int
@@ -92,14 +92,14 @@ def fork(reference: Reference) -> list[Reference]:
     return [one, other, sharpened(Reference(reference.energy, (one.w + other.w) / 2), Branch.NEAREST)]
 
 
-def leaning(reference: Reference, lean: Lean | None) -> Reference:
+def displaced(reference: Reference, displacement: Displacement | None) -> Reference:
     """Return a sharpened equilibrium moved along a soft mode, as far as its root is in doubt."""
-    if lean is None or lean.mode >= len(reference.doubts):
+    if displacement is None or displacement.mode >= len(reference.doubts):
         return reference
-    change = reference.doubts[lean.mode]
-    if lean.slope:
+    change = reference.doubts[displacement.mode]
+    if displacement.slope:
         reduced = Reduction(reference, int(abs(reference.gains.modes @ (reference.mass * change)).argmax()))
-        change = reduced.root(Branch.NEAREST, lean.slope)[1] * reduced.mode
+        change = reduced.root(Branch.NEAREST, displacement.slope)[1] * reduced.mode
     return Reference(reference.energy, reference.w + change)
 
 

@@ -66,10 +66,8 @@ def monotonicity(populations: Populations, around: Any = None) -> Monotonicity:
     grid = Grid(arena.box, np.clip(np.ceil(wanted), min(64, most), most).tolist(), domain.periods)
     energy, rng = SpeciesEnergy(arena, grid), np.random.default_rng(0)
     linear = energy.is_quadratic
-    fields = [energy.moved * 0] + [
-        3 * rng.standard_normal(len(energy.fixed)) for _ in range(0 if linear else PLACES - 1)
-    ]
-    # Every other profile ignores the wells, so that laws far from them are tried too.
+    fields = [energy.moved * 0]
+    fields += [3 * rng.standard_normal(len(energy.fixed)) for _ in range(0 if linear else PLACES - 1)]
     least = min(_least(SpeciesReference(energy, w - (j % 2) * energy.fixed)) for j, w in enumerate(fields))
     if least < -ROUND_OFF:
         return Monotonicity(False, least, "some change of the laws makes the sum negative", grid)
