@@ -41,3 +41,10 @@ def test_the_reference_lists_every_public_name():
 def test_the_index_links_every_page():
     linked = set(re.findall(r"\]\(([\w-]+\.md)\)", (ROOT / "docs/index.md").read_text("utf-8")))
     assert linked == {page.name for page in ROOT.glob("docs/*.md")} - {"index.md"}
+
+
+def test_every_module_that_the_manual_names_exists():
+    pages = "".join(page.read_text("utf-8") for page in (ROOT / "docs").glob("*.md"))
+    named = set(re.findall(r"`(\w+/[\w/]+\.py)`", pages))
+    assert len(named) > 50
+    assert not [name for name in named if not ((ROOT / name).exists() or (ROOT / "fpsolve" / name).exists())]

@@ -10,7 +10,7 @@ import numpy as np
 
 from fpsolve.accuracy.estimator import Estimator, Outcome
 from fpsolve.accuracy.quantity import Quantity
-from fpsolve.accuracy.unchanged import Witness
+from fpsolve.accuracy.unchanged import FirstValues
 from fpsolve.arrays import Array, Indices, Mask
 from fpsolve.discrete.run import Run
 from fpsolve.errors import ConvergenceError, warn_of_accuracy
@@ -34,7 +34,7 @@ class Solution:
     rtol: float
     estimators: tuple[Estimator, ...]
     tails: Tails | None
-    _witnesses: list[Witness] = field(default_factory=list)  # one, which copies of the solution share
+    _first_values: list[FirstValues] = field(default_factory=list)  # one, which copies of the solution share
 
     @property
     def domain(self) -> Domain:
@@ -42,9 +42,9 @@ class Solution:
 
     def require_unchanged(self) -> None:
         """Refuse to go on if the user's own code no longer gives what it did at the first estimate."""
-        if self._witnesses:
-            return self._witnesses[0].require_unchanged()
-        self._witnesses.append(Witness(self.estimators[-1].solver, self.estimators[-1].box, self.times))
+        if self._first_values:
+            return self._first_values[0].require_unchanged()
+        self._first_values.append(FirstValues(self.estimators[-1].solver, self.estimators[-1].box, self.times))
 
     @property
     def finest(self) -> Run:

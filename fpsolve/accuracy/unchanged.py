@@ -18,7 +18,7 @@ POINTS = 16
 CHANGED = "{} has changed since the solve, and cannot be read as a formula; solve again, or bind its variables"
 
 
-class Witness:
+class FirstValues:
     """The values that the user's own code has at a few points of a box, when it is first looked at."""
 
     def __init__(self, solver: SteadySolver, box: Array, times: Array) -> None:

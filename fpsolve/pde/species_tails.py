@@ -64,7 +64,7 @@ def species_tails(equation: Equation, solver: SteadySolver, law: Law | None) -> 
 
 
 @np.errstate(all="ignore")
-def _leave_alone(arena: SpeciesRegularity, k: int, tails: Tails) -> bool:
+def _leave_alone(regularity: SpeciesRegularity, k: int, tails: Tails) -> bool:
     """Return whether all that the laws can change in the cross terms grows with a lower power than U does."""
     far, middle = (tails.rays.points(tails.rays.steps[:, [j]]) for j in (-1, -11))  # ten octaves apart
     highest = min(float(tails.b.power.min()), 20.0) - 0.5
@@ -75,4 +75,4 @@ def _leave_alone(arena: SpeciesRegularity, k: int, tails: Tails) -> bool:
             return bool(f.degree - lower < highest)
         return bool(abs(f(*far)).max() <= 2 ** (10 * highest) * abs(f(*middle)).max() < np.inf)
 
-    return all(term.is_linear_coupling and is_lower(term) for owner, _, term in arena.shared if owner == k)
+    return all(term.is_linear_coupling and is_lower(term) for owner, _, term in regularity.shared if owner == k)

@@ -58,13 +58,13 @@ def monotonicity(populations: Populations, around: Any = None) -> Monotonicity:
     laws = [] if around is None else populations.laws(around)
     domain, count = populations.domain(laws), len(populations)
     if populations.box is not None and domain.dimension <= 3:
-        arena = SpeciesRegularity(populations, domain, domain.box)
+        shared = SpeciesRegularity(populations, domain, domain.box)
     else:
-        arena = species_regularity(replace(equation_of(populations, laws), populations=populations), laws, 1e-3)[0]
+        shared = species_regularity(replace(equation_of(populations, laws), populations=populations), laws, 1e-3)[0]
     most = max(int((UNKNOWNS / count) ** (1 / domain.dimension)), 3)
-    wanted = np.diff(arena.box)[:, 0] / arena.spacing
-    grid = Grid(arena.box, np.clip(np.ceil(wanted), min(64, most), most).tolist(), domain.periods)
-    energy, rng = SpeciesEnergy(arena, grid), np.random.default_rng(0)
+    wanted = np.diff(shared.box)[:, 0] / shared.spacing
+    grid = Grid(shared.box, np.clip(np.ceil(wanted), min(64, most), most).tolist(), domain.periods)
+    energy, rng = SpeciesEnergy(shared, grid), np.random.default_rng(0)
     linear = energy.is_quadratic
     fields = [energy.moved * 0]
     fields += [3 * rng.standard_normal(len(energy.fixed)) for _ in range(0 if linear else PLACES - 1)]
