@@ -8,9 +8,10 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, cast
 
 import numpy as np
+from numba.extending import overload
 
 from fpsolve.arrays import Array, Indices
-from fpsolve.kernels.compiler import F, compile_as, in_place, kernel
+from fpsolve.kernels.compiler import OPTIONS, UNCOUNTED, F, in_place, kernel, spliced
 from fpsolve.kernels.outer import evaluate, gradient_change
 from fpsolve.kernels.vectors import add_multiple, dot
 
@@ -42,7 +43,7 @@ class Matrices(NamedTuple):
 Field = Matrices | Callable[[Array], Array]
 
 
-@in_place
+@spliced
 def apply_matrices(field: Matrices, mass: Array, out: Array) -> None:
     """Set `out` to the image of `mass`."""
     for i in range(len(out)):
@@ -123,7 +124,10 @@ def apply_field(field: Field, mass: Array, out: Array) -> None:
         out[:] = field(mass)
 
 
-compile_as(apply_field, lambda field, mass, out: apply_matrices(field, mass, out))
+# It is inlined, since on a small grid passing the matrices takes a noticeable time.
+overload(apply_field, strict=False, jit_options=OPTIONS | UNCOUNTED | {"forceinline": True})(
+    lambda *_: lambda field, mass, out: apply_matrices(field, mass, out)
+)
 
 
 def for_any_field(function: F) -> F:
