@@ -1,6 +1,7 @@
 """The steady state of a drift on one grid. It has no formula, since it is out of detailed balance."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from fpsolve.runtime.caching import cached_property
 from fpsolve.schemes.chain import both_ways, generator, neighbours, positive_factors
 from fpsolve.schemes.march import links_of, links_on
 from fpsolve.steady.attractor import deviation
+from fpsolve.steady.homotopy import turned_on
 
 TOLERANCE = 1e-14  # of the mean field, whose every image carries the round-off of a linear solve
 MAGNIFIED = 30  # how far the mean field is taken to be from its fixed point, in residuals
@@ -24,6 +26,7 @@ LEAK = 1e-11  # of the fastest rate: a loss from every cell that makes A regular
 RESCALINGS = 40  # each reaches masses that are smaller by RANGE
 NOISIEST = 0.01  # the most round-off in log m that is of any use
 LARGEST_EXPONENT = 700
+NOT_FOUND = "no steady state was found: the iteration for its mean field fails; give a closer guess"
 RANGE = 1e-280  # masses below this are solved for again, relative to those found so far
 
 
@@ -125,18 +128,30 @@ class Chain:
         return np.asarray(np.logaddexp(ahead, np.append(-np.inf, behind[:-1]) + z.sum()) - psi)
 
 
-def steady_state(energy: DiscreteEnergy, w: Array) -> DrivenReference:
-    """Return the steady state whose mean field is near w, by Anderson's method for w = field(steady(w))."""
-    w = w.copy()
+def steady_state(energy: DiscreteEnergy, guess: Array) -> DrivenReference:
+    """Return a steady state: the one near the guess for w, or else by turning the field on in place of the guess."""
+    found = near_steady_state(energy, guess) or turned_on(partial(near_steady_state, energy, base=guess), guess)
+    if found is None:
+        raise NoEquilibriumError(NOT_FOUND)
+    return found
+
+
+def near_steady_state(
+    energy: DiscreteEnergy, guess: Array, strength: float = 1.0, base: Array | float = 0.0
+) -> DrivenReference | None:
+    """Return what Anderson's method reaches for w = strength × field(steady(w)) + (1 − strength) × base."""
+    w = guess.copy()
 
     def under_field() -> DrivenReference:
         links = driven_links(energy, w)
         logs, noise = Chain(links).steady()
-        return DrivenReference(energy, logs, links, noise, True)
+        reference = DrivenReference(energy, logs, links, noise, True)
+        reference.w = strength * reference.w + (1 - strength) * base
+        return reference
 
     # The iteration changes w in place. The Gibbs masses that it offers are of no use with a drift.
     if energy.has_field and anderson(lambda _: under_field().w, 0 * w, w, TOLERANCE, ITERATIONS) > ACCEPTABLE:
-        raise NoEquilibriumError("no steady state was found: the iteration for its field fails; give a closer guess")
+        return None
     reference = under_field()
     reference.residual += MAGNIFIED * deviation(reference.w - w, reference.mass)
     return reference

@@ -1,7 +1,6 @@
 """Where driven and kinetic flows end."""
 
 from collections.abc import Callable
-from contextlib import suppress
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from fpsolve.kernels.motion import System
 from fpsolve.model.phase import PhaseProblem
 from fpsolve.schemes.march import Mirror, Stepping, links_of, march, system_of
 from fpsolve.steady.attractor import BASIN, LOOSE, UNSETTLED, attractor, departure, deviation, diffusion_time
-from fpsolve.steady.driven import DrivenReference, driven_links, steady_state
+from fpsolve.steady.driven import DrivenReference, driven_links, near_steady_state
 from fpsolve.steady.resolvent import slowest_rates
 
 DOUBLINGS, FIRST_SPAN = 12, 1 / 400  # of the time for which a driven flow is followed, and its start in L²/D
@@ -52,10 +51,9 @@ class _Driven:
         return phi - offset
 
     def nearby(self, reference: Reference, phi: Array) -> Reference | None:
-        if self.doublings:  # the start itself may be too sharp for the grid
-            with suppress(NoEquilibriumError):
-                return steady_state(reference.energy, reference.energy(np.exp(phi + reference.log_mass)))
-        return None
+        if not self.doublings:  # the start itself may be too sharp for the grid
+            return None
+        return near_steady_state(reference.energy, reference.energy(_masses(reference, phi)))
 
     def limit(self, reference: Reference, phi: Array) -> Reference | None:
         mass = np.exp(phi + reference.log_mass)

@@ -4,6 +4,7 @@ The field is not symmetric, so no free energy falls. Only the flow itself shows 
 """
 
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from fpsolve.kernels.flux import Links, jumps
 from fpsolve.schemes.march import Stepping, TooCostly, links_of, march, system_of, tilt
 from fpsolve.space.interpolation import interpolate
 from fpsolve.steady.attractor import attractor, diffusion_time, same_limit
+from fpsolve.steady.homotopy import turned_on
 
 PUSH, HOME = 1e-3, 1e-7  # a flow has a limit if, pushed by the first either way, it comes within the second of one
 KRYLOV = 30  # vectors for the gains, beyond one for each population
@@ -28,8 +30,6 @@ UNSETTLED = "the populations were not seen to settle in an equilibrium: they may
 GOLDEN_ANGLE = 2.4  # its multiples never repeat, so no two populations are pushed alike
 EXHAUSTED = 1e-9  # the share of a Krylov vector, beyond the earlier ones, that is round-off
 NEARLY_NEUTRAL = 10 * NEUTRAL  # Arnoldi's gains are less sharp than those of a symmetric field
-FIRST_STRIDE, LEAST_STRIDE = 0.25, 1e-3  # in the strength of the field, as it is turned on
-ON_SUCCESS, ON_FAILURE = 1.5, 0.25  # the factors for the next stride
 LEAST_LOG_MASS = -30  # of a start that is made from a guess
 AGREED = 100 * HOME  # the distance within which two flows have one limit
 
@@ -107,15 +107,8 @@ def _(reference: SpeciesReference) -> Links:
 
 def fixed_point(energy: SpeciesEnergy, guess: Array) -> SpeciesReference:
     """Return a fixed point: the one near the guess for w, or else by turning the field on, or else by the flow."""
-    if found := _accelerated(energy, guess):
+    if found := _accelerated(energy, guess) or turned_on(partial(_accelerated, energy), -energy.moved):
         return found
-    w, strength, stride = -energy.moved, 0.0, FIRST_STRIDE
-    while stride > LEAST_STRIDE:
-        if found := _accelerated(energy, w, trial := min(strength + stride, 1.0)):
-            if trial == 1:
-                return found
-            w, strength = found.w, trial
-        stride *= ON_SUCCESS if found else ON_FAILURE
     uniform = SpeciesReference(energy, -energy.fixed, is_steady=False)
     return _follow(uniform, SpeciesReference(energy, guess).log_mass.clip(LEAST_LOG_MASS) - uniform.log_mass)
 

@@ -165,3 +165,12 @@ def test_a_drift_that_barely_confines_has_a_steady_state():
     moments = fp.equilibrium(fp.Problem(None, drift="-6*x/(1 + x^2)"), rtol=1e-2).expect(["x^2", "x^6"])
     assert_holds(moments[0], 1 / 3, 0.02)
     assert np.isnan(moments.value[1])
+
+
+def test_a_strong_mean_field_is_turned_on_by_degrees():
+    # The drift is a gradient, so the Gibbs state of the potential that includes it is an independent answer.
+    repulsion, circle = 17.5 * fp.Interaction("cos(x)"), {"box": [(0, 2 * np.pi)], "boundary": "periodic"}
+    driven = fp.Problem(fp.Potential("cos(x)") + repulsion, drift="cos(x)", diffusion=0.1, **circle)
+    gradient = fp.Problem(fp.Potential("cos(x) - sin(x)") + repulsion, diffusion=0.1, **circle)
+    found, exact = (fp.equilibrium(problem, rtol=1e-5).expect("sin(x)") for problem in (driven, gradient))
+    assert abs(found.value - exact.value) <= found.error + exact.error < 1e-4
