@@ -6,7 +6,10 @@ from fpsolve.arrays import Array
 from fpsolve.kernels.field import Field, apply_field, for_any_field
 from fpsolve.kernels.vectors import add_multiple, assign_multiple, dot, gibbs_weights, largest, remove_mean
 
-MEMORY = 10
+MEMORY = 10  # earlier steps that are mixed
+VECTORS = 5  # rows of the work array before those steps; the best iterate comes after them
+SMALL, PATIENCE = 1e-10, 3  # a residual so small that has not fallen for so many iterations is round-off
+NEW = 1e-3  # the least share of a step that must lie beyond the earlier ones
 
 
 def anderson(field: Field, log_base: Array, w: Array, tolerance: float, iterations: int) -> float:
@@ -15,13 +18,13 @@ def anderson(field: Field, log_base: Array, w: Array, tolerance: float, iteratio
     The residual is the largest change of w, apart from a constant, relative to 1 + max |w|. Differences
     of residuals are kept orthonormal, so the least-squares mix of earlier iterates is a projection.
     """
-    return _iterate(field, log_base, w, tolerance, iterations, np.zeros((6 + 2 * MEMORY, len(w))))
+    return _iterate(field, log_base, w, tolerance, iterations, np.zeros((VECTORS + 2 * MEMORY + 1, len(w))))
 
 
 @for_any_field
 def _iterate(field: Field, log_base: Array, w: Array, tolerance: float, iterations: int, work: Array) -> float:
     mass, image, residual, old_image, old_residual = work[0], work[1], work[2], work[3], work[4]
-    residual_steps, image_steps = work[5 : 5 + MEMORY], work[5 + MEMORY : -1]
+    residual_steps, image_steps = work[VECTORS : VECTORS + MEMORY], work[VECTORS + MEMORY : -1]
     kept, best, least, improved = 0, work[-1], np.inf, 0
     for iteration in range(iterations):
         gibbs_weights(log_base, -1.0, w, mass)
@@ -34,7 +37,7 @@ def _iterate(field: Field, log_base: Array, w: Array, tolerance: float, iteratio
         if size < least:
             least, improved = size, iteration
             assign_multiple(best, 1.0, w)
-        if not size > tolerance or (least < 1e-10 and iteration > improved + 3):  # round-off has taken over
+        if not size > tolerance or (least < SMALL and iteration > improved + PATIENCE):
             break
         if iteration:
             kept %= MEMORY
@@ -48,7 +51,7 @@ def _iterate(field: Field, log_base: Array, w: Array, tolerance: float, iteratio
                 add_multiple(new_residual, -overlap, residual_steps[k])
                 add_multiple(new_image, -overlap, image_steps[k])
             left = np.sqrt(dot(new_residual, new_residual))
-            if left > 1e-3 * length:
+            if left > NEW * length:
                 assign_multiple(new_residual, 1 / left, new_residual)
                 assign_multiple(new_image, 1 / left, new_image)
                 kept += 1
