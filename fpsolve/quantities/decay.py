@@ -25,6 +25,7 @@ HEAVY = "heavy tails may decay more slowly than any mode of the spectrum"
 
 # For flows that may oscillate.
 WINDOW = np.linspace(0.25, 1, 13)  # the shares of the last time at which the norms are taken
+WINDOW_DEPTH = {1: 70.0, 2: 28.0, 3: 28.0}  # in e-folds of the entropy; in 2D, 40 took four to ten times as long
 WINDOW_RTOL = 0.05  # of those norms, which only have to tell the rates of the spectrum apart
 SWING = 12.0  # e-folds across the window: a factor (t − t₀)⁴, or a slow cos⁴ωt, tilts the envelope by up to 10.2
 RATE_COUNTS = (3, 6, 12)  # of the spectrum, asked for in turn until they pass the rate that is seen
@@ -42,7 +43,7 @@ def decay_rate(path: Trajectory, _: Estimating, p: Array, spectrum: Spectrum) ->
     if path.solution.tails is not None and path.solution.tails.heavy:
         return Estimate(np.nan * p, np.nan, HEAVY)
     value, error, reasons = np.full(len(p), np.nan), np.full(len(p), np.nan), np.full(len(p), NO_DECAY, dtype=object)
-    if (end := _time_to_fall(path, DEPTHS[path.solution.domain.dimension][0])) is None:
+    if (end := _time_to_fall(path, WINDOW_DEPTH[path.solution.domain.dimension])) is None:
         return Estimate(value, error, reasons)
     times, moments = end * WINDOW, np.arange(len(WINDOW)).repeat(len(p))
     most = MORE_CELLS * path.solution.finest.grid.size
