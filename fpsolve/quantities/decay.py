@@ -26,7 +26,7 @@ HEAVY = "heavy tails may decay more slowly than any mode of the spectrum"
 # For flows that may oscillate.
 WINDOW = np.linspace(0.25, 1, 13)  # the shares of the last time at which the norms are taken
 WINDOW_DEPTH = {1: 70.0, 2: 28.0, 3: 28.0}  # in e-folds of the entropy; in 2D, 40 took four to ten times as long
-WINDOW_RTOL = 0.05  # of those norms, which only have to tell the rates of the spectrum apart
+WINDOW_RTOL = 0.01  # of those norms; at 0.05 those of an overdamped kinetic well showed no convergence
 SWING = 12.0  # e-folds across the window: a factor (t − t₀)⁴, or a slow cos⁴ωt, tilts the envelope by up to 10.2
 RATE_COUNTS = (3, 6, 12)  # of the spectrum, asked for in turn until they pass the rate that is seen
 ASYMMETRY = 1e-9  # relative to φ: more than this is not round-off
