@@ -19,6 +19,7 @@ from fpsolve.space.interpolation import interpolate
 STEP_ROUND_OFF = 4e-15  # relative; that of many steps adds up at random
 FIRST_STEPS = 4  # the round-off of the reference and the start counts as so many steps
 CONVERGED = 1e-14  # a residual this small is round-off, and is not divided by the margin
+AT_EQUILIBRIUM = 1e-11  # a smaller departure is the round-off of a start that is m∞ itself
 
 
 class Frame(NamedTuple):
@@ -80,6 +81,10 @@ class Run:
     def masses(self) -> Array:
         """The mass of each cell, time first."""
         return np.asarray(np.exp(self.phi + self.reference.log_mass))
+
+    @property
+    def starts_at_limit(self) -> bool:
+        return self.departure < AT_EQUILIBRIUM
 
     @property
     def species(self) -> Sequence["Run"]:

@@ -35,6 +35,12 @@ AIM = {1: RTOL, 2: 1e-4, 3: 1e-3}  # the relative error that is worth following 
 APART = (0.01, 0.2)  # distances from a fork at which other branches are looked for
 RETRIES = 3  # with a wider box or finer cells
 SPEEDS = (np.arange(-500, 500) + 0.5) / 50  # in standard deviations: ten on each side, finely enough for a kink of f
+BULGE = 0.1  # of a step: how far from its chord a curve may pass
+SAME_POINT = 1e-3  # the distance within which two points of a curve are one
+NOISE = 1e-9  # of the largest statistic: what is drawn is rounded to this
+FLAT = 1e3  # times that noise: if no statistic varies by more, the first is drawn
+VARYING = 0.05  # the share of the largest range that makes an earlier statistic worth drawing
+FOURIER_MODES = 8  # that may serve as the order parameter
 
 
 @dataclass(frozen=True, eq=False)
@@ -178,9 +184,9 @@ def _passes(energies: DiscreteEnergies, curve: list[Point], seed: Point) -> bool
     for one, other in pairwise(curve):
         step = other.state - one.state
         share = one.dual(step) @ (seed.state - one.state) / (one.length(step) ** 2 + 1e-300)
-        if 0 <= share <= 1 and one.length(one.state + share * step - seed.state) < 0.1 * one.length(step):
+        if 0 <= share <= 1 and one.length(one.state + share * step - seed.state) < BULGE * one.length(step):
             point = corrected(energies, one.state + share * step, step, one.family)
-            if point and seed.length(point.state - seed.state) < 1e-3:
+            if point and seed.length(point.state - seed.state) < SAME_POINT:
                 return True
     return False
 
@@ -190,8 +196,8 @@ def _order_parameter(branches: Sequence[Branch]) -> tuple[str, list[Array]]:
     tables = [[_statistics(reference) for reference in branch._references] for branch in branches]
     names = list(tables[0][0])
     values = np.array([list(row.values()) for table in tables for row in table])
-    ranges, noise = np.ptp(values, axis=0), 1e-9 * abs(values).max() + 1e-300
-    name = names[int((ranges + 1e3 * noise >= 0.05 * ranges.max()).argmax())]
+    ranges, noise = np.ptp(values, axis=0), NOISE * abs(values).max() + 1e-300
+    name = names[int((ranges + FLAT * noise >= VARYING * ranges.max()).argmax())]
     # Round-off alone must not fill the frame.
     return name, [noise * np.round([row[name] / noise for row in table]) for table in tables]
 
@@ -204,7 +210,7 @@ def _statistics(reference: Reference) -> dict[str, float]:
         "xyz", reference.grid.measure(reference.mass).flat_points(), reference.grid.periods, strict=False
     ):
         if period:
-            for k in range(1, 9):
+            for k in range(1, FOURIER_MODES + 1):
                 first[f"size of Fourier mode {k} in {name}"] = abs(
                     np.dot(reference.mass, np.exp(2j * np.pi * k * x / period))
                 )

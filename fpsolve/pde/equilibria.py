@@ -15,6 +15,8 @@ from fpsolve.pde.requests import tolerance
 from fpsolve.solvers.search import NearestSolver, free_energy, is_same, search, support
 from fpsolve.steady.near_critical import fork, is_soft
 
+ENERGY_DIGITS = 9  # to which free energies are compared, so that mirror images keep the order in which they were found
+
 
 @recorded
 def equilibria(problem: Problem | KineticProblem, rtol: float = 1e-6) -> list[Equilibrium]:
@@ -31,8 +33,7 @@ def equilibria(problem: Problem | KineticProblem, rtol: float = 1e-6) -> list[Eq
     if not states:
         return [equilibrium(problem, rtol=rtol)]
     results = []
-    # Rounding keeps mirror images in the order in which they were found.
-    for reference in sorted(states, key=lambda reference: round(free_energy(reference), 9)):
+    for reference in sorted(states, key=lambda reference: round(free_energy(reference), ENERGY_DIGITS)):
         results.append(
             Equilibrium(equation, NearestSolver(reference.energy.regularity, reference), support(reference), rtol)
         )

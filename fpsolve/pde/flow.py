@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from fpsolve.output.animation import Animation
 
 ANOTHER = 0.25  # the total variation beyond which two grids have not found the same equilibrium
+FLOATS = np.finfo(float)
 LOST_LIMIT = "the grids within the work limit lose the equilibrium that the flow ends in; give a smaller box"
 LOG_NORM_SIZE = Math("|log ‖m_t/m∞‖_p|", r"$|\log\,\Vert m_t/m_\infty\Vert_p|$")
 
@@ -131,8 +132,10 @@ class Flow(Result):
         """Return ‖h‖_p = (∫hᵖ dm∞)^(1/p), and exp ∫log h dm∞ for p = 0."""
         log = self.log_norm(p)
         value = np.exp(log.value)
-        error = np.where(np.isinf(log.value), 0.0, value * (np.expm1(log.error) + 2.3e-16) + 5e-324)
-        beyond = np.isfinite(log.value) & (abs(log.value) > 708)
+        error = np.where(
+            np.isinf(log.value), 0.0, value * (np.expm1(log.error) + FLOATS.eps) + FLOATS.smallest_subnormal
+        )
+        beyond = np.isfinite(log.value) & (abs(log.value) > -np.log(FLOATS.tiny))
         reasons = np.where(beyond, "the norm is beyond the range of floats; use log_norm", log.reasons)
         return Estimate(np.where(beyond, np.nan, value), np.where(beyond, np.nan, error), reasons)
 

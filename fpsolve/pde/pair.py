@@ -20,7 +20,6 @@ from fpsolve.solvers.steady import SteadySolver
 from fpsolve.space.grid import Grid, hull
 
 SAME_EQUILIBRIUM = 1e-9  # in log m: two isolated equilibria of one problem that are this close are one
-AT_EQUILIBRIUM = 1e-11  # a start whose φ is smaller is the equilibrium, up to round-off
 LOG_MASS = 30.0  # the size of log m_ref, whose round-off counts where φ is no difference from one shared reference
 
 
@@ -100,7 +99,7 @@ class Separations(Distances):
         values = np.array([self._measure(run, reference.log_mass + b, a - b) for a, b in pairs])
         # Each flow is known to a share of its distance from the reference, and the difference no better.
         sizes = (abs(excess(reference.log_mass, own)) + abs(excess(reference.log_mass, other))).sum(axis=1)
-        if run.apart or run.departure < AT_EQUILIBRIUM:
+        if run.apart or run.starts_at_limit:
             sizes += LOG_MASS
         unseen = run.noise * np.ptp(run.grid.box, axis=1).max() * sizes
         return Reading(values, (values.T + unseen).T)

@@ -26,6 +26,9 @@ SEARCH_RTOL = 1e-6  # which sets the depth of the boxes that are searched
 WIDE = 4.0  # the ratio of the ends beyond which places are spaced by their logarithm
 TOUCHING = 1e-8  # the mass at a wall of the box for which the box is widened
 FINER = {1: 4.0, 2: 2.0, 3: 1.5}  # times as many cells on each axis, if a critical value is not sharp
+UNEVEN = 1.1  # the power that spaces the searches, since round values of the parameter are often critical
+WORTHWHILE = 1.2  # the least gain in cells for which all branches are followed again
+CELL_MULTIPLE = 8  # so that each number of quarters of the cells is even
 
 
 class Path:
@@ -41,8 +44,7 @@ class Path:
         self.found: dict[float, list[Reference]] = {}
         self._search(0.0)
         self.domain = self.problem(0.0).domain()
-        # Uneven places, since round values of the parameter are often critical.
-        for place in SPAN * np.linspace(0, 1, SEARCHES[self.domain.dimension])[1:] ** 1.1:
+        for place in SPAN * np.linspace(0, 1, SEARCHES[self.domain.dimension])[1:] ** UNEVEN:
             self._search(float(place))
         if not self.found:
             raise NoEquilibriumError("no equilibrium was found in the interval; add walls, or a confining potential")
@@ -103,7 +105,7 @@ class Path:
             cells *= np.maximum(np.max([bends(point.reference) for point in points], axis=0) / FINE, 1)
         elif not sharp:
             cells *= FINER[len(cells)]
-        if affordable(cells).prod() < 1.2 * self.cells.prod():
+        if affordable(cells).prod() < WORTHWHILE * self.cells.prod():
             return False
         self._lay_out(boxes, cells)
         return True
@@ -112,7 +114,7 @@ class Path:
         """Move the box through those at the places of the searches, by cubics that stay between their ends."""
         from scipy.interpolate import PchipInterpolator
 
-        self._boxes, self.cells = boxes, 8 * np.ceil(affordable(cells) / 8).astype(int)
+        self._boxes, self.cells = boxes, CELL_MULTIPLE * np.ceil(affordable(cells) / CELL_MULTIPLE).astype(int)
         knots = [-SPAN, *self.found, 2 * SPAN]
         self._box_at = PchipInterpolator(knots, [boxes[0], *boxes, boxes[-1]])
 

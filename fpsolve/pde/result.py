@@ -17,6 +17,7 @@ from fpsolve.output.figures import MAX_DRAWN, plot_densities, time_label
 from fpsolve.output.result import Presentable
 from fpsolve.quantities.finiteness import has_strong_pole, meets_far_pole
 from fpsolve.quantities.observables import Densities, Means
+from fpsolve.quantities.table import DEFAULT_RTOL, survey_box
 from fpsolve.runtime.caching import cached_property
 from fpsolve.space.grid import Grid
 
@@ -24,7 +25,9 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 from fpsolve.accuracy.solution import Pinned, Solution, arranged, warn_if_short
 
-STRICT = 1e-6  # the default rtol, which measures of rough flows often miss. If less is asked for, they warn too
+GLANCE_CELLS = 8  # on each axis, to see whether a function is undefined somewhere
+FORMULA_ROUND_OFF = 1e-15  # of the value of a function at a point mass
+DRAWN_RTOL, DRAWN_CELLS = 1e-3, {1: 400, 2: 120, 3: 32}  # what a figure can show; the cells are on each axis
 MAY_DIVERGE = "the tails are too heavy to show that this mean is finite"
 UNDEFINED = "the function is not defined everywhere that the law has mass"
 POLE = "the function has a pole that cannot be integrated"
@@ -60,7 +63,8 @@ class Result(Presentable):
         return outcome
 
     def _warn_if_strict(self, outcome: Outcome, stacklevel: int) -> None:
-        if not self._pinned and (rtol := self._solution.rtol) < STRICT:
+        # Measures of rough flows often miss the default rtol, so they warn only if less is asked for.
+        if not self._pinned and (rtol := self._solution.rtol) < DEFAULT_RTOL:
             known = np.isfinite(outcome.value).reshape(len(outcome.causes), -1).all(axis=1)
             warn_if_short([outcome.causes[k] for k in np.flatnonzero(known)], rtol, stacklevel)
 
@@ -76,7 +80,7 @@ class Result(Presentable):
         at_point = self._times[0] == 0 and start is not None and isinstance(start.law, Dirac)
         finite[0] &= not at_point
         box = solution.estimators[-1].box if solution.estimators[-1].base is None else solution.finest.grid.box
-        box = solution.domain.clip(box + np.diff(box) * (-0.3, 0.3))
+        box = survey_box(solution, box)
         regularity = solution.estimators[-1].solver.regularity
         means = Means(solution.rows(moments), columns, functions, box, regularity)
         pairs = zip(functions, means.surveys, strict=True)
@@ -88,7 +92,7 @@ class Result(Presentable):
         value, error, reasons = arranged(outcome, shape)
         reasons[~finite], reasons[poles] = MAY_DIVERGE, POLE
         for k in np.flatnonzero(~finite.all(axis=0)):
-            if np.isnan(functions[k](*Grid(box, (8,) * len(box), solution.domain.periods).points)).any():
+            if np.isnan(functions[k](*Grid(box, (GLANCE_CELLS,) * len(box), solution.domain.periods).points)).any():
                 reasons[~finite[:, k], k] = UNDEFINED
         if solution.tails and self._times[0] == np.inf:
             for k in np.flatnonzero(~finite[0] & ~poles[0]):
@@ -96,7 +100,7 @@ class Result(Presentable):
                     value[0, k], error[0, k], reasons[0, k] = limit, 0.0, "the mean is infinite"
         if start is not None and at_point:
             value[0], reasons[0] = [g.finite(*start.extent.mode) for g in functions], ""
-            error[0] = 1e-15 * abs(value[0])
+            error[0] = FORMULA_ROUND_OFF * abs(value[0])
         estimate = Estimate(value, error, reasons)
         return estimate if listed else estimate[:, 0]
 
@@ -130,11 +134,11 @@ class Result(Presentable):
         """Return a grid fine enough for a figure, and the densities on it."""
         if self._pinned:
             return self.grid, self._own_densities()
-        return self._canvas, self._densities(self._canvas, max(self._solution.rtol, 1e-3))[0]
+        return self._canvas, self._densities(self._canvas, max(self._solution.rtol, DRAWN_RTOL))[0]
 
     @property
     def _canvas(self) -> Grid:
-        least = {1: 400, 2: 120, 3: 32}[self.grid.dimension]
+        least = DRAWN_CELLS[self.grid.dimension]
         return Grid(self.grid.box, np.maximum(self.grid.shape, least).tolist(), self.grid.periods)
 
     @property

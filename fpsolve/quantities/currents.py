@@ -5,10 +5,15 @@ import numpy as np
 from fpsolve.accuracy.quantity import ONLY, Quantity, Reading
 from fpsolve.arrays import Array, Indices
 from fpsolve.discrete.run import Run
+from fpsolve.quantities.observables import largest_nearby
 from fpsolve.schemes.march import links_of
 from fpsolve.space.grid import Grid
 from fpsolve.space.interpolation import interpolate
 from fpsolve.steady.driven import Chain
+
+LARGEST_EXPONENT = 700.0  # whose exponential is still a float
+BALANCED = 1e-6  # a net flux below this share of the flux one way is measured against that share
+DIFFUSIVE = 0.1  # the share of the diffusive flux against which a weaker current is measured
 
 
 class Currents(Quantity):
@@ -23,25 +28,22 @@ class Currents(Quantity):
         reference, grid, chain = run.reference, run.grid, Chain(links_of(run.reference))
         area = grid.cell_volume / np.array(grid.spacing)[:, None]
         forward, imbalance = np.exp(chain.log_rates[0] + reference.log_mass) / area, chain.links.imbalance
-        flux = -forward * np.expm1(np.minimum(imbalance, 700))
+        flux = -forward * np.expm1(np.minimum(imbalance, LARGEST_EXPONENT))
         if grid.dimension == 1:  # at the bottleneck the two ways cancel least
             link = abs(imbalance[0]).argmax()
-            return Reading(flux[0, [link]], np.maximum(abs(flux[0, [link]]), 1e-6 * forward[0, link]))
+            return Reading(flux[0, [link]], np.maximum(abs(flux[0, [link]]), BALANCED * forward[0, link]))
         centred = (flux + np.take_along_axis(flux, chain.targets[1], axis=1)) / 2
         values = interpolate(grid, centred, self.grid.axes).reshape(1, *self.shape)
         for x, (lo, hi) in zip(self.grid.points, grid.box, strict=True):
             values *= (lo <= x) & (x <= hi)
         # Where next to nothing flows, the measure is what diffusion alone would carry.
         diffusive = abs(forward * chain.links.drift).max()
-        return Reading(values, np.full((1,) * values.ndim, max(abs(flux).max(), 0.1 * diffusive)))
+        return Reading(values, np.full((1,) * values.ndim, max(abs(flux).max(), DIFFUSIVE * diffusive)))
 
     def floor(self, run: Run, reading: Reading) -> Array:
         links = links_of(run.reference)
-        gain = 1 / max(abs(links.imbalance).max(), 1e-6) if run.grid.dimension == 1 else max(run.grid.shape)
+        gain = 1 / max(abs(links.imbalance).max(), BALANCED) if run.grid.dimension == 1 else max(run.grid.shape)
         return np.asarray(run.noise * (1 + gain) * reading.scale * np.ones(reading.values.shape))
 
     def smoothed(self, errors: Array) -> Array:
-        from scipy.ndimage import maximum_filter
-
-        window = (1, 1, *[max(5, n // 8) for n in self.shape[1:]])
-        return np.asarray(maximum_filter(errors, window, mode="nearest")) if self.shape else errors
+        return largest_nearby(errors, self.shape[1:]) if self.shape else errors

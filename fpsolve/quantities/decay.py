@@ -18,6 +18,13 @@ from fpsolve.schemes.march import Stepping, TooCostly
 DEPTHS = {1: (70.0, 400.0), 2: (40.0,), 3: (30.0,)}
 LOOSER = {1: 10.0, 2: 1e3, 3: 1e4}
 SHARES = 2.0 ** np.arange(-5, 1)  # of the last time
+LOOSEST = 0.01  # the tolerance of the norms, however large rtol is
+RESOLVED = 0.05  # the relative error up to which a norm gives a slope
+SHRINKING = 0.6  # changes of the slope that fall by this factor, or faster, converge
+LAST_CHANGES = (0.25, 2.0)  # the least and the most that the bar takes of the last change
+CRUDE = Stepping(0.02, 3, budget=2e8)  # for the runs that only find how long to solve
+FIRST_TRIAL = 100  # the length of the first of those, in times to diffuse across a cell
+TRIAL_TIMES, MOST_TRIALS = 16, 25  # in each of those runs, and of the runs, which span 4²⁵ in time
 MORE_CELLS = 6  # than the flow itself needed
 UNSETTLED = "the rate has not settled; a slower mode may be hidden in the error of the start"
 NO_DECAY = "the flow shows no exponential decay that can be followed"
@@ -28,6 +35,8 @@ WINDOW = np.linspace(0.25, 1, 13)  # the shares of the last time at which the no
 WINDOW_DEPTH = {1: 70.0, 2: 28.0, 3: 28.0}  # in e-folds of the entropy; in 2D, 40 took four to ten times as long
 WINDOW_RTOL = 0.01  # of those norms; at 0.05 those of an overdamped kinetic well showed no convergence
 SWING = 12.0  # e-folds across the window: a factor (t − t₀)⁴, or a slow cos⁴ωt, tilts the envelope by up to 10.2
+HIGHEST_POWER = 4  # of t in a norm: t² at critical damping, and its square if a symmetry hides that mode
+CHORD = 0.5  # the share of the window over which errors of the norms are taken to tilt the envelope
 RATE_COUNTS = (3, 6, 12)  # of the spectrum, asked for in turn until they pass the rate that is seen
 ASYMMETRY = 1e-9  # relative to φ: more than this is not round-off
 
@@ -63,7 +72,7 @@ def envelope_rate(times: Array, norms: Array, doubts: Array) -> tuple[float, flo
     """Return bounds on r for norms like e^(−rt) times powers of t and waves, and whether the last times are resolved.
 
     The rate seen is the slope, at the middle, of the least concave function above the logarithms. A factor tᵏ tilts
-    it by at most √(8k × their spread about a straight line), in e-folds across the window; here k ≤ 4.
+    it by at most √(8k × their spread about a straight line), in e-folds across the window.
     """
     known = np.isfinite(norms) & (doubts < norms / 2)
     if known.sum() < len(times) / 3:
@@ -73,7 +82,7 @@ def envelope_rate(times: Array, norms: Array, doubts: Array) -> tuple[float, flo
     slopes = (logs[t > middle] - logs[t <= middle, None]) / (t[t > middle] - t[t <= middle, None])
     rate = -float(slopes.max(axis=1).min())
     spread = np.ptp(logs - np.polyval(np.polyfit(t - middle, logs, 1), t - middle))
-    bar = (min(np.sqrt(32 * spread), SWING) + 4 * slack) / span
+    bar = (min(np.sqrt(8 * HIGHEST_POWER * spread), SWING) + 2 * slack / CHORD) / span
     return rate - bar, rate + bar, bool(known[-2:].any())
 
 
@@ -122,7 +131,7 @@ def decay_rates(path: Trajectory, p: Array, gap: Estimate, looser: float | None 
     least, tails = 2 * np.nan_to_num(max(np.real(gap.value) - gap.error, 0.0)), path.solution.tails
     fastest = 2 * (np.real(gap.value) + gap.error)
     d = path.solution.domain.dimension
-    rtol, pending = min((looser or LOOSER[d]) * path.solution.rtol, 0.01), np.arange(len(p))
+    rtol, pending = min((looser or LOOSER[d]) * path.solution.rtol, LOOSEST), np.arange(len(p))
     for depth in DEPTHS[d]:
         if not len(pending) or (end := _time_to_fall(path, depth)) is None:
             break
@@ -153,36 +162,37 @@ def decay_rates(path: Trajectory, p: Array, gap: Estimate, looser: float | None 
 
 def limit_of_slopes(times: Array, norms: Array, doubts: Array) -> tuple[float, float, bool, bool] | None:
     """Return the last mean rate, its bar, whether the last time is resolved, and whether the rates converge."""
-    known = np.flatnonzero(np.isfinite(norms) & (doubts < 0.05 * norms))
+    known = np.flatnonzero(np.isfinite(norms) & (doubts < RESOLVED * norms))
     if len(known) < 3:
         return None
     spans, slack = np.diff(times[known]), -np.log1p(-doubts[known] / norms[known])
     rates, bars = -np.diff(np.log(norms[known])) / spans, (slack[1:] + slack[:-1]) / spans
     changes = abs(np.diff(rates))
-    # Changes that go on shrinking by s < 0.6 add up to s/(1 − s) < 2.5 s times the last.
+    # Changes that go on shrinking by s add up to s/(1 − s) times the last. The bar is twice that.
     shrink = changes[-1] / (changes[-2] + 1e-300) if len(changes) > 1 else 1.0
-    settled = changes[-1] <= 2 * (bars[-1] + bars[-2]) or shrink < 0.6
-    bar = bars[-1] + np.clip(5 * shrink, 0.25, 2.0) * changes[-1]
+    settled = changes[-1] <= 2 * (bars[-1] + bars[-2]) or shrink < SHRINKING
+    bar = bars[-1] + np.clip(2 * shrink / (1 - SHRINKING), *LAST_CHANGES) * changes[-1]
     return rates[-1], bar, known[-1] == len(times) - 1, bool(settled)
 
 
 def _time_to_fall(path: Trajectory, depth: float) -> float | None:
     """Return about when the entropy is e^(−depth) times its size at the start, by crude runs that grow longer."""
     run = path.solution.finest
-    if run.departure < 1e-11:
+    if run.starts_at_limit:
         return None
-    end, goal = 100 * min(run.grid.spacing) ** 2 / run.reference.energy.diffusion, depth - 2 * np.log(run.departure)
-    for _ in range(25):
-        times = end * np.arange(1, 17) / 16
+    end = FIRST_TRIAL * min(run.grid.spacing) ** 2 / run.reference.energy.diffusion
+    goal, rows = depth - 2 * np.log(run.departure), np.arange(TRIAL_TIMES)
+    for _ in range(MOST_TRIALS):
+        times = end * (rows + 1) / TRIAL_TIMES
         try:
-            trial = replace(path.solver, times=times).run(run.grid, Stepping(0.02, 3, budget=2e8))
+            trial = replace(path.solver, times=times).run(run.grid, CRUDE)
         except TooCostly:
             return None
-        falls = -np.log(norm_ratios(trial.reference.log_mass, trial.phi, np.arange(16), np.ones(16)) + 1e-300)
+        falls = -np.log(norm_ratios(trial.reference.log_mass, trial.phi, rows, np.ones(TRIAL_TIMES)) + 1e-300)
         if falls[-1] > goal:
             if falls[0] < goal:
                 return float(np.interp(goal, falls, times))
-            end /= 8
+            end /= TRIAL_TIMES / 2
         else:
             end *= 4
     return None

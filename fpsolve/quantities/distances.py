@@ -9,13 +9,16 @@ from fpsolve.arrays import Array, Indices
 from fpsolve.discrete.run import Run, excess
 from fpsolve.measures.estimate import Estimate
 from fpsolve.measures.transport import knothe_cost, line_distance
-from fpsolve.quantities.table import Estimating, Table, open_table
+from fpsolve.quantities.observables import NOISE_OF_PHI, shapeless
+from fpsolve.quantities.table import DEFAULT_RTOL, Estimating, Table, open_table
 from fpsolve.quantities.trajectory import Trajectory
 from fpsolve.space.grid import Grid
 from fpsolve.space.interpolation import ceiling, interpolate, refined
 
 FAINT = 1e-9  # a smaller φ is scaled up to this: Knothe's map is then linear in it, and still above round-off
 DISTANCE_RTOL, BOUNDS_RTOL = 3e-6, 1e-2  # tolerances below which a distance, and bounds on one, gain nothing
+TIGHTEST_BOUNDS_RTOL = 1e-3  # the bounds are tightened down to this, in step with an rtol below the default
+EMPTIEST = -0.999  # the least relative change of a cell, so that its logarithm is finite
 
 
 class Distances(Quantity):
@@ -35,13 +38,13 @@ class Distances(Quantity):
 
     def integrands(self, run: Run, entries: Indices) -> Array:
         grid, changes = run.grid, abs(excess(run.reference.log_mass, run.phi[self.rows[entries]]))
-        changes[(run.departure < 1e-11) | ~(changes.max(axis=1) > 1e-290)] = run.reference.mass
+        changes[shapeless(run, changes)] = run.reference.mass
         offsets = (np.broadcast_to(x, grid.shape).ravel() for x in grid.points)
         squares = sum((x - run.reference.mass @ x) ** 2 for x in offsets)
         return np.asarray(changes * (run.reference.mass @ squares + squares) ** (self.order / 2))
 
     def floor(self, run: Run, reading: Reading) -> Array:
-        at_rest = 30 * run.noise * np.ptp(run.grid.box, axis=1).max() if run.departure < 1e-11 else 0.0
+        at_rest = NOISE_OF_PHI * run.noise * np.ptp(run.grid.box, axis=1).max() if run.starts_at_limit else 0.0
         return np.asarray(abs(reading.values) * (self.noise + run.noise / max(run.departure, run.noise)) + at_rest)
 
     def _measure(self, run: Run, log_mass: Array, phi: Array) -> float | Array:
@@ -83,7 +86,7 @@ class DistanceBounds(Distances):
         gain = FAINT / size if 0 < size < FAINT else 1.0
         change = gain * excess(log_mass, phi)
         if gain > 1:
-            phi = np.log1p(np.maximum(change / np.maximum(np.exp(log_mass), 1e-300), -0.999))
+            phi = np.log1p(np.maximum(change / np.maximum(np.exp(log_mass), 1e-300), EMPTIEST))
         upper = knothe_cost(grid, log_mass, log_mass + phi, run.reference.energy.regularity.domain.free, self.order)
         lower = []
         for k, n in enumerate(grid.shape):
@@ -126,7 +129,7 @@ def transport_costs(
         distances = kinds[0](rows, order)
         return table.filled(estimate(distances, table.moments, table.open, max(solution.rtol, DISTANCE_RTOL)))
     bounds = kinds[1](rows, order, solution.estimators[-1].solver.correctable)
-    rtol = max(BOUNDS_RTOL * min(solution.rtol / 1e-6, 1.0), BOUNDS_RTOL / 10, solution.rtol)
+    rtol = max(BOUNDS_RTOL * min(solution.rtol / DEFAULT_RTOL, 1.0), TIGHTEST_BOUNDS_RTOL, solution.rtol)
     value, error, causes = estimate(bounds, table.moments, table.open, rtol)
     high = value[:, 0] + error[:, 0]
     low = np.clip(value[:, 1] - error[:, 1] - high, 0.0, np.maximum(value[:, 0] - error[:, 0], 0.0))

@@ -11,7 +11,7 @@ from fpsolve.formula.functions import Function
 from fpsolve.measures.estimate import Estimate
 from fpsolve.quantities.observables import Means
 from fpsolve.quantities.remainders import mass_beyond, wave_error
-from fpsolve.quantities.table import Estimating, Table, at_point
+from fpsolve.quantities.table import Estimating, Table, at_point, survey_box
 from fpsolve.quantities.trajectory import Trajectory
 from fpsolve.space.blur import WIDTH
 from fpsolve.space.derivatives import gradient
@@ -21,6 +21,8 @@ from fpsolve.space.interpolation import ceiling, interpolate, refined
 PIECES = {0: 1, 1: 16, 2: 4, 3: 2}  # of a cell on each axis that f depends on, by their number
 SHARP_WIDTH = 1.25  # in pieces; they then show through the edge by 2e-11
 TAIL_RTOL = {1: 0.0, 2: 1e-4, 3: 1e-3}  # by dimension: the tolerance below which finer grids gain nothing
+EDGE_REACH = 9.0  # in widths: farther from the edge, its Gaussian blur is below round-off
+TIE = 1e-13  # of ∫|f| dm: a height this near to the level counts as reaching it
 
 
 class Exceedances(Quantity):
@@ -91,7 +93,7 @@ class Exceedances(Quantity):
         masses = np.exp(np.minimum(interpolate(coarse, logs, fine.axes), ceiling(coarse, logs, pieces)))
         masses = (masses / masses.sum(axis=1, keepdims=True))[which]
         u = _depths(fine, self.f.finite(*fine.points).ravel(), masses, self.levels[entries], SHARP_WIDTH)
-        step, edge = (u > 0).astype(float), abs(u) < 9
+        step, edge = (u > 0).astype(float), abs(u) < EDGE_REACH
         u = u[edge]
         step[edge] = ndtr(u) + (7 - u * u) * u * np.exp(-u * u / 2) / (8 * np.sqrt(2 * np.pi))
         return np.asarray((masses * step).sum(axis=1))
@@ -107,7 +109,7 @@ def _depths(grid: Grid, f: Array, masses: Array, levels: Array, width: float) ->
     """Return how far each cell lies inside the set of each row of masses, in units of `width` cells."""
     steps = gradient(grid, f, wrap=False) * np.array(grid.spacing)[:, None]
     # Where f is flat, round-off must not decide whether a level of zero is reached.
-    slack = 1e-13 * (masses @ abs(f))[:, None] + 1e-200
+    slack = TIE * (masses @ abs(f))[:, None] + 1e-200
     heights = f - (masses @ f + levels)[:, None] + slack
     return np.asarray(heights / (width * np.linalg.norm(steps, axis=0) + slack / 10))
 
@@ -118,8 +120,7 @@ def tail(path: Trajectory, estimate: Estimating, f: Function, levels: Array, mea
     table = Table(len(solution.times), len(levels))
     table.close(~np.isfinite(means.value[table.moments]), means.reasons[table.moments])
     table.close(at_point(path)[table.moments], "", (levels[table.columns] <= 0).astype(float))
-    box = solution.finest.grid.box
-    box = solution.domain.clip(box + np.diff(box) * (-0.3, 0.3))
+    box = survey_box(solution, solution.finest.grid.box)
     # On plain grids a sharper edge gains little, and their uneven time errors then hide the convergence.
     corrected = (base := solution.estimators[-1].base) is not None and base[0].stepping.space.high_order
     rows = solution.rows(table.moments)

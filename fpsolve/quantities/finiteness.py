@@ -21,6 +21,10 @@ from fpsolve.tails.tails import Tails
 
 WIDER = (4.0, 100.0)  # boxes on each side, within which a formula is searched for zeros and poles, which count anywhere
 GAP_SAMPLES = 48  # on each axis
+OFFSET, BETWEEN = 0.382, 0.459  # of the distance between samples, and between features, so that none is a round number
+SAME_PLACE = 1e-6  # of the box: round-off spreads a double zero over less
+NEIGHBOUR = 1e-7  # of the box: the distance from a sample to the point that confirms a gap
+ORDER_DOUBT = 0.01  # of the measured order of an essential zero
 
 
 def finite_norms(
@@ -44,7 +48,7 @@ def _diverges_locally(start: Start, regularity: Regularity, p: Array) -> Mask:
     for _, orders, doubt, codimension, essential in _singularities(start, regularity, p[~infinite]):
         # At the threshold itself the integral diverges like a logarithm.
         infinite |= p * orders[0] + (1 - p) * orders[1] + codimension <= doubt * (abs(p) + abs(1 - p))
-        infinite |= (p == 0) & (essential > codimension - 0.01) & (orders[0] == np.inf)
+        infinite |= (p == 0) & (essential > codimension - ORDER_DOUBT) & (orders[0] == np.inf)
     return np.asarray(infinite)
 
 
@@ -92,12 +96,12 @@ def _has_gaps(start: Start) -> bool:
     axes = []
     for (lo, hi), features in zip(start.box, start.seen.features, strict=True):
         cuts = np.unique([lo, hi, *(f.centre for f in features)])
-        cuts = cuts[np.diff(cuts, prepend=-np.inf) > 1e-6 * (hi - lo)]  # round-off spreads a double zero over less
-        even = lo + (hi - lo) * np.arange(0.382, GAP_SAMPLES) / GAP_SAMPLES
-        axes.append(np.append(even, cuts[:-1] + 0.459 * np.diff(cuts)))
+        cuts = cuts[np.diff(cuts, prepend=-np.inf) > SAME_PLACE * (hi - lo)]
+        even = lo + (hi - lo) * np.arange(OFFSET, GAP_SAMPLES) / GAP_SAMPLES
+        axes.append(np.append(even, cuts[:-1] + BETWEEN * np.diff(cuts)))
     x = open_mesh(axes)
     # A zero along a diagonal can pass through samples, but not through their neighbours as well.
-    moved = (x[0] + 1e-7 * lengths(start.box)[0], *x[1:])
+    moved = (x[0] + NEIGHBOUR * lengths(start.box)[0], *x[1:])
     gaps = np.isneginf(start.law.log_density(start.domain, *x)) & np.isneginf(
         start.law.log_density(start.domain, *moved)
     )

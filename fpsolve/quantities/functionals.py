@@ -13,13 +13,15 @@ from fpsolve.discrete.run import Run, excess
 from fpsolve.kernels.norms import divergences
 from fpsolve.measures.estimate import Estimate
 from fpsolve.model.equation import Need
-from fpsolve.quantities.observables import Discrepancy, FreeEnergies, Norms
+from fpsolve.quantities.observables import Discrepancy, FreeEnergies, Norms, shapeless
 from fpsolve.quantities.table import Estimating, Table, entropic_table
 from fpsolve.quantities.trajectory import Trajectory
 from fpsolve.space.interpolation import interpolate
 
 NEAR = 0.05  # a change of mass below which a difference of energies would cancel
 FIELD_NOISE = 1e-11  # the relative error of c, where a nonlinear field is interpolated
+MILD_FIELD = 30.0  # up to this size of c, the constant of m̂ is summed from e^(−c) − 1, which keeps its digits
+GAUSS_POINTS = 5  # along a change of mass that is NEAR at most
 
 
 class Functional(Discrepancy):
@@ -43,7 +45,7 @@ class Functional(Discrepancy):
 
     def integrands(self, run: Run, entries: Indices) -> Array:
         parts = np.array([self.measure(run, k)[1] for k in entries])
-        lost = (run.departure < 1e-11) | ~(parts.max(axis=1) > 1e-290)
+        lost = shapeless(run, parts)
         parts[lost] = run.reference.mass if parts.shape[1] == run.grid.size else np.exp(run.frame.log_mass)
         return parts
 
@@ -75,7 +77,7 @@ class GibbsEntropies(Functional):
         if len(log_mass) != len(c):
             c = interpolate(run.grid, c, axes)
         c = c - np.exp(log_mass) @ c
-        c += np.log1p(excess(log_mass, -c).sum()) if abs(c).max() < 30 else np.logaddexp.reduce(log_mass - c)
+        c += np.log1p(excess(log_mass, -c).sum()) if abs(c).max() < MILD_FIELD else np.logaddexp.reduce(log_mass - c)
         parts = np.empty(len(c))
         return divergences(log_mass - c, phi[row] + c, 1.0, parts), parts
 
@@ -106,5 +108,5 @@ def _remainder(reference: Reference, delta: Array) -> float:
         return float(delta @ applied(change, delta)) / 2
     if abs(delta).sum() > NEAR:
         return energy.value(reference.mass + delta) - energy.value(reference.mass) - float(reference.potential @ delta)
-    nodes, weights = np.polynomial.legendre.leggauss(5)
+    nodes, weights = np.polynomial.legendre.leggauss(GAUSS_POINTS)
     return float(weights @ [delta @ applied(change, (1 + s) / 2 * delta) for s in nodes]) / 2

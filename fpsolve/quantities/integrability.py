@@ -11,6 +11,12 @@ from fpsolve.space.grid import Points, open_mesh
 from fpsolve.space.survey import survey
 
 FAR, NEAR = 1e-6, 1e-8  # in widths of the box: the neighbourhoods of a feature whose shares are compared
+LINES = 12  # through the box, along which a feature is crossed
+OFFSET = 0.382  # of their spacing, so that none lies on a round coordinate
+ACROSS = np.array([-1, -0.1, 0.1, 1])  # the points on a line through a feature, in units of its neighbourhood
+NEAR_ZERO = 1e-3  # the exponent that stands in for p = 0, where hᵖ is constant
+ROUND_OFF = 1e-12  # a smaller relative step of √hᵖ counts as none
+SLACK = 0.01  # of a growth that marks a share as not falling, or a feature as a jump
 
 
 @np.errstate(all="ignore")
@@ -32,13 +38,13 @@ def start_information(solver: FlowSolver, p: float) -> float:
     ]
     depth = edges(start).depth if is_sampled(start.law) else np.inf
     others = [
-        np.append(lo + (hi - lo) * np.arange(0.382, 12) / 12, s)
+        np.append(lo + (hi - lo) * np.arange(OFFSET, LINES) / LINES, s)
         for (lo, hi), s in zip(start.extent.box, start.extent.mode, strict=True)
     ]
 
     def around(axis: int, centre: float, radius: float) -> tuple[Array, Points]:
         lo, hi = box[axis]
-        x = centre + (hi - lo) * radius * np.array([-1, -0.1, 0.1, 1])
+        x = centre + (hi - lo) * radius * ACROSS
         x = x if domain.periods[axis] else x[(lo < x) & (x < hi)]
         return x, open_mesh([lo + (x - lo) % (hi - lo) if k == axis else s for k, s in enumerate(others)])
 
@@ -54,10 +60,10 @@ def start_information(solver: FlowSolver, p: float) -> float:
         peak = start.law.log_density(domain, *open_mesh(others))
         if log_m.max() < peak.max() - depth + MARGIN:  # the last values before a density underflows come in steps
             return 0.0
-        roots = np.exp((p or 1e-3) / 2 * (logs - np.max(peak, initial=-1e300, where=np.isfinite(peak))))
+        roots = np.exp((p or NEAR_ZERO) / 2 * (logs - np.max(peak, initial=-1e300, where=np.isfinite(peak))))
         roots *= np.exp(np.moveaxis(weight, axis, -1) / 2)
         steps = abs(np.diff(roots))
-        return float((np.where(steps < 1e-12 * roots[..., 1:], 0.0, steps) ** 2 / np.diff(x)).sum())
+        return float((np.where(steps < ROUND_OFF * roots[..., 1:], 0.0, steps) ** 2 / np.diff(x)).sum())
 
     for axis, (lo, hi) in enumerate(box.tolist()):
         sharp = [f.centre for one in seen for f in one.features[axis] if not f.radius]
@@ -68,4 +74,5 @@ def start_information(solver: FlowSolver, p: float) -> float:
     if worst < 0.5 or solver.ratio.smooth:  # under a strong pole of m∞ even a finite share falls slowly
         return 0.0
     # In several dimensions a line through a point exaggerates it, so only a jump is certain.
-    return np.inf if (worst > 0.99 if len(box) == 1 else 99 < worst < 101) else np.nan
+    certain = worst > 1 - SLACK if len(box) == 1 else abs(worst * NEAR / FAR - 1) < SLACK
+    return np.inf if certain else np.nan

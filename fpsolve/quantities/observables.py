@@ -17,6 +17,12 @@ from fpsolve.space.grid import Grid
 from fpsolve.space.poles import log_size, with_poles
 from fpsolve.space.survey import Survey, survey
 
+NOISE_OF_PHI = 30.0  # a bound on φ at a start that is m∞, in units of the round-off of a run
+NEARLY_AT_LIMIT = 1e-3  # from a smaller departure, its square is an error that is worth reporting
+UNDERFLOWING = 1e-290  # an integrand that is nowhere larger has lost its shape
+TORN = 1.5  # how much more a function must bend across the ends of a circle than anywhere between
+LEAST_WINDOW, WINDOWS = 5, 8  # errors are shared by this many cells at least, or by one of this many parts of an axis
+
 
 class Discrepancy(Quantity):
     """A quantity that is quadratic in φ once φ is small, and keeps its relative accuracy as it decays."""
@@ -28,11 +34,11 @@ class Discrepancy(Quantity):
 
     def floor(self, run: Run, reading: Reading) -> Array:
         # A start within round-off of the equilibrium leaves no relative accuracy to keep.
-        at_rest = (30 * run.noise) ** 2 if run.departure < 1e-11 else run.limit_error**2
+        at_rest = (NOISE_OF_PHI * run.noise) ** 2 if run.starts_at_limit else run.limit_error**2
         return np.asarray(abs(reading.values) * (run.noise / max(run.departure, run.noise)) + at_rest + 1e-305)
 
     def negligible(self, run: Run) -> float:
-        return run.departure**2 if run.departure < 1e-3 else 0.0
+        return run.departure**2 if run.departure < NEARLY_AT_LIMIT else 0.0
 
 
 class Norms(Discrepancy):
@@ -49,8 +55,8 @@ class Norms(Discrepancy):
         slices = self._slices(run, entries)
         parts = norm_integrands(*(slices or run.frame)[1:], self.rows[entries], self.p[entries])
         parts = slices.gathered(parts, run.frame.axes) if slices else parts
-        if run.departure < 1e-11 or not (parts.max(axis=1) > 1e-290).all():
-            parts[(run.departure < 1e-11) | (parts.max(axis=1) <= 1e-290)] = np.exp(run.frame.log_mass)
+        if (lost := shapeless(run, parts)).any():
+            parts[lost] = np.exp(run.frame.log_mass)
         return parts
 
     def exponents(self, entries: Indices) -> Array:
@@ -146,9 +152,7 @@ class Densities(Quantity):
         return Reading(values, peaks)
 
     def smoothed(self, errors: Array) -> Array:
-        from scipy.ndimage import maximum_filter
-
-        return np.asarray(maximum_filter(errors, (1, *[max(5, n // 8) for n in self.shape]), mode="nearest"))
+        return largest_nearby(errors, self.shape)
 
 
 class FreeEnergies(Quantity):
@@ -172,6 +176,19 @@ class FreeEnergies(Quantity):
         return entropy_integrands(run, self.rows[entries])
 
 
+def shapeless(run: Run, parts: Array) -> Mask:
+    """Return for each row of an integrand whether it is mere round-off, so that m∞ has to stand in for it."""
+    return np.asarray(run.starts_at_limit | ~(parts.max(axis=1) > UNDERFLOWING))
+
+
+def largest_nearby(errors: Array, cells: Sequence[int]) -> Array:
+    """Return the largest error around each cell, in an array whose last axes have so many cells."""
+    from scipy.ndimage import maximum_filter
+
+    window = [1] * (errors.ndim - len(cells)) + [max(LEAST_WINDOW, n // WINDOWS) for n in cells]
+    return np.asarray(maximum_filter(errors, window, mode="nearest"))
+
+
 def entropy_integrands(run: Run, rows: Indices) -> Array:
     """Return the size of m log m on the cells, with the depth of the reference standing in for −log m."""
     return np.asarray(run.masses[rows] * (1 + run.reference.log_mass.max() - run.reference.log_mass))
@@ -187,6 +204,6 @@ def _is_torn(grid: Grid, rows: Array) -> bool:
     for axis in np.flatnonzero(grid.periods).tolist():
         lines = np.moveaxis(rows.reshape(-1, *grid.shape), axis + 1, 1).reshape(len(rows), grid.shape[axis], -1)
         bends = abs(np.diff(lines, 2, axis=1, prepend=lines[:, -1:], append=lines[:, :1])).max(axis=2)
-        if (bends[:, [0, -1]].max(axis=1) > 1.5 * bends[:, 1:-1].max(axis=1, initial=0.0)).any():
+        if (bends[:, [0, -1]].max(axis=1) > TORN * bends[:, 1:-1].max(axis=1, initial=0.0)).any():
             return True
     return False

@@ -68,7 +68,7 @@ def residual(path: Trajectory, _: Estimating) -> Estimate:
     solution, around = path.solution, path.kept(stencils)
     table = Table(len(solution.times))
     table.close(solution.times == 0, "the equation holds at positive times")
-    table.close(not path.no_limit and solution.finest.departure < 1e-11, "the start is the equilibrium")
+    table.close(not path.no_limit and solution.finest.starts_at_limit, "the start is the equilibrium")
     table.close(_has_rough_force(path), ROUGH)
     rtol = max(solution.rtol, RESIDUAL_RTOL)
     value, error, causes = around.solution.estimate(Residuals(around), table.moments, table.open, rtol)

@@ -16,6 +16,10 @@ FARTHEST = 1e30  # stands in for an infinite exponent
 TIE = {1: 1e-3, 2: 0.02, 3: 0.05}  # by dimension: the relative gap between sup log h and a bound that is left undecided
 EXTREME_RTOL = 0.005  # small enough for the error of a box to be believed; `Extremes` scales it to what it needs
 NEAR_INFINITE = "the exponent is too near the one at which the norm may become infinite"
+BOX_SAFETY = 8.0  # the least error of a supremum, over the change that a wider box makes
+OF_THE_GAP = 0.7  # the share of its distance from the bound to which a supremum is needed
+LEVELLING, PEAKING = 0.5, 0.03  # the largest relative errors of a supremum that h levels off to, and of a peak
+WORTH_A_LOOK = 1.2  # a supremum on the first grids that is this many times the bound is taken to exceed it
 
 
 class Excursions(Quantity):
@@ -64,13 +68,15 @@ class Extremes(Quantity):
     @property
     def box_safety(self) -> float:
         # A box that is a fifth wider shows a share 1 − 1.2^(2 − a) of what is missing.
-        return 8.0 if self.power is None else max(8.0, 16 / max(self.power - 2, 0.01))
+        return BOX_SAFETY if self.power is None else BOX_SAFETY * max(1.0, 2 / max(self.power - 2, 0.01))
 
     def read(self, run: Run, entries: Indices) -> Reading:
         # How far beyond the bound it lies is of no interest.
         values = np.minimum((self.side * run.phi[self.rows[entries]]).max(axis=1), self.bound)
-        enough = np.maximum(0.7 * abs(self.bound - values), TIE[run.grid.dimension] * values)
-        return Reading(values, np.minimum(enough, (0.5 if self.power else 0.03) * values + 1e-100) / EXTREME_RTOL)
+        enough = np.maximum(OF_THE_GAP * abs(self.bound - values), TIE[run.grid.dimension] * values)
+        return Reading(
+            values, np.minimum(enough, (LEVELLING if self.power else PEAKING) * values + 1e-100) / EXTREME_RTOL
+        )
 
     def integrands(self, run: Run, entries: Indices) -> Array:
         if self.power:
@@ -83,7 +89,7 @@ def unbounded_exponents(solution: Solution, moments: Indices, bound: float, side
     """Return for each of these positive times whether no exponent at all reaches the bound."""
     run, tails, rows = solution.finest, solution.tails, solution.rows(moments)
     heights = side * run.phi[rows]
-    possible = heights.max(axis=1) < 1.2 * bound
+    possible = heights.max(axis=1) < WORTH_A_LOOK * bound
     power: float | None = np.inf
     if tails is not None and not _relaxes_along_rays(solution):
         # A flow that turns its tails round keeps h bounded only where they are all narrower, or all wider.
@@ -143,7 +149,7 @@ def sharp_exponents(
     value, error, causes = estimate(distances, twice, np.tile(~endless, 2))
     (near, far), errors = value.reshape(2, -1), error.reshape(2, -1)
     distance = np.where(endless, np.inf, (near + far) / 2)
-    error = np.where(endless, 0.0, abs(far - near) / 2 + errors.max(axis=0) + 2e-16)
+    error = np.where(endless, 0.0, abs(far - near) / 2 + errors.max(axis=0) + np.finfo(float).eps)
     causes = [one or other for one, other in zip(causes[: len(moments)], causes[len(moments) :], strict=True)]
     if solution.tails is not None:
         outermost = np.nan_to_num(1 + side * (distance + error), nan=1.0, posinf=1.0, neginf=1.0)

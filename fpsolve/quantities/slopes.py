@@ -24,6 +24,7 @@ from fpsolve.space.derivatives import difference_weights
 POINTS = 5  # times in one difference
 STRIDE = 1e-3  # between them, as a share of the time in which the flow changes
 CLEARANCE = 50  # strides, at the least, from a switch to a later time
+ROUND_OFF = 4e-15  # of one reading, relative to its scale
 NO_PAST = "differences in time do not reach back to a start that is rough or meets a wall"
 
 # The times of a difference, in strides, and which of them its crude rule keeps.
@@ -86,7 +87,9 @@ class Slopes(Quantity):
         values = (weights * (states - states[..., :1])).sum(axis=2)
         # What round-off did before the first of these times is common to all, and cancels.
         self._noise = abs(weights).sum(axis=2) * (
-            4e-15 * abs(reading.scale.reshape(-1, POINTS)).max(axis=1, keepdims=True) / max(run.departure, 1e-15)
+            ROUND_OFF
+            * abs(reading.scale.reshape(-1, POINTS)).max(axis=1, keepdims=True)
+            / max(run.departure, ROUND_OFF / 4)
         )
         return Reading(values, abs(values))
 

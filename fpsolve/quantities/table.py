@@ -16,6 +16,8 @@ from fpsolve.tails.far_field import scaled_potential
 
 HEAVY = "the tails are too heavy to show that this is finite"
 POINT = "the start is a point mass"
+DEFAULT_RTOL = 1e-6
+SURVEY_MARGIN = 0.3  # of the box, on each side: a user's function is surveyed where wider boxes may reach
 
 Weight = Callable[[Array, Array], Array]  # how an integrand grows, from |U[m∞]|/D and 1 + |x|²
 Estimating = Callable[..., Outcome]  # a flow's own `Solution.estimate`, which minds a grid that the user has fixed
@@ -72,6 +74,11 @@ def entropic_table(path: Trajectory, limit: bool = True) -> Table:
     table = open_table(path, lambda potential, _: potential, limit)
     table.close(at_point(path)[table.moments], POINT, np.inf)
     return table
+
+
+def survey_box(solution: Solution, box: Array) -> Array:
+    """Return the box in which to look at a function that is to be integrated."""
+    return solution.domain.clip(box + np.diff(box) * (-SURVEY_MARGIN, SURVEY_MARGIN))
 
 
 def at_point(path: Trajectory) -> Mask:

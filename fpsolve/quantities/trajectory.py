@@ -18,6 +18,9 @@ from fpsolve.solvers.flow import FlowSolver
 from fpsolve.tails.box import depth_for
 from fpsolve.tails.tails import NEAR_THRESHOLD
 
+START_GAIN = 10  # how much more finely the norms of the start are solved for
+SHALLOWER = 8  # e-folds less than the depth of a box, to which the starting points of a norm are followed
+
 T = TypeVar("T")
 
 
@@ -50,7 +53,7 @@ class Trajectory:
     @cached_property
     def at_start(self) -> "Trajectory":
         """The same flow at time zero alone, more finely: its norms are bounds that others are set against."""
-        return self.at(np.zeros(1), self.solution.rtol / 10)
+        return self.at(np.zeros(1), self.solution.rtol / START_GAIN)
 
     def at(self, times: Array, rtol: float | None = None) -> "Trajectory":
         """Return the same flow at other times: all positive, or zero alone."""
@@ -65,7 +68,7 @@ class Trajectory:
         solution = self.solution
         if solution.tails is None or not (p > 1).any():
             return None
-        return solution.tails.origins(solution.times[moments], p, depth_for(solution.rtol) - 8)
+        return solution.tails.origins(solution.times[moments], p, depth_for(solution.rtol) - SHALLOWER)
 
     def norms(self, p: Array, pinned: Pinned | None) -> Outcome:
         """Return log‖h‖_p / (p − 1) for every time and exponent, flattened."""
