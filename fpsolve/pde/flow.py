@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 
 ANOTHER = 0.25  # the total variation beyond which two grids have not found the same equilibrium
 FLOATS = np.finfo(float)
+EXP_ROUND_OFF = 2.3e-16  # relative: one unit in the last place, rounded up
 LOST_LIMIT = "the grids within the work limit lose the equilibrium that the flow ends in; give a smaller box"
 LOG_NORM_SIZE = Math("|log ‖m_t/m∞‖_p|", r"$|\log\,\Vert m_t/m_\infty\Vert_p|$")
 
@@ -133,7 +134,7 @@ class Flow(Result):
         log = self.log_norm(p)
         value = np.exp(log.value)
         error = np.where(
-            np.isinf(log.value), 0.0, value * (np.expm1(log.error) + FLOATS.eps) + FLOATS.smallest_subnormal
+            np.isinf(log.value), 0.0, value * (np.expm1(log.error) + EXP_ROUND_OFF) + FLOATS.smallest_subnormal
         )
         beyond = np.isfinite(log.value) & (abs(log.value) > -np.log(FLOATS.tiny))
         reasons = np.where(beyond, "the norm is beyond the range of floats; use log_norm", log.reasons)

@@ -20,6 +20,7 @@ from fpsolve.files.layouts import LAYOUTS
 from fpsolve.space.grid import Grid
 from fpsolve.theory.cross_validation import CrossValidations
 from tests.bars import assert_holds
+from tests.recipes.measure import Hellinger
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 V, START, TIMES = fp.Potential("x^2/2"), fp.Gaussian(1, 1), [0, 0.5, 1]
@@ -171,12 +172,17 @@ def test_with_an_untraced_callable_what_was_not_saved_is_nan_with_a_reason(reloa
     assert "<table" in loaded._repr_html_()
 
 
-def test_every_method_of_a_flow_is_reloaded():
-    from fpsolve.files import reloaded
-
-    for kind, twin in [(fp.Flow, reloaded.ReloadedFlow), (fp.Equilibrium, reloaded.ReloadedEquilibrium)]:
-        returning = {k for k, f in vars(kind).items() if getattr(f, "__annotations__", {}).get("return") == "Estimate"}
-        assert returning - set(vars(twin)) in ({"norm"}, set())
+def test_every_method_of_a_result_answers_without_a_new_solve(reloaded):
+    flow = fp.solve(fp.Problem(fp.Potential(lambda x: np.asarray(x, float) ** 2 / 2)), START, TIMES, rtol=1e-3)
+    given = {"p": [3, 4], "q0": 2, "f": "x", "r": [1], "order": 1, "quantity": "log_norm", "k": 2, "kind": Hellinger}
+    for solved, loaded in [(flow, reloaded(flow)), (flow.equilibrium, reloaded(flow).equilibrium)]:
+        for name, method in vars(type(solved)).items():
+            notes = getattr(method, "__annotations__", {})
+            if notes.get("return") == "Estimate" and not name.startswith("_"):
+                arguments = [given[key] for key in notes if key != "return"]
+                unknown = getattr(loaded, name)(*arguments)
+                assert unknown.shape == getattr(solved, name)(*arguments).shape
+                assert np.isnan(unknown.value).all() and "needs a new solve" in unknown.reason
 
 
 def test_a_file_can_ask_for_no_other_call(path):
