@@ -95,8 +95,14 @@ def springs(stiffness, pushes, means):
     return fp.solve(game, list(map(fp.Gaussian, means, [1.3, 0.5])), [1], rtol=1e-3)
 
 
-def test_decay_rate_at_critical_damping():
-    assert_holds(springs(2, [0.25, -1], [1, 0])[0].decay_rate(2), 3, 0.03)
+@pytest.mark.parametrize(
+    ("friction", "mean", "rate"), [(2, 1, 2), (2.5, 1, 1), (1, 0, 2)], ids=["critical", "overdamped", "symmetric"]
+)
+def test_decay_rate_in_a_parabolic_well(friction, mean, rate):
+    """It is Re(γ − √(γ² − 4)), and twice that if the mean is zero."""
+    problem = fp.KineticProblem(SPRING, friction=friction, diffusion=friction)
+    flow = fp.solve(problem, fp.Gaussian([mean, 0], np.diag([1 if mean else 0.6, 1])), [1], rtol=1e-3, p=0.5)
+    assert_holds(flow.decay_rate(0.5), rate, 1e-3)
 
 
 def test_decay_rate_where_a_symmetry_hides_the_slowest_mode():
