@@ -104,7 +104,7 @@ def kuramoto_free_energy(K=3):
 KNOWN = {  # at the last time, for the last p
     "ou": (["log_norm"], 1.5 * np.exp(-4), []),
     "kuramoto": (["equilibrium", "free energy"], kuramoto_free_energy(), []),
-    "kinetic": (["means", "x"], 2 / np.e, ["hypercontractivity"]),
+    "kinetic": (["means", "x"], 2 / np.e, []),
     "driven": (["means", "x"], (np.sin(2) - np.cos(2) + np.exp(-2)) / 2, ["equilibrium", "log_norm"]),
     "populations": (["means_1", "x"], np.exp(-2) * np.sin(1), ["free_energy_0"]),
 }

@@ -80,7 +80,7 @@ class Estimator:
             box = solver.regularity.domain.clip(run.grid.box + NEW_MARGIN * np.diff(run.grid.box) * SIDES)
         if len(entries):
             for sequence, served in sequences(solver, box, quantity, entries, rtol, self.base is not None):
-                attempt = best_attempt(sequence, sequence.top, quantity, served, rtol)
+                attempt = best_attempt(sequence, sequence.first_level, quantity, served, rtol)
                 if self.base is None and self.wants_base and attempt is not None:
                     if self._retarget(attempt):
                         return self.estimate(quantity, entries, rtol, outcome)

@@ -20,7 +20,7 @@ TIME_SAFETY = 2.0  # the error of the steps, over the change that halving them m
 COARSE_TIME, COARSE_BOX = 1.5, 8.0
 HALVING_GAIN = 3.5  # the change that halving makes, over the error left; the order of the steps promises 31 or 63
 CRITICAL_SAFETY = 2.0  # the error from a critical equilibrium, over the change that moving it by its doubt makes
-# What the steps estimated for themselves counts so many times: if φ′ jumps, from a smooth start, and otherwise.
+# Safety factors on the steps' own estimate of their error: if φ′ jumps, from a smooth start, and otherwise.
 OWN_JUMPING, OWN_SMOOTH, OWN_ROUGH = 3.0, 0.75, 1.5
 OWN_AGREEING, OWN_HALVED = 1 / 5, 1 / 2  # the same at a high order, where a control run next to the value backs it
 SMOOTH_DROP, USUAL_DROP = 4, 2  # levels down at which a control run is taken; from a smooth start all err alike

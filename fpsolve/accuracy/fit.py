@@ -22,8 +22,8 @@ ROUNDS, RUNAWAY = 20, 6  # trials in all, and those that an equilibrium may stay
 FARTHEST = {1: 12.0, 2: 4.0, 3: 2.5}  # times the first box; cells grow like its square on each axis
 LAST_RESORT = 4.0  # the work limit of a high order where plain grids are too coarse, over the usual one
 ORDERS = ((3e-3, 4), (2e-5, 5), (0.0, 6))  # of the steps, for a tolerance above each bound
-# Of rtol for a step, and of the first time for the first step. One far longer than a layer in the start does not see
-# its own error.
+# The tolerance of a step over rtol, and the first step over the first time. A first step that is far longer than a
+# layer in the start does not see its own error.
 SMOOTH_SHARES, ROUGH_SHARES = (1 / 2, 1 / 4), (1 / 3, 1e-3)
 RUN_BUDGET = 4  # times what the choice of a grid allows for, since a trial only estimates the steps
 TRIAL_TOLERANCE, TRIAL_ORDER, TRIAL_OPENING = 0.02, 3, 0.25
@@ -33,7 +33,7 @@ RESOLVED, BLURRED = 2.5, 4.0  # a trial's spacing over that needed: up to which 
 WAITING = 2  # rounds for which entries that are served wait for the others, to share their grids
 MARGIN, GROWTH, MOST_ZOOM = 0.15, 0.4, 8  # of the next trial: box beyond the reach; box added at a spill; finer cells
 OFF_THE_WALL = 0.05  # cells: a reach that ended exactly on the wall would count as spilling ever after
-FIRST_TOP, STRICTER = 3, (3e-5, 1e-7)  # the level at which refinement begins, and tolerances that each need one more
+FIRST_LEVEL, STRICTER = 3, (3e-5, 1e-7)  # the level at which refinement begins, and tolerances that each need one more
 FEWEST_UNITS, ROUNDING = 3, 0.2  # of the coarsest grid; so much of a unit is not worth another
 UNBLURRED = 1.8  # the spacing up to which a start needs no blur, over that which shows it
 
@@ -131,14 +131,14 @@ def _sequence(
     reach = need.reach.max(axis=0) + [[OFF_THE_WALL * h] for h in trial.grid.spacing]
     box, steps = _centred(reach * SIDES, trial.grid.box, solver), len(trial.step_ends)
     d, sides = len(box), lengths(box)
-    top = FIRST_TOP + sum(rtol < bound for bound in STRICTER) + (d == 1 and steps > 0)
+    first_level = FIRST_LEVEL + sum(rtol < bound for bound in STRICTER) + (d == 1 and steps > 0)
     fine = np.minimum(solver.spacing, quantity.spacing)
     units = (sides / np.minimum(need.spacing.min(axis=0), 2 * fine) / stepping.space.cells(0)).tolist()
-    shrink = min(1.0, most / (math.prod(units) * stepping.space.cells(top + 1) ** d)) ** (1 / d)
+    shrink = min(1.0, most / (math.prod(units) * stepping.space.cells(first_level + 1) ** d)) ** (1 / d)
     evens = [2 if period else 1 for period in trial.grid.periods]  # put the kink of a nearest image on a cell centre
     units = [max(shrink * unit - ROUNDING, FEWEST_UNITS) for unit in units]
     counts = tuple(even * math.ceil(unit / even) for unit, even in zip(units, evens, strict=True))
-    plain = GridSequence(solver, box, counts, top, stepping)
+    plain = GridSequence(solver, box, counts, first_level, stepping)
     plain = replace(plain, solver=solver.prepared(plain.grid(0)))
 
     # Plain grids that the work limit has coarsened may never show their order. A high order is then the only hope,
@@ -161,4 +161,4 @@ def _sequence(
     first = GridSequence(plain.solver, box, counts, space.lower_levels, stepping, plain, effort)
     if starved:
         first = replace(first, solver=solver.prepared(first.grid(0)))
-    return first if first.solver.high_order and first.affords(first.top, 2 * steps) else plain
+    return first if first.solver.high_order and first.affords(first.first_level, 2 * steps) else plain

@@ -28,14 +28,14 @@ FOLLOWING_BUDGET = 4  # times the usual one, for a control run, which is of no u
 class GridSequence:
     """Level k has `units` times as many cells on each axis as the discretisation in `stepping` gives it.
 
-    Refinement begins at level `top`. One level chooses the time steps and the others follow it, so that their time
+    Refinement begins at `first_level`. One level chooses the time steps and the others follow it, so that their time
     errors are alike and leave the comparison in space undisturbed. Where it falls short, a `fallback` takes over.
     """
 
     solver: SteadySolver
     box: Array
     units: tuple[int, ...]
-    top: int
+    first_level: int
     stepping: Stepping
     fallback: "GridSequence | None" = None
     effort: float = 1.0  # its work limit, over the usual one
@@ -55,8 +55,8 @@ class GridSequence:
 
     @property
     def leader(self) -> int:
-        """The level that chooses the steps: the finest, which can need more, unless all levels need alike."""
-        return self.top - self.space.lower_levels if self.space.high_order else self.top
+        """The level that chooses the steps: the first, or if all levels need alike, the coarsest."""
+        return self.first_level - self.space.lower_levels if self.space.high_order else self.first_level
 
     def shape(self, level: int) -> list[int]:
         factor = self.space.cells(level)

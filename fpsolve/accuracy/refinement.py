@@ -17,7 +17,7 @@ from fpsolve.schemes.march import TIGHTEST, TooCostly
 from fpsolve.space.grid import SIDES
 
 MOST_ROUNDS, WIDENINGS = 100, 8
-# A load is an error over the error allowed, so the loads of grid, steps and box must add up to one at most.
+# A load is an error over the error allowed, so those of grid, steps, box and equilibrium add up to one at most.
 GRID_SHARE = 0.6  # the load up to which the grids are left alone, since steps and box mostly fit in the rest
 CROWDING = 0.85  # a load of steps and box that leaves the grids too little
 NEARLY_ALL = 0.9  # and one that no grid can make up for
@@ -65,11 +65,11 @@ class Refinement:
         with suppress(TooCostly), np.errstate(all="ignore"):
             for _ in range(MOST_ROUNDS):
                 pulse()
-                limit = judge(self.sequence, self.level, self.quantity, self.entries, self.rtol, known)
-                loads = limit.loads(limit.grid_error)
+                estimate = judge(self.sequence, self.level, self.quantity, self.entries, self.rtol, known)
+                loads = estimate.loads(estimate.grid_error)
                 if not self.sequence.space.can_converge(self.level, loads.max()):
                     break
-                if not (self._mend_grid(loads) or self._mend_any(limit)):
+                if not (self._mend_grid(loads) or self._mend_any(estimate)):
                     break
         return self.best
 
@@ -78,7 +78,7 @@ class Refinement:
         unmet = self.entries[loads > GRID_SHARE]
         if not len(unmet):
             return False
-        if self.level > self.sequence.top and self._widenings:
+        if self.level > self.sequence.first_level and self._widenings:
             # The trial runs were coarser, and may have misplaced an integrand.
             spills = spilling(self.sequence.run(self.level), self.quantity, unmet, min(SPILL * self.rtol, MOST_SPILL))
             if spills.any() and self._widen(spills, self.level - 1):
@@ -88,13 +88,13 @@ class Refinement:
         check_is_due = (dear and self.best is None) or self.level >= self._checked + UNCHECKED_LEVELS
         return (self.sequence.space.high_order or not check_is_due) and self._refine()
 
-    def _mend_any(self, limit: Extrapolation) -> bool:
-        others = limit.time_error(), limit.box_error(), limit.critical_error()
-        loads = np.array([limit.loads(error) for error in (limit.grid_error, *others)])
+    def _mend_any(self, estimate: Extrapolation) -> bool:
+        others = estimate.time_error(), estimate.box_error(), estimate.critical_error()
+        loads = np.array([estimate.loads(error) for error in (estimate.grid_error, *others)])
         loads[1] = np.maximum(loads[1], self._mass_load())
         previous, self._checked = self.best, self.level
-        error = sum(others, limit.grid_error)
-        now = Attempt(self.sequence, self.level, limit.value, error, limit.worthwhile, limit.asked, loads)
+        error = sum(others, estimate.grid_error)
+        now = Attempt(self.sequence, self.level, estimate.value, error, estimate.worthwhile, estimate.asked, loads)
         self.best = _merged(previous, now)
         unmet = self.best.loads.sum(axis=0) > 1
         if not unmet.any() or (previous is not None and self._stalled(previous, self.best, unmet)):
@@ -152,7 +152,7 @@ class Refinement:
             tolerance=max(stepping.tolerance * factor, TIGHTEST),
             exponents=tuple({*stepping.exponents, float(exponents.min()), float(exponents.max())}),
         )
-        self.sequence = replace(self.sequence, top=self.level, stepping=stepping)
+        self.sequence = replace(self.sequence, first_level=self.level, stepping=stepping)
         return True
 
     def _widen(self, spills: Mask, level: int) -> bool:
@@ -162,7 +162,7 @@ class Refinement:
         units = np.ceil(sequence.units * (1 + shares.sum(axis=1)))
         shares = shares * ((units / sequence.units - 1) / (shares.sum(axis=1) + 1e-300))[:, None]  # in whole cells
         box = sequence.box + shares * np.diff(sequence.box) * SIDES
-        wider = replace(sequence, box=box, units=tuple(map(int, units)), top=level)
+        wider = replace(sequence, box=box, units=tuple(map(int, units)), first_level=level)
         if not (self._widenings and wider.affords(self.level - 1, self._steps)):
             return False
         self.sequence, self.level = replace(wider, solver=sequence.solver.covering(box)), level
@@ -179,7 +179,7 @@ def best_attempt(
         first = Refinement(sequence, level, quantity, entries, rtol).run()
     if fallback is None or (first is not None and first.loads.sum(axis=0).max() <= 1):
         return first
-    second = Refinement(fallback, fallback.top, quantity, entries, rtol).run()
+    second = Refinement(fallback, fallback.first_level, quantity, entries, rtol).run()
     return second and _merged(first, second)
 
 

@@ -112,7 +112,7 @@ class Reference:
         return float(abs(self.mass - Reference(self.energy, other.carried_to(self.energy)).mass).sum() / 2)
 
 
-def settle(energy: DiscreteEnergy, guess: Array, stable: bool = False) -> Reference:
+def find_equilibrium(energy: DiscreteEnergy, guess: Array, stable: bool = False) -> Reference:
     """Return an equilibrium near the guess for w. If it must be `stable`, leave unstable ones downhill."""
     if not energy.has_field:
         return Reference(energy, np.zeros(len(guess)))

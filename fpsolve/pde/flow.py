@@ -113,7 +113,7 @@ class Flow(Result):
         It is +inf where the norm is infinite, and −inf where it is zero.
         """
         exponents = as_exponents(p)
-        ratios = self._path.norms(exponents, self._pinned)
+        ratios = self._path.norm_ratios(exponents, self._pinned)
         if not set(exponents.tolist()) <= {1.0, *self.p.tolist()}:  # for those, `solve` has warned
             self._warn_if_strict(ratios, 4)
         shape, factors = (len(self.times), len(exponents)), exponents - 1
@@ -133,9 +133,8 @@ class Flow(Result):
         """Return ‖h‖_p = (∫hᵖ dm∞)^(1/p), and exp ∫log h dm∞ for p = 0."""
         log = self.log_norm(p)
         value = np.exp(log.value)
-        error = np.where(
-            np.isinf(log.value), 0.0, value * (np.expm1(log.error) + EXP_ROUND_OFF) + FLOATS.smallest_subnormal
-        )
+        error = value * (np.expm1(log.error) + EXP_ROUND_OFF) + FLOATS.smallest_subnormal
+        error = np.where(np.isinf(log.value), 0.0, error)
         beyond = np.isfinite(log.value) & (abs(log.value) > -np.log(FLOATS.tiny))
         reasons = np.where(beyond, "the norm is beyond the range of floats; use log_norm", log.reasons)
         return Estimate(np.where(beyond, np.nan, value), np.where(beyond, np.nan, error), reasons)

@@ -20,10 +20,10 @@ from fpsolve.model.problem import Problem
 from fpsolve.output.progress import progress
 from fpsolve.output.result import recorded
 from fpsolve.pde.dynamics import flow_solver
-from fpsolve.pde.flow import Flow, as_exponents, trajectory_of
-from fpsolve.pde.limits import trajectories
+from fpsolve.pde.flow import Flow, as_exponents
 from fpsolve.pde.requests import cell_counts, laws_of, refuse_fixed_grids, tolerance
 from fpsolve.pde.result import pin, solved_equation
+from fpsolve.pde.trajectories import trajectories
 from fpsolve.quantities.trajectory import Trajectory
 from fpsolve.schemes.euler import march_euler
 from fpsolve.solvers.flow import FlowSolver
@@ -65,7 +65,7 @@ def solve(
 ) -> Flow | tuple[Flow, ...]:
     """Solve the flow from the law `initial`, and return it at `times`. `Populations` give one flow each.
 
-    `rtol` is the relative error of log‖h‖_p for the listed `p`. Where those norms are infinite or do not
+    `rtol` is the relative error aimed at in log‖h‖_p for the listed `p`. Where those norms are infinite or do not
     exist, it applies to the mean and the spread, relative to the spread.
 
     `method="gummel"` keeps to the plain Scharfetter–Gummel fluxes, which conserve mass, with Richardson extrapolation
@@ -88,7 +88,8 @@ def solve(
     if fixed:
         _pin(flows[0], rtol, cells, method, dt)
     else:
-        warn_if_short([cause for flow in flows for cause in trajectory_of(flow).causes], rtol, stacklevel=5)
+        solved = paths()
+        warn_if_short([cause for path in solved for cause in path.causes], rtol, stacklevel=5)
     return tuple(flows) if isinstance(problem, Populations) else flows[0]
 
 

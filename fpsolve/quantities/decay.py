@@ -57,7 +57,7 @@ def decay_rate(path: Trajectory, _: Estimating, p: Array, spectrum: Spectrum) ->
     times, moments = end * WINDOW, np.arange(len(WINDOW)).repeat(len(p))
     most = MORE_CELLS * path.solution.finest.grid.size
     late = path.at(times, WINDOW_RTOL)
-    norms, doubts, causes = late.norms_at(moments, np.tile(p, len(times)), most)
+    norms, doubts, causes = late.norm_ratios_at(moments, np.tile(p, len(times)), most)
     for k in range(len(p)):
         own = slice(k, None, len(p))
         if seen := envelope_rate(times, norms[own], doubts[own]):
@@ -140,7 +140,7 @@ def decay_rates(path: Trajectory, p: Array, gap: Estimate, looser: float | None 
         slowest = least if in_l2 else 0.0
         # A mode that only the grid excites never converges, and would use up all the work that is allowed.
         moments, most = np.arange(len(times)).repeat(len(pending)), MORE_CELLS * path.solution.finest.grid.size
-        norms, doubts, causes = path.at(times, rtol).norms_at(moments, np.tile(p[pending], len(times)), most)
+        norms, doubts, causes = path.at(times, rtol).norm_ratios_at(moments, np.tile(p[pending], len(times)), most)
         for column, k in enumerate(pending):
             own = slice(column, None, len(pending))
             found = limit_of_slopes(times, norms[own], doubts[own])

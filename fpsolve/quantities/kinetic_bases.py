@@ -6,7 +6,7 @@ import numpy as np
 
 from fpsolve.arrays import Array
 from fpsolve.discrete.energy import DiscreteEnergy
-from fpsolve.discrete.reference import Reference, settle
+from fpsolve.discrete.reference import Reference, find_equilibrium
 from fpsolve.discrete.regularity import Regularity
 from fpsolve.model.phase import PhaseProblem, position_domain
 from fpsolve.quantities.local_modes import LocalModes
@@ -76,7 +76,7 @@ def on_the_line(problem: PhaseProblem, plane: Reference, box: Array, cells: int)
     energy = DiscreteEnergy(Regularity(problem.kinetic.spatial, domain, box), grid)
     mass = np.interp(grid[0], plane.grid[0], plane.mass.reshape(plane.grid.shape).sum(axis=1), 0.0, 0.0)
     guess = energy(mass / mass.sum())
-    return (newton(energy, guess) if energy.has_field else None) or settle(energy, guess)
+    return (newton(energy, guess) if energy.has_field else None) or find_equilibrium(energy, guess)
 
 
 def _overdamped_modes(reference: Reference, degree: int) -> Basis:

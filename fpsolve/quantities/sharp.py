@@ -119,7 +119,7 @@ def _relaxes_along_rays(solution: Solution) -> bool:
 def hypercontractivity(path: Trajectory, estimate: Estimating, q0: float) -> Estimate:
     """Return q* at each time, or NaN if the norm of the start sets no bound."""
     count, later = len(path.solution.times), np.flatnonzero(path.solution.times > 0)
-    ratio = path.at_start.norms(np.array([q0]), None)
+    ratio = path.at_start.norm_ratios(np.array([q0]), None)
     bound, doubt = (float(part[0] * abs(q0 - 1)) for part in ratio[:2])
     if not doubt < bound < np.inf:
         reason = "the norm of the start is infinite or zero; try q0 = 0.5" if bound == np.inf else ratio.causes[0]

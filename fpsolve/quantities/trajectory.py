@@ -70,11 +70,11 @@ class Trajectory:
             return None
         return solution.tails.origins(solution.times[moments], p, depth_for(solution.rtol) - SHALLOWER)
 
-    def norms(self, p: Array, pinned: Pinned | None) -> Outcome:
+    def norm_ratios(self, p: Array, pinned: Pinned | None) -> Outcome:
         """Return log‖h‖_p / (p − 1) for every time and exponent, flattened."""
         count = len(self.solution.times)
         if new := [q for q in dict.fromkeys(p.tolist()) if q not in self.known_norms]:
-            value, error, causes = self.norms_at(*self._pairs(np.array(new)))
+            value, error, causes = self.norm_ratios_at(*self._pairs(np.array(new)))
             for k, q in enumerate(new):
                 self.known_norms[q] = Outcome(value[k :: len(new)], error[k :: len(new)], causes[k :: len(new)])
         values, errors, reasons = zip(*(self.known_norms[q] for q in p.tolist()), strict=True)
@@ -88,11 +88,11 @@ class Trajectory:
         infinite = np.isinf(outcome.value)
         return Outcome(np.where(infinite, np.inf, value), np.where(infinite, 0.0, error), causes)
 
-    def settled(self, p: Array) -> Self:
+    def solved_to_rtol(self, p: Array) -> Self:
         """Solve for what rtol applies to: the norms of these exponents, and the bulk at times that have none."""
         known = np.zeros(len(self.solution.times), dtype=bool)
         if len(p):
-            value, _, causes = self.norms(p, None)
+            value, _, causes = self.norm_ratios(p, None)
             # Tails that are known only roughly leave most norms open, which is no news to warn of.
             rough = self.solution.tails is not None and not self.solution.tails.exact
             self.causes = [cause for cause in causes if not (rough and cause == self.doubt)]
@@ -126,7 +126,7 @@ class Trajectory:
         first = flow_solver_of(solution.estimators[0])
         return finite_norms(first.origin, first.regularity, solution.tails, solution.times, moments, p)
 
-    def norms_at(self, moments: Indices, p: Array, most_cells: float = np.inf) -> Outcome:
+    def norm_ratios_at(self, moments: Indices, p: Array, most_cells: float = np.inf) -> Outcome:
         """Return log‖h‖_p / (p − 1) for pairs of a moment and p."""
         solution = self.solution
         norms = Norms(solution.rows(moments), p)

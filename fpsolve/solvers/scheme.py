@@ -8,7 +8,7 @@ import numpy as np
 
 from fpsolve.arrays import Array
 from fpsolve.discrete.energy import DiscreteEnergy
-from fpsolve.discrete.reference import NEUTRAL, Gains, Reference, gains_at, settle
+from fpsolve.discrete.reference import NEUTRAL, Gains, Reference, find_equilibrium, gains_at
 from fpsolve.discrete.regularity import Regularity
 from fpsolve.discrete.run import Run
 from fpsolve.discrete.start import Start
@@ -67,7 +67,7 @@ class Scheme:
 
     def steady(self, energy: DiscreteEnergy, guess: Array, stable: bool) -> Reference:
         """Return a steady state whose mean field is near the guess, or if it must be `stable`, one beyond that."""
-        return settle(energy, guess, stable)
+        return find_equilibrium(energy, guess, stable)
 
     def uniform(self, energy: DiscreteEnergy) -> Reference:
         """Return the reference of a flow that has no limit."""

@@ -10,7 +10,16 @@ import numpy as np
 
 from fpsolve.arrays import Array
 from fpsolve.discrete.energy import DiscreteEnergy
-from fpsolve.discrete.reference import NEUTRAL, SAME, Reference, accelerate, descend, gains_at, imbalance, settle
+from fpsolve.discrete.reference import (
+    NEUTRAL,
+    SAME,
+    Reference,
+    accelerate,
+    descend,
+    find_equilibrium,
+    gains_at,
+    imbalance,
+)
 from fpsolve.discrete.regularity import Regularity
 from fpsolve.errors import ConvergenceError, warn_of_accuracy
 from fpsolve.solvers.steady import SteadySolver
@@ -66,7 +75,7 @@ class NearestSolver(SteadySolver):
             guess = self.target.carried_to(energy)
         else:
             guess = imitating(energy, self._start_masses(energy))
-        return newton(energy, guess) or settle(energy, guess)
+        return newton(energy, guess) or find_equilibrium(energy, guess)
 
     def _targeted(self, grid: Grid) -> Self:
         if (target := self.target) is None or not self.regularity.has_field:

@@ -43,7 +43,7 @@ class SteadySolver:
     target: Reference | None = None
     start: Start | None = None
     stable: bool = False
-    blurred: bool = False  # whether the start is
+    blurred: bool = False  # whether the start is blurred onto the cells
     displacement: Displacement | None = field(default=None, kw_only=True)  # of a critical equilibrium, in a control run
     scheme: Scheme = field(default=GRADIENT, kw_only=True)
     index: int = field(default=0, kw_only=True)  # of the species that its runs show

@@ -22,7 +22,7 @@ def observed_rates(flow: Flow, p: Array, gap: Estimate, floor: float = 0.0) -> E
     if slowest > floor:
         times = FOLDS / slowest
         moments, columns = np.indices((len(times), len(p))).reshape(2, -1)
-        norms, doubts, _ = trajectory_of(flow).at(times, RTOL).norms_at(moments, p[columns])
+        norms, doubts, _ = trajectory_of(flow).at(times, RTOL).norm_ratios_at(moments, p[columns])
         found = [limit_of_slopes(times, norms[columns == k], doubts[columns == k]) for k in range(len(p))]
         rates, bars = np.array([(np.nan, np.nan) if one is None else one[:2] for one in found]).T
         highest = rates + bars

@@ -190,7 +190,7 @@ def _with_entropy(flow: Flow, least: int) -> Indices:
 
 
 def _log_norms(flow: Flow, moments: Indices, p: Array) -> Estimate:
-    value, error, causes = trajectory_of(flow).norms_at(moments, p)
+    value, error, causes = trajectory_of(flow).norm_ratios_at(moments, p)
     return Estimate(value * (p - 1), error * abs(p - 1), np.where(np.isnan(value), causes, ""))
 
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import fpsolve as fp
 from fpsolve.discrete.energy import DiscreteEnergy, applied
-from fpsolve.discrete.reference import Reference, settle
+from fpsolve.discrete.reference import Reference, find_equilibrium
 from fpsolve.discrete.regularity import Regularity
 from fpsolve.kernels.field import Matrices
 from fpsolve.kernels.flux import slope
@@ -46,7 +46,7 @@ def states(draw):
     problem = fp.Problem(fp.Potential(potential) + fp.Interaction(kernel), box, draw(st.floats(0.3, 3)), boundary)
     domain = problem.domain(None)
     grid = Grid(box, shape, domain.periods)
-    reference = settle(DiscreteEnergy(Regularity(problem, domain, box), grid), np.zeros(grid.size))
+    reference = find_equilibrium(DiscreteEnergy(Regularity(problem, domain, box), grid), np.zeros(grid.size))
     phi = draw(st.floats(0.01, 4)) * np.random.default_rng(draw(st.integers(0, 99))).normal(size=grid.size)
     return State(reference, phi - np.log(reference.mass @ np.exp(phi)))
 

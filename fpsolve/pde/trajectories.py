@@ -40,10 +40,10 @@ def trajectories(
         if equation.has_free_energy:
             refuse_certain_collapse(solver.regularity)
         if solver.is_steady:
-            return [Trajectory(solution).settled(p[p != 1]) for solution in solutions(True)]
+            return [Trajectory(solution).solved_to_rtol(p[p != 1]) for solution in solutions(True)]
     except (NoEquilibriumError, Unconverged) as error:
         no_limit = str(error)
-    return [Trajectory(solution, no_limit).settled(p[:0]) for solution in solutions(False)]
+    return [Trajectory(solution, no_limit).solved_to_rtol(p[:0]) for solution in solutions(False)]
 
 
 def _estimators(flow: Estimator, times: Array) -> tuple[Estimator, ...]:
