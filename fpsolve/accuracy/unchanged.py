@@ -17,6 +17,9 @@ from fpsolve.terms.energy import Energy, form_of, own_potential
 POINTS = 16
 CHANGED = "{} has changed since the solve, and cannot be read as a formula; solve again, or bind its variables"
 
+ROUND_OFF = 1e-12  # relative: a sum over threads may differ by this from call to call
+MOMENTS = (0.3, 1.0)  # shares of the last time, at which a function of time is looked at
+
 
 class FirstValues:
     """The values that the user's own code has at a few points of a box, when it is first looked at."""
@@ -34,7 +37,7 @@ class FirstValues:
 
     def require_unchanged(self) -> None:
         for (name, now), (_, first) in zip(self._values(), self._first, strict=True):
-            if not np.allclose(now, first, rtol=1e-12, atol=0, equal_nan=True):
+            if not np.allclose(now, first, rtol=ROUND_OFF, atol=0, equal_nan=True):
                 raise InputError(CHANGED.format(name))
 
     def _values(self) -> Iterator[tuple[str, Array]]:
@@ -43,7 +46,7 @@ class FirstValues:
         x = self._box[:, :1] + lengths(self._box)[:, None] * scattered(len(self._box), POINTS + 1)[:, 1:]
         m = Measure(tuple(x), np.full(POINTS, 1 / POINTS), self._periods)
         for f in self._functions:
-            yield f.role, np.array([f.at(share * self._time)(*x[: f.dimension]) for share in (0.3, 1.0)])
+            yield f.role, np.array([f.at(share * self._time)(*x[: f.dimension]) for share in MOMENTS])
         for term in self._moments:
             yield term.outer.role, term.outer(*(np.array(np.mean(f(*x))) for f in term.functions))
         for energy in self._energies:

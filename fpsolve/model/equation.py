@@ -22,7 +22,6 @@ class Need(Enum):
 
     FREE_ENERGY = "a free energy"
     REVERSIBILITY = "the overdamped gradient flow of one energy"
-    AUTONOMY = "coefficients that are constant in time"
     SEALED_WALLS = "walls that no mass crosses"
 
 
@@ -71,7 +70,6 @@ class Equation:
         has = {
             Need.FREE_ENERGY: self.has_free_energy,
             Need.REVERSIBILITY: self.is_reversible,
-            Need.AUTONOMY: self.is_autonomous,
             Need.SEALED_WALLS: not self.species[0].is_permeable,
         }
         for need in needs:

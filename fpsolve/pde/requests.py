@@ -11,6 +11,8 @@ from fpsolve.model.laws import Law, as_law
 from fpsolve.model.populations import Populations
 from fpsolve.space.grid import Domain, within_memory
 
+LOOSEST = 0.03  # a tolerance beyond which the grids would be too coarse for their differences to bound anything
+
 
 def grid_domain(problem: Any, law: Law | None) -> Domain:
     """Return the domain of a problem that grids can solve."""
@@ -30,7 +32,7 @@ def refuse_fixed_grids(equation: Equation) -> None:
 
 def tolerance(rtol: Any) -> float:
     """Return a relative tolerance, held to where error bounds still mean something."""
-    return min(positive_number(rtol, "rtol"), 0.03)
+    return min(positive_number(rtol, "rtol"), LOOSEST)
 
 
 def cell_counts(cells: Any, domain: Domain) -> list[int]:

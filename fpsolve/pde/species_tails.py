@@ -19,6 +19,9 @@ from fpsolve.tails.tails import Tails
 MOVING_TAILS = "the mean field may change the tails, so the norm may be infinite; give a box with walls"
 HEAVY = "populations with heavy tails are beyond the grid; give a box with walls, or use sample"
 
+OCTAVES = 10  # between the two radii at which a growth is read
+HIGHEST_POWER = 20.0  # that counts, so that a growth over those octaves does not overflow
+
 
 class _MovingTails(Tails):
     """Tails of unknown width: no norm is finite for their sake, and no mean of what grows faster than a power."""
@@ -66,13 +69,13 @@ def species_tails(equation: Equation, solver: SteadySolver, law: Law | None) -> 
 @np.errstate(all="ignore")
 def _leave_alone(regularity: SpeciesRegularity, k: int, tails: Tails) -> bool:
     """Return whether all that the laws can change in the cross terms grows with a lower power than U does."""
-    far, middle = (tails.rays.points(tails.rays.steps[:, [j]]) for j in (-1, -11))  # ten octaves apart
-    highest = min(float(tails.b.power.min()), 20.0) - 0.5
+    far, middle = (tails.rays.points(tails.rays.steps[:, [j]]) for j in (-1, -1 - OCTAVES))
+    highest = min(float(tails.b.power.min()), HIGHEST_POWER) - 0.5
 
     def is_lower(term: Any) -> bool:
         f, lower = term.coupling_growth()
         if f.degree is not None:
             return bool(f.degree - lower < highest)
-        return bool(abs(f(*far)).max() <= 2 ** (10 * highest) * abs(f(*middle)).max() < np.inf)
+        return bool(abs(f(*far)).max() <= 2 ** (OCTAVES * highest) * abs(f(*middle)).max() < np.inf)
 
     return all(term.is_linear_coupling and is_lower(term) for owner, _, term in regularity.shared if owner == k)

@@ -24,6 +24,10 @@ TAIL_RTOL = {1: 0.0, 2: 1e-4, 3: 1e-3}  # by dimension: the tolerance below whic
 EDGE_REACH = 9.0  # in widths: farther from the edge, its Gaussian blur is below round-off
 TIE = 1e-13  # of ∫|f| dm: a height this near to the level counts as reaching it
 
+NOISE, QUADRATURE = 100, 1e-10  # round-off at a sharp edge over that of the run; the error of integrating along one
+BEYOND, LEAST = 10, 1e-14  # the mass beyond the box, at most, over that in its last cells; one below round-off
+FLAT_WIDTH = 0.1  # of the slack: the width of the edge where f is flat, so that the slack decides
+
 
 class Exceedances(Quantity):
     """m[f − ∫f dm ≥ r], for pairs of a row and a level r.
@@ -52,7 +56,7 @@ class Exceedances(Quantity):
         return np.asarray(shares + run.masses[self.rows[entries]] + means / (means.sum(axis=1)[:, None] + 1e-300))
 
     def floor(self, run: Run, reading: Reading) -> Array:
-        noise = 100 * run.noise + 1e-10 * self.pointwise
+        noise = NOISE * run.noise + QUADRATURE * self.pointwise
         return np.where(reading.values < reading.scale, reading.scale, 0.0) + noise * abs(reading.values)
 
     def remainder(self, first: Run, last: Run, entries: Indices, unseen: Mask) -> Array:
@@ -102,7 +106,7 @@ class Exceedances(Quantity):
         """Return a probability too small to tell from zero: the set may then lie beyond the box."""
         masses = run.masses[self.rows[entries]].reshape(-1, *run.grid.shape)
         rims = (masses.take([0, -1], axis=k + 1) for k in run.reference.energy.regularity.domain.free)
-        return sum((10 * rim.reshape(len(entries), -1).sum(axis=1) for rim in rims), np.full(len(entries), 1e-14))
+        return sum((BEYOND * rim.reshape(len(entries), -1).sum(axis=1) for rim in rims), np.full(len(entries), LEAST))
 
 
 def _depths(grid: Grid, f: Array, masses: Array, levels: Array, width: float) -> Array:
@@ -111,7 +115,7 @@ def _depths(grid: Grid, f: Array, masses: Array, levels: Array, width: float) ->
     # Where f is flat, round-off must not decide whether a level of zero is reached.
     slack = TIE * (masses @ abs(f))[:, None] + 1e-200
     heights = f - (masses @ f + levels)[:, None] + slack
-    return np.asarray(heights / (width * np.linalg.norm(steps, axis=0) + slack / 10))
+    return np.asarray(heights / (width * np.linalg.norm(steps, axis=0) + FLAT_WIDTH * slack))
 
 
 def tail(path: Trajectory, estimate: Estimating, f: Function, levels: Array, means: Estimate) -> Estimate:

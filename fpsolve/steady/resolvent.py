@@ -1,9 +1,10 @@
 """The rates of least real part about a steady state on one grid, however fast their modes turn.
 
 Arnoldi's method on (A − iy)⁻¹ finds all rates in a disc about iy. Discs are laid along the imaginary axis until
-they cover the whole strip in which a slow rate can lie. Coupled populations get one more disc, for fast growth.
+they cover the whole strip in which a slow rate can lie. A mean field gets more discs, for fast growth.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -31,6 +32,7 @@ SPARE = 8  # rates beyond those wanted in the first disc, and as many again unde
 FEW = 4  # rates that a further disc starts with
 TIED = 1e-9  # a relative gap that is round-off
 PROBES, SAFETY = 32, 2.0  # so many random vectors underestimate a norm by this factor with a chance below 1e-5
+FASTER = 4.0  # than the root mean square of such modes: the most that one strong enough to grow is taken to turn
 INNER = 0.9  # the share of the first disc whose growth rates are taken from it
 OFF_AXIS = 1e-6  # in radii of the first disc: a line near the imaginary axis, on which no symmetry puts a rate
 SOLVED, USABLE = 1e-10, 1e-6  # the relative residuals that the inner iteration aims for, and must reach
@@ -65,13 +67,13 @@ class Linearised:
 
     @cached_property
     def coupling(self) -> float:
-        """A bound on how far the mean field K moves a rate of several species. It is taken as zero for one.
+        """A bound on how far the mean field K moves a rate.
 
-        They carry no current, so A = GᵀG(1 + K), where G takes √S times the jump over each link. Its rates are
-        those of GGᵀ + GKGᵀ, and so within ‖GKGᵀ‖ of the positive axis. Random vectors z give the Frobenius norm,
-        whose square is the mean of |GKGᵀz|².
+        Without a current A = GᵀG(1 + K), where G takes √S times the jump over each link. Its rates are those of
+        GGᵀ + GKGᵀ, and so within ‖GKGᵀ‖ of the positive axis; a current is taken to move them only along the imaginary
+        one. Random vectors z give the Frobenius norm, whose square is the mean of |GKGᵀz|².
         """
-        if self.species == 1:
+        if not self.reference.energy.has_field:
             return 0.0
         rng, root_mean, squares = np.random.default_rng(0), np.exp(self.log_mean / 2), 0.0
         for _ in range(PROBES):
@@ -80,6 +82,19 @@ class Linearised:
             squares += ((root_mean * jumps(self.links.layout, self._field(change))) ** 2).sum()
         return SAFETY * float(np.sqrt(squares / PROBES))
 
+    @cached_property
+    def skew(self) -> float:
+        """The norm of the skew part of A, which is the current's."""
+        return float(abs(self.matrix - self.matrix.T).sum(axis=0).max()) / 2
+
+    @cached_property
+    def field_turn(self) -> float:
+        """About the fastest that the current turns a mode that the mean field drives. Only those can grow."""
+        rng, turning = np.random.default_rng(0), (self.matrix - self.matrix.T) / 2
+        driven = np.array([self._response(rng.standard_normal(len(self.root))) for _ in range(FEW)])
+        typical = np.linalg.norm(turning @ driven.T) / (np.linalg.norm(driven) + 1e-300)
+        return min(self.skew, FASTER * float(typical))
+
     def fastest_turn(self, edge: float) -> float:
         """Return a bound on |Im λ| for the rates with Re λ ≤ edge.
 
@@ -87,13 +102,12 @@ class Linearised:
         (Im λ)² ≤ Re λ · max Σ J²/(S(mᵢ + mⱼ)) over the links of a cell, which is Re λ · max v²/D for the speed v.
         A mean field can undo the damping, which leaves only the norm of the skew part of A, and the coupling.
         """
-        skew = float(abs(self.matrix - self.matrix.T).sum(axis=0).max()) / 2
         if self.reference.energy.has_field:
-            return skew + self.coupling
+            return self.skew + self.coupling
         logs = self.reference.log_mass
         squares = self.imbalance**2 * np.exp(self.log_mean - np.logaddexp(logs, logs[self.ahead]))
         at_cells = squares.sum(axis=0) + np.bincount(self.ahead.ravel(), squares.ravel(), len(logs))
-        return min(skew, float(np.sqrt(abs(edge) * at_cells.max())))
+        return min(self.skew, float(np.sqrt(abs(edge) * at_cells.max())))
 
     def nearest(self, count: int, centre: complex = 0.0, tolerance: float = SHARP) -> tuple[Complex, Array]:
         """Return the rates nearest to a centre, and in which cells each lives."""
@@ -164,7 +178,9 @@ def slowest_rates(reference: Reference, count: int) -> tuple[Complex, Disc]:
     flow = Linearised(reference)
     first = Disc(0.0, flow.nearest(count + SPARE * (1 + reference.energy.has_field))[0])
     growing, least = np.empty(0, dtype=complex), -np.inf
-    if flow.coupling > first.radius:
+    # Growth near zero shows in the first disc, and growth within the strip in the discs along the axis.
+    outside_strip = flow.coupling > abs(_edge(first.rates, count))
+    if flow.coupling > first.radius or (outside_strip and flow.field_turn > first.radius):
         least = -OFF_AXIS * first.radius
         growing = _growing(flow, first, least)
     if len(growing) >= count:
@@ -206,10 +222,23 @@ def in_order(rates: Complex, errors: Array | float) -> Indices:
 
 
 def _growing(flow: Linearised, first: Disc, least: float) -> Complex:
-    """Return all rates with Re λ < least. They have |λ| ≤ c, the coupling, so lie in the disc through 0, −c and ic."""
-    centre = flow.coupling * (-1 + 1j) / 2
-    inside = int((abs(_disc(flow, centre, FEW, abs(centre), GLANCE).rates - centre) < abs(centre)).sum())
-    far = flow.nearest(inside, centre)[0] if inside else first.rates[:0]
+    """Return all rates with Re λ < least. They have Re λ ≥ −c and |Im λ| ≤ field_turn + c, for the coupling c.
+
+    Squares are stacked on that strip, and each is searched by the disc through its corners.
+    """
+    side, found = max(flow.coupling, first.radius), [first.rates[:0]]
+    squares = math.ceil((flow.field_turn + flow.coupling) / side - TIED)
+    if squares > MOST_DISCS:
+        raise ConvergenceError(TOO_FAST)
+    for k in range(squares):
+        pulse()
+        centre, radius = side * complex(-0.5, k + 0.5), side / math.sqrt(2)
+        seen = _disc(flow, centre, FEW, radius, GLANCE).rates
+        inside = abs(seen - centre) < radius
+        if (inside & (seen.real < BLUR * radius)).any():
+            rates = flow.nearest(int(inside.sum()), centre)[0]
+            found.append(rates[np.maximum(rates.imag // side, 0) == k])
+    far = np.concatenate(found)
     far = far[abs(far) > INNER * first.radius]
     real, upper = far[abs(far.imag) <= -least], far[far.imag > -least]
     rates = np.concatenate([first.rates[abs(first.rates) <= INNER * first.radius], real.real, upper, upper.conj()])

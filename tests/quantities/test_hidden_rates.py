@@ -5,6 +5,7 @@ import pytest
 
 import fpsolve as fp
 from fpsolve.quantities import kinetic_spectrum
+from tests.bars import assert_holds
 
 
 @pytest.mark.filterwarnings("ignore::fpsolve.AccuracyWarning")
@@ -40,3 +41,20 @@ def test_slow_convergence_at_a_pole_is_not_taken_for_round_off(strength):
     rates = fp.equilibrium(fp.Problem(None, (0, 10), boundary="reflect", drift=f"{strength}/x - x")).spectrum(3)
     assert (abs(rates.value - [2, 4, 6]) <= rates.error).all()  # Laguerre polynomials in x²
     assert (rates.error < 1e-4).all()
+
+
+@pytest.mark.parametrize("strength", [30, 300])
+def test_a_fast_growth_under_a_drift_is_the_first_rate(strength):
+    problem = fp.Problem(fp.Moments("x", "-a*u1^2/2", a=strength), drift="-x")
+    state = fp.equilibrium(problem, fp.Gaussian(0, 1), rtol=1e-3)
+    assert not state.stable
+    assert_holds(state.spectrum(2), [1 - strength, 2], 1e-2)
+
+
+@pytest.mark.parametrize(("strength", "speed"), [(300, 1), (600, 10)])
+def test_a_fast_growth_that_turns_is_found(strength, speed):
+    pairs = fp.Interaction("-a*cos(x)", a=strength)
+    problem = fp.Problem(pairs, box=(0, 2 * np.pi), boundary="periodic", drift=str(speed))
+    state = fp.equilibrium(problem, fp.Gibbs("0*x"), rtol=1e-3)
+    assert not state.stable
+    assert_holds(state.spectrum(2), 1 - strength / 2 + speed * np.array([-1j, 1j]), 1e-2)
