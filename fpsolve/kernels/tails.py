@@ -61,15 +61,34 @@ def curvatures(b: Array, radii: Array, lengths: Array, far: Array, powers: Array
 
 @kernel
 def box_feeders(
-    x: Array, a: Array, b: Array, kappa: Array, floor: float, t: Array, p: Array, depth: float, boxes: Array
-) -> Mask:
+    x: Array,
+    a: Array,
+    b: Array,
+    kappa: Array,
+    floor: float,
+    t: Array,
+    p: Array,
+    depth: float,
+    beyond: Mask,
+    boxes: Array,
+) -> tuple[Mask, Mask]:
     """Stretch a box for each (t, p > 1) over the points x whose mass adds to ∫h_tᵖ dm∞; mark those that reach an end.
 
     Mass from x adds exp(−p(a − γb)) to it, with γ = c/(1 + c) and c = (p − 1)e^(−2κt). It counts down to `depth`
     below the largest share, or below exp(−p × floor) if `floor` is a number. Boxes start as NaN.
+
+    Where that share peaks, the box also takes in where it is added: p e^(−κt)/(1 + c) times as far from the floor of
+    the well. A faint bump of the start can put a second peak of the integrand there, behind a valley.
+    The second mask says whether such a bump is at one of the points that are `beyond`.
     """
     rays, count = a.shape
     heights, open_ended = np.empty(a.shape), np.empty(len(p), np.bool_)
+    detached = np.zeros(len(p), np.bool_)
+    stretches, low_ray, low = np.empty(a.shape), 0, 0
+    for ray in range(rays):
+        for i in range(count):
+            if b[ray, i] == 0:
+                low_ray, low = ray, i
     for k in range(len(p)):
         open_ended[k] = False
         if not p[k] > 1:
@@ -80,17 +99,26 @@ def box_feeders(
                 elapsed = t[k] * kappa[ray, i] if t[k] > 0 else 0.0
                 c = (p[k] - 1) * math.exp(-2 * elapsed) if elapsed < 350 else 0.0
                 heights[ray, i] = a[ray, i] - c / (1 + c) * b[ray, i]
+                stretches[ray, i] = p[k] * math.sqrt(c / (p[k] - 1)) / (1 + c)
                 if heights[ray, i] < least:
                     least = heights[ray, i]
         ceiling = (least if math.isnan(floor) else floor) + 1 + depth / p[k]
         for ray in range(rays):
+            nearest, ridge = math.inf, -math.inf  # the least height so far, and the greatest since a rise from that
             for i in range(count):
+                nearest = min(nearest, heights[ray, i])
+                if heights[ray, i] > nearest:
+                    ridge = max(ridge, heights[ray, i])
                 if heights[ray, i] <= ceiling and heights[ray, i] < math.inf:
                     open_ended[k] |= i == count - 1
+                    peaks = 0 < i < count - 1 and heights[ray, i - 1] > heights[ray, i] <= heights[ray, i + 1]
+                    counts = peaks and heights[ray, i] <= least + depth / p[k] and stretches[ray, i] > 1
+                    detached[k] |= peaks and beyond[ray, i] and ridge > heights[ray, i] + 1 / p[k]
                     for axis in range(len(x)):
-                        place = x[axis, ray, i]
-                        if not boxes[k, axis, 0] <= place:
-                            boxes[k, axis, 0] = place
-                        if not boxes[k, axis, 1] >= place:
-                            boxes[k, axis, 1] = place
-    return open_ended
+                        place, centre = x[axis, ray, i], x[axis, low_ray, low]
+                        for end in (place, centre + stretches[ray, i] * (place - centre) if counts else place):
+                            if not boxes[k, axis, 0] <= end:
+                                boxes[k, axis, 0] = end
+                            if not boxes[k, axis, 1] >= end:
+                                boxes[k, axis, 1] = end
+    return open_ended, detached

@@ -7,7 +7,6 @@ from itertools import combinations
 import numpy as np
 
 from fpsolve.arrays import Array
-from fpsolve.discrete.run import Run
 from fpsolve.kernels.norms import norm_ratios
 from fpsolve.measures.estimate import Estimate
 from fpsolve.quantities.table import Estimating
@@ -48,7 +47,8 @@ def decay_rate(path: Trajectory, _: Estimating, p: Array, spectrum: Spectrum) ->
     if path.no_limit:
         return Estimate(np.nan * p, np.nan, path.no_limit)
     if path.solution.equation.is_reversible:
-        return decay_rates(path, p, spectrum(1)[0])
+        rates, excluded = decay_rates(path, p, spectrum(1)[0]), min(_excluded_modes(path), RATE_COUNTS[-1])
+        return _down_to(rates, spectrum(excluded + 1)[excluded]) if path.solver.mirrors else rates
     if path.solution.tails is not None and path.solution.tails.heavy:
         return Estimate(np.nan * p, np.nan, HEAVY)
     value, error, reasons = np.full(len(p), np.nan), np.full(len(p), np.nan), np.full(len(p), NO_DECAY, dtype=object)
@@ -66,6 +66,14 @@ def decay_rate(path: Trajectory, _: Estimating, p: Array, spectrum: Spectrum) ->
         else:
             reasons[k] = "the norm stays infinite or zero" if np.isinf(norms[own][-1]) else causes[own][-1] or NO_DECAY
     return Estimate(value, error, reasons)
+
+
+def _down_to(rates: Estimate, allowed: Estimate) -> Estimate:
+    """Return rates whose bars reach down to twice the slowest mode that a symmetry allows, if they lie above it."""
+    low, high = 2 * max(float(allowed.value - allowed.error), 0.0), 2 * float(allowed.value + allowed.error)
+    hidden = rates.value - rates.error > high
+    error = np.where(hidden, rates.value - low, rates.error)
+    return Estimate(rates.value, error, np.where(hidden, UNSETTLED, rates.reasons))
 
 
 def envelope_rate(times: Array, norms: Array, doubts: Array) -> tuple[float, float, bool] | None:
@@ -101,24 +109,27 @@ def _among_rates(
     if not within.any():
         return max(min(low, lows[0]), 0.0), max(high, highs[0]), UNSETTLED
     high = highs[within].max() if lows[-1] > high else max(high, highs[within].max())
-    # Only a symmetry keeps the slowest mode out for certain.
-    if within[0] or (followed and (path.solver.mirrors or _is_symmetric(path.solution.finest))):
-        return lows[within].min(), high, ""
-    return max(lows[0], 0.0), high, UNSETTLED
+    first = min(_excluded_modes(path) if followed else 0, int(within.argmax()))
+    return (lows[first], high, "") if within[first] else (max(lows[first], 0.0), high, UNSETTLED)
 
 
-def _is_symmetric(run: Run) -> bool:
-    """Return whether a reflection, or a part of a turn of a periodic axis, leaves φ of all the species unchanged."""
+def _excluded_modes(path: Trajectory) -> int:
+    """Return how many of the slowest modes a symmetry of the flow keeps out. Any other may be present, if faintly.
+
+    A reflection excludes one mode for each axis and species, that of the mean. A k-th of a turn: 2(k − 1) waves.
+    """
+    run, equation = path.solution.finest, path.solution.equation
     phi, d = np.array([one.phi for one in run.species]).reshape(-1, *run.grid.shape), run.grid.dimension
-    noise = ASYMMETRY * abs(phi).max()
-    mirrors = (axes for count in range(1, d + 1) for axes in combinations(range(1, d + 1), count))
-    if any(abs(phi - np.flip(phi, axes)).max() <= noise for axes in mirrors):
-        return True
+    noise, mirrored, waves_left_out = ASYMMETRY * abs(phi).max(), bool(path.solver.mirrors), 0
+    if equation.populations is not None:  # whose steps are not projected onto their symmetries
+        mirrors = (axes for count in range(1, d + 1) for axes in combinations(range(1, d + 1), count))
+        mirrored = any(abs(phi - np.flip(phi, axes)).max() <= noise for axes in mirrors)
     for axis in 1 + np.flatnonzero(run.grid.periods):
         waves = abs(np.fft.rfft(np.moveaxis(phi, axis, 0), axis=0, norm="forward"))
-        if np.gcd.reduce(np.flatnonzero(waves.reshape(len(waves), -1).max(axis=1) > noise)) != 1:
-            return True
-    return False
+        fold = int(np.gcd.reduce(np.flatnonzero(waves.reshape(len(waves), -1).max(axis=1) > noise)))
+        waves_left_out += 2 * (fold - 1) if fold else len(waves)
+    means = d if equation.friction is None else len(equation.domain.free)
+    return len(run.species) * max(means * mirrored, waves_left_out + mirrored * bool(waves_left_out))
 
 
 def decay_rates(path: Trajectory, p: Array, gap: Estimate, looser: float | None = None) -> Estimate:

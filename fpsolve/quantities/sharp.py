@@ -21,6 +21,8 @@ OF_THE_GAP = 0.7  # the share of its distance from the bound to which a supremum
 LEVELLING, PEAKING = 0.5, 0.03  # the largest relative errors of a supremum that h levels off to, and of a peak
 WORTH_A_LOOK = 1.2  # a supremum on the first grids that is this many times the bound is taken to exceed it
 
+HUGE = 1e6  # an exponent whose integrand peaks where h does
+
 
 class Excursions(Quantity):
     """|q* − 1|, for pairs of a row and a bound on |log‖h‖_q|. `side` is the sign of q − 1."""
@@ -85,8 +87,9 @@ class Extremes(Quantity):
         return np.asarray(heights >= heights.max(axis=1, keepdims=True), dtype=float)
 
 
-def unbounded_exponents(solution: Solution, moments: Indices, bound: float, side: float) -> Mask:
+def unbounded_exponents(path: Trajectory, moments: Indices, bound: float, side: float) -> Mask:
     """Return for each of these positive times whether no exponent at all reaches the bound."""
+    solution = path.solution
     run, tails, rows = solution.finest, solution.tails, solution.rows(moments)
     heights = side * run.phi[rows]
     possible = heights.max(axis=1) < WORTH_A_LOOK * bound
@@ -106,7 +109,10 @@ def unbounded_exponents(solution: Solution, moments: Indices, bound: float, side
             peaks = np.array(np.unravel_index(heights.argmax(axis=1), run.grid.shape)).T
             inside = (peaks > 0) & (peaks < np.array(run.grid.shape) - 1)
             possible &= inside[:, list(solution.domain.free)].all(axis=1)
-    value, error, _ = solution.estimate(Extremes(rows, bound, side, power), moments, possible, EXTREME_RTOL)
+    extremes = Extremes(rows, bound, side, power)
+    if power is None and side > 0 and path.may_be_bumpy:
+        extremes.reach = path.reach(moments, np.full(len(moments), HUGE))
+    value, error, _ = solution.estimate(extremes, moments, possible, EXTREME_RTOL)
     return np.asarray(value + error < bound)
 
 
@@ -126,7 +132,7 @@ def hypercontractivity(path: Trajectory, estimate: Estimating, q0: float) -> Est
         return Estimate(np.full(count, np.nan), np.nan, reason or "the start is the equilibrium")
     outcome = Outcome(np.full(count, q0), np.zeros(count), [""] * (count - len(later)))
     if len(later):
-        found = sharp_exponents(path.solution, estimate, later, bound, doubt, float(np.sign(q0 - 1)))
+        found = sharp_exponents(path, estimate, later, bound, doubt, float(np.sign(q0 - 1)))
         outcome.value[later], outcome.error[later] = found.value, found.error
         outcome.causes.extend(found.causes)
     value, error, reasons = arranged(outcome, (count,))
@@ -135,7 +141,7 @@ def hypercontractivity(path: Trajectory, estimate: Estimating, q0: float) -> Est
 
 
 def sharp_exponents(
-    solution: Solution,
+    path: Trajectory,
     estimate: Estimating,
     moments: Indices,
     bound: float,
@@ -143,10 +149,14 @@ def sharp_exponents(
     side: float,
 ) -> Outcome:
     """Return q* at positive times, for a bound on |log‖h‖_q| that is known to within `doubt`."""
-    endless = unbounded_exponents(solution, moments, bound - doubt, side)
+    solution, endless = path.solution, unbounded_exponents(path, moments, bound - doubt, side)
     twice = np.tile(moments, 2)
     distances = Excursions(solution.rows(twice), np.repeat([bound - doubt, bound + doubt], len(moments)), side)
     value, error, causes = estimate(distances, twice, np.tile(~endless, 2))
+    if side > 0 and path.may_be_bumpy and (found := np.isfinite(value)).any():
+        distances.reach = path.reach(twice, np.where(found, 1 + value, 1.0))
+        value, error, again = estimate(distances, twice, found)
+        causes = [new if known else old for new, old, known in zip(again, causes, found, strict=True)]
     (near, far), errors = value.reshape(2, -1), error.reshape(2, -1)
     distance = np.where(endless, np.inf, (near + far) / 2)
     error = np.where(endless, 0.0, abs(far - near) / 2 + errors.max(axis=0) + np.finfo(float).eps)

@@ -10,7 +10,7 @@ from fpsolve.accuracy.estimator import Estimator, Outcome
 from fpsolve.accuracy.solution import Pinned, Solution
 from fpsolve.arrays import Array, Indices, Mask
 from fpsolve.discrete.support import UNDERFLOWS, edges, underflows_in_box
-from fpsolve.model.laws import Dirac
+from fpsolve.model.laws import Dirac, Gaussian
 from fpsolve.quantities.finiteness import finite_norms
 from fpsolve.quantities.observables import Bulk, Norms
 from fpsolve.runtime.caching import cached_property
@@ -68,7 +68,13 @@ class Trajectory:
         solution = self.solution
         if solution.tails is None or not (p > 1).any():
             return None
-        return solution.tails.origins(solution.times[moments], p, depth_for(solution.rtol) - SHALLOWER)
+        turning = solution.domain.dimension > 1 and not solution.equation.is_reversible
+        return solution.tails.origins(solution.times[moments], p, depth_for(solution.rtol) - SHALLOWER, turning)
+
+    @property
+    def may_be_bumpy(self) -> bool:
+        """Whether hᵖm∞ may peak again far out. From a Gaussian start or a point it has one peak."""
+        return not isinstance(self.solver.origin.law, Gaussian | Dirac)
 
     def norm_ratios(self, p: Array, pinned: Pinned | None) -> Outcome:
         """Return log‖h‖_p / (p − 1) for every time and exponent, flattened."""

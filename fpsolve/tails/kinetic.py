@@ -39,9 +39,9 @@ class KineticTails(Tails):
         like_a_power = ((size.power < LOGARITHMIC) | ~(size.gain > NO_GAIN)).all()
         return np.asarray(finite & (like_a_power | (times == 0) | (self.widths(times).high.max(axis=1) < np.inf)))
 
-    def origins(self, times: Array, p: Array, depth: float) -> Array | None:
+    def origins(self, times: Array, p: Array, depth: float, turning: bool = False) -> Array | None:
         """Return boxes around the bulk of ∫h₀ᵖ dm∞, since no start far out is quickly forgotten."""
-        return super().origins(0 * times, p, depth / 2)
+        return super().origins(0 * times, p, depth / 2, turning)
 
     def _pull(self, precision: Array) -> Array:
         """Return A in (x, v)′ = −A(x, v) far out. The curvature of U is the ratio of the two precisions of m∞."""

@@ -178,8 +178,12 @@ class Tails(FarField):
         return np.asarray((share < 1 - MARGIN).all(axis=1))
 
     @np.errstate(all="ignore")
-    def origins(self, times: Array, p: Array, depth: float) -> Array | None:
-        """Return for each pair (t, p) a box around the starting points that feed ∫h_tᵖ dm∞, or NaN."""
+    def origins(self, times: Array, p: Array, depth: float, turning: bool = False) -> Array | None:
+        """Return for each pair (t, p) a box around the starting points that feed ∫h_tᵖ dm∞, or NaN.
+
+        It is endless if a current is `turning` a bump that lies beyond the box of m∞. The grids smear such a bump
+        until it no longer counts, and then agree without it.
+        """
         units, radii, rays = self.rays.units, NEAR, np.arange(len(self.rays.units))
         if self.rays.on_a_line:
             radii = FARTHER
@@ -195,9 +199,12 @@ class Tails(FarField):
         kappa = curvatures(b, radii, self.rays.lengths(units), far, self.b.power[rays], self.problem.diffusion)
         floor = np.fmin.reduce(a, axis=None) if math.inf in far.tolist() else math.nan
         boxes = np.full((len(p), len(x), 2), np.nan)
-        open_ended = box_feeders(np.array(x), a, b, kappa, floor, times, p, depth, boxes)
+        beyond = np.any([(u < lo) | (u > hi) for u, (lo, hi) in zip(x, self.box, strict=True)], axis=0)
+        open_ended, detached = box_feeders(np.array(x), a, b, kappa, floor, times, p, depth, beyond, boxes)
         if not self.rays.on_a_line:  # off the principal axes the formula is rough, and may miss an end
             boxes[open_ended] = np.nan
+        if turning:
+            boxes[detached] = -np.inf, np.inf
         return boxes
 
     @cached_property

@@ -8,7 +8,7 @@ from scipy.linalg import expm, solve_continuous_lyapunov
 from scipy.optimize import brentq
 
 import fpsolve as fp
-from fpsolve.pde.result import solution_of
+from fpsolve.pde.flow import trajectory_of
 from fpsolve.quantities.decay import envelope_rate
 from fpsolve.quantities.sharp import unbounded_exponents
 from tests.bars import assert_holds
@@ -106,8 +106,11 @@ def test_decay_rate_in_a_parabolic_well(friction, mean, rate):
 
 
 def test_decay_rate_where_a_symmetry_hides_the_slowest_mode():
-    for flow, rate in zip(springs(1.5, [2, -1], [0, 0]), [4, 6], strict=True):
-        assert_holds(flow.decay_rate(2), rate, 2e-3)
+    soft, stiff = (flow.decay_rate(2) for flow in springs(1.5, [2, -1], [0, 0]))
+    assert_holds(soft, 4, 2e-3)
+    # The symmetry would let the variance of the soft one drive the stiff one, so the bar must span 4 and 6.
+    assert 3.5 < stiff.value - stiff.error <= 4
+    assert 6 <= stiff.value + stiff.error < 6.5
     turning = fp.solve(fp.Problem(None, drift="3", **CIRCLE), fp.Gibbs("sin(2*x)"), [1], rtol=1e-3)
     assert_holds(turning.decay_rate(2), 8, 2e-3)
 
@@ -171,7 +174,7 @@ def test_a_turning_flow_is_bounded_only_if_all_its_tails_are_narrow():
     assert narrow.hypercontractivity(2).value == np.inf
     # Here log h is below the bound on the whole grid, yet it grows like y² beyond.
     wide = fp.solve(problem, fp.Gaussian([0, 0], np.diag([0.2, 1.02])), [1.5], rtol=1e-2)
-    assert not unbounded_exponents(solution_of(wide), np.array([0]), 0.25, 1.0)
+    assert not unbounded_exponents(trajectory_of(wide), np.array([0]), 0.25, 1.0)
 
 
 @pytest.mark.parametrize(

@@ -234,7 +234,7 @@ def test_ctrl_c_while_a_kernel_returns_arrays(work):
         interrupted(work, "_numba_unpickle", count)
 
 
-@pytest.mark.parametrize("function", ["march", "settle", "_record"])
+@pytest.mark.parametrize("function", ["march", "best_attempt", "_record"])
 def test_an_interrupted_question_can_be_asked_again(function):
     first, second = (fp.solve(WELL, START, [0.5, 1], rtol=1e-4) for _ in range(2))
     assert interrupted(lambda: second.expect("abs(x)"), function)
