@@ -19,6 +19,8 @@ from fpsolve.space.grid import Grid
 
 RESIDUAL_RTOL = 1e-4  # the tolerance below which finer grids gain nothing
 ROUGH = "the force is not smooth, so differences cannot test the equation"
+AGREEING = 1e-4  # how near a fine and a crude difference in time must be, for their gap to bound the error
+CUSP = "the coefficients are not smooth at this time, so differences cannot test the equation"
 
 
 class Residuals(Quantity):
@@ -27,9 +29,11 @@ class Residuals(Quantity):
     def __init__(self, around: Stencils) -> None:
         self.around, self.rows, self.equation = around, around.rows[:, around.own], around.solution.equation
         self._doubts = np.zeros(1)  # of the differences in time, in the last reading
+        self.at_cusp = np.zeros(len(self.rows), dtype=bool)
 
     def read(self, run: Run, entries: Indices) -> Reading:
         values, self._doubts = np.array([self._measure(run, k) for k in entries]).T
+        self.at_cusp[entries] = (not self.equation.is_autonomous) & (self._doubts > AGREEING) & (values > self._doubts)
         return Reading(values, np.ones(len(values)))
 
     def floor(self, run: Run, reading: Reading) -> Array:
@@ -71,7 +75,9 @@ def residual(path: Trajectory, _: Estimating) -> Estimate:
     table.close(not path.no_limit and solution.finest.starts_at_limit, "the start is the equilibrium")
     table.close(_has_rough_force(path), ROUGH)
     rtol = max(solution.rtol, RESIDUAL_RTOL)
-    value, error, causes = around.solution.estimate(Residuals(around), table.moments, table.open, rtol)
+    residuals = Residuals(around)
+    value, error, causes = around.solution.estimate(residuals, table.moments, table.open, rtol)
+    table.close(residuals.at_cusp, CUSP)
     return table.filled(Outcome(np.maximum(value, 0.0), error, causes))
 
 

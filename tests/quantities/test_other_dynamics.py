@@ -200,6 +200,15 @@ def test_a_rough_force_has_no_residual(problem):
     assert "not smooth" in fp.solve(problem, fp.Gaussian(1, 0.5), [3], rtol=1e-3).residual().reason
 
 
+@pytest.mark.filterwarnings("ignore:rtol")
+@pytest.mark.parametrize("power", [0.2, 0.5])
+def test_a_cusp_in_time_has_no_residual(power):
+    problem = fp.Problem(fp.Potential(f"(x - abs(t - 1)^{power})^2/2"))
+    residual = fp.solve(problem, fp.Gaussian(1, 0.5), [1, 1.3], rtol=1e-4).residual()
+    assert "not smooth" in residual[0].reason
+    assert_holds(residual[1], 0, atol=1e-3)
+
+
 def test_a_population_has_measures_beside_a_rough_one():
     """The second mean is −½e^(−t) sin t, and its variance stays one."""
     game = fp.Populations([SPRING - fp.CrossMoment("x", "x", of=1), SPRING + fp.CrossMoment("x", "x", of=0)])
