@@ -199,12 +199,14 @@ class Tails(FarField):
         kappa = curvatures(b, radii, self.rays.lengths(units), far, self.b.power[rays], self.problem.diffusion)
         floor = np.fmin.reduce(a, axis=None) if math.inf in far.tolist() else math.nan
         boxes = np.full((len(p), len(x), 2), np.nan)
-        beyond = np.any([(u < lo) | (u > hi) for u, (lo, hi) in zip(x, self.box, strict=True)], axis=0)
+        beyond = np.zeros(a.shape, dtype=bool)
+        if turning:
+            for u, (lo, hi) in zip(x, self.box, strict=True):
+                beyond |= (u < lo) | (u > hi)
         open_ended, detached = box_feeders(np.array(x), a, b, kappa, floor, times, p, depth, beyond, boxes)
         if not self.rays.on_a_line:  # off the principal axes the formula is rough, and may miss an end
             boxes[open_ended] = np.nan
-        if turning:
-            boxes[detached] = -np.inf, np.inf
+        boxes[detached] = -np.inf, np.inf
         return boxes
 
     @cached_property
