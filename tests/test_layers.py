@@ -35,6 +35,7 @@ LAYERS = [
     ["accuracy"],
     ["quantities"],
     ["pde", "particles"],
+    ["proofs"],
     ["theory"],
     ["inputs"],
     ["sweeps"],

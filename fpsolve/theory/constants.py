@@ -14,11 +14,11 @@ from fpsolve.model.laws import as_law
 from fpsolve.model.problem import Problem, gradient_flow
 from fpsolve.output.figures import plot_values
 from fpsolve.output.result import Presentable, recorded
-from fpsolve.theory.bounds import largest
-from fpsolve.theory.convexity import convexity
-from fpsolve.theory.extremes import ROUND_OFF
-from fpsolve.theory.sobolev import log_sobolev
-from fpsolve.theory.terms import Terms
+from fpsolve.proofs.bounds import largest
+from fpsolve.proofs.convexity import convexity
+from fpsolve.proofs.extremes import ROUND_OFF
+from fpsolve.proofs.sobolev import log_sobolev
+from fpsolve.proofs.terms import Terms
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

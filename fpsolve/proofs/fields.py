@@ -11,15 +11,15 @@ from fpsolve.arrays import Array
 from fpsolve.formula.algebra import ZERO, Node, total
 from fpsolve.formula.functions import Function
 from fpsolve.formula.parsed import variables
+from fpsolve.proofs.asymptotics import DISTANCE, is_unbounded
+from fpsolve.proofs.bounds import bound, groups, largest
+from fpsolve.proofs.derivatives import entries
+from fpsolve.proofs.envelope import envelope_splits
+from fpsolve.proofs.extremes import ROUND_OFF, UNKNOWN, Range
+from fpsolve.proofs.rewriting import exact, fraction, substituted
+from fpsolve.proofs.shapes import constant_derivatives, has_period, profile, separated, unfolded
+from fpsolve.proofs.singularities import differentiated
 from fpsolve.runtime.caching import cached_property
-from fpsolve.theory.asymptotics import DISTANCE, is_unbounded
-from fpsolve.theory.bounds import bound, groups, largest
-from fpsolve.theory.derivatives import entries
-from fpsolve.theory.envelope import envelope_splits
-from fpsolve.theory.extremes import ROUND_OFF, UNKNOWN, Range
-from fpsolve.theory.rewriting import exact, fraction, substituted
-from fpsolve.theory.shapes import constant_derivatives, has_period, profile, separated, unfolded
-from fpsolve.theory.singularities import differentiated
 
 SEAM = 100 * ROUND_OFF  # a step at the seam of a periodic axis below this share of f's size is round-off
 ALIKE = 2e-3  # oscillations b that differ by less than this share of 1 + b

@@ -11,12 +11,12 @@ from fpsolve.formula.algebra import HALF, ONE, ZERO, Node, call, product, total
 from fpsolve.formula.parsed import variables
 from fpsolve.formula.structure import highest_frequency
 from fpsolve.formula.symbolic import expression_of
-from fpsolve.theory.bounds import bound, largest
-from fpsolve.theory.definite import gives_convex_energy
-from fpsolve.theory.fields import SEAM, Field
-from fpsolve.theory.rewriting import HIGHEST_POWER, as_power, coefficient, exact, expanded, fraction, substituted
-from fpsolve.theory.shapes import LINE, has_period, profile, unfolded
-from fpsolve.theory.singularities import differentiated
+from fpsolve.proofs.bounds import bound, largest
+from fpsolve.proofs.definite import gives_convex_energy
+from fpsolve.proofs.fields import SEAM, Field
+from fpsolve.proofs.rewriting import HIGHEST_POWER, as_power, coefficient, exact, expanded, fraction, substituted
+from fpsolve.proofs.shapes import LINE, has_period, profile, unfolded
+from fpsolve.proofs.singularities import differentiated
 
 
 def has_convex_energy(kernel: Field) -> bool:

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from fpsolve.theory.extremes import ROUND_OFF
-from fpsolve.theory.terms import MomentTerm, Terms
-from fpsolve.theory.transforms import has_convex_energy
-from fpsolve.theory.witnesses import witness
+from fpsolve.proofs.extremes import ROUND_OFF
+from fpsolve.proofs.terms import MomentTerm, Terms
+from fpsolve.proofs.transforms import has_convex_energy
+from fpsolve.proofs.witnesses import witness
 
 
 def convexity(terms: Terms) -> tuple[bool | None, str]:

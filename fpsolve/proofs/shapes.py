@@ -14,9 +14,9 @@ from fpsolve.formula.algebra import ZERO, Node, call, rebuilt, symbol, total
 from fpsolve.formula.evaluation import value_of
 from fpsolve.formula.parsed import variables
 from fpsolve.formula.structure import parity, total_degree
-from fpsolve.theory.derivatives import entries
-from fpsolve.theory.extremes import ROUND_OFF, Range
-from fpsolve.theory.rewriting import (
+from fpsolve.proofs.derivatives import entries
+from fpsolve.proofs.extremes import ROUND_OFF, Range
+from fpsolve.proofs.rewriting import (
     HIGHEST_POWER,
     coefficient,
     expanded,
@@ -26,7 +26,7 @@ from fpsolve.theory.rewriting import (
     substituted,
     subtrees,
 )
-from fpsolve.theory.singularities import differentiated
+from fpsolve.proofs.singularities import differentiated
 
 HARMONICS = 64  # a common period that holds more of the shortest waves is of no use
 (LINE,) = variables(1)

@@ -11,8 +11,8 @@ from fpsolve.arrays import Array, Indices
 from fpsolve.formula.algebra import Node
 from fpsolve.formula.enclosure import Enclosure
 from fpsolve.formula.parsed import variables
-from fpsolve.theory.asymptotics import DISTANCE, FAR, far_form
-from fpsolve.theory.rewriting import fraction, substituted, with_tame_logarithms
+from fpsolve.proofs.asymptotics import DISTANCE, FAR, far_form
+from fpsolve.proofs.rewriting import fraction, substituted, with_tame_logarithms
 
 ROUND_OFF = 8 * float(np.finfo(float).eps)
 SHARPNESS = (1e-4, 5e-3)  # the relative excess at which a bound is accepted: on a line, and in more dimensions

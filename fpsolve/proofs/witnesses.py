@@ -7,10 +7,10 @@ import numpy as np
 
 from fpsolve.arrays import Array
 from fpsolve.errors import InputError
+from fpsolve.proofs.terms import Terms, summed
 from fpsolve.space.grid import Measure, open_mesh
 from fpsolve.terms.energy import form_of
 from fpsolve.terms.pairs import nearest_image
-from fpsolve.theory.terms import Terms, summed
 
 SCALES = (4, 1, 16, 0.25, 64, 1 / 16, 1e3)  # half widths of the lattices, in units of the bulk's length
 SITES = {1: 40, 2: 8, 3: 4}  # on each axis, where the worst weights are an eigenvector

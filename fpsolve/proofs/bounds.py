@@ -10,10 +10,10 @@ import numpy as np
 from fpsolve.arrays import Array
 from fpsolve.formula.algebra import ZERO, Node, call, product, total
 from fpsolve.formula.parsed import variables
-from fpsolve.theory.derivatives import bounder, entries
-from fpsolve.theory.extremes import ROUND_OFF, UNKNOWN, Range, extremes
-from fpsolve.theory.rewriting import has_degree, substituted
-from fpsolve.theory.shapes import (
+from fpsolve.proofs.derivatives import bounder, entries
+from fpsolve.proofs.extremes import ROUND_OFF, UNKNOWN, Range, extremes
+from fpsolve.proofs.rewriting import has_degree, substituted
+from fpsolve.proofs.shapes import (
     constant_derivatives,
     eigenvalue_range,
     profile,

@@ -10,14 +10,14 @@ from fpsolve.formula.algebra import HALF
 from fpsolve.formula.functions import Function
 from fpsolve.formula.parsed import variables
 from fpsolve.formula.structure import parity
+from fpsolve.proofs.bounds import largest, times
+from fpsolve.proofs.fields import Field, weighted_sum
+from fpsolve.proofs.rewriting import substituted
+from fpsolve.proofs.singularities import differentiated
 from fpsolve.runtime.caching import cached_property
 from fpsolve.space.extent import BULK, locate
 from fpsolve.space.grid import Domain
 from fpsolve.terms.energy import Bounds, Energy, MomentPart, form_of
-from fpsolve.theory.bounds import largest, times
-from fpsolve.theory.fields import Field, weighted_sum
-from fpsolve.theory.rewriting import substituted
-from fpsolve.theory.singularities import differentiated
 
 HALF_BULK = 4.0  # in units of length, as for a standard Gaussian; it also serves where nothing confines
 

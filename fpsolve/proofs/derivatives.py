@@ -9,8 +9,8 @@ from fpsolve.arrays import Array
 from fpsolve.formula.algebra import Node, call, total
 from fpsolve.formula.enclosure import Enclosure
 from fpsolve.formula.parsed import variables
-from fpsolve.theory.extremes import ROUND_OFF, UNKNOWN, Bounder, Chart, Range, enclosed, intersection
-from fpsolve.theory.singularities import differentiated, mean_value_form, singularities
+from fpsolve.proofs.extremes import ROUND_OFF, UNKNOWN, Bounder, Chart, Range, enclosed, intersection
+from fpsolve.proofs.singularities import differentiated, mean_value_form, singularities
 
 MOST_CORNERS = 4  # the dimension up to which the 2ᵈ⁻¹ corners of an interval matrix are tried
 

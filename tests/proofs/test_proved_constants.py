@@ -11,7 +11,7 @@ from scipy.special import i0e
 import fpsolve as fp
 from fpsolve import Interaction, Moments, Potential
 from fpsolve.formula.functions import Function
-from fpsolve.theory.fields import Field, weighted_sum
+from fpsolve.proofs.fields import Field, weighted_sum
 
 TRAP, PLANE = Potential("x^2/2"), Potential("(x^2 + y^2)/2")
 CIRCLE = {"box": (0, 2 * np.pi), "boundary": "periodic"}

@@ -15,7 +15,7 @@ from fpsolve.formula.algebra import ONE, ZERO, Node, call, product, symbol, tota
 from fpsolve.formula.enclosure import Enclosure
 from fpsolve.formula.evaluation import evaluator
 from fpsolve.formula.structure import is_smooth
-from fpsolve.theory.rewriting import expanded, fraction, substituted, subtrees, together
+from fpsolve.proofs.rewriting import expanded, fraction, substituted, subtrees, together
 
 DISTANCE = symbol("s")
 FAR = 1e30  # where leading terms are taken to have won

@@ -11,9 +11,9 @@ import numpy as np
 
 from fpsolve.arrays import Array, Indices
 from fpsolve.formula.algebra import Node
-from fpsolve.theory.derivatives import bounder
-from fpsolve.theory.extremes import ROUND_OFF, charts, intersection
-from fpsolve.theory.shapes import within_periods
+from fpsolve.proofs.derivatives import bounder
+from fpsolve.proofs.extremes import ROUND_OFF, charts, intersection
+from fpsolve.proofs.shapes import within_periods
 
 CURVATURES = 2.0 ** np.arange(-8, 10, 0.25)  # tried for κ, in units of 1/length²
 SHARES = 2.0 ** -np.arange(0.5, 16, 0.5)  # of a negative least curvature, which are tried too

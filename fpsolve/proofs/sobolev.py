@@ -12,9 +12,9 @@ import numpy as np
 
 from fpsolve.arrays import Array
 from fpsolve.formula.algebra import ZERO
+from fpsolve.proofs.fields import Field, add_splits
+from fpsolve.proofs.terms import Terms
 from fpsolve.terms.energy import Bounds
-from fpsolve.theory.fields import Field, add_splits
-from fpsolve.theory.terms import Terms
 
 Candidate = tuple[float, str]
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from fpsolve.formula.algebra import ONE, ZERO, Node, call, total
 from fpsolve.formula.elementary import derivative
 from fpsolve.formula.structure import is_smooth
-from fpsolve.theory.rewriting import as_power, coefficient, exact, fraction, substituted, subtrees
+from fpsolve.proofs.rewriting import as_power, coefficient, exact, fraction, substituted, subtrees
 
 HIGHEST_POLE = 6  # the order up to which a removable singularity is looked for
 
