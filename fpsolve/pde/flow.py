@@ -20,9 +20,9 @@ from fpsolve.model.equation import Equation
 from fpsolve.model.laws import Law
 from fpsolve.output.figures import TIME, plot_curves, value_label
 from fpsolve.pde.equilibrium import Equilibrium
-from fpsolve.pde.requests import transport_order
+from fpsolve.pde.requests import first_exponent, one_time, transport_order
 from fpsolve.pde.result import Result
-from fpsolve.quantities import decay, distances, exceedances, functionals, information, residual, sharp, slopes
+from fpsolve.quantities import decay, distances, entry, exceedances, functionals, information, residual, sharp, slopes
 from fpsolve.quantities.trajectory import Trajectory
 from fpsolve.runtime.caching import cached_property
 from fpsolve.steady.attractor import LOOSE
@@ -139,15 +139,16 @@ class Flow(Result):
         reasons = np.where(beyond, "the norm is beyond the range of floats; use log_norm", log.reasons)
         return Estimate(np.where(beyond, np.nan, value), np.where(beyond, np.nan, error), reasons)
 
-    def hypercontractivity(self, q0: float) -> Estimate:
-        """Return the sharp exponent q*(t), which can be infinite.
+    def hypercontractivity(self, q0: float, t0: float = 0.0) -> Estimate:
+        """Return the sharp exponent q*(t), which can be infinite. It is NaN before t₀, which may be any time.
 
-        For q₀ > 1 it is the largest q with ‖h_t‖_q ≤ ‖h₀‖_q₀, and for q₀ < 1 the smallest with ‖h_t‖_q ≥ ‖h₀‖_q₀.
+        For q₀ > 1 it is the largest q with ‖h_t‖_q ≤ ‖h_t₀‖_q₀, and for q₀ < 1 the smallest with ‖h_t‖_q ≥ ‖h_t₀‖_q₀.
         """
-        first = finite_array(q0, "q0")
-        if first.ndim or first == 1:
-            raise InputError(f"q0 must be one number other than 1, where every norm is 1, not {q0!r:.60}")
-        return self._measured(sharp.hypercontractivity, float(first))
+        return self._measured(sharp.hypercontractivity, first_exponent(q0), one_time(t0, "t0"))
+
+    def entry_time(self, p: ArrayLike) -> Estimate:
+        """Return the time after which ‖h‖_p is finite and not zero: 0, a number or inf, or one for each p of a list."""
+        return self._measured(entry.entry_time, as_exponents(p), shape=np.shape(p))
 
     def expect(self, f: Any) -> Estimate:
         """Return ∫f dm_t, in shape (times,), or (times, len(f)) for a list."""

@@ -51,3 +51,18 @@ def transport_order(order: int) -> int:
     if np.ndim(order) or order not in (1, 2):
         raise InputError(f"the order must be 1 or 2, not {order!r:.60}")
     return int(order)
+
+
+def first_exponent(q0: Any) -> float:
+    """Return the exponent q₀ from which hypercontractivity is measured."""
+    first = finite_array(q0, "q0")
+    if first.ndim or first == 1:
+        raise InputError(f"q0 must be one number other than 1, where every norm is 1, not {q0!r:.60}")
+    return float(first)
+
+
+def one_time(t: Any, name: str) -> float:
+    time = finite_array(t, name)
+    if time.ndim or time < 0:
+        raise InputError(f"{name} must be one time that is not negative, not {t!r:.60}")
+    return float(time)

@@ -1,4 +1,4 @@
-"""The sharp exponent q*(t): the q farthest from 1 with |log‖h_t‖_q| ≤ |log‖h₀‖_q₀|."""
+"""The sharp exponent q*(t): the q farthest from 1 with |log‖h_t‖_q| ≤ |log‖h_t₀‖_q₀|."""
 
 import numpy as np
 
@@ -22,6 +22,9 @@ LEVELLING, PEAKING = 0.5, 0.03  # the largest relative errors of a supremum that
 WORTH_A_LOOK = 1.2  # a supremum on the first grids that is this many times the bound is taken to exceed it
 
 HUGE = 1e6  # an exponent whose integrand peaks where h does
+SAME_TIME = 1e-14  # relative: 3 × 0.1 is the time 0.3
+EARLIER = "the time is before t0"
+OTHER_BOUND = "try q0 = 0.5, or a t0 after entry_time(q0)"
 
 
 class Excursions(Quantity):
@@ -122,20 +125,25 @@ def _relaxes_along_rays(solution: Solution) -> bool:
     return exact and equation.friction is None and (not equation.is_driven or equation.domain.dimension == 1)
 
 
-def hypercontractivity(path: Trajectory, estimate: Estimating, q0: float) -> Estimate:
-    """Return q* at each time, or NaN if the norm of the start sets no bound."""
-    count, later = len(path.solution.times), np.flatnonzero(path.solution.times > 0)
-    ratio = path.at_start.norm_ratios(np.array([q0]), None)
+def hypercontractivity(path: Trajectory, estimate: Estimating, q0: float, t0: float = 0.0) -> Estimate:
+    """Return q* at each time from t₀ on, or NaN if the norm at t₀ sets no bound."""
+    times = path.solution.times
+    at_t0 = abs(times - t0) <= SAME_TIME * t0
+    later = np.flatnonzero((times > t0) & ~at_t0)
+    outcome = Outcome(np.where(at_t0, q0, np.nan), np.where(at_t0, 0.0, np.nan), [EARLIER] * len(times))
+    if not (at_t0.any() or len(later)):
+        return Estimate(*arranged(outcome, times.shape))
+    ratio = (path.finely_at(t0) if t0 else path.at_start).norm_ratios(np.array([q0]), None)
     bound, doubt = (float(part[0] * abs(q0 - 1)) for part in ratio[:2])
     if not doubt < bound < np.inf:
-        reason = "the norm of the start is infinite or zero; try q0 = 0.5" if bound == np.inf else ratio.causes[0]
-        return Estimate(np.full(count, np.nan), np.nan, reason or "the start is the equilibrium")
-    outcome = Outcome(np.full(count, q0), np.zeros(count), [""] * (count - len(later)))
+        law = "the law at t0" if t0 else "the start"
+        reason = f"the norm of {law} is infinite or zero; {OTHER_BOUND}" if bound == np.inf else ratio.causes[0]
+        return Estimate(np.full(len(times), np.nan), np.nan, reason or f"{law} is the equilibrium")
     if len(later):
         found = sharp_exponents(path, estimate, later, bound, doubt, float(np.sign(q0 - 1)))
         outcome.value[later], outcome.error[later] = found.value, found.error
-        outcome.causes.extend(found.causes)
-    value, error, reasons = arranged(outcome, (count,))
+        outcome.causes[later[0] :] = found.causes
+    value, error, reasons = arranged(outcome, times.shape)
     reasons[np.isinf(value)] = "every exponent meets the bound"
     return Estimate(value, error, reasons)
 

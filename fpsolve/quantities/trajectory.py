@@ -52,8 +52,12 @@ class Trajectory:
 
     @cached_property
     def at_start(self) -> "Trajectory":
-        """The same flow at time zero alone, more finely: its norms are bounds that others are set against."""
-        return self.at(np.zeros(1), self.solution.rtol / START_GAIN)
+        """The same flow at time zero alone, more finely."""
+        return self.finely_at(0.0)
+
+    def finely_at(self, t: float) -> "Trajectory":
+        """Return the same flow at one time alone, more finely: its norms are bounds that others are set against."""
+        return self.at(np.array([t]), self.solution.rtol / START_GAIN)
 
     def at(self, times: Array, rtol: float | None = None) -> "Trajectory":
         """Return the same flow at other times: all positive, or zero alone."""

@@ -21,7 +21,7 @@ class KineticTails(Tails):
     @np.errstate(all="ignore")
     def widths(self, times: Array) -> Bracket:
         """Return bounds on w."""
-        steady = is_constant(self._pulls())
+        steady = is_constant(self._pulls)
         if steady and len(self.domain.free) == 2 and not is_steep(self.a):
             exact = gaussian_widths(self.rays, self.a, self.b, times, self._pull)
             if exact is not None:

@@ -88,7 +88,7 @@ class Tails(FarField):
     @np.errstate(all="ignore")
     def widths(self, times: Array) -> Bracket:
         """Return bounds on w, in shape (times, rays or principal axes)."""
-        pulls = self._pulls()
+        pulls = self._pulls
         steady = not self.rays.on_a_line and is_constant(pulls)
         if steady and len(self.domain.free) == self.domain.dimension:
             exact = gaussian_widths(self.rays, self.a, self.b, times, lambda B: self.problem.diffusion * B)
@@ -240,6 +240,7 @@ class Tails(FarField):
             gain[gain < SLOWEST] = np.nan
         return Growth(f.power, f.doubt, gain, f.octave)
 
+    @cached_property
     def _pulls(self) -> list[Bracket]:
         """Bound the limit of U[m_t]/U[m∞] from each output time on, by what the measures show."""
         ones = np.ones(len(self.rays.steps))
