@@ -1,25 +1,27 @@
 """A number, or an array of numbers, with its error."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from decimal import ROUND_CEILING, Context, Decimal, localcontext
 from html import escape
 from typing import Any
 
 import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from fpsolve.errors import InputError
+from fpsolve.measures.arithmetic import OPERATIONS, Bar, propagated
 from fpsolve.measures.table import Table, typeset
 
 MOST_TABULATED = 2000  # entries in a notebook's table; more are summarised as NumPy does
 
 
-class Estimate:
+class Estimate(NDArrayOperatorsMixin):
     """A value with its absolute error: a bound, or one standard error if `statistical`.
 
     `value` and `error` are floats for a scalar and read-only arrays otherwise. `reasons` says for each
-    entry why it is not finite.
+    entry why it is not finite. Arithmetic carries the bar along. `<` and its like compare the values alone.
     """
 
     __slots__ = ("_reasons", "error", "statistical", "value")
@@ -75,6 +77,16 @@ class Estimate:
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         return np.array(self.value, dtype=dtype, copy=copy if self.shape else True)
 
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        if any(isinstance(target, Estimate) for target in options.get("out", ())):  # as in `a += b`, which rebinds a
+            del options["out"]
+        if ufunc in OPERATIONS and method == "__call__" and not options:
+            return through(ufunc, *inputs)
+        return getattr(ufunc, method)(*(x.value if isinstance(x, Estimate) else x for x in inputs), **options)
+
+    # Two estimates are equal only if they are one object, so that they can stand in sets and be found in lists.
+    __eq__, __ne__, __hash__ = object.__eq__, object.__ne__, object.__hash__
+
     def __bool__(self) -> bool:
         return True  # otherwise Python asks for the length, which a scalar lacks
 
@@ -129,6 +141,30 @@ class Estimate:
             formatter={"int": lambda k: _entry(values[k].item(), float(errors[k]), reasons[k])},
         )
         return f"{text} (standard error)" if self.statistical else text
+
+
+def as_estimate(given: Any) -> Estimate:
+    """Return an `Estimate`, exact numbers, or a list of either, as one `Estimate`."""
+    if isinstance(given, Estimate):
+        return given
+    if isinstance(given, list | tuple):
+        parts = [as_estimate(one) for one in given]
+        if len({one.shape for one in parts}) != 1:
+            raise InputError(f"a list must hold some entries, all of one shape, not {given!r:.60}")
+        values, errors, reasons = zip(*((one.value, one.error, one.reasons) for one in parts), strict=True)
+        return Estimate(values, errors, reasons, any(one.statistical for one in parts))
+    if np.asarray(given).dtype.kind not in "biufc":
+        raise InputError(f"expected an Estimate, a number or an array of numbers, not {given!r:.60}")
+    return Estimate(given, 0.0)
+
+
+def through(f: Callable[..., ArrayLike], *arguments: Any) -> Estimate:
+    """Return f of the arguments, with a bar that holds its range over theirs. f must be monotone in each."""
+    estimates = [as_estimate(argument) for argument in arguments]
+    value, error, reasons = propagated(f, [Bar(np.asarray(one.value), np.asarray(one.error)) for one in estimates])
+    for one in reversed(estimates):
+        reasons = np.where(~np.isfinite(value) & (one.reasons != ""), one.reasons, reasons)
+    return Estimate(value, error, reasons, any(one.statistical for one in estimates))
 
 
 def _labels(given: Any, count: int) -> Sequence[Any]:
