@@ -230,6 +230,8 @@ def _check_variables(checks: list[Check]) -> Variables:
     for name in ("label", "relation", "along"):
         variables[name] = text("claim", [getattr(claim, name) for claim in claims])
     variables["applicable"] = ("check", np.array([check.applicable for check in checks], dtype=bool))
+    variables["critical_rho"] = ("check", np.array([check.critical_rho for check in checks], dtype=float))
+    variables["ceiling"] = ("claim", np.array([claim.ceiling for claim in claims], dtype=float))
     variables["claim_check"] = ("claim", np.arange(len(checks)).repeat([len(check.claims) for check in checks]))
     variables["point_claim"] = ("point", np.arange(len(claims)).repeat([len(claim.at) for claim in claims]))
     variables["at"] = ("point", np.concatenate([np.empty(0), *(claim.at for claim in claims)]))
@@ -246,15 +248,19 @@ def _spread(side: Estimate, count: int) -> Estimate:
 def _checks_in(data: Dataset) -> list[Check]:
     claims: list[list[Claim]] = [[] for _ in range(data.sizes["check"])]
     sides = {side: estimate_in(data, side) for side in ("measured", "bound")}
-    for k, (owner, label, relation, along) in enumerate(_rows(data, "claim_check", "label", "relation", "along")):
+    if "critical_rho" not in data:  # the first files of this format have neither
+        data = data.assign(critical_rho=("check", np.full(len(claims), np.nan)))
+        data = data.assign(ceiling=("claim", np.full(data.sizes["claim"], np.inf)))
+    rows = _rows(data, "claim_check", "label", "relation", "along", "ceiling")
+    for k, (owner, label, relation, along, ceiling) in enumerate(rows):
         own = data["point_claim"].values == k
         measured, bound = (
             Estimate(e.value[own], e.error[own], e.reasons[own], bool(data[f"{side}_statistical"].values[own].any()))
             for side, e in sides.items()
         )
-        claims[owner].append(Claim(label, data["at"].values[own], measured, relation, bound, along))
-    rows = enumerate(_rows(data, "check", "source", "obstacle", "applicable"))
-    return [Check(name, source, claims[k], obstacle, applicable) for k, (name, source, obstacle, applicable) in rows]
+        claims[owner].append(Claim(label, data["at"].values[own], measured, relation, bound, along, ceiling))
+    rows = _rows(data, "check", "source", "obstacle", "applicable", "critical_rho")
+    return [Check(name, source, own, *rest) for own, (name, source, *rest) in zip(claims, rows, strict=True)]
 
 
 def _write_report(report: Report) -> Dataset:

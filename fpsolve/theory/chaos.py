@@ -23,8 +23,9 @@ from fpsolve.pde.requests import grid_domain
 from fpsolve.pde.solve import solve
 from fpsolve.theory.coupling import Coupling, couple, jackknife
 from fpsolve.theory.hypotheses import RHO, RHO_AND_M, ROUGH, checked, hypotheses, slowest_rates
+from fpsolve.theory.norms import NotApplicableError
 from fpsolve.theory.report import Check, Claim, Report, through
-from fpsolve.theory.statements import NotApplicableError, is_linear
+from fpsolve.theory.statements import is_linear
 
 SHARES = np.linspace(0.002, 0.998, 499)[:, None]  # ρ′/ρ
 SIGMAS = 3.0  # standard errors that count as a bound

@@ -11,8 +11,8 @@ from fpsolve.model.laws import Law
 from fpsolve.model.problem import Problem
 from fpsolve.pde.equilibrium import equilibrium
 from fpsolve.theory.constants import constants
+from fpsolve.theory.norms import NotApplicableError
 from fpsolve.theory.report import Check, Claim
-from fpsolve.theory.statements import NotApplicableError
 
 RHO, RHO_AND_M = ("convex", "rho"), ("convex", "rho", "lipschitz")  # what a statement may need
 ROUGH = 3e-3  # a tolerance that shows the room in most inequalities

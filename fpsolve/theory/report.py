@@ -11,17 +11,19 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fpsolve.arrays import Array
+from fpsolve.arrays import Array, Mask
 from fpsolve.measures.estimate import Estimate
 from fpsolve.measures.table import Math, Table, aligned
 from fpsolve.output.claims import panels, plot_sides
 from fpsolve.output.result import Presentable
+from fpsolve.runtime.caching import cached_property
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-HOLDS, UNDECIDED, VIOLATED, NOT_APPLICABLE = "holds", "undecided", "violated", "not applicable"
-BY_GRAVITY = (HOLDS, UNDECIDED, VIOLATED)
+VACUOUS, HOLDS, UNDECIDED, VIOLATED, NOT_APPLICABLE = "vacuous", "holds", "undecided", "violated", "not applicable"
+BY_GRAVITY = (VACUOUS, HOLDS, UNDECIDED, VIOLATED)
+FAR = 1e12  # a bound says nothing if it is off the measured side by more than this factor
 CLOSE = 1e-4  # bars that overlap count as equality if together they are this narrow, relatively
 UNKNOWN = Estimate(np.nan, np.nan, "nothing was measured")
 
@@ -39,7 +41,10 @@ def through(f: Callable[..., ArrayLike], *arguments: Estimate) -> Estimate:
 
 @dataclass(frozen=True, eq=False)
 class Claim:
-    """That `measured` stands in `relation` to `bound`, at each of the points `at` on the axis `along`."""
+    """That `measured` stands in `relation` to `bound`, at each of the points `at` on the axis `along`.
+
+    No law takes the measured side above `ceiling`, which is 1 for a probability.
+    """
 
     label: str
     at: Array
@@ -47,8 +52,9 @@ class Claim:
     relation: Literal["<=", ">=", "=="]
     bound: Estimate
     along: str = "t"
+    ceiling: float = np.inf
 
-    @property
+    @cached_property
     @np.errstate(all="ignore")
     def margin(self) -> Estimate:
         """The room between the sides, relative to the larger: from 1 (far inside) through 0 to negative (beyond)."""
@@ -61,11 +67,35 @@ class Claim:
         return Estimate(np.where(endless, np.sign(gap), gap / size), error / size, np.where(np.isnan(gap), reasons, ""))
 
     @property
+    @np.errstate(all="ignore")
+    def vacuous(self) -> Mask:
+        """For each point, whether the bound says nothing: every law meets it, or it is off by the factor `FAR`."""
+        lower, upper = (self.bound, self.measured) if self.relation == ">=" else (self.measured, self.bound)
+        low, high = abs(lower.value), abs(upper.value)
+        # Against an exact zero a claim is about a sign, which has no scale.
+        smaller = np.where(low < high, low + lower.error, high + upper.error)
+        larger = np.where(low < high, high - upper.error, low - lower.error)
+        far = (lower.value < upper.value) & (np.isposinf(larger) | ((larger > FAR * smaller) & (smaller > 0)))
+        met = (self.relation == "<=") & (self.bound.value >= self.ceiling) & np.isfinite(self.ceiling)
+        return np.asarray((far & (self.relation != "==")) | met)
+
+    @property
     def verdicts(self) -> list[str]:
         """One for each point. A side that is NaN leaves its point undecided."""
         room, error = self.margin.value, self.margin.error
         holds = (room > error) | ((abs(room) <= error) & (error <= CLOSE))
-        return [str(verdict) for verdict in np.select([room < -error, holds], [VIOLATED, HOLDS], UNDECIDED)]
+        found = np.select([self.vacuous, room < -error, holds], [VACUOUS, VIOLATED, HOLDS], UNDECIDED)
+        return [str(verdict) for verdict in found]
+
+
+def deciding(claims: Sequence[Claim]) -> tuple[Claim, int]:
+    """Return the claim and the point with the gravest verdict, and among those with the least margin."""
+    points = [
+        ((-BY_GRAVITY.index(verdict), room), claim, k)
+        for claim in claims
+        for k, (verdict, room) in enumerate(zip(claim.verdicts, np.fmin(claim.margin.value, np.inf), strict=True))
+    ]
+    return min(points, key=lambda point: point[0])[1:]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -73,7 +103,8 @@ class Check(Presentable):
     """The result for one statement. Its verdict is the gravest over all the points of its `claims`.
 
     `measured`, `bound` and `margin` are those of the point that decides: the tightest with that verdict.
-    `reason` names the hypothesis that fails, or says why the check is undecided.
+    `reason` names the hypothesis that fails, or says why the check is undecided or vacuous.
+    `critical_rho` is the largest ρ at which it still holds: inf if no ρ breaks it, and NaN if it has no ρ.
     """
 
     name: str
@@ -81,6 +112,7 @@ class Check(Presentable):
     claims: Sequence[Claim] = ()
     obstacle: str = ""  # why there are no claims
     applicable: bool = True
+    critical_rho: float = np.nan
 
     @property
     def verdict(self) -> str:
@@ -113,6 +145,8 @@ class Check(Presentable):
     def reason(self) -> str:
         if self.claims and self.verdict == UNDECIDED:
             return self.margin.reason or f"the bars overlap the bound, and are wider than a relative {CLOSE:g}"
+        if self.verdict == VACUOUS:
+            return f"at every point the bound is one that every law meets, or is off by a factor of over {FAR:g}"
         return self.obstacle
 
     def plot(self, ax: Axes | None = None) -> Axes:
@@ -122,22 +156,19 @@ class Check(Presentable):
         return plot_sides(sides, title=f"{self.name}: {self.verdict}", xlabel=along, remark=self.obstacle, ax=ax)
 
     def as_dict(self) -> dict[str, Any]:
-        names = ("source", "verdict", "reason", "where", "measured", "bound", "margin")
+        names = ("source", "verdict", "reason", "where", "measured", "bound", "margin", "critical_rho")
         return {name: getattr(self, name) for name in names}
 
     def __repr__(self) -> str:
         rows = [(name, str(getattr(self, name))) for name in ("where", "measured", "bound", "margin")]
+        if not np.isnan(self.critical_rho):
+            rows.append(("critical rho", f"{self.critical_rho:.3g}"))
         heading = f"{self.name} ({self.source}): {self.verdict}" + (f": {self.reason}" if self.reason else "")
         return f"{heading}\n{aligned(rows)}" if self.claims else heading
 
-    @property
+    @cached_property
     def _deciding(self) -> tuple[Claim, int]:
-        points = [
-            ((-BY_GRAVITY.index(verdict), np.nan_to_num(room, nan=np.inf)), claim, k)
-            for claim in self.claims
-            for k, (verdict, room) in enumerate(zip(claim.verdicts, claim.margin.value, strict=True))
-        ]
-        return min(points, key=lambda point: point[0])[1:]
+        return deciding(self.claims)
 
     def _there(self, side: Callable[[Claim], Estimate]) -> Estimate:
         if not self.claims:
@@ -186,10 +217,11 @@ class Report(Presentable, Mapping[str, Check]):
         return {"checks": checks, "constants": self.constants, "rates": self.rates, "notes": self.notes}
 
     def __repr__(self) -> str:
-        table = [["check", "source", "verdict", "measured", "bound", "margin"]]
+        table = [["check", "source", "verdict", "measured", "bound", "margin", "critical rho"]]
         for check in self.checks:
             figures = (f"{check.measured:.5g}", f"{check.bound:.5g}", f"{check.margin:+.1e}")
-            table.append([check.name, check.source, check.verdict, *(figures if check.claims else [""] * 3)])
+            critical = "" if np.isnan(check.critical_rho) else f"{check.critical_rho:.3g}"
+            table.append([check.name, check.source, check.verdict, *(figures if check.claims else [""] * 3), critical])
         reasons = [
             f"{', '.join(check.name for check in self.checks if check.reason == reason)}: {reason}."
             for reason in dict.fromkeys(check.reason for check in self.checks if check.reason)

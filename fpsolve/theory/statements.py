@@ -3,36 +3,46 @@
 The paper has D = 1. Here ρ and M are those of F/D, and its time is D·t (Remark 2.3).
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
 from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 
-from fpsolve.arrays import Array, Indices, Mask
-from fpsolve.errors import ConvergenceError, FpsolveError
+from fpsolve.arrays import Array
+from fpsolve.errors import ConvergenceError
 from fpsolve.measures.estimate import Estimate
 from fpsolve.model.problem import Problem
-from fpsolve.pde.flow import Flow, trajectory_of
+from fpsolve.pde.flow import Flow
 from fpsolve.terms.energy import form_of
+from fpsolve.theory.norms import (
+    ABOVE_ONE,
+    BELOW_ONE,
+    clearly_finite,
+    first_finite,
+    log_norms,
+    require_finite,
+    with_entropy,
+)
 from fpsolve.theory.observed import observed_rates
 from fpsolve.theory.report import Claim, through
 
-ABOVE_ONE = (2.0, 1.5, 1.2, 1.05, 1.01)  # exponents in order of preference
-BELOW_ONE = (0.5,)  # Jensen's inequality keeps this norm finite, and it is not zero if m has a density
 EPSILONS = (0.01, 0.1, 0.5, 1.0)
 RATE_SHARES = np.array([0.01, 0.1, 0.3, 0.5, 0.7, 0.9, 0.99])  # ρ′/ρ
 DECAY_EXPONENTS = (-1.0, 0.5, 2.0)
 TAIL_DISTANCE = 2.0  # in standard deviations of f under the last m_t
 
-
-class NotApplicableError(FpsolveError):
-    """A hypothesis fails. The message names it."""
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
 class Given:
-    """ρ, M and D, the spectral gap, the user's first exponents, and how far log|q − 1| is followed."""
+    """ρ, M and D, the spectral gap, the user's first exponents, and how far log|q − 1| is followed.
+
+    The search for the critical ρ calls a statement again with other values of `rho`. A flow keeps the measures that
+    take no list, and `once` keeps any other.
+    """
 
     rho: float
     lipschitz: float
@@ -40,6 +50,15 @@ class Given:
     gap: Estimate
     q0: tuple[float, ...]
     horizon: float
+    p: tuple[float, ...] = DECAY_EXPONENTS
+    known: dict[object, Any] = field(default_factory=dict, repr=False)
+
+    def once(self, measure: Callable[..., T], *arguments: Hashable) -> T:
+        """Return `measure(*arguments)`, which does not depend on ρ, and keep it."""
+        if (measure, arguments) not in self.known:
+            self.known[measure, arguments] = measure(*arguments)
+        found: T = self.known[measure, arguments]
+        return found
 
     @property
     def rate(self) -> float:
@@ -60,7 +79,7 @@ def is_linear(problem: Problem) -> bool:
 
 def energy_decay(flow: Flow, given: Given) -> list[Claim]:
     """D·H(m_t|m∞) ≤ 𝓕(m_t) − 𝓕(m∞) ≤ (𝓕(m_t₀) − 𝓕(m∞)) exp(−4ρD(t − t₀))."""
-    t, gap, known = flow.times, flow.free_energy_gap(), _with_entropy(flow, 2)
+    t, gap, known = flow.times, flow.free_energy_gap(), with_entropy(flow, 2)
     first, later = known[0], known[1:]
     bound = through(lambda g: g * np.exp(-given.rate * (t[later] - t[first])), gap[first])
     decay = Claim(f"gap <= decay from t = {t[first]:.3g}", t[later], gap[later], "<=", bound)
@@ -75,7 +94,7 @@ def l2_decay(flow: Flow, given: Given) -> list[Claim]:
 
     C = exp(δ/4ρ)(‖h_t₀ − 1‖₂² + δ/4(ρ − ρ′)), and δ = M²(1 + M/ρ + M²/2ρ²) log‖h_t₀‖₂ / (ρ − ρ′).
     """
-    first, _, start = _first_finite(flow, (2.0,))
+    first, _, start = first_finite(flow, (2.0,))
     later, rho = np.arange(first + 1, len(flow.times)), np.float64(given.rho)
     elapsed = flow.times[later] - flow.times[first]
 
@@ -87,7 +106,7 @@ def l2_decay(flow: Flow, given: Given) -> list[Claim]:
         log_c = delta / (4 * rho) + np.log(np.expm1(2 * log_norm) + delta / (4 * slack))
         return np.asarray(np.exp(log_c - given.rate * np.outer(elapsed, RATE_SHARES)).min(axis=1))
 
-    square = through(lambda n: np.expm1(2 * n), _log_norms(flow, later, np.full(len(later), 2.0)))
+    square = through(lambda n: np.expm1(2 * n), log_norms(flow, later, np.full(len(later), 2.0)))
     return [
         Claim(f"||h - 1||^2 from t = {flow.times[first]:.3g}", flow.times[later], square, "<=", through(bound, start))
     ]
@@ -99,14 +118,14 @@ def hypercontractivity(flow: Flow, given: Given, side: int = 1) -> list[Claim]:
     q̇ = 4(1 − ε)ρD(q − 1), and δ = D(q − 1)M²W₁²(m_t, m∞)/4ε.
     """
     chosen = [q for q in given.q0 if side * (q - 1) > 0]
-    first, q0, start = _first_finite(flow, chosen or (ABOVE_ONE if side > 0 else BELOW_ONE))
+    first, q0, start = first_finite(flow, chosen or (ABOVE_ONE if side > 0 else BELOW_ONE))
     elapsed = flow.times[first:] - flow.times[first]
     elapsed = elapsed[: max(2, np.count_nonzero(given.rate * elapsed <= given.horizon))]
     if given.rate * elapsed[-1] > 700:
         raise ConvergenceError("q(t) grows beyond the range of floats; give earlier times")
     later, epsilons = first + np.arange(1, len(elapsed)), EPSILONS if given.lipschitz else (0.0,)
     q = 1 + (q0 - 1) * np.exp(given.rate * np.outer(1 - np.array(epsilons), elapsed[1:]))
-    norms, claims = _log_norms(flow, np.tile(later, len(q)), q.ravel()), []
+    norms, claims = log_norms(flow, np.tile(later, len(q)), q.ravel()), []
     distance = flow.wasserstein(1)[first : later[-1] + 1] if given.lipschitz else None
     for epsilon, entries in zip(epsilons, np.arange(q.size).reshape(q.shape), strict=True):
         defect = Estimate(np.zeros(len(later)), 0.0)
@@ -121,21 +140,21 @@ def hypercontractivity(flow: Flow, given: Given, side: int = 1) -> list[Claim]:
 
 def lp_decay(flow: Flow, given: Given) -> list[Claim]:
     """|log‖h_t‖_p| decays at a rate of at least 4ρD, for every p."""
-    _require_finite(flow, ABOVE_ONE)
-    p = np.array(DECAY_EXPONENTS)
-    observed = observed_rates(flow, p, given.gap, given.rate)
+    require_finite(flow, ABOVE_ONE)
+    p = np.array(given.p)
+    observed = given.once(observed_rates, flow, given.p, given.gap)
     return [Claim("decay rate >= 4 rho D", p, observed, ">=", Estimate(np.full(len(p), given.rate), 0.0), along="p")]
 
 
 def concentration(flow: Flow, given: Given) -> list[Claim]:
     """m_t[f − E f ≥ r] ≤ ‖h_t‖_p exp(−(1 − 1/p)ρ(r² − 2rW₁(m_t, m∞))), for f = ± each coordinate."""
-    _require_finite(flow, ABOVE_ONE)
-    finite = np.array([_clearly_finite(flow, q) for q in ABOVE_ONE])
+    require_finite(flow, ABOVE_ONE)
+    finite = np.array([clearly_finite(flow, q) for q in ABOVE_ONE])
     moments = np.flatnonzero(finite.any(axis=0) & (flow.times > 0))
     if not len(moments):
         raise ConvergenceError("no norm with p > 1 is clearly finite yet; give later times")
     p = np.array(ABOVE_ONE)[finite.argmax(axis=0)[moments]]
-    norms, distance, claims = _log_norms(flow, moments, p), flow.wasserstein(1)[moments], []
+    norms, distance, claims = log_norms(flow, moments, p), flow.wasserstein(1)[moments], []
 
     def bound(r: float, log_norm: Array, w: Array) -> Array:
         return np.asarray(np.exp(log_norm - (1 - 1 / p) * given.rho * (r**2 - 2 * r * np.maximum(w, 0))))
@@ -162,7 +181,7 @@ def dissipation(flow: Flow, given: Given) -> list[Claim]:
 
 def entropy_sandwich(flow: Flow, given: Given) -> list[Claim]:
     """H(m|m∞) ≤ (𝓕(m) − 𝓕(m∞))/D ≤ H(m|m̂) ≤ (1 + M/ρ + M²/2ρ²) H(m|m∞)."""
-    known = _with_entropy(flow, 1)
+    known = with_entropy(flow, 1)
     t, entropy, gibbs = flow.times[known], flow.entropy()[known], flow.gibbs_entropy()[known]
     gap = through(lambda g: g / given.diffusion, flow.free_energy_gap()[known])
     return [
@@ -174,57 +193,11 @@ def entropy_sandwich(flow: Flow, given: Given) -> list[Claim]:
 
 def lp_growth(flow: Flow, given: Given) -> list[Claim]:
     """d/dt ∫hᵖ dm∞ = p(p − 1)D(−∫hᵖ⁻²|∇h|² dm∞ + ∫hᵖ⁻¹∇h·(b_t − b∞) dm∞), as the rate of log‖h‖_p."""
-    exponents = [*[q for q in ABOVE_ONE if _clearly_finite(flow, q).all()][:1], *BELOW_ONE]
+    exponents = [*[q for q in ABOVE_ONE if clearly_finite(flow, q).all()][:1], *BELOW_ONE]
     rates, formulas = flow.rate_of("log_norm", exponents), flow.lp_growth(exponents)
     return [
         Claim(f"d/dt log ||h||_{p:g}", flow.times, rates[:, k], "==", formulas[:, k]) for k, p in enumerate(exponents)
     ]
-
-
-def _with_entropy(flow: Flow, least: int) -> Indices:
-    """Return the moments from t₀ on. A start with no finite entropy, such as a point, has one at once."""
-    moments = np.arange(0 if np.isfinite(flow.free_energy_gap().value[0]) else 1, len(flow.times))
-    if len(moments) < least:
-        raise ConvergenceError("the start has no finite entropy; give two positive times")
-    return moments
-
-
-def _log_norms(flow: Flow, moments: Indices, p: Array) -> Estimate:
-    value, error, causes = trajectory_of(flow).norm_ratios_at(moments, p)
-    return Estimate(value * (p - 1), error * abs(p - 1), np.where(np.isnan(value), causes, ""))
-
-
-def _finiteness(flow: Flow, p: float) -> tuple[Mask, Mask]:
-    return trajectory_of(flow).finite_at(np.arange(len(flow.times)), np.full(len(flow.times), p))
-
-
-def _clearly_finite(flow: Flow, p: float) -> Mask:
-    """Return for each time whether log‖h‖_p is finite with room to spare, in p and in time.
-
-    Near the threshold, and just after it has become finite, a norm is fed from beyond any grid.
-    """
-    finite = _finiteness(flow, 1 + 1.5 * (p - 1))[0].copy()
-    finite[1:-1] &= _finiteness(flow, p)[0][:-2]
-    return finite
-
-
-def _require_finite(flow: Flow, exponents: Sequence[float]) -> None:
-    """Refuse a flow whose log norm is infinite at all its times, even for the mildest of the exponents."""
-    p = 1 + 1e-9 if exponents is ABOVE_ONE else exponents[-1]
-    if _finiteness(flow, p)[1].all():
-        failure = "h is in no L^p with p > 1" if exponents is ABOVE_ONE else f"log ||h||_{p:g} is infinite"
-        raise NotApplicableError(f"{failure} at any time up to {flow.times[-1]:.3g}")
-
-
-def _first_finite(flow: Flow, exponents: Sequence[float]) -> tuple[int, float, Estimate]:
-    """Return the first moment t₀, before the last, at which one of these log norms is finite; its p; and it."""
-    _require_finite(flow, exponents)
-    for finite in ([_clearly_finite(flow, p) for p in exponents], [_finiteness(flow, p)[0] for p in exponents]):
-        for moment, k in np.argwhere(np.transpose(finite)[:-1]).tolist():
-            norm = _log_norms(flow, np.array([moment]), np.array([exponents[k]]))[0]
-            if np.isfinite(norm.value):
-                return moment, exponents[k], norm
-    raise ConvergenceError("no norm to start from was settled before the last time; give later times")
 
 
 def _integral_of_square(w: Estimate, t: Array, factor: float, growth: float) -> Estimate:

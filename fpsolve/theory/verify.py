@@ -21,10 +21,12 @@ from fpsolve.pde.result import solution_of, solved_equation
 from fpsolve.pde.solve import solve
 from fpsolve.quantities.trajectory import Trajectory
 from fpsolve.theory import statements
+from fpsolve.theory.critical import critical_rho
 from fpsolve.theory.hypotheses import RHO, RHO_AND_M, ROUGH, checked, hypotheses, slowest_rates
+from fpsolve.theory.norms import NotApplicableError
 from fpsolve.theory.observed import observed_rates
 from fpsolve.theory.report import CLOSE, UNDECIDED, Check, Claim, Report, through
-from fpsolve.theory.statements import Given, NotApplicableError
+from fpsolve.theory.statements import Given
 
 # Most inequalities have room, which a rough flow shows. An undecided check moves on to the next tolerance.
 # GLANCE is the rough flow too, but measured loosely, so that its own grids serve for nearly everything.
@@ -34,7 +36,10 @@ HORIZON = 4.5  # unless the times are the user's, q − 1 is followed until it h
 
 
 class Statement(NamedTuple):
-    """How to make the claims, the hypotheses that they need, and the stretch of time to test them on."""
+    """How to make the claims, the hypotheses that they need, and the stretch of time to test them on.
+
+    A statement that needs "rho" gets a critical ρ, for which `claims` is called again with other values of `Given.rho`.
+    """
 
     source: str
     claims: Callable[[Flow, Given], list[Claim]]
@@ -109,21 +114,27 @@ def verify(
 def _check(
     name: str, statement: Statement, given: Given, failures: dict[str, str], flow: Callable[[str, float], Flow]
 ) -> Check:
-    def claims(rtol: float) -> list[Claim]:
+    def claims(rtol: float, rho: float) -> list[Claim]:
         solved = flow(statement.stretch, rtol)
         if trajectory_of(solved).no_limit and name != "dissipation":
             raise NotApplicableError(trajectory_of(solved).no_limit)
-        return statement.claims(solved, given)
+        return statement.claims(solved, replace(given, rho=rho))
 
-    check = None
+    check, reached = None, np.nan
     for rtol in statement.tolerances:
-        rougher, check = check, checked(name, statement.source, statement.needs, failures, partial(claims, rtol))
-        if check.obstacle and check.applicable:  # the solve failed
-            return rougher or check
+        finer = checked(name, statement.source, statement.needs, failures, partial(claims, rtol, given.rho))
+        if finer.obstacle and finer.applicable:  # the solve failed
+            check = check or finer
+            break
+        check, reached = finer, rtol
         if check.verdict != UNDECIDED or (rtol <= FINE and any(trajectory_of(flow(statement.stretch, rtol)).causes)):
             break  # it is decided, or finer is out of reach
     assert check is not None
-    return check
+    if not check.claims or "rho" not in statement.needs or "hyper" in name:
+        return check
+    # Without a mean field no ρ is above this one.
+    guess = given.gap.value / (2 * given.diffusion) if given.gap.value > given.gap.error else given.rho
+    return replace(check, critical_rho=critical_rho(partial(claims, reached), guess, reached))
 
 
 def _loosened(flow: Flow, rtol: float) -> Flow:
@@ -167,7 +178,7 @@ def _observed(flow: Callable[[], Flow]) -> tuple[Estimate, Estimate]:
     """Return the decay rate and the gap where no theorem applies, so that m∞ may depend on the start."""
     try:
         gap = flow().equilibrium.spectrum(1)[0]
-        return observed_rates(flow(), np.array(statements.BELOW_ONE), gap)[0], gap
+        return observed_rates(flow(), statements.BELOW_ONE, gap)[0], gap
     except (NoEquilibriumError, ConvergenceError) as error:
         unknown = Estimate(np.nan, np.nan, str(error))
         return unknown, unknown

@@ -42,7 +42,7 @@ def claim(measured, error, relation="<=", bound=1.0):
         ((1 - 5e-5, 2e-4), "undecided"),
         ((np.nan, np.nan), "undecided"),
         ((np.inf, 0), "violated"),
-        ((5, 1, "<=", np.inf), "holds"),
+        ((5, 1, "<=", np.inf), "vacuous"),
         ((np.inf, 0, "<=", np.inf), "undecided"),
     ],
 )
