@@ -23,7 +23,7 @@ from fpsolve.quantities.trajectory import Trajectory
 from fpsolve.theory import statements
 from fpsolve.theory.critical import critical_rho
 from fpsolve.theory.hypotheses import RHO, RHO_AND_M, ROUGH, checked, hypotheses, slowest_rates
-from fpsolve.theory.norms import NotApplicableError
+from fpsolve.theory.norms import BELOW_ONE, NotApplicableError
 from fpsolve.theory.observed import observed_rates
 from fpsolve.theory.report import CLOSE, UNDECIDED, Check, Claim, Report, through
 from fpsolve.theory.statements import Given
@@ -99,7 +99,7 @@ def verify(
         def flow(stretch: str, rtol: float) -> Flow:
             if rtol == GLANCE:
                 return _loosened(flow(stretch, ROUGH), rtol)
-            return solve(problem, law, stretches[stretch], rtol, p=statements.BELOW_ONE)
+            return solve(problem, law, stretches[stretch], rtol, p=BELOW_ONE)
 
         results = {}
         for name, statement in (table | LINEAR if statements.is_linear(problem) else table).items():
@@ -178,7 +178,7 @@ def _observed(flow: Callable[[], Flow]) -> tuple[Estimate, Estimate]:
     """Return the decay rate and the gap where no theorem applies, so that m∞ may depend on the start."""
     try:
         gap = flow().equilibrium.spectrum(1)[0]
-        return observed_rates(flow(), statements.BELOW_ONE, gap)[0], gap
+        return observed_rates(flow(), BELOW_ONE, gap)[0], gap
     except (NoEquilibriumError, ConvergenceError) as error:
         unknown = Estimate(np.nan, np.nan, str(error))
         return unknown, unknown
