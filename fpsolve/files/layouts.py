@@ -36,7 +36,7 @@ from fpsolve.runtime.version import version
 from fpsolve.space.grid import Grid, axis_names
 from fpsolve.sweeps.names import with_given_names, with_netcdf_names
 from fpsolve.sweeps.result import Sweep
-from fpsolve.theory.constants import Constants
+from fpsolve.theory.constants import CONSTANTS, Constants
 from fpsolve.theory.coupling import Coupling
 from fpsolve.theory.cross_validation import Comparison, CrossValidation, CrossValidations
 from fpsolve.theory.distance import Distance
@@ -50,7 +50,6 @@ COUPLED = {
     "action": "Girsanov's action for each particle",
 }
 BIASES = ("step_bias", "size_bias", "limit")
-CONSTANTS = ("convex", "rho", "lipschitz", "bounded_hessian")
 
 
 def to_dataset(result: Presentable) -> Dataset:

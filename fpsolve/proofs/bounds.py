@@ -57,7 +57,7 @@ def _bound(node: Node, order: int, sides: tuple[Range, ...]) -> Range:
     terms = groups(node) if len(groups(node)) > 1 else node.parts("sum")
     known = _added([bound(term, order, box) for term in terms]) if len(terms) > 1 else UNKNOWN
     # Far out, subdivision cannot tell a coordinate that stays small from one that grows slowly. Factors can.
-    ranges = {entry: _by_factors(entry, box) for entry in entries(node, order, d)}
+    ranges = {entry: by_factors(entry, box) for entry in entries(node, order, d)}
     return extremes(partial(bounder, node, order, known=ranges), within_periods(node, order, box), known)
 
 
@@ -81,7 +81,7 @@ def _by_shape(node: Node, order: int, box: Array) -> Range | None:
     return None
 
 
-def _by_factors(node: Node, box: Array) -> Range:
+def by_factors(node: Node, box: Array) -> Range:
     """Return the range that follows from the shapes of the factors of each term, grouped by their coordinates."""
     ranges = []
     for term in node.parts("sum"):

@@ -1,4 +1,4 @@
-"""Bounds over boxes on a function (order 0), the length of its gradient (1) or the eigenvalues of its Hessian (2)."""
+"""Bounds over boxes on a function (order 0), the eigenvalues of its Hessian (2), or the norm of other derivatives."""
 
 import itertools
 from collections.abc import Mapping
@@ -24,7 +24,7 @@ def _combined(bounds: Array, order: int) -> Array:
     """Return bounds (n, 2) on the derivatives along all unit vectors, from those on the `entries`, (n, count, 2)."""
     if bounds.shape[1] == 1:
         return bounds[:, 0]
-    if order == 1:
+    if order != 2:
         return np.outer(np.linalg.norm(abs(bounds).max(axis=2), axis=1), (-1, 1)) * (1 + ROUND_OFF)
     d = round(bounds.shape[1] ** 0.5)
     lo, hi = np.moveaxis(bounds.reshape(-1, d, d, 2), -1, 0)

@@ -1,7 +1,7 @@
 """A function on a box, which may be infinite: its range, its slope, its curvature and its convex parts."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 
@@ -11,14 +11,13 @@ from fpsolve.arrays import Array
 from fpsolve.formula.algebra import ZERO, Node, total
 from fpsolve.formula.functions import Function
 from fpsolve.formula.parsed import variables
-from fpsolve.proofs.asymptotics import DISTANCE, is_unbounded
 from fpsolve.proofs.bounds import bound, groups, largest
-from fpsolve.proofs.derivatives import entries
 from fpsolve.proofs.envelope import envelope_splits
 from fpsolve.proofs.extremes import ROUND_OFF, UNKNOWN, Range
 from fpsolve.proofs.rewriting import exact, fraction, substituted
 from fpsolve.proofs.shapes import constant_derivatives, has_period, profile, separated, unfolded
 from fpsolve.proofs.singularities import differentiated
+from fpsolve.proofs.smoothness import grows, has_bounded_derivatives, has_jump, has_pole
 from fpsolve.runtime.caching import cached_property
 
 SEAM = 100 * ROUND_OFF  # a step at the seam of a periodic axis below this share of f's size is round-off
@@ -86,13 +85,15 @@ class Field:
 
     def _joins(self, node: Node, order: int) -> bool:
         """Return whether that derivative is continuous across the seam of each periodic axis, to round-off."""
+        return all(largest(step) <= allowed < math.inf for step, allowed in self._steps(node, order))
+
+    def _steps(self, node: Node, order: int) -> Iterator[tuple[Range, float]]:
+        """Yield bounds on each step that this derivative may have across a seam, and what round-off explains."""
         for x, (lo, hi) in self._seams:
             open_ended = total(*(term for term in node.parts("sum") if not has_period(term, x, hi - lo)))
             left, right = (substituted(differentiated(open_ended, *[x] * order), {x: fraction(e)}) for e in (lo, hi))
-            step = largest(bound(right - left, 0, self.box))
-            if step and not step <= SEAM * largest(self.range) / (hi - lo) ** order < math.inf:
-                return False
-        return True
+            if largest(step := bound(right - left, 0, self.box)):
+                yield step, SEAM * largest(self.range) / (hi - lo) ** order
 
     @cached_property
     def range(self) -> Range:
@@ -114,16 +115,22 @@ class Field:
         """Bounds on the eigenvalues of ∇²f."""
         return self._bound(2)
 
+    def is_bounded(self, order: int) -> bool:
+        """Return whether the derivatives of that order are proved to be continuous and bounded."""
+        if self.node is None or not all(self._joins(self.node, n) for n in range(order + 1)):
+            return False
+        return has_bounded_derivatives(self.node, order, self.box)
+
     def is_unbounded(self, order: int) -> bool:
-        """Return whether a derivative of that order is proved unbounded along an axis or a slanted ray."""
-        d, endless = len(self.box), np.isinf(self.box).all(axis=1)
-        slanted = 0.61 ** np.arange(d)
-        start = np.where(endless, 0.0, self.box[:, 0] + 0.61 * np.ptp(self.box, axis=1))
-        for way in np.vstack([slanted, -slanted, np.eye(d), -np.eye(d)]) * endless:
-            ray = {x: fraction(a) + fraction(v) * DISTANCE for x, a, v in zip(variables(d), start, way, strict=True)}
-            if self.node and any(is_unbounded(substituted(entry, ray)) for entry in entries(self.node, order, d)):
-                return True
-        return False
+        """Return whether a derivative of that order is proved unbounded, far out or at a pole."""
+        return self.node is not None and (grows(self.node, order, self.box) or has_pole(self.node, order, self.box))
+
+    def has_jump(self, order: int) -> bool:
+        """Return whether a derivative of that order is proved to jump, in the box or at a seam."""
+        if self.node is None:
+            return False
+        at_seam = any(lo > allowed or hi < -allowed for (lo, hi), allowed in self._steps(self.node, order))
+        return at_seam or has_jump(self.node, order, self.box)
 
     @cached_property
     def splits(self) -> Array:

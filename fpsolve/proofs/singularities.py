@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 from fpsolve.formula.algebra import ONE, ZERO, Node, call, total
@@ -34,19 +35,24 @@ def differentiated(node: Node, *axes: Node) -> Node:
 
 @lru_cache(256)
 def singularities(node: Node, order: int, axes: tuple[Node, ...]) -> list[Singularity]:
-    """Return all that the derivatives of order 1 or 2 can hold besides what `differentiated` gives."""
+    """Return all that the derivatives of a positive order can hold besides what `differentiated` gives."""
     places = {u for part in subtrees(node) for u in _poles(part, order) if not is_smooth(u**-1, outermost=False)}
-    found = [Singularity(u) for u in places] + [Singularity(u) for u, _ in _jumps([node])]
+    found = [Singularity(u) for u in places] + [Singularity(u) for u, _ in jumps([node])]
     if order == 2:
         # A jump J of the gradient across u = 0 lies along ∇u, and adds a curvature with the sign of J·∇u.
-        for u, jump in _jumps([exact(derivative(node, x)) for x in axes]):
+        for u, jump in jumps([exact(derivative(node, x)) for x in axes]):
             found.append(Singularity(u, total(*(j * differentiated(u, x) for j, x in zip(jump, axes, strict=True)))))
+    elif order > 2:
+        for lower in range(1, order):
+            trees = [differentiated(node, *some) for some in combinations_with_replacement(axes, lower)]
+            found += [Singularity(u) for u, _ in jumps(trees)]
     return found
 
 
 def _poles(node: Node, order: int) -> Iterator[Node]:
     """Yield what is zero where the outermost operation, or a derivative of it below that order, may break off."""
-    if node.kind == "log" or (node.kind == "power" and (node.args[1].exact or -1) < order - 1):
+    exponent = (node.args[1].exact or -1) if node.kind == "power" else math.inf
+    if node.kind == "log" or exponent < 0 or (exponent < order - 1 and exponent % 1):
         yield node.args[0]
     elif node.kind == "tan":
         yield call("cos", node.args[0])
@@ -56,8 +62,8 @@ def _poles(node: Node, order: int) -> Iterator[Node]:
         yield ONE - node.args[0] ** 2
 
 
-def _jumps(nodes: Sequence[Node]) -> Iterator[tuple[Node, list[Node]]]:
-    """Yield each u across whose zeros the trees may jump, and how much they rise as u does."""
+def switches(nodes: Sequence[Node]) -> dict[Node, tuple[dict[Node, Node], dict[Node, Node]]]:
+    """Return each u at whose zeros a step or a sign of the trees turns, with their values for u > 0 and for u < 0."""
     above, below = defaultdict[Node, dict[Node, Node]](dict), defaultdict[Node, dict[Node, Node]](dict)
     for switch in {part for node in nodes for part in subtrees(node) if part.kind in ("step", "sign") and part.symbols}:
         # Switches at multiples of the same u turn together.
@@ -65,8 +71,13 @@ def _jumps(nodes: Sequence[Node]) -> Iterator[tuple[Node, list[Node]]]:
         scale = min(terms, key=lambda term: term[1])[0]
         u, off = switch.args[0] * fraction(1 / scale), ZERO if switch.kind == "step" else -ONE
         above[u][switch], below[u][switch] = (ONE, off) if scale > 0 else (off, ONE)
-    for u in above:
-        jump = [substituted(node, above[u]) - substituted(node, below[u]) for node in nodes]
+    return {u: (above[u], below[u]) for u in above}
+
+
+def jumps(nodes: Sequence[Node]) -> Iterator[tuple[Node, list[Node]]]:
+    """Yield each u across whose zeros the trees may jump, and how much they rise as u does."""
+    for u, (above, below) in switches(nodes).items():
+        jump = [substituted(node, above) - substituted(node, below) for node in nodes]
         if not all(_vanishes(part, u) for part in jump):
             yield u, jump
 

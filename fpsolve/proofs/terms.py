@@ -11,6 +11,7 @@ from fpsolve.formula.functions import Function
 from fpsolve.formula.parsed import variables
 from fpsolve.formula.structure import parity
 from fpsolve.proofs.bounds import largest, times
+from fpsolve.proofs.extremes import Range
 from fpsolve.proofs.fields import Field, weighted_sum
 from fpsolve.proofs.rewriting import substituted
 from fpsolve.proofs.singularities import differentiated
@@ -89,11 +90,16 @@ class MomentTerm:
         self.outer = Field(node, box, (0.0,) * count, np.zeros(count), np.ones(count))
 
     @cached_property
+    def slopes(self) -> list[Range]:
+        """The range of each sₖ."""
+        node = self.outer.node
+        return [self.outer.of(node and differentiated(node, u)).range for u in variables(len(self.features))]
+
+    @cached_property
     def parts(self) -> list[tuple[Field, Bounds]]:
         """Each feature φₖ, with bounds on sₖφₖ."""
         found = []
-        for u, feature in zip(variables(len(self.features)), self.features, strict=True):
-            slopes = self.outer.of(self.outer.node and differentiated(self.outer.node, u)).range
+        for feature, slopes in zip(self.features, self.slopes, strict=True):
             swing = largest(times(slopes, [feature.oscillation]))
             found.append((feature, Bounds(oscillation=swing, curvature=times(slopes, feature.curvature))))
         return found

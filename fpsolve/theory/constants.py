@@ -17,24 +17,29 @@ from fpsolve.output.result import Presentable, recorded
 from fpsolve.proofs.bounds import largest
 from fpsolve.proofs.convexity import convexity
 from fpsolve.proofs.extremes import ROUND_OFF
+from fpsolve.proofs.fields import Field
 from fpsolve.proofs.sobolev import log_sobolev
 from fpsolve.proofs.terms import Terms
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+CONSTANTS = ("convex", "rho", "lipschitz", "bounded_hessian", "bounded_derivatives")
+
 
 @dataclass(frozen=True)
 class Constants(Presentable):
-    """The constants of F/D. None means not known, and `sources` has a sentence on each of the four.
+    """The constants of F/D. None means not known, and `sources` has a sentence on each of the five.
 
-    `convex` is hypothesis (2.1), `lipschitz` the M of (2.2), `rho` the ρ of (2.3) and `bounded_hessian` (2.4).
+    `convex` is hypothesis (2.1), `lipschitz` the M of (2.2), `rho` the ρ of (2.3), `bounded_hessian` (2.4)
+    and `bounded_derivatives` (2.5).
     """
 
     convex: bool | None
     rho: float | None
     lipschitz: float | None
     bounded_hessian: bool | None
+    bounded_derivatives: bool | None
     sources: dict[str, str]
 
     def plot(self, ax: Axes | None = None) -> Axes:
@@ -56,19 +61,18 @@ def constants(problem: Problem, law: Any = None) -> Constants:
         return _derived(Terms(problem.energy, problem.diffusion, domain))
     except OverflowError:
         reason = "A number in a derivative of the energy is too large for a double; rescale the coordinates."
-        sources = dict.fromkeys(("convex", "rho", "lipschitz", "bounded_hessian"), reason)
-        return Constants(None, None, None, None, sources)
+        return Constants(**dict.fromkeys(CONSTANTS), sources=dict.fromkeys(CONSTANTS, reason))
 
 
 @np.errstate(all="ignore")
 def _derived(terms: Terms) -> Constants:
     convex, (rho, split) = convexity(terms), log_sobolev(terms)
-    lipschitz, bounded = _lipschitz(terms), _bounded_hessian(terms)
+    lipschitz, hessian, higher = _lipschitz(terms), _bounded_hessian(terms), _bounded_derivatives(terms)
     silent = [type(energy).__name__ for energy, bounds in terms.own if math.isinf(bounds.oscillation)]
     if silent and not rho:
         split += f" {silent[0]} can state its oscillation or curvature by defining bounds(self, domain)."
-    sources = {"convex": convex[1], "rho": split, "lipschitz": lipschitz[1], "bounded_hessian": bounded[1]}
-    found = Constants(convex[0], rho * (1 - ROUND_OFF) or None, lipschitz[0], bounded[0], sources)
+    sources = dict(zip(CONSTANTS, (convex[1], split, lipschitz[1], hessian[1], higher[1]), strict=True))
+    found = Constants(convex[0], rho * (1 - ROUND_OFF) or None, lipschitz[0], hessian[0], higher[0], sources)
     for name in sources if terms.untraced else ():
         if getattr(found, name) is None:
             sources[name] += (
@@ -96,15 +100,52 @@ def _lipschitz(terms: Terms) -> tuple[float | None, str]:
 
 
 def _bounded_hessian(terms: Terms) -> tuple[bool | None, str]:
-    fields = [("the potential", terms.potential), ("the kernel", terms.kernel)]
-    parts = [(name, field.curvature) for name, field in fields if field.node != ZERO]
+    """Decide (2.4)."""
+    parts = [(name, field.curvature) for name, field in _fields(terms).items()]
     parts += [("the moments", bounds.curvature) for term in terms.moments for _, bounds in term.parts]
     parts += [(type(energy).__name__, bounds.curvature) for energy, bounds in terms.own]
-    unbounded = [name for name, ends in parts if not largest(ends) < math.inf]
-    if not unbounded:
+    doubtful = [name for name, ends in parts if not largest(ends) < math.inf]
+    if not doubtful:
         return True, f"‖∇²U‖/D ≤ {largest(np.sum([(0, 0), *(ends for _, ends in parts)], axis=0)):.4g} for every m."
-    for name, field in fields:
-        # One part that is certainly unbounded settles it, as nothing is left to cancel it.
-        if unbounded == [name] and field.is_unbounded(2):
+    for name, field in _uncancelled(terms, doubtful).items():
+        if field.is_unbounded(2):
             return False, f"The Hessian of {name} is unbounded."
-    return None, f"No bound was found for the Hessian of {' or '.join(dict.fromkeys(unbounded))}."
+        if field.has_jump(0) or field.has_jump(1):
+            return False, f"The Hessian of {name} is unbounded, at a kink or a jump."
+    return None, f"No bound was found for the Hessian of {' or '.join(dict.fromkeys(doubtful))}."
+
+
+def _bounded_derivatives(terms: Terms) -> tuple[bool | None, str]:
+    """Decide (2.5): U has continuous third and fourth derivatives, which are bounded uniformly in m."""
+    doubtful = [name for name, field in _fields(terms).items() if not (field.is_bounded(3) and field.is_bounded(4))]
+    for term in terms.moments:
+        for feature, slopes in zip(term.features, term.slopes, strict=True):
+            bounded = feature.hessian is not None or (
+                largest(slopes) < math.inf and feature.is_bounded(3) and feature.is_bounded(4)
+            )
+            doubtful += [] if bounded else ["the moments"]
+    doubtful += [type(energy).__name__ for energy, _ in terms.own]
+    if not doubtful:
+        return True, "The third and fourth derivatives of U are continuous, and bounded uniformly in m."
+    for name, field in _uncancelled(terms, doubtful).items():
+        for order, ordinal in ((3, "third"), (4, "fourth")):
+            if field.is_unbounded(order):
+                return False, f"The {ordinal} derivatives of {name} are unbounded."
+        for order in range(5):
+            if field.has_jump(order):
+                return False, f"There is a jump in {f'derivative {order} of ' if order else ''}{name}."
+    return None, f"No bound was found for the third and fourth derivatives of {' or '.join(dict.fromkeys(doubtful))}."
+
+
+def _fields(terms: Terms) -> dict[str, Field]:
+    fields = {"the potential": terms.potential, "the kernel": terms.kernel}
+    return {name: field for name, field in fields.items() if field.node != ZERO}
+
+
+def _uncancelled(terms: Terms, doubtful: list[str]) -> dict[str, Field]:
+    """Return the doubtful parts whose faults are those of U, since no other part can cancel them.
+
+    V and W cannot cancel: U[δ_y](x) holds V(x) + W(x − y), and a fault of W moves with y.
+    """
+    fields = _fields(terms)
+    return {name: fields[name] for name in doubtful} if fields.keys() >= set(doubtful) else {}

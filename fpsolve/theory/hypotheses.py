@@ -15,6 +15,7 @@ from fpsolve.theory.norms import NotApplicableError
 from fpsolve.theory.report import Check, Claim
 
 RHO, RHO_AND_M = ("convex", "rho"), ("convex", "rho", "lipschitz")  # what a statement may need
+REGULARITY = {"bounded_hessian": "Hypothesis (2.4)", "bounded_derivatives": "Hypothesis (2.5)"}  # they set no constant
 ROUGH = 3e-3  # a tolerance that shows the room in most inequalities
 
 
@@ -42,8 +43,10 @@ def hypotheses(
             failures[name] = f"no {meaning} could be derived; give {name}"
         value = "unknown" if used[name] is None else f"{used[name]:.6g}"
         notes.append(f"{name} = {value}: {'as given.' if name in stated else derived.sources[name]}")
-    if not derived.bounded_hessian:
-        notes.append("The paper assumes a bounded Hessian of U (2.4), which is not shown here. The checks still run.")
+    for name, meaning in REGULARITY.items():
+        holds = getattr(derived, name)
+        verdict = {True: "holds", False: "fails", None: "is not known to hold"}[holds]
+        notes.append(f"{meaning} {verdict}. {derived.sources[name]}{'' if holds else ' The checks still run.'}")
     return used, failures, notes
 
 

@@ -34,7 +34,7 @@ def test_ornstein_uhlenbeck_is_exact(energy, diffusion):
     assert found.convex and found.bounded_hessian
     assert 0.5 - 1e-13 < found.rho * diffusion <= 0.5
     assert 0.7 <= found.lipschitz * diffusion < 0.7 + 1e-13
-    assert set(found.sources) == {"convex", "rho", "lipschitz", "bounded_hessian"}
+    assert set(found.sources) == {"convex", "rho", "lipschitz", "bounded_hessian", "bounded_derivatives"}
 
 
 def test_a_double_well_gets_the_best_split_at_any_scale_and_as_a_product():
