@@ -35,6 +35,7 @@ MARGIN = 1e-3  # a ratio of growths that is nearer to one than this decides noth
 NO_GAIN = 1e-3  # of log|f| in the last octave: a function that gains less is bounded
 LAST = 10  # octaves of a ray that show the sign and the records of a function far out
 NO_RECORD = 0.3  # in log|f|: by so much the samples of a bounded wave can exceed the earlier ones
+DRIFTING = 20  # the power that a factor log x adds to a growth is 10 times the doubt that it brings
 SUBQUADRATIC = 1.9  # a power of log|f| that every Gaussian tail clearly outweighs
 
 
@@ -102,6 +103,7 @@ class Tails(FarField):
                     low, high = relaxed(width, kappa, pulls[min(k, len(pulls) - 1)], np.array([span]))
                     width = Bracket(low[0], high[0])
                 bounds[:, k] = width
+        bounds[1][:, self._falls_slowly] = np.inf
         if steady:
             bounds[1] = np.minimum(bounds[1], max(self._first_width.high.max(), 1.0))
         if times[0] == 0:
@@ -212,6 +214,15 @@ class Tails(FarField):
     @cached_property
     def _first_width(self) -> Bracket:
         return ratio(self._per_octave(self.b), self._per_octave(self.a))
+
+    @cached_property
+    def _falls_slowly(self) -> Mask:
+        """Whether on each ray a tail of a lower power may outlast a well that is a parabola but for a logarithm.
+
+        Under U = x² log x, mass at x falls only to x^exp(−2t), so such a tail is forgotten at a positive time.
+        """
+        barely = self.b.power - 2 < np.minimum(DRIFTING * self.b.doubt, LOGARITHMIC)
+        return np.asarray(barely & (self.curvature.low == np.inf) & (self.a.power + self.a.doubt < 2))
 
     @property
     def _may_hide_valley(self) -> bool:

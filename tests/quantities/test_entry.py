@@ -55,6 +55,7 @@ def test_a_curvature_that_moves_with_the_law():
         (OU, Gibbs("abs(x)"), [1.01, 0.5, -1], [np.inf, 0, 0]),
         (Problem(Potential("abs(x)")), Gibbs("abs(x)/2"), [1.5, 2, 3], [0, np.nan, np.inf]),
         (Problem(Potential("abs(x)")), Gaussian(0, 1), [2, -1], [0, np.inf]),
+        (Problem(Potential("x^2*log(2 + x^2)")), Gibbs("abs(x)"), [2, 0.5], [np.nan, 0]),  # it is log(2)/4, and not 0
         (Problem(Potential("0*x")), Gaussian(0, 1), [2], [np.nan]),
     ],
 )
