@@ -155,6 +155,7 @@ def _write_continuation(found: Continuation) -> Dataset:
     points = [(k, *row) for k, b in enumerate(found.branches) for row in zip(b.parameter, b.stable, strict=True)]
     references = [reference for branch in found.branches for reference in references_of(branch)]
     variables = listed_variables("critical", "change", found.critical, "value at which stability changes")
+    variables |= listed_variables("coexistence", "exchange", found.coexistence, "value at which two states coexist")
     variables["interval"] = ("end", list(found.interval))
     for k, (name, kind) in enumerate([("branch", np.int64), ("parameter", np.float64), ("stable", np.bool_)]):
         variables[name] = ("point", np.array([point[k] for point in points], dtype=kind))
@@ -179,7 +180,9 @@ def _read_continuation(data: Dataset) -> Continuation:
         states: Any = [_State(Grid(box, mass.shape, periods), mass.ravel()) for box, periods, mass in rows]
         temperature = one["temperature"].values if "temperature" in one else None
         branches.append(Branch(one["parameter"].values, one["stable"].values, states, temperature))
-    return Continuation(tuple(data["interval"].values.tolist()), branches, listed_in(data, "critical"))
+    unsaved = Estimate(np.nan, np.nan, "the file does not say whether states coexist; run continuation again")
+    coexistence = listed_in(data, "coexistence") if "coexistence" in data else [unsaved]
+    return Continuation(tuple(data["interval"].values.tolist()), branches, listed_in(data, "critical"), coexistence)
 
 
 def _write_joint(joint: JointFlow) -> Dataset:

@@ -15,6 +15,7 @@ from fpsolve.measures.arithmetic import OPERATIONS, Bar, propagated
 from fpsolve.measures.table import Table, typeset
 
 MOST_TABULATED = 2000  # entries in a notebook's table; more are summarised as NumPy does
+STANDARD_ERRORS = 5  # that count as a bound: chance exceeds them once in two million times
 
 
 class Estimate(NDArrayOperatorsMixin):

@@ -15,9 +15,9 @@ if TYPE_CHECKING:
 
 
 def plot_branches(
-    curves: Sequence[tuple[Array, Array, Mask]], critical: Sequence[float], *, ylabel: str, ax: Axes | None = None
+    curves: Sequence[tuple[Array, Array, Mask]], critical: Sequence[float], coexistence: Sequence[float], *, ylabel: str, ax: Axes | None = None
 ) -> Axes:
-    """Draw curves (x, y, stable), solid between stable points and dashed elsewhere, and mark the critical x."""
+    """Draw curves (x, y, stable), solid between stable points and dashed elsewhere, and mark the special x."""
     ax, handles = labelled_axes(ax, "parameter", ylabel), {}
     for x, y, stable in curves:
         solid = stable[1:] & stable[:-1]
@@ -27,5 +27,7 @@ def plot_branches(
             handles[name].set_linestyle("-" if name == "stable" else "--")
     for value in filter(np.isfinite, critical):
         handles["critical"] = ax.axvline(value, color="0.5", linestyle=":", linewidth=1)
+    for value in filter(np.isfinite, coexistence):
+        handles["coexistence"] = ax.axvline(value, color="0.2", linestyle="-.", linewidth=1)
     add_legend(ax, list(handles.values()), list(handles))
     return ax

@@ -22,6 +22,7 @@ from fpsolve.output.diagram import plot_branches
 from fpsolve.output.progress import progress
 from fpsolve.output.result import Presentable, recorded
 from fpsolve.pde.branches import PRESSED, DiscreteEnergies, Point, corrected, followed
+from fpsolve.pde.coexistence import exchanges
 from fpsolve.pde.critical import Change, changes_on, critical_values, distinct
 from fpsolve.pde.path import Path
 from fpsolve.solvers.search import alike, newton, states_on, wall_mass
@@ -78,11 +79,15 @@ def references_of(branch: Branch) -> Sequence[Reference]:
 
 @dataclass(frozen=True, eq=False)
 class Continuation(Presentable):
-    """The `branches` over an `interval`, and the `critical` values where stability changes, in ascending order."""
+    """The `branches` over an `interval`, and the `critical` values where stability changes, in ascending order.
+
+    At the values of `coexistence` the least free energy passes from one state to another that is apart from it.
+    """
 
     interval: tuple[float, float]
     branches: list[Branch]
     critical: list[Estimate]
+    coexistence: list[Estimate]
 
     def plot(self, f: Any = None, ax: Axes | None = None) -> Axes:
         """Draw ∫f dm∞ against the parameter. By default it is the mean, spread or Fourier mode that varies most."""
@@ -91,11 +96,14 @@ class Continuation(Presentable):
         else:
             label, heights = f"mean of {f if isinstance(f, str) else 'f'}", [b.expect(f) for b in self.branches]
         curves = [(b.parameter, height, b.stable) for b, height in zip(self.branches, heights, strict=True)]
-        return plot_branches(curves, [float(value) for value in self.critical], ylabel=label, ax=ax)
+        critical, coexistence = ([float(value) for value in values] for values in (self.critical, self.coexistence))
+        return plot_branches(curves, critical, coexistence, ylabel=label, ax=ax)
 
     def __repr__(self) -> str:
         (lo, hi), count = self.interval, len(self.branches)
         changes = f"changes at {', '.join(map(str, self.critical))}" if self.critical else "does not change"
+        if known := [str(value) for value in self.coexistence]:
+            changes += f"; coexistence at {', '.join(known)}"
         return f"Continuation({count} branch{'es' * (count != 1)} on [{lo:g}, {hi:g}]; stability {changes})"
 
 
@@ -112,14 +120,14 @@ def continuation(make_problem: Callable[[float], Problem | KineticProblem], inte
     if not callable(make_problem):
         raise InputError("make_problem must be a function that returns the Problem for a value of the parameter")
     path = Path(make_problem, *sorted(ends.tolist()))
-    curves, changes = _diagram(path)
-    for _ in range(RETRIES):
-        sharp = all(_is_within(value, path, AIM[len(path.cells)]) for value in critical_values(path, changes))
-        if not path.improve([point for curve in curves for point in curve], sharp):
-            break
+    for retries_left in range(RETRIES, -1, -1):
         curves, changes = _diagram(path)
-    critical = critical_values(path, changes)
-    warn_if_short([CAUSES[0] for value in critical if not _is_within(value, path, RTOL)], RTOL, 5)
+        critical = critical_values(path, changes)
+        coexistence = critical_values(path, exchanges(path, curves), "two states have the least free energy")
+        sharp = all(_is_within(value, path, AIM[len(path.cells)]) for value in critical + coexistence)
+        if not (retries_left and path.improve([point for curve in curves for point in curve], sharp)):
+            break
+    warn_if_short([CAUSES[0] for value in critical + coexistence if not _is_within(value, path, RTOL)], RTOL, 5)
     branches = [
         Branch(
             np.array([path.value(point.place) for point in curve]),
@@ -129,7 +137,7 @@ def continuation(make_problem: Callable[[float], Problem | KineticProblem], inte
         )
         for curve in curves
     ]
-    return Continuation((path.lo, path.hi), branches, critical)
+    return Continuation((path.lo, path.hi), branches, critical, coexistence)
 
 
 def _is_within(value: Estimate, path: Path, rtol: float) -> bool:

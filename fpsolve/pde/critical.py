@@ -38,7 +38,7 @@ DOUBLED = 8  # quarters of the cells
 
 
 class Change(NamedTuple):
-    """A change of stability at a `point`, `between` two of a curve. `place` is the limit of fine grids."""
+    """A change, as of stability, at a `point`, `between` two of a curve. `place` is the limit of fine grids."""
 
     point: Point
     between: tuple[Point, Point]
@@ -69,7 +69,7 @@ def distinct(changes: Sequence[Change]) -> list[Change]:
     return sorted(kept, key=lambda change: change.place)
 
 
-def critical_values(path: Path, changes: Sequence[Change]) -> list[Estimate]:
+def critical_values(path: Path, changes: Sequence[Change], event: str = "stability changes") -> list[Estimate]:
     """Return the values of the parameter at the changes."""
     values = []
     for change in changes:
@@ -78,7 +78,7 @@ def critical_values(path: Path, changes: Sequence[Change]) -> list[Estimate]:
             error = max(abs(path.value(change.place + way * change.error) - value) for way in (1, -1))
             values.append(Estimate(value, error + 1e-15 * abs(value)))
         else:
-            values.append(Estimate(np.nan, np.nan, f"stability changes near {value:.4g}, but the grids disagree"))
+            values.append(Estimate(np.nan, np.nan, f"{event} near {value:.4g}, but the grids disagree"))
     return values
 
 
@@ -136,11 +136,11 @@ def _crossing_limit(path: Path, point: Point, step: Array, which: int, family: A
         found = crossing(energies, state, np.append(carried[0], step[-1]), which, carried[1:])
         return found and (np.array([found[0].place]), np.array([found[1]]))
 
-    limit = _limit(path, point, locate)
+    limit = grid_limit(path, point, locate)
     return (point.place, np.inf) if limit is None else (float(limit[0][0]), float(limit[1][0]))
 
 
-def _limit(
+def grid_limit(
     path: Path, point: Point, measure: Callable[[DiscreteEnergies], tuple[Array, Array] | None]
 ) -> tuple[Array, Array] | None:
     """Measure some values, and their round-off, on finer grids and in a wider box. Return limits and errors."""
@@ -180,7 +180,7 @@ def _near_crossing(path: Path, point: Point, folded: bool = False) -> list[tuple
         noise = abs(full - lower) + ROUND_OFF * np.array([SLOPE_NOISE / abs(bend * radius), 1])
         return np.append(full, tilts), np.append(noise, np.full(len(nodes), noise[1]))
 
-    if (limit := _limit(path, point, measure)) is None:
+    if (limit := grid_limit(path, point, measure)) is None:
         return None
     (place, tilt, *tilts), (error, doubt, *doubts) = limit
     if abs(tilt) <= doubt:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from fpsolve.measures.estimate import STANDARD_ERRORS
 from fpsolve.arrays import Array
 from fpsolve.errors import InputError
 from fpsolve.runtime.executors import sendable
@@ -14,7 +15,6 @@ from fpsolve.sweeps.fingerprint import generators_in
 from fpsolve.sweeps.points import Point, delivered, evaluate
 
 ROUND_OFF = 1e-9  # relative; another machine may sum in another order
-STANDARD_ERRORS = 5  # of the difference, which chance exceeds once in two million times
 REPEATS = 8  # of a random function, to measure its scatter
 SCATTERS = 10  # with 8 repeats, chance exceeds so many standard deviations once in 30,000 times (Student's t)
 
