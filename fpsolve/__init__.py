@@ -61,6 +61,8 @@ if TYPE_CHECKING:
     from fpsolve.terms.network import TwoLayerNetwork as TwoLayerNetwork
     from fpsolve.terms.potential import Potential as Potential
     from fpsolve.theory.chaos import verify_chaos as verify_chaos
+    from fpsolve.theory.conjectures import check as check
+    from fpsolve.theory.conjectures import falsify as falsify
     from fpsolve.theory.constants import constants as constants
     from fpsolve.theory.coupling import Coupling as Coupling
     from fpsolve.theory.coupling import couple as couple
@@ -100,6 +102,7 @@ else:
         "pde.solve": ["solve"],
         "theory.chaos": ["verify_chaos"],
         "theory.constants": ["constants"],
+        "theory.conjectures": ["check", "falsify"],
         "theory.coupling": ["Coupling", "couple"],
         "theory.cross_validation": ["cross_validate"],
         "theory.distance": ["Distance", "distance"],

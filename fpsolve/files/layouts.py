@@ -36,6 +36,7 @@ from fpsolve.runtime.version import version
 from fpsolve.space.grid import Grid, axis_names
 from fpsolve.sweeps.names import with_given_names, with_netcdf_names
 from fpsolve.sweeps.result import Sweep
+from fpsolve.theory.conjectures import Falsification
 from fpsolve.theory.constants import CONSTANTS, Constants
 from fpsolve.theory.coupling import Coupling
 from fpsolve.theory.cross_validation import Comparison, CrossValidation, CrossValidations
@@ -277,6 +278,23 @@ def _read_report(data: Dataset) -> Report:
     return Report(_checks_in(data), json.loads(data.attrs["constants"]), rates, data["notes"].values.tolist())
 
 
+def _write_falsification(found: Falsification) -> Dataset:
+    variables: Variables = {
+        "parameter": text("parameter", list(found.point)),
+        "hardest": ("parameter", list(found.point.values())),
+        "tried": (("parameter", "trial"), np.array(list(found.tried.values()))),
+        "margin": ("trial", found.margins.copy()),
+        "verdict": text("trial", found.verdicts),
+    }
+    return _holding(Dataset(variables), check=found.check)
+
+
+def _read_falsification(data: Dataset) -> Falsification:
+    tried = dict(zip(data["parameter"].values.tolist(), data["tried"].values, strict=True))
+    point, verdicts = dict(_rows(data, "parameter", "hardest")), data["verdict"].values.tolist()
+    return Falsification(point, _held(data, "check"), tried, data["margin"].values, verdicts)
+
+
 def _write_constants(found: Constants) -> Dataset:
     known = {name: value for name in CONSTANTS if (value := getattr(found, name)) is not None}
     return Dataset(known | {"source": text("constant", list(found.sources.values())), "constant": list(found.sources)})
@@ -327,6 +345,7 @@ LAYOUTS = {
     "cross_validations": Layout(CrossValidations, _write_cross_validations, _read_cross_validations),
     "check": Layout(Check, lambda check: Dataset(_check_variables([check])), lambda data: _checks_in(data)[0]),
     "report": Layout(Report, _write_report, _read_report),
+    "falsification": Layout(Falsification, _write_falsification, _read_falsification),
     "constants": Layout(Constants, _write_constants, _read_constants),
     "monotonicity": Layout(Monotonicity, _write_monotonicity, _read_monotonicity),
     "sweep": Layout(Sweep, lambda sweep: with_netcdf_names(sweep.dataset), lambda d: Sweep(with_given_names(d))),

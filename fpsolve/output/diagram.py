@@ -15,7 +15,12 @@ if TYPE_CHECKING:
 
 
 def plot_branches(
-    curves: Sequence[tuple[Array, Array, Mask]], critical: Sequence[float], coexistence: Sequence[float], *, ylabel: str, ax: Axes | None = None
+    curves: Sequence[tuple[Array, Array, Mask]],
+    critical: Sequence[float],
+    coexistence: Sequence[float],
+    *,
+    ylabel: str,
+    ax: Axes | None = None,
 ) -> Axes:
     """Draw curves (x, y, stable), solid between stable points and dashed elsewhere, and mark the special x."""
     ax, handles = labelled_axes(ax, "parameter", ylabel), {}

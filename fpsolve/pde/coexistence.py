@@ -37,7 +37,7 @@ class Phase:
             before, after = self.around(place)
             share = (place - before.place) / (after.place - before.place)
             reference = newton(self.energies(place), (1 - share) * before.reference.w + share * after.reference.w)
-            self.known[place] = reference and Point(reference, place)
+            self.known[place] = None if reference is None else Point(reference, place)
         return self.known.get(place)
 
     def around(self, place: float) -> tuple[Point, Point]:

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from fpsolve.measures.estimate import STANDARD_ERRORS
 from fpsolve.arrays import Array
 from fpsolve.errors import InputError
+from fpsolve.measures.estimate import STANDARD_ERRORS
 from fpsolve.runtime.executors import sendable
 from fpsolve.sweeps.fingerprint import generators_in
 from fpsolve.sweeps.points import Point, delivered, evaluate

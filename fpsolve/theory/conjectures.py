@@ -17,7 +17,7 @@ from fpsolve.output.progress import progress
 from fpsolve.output.result import Presentable, recorded
 from fpsolve.output.search import plot_search
 from fpsolve.runtime.executors import as_executor, sendable
-from fpsolve.theory.report import BY_GRAVITY, NOT_APPLICABLE, UNDECIDED, VIOLATED, Check, Claim
+from fpsolve.theory.report import VIOLATED, Check, Claim
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -53,7 +53,8 @@ def check(left: Any, relation: Literal["<=", ">=", "=="], right: Any) -> Check:
 
 def _flat_bounds(side: Estimate, shape: tuple[int, ...]) -> Estimate:
     error = side.error * (STANDARD_ERRORS if side.statistical else 1)
-    return Estimate(*(np.broadcast_to(part, shape).ravel() for part in (side.value, error, side.reasons)))
+    values, errors, reasons = (np.broadcast_to(part, shape).ravel() for part in (side.value, error, side.reasons))
+    return Estimate(values, errors, reasons)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -84,7 +85,9 @@ class Falsification(Presentable):
 
 
 @recorded
-def falsify(claim: Callable[..., Check], ranges: Mapping[str, Any], seed: int = 0, executor: Any = None) -> Falsification:
+def falsify(
+    claim: Callable[..., Check], ranges: Mapping[str, Any], seed: int = 0, executor: Any = None
+) -> Falsification:
     """Search `ranges`, a dict of intervals, for the least margin of `claim(**point)`, which returns a check.
 
     Points are spread evenly, and the best are improved by differential evolution. They depend on the seed alone.
