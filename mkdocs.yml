@@ -21,6 +21,7 @@ nav:
       - equilibria.md
       - theorems.md
       - constants.md
+      - conjectures.md
       - particles.md
       - chaos.md
       - kinetic.md
