@@ -49,6 +49,7 @@ if TYPE_CHECKING:
     from fpsolve.pde.flow import Flow as Flow
     from fpsolve.pde.joint import JointFlow as JointFlow
     from fpsolve.pde.joint import solve_joint as solve_joint
+    from fpsolve.pde.snapshot import Snapshot as Snapshot
     from fpsolve.pde.solve import solve as solve
     from fpsolve.sweeps.result import Sweep as Sweep
     from fpsolve.sweeps.sweep import sweep as sweep
@@ -99,6 +100,7 @@ else:
         "pde.equilibrium": ["Equilibrium", "equilibrium"],
         "pde.flow": ["Flow"],
         "pde.joint": ["JointFlow", "solve_joint"],
+        "pde.snapshot": ["Snapshot"],
         "pde.solve": ["solve"],
         "theory.chaos": ["verify_chaos"],
         "theory.constants": ["constants"],

@@ -6,6 +6,7 @@ import numpy as np
 
 from fpsolve.accuracy.fit import sequences
 from fpsolve.accuracy.grid_sequence import GridSequence
+from fpsolve.accuracy.inexact import start_error
 from fpsolve.accuracy.quantity import Quantity
 from fpsolve.accuracy.refinement import Attempt, best_attempt
 from fpsolve.accuracy.trial import spilling
@@ -23,6 +24,8 @@ CAUSES = (
     "the tails reach beyond any box within the work limit",
     "the equilibrium is critical, and round-off leaves it in doubt",
 )
+INEXACT = "the start was solved for, and is not known well enough where this needs it"
+SLIGHT = 1e-6  # an error from such a start that is reported even if it exceeds the value
 ROUND_OFF = "round-off leaves a larger error"
 NO_BOX = "no box within the work limit holds the integrand"
 NO_CONVERGENCE = "the grids within the work limit show no convergence"
@@ -113,3 +116,16 @@ def _record(outcome: Outcome, quantity: Quantity, entries: Indices, attempt: Att
         causes = np.where(lost, UNDERFLOWS, np.where(good | shared, named, NO_CONVERGENCE)).tolist()
     for entry, cause in zip(entries.tolist(), causes, strict=True):
         outcome.causes[entry] = cause
+    if attempt is not None and (inherited := start_error(attempt, quantity, entries)) is not None:
+        _inherit(outcome, entries, attempt, inherited)
+
+
+def _inherit(outcome: Outcome, entries: Indices, attempt: Attempt, inherited: Array) -> None:
+    """Add the error from a start that was solved for. A large one is no longer linear in that of the start."""
+    known = ~np.isnan(outcome.value[entries]).reshape(len(entries), -1).any(axis=1)
+    lost = known & (inherited > attempt.worthwhile + SLIGHT).reshape(len(entries), -1).any(axis=1)
+    blamed = known & (inherited > np.maximum(attempt.asked, attempt.error)).reshape(len(entries), -1).any(axis=1)
+    outcome.error[entries] += inherited
+    outcome.value[entries[lost]] = outcome.error[entries[lost]] = np.nan
+    for entry in entries[lost | blamed].tolist():
+        outcome.causes[entry] = INEXACT

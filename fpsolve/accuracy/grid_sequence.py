@@ -98,6 +98,14 @@ class GridSequence:
             self._runs[name, level] = solver.run(self.grid(level), stepping, self._nudge(level))
         return self._runs[name, level]
 
+    def rivals(self, level: int) -> list[Run]:
+        """Return the runs of a level from starts that are moved by their own errors."""
+        stepping, solvers = self._following(self.run(level).step_ends), self.solver.rivals
+        for k, solver in enumerate(solvers):
+            if (f"rival {k}", level) not in self._runs:
+                self._runs[f"rival {k}", level] = solver.run(self.grid(level), stepping, self._nudge(level))
+        return [self._runs[f"rival {k}", level] for k in range(len(solvers))]
+
     def _wider(self, level: int, share: float) -> Grid:
         """Return the grid of a level with a share more of the same cells on each free side."""
         grid, free = self.grid(level), self.domain.free

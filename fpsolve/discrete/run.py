@@ -128,9 +128,14 @@ class Run:
 
 def log_density_at(reference: Reference, phi: Array, axes: Sequence[Array]) -> Array:
     """Interpolate log m + V/D, which is smooth even where the potential V is not."""
+    smooth = interpolate(reference.grid, smooth_part(reference, phi), axes)
+    return np.asarray(smooth - reference.energy.regularity.potential(open_mesh(axes)).ravel())
+
+
+def smooth_part(reference: Reference, phi: Array) -> Array:
+    """Return log m + V/D on the cells."""
     energy = reference.energy
-    smooth = phi + (reference.log_mass + energy.fixed - energy.moved - np.log(reference.grid.cell_volume))
-    return np.asarray(interpolate(reference.grid, smooth, axes) - energy.regularity.potential(open_mesh(axes)).ravel())
+    return np.asarray(phi + (reference.log_mass + energy.fixed - energy.moved - np.log(reference.grid.cell_volume)))
 
 
 def excess(log_mass: Array, phi: Array) -> Array:

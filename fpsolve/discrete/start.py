@@ -7,9 +7,11 @@ import numpy as np
 
 from fpsolve.arrays import Array
 from fpsolve.errors import InputError
+from fpsolve.formula.functions import enclosed
 from fpsolve.kernels.flux import Links, jumps
 from fpsolve.kernels.vectors import largest, log_normalise
 from fpsolve.model.distributions import is_histogram, jumps_of, lumps_of
+from fpsolve.model.gridded import Gridded, total
 from fpsolve.model.laws import Dirac, Frozen, Gaussian, Gibbs, Law
 from fpsolve.space.blur import Quadrature, quadrature, spread
 from fpsolve.space.extent import BULK, FAINTEST, Extent, is_one_well, locate, lumps, search_space
@@ -112,12 +114,34 @@ def _surveyed(law: Law, domain: Domain, extent: Extent, box: Array) -> Survey:
         return Survey.plain(domain.dimension)._replace(rough=True)
     if isinstance(law, Gaussian):  # a thin ridge is narrower than either of its marginals
         return Survey.plain(domain.dimension, TO_A_WIDTH / np.sqrt(np.linalg.inv(law.covariance).diagonal()))
+    if isinstance(law, Gridded):
+        return _of_gridded(law, domain, extent, box)
     if isinstance(law, Gibbs):
         return survey(law.function, box, extent.mode)
     if isinstance(law, Frozen) and is_histogram(law.law):
         return _with_parts(Survey.plain(1), law, box)
     seen = survey(partial(law.log_density, domain), box, extent.mode, 1.0, law.enclosure(domain.dimension))
     return _with_parts(seen, law, box) if isinstance(law, Frozen) else seen
+
+
+def _of_gridded(law: Gridded, domain: Domain, extent: Extent, box: Array) -> Survey:
+    """Survey the potential and the ends of the law. The rest is smooth, though samples would see its interpolant."""
+    seen = Survey.plain(domain.dimension)
+    if any(f.degree is None for _, f in law.potential):
+        within = np.where([[k in law.free] for k in range(len(box))], box, np.clip(box, *law.grid.box.T[..., None]))
+        enclosure = enclosed(list(law.potential), domain.dimension)
+        seen = survey(lambda *x: total(law.potential, x), within, extent.mode, 1.0, enclosure)
+    features, spacing = [], []
+    logs = law.values.reshape(law.grid.shape) - (0.0 if seen.rough else total(law.potential, law.grid.points))
+    for k, (lo, hi) in enumerate(box.tolist()):
+        endless = k in law.free or (domain.periods[k] and np.isclose(law.grid.periods[k], domain.periods[k]))
+        ends = [] if endless else [Feature(x, 0.0) for x in law.grid.box[k].tolist() if lo < x < hi]
+        features.append(tuple(sorted({*seen.features[k], *ends})))
+        seen = seen._replace(rough=seen.rough or bool(ends))
+        bends, masses = abs(np.diff(logs, 2, axis=k)), np.delete(law.masses, [0, -1], axis=k)
+        bend = (masses * np.nan_to_num(bends, posinf=0.0)).sum() / law.grid.spacing[k] ** 2
+        spacing.append(TO_A_WIDTH / np.sqrt(bend) if bend else np.inf)
+    return Survey(np.minimum(seen.spacing, spacing), tuple(features), seen.rough, np.minimum(seen.finest, spacing))
 
 
 def _with_parts(seen: Survey, law: Frozen, box: Array) -> Survey:

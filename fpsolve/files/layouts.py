@@ -24,6 +24,8 @@ from fpsolve.files.variables import (
     text,
     with_parts,
 )
+from fpsolve.inputs.builder import build
+from fpsolve.inputs.description import describe
 from fpsolve.measures.estimate import Estimate
 from fpsolve.output.result import Presentable, origin_of, with_origin
 from fpsolve.particles.sample import Sample
@@ -32,10 +34,12 @@ from fpsolve.pde.equilibrium import Equilibrium, bulk_of
 from fpsolve.pde.flow import Flow, trajectory_of
 from fpsolve.pde.joint import JointFlow
 from fpsolve.pde.result import kind_of, solved_equation
+from fpsolve.pde.snapshot import Snapshot
 from fpsolve.runtime.version import version
 from fpsolve.space.grid import Grid, axis_names
 from fpsolve.sweeps.names import with_given_names, with_netcdf_names
 from fpsolve.sweeps.result import Sweep
+from fpsolve.terms.tables import OPAQUE
 from fpsolve.theory.conjectures import Falsification
 from fpsolve.theory.constants import CONSTANTS, Constants
 from fpsolve.theory.coupling import Coupling
@@ -67,8 +71,8 @@ def from_dataset(data: Dataset) -> Any:
     return with_origin(LAYOUTS[data.attrs["result"]].read(data), origin_in(data.attrs))
 
 
-def _densities(result: Flow | Equilibrium, *leading: str) -> Variables:
-    names = axis_names(result.grid.dimension, kind_of(result) == "kinetic")
+def _densities(result: Flow | Equilibrium | Snapshot, kinetic: bool, *leading: str) -> Variables:
+    names = axis_names(result.grid.dimension, kinetic)
     return grid_variables(result.grid, names) | {
         "density": ((*leading, *names), result.density.copy(), {"long_name": "density"}),
         "density_error": ((*leading, *names), result.density_error.copy(), {"long_name": "error bound"}),
@@ -81,7 +85,7 @@ def _write_flow(flow: Flow) -> Dataset:
         "time": flow.times.copy(),
         "p": p,
         "listed_p": flow.p.copy(),
-        **_densities(flow, "time"),
+        **_densities(flow, kind_of(flow) == "kinetic", "time"),
         "mass": ("time", flow.mass),
         "mass_defect": flow.mass_defect,
         **estimate_variables("log_norm", ("time", "p"), flow.log_norm(p), "log of the Lp norm of m_t / m_inf"),
@@ -100,13 +104,28 @@ def _write_equilibrium(state: Equilibrium) -> Dataset:
     if isinstance(state, reloaded.ReloadedEquilibrium):
         return reloaded.stored_dataset(state)
     mean, spread = Estimate(bulk_of(state).value[0], bulk_of(state).error[0])
-    variables = _densities(state) | bulk_variables(mean, spread)
+    variables = _densities(state, kind_of(state) == "kinetic") | bulk_variables(mean, spread)
     with suppress(FpsolveError):  # not every problem has one
         variables |= estimate_variables("free_energy", (), state.free_energy(), "free energy")
     if solved_equation(state).has_free_energy or "stable" in vars(state):  # otherwise it takes a slow spectrum
         with suppress(FpsolveError):
             variables["stable"] = bool(state.stable)
     return Dataset(variables, attrs={"summary": repr(state)})
+
+
+def _write_snapshot(snapshot: Snapshot) -> Dataset:
+    law = {OPAQUE: snapshot.law} if isinstance(snapshot.law, str) else describe(snapshot.law)
+    attributes = {"law": json.dumps(law, ensure_ascii=False), "label": snapshot.label, "letters": snapshot.letters}
+    return Dataset(_densities(snapshot, snapshot.letters == "xv"), attrs=attributes)
+
+
+def _read_snapshot(data: Dataset) -> Snapshot:
+    try:
+        law = build(json.loads(data.attrs["law"]))
+    except InputError as error:
+        law = str(error)
+    densities = data["density"].values, data["density_error"].values
+    return Snapshot(law, data.attrs["label"], grid_in(data), *densities, data.attrs["letters"])
 
 
 def _write_sample(sample: Sample) -> Dataset:
@@ -336,6 +355,7 @@ class Layout(NamedTuple):
 LAYOUTS = {
     "flow": Layout(Flow, _write_flow, reloaded.ReloadedFlow),
     "equilibrium": Layout(Equilibrium, _write_equilibrium, reloaded.ReloadedEquilibrium),
+    "snapshot": Layout(Snapshot, _write_snapshot, _read_snapshot),
     "sample": Layout(Sample, _write_sample, _read_sample),
     "coupling": Layout(Coupling, _write_coupling, _read_coupling),
     "distance": Layout(Distance, _write_distance, _read_distance),

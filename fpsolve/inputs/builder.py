@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from fpsolve.arrays import Array
+from fpsolve.arrays import Array, finite_array
 from fpsolve.errors import InputError
 from fpsolve.formula.functions import Function, as_constant
 from fpsolve.formula.tokens import names_in
@@ -15,10 +15,12 @@ from fpsolve.inputs.spreadsheet import Sheet, read_sheet
 from fpsolve.inputs.tables import checked, listed, nearest, numbers, within
 from fpsolve.model.data import Samples, Tabulated
 from fpsolve.model.equation import AnyProblem
+from fpsolve.model.gridded import Gridded
 from fpsolve.model.kinetic import KineticProblem
 from fpsolve.model.laws import Dirac, Gaussian, Law, Uniform
 from fpsolve.model.populations import Populations
 from fpsolve.model.problem import Problem
+from fpsolve.space.grid import Grid
 from fpsolve.terms.energy import Energy, Sum
 from fpsolve.terms.tables import KINDS, LAWS, SETTING
 
@@ -136,7 +138,25 @@ class Builder:
                 if "csv" in checked(body, (), (*_CSV, "points", "bandwidth")):
                     return Samples(points(self.sheet(body, ("bandwidth",))), **self.numbers(body, "bandwidth"))
                 return Samples(**self.numbers(checked(body, ("points",), ("bandwidth",)), "points", "bandwidth"))
+            if key == "solved":
+                return self.gridded(body)
             return OF_ONE_FUNCTION[key](self.function(body, "the formula"))  # type: ignore[no-any-return]
+
+    def gridded(self, body: Any) -> Gridded:
+        """Return a law that a solve has found, from the table that `describe` wrote."""
+        checked(body, ("box", "periods", "free", "values", "errors", "potential", "far", "factors"))
+        try:
+            box, values, errors = (finite_array(body[key], key) for key in ("box", "values", "errors"))
+            potential, far = (
+                tuple((float(term["weight"]), self.function(term, key, ("weight",))) for term in body[key])
+                for key in ("potential", "far")
+            )
+            grid, (low, high) = Grid(box, values.shape, body["periods"]), map(float, body["factors"])
+            return Gridded(grid, values.ravel(), errors.ravel(), tuple(body["free"]), potential, far, (low, high))
+        except InputError:
+            raise
+        except (TypeError, ValueError, KeyError) as error:
+            raise InputError("this is not a law as fpsolve writes it; give another kind of start") from error
 
     def numbers(self, table: Table, *keys: str) -> Table:
         return {key: numbers(table[key], self.constants, repr(key)) for key in keys if key in table}

@@ -4,6 +4,7 @@ from typing import Any
 
 from fpsolve.formula.functions import Function
 from fpsolve.model.data import Samples, Tabulated
+from fpsolve.model.gridded import Gridded
 from fpsolve.model.kinetic import KineticProblem
 from fpsolve.model.laws import Density, Dirac, Gaussian, Gibbs, Uniform
 from fpsolve.model.phase import PhaseProblem
@@ -41,9 +42,20 @@ def describe(item: Any) -> Any:
         return {"dirac": item.point.tolist()}
     if type(item) is Samples:
         return {"samples": {"points": item.points.tolist()} | ({"bandwidth": item.bandwidth} if item.bandwidth else {})}
+    if type(item) is Gridded:
+        return {"solved": _gridded(item)}
     if type(item) in _KEY_OF:
         return {_KEY_OF[type(item)]: _function(item.function)}
     return {OPAQUE: repr(item)}
+
+
+def _gridded(law: Gridded) -> Table:
+    grid = law.grid
+    table: Table = {"box": grid.box.tolist(), "periods": list(grid.periods), "free": list(law.free)}
+    table |= {key: getattr(law, key).reshape(grid.shape).tolist() for key in ("values", "errors")}
+    for key in ("potential", "far"):
+        table[key] = [as_table(_function(f)) | {"weight": weight} for weight, f in getattr(law, key)]
+    return table | {"factors": list(law.factors)}
 
 
 def _box(box: Any, dimension: int | None = None) -> Table:

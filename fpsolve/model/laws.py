@@ -28,6 +28,16 @@ class Law(Portable):
     functions: tuple[Function, ...] = ()  # the functions of space that it is built from
     smooth: bool | None = None  # None when only a numerical test can tell
 
+    @property
+    def rivals(self) -> tuple["Law", ...]:
+        """Laws that differ from this one by its error, if it was solved for."""
+        return ()
+
+    @property
+    def bounds(self) -> tuple["Law", ...]:
+        """Laws with the heaviest and the lightest tails that it can have, if its own are not known."""
+        return ()
+
     def log_density(self, domain: Domain, *x: Array) -> Array:
         """Return log m₀(x) up to a constant: −inf where the density is zero."""
         raise NotImplementedError
@@ -50,6 +60,13 @@ class Law(Portable):
                 "check that it decays, and give a box around it"
             )
         return extent
+
+
+class Solved:
+    """Base of the results that can serve as a start or a guess."""
+
+    def as_law(self) -> Law:
+        raise NotImplementedError
 
 
 class Gaussian(Law):
@@ -245,14 +262,16 @@ class Frozen(Law):
 
 
 def as_law(initial: Any) -> Law:
-    """Return one of our laws unchanged, and wrap a `scipy.stats` law."""
+    """Return one of our laws unchanged, take that of a result, and wrap a `scipy.stats` law."""
     if isinstance(initial, Law):
         return initial
+    if isinstance(initial, Solved):
+        return initial.as_law()
     if is_distribution(initial):
         return Frozen(initial)
     raise InputError(
         "the start must be a Gaussian, Gibbs, Density, Uniform, Dirac or a frozen continuous "
-        f"scipy.stats law, not {initial!r:.60}"
+        f"scipy.stats law, or an Equilibrium or flow.at(t), not {initial!r:.60}"
     )
 
 

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from fpsolve.formula.functions import Function
 from fpsolve.model.kinetic import KineticProblem
-from fpsolve.model.laws import Density, Frozen, Gibbs, as_law
+from fpsolve.model.laws import Density, Frozen, Gibbs, Solved, as_law
 from fpsolve.model.populations import Populations
 from fpsolve.model.problem import Problem, settled_schedule
 from fpsolve.space.grid import Domain
@@ -17,12 +17,13 @@ Part = TypeVar("Part")
 def traced(problem: Part, initial: Any = None) -> tuple[Part, Any]:
     """Return a problem and its start, or starts, with every callable that can be traced replaced by its formula.
 
-    What holds no callable, or is no problem, comes back as it is.
+    A result is replaced by its law. What holds no callable, or is no problem, comes back as it is.
     """
     if not isinstance(problem, Problem | KineticProblem | Populations):
         return problem, initial
     several = isinstance(problem, Populations) and isinstance(initial, list | tuple)
-    laws = list(initial) if several else [initial]
+    laws = [as_law(law) if isinstance(law, Solved) else law for law in (initial if several else [initial])]
+    initial = laws if several else laws[0]
     if not any(map(_holds_callables, [problem, *laws])):
         return problem, initial
     if isinstance(problem, Populations):

@@ -16,6 +16,7 @@ from fpsolve.errors import InputError, NoEquilibriumError
 from fpsolve.measures.estimate import Estimate
 from fpsolve.model.equation import Equation, equation_of
 from fpsolve.model.kinetic import KineticProblem
+from fpsolve.model.laws import Law, Solved
 from fpsolve.model.populations import Populations
 from fpsolve.model.problem import Problem
 from fpsolve.output.result import recorded
@@ -37,7 +38,7 @@ if TYPE_CHECKING:
 MOST_RATES = 100
 
 
-class Equilibrium(Result):
+class Equilibrium(Result, Solved):
     """A steady state, or one population's part of it. Made by `equilibrium`, or found as `Flow.equilibrium`."""
 
     _times = np.array([np.inf])
@@ -73,6 +74,10 @@ class Equilibrium(Result):
     def expect(self, f: Any) -> Estimate:
         """Return ∫f dm∞, or one entry for each function in a list."""
         return self._expect(f, warn=True)[0]
+
+    def as_law(self) -> Law:
+        """Return m∞ as a start. `solve` and the others call this for you."""
+        return self._law(0)
 
     def free_energy(self) -> Estimate:
         """Return 𝓕 = F(m∞) + D∫m∞ log m∞."""

@@ -22,6 +22,7 @@ from fpsolve.output.figures import TIME, plot_curves, value_label
 from fpsolve.pde.equilibrium import Equilibrium
 from fpsolve.pde.requests import first_exponent, one_time, transport_order
 from fpsolve.pde.result import Result
+from fpsolve.pde.snapshot import Snapshot
 from fpsolve.quantities import decay, distances, entry, exceedances, functionals, information, residual, sharp, slopes
 from fpsolve.quantities.trajectory import Trajectory
 from fpsolve.runtime.caching import cached_property
@@ -153,6 +154,10 @@ class Flow(Result):
     def expect(self, f: Any) -> Estimate:
         """Return ∫f dm_t, in shape (times,), or (times, len(f)) for a list."""
         return self._expect(f, warn=True)
+
+    def at(self, t: float) -> Snapshot:
+        """Return the law at one of `times`. It can be drawn and saved, and serves as a start or a guess."""
+        return self._snapshot(t)
 
     def decay_rate(self, p: ArrayLike) -> Estimate:
         """Return the limit of −(1/t) log|log‖h‖_p|: one number, or one for each p of a list.

@@ -8,15 +8,19 @@ import numpy as np
 
 from fpsolve.accuracy.estimator import Outcome
 from fpsolve.accuracy.quantity import Quantity
-from fpsolve.arrays import Array, Indices, Mask
+from fpsolve.arrays import Array, Indices, Mask, finite_array
+from fpsolve.errors import InputError
 from fpsolve.formula.functions import as_functions
 from fpsolve.measures.estimate import Estimate
 from fpsolve.model.equation import Equation
-from fpsolve.model.laws import Dirac
+from fpsolve.model.gridded import Gridded
+from fpsolve.model.laws import Dirac, Law
 from fpsolve.output.figures import MAX_DRAWN, plot_densities, time_label
 from fpsolve.output.result import Presentable
+from fpsolve.pde.snapshot import Snapshot
 from fpsolve.quantities.finiteness import has_strong_pole, meets_far_pole
 from fpsolve.quantities.observables import Densities, Means
+from fpsolve.quantities.solved_laws import solved_law
 from fpsolve.quantities.table import DEFAULT_RTOL, survey_box
 from fpsolve.runtime.caching import cached_property
 from fpsolve.space.grid import Grid
@@ -25,6 +29,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 from fpsolve.accuracy.solution import Pinned, Solution, arranged, warn_if_short
 
+SAME_TIME = 1e-12  # relative: 0.3 names the time that linspace gives as 0.30000000000000004
 GLANCE_CELLS = 8  # on each axis, to see whether a function is undefined somewhere
 FORMULA_ROUND_OFF = 1e-15  # of the value of a function at a point mass
 DRAWN_RTOL, DRAWN_CELLS = 1e-3, {1: 400, 2: 120, 3: 32}  # what a figure can show; the cells are on each axis
@@ -104,17 +109,43 @@ class Result(Presentable):
         estimate = Estimate(value, error, reasons)
         return estimate if listed else estimate[:, 0]
 
-    def _densities(self, grid: Grid, rtol: float | None = None) -> tuple[Array, Array]:
+    def _densities(self, grid: Grid, rtol: float | None = None, moments: Indices | None = None) -> tuple[Array, Array]:
         """Return m on a grid and its error, time first. A point mass fills its cell, with an infinite error."""
-        solution, moments = self._solution, np.arange(len(self._times))
+        solution, moments = self._solution, np.arange(len(self._times)) if moments is None else moments
         start = solution.estimators[0].solver.start
-        at_point = (self._times == 0) & (start is not None and isinstance(start.law, Dirac))
+        at_point = (self._times[moments] == 0) & (start is not None and isinstance(start.law, Dirac))
         value, error, _ = solution.estimate(Densities(solution.rows(moments), grid), moments, ~at_point, rtol)
         if start is not None and at_point[0]:
             cell = tuple(abs(x - s).argmin() for x, s in zip(grid.axes, start.extent.mode, strict=True))
             value[0], error[0] = 0.0, 0.0
             value[0][cell], error[0][cell] = 1 / grid.cell_volume, np.inf
         return np.maximum(value, 0.0), error
+
+    def _law(self, moment: int) -> Law:
+        """Return the law at one of the times, as a start. At time zero that is the start as it was given."""
+        if moment not in self._laws:
+            start = self._solution.estimators[0].solver.start
+            at_start = self._times[moment] == 0
+            self._laws[moment] = start.law if start and at_start else solved_law(self._solution, moment)
+        return self._laws[moment]
+
+    @cached_property
+    def _laws(self) -> dict[int, Law]:
+        return {}
+
+    def _snapshot(self, t: Any) -> Snapshot:
+        time = finite_array(t, "the time")
+        moment = 0 if time.ndim else int(abs(self._times - time).argmin())
+        if time.ndim or abs(self._times[moment] - time) > SAME_TIME * abs(time):
+            raise InputError(f"{t!r:.60} is not one of the flow's times; give one of them, or solve for this one")
+        law, label = self._law(moment), time_label(float(self._times[moment]))
+        if isinstance(law, Gridded) and self._times[moment]:
+            density = np.exp(law.log_density(self._solution.domain, *law.grid.points))
+            shown = law.grid, density, density * np.expm1(law.errors.reshape(law.grid.shape))
+        else:
+            value, error = self._densities(self._canvas, moments=np.array([moment]))
+            shown = self._canvas, value[0], error[0]
+        return Snapshot(law, label, *shown, self._letters)._from(self._origin.then("at"))
 
     def _own_densities(self) -> Array:
         if not self._pinned:

@@ -32,8 +32,8 @@ class _MovingTails(Tails):
     def doubt(self) -> str:
         return MOVING_TAILS
 
-    def widths(self, times: Array) -> Bracket:
-        low, high = super().widths(times)
+    def own_widths(self, times: Array) -> Bracket:
+        low, high = super().own_widths(times)
         later = (times > 0)[:, None]
         return Bracket(np.where(later, 0.0, low), np.where(later, np.inf, high))
 

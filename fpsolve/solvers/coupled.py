@@ -99,6 +99,11 @@ class SpeciesSolver(FlowSolver):
         start = self.starts[k] if self.starts else None
         return replace(self, index=k, regularity=self.shared.regularities[k], start=start)
 
+    @property
+    def rivals(self) -> list[Self]:
+        moved = [(k, start._replace(law=law)) for k, start in enumerate(self.starts) for law in start.law.rivals]
+        return [replace(self, starts=(*self.starts[:k], new, *self.starts[k + 1 :])).of(self.index) for k, new in moved]
+
     def covering(self, box: Array) -> Self:
         starts = tuple(start.covering(box) for start in self.starts)
         return replace(self, shared=self.shared.covering(box), starts=starts).of(self.index)

@@ -82,6 +82,10 @@ class FlowSolver(SteadySolver):
     def diffused(self) -> float:
         return math.sqrt(self.regularity.problem.diffusion * self.times[-1])
 
+    @property
+    def rivals(self) -> list[Self]:
+        return [replace(self, start=self.origin._replace(law=law)) for law in self.origin.law.rivals]
+
     def prepared(self, coarsest: Grid) -> Self:
         blurred = self.scheme.blurs(self.regularity, self.origin, coarsest)
         return self if blurred == self.blurred else replace(self, blurred=blurred)

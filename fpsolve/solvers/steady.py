@@ -93,6 +93,11 @@ class SteadySolver:
         """Boxes that every grid must cover, lest all of them miss a lump of the start or a well alike."""
         return [box for box in (self.regularity.lumps, self.start and self.start.lumps) if box is not None]
 
+    @property
+    def rivals(self) -> list[Self]:
+        """The solvers from starts that differ from this one's by its error. That of a guess does not matter."""
+        return []
+
     def of(self, k: int) -> Self:
         """Return the solver that shows species k."""
         return self

@@ -1,13 +1,15 @@
 """Carrying smooth functions from a grid, or from the ends of time steps, to other points."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from fpsolve.arrays import Array
 from fpsolve.kernels.stencils import interpolate_rows
-from fpsolve.space.grid import Grid
+from fpsolve.space.grid import Grid, open_mesh
 
+AT_ONCE = 2048  # scattered points, whose weights then stay in the cache
 NODES = 8  # of a local interpolant in time
 OFF_NODE = 1e-100  # keeps the barycentric formula finite at a node, and changes nothing elsewhere
 
@@ -19,6 +21,25 @@ def interpolate(grid: Grid, values: Array, axes: Sequence[Array]) -> Array:
         rows = np.ascontiguousarray(table.reshape(len(centres), -1).T)
         table = interpolate_rows(rows, (x - centres[0]) / h, period > 0).T
     return np.ascontiguousarray(table).reshape(*values.shape[:-1], -1)
+
+
+def interpolate_at(grid: Grid, values: Array, points: Sequence[Array]) -> Array:
+    """Interpolate flat values to points whose coordinates broadcast against each other."""
+    shape, axes = np.broadcast(*points).shape, [np.ravel(x) for x in points]
+    if len(points) == 1 or [np.shape(x) for x in points] == [x.shape for x in open_mesh(axes)]:
+        return interpolate(grid, values, axes).reshape(shape)
+    flat, result = [x.ravel() for x in np.broadcast_arrays(*points)], np.empty(math.prod(shape))
+    for first in range(0, len(result), AT_ONCE):
+        part = slice(first, first + AT_ONCE)
+        weights = [
+            interpolate_rows(np.eye(len(centres)), (x[part] - centres[0]) / h, period > 0)
+            for x, centres, h, period in zip(flat, grid.axes, grid.spacing, grid.periods, strict=True)
+        ]
+        table = weights[0] @ values.reshape(grid.shape[0], -1)
+        for more in weights[1:]:
+            table = np.einsum("pn,pnr->pr", more, table.reshape(*more.shape, -1))
+        result[part] = table[:, 0]
+    return result.reshape(shape)
 
 
 def refined(grid: Grid, pieces: Sequence[int]) -> Grid:

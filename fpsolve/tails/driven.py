@@ -131,11 +131,11 @@ class DrivenTails(Tails):
         if self.exact:
             super().require_confined()
 
-    def widths(self, times: Array) -> Bracket:
+    def own_widths(self, times: Array) -> Bracket:
         """For a linear force, w follows from the covariance."""
         limit = None if self.linear is None else steady_covariance(self.linear[0], self.problem.diffusion)
         if self.linear is None or limit is None or self.law is None:
-            return super().widths(times)
+            return super().own_widths(times)
         if not (is_steep(self.a) or isinstance(self.law, Gaussian)):
             return self.rough_widths(times, steady=True, linear=True)
         start = self.law.covariance if isinstance(self.law, Gaussian) else 0 * limit

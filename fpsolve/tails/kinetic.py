@@ -19,7 +19,7 @@ class KineticTails(Tails):
         return "the start's tails differ from the equilibrium's, so the kinetic norm may be infinite; try 0 < p < 1"
 
     @np.errstate(all="ignore")
-    def widths(self, times: Array) -> Bracket:
+    def own_widths(self, times: Array) -> Bracket:
         """Return bounds on w."""
         steady = is_constant(self._pulls)
         if steady and len(self.domain.free) == 2 and not is_steep(self.a):

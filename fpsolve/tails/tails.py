@@ -26,6 +26,7 @@ from fpsolve.tails.widths import PARABOLA_GAIN, gaussian_widths, pooled, relaxed
 from fpsolve.terms.energy import form_of
 
 NEAR_THRESHOLD = "the tails are too near the threshold to tell whether the norm is finite"
+SOLVED_START = "the start was solved for, and its tails are known too roughly to tell whether the norm is finite"
 FLANK = 1e3  # how many times the slope of b may overstate κ before a curve counts as steep
 PARALLEL = 0.999  # the cosine between curves that go the same way
 NEAR = 2 ** np.arange(-6, 5, 1 / 6)  # radii at which the tails can still matter to a finite integral
@@ -52,7 +53,7 @@ class Tails(FarField):
     @property
     def doubt(self) -> str:
         """Why a norm is neither certainly finite nor certainly infinite."""
-        return NEAR_THRESHOLD
+        return SOLVED_START if self._of_bounds else NEAR_THRESHOLD
 
     @cached_property
     @np.errstate(all="ignore")
@@ -86,9 +87,27 @@ class Tails(FarField):
         fallen[len(self.rays.units) :] = 0.0  # a valley may have a branch that nothing falls into
         return Bracket(np.maximum(own.low, fallen), np.where(cosines > 0, high, 0.0).max(axis=1))
 
-    @np.errstate(all="ignore")
     def widths(self, times: Array) -> Bracket:
-        """Return bounds on w, in shape (times, rays or principal axes)."""
+        """Return bounds on w, in shape (times, rays or principal axes).
+
+        If only bounds on the tails of the start are known, those of its flow lie between their flows'. Beyond a line
+        their rays differ, so the columns are then the narrowest and the widest tail.
+        """
+        if not self._of_bounds:
+            return self.own_widths(times)
+        heavy, light = (tails.own_widths(times) for tails in self._of_bounds)
+        if self.rays.on_a_line:
+            return Bracket(light.low, heavy.high)
+        return Bracket(*(np.column_stack([w.min(axis=1), w.max(axis=1)]) for w in (light.low, heavy.high)))
+
+    @cached_property
+    def _of_bounds(self) -> list[Self]:
+        setting = getattr(self, "given", self.problem), self.domain, self.box, self.origin, self.measures
+        return [type(self)(*setting, law) for law in (self.law.bounds if self.law else ())]
+
+    @np.errstate(all="ignore")
+    def own_widths(self, times: Array) -> Bracket:
+        """Return `widths` for a start whose tails are known."""
         pulls = self._pulls
         steady = not self.rays.on_a_line and is_constant(pulls)
         if steady and len(self.domain.free) == self.domain.dimension:
@@ -139,6 +158,8 @@ class Tails(FarField):
         """Return for each time whether ∫|f| dm is certainly finite."""
         if f.degree is not None and not self.heavy:
             return np.ones(len(times), dtype=bool)
+        if self._of_bounds:
+            return self._of_bounds[0].finite_mean(f, times)
         finite = self._extended_for(f)._finite_mean(f, times)
         if self.law is None and not finite.all() and self._width_counts_for(f):
             finite |= has_mean(f, self._potential, self.rays, self.box)
