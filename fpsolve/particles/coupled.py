@@ -10,7 +10,7 @@ from numpy.random import Generator
 from fpsolve.arrays import Array
 from fpsolve.errors import ConvergenceError
 from fpsolve.kernels.normals import fill_normal, stream_from
-from fpsolve.particles.dynamics import Dynamics
+from fpsolve.particles.dynamics import Dynamics, steps_between
 from fpsolve.terms.energy import form_of
 
 Schedule = list[list[float]]  # the steps on the way to each output time
@@ -49,6 +49,11 @@ def coupled_runs(dynamics: Dynamics, starts: list[Array], schedule: Schedule, rn
             runs.fine[time, replica], runs.coarse[time, replica] = fine.x.T, clouds[0].x.T
             runs.halves[time, replica] = np.hstack([cloud.x for cloud in clouds[-2:]]).T
     return runs
+
+
+def even_schedule(times: Array, dt: float, stops: Sequence[float]) -> Schedule:
+    """Return the steps that `sample` takes."""
+    return [[run.dt for run in way for _ in range(run.repeats)] for way in steps_between(times, dt, stops)]
 
 
 def choose_steps(

@@ -88,14 +88,23 @@ class Dynamics:
 
         The force is that at the start of the step, and D that in its middle.
         """
-        x, noise, overshot = np.empty(cloud.x.shape), self._noise(dt, cloud.t), cloud.overshot.copy()
+        return self._euler(cloud, dt, normal, cloud.t + dt)
+
+    def _euler(self, cloud: Cloud, dt: float, normal: Array, t: float) -> Cloud:
+        """Return the moved cloud with its forces at the time t, unless the step was unstable."""
+        x, overshot = self._moved(cloud, dt, normal), cloud.overshot.copy()
+        force = self._force(x, t)
+        if not stable(cloud.force, force, float(dt), self._noise(dt, cloud.t), overshot):
+            raise ConvergenceError(BLOW_UP)
+        return Cloud(x, force, overshot, cloud.t + dt)
+
+    def _moved(self, cloud: Cloud, dt: float, normal: Array) -> Array:
+        x, noise = np.empty(cloud.x.shape), self._noise(dt, cloud.t)
         if np.shape(normal) != x.shape:
             raise InputError(f"the noise has shape {np.shape(normal)}; give it the positions' shape {x.shape}")
-        if move(cloud.x, cloud.force, float(dt), noise, np.ascontiguousarray(normal), self._walls, x):
-            force = self._force(x, cloud.t + dt)
-            if stable(cloud.force, force, float(dt), noise, overshot):
-                return Cloud(x, force, overshot, cloud.t + dt)
-        raise ConvergenceError(BLOW_UP)
+        if not move(cloud.x, cloud.force, float(dt), noise, np.ascontiguousarray(normal), self._walls, x):
+            raise ConvergenceError(BLOW_UP)
+        return x
 
     @np.errstate(all="ignore")
     def advance(self, cloud: Cloud, steps: int, dt: float, stream: Stream) -> Cloud:

@@ -27,6 +27,7 @@ from fpsolve.output.progress import progress
 from fpsolve.output.result import Presentable, recorded
 from fpsolve.particles.draw import Draw, drawer
 from fpsolve.particles.dynamics import Dynamics, Steps, steps_between
+from fpsolve.particles.heun import Heun
 from fpsolve.particles.jumps import require_continuous
 from fpsolve.particles.populations import side_by_side
 from fpsolve.particles.splitting import Splitting
@@ -46,7 +47,7 @@ SCOUTS = 64  # draws from the start, which show where to look for switches and j
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Sample(Presentable):
-    """Particle `positions` of shape (times, replicas, particles, d), from steps of at most `dt`.
+    """Particle `positions` of shape (times, replicas, particles, d), from steps of at most `dt` and of a weak `order`.
 
     In a `kinetic` sample the last axis lists x, then v.
     """
@@ -56,6 +57,7 @@ class Sample(Presentable):
     dt: float
     kinetic: bool = False
     periodic: bool = False  # whether any axis is
+    order: int = 1
 
     @property
     def replicas(self) -> int:
@@ -109,6 +111,7 @@ def sample(
     replicas: int = ...,
     seed: int = ...,
     executor: Executor | None = ...,
+    order: int = ...,
 ) -> tuple[Sample, ...]: ...
 @overload
 def sample(
@@ -120,6 +123,7 @@ def sample(
     replicas: int = ...,
     seed: int = ...,
     executor: Executor | None = ...,
+    order: int = ...,
 ) -> Sample: ...
 @recorded
 def sample(
@@ -131,14 +135,16 @@ def sample(
     replicas: int = 16,
     seed: int = 0,
     executor: Executor | None = None,
+    order: int = 1,
 ) -> Sample | tuple[Sample, ...]:
-    """Run independent replicas of the particle system by Euler–Maruyama, or by BAOAB if it is kinetic.
+    """Run independent replicas of the particle system by Euler–Maruyama, or with `order=2` by Heun's method.
 
+    A kinetic problem always takes the steps of BAOAB, which have weak order two.
     Steps are shortened to land on each of `times`, and on each switch in time. Every replica has its own stream of
     random numbers, so the result is the same under any `executor`.
     `Populations` give one sample each, of `particles` each.
     """
-    dynamics, draw = prepare(problem, initial)
+    dynamics, draw = prepare(problem, initial, order)
     times, dt = output_times(times), positive_number(dt, "dt")
     particles, replicas = whole_number(particles, "particles", 1), whole_number(replicas, "replicas", 1)
     shape = (len(times), replicas, particles, dynamics.domain.dimension)
@@ -159,19 +165,25 @@ def sample(
             advance()
     visited = np.hstack([scouts, positions.reshape(-1, shape[3])[:: 1 + positions.size // MOST_VISITED].T])
     refuse_jumps_near(dynamics, visited, stops, times[-1])
-    result = partial(Sample, kinetic=isinstance(dynamics, Splitting), periodic=any(dynamics.domain.periods))
     if isinstance(problem, Populations):
-        return tuple(result(times, block, dt) for block in np.split(positions, len(problem), axis=-1))
-    return result(times, positions, dt)
+        return tuple(sample_of(dynamics, times, block, dt) for block in np.split(positions, len(problem), axis=-1))
+    return sample_of(dynamics, times, positions, dt)
 
 
-def prepare(problem: Problem | KineticProblem | Populations, initial: Any) -> tuple[Dynamics, Draw]:
-    """Return the dynamics of a problem, and the function that draws its start."""
+def sample_of(dynamics: Dynamics, times: Array, positions: Array, dt: float) -> Sample:
+    return Sample(times, positions, dt, isinstance(dynamics, Splitting), any(dynamics.domain.periods), dynamics.order)
+
+
+def prepare(problem: Problem | KineticProblem | Populations, initial: Any, order: int = 1) -> tuple[Dynamics, Draw]:
+    """Return a problem's dynamics, of at least that weak order, and the function that draws its start."""
+    if whole_number(order, "the order", 1) > 2:
+        raise InputError(f"there are no steps of order {order}; give 1 for Euler–Maruyama or 2 for Heun's method")
+    overdamped = Heun if order == 2 else Dynamics
     if isinstance(problem, Populations):
         joint, space, draw = side_by_side(problem, initial)
         for energy in problem.energies:
             require_continuous(energy, joint, space.walls[: space.dimension // len(problem)])
-        return Dynamics(joint, space), draw
+        return overdamped(joint, space), draw
     law = as_law(initial)
     if not isinstance(problem, Problem | KineticProblem):
         raise InputError(f"the problem must be a Problem(energy) or a KineticProblem(energy), not {problem!r:.60}")
@@ -180,7 +192,7 @@ def prepare(problem: Problem | KineticProblem | Populations, initial: Any) -> tu
     if isinstance(problem, KineticProblem):
         dynamics = Splitting(problem.spatial, domain, friction=problem.friction)
     else:
-        dynamics = Dynamics(problem, domain)
+        dynamics = overdamped(problem, domain)
     require_continuous(dynamics.problem.energy, dynamics.problem, domain.walls[: dynamics.axes])
     return dynamics, drawer(law, domain)
 

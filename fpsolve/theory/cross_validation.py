@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fpsolve.arrays import Array, output_times, whole_number
-from fpsolve.errors import ConvergenceError, InputError, collected_warnings
+from fpsolve.errors import InputError, collected_warnings
 from fpsolve.measures.estimate import Estimate
 from fpsolve.measures.table import aligned
 from fpsolve.model.kinetic import KineticProblem
@@ -21,16 +21,11 @@ from fpsolve.model.problem import Problem
 from fpsolve.output.claims import panels
 from fpsolve.output.figures import plot_densities, time_label
 from fpsolve.output.result import Presentable, recorded
-from fpsolve.particles.coupled import Coupled, Schedule, choose_steps, coupled_runs
-from fpsolve.particles.draw import Draw
-from fpsolve.particles.dynamics import Dynamics, steps_between
-from fpsolve.particles.forces import FUSED_PAIR
-from fpsolve.particles.fusion import fusable
-from fpsolve.particles.mesh import Mesh
+from fpsolve.particles.coupled import Coupled, Schedule, even_schedule
 from fpsolve.particles.probes import means, probes_for
-from fpsolve.particles.sample import Sample, prepare, refuse_jumps_near, replica_mean, stops_near
-from fpsolve.particles.splitting import Splitting
-from fpsolve.pde.result import drawn_densities
+from fpsolve.particles.sample import Sample, prepare, replica_mean, sample_of, stops_near
+from fpsolve.particles.study import Study, study
+from fpsolve.pde.result import drawn_densities, solution_of
 from fpsolve.pde.solve import solve
 from fpsolve.terms.energy import Energy
 
@@ -40,12 +35,9 @@ if TYPE_CHECKING:
     from fpsolve.pde.flow import Flow
 
 FALSE_ALARMS = 0.003  # for a whole call, shared equally among its comparisons
-STIFFNESS = 0.2  # λ·dt of the coarse steps
-HIGHER_ORDERS = 0.25  # the share of a measured bias that is allowed for its terms beyond the first order
-FEW_REPLICAS = 8
-# Particles and replicas. Their product brings the noise well below the effect of a diffusion that is off by 5%.
-LINEAR, PAIRS, UNKNOWN = (8192, 32), (128, 1024), (96, 64)  # by the cost of a step
-FULL_STEPS = 40  # longer flows get fewer replicas
+HIGHER_ORDERS = 0.25  # the share of a measured bias that is allowed for its terms beyond the leading one
+FEW_REPLICAS = 8  # a given sample with fewer does not show its own spread
+SMALL_BIAS = 0.5  # standard errors: steps are shortened until their bias is no more than this
 
 
 class Comparison(NamedTuple):
@@ -70,9 +62,14 @@ class Comparison(NamedTuple):
         }
 
     @property
+    def raw_difference(self) -> float:
+        """Particles less grid, as they stand."""
+        return float(self.particles.value - self.grid.value)
+
+    @property
     def difference(self) -> float:
         """Particles less grid, once the measured biases are taken off."""
-        return float(self.particles.value - self.step_bias - self.size_bias - self.grid.value)
+        return self.raw_difference - self.step_bias - self.size_bias
 
     @property
     def agrees(self) -> bool:
@@ -120,18 +117,21 @@ class CrossValidation(Presentable):
         return self.sample.plot(ax)
 
     def __repr__(self) -> str:
-        table = [["t", "mean of", "grid", "particles", "step bias", "N bias", "difference", "limit", ""]]
+        table = [["t", "mean of", "grid", "particles", "difference", "step bias", "N bias", "corrected", "limit", ""]]
         for _, rows in itertools.groupby(self.comparisons, lambda row: row.time):
             row = max(rows, key=lambda row: (not row.agrees, abs(row.difference) / row.limit))
-            numbers = (row.grid.value, row.particles.value, row.step_bias, row.size_bias, row.difference)
-            texts = [f"{number:7.4f}" for number in (*numbers, row.limit)]
+            numbers = (row.grid.value, row.particles.value, row.raw_difference, row.step_bias, row.size_bias)
+            texts = [f"{number:7.4f}" for number in (*numbers, row.difference, row.limit)]
             table.append([f"{row.time:g}", row.function, *texts, "" if row.agrees else "differs"])
         verdict = "agree" if self.agrees else "DISAGREE"
         passed, total, run = sum(row.agrees for row in self.comparisons), len(self.comparisons), self.sample
+        raw = max(abs(row.raw_difference) for row in self.comparisons)
+        correction = max(abs(row.step_bias + row.size_bias) for row in self.comparisons)
         return "\n".join(
             [
                 f"Grid and particles {verdict}: {passed} of {total} means are within limits.",
-                f"{run.replicas} replicas of {run.particles} particles, steps of at most {run.dt:.2g}. "
+                f"As they stand the means differ by at most {raw:.1e}, and no correction exceeds {correction:.1e}.",
+                f"{run.replicas} replicas of {run.particles} particles, steps of order {run.order} and at most {run.dt:.2g}. "
                 "The worst mean at each time:",
                 aligned(table),
                 f"The {self.dominant} dominates the known errors: "
@@ -172,156 +172,120 @@ def cross_validate(
 ) -> CrossValidation | CrossValidations:
     """Compare the grid with particles: a given `sample`, or a new one.
 
-    The bias of a particle mean is a·dt + b/N to first order. Both terms are measured on `problem`, by
-    coupled runs with half the step and half the particles. A mean agrees if, with them taken off,
+    A new sample has steps of weak order two, short enough for their bias to fall below the noise. What is left
+    of the bias a·dt^order + b/N is measured by coupled runs with half the step and half the particles. A mean
+    agrees if, with it taken off,
 
-        |particles − grid| ≤ t · standard errors + (|a·dt| + |b/N|)/4 + grid error,
+        |particles − grid| ≤ t · standard errors + (|a·dt^order| + |b/N|)/4 + grid error,
 
-    where t is Student's quantile with Bonferroni's correction. For a kinetic problem a·dt² replaces a·dt.
+    where t is Student's quantile with Bonferroni's correction. Walls and kinks can lower the order, so with
+    them the limit grows by what order one would add to the bias.
     """
-    dynamics, draw = prepare(problem, initial)
     times, rng = output_times(times), np.random.default_rng(whole_number(seed, "the seed", 0))
-    count = len(problem) if isinstance(problem, Populations) else 1
-    given = _given(sample, problem, times, dynamics.domain.dimension // count)
+    given = _given(sample, problem, times)
+    dynamics, draw = prepare(problem, initial, given[0].order if given else 2)
+    energies = problem.energies if isinstance(problem, Populations) else (problem.energy,)
+    dimension = dynamics.domain.dimension // len(energies)
+    if any(one.positions.shape[3] != dimension for one in given):
+        raise InputError(f"dimensions disagree: give a sample in {dimension}D, as the problem is")
     with collected_warnings():  # the grid's error is part of every limit
-        flows: Any = solve(problem, initial, times, rtol=1e-3)
-    runs, schedule, pilot = _study(dynamics, draw, times, given[0], rng)
-    if not isinstance(problem, Populations):
-        return _compare(flows, problem.energy, given[0], dynamics, runs, schedule, pilot, FALSE_ALARMS)
-    blocks = zip(flows, problem.energies, given, *(np.split(x, count, axis=-1) for x in (pilot, *runs)), strict=True)
-    return CrossValidations(
-        _compare(flow, energy, one, dynamics, Coupled(*own), schedule, scout, FALSE_ALARMS / count)
-        for flow, energy, one, scout, *own in blocks
-    )
+        solved: Any = solve(problem, initial, times, rtol=1e-3)
+    flows = solved if isinstance(problem, Populations) else [solved]
+    coupled = study(dynamics, draw, times, given[0] if given else None, rng)
+    columns = [slice(k * dimension, (k + 1) * dimension) for k in range(len(flows))]
+    laws = [_Law(*one, coupled) for one in zip(flows, energies, columns, strict=True)]
+    if given:
+        samples, steps = given, even_schedule(times, given[0].dt, stops_near(dynamics, coupled.pilot[-1].T, times))
+    else:
+        positions, steps = coupled.large_run(max(law.parts_needed() for law in laws), rng)
+        longest = max(itertools.chain(*steps), default=0.0)
+        samples = [sample_of(dynamics, times, positions[..., own], longest) for own in columns]
+    checks = [law.compare(one, steps, FALSE_ALARMS / len(laws)) for law, one in zip(laws, samples, strict=True)]
+    return CrossValidations(checks) if isinstance(problem, Populations) else checks[0]
 
 
-def _compare(
-    flow: Flow,
-    energy: Energy,
-    sample: Sample | None,
-    dynamics: Dynamics,
-    runs: Coupled,
-    schedule: Schedule,
-    pilot: Array,
-    risk: float,
-) -> CrossValidation:
-    """Compare one law's flow with its particles, with the chance `risk` of a false alarm."""
-    times, kinetic, order = flow.times, isinstance(dynamics, Splitting), dynamics.order
-    with collected_warnings():
-        dimension = pilot.shape[-1]
-        probes = probes_for(
-            pilot, times, dynamics.domain.periods[:dimension], energy, dimension // 2 if kinetic else dimension
-        )
-        distinct = list(dict.fromkeys(itertools.chain(*probes)))
-        on_grid = flow.expect(distinct)
-    # A law with heavy tails may lack a moment.
-    exists = dict(zip(distinct, np.isfinite(on_grid.value + on_grid.error).all(axis=0), strict=True))
-    probes = [[probe for probe in listed if probe.bounded or exists[probe]] for listed in probes]
-    count = runs.fine.shape[2]
+class _Law:
+    """One law's flow, the probes at each time, and their means on the grid and in some columns of the coupled runs."""
+
+    def __init__(self, flow: Flow, energy: Energy, columns: slice, coupled: Study) -> None:
+        dynamics, pilot = coupled.dynamics, coupled.pilot[..., columns]
+        self.flow, self.coupled = flow, coupled
+        with collected_warnings():
+            periods = dynamics.domain.periods[columns]
+            probes = probes_for(pilot, flow.times, periods, energy, min(dynamics.axes, len(periods)))
+            distinct = list(dict.fromkeys(itertools.chain(*probes)))
+            on_grid = flow.expect(distinct)
+        self.on_grid = {probe: on_grid[:, j] for j, probe in enumerate(distinct)}
+        # A law with heavy tails may lack a moment.
+        exists = dict(zip(distinct, np.isfinite(on_grid.value + on_grid.error).all(axis=0), strict=True))
+        self.probes = [[probe for probe in listed if probe.bounded or exists[probe]] for listed in probes]
+        self.means = [
+            Coupled(*(means(listed, x[k, ..., columns]) for x in coupled.runs)) for k, listed in enumerate(self.probes)
+        ]
+        rough = dynamics.domain.has_walls or solution_of(flow).estimators[-1].solver.rough
+        self.least_order = 1 if rough else dynamics.order
+
+    def parts_needed(self) -> int:
+        """Return the fewest parts of a coarse step that leave a bias below the noise at every time, or the most."""
+        order, studied = self.coupled.dynamics.order, math.prod(self.coupled.runs.fine.shape[1:3])
+        changes = [replica_mean(coarse - fine) for fine, coarse, _ in self.means]
+        bias = np.array([(abs(change.value) + change.error).max() for change in changes]) / (1 - 0.5**order)
+        noise = np.array([replica_mean(fine).error.max() for fine, _, _ in self.means])
+        for parts in self.coupled.affordable_parts:
+            scale = math.sqrt(studied / math.prod(self.coupled.size(parts)))
+            if (bias / parts**order <= SMALL_BIAS * scale * noise).all():
+                break
+        return parts
+
+    def compare(self, sample: Sample, steps: Schedule, risk: float) -> CrossValidation:
+        """Compare the flow with a sample that took these steps, with the chance `risk` of a false alarm."""
+        coupled, level, rows = self.coupled, risk / sum(map(len, self.probes)), []
+        replicas, count = coupled.runs.fine.shape[1:3]
+        # Halving steps of order p removes the share 1 − 2⁻ᵖ of their bias.
+        expected, worst = (coupled.share(steps, p) / (1 - 0.5**p) for p in (coupled.dynamics.order, self.least_order))
+        for k, time in enumerate(self.flow.times.tolist()):
+            fine, coarse, halves = self.means[k]
+            step, size = (coarse - fine) * expected[k], (halves - coarse) * count / sample.particles
+            seen = means(self.probes[k], sample.positions[k])
+            particles = replica_mean(seen)
+            if sample.replicas >= FEW_REPLICAS:
+                noise = _margin(seen, level)
+            else:  # the spread falls as the root of the number of particles
+                scale = math.sqrt(replicas * count / (sample.replicas * sample.particles))
+                noise = scale * _margin(fine, level)
+                particles = Estimate(particles.value, scale * replica_mean(fine).error, statistical=True)
+            step_bias, size_bias = step.mean(axis=1), size.mean(axis=1)
+            # The sample and the coupled runs are independent, so their margins add in squares (Banerjee, 1961).
+            limits = np.hypot(noise, _margin(step + size, level)) + HIGHER_ORDERS * (abs(step_bias) + abs(size_bias))
+            limits += abs((coarse - fine).mean(axis=1) * (worst[k] - expected[k]))
+            for j, probe in enumerate(self.probes[k]):
+                name, grid = probe.named("xv" if sample.kinetic else "xyz"), self.on_grid[probe][k]
+                biases, limit = (float(step_bias[j]), float(size_bias[j])), float(limits[j] + grid.error + 1e-12)
+                rows.append(Comparison(time, name, grid, particles[j], *biases, limit))
+        return CrossValidation(tuple(rows), self.flow, sample)
+
+
+def _given(sample: Any, problem: Any, times: Array) -> list[Sample]:
+    """Return the user's sample of each law at the times, if there is any."""
     if sample is None:
-        longest = max(itertools.chain(*schedule), default=0.0)
-        sample = Sample(times, runs.fine, longest / 2, kinetic, any(dynamics.domain.periods))
-        step_shares = np.full(len(times), 0.5**order)
-    else:  # each step adds a bias in proportion to dt^(order + 1)
-        ours = np.cumsum([np.power(steps, order + 1).sum() for steps in schedule])
-        ways = steps_between(times, sample.dt, stops_near(dynamics, pilot[-1].T, times))
-        theirs = np.cumsum([sum(run.repeats * run.dt ** (order + 1) for run in way) for way in ways])
-        step_shares = np.divide(theirs, ours, out=np.zeros(len(times)), where=ours > 0)
-    level, rows = risk / sum(map(len, probes)), []
-    for k, time in enumerate(times.tolist()):
-        fine, coarse, halves = (means(probes[k], x[k]) for x in runs)
-        seen = fine if sample.positions is runs.fine else means(probes[k], sample.positions[k])
-        step = (coarse - fine) / (1 - 0.5**order) * step_shares[k]
-        size = (halves - coarse) * count / sample.particles
-        particles = replica_mean(seen)
-        if seen is fine:  # the corrections come from the same replicas, so one interval covers all
-            noise = _margin(seen - step - size, level)
-        elif sample.replicas >= FEW_REPLICAS:
-            noise = _margin(seen, level) + _margin(step + size, level)
-        else:  # too few to show their own spread, which falls as the root of the number of particles
-            scale = math.sqrt(runs.fine[k].size / sample.positions[k].size)
-            noise = scale * _margin(fine, level) + _margin(step + size, level)
-            particles = Estimate(particles.value, scale * replica_mean(fine).error, statistical=True)
-        step_bias, size_bias = step.mean(axis=1), size.mean(axis=1)
-        limits = noise + HIGHER_ORDERS * (abs(step_bias) + abs(size_bias))
-        for j, probe in enumerate(probes[k]):
-            grid = on_grid[k, distinct.index(probe)]
-            biases, limit = (float(step_bias[j]), float(size_bias[j])), float(limits[j] + grid.error + 1e-12)
-            rows.append(Comparison(time, probe.named("xv" if kinetic else "xyz"), grid, particles[j], *biases, limit))
-    return CrossValidation(tuple(rows), flow, sample)
-
-
-def _given(sample: Any, problem: Any, times: Array, dimension: int) -> list[Sample | None]:
-    """Return the user's sample of each law at the times, or None for each."""
+        return []
     if not isinstance(problem, Populations):
-        return [None if sample is None else _at_times(sample, times, dimension)]
-    if sample is None:
-        return [None] * len(problem)
+        return [_at_times(sample, times)]
     if not isinstance(sample, tuple | list) or len(sample) != len(problem):
         raise InputError(f"give the samples of all {len(problem)} populations, as sample() returns them")
-    return [_at_times(one, times, dimension) for one in sample]
+    samples = [_at_times(one, times) for one in sample]
+    if len({(one.dt, one.order) for one in samples}) > 1:
+        raise InputError("the populations' samples took different steps; give those of one call of sample()")
+    return samples
 
 
-def _at_times(sample: Sample, times: Array, dimension: int) -> Sample:
+def _at_times(sample: Sample, times: Array) -> Sample:
     if not isinstance(sample, Sample):
         raise InputError(f"the sample must be a result of sample(), not {sample!r:.60}")
-    if sample.positions.shape[3] != dimension:
-        raise InputError(f"dimensions disagree: give a sample in {dimension}D, as the problem is")
     matches = np.isclose(times[:, None], sample.times, rtol=1e-12, atol=0)
     if not matches.any(axis=1).all():
         raise InputError(f"the sample lacks t = {times[~matches.any(axis=1)][0]:g}; use times that it has")
     return replace(sample, times=times, positions=sample.positions[matches.argmax(axis=1)])
-
-
-def _sizes(dynamics: Dynamics, cloud: Array, given: Sample | None, rng: np.random.Generator) -> tuple[int, int]:
-    """Return the number of particles, and the most replicas, for a run that ends like `cloud`."""
-    energies = dynamics.problem.energy.energies_side_by_side()
-    terms = [term for one in energies for _, term in one.terms()]
-    costly = [term for term in terms if not term.has_cheap_force]
-    if given is not None:  # only the biases are wanted, and coupling makes those precise
-        return min(given.particles + given.particles % 2, 256) if costly else 2048, 24
-    if not costly:
-        return LINEAR
-    if len(energies) > 1:
-        return UNKNOWN
-    if dynamics.axes < 3 and all(term.has_mesh_force for term in costly):
-        mesh = Mesh(sum(costly[1:], costly[0]), dynamics.domain.periods[: dynamics.axes])
-        x = cloud[: dynamics.axes].take(rng.integers(cloud.shape[1], size=LINEAR[0]), axis=1)
-        if mesh.gradient(x, FUSED_PAIR) is not None:
-            return LINEAR
-    pairs = [(1.0, term) for term in costly if term.has_mesh_force]
-    compiled = sum(fusable(pairs, dynamics.domain.periods[: dynamics.axes]))
-    return PAIRS if compiled == len(costly) else UNKNOWN
-
-
-def _study(
-    dynamics: Dynamics, draw: Draw, times: Array, given: Sample | None, rng: np.random.Generator
-) -> tuple[Coupled, Schedule, Array]:
-    """Return coupled runs, their coarse steps, and the positions of the pilot that chose those."""
-    scout = choose_steps(dynamics, draw(rng, 64), times[-1:], STIFFNESS, rng)[1]
-    count, most = _sizes(dynamics, scout[-1].T, given, rng)
-    everyone = draw(rng, most * count)
-    # The outermost starts join the pilot, since they are the first to blow up.
-    outermost = everyone[:, [*everyone.argmin(axis=1), *everyone.argmax(axis=1)]]
-    x, tolerance = np.hstack([draw(rng, min(max(count, 96), 2048)), outermost]), STIFFNESS
-    visited = np.hstack([x, scout[-1].T])
-    stops = stops_near(dynamics, visited, times)
-    refuse_jumps_near(dynamics, visited, stops, times[-1])
-    while True:
-        schedule, pilot = choose_steps(dynamics, x, times, tolerance, rng, stops)
-        if given is not None:
-            # The sample's steps are equal, so these must be. A bias scales down to a shorter step, not up.
-            safe = min((min(steps) for steps in schedule if len(steps) > 1), default=times[-1])
-            ways = steps_between(times, max(safe, given.dt), stops)
-            schedule = [[run.dt for run in way for _ in range(run.repeats)] for way in ways]
-        total = 1 + sum(map(len, schedule))
-        replicas = int(np.clip(most * FULL_STEPS / total, FEW_REPLICAS, most))
-        try:
-            starts = np.split(everyone, most, axis=1)[:replicas]
-            return coupled_runs(dynamics.sized(count, 3 * replicas * total), starts, schedule, rng), schedule, pilot
-        except ConvergenceError:
-            if (tolerance := tolerance / 2) < STIFFNESS / 8:
-                raise
 
 
 def _margin(values: Array, level: float) -> Array:

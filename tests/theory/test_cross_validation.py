@@ -1,15 +1,13 @@
 """The two solvers agree on one problem, and disagree on two."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from scipy import stats
 from scipy.integrate import quad
 
 import fpsolve as fp
-from fpsolve.theory import cross_validation
 from validation.particles.calibration import z_scores
+from validation.particles.power import checked
 
 WELL, RING, PUSH = "x^4/4 - x^2/2", "(r^2-2)^2/8 + 0.3*x*y", fp.Interaction("2*exp(-r^2/2)")
 CIRCLE = fp.Potential("0.5*cos(2*x)") + fp.Interaction("-1.2*cos(x)")
@@ -27,7 +25,7 @@ SPRING = fp.Problem(fp.Potential("x^2/2"))
 def test_the_solvers_agree(problem, start):
     check = fp.cross_validate(problem, start, [0, 0.5, 1])
     assert check.agrees, check
-    assert max(row.limit for row in check.comparisons) < 0.02  # wide limits would agree with anything
+    assert max(row.limit for row in check.comparisons) < 0.01  # wide limits would agree with anything
 
 
 @pytest.mark.parametrize(
@@ -149,13 +147,39 @@ def test_a_wave_whose_far_values_look_like_growth_still_has_a_mean():
     assert fp.cross_validate(problem, fp.Gibbs("(r^2-2)^2/8-x-.5*y"), [0.2, 1]).agrees
 
 
-@pytest.mark.parametrize(("name", "factor"), [("well", 1.05), ("point", 0.95)])
-def test_a_diffusion_off_by_five_percent_is_caught(name, factor, monkeypatch):
-    problem, start = FLOWS[name]
-    dynamics, draw = cross_validation.prepare(problem, start)
-    wrong = replace(dynamics, problem=fp.Problem(problem.energy, diffusion=factor))
-    monkeypatch.setattr(cross_validation, "prepare", lambda *_: (wrong, draw))
-    assert not fp.cross_validate(problem, start, [1]).agrees
+@pytest.mark.parametrize(("name", "factor"), [("readme", 1.02), ("readme", 0.98), ("walls", 1.02), ("kink", 0.98)])
+def test_a_diffusion_off_by_two_percent_is_caught(name, factor):
+    assert not checked(name, 0, factor).agrees
+
+
+def test_the_means_of_kuramoto_are_close_as_they_stand():
+    check = checked("kuramoto", 0)
+    assert check.agrees
+    assert all(abs(row.particles.value - row.grid.value) < row.limit < 0.007 for row in check.comparisons)
+    assert check.dominant == "sampling noise"
+
+
+def test_a_correction_is_shown_beside_the_raw_difference():
+    start = fp.Gaussian(0, 1)
+    check = fp.cross_validate(SPRING, start, [3], sample=fp.sample(SPRING, start, [3], 20_000, dt=0.5, order=2))
+    assert check.agrees
+    # Heun's steps take the particles to N(0, v) with v = 2 dt (1 − dt/2)²/(1 − (1 − dt + dt²/2)²) = 12/13.
+    row = check.comparisons[1]
+    bias = row.grid.value ** (12 / 13) - row.grid.value
+    assert row.raw_difference == pytest.approx(bias, rel=0.15)
+    assert row.step_bias == pytest.approx(bias, rel=0.15)
+    numbers = (float(word) for word in repr(check).splitlines()[4].split()[-7:-1])
+    grid, particles, difference, step_bias, _, corrected = numbers
+    assert abs(difference) > 0.005
+    assert [difference, corrected] == pytest.approx([particles - grid, difference - step_bias], abs=2e-4)
+
+
+def test_the_limit_allows_for_a_lower_order_at_a_kink():
+    problem, start = fp.Problem(fp.Potential("2*abs(x)")), fp.Gaussian(0, 1)
+    check = fp.cross_validate(problem, start, [1], sample=fp.sample(problem, start, [1], 20_000, dt=0.25, order=2))
+    assert check.agrees
+    # Halving steps removes 3/4 of a bias of order two, and 1/2 of one of order one.
+    assert all(row.limit > 0.75 * abs(row.step_bias) for row in check.comparisons)
 
 
 @pytest.mark.parametrize(("particles", "replicas", "cause"), [(4, 400, "finite-N bias"), (100, 8, "sampling noise")])
