@@ -131,13 +131,14 @@ def _read_snapshot(data: Dataset) -> Snapshot:
 def _write_sample(sample: Sample) -> Dataset:
     positions = (("time", "replica", "particle", "axis"), sample.positions.view())
     positions[1].setflags(write=False)  # they may be too many to copy
-    facts = {"dt": sample.dt, "kinetic": sample.kinetic, "periodic": sample.periodic}
+    facts = {"dt": sample.dt, "kinetic": sample.kinetic, "periodic": sample.periodic, "order": sample.order}
     return Dataset({"time": sample.times.copy(), "positions": positions, **facts})
 
 
 def _read_sample(data: Dataset) -> Sample:
-    facts = (data[name].item() for name in ("dt", "kinetic", "periodic"))
-    return Sample(data["time"].values, data["positions"].values, *facts)
+    dt, kinetic, periodic = (data[name].item() for name in ("dt", "kinetic", "periodic"))
+    order = data["order"].item() if "order" in data else 1 + kinetic  # the default, where a file does not say
+    return Sample(data["time"].values, data["positions"].values, dt, kinetic, periodic, order)
 
 
 def _write_coupling(run: Coupling) -> Dataset:

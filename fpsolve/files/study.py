@@ -156,8 +156,9 @@ class Study:
 
 
 def _comparison(check: CrossValidation) -> dict[str, Any]:
-    run = {name: getattr(check.sample, name) for name in ("particles", "replicas", "dt")}
-    rows = [row._asdict() | {"agrees": row.agrees} for row in check.comparisons]
+    run = {name: getattr(check.sample, name) for name in ("particles", "replicas", "dt", "order")}
+    derived = ("raw_difference", "difference", "agrees")
+    rows = [row._asdict() | {name: getattr(row, name) for name in derived} for row in check.comparisons]
     return {"agrees": check.agrees, **run, "comparisons": rows}
 
 

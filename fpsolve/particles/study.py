@@ -19,25 +19,26 @@ from fpsolve.particles.sample import Sample, refuse_jumps_near, stops_near
 
 STIFFNESS = 0.2  # λ·dt of the coarse steps
 LEAST_REPLICAS = 12  # with fewer, Student's quantile grows faster than the cost falls
-FULL_STEPS = 64  # longer runs get fewer replicas
 STEPS_PER_TIME = 4  # that cost as much as the means at one output time
 MOST_PARTS = 8  # into which a coarse step is cut for accuracy
 MOST_STEPS = 2000  # a run that has so many is not made longer for accuracy
 
 
 class Size(NamedTuple):
-    """The particles in each replica, and the most replicas."""
+    """The particles in each replica, and the replicas of a run of so many steps. A longer run gets fewer."""
 
     particles: int
     replicas: int
+    steps: int = 64
 
-    def for_steps(self, steps: int) -> "Size":
-        return self._replace(replicas=int(np.clip(self.replicas * FULL_STEPS / steps, LEAST_REPLICAS, self.replicas)))
+    def replicas_for(self, steps: int) -> int:
+        return int(np.clip(self.replicas * self.steps / steps, LEAST_REPLICAS, self.replicas))
 
 
 # The large run and the coupled ones, by the cost of a step. Coupling makes a bias precise with few particles.
 # A million particles bring the noise well below the effect of a diffusion that is off by 2%.
-LINEAR = Size(16384, 64), Size(4096, 16)
+CHEAP = Size(16384, 64, 128), Size(4096, 16)
+MESHED = Size(16384, 64), Size(4096, 16)
 PAIRS = Size(512, 128), Size(256, 24)
 UNKNOWN = Size(128, 48), Size(96, 16)
 
@@ -51,11 +52,12 @@ class Study:
     schedule: Schedule
     pilot: Array
     starts: list[Array]
+    large: Size
 
-    def size(self, parts: int) -> Size:
-        """Return the size of the large run, if it cuts each coarse step into so many parts."""
+    def size(self, parts: int) -> tuple[int, int]:
+        """Return the particles and the replicas of the large run, if it cuts each coarse step into so many parts."""
         steps = sum(parts * len(way) + STEPS_PER_TIME for way in self.schedule)
-        return Size(self.starts[0].shape[1], len(self.starts)).for_steps(steps)
+        return self.large.particles, self.large.replicas_for(steps)
 
     @property
     def affordable_parts(self) -> range:
@@ -105,10 +107,10 @@ def study(dynamics: Dynamics, draw: Draw, times: Array, given: Sample | None, rn
             safe = min((min(steps) for steps in schedule if len(steps) > 1), default=times[-1])
             schedule = even_schedule(times, max(safe, given.dt), stops)
         total = 1 + sum(map(len, schedule))
-        replicas = small.for_steps(total).replicas
+        replicas = small.replicas_for(total)
         try:
             runs = coupled_runs(dynamics.sized(small.particles, 6 * replicas * total), few[:replicas], schedule, rng)
-            return Study(dynamics, runs, schedule, pilot, many)
+            return Study(dynamics, runs, schedule, pilot, many, large)
         except ConvergenceError:
             if (tolerance := tolerance / 2) < STIFFNESS / 8:
                 raise
@@ -122,7 +124,7 @@ def _sizes(dynamics: Dynamics, cloud: Array, given: Sample | None, rng: Generato
     """Return the sizes of the large run and of the coupled ones, for particles that end like `cloud`."""
     energies, periods = dynamics.problem.energy.energies_side_by_side(), dynamics.domain.periods[: dynamics.axes]
     costly = [term for one in energies for _, term in one.terms() if not term.has_cheap_force]
-    large, small = LINEAR
+    large, small = MESHED if costly else CHEAP
     linear = large._replace(replicas=max(large.replicas // dynamics.axes, LEAST_REPLICAS)), small
     if not costly:
         return linear

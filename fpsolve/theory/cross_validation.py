@@ -131,8 +131,8 @@ class CrossValidation(Presentable):
             [
                 f"Grid and particles {verdict}: {passed} of {total} means are within limits.",
                 f"As they stand the means differ by at most {raw:.1e}, and no correction exceeds {correction:.1e}.",
-                f"{run.replicas} replicas of {run.particles} particles, steps of order {run.order} and at most {run.dt:.2g}. "
-                "The worst mean at each time:",
+                f"{run.replicas} replicas of {run.particles} particles, "
+                f"steps of order {run.order} and at most {run.dt:.2g}. The worst mean at each time:",
                 aligned(table),
                 f"The {self.dominant} dominates the known errors: "
                 + ", ".join(f"{name} {size:.1e}" for name, size in self.errors.items())

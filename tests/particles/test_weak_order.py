@@ -101,7 +101,7 @@ def test_a_force_against_a_wall_leaves_more_than_order_one():
     problem = fp.Problem(fp.Potential("x"), (0, np.pi), boundary="reflect")
     errors = [[stationary_bias(problem, lambda x: x, (0, np.pi), order, 1 / n) for n in STEPS] for order in (1, 2)]
     assert slope(errors[0]) == pytest.approx(1, abs=0.15)
-    assert slope(errors[1]) > 1.4
+    assert slope(errors[1]) == pytest.approx(1.5, abs=0.2)
 
 
 @pytest.mark.parametrize("switch", ["t > 1", "t >= 1"])
