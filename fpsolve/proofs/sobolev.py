@@ -2,6 +2,9 @@
 
 A split (κ, b) writes a function as one with ∇² ≥ κ plus one of oscillation b, and gives ρ = (κ/2)e⁻ᵇ.
 Splits of a sum add. Linear terms cost nothing, since they leave the Hessian alone.
+
+A further part with slope at most L costs a factor exp(−L²/κ − 4L/√κ). Brigati and Pedrotti (arXiv:2404.15205) carry the
+standard Gaussian onto such a law by a map with the Lipschitz constant K = κ^(−1/2) exp(L²/2κ + 2L/√κ), so ρ = 1/2K².
 """
 
 import math
@@ -11,18 +14,23 @@ from functools import reduce
 import numpy as np
 
 from fpsolve.arrays import Array
-from fpsolve.formula.algebra import ZERO
+from fpsolve.formula.algebra import ZERO, total
+from fpsolve.proofs.bounds import groups
 from fpsolve.proofs.fields import Field, add_splits
+from fpsolve.proofs.rewriting import has_degree
 from fpsolve.proofs.terms import Terms
 from fpsolve.terms.energy import Bounds
 
 Candidate = tuple[float, str]
+UNDERFLOW = " So some ρ exists, but this one is below the range of floats."
 
 
 def log_sobolev(terms: Terms) -> Candidate:
     """Return the best ρ found, or 0, and a sentence on its origin."""
-    nothing = "No split of U/D into a strongly convex part and a bounded part was found that serves for every m."
-    return max([(0.0, nothing), *_candidates(terms)], key=lambda found: found[0])
+    nothing = (
+        "No split of U/D into a strongly convex and a bounded or Lipschitz part was found that serves for every m."
+    )
+    return max([(0.0, nothing), *_candidates(terms)], key=lambda found: (found[0], UNDERFLOW in found[1]))
 
 
 def _candidates(terms: Terms) -> Iterator[Candidate]:
@@ -41,6 +49,8 @@ def _candidates(terms: Terms) -> Iterator[Candidate]:
         mean_field[-1] = terms.kernel.splits  # averaging the shifts of W keeps each split of W
     if not any(periods):
         yield _convex([whole.splits, *mean_field])
+        kernels = [terms.kernel] if terms.kernels and terms.kernel.hessian is None else []
+        yield _perturbed([whole, *kernels], [bounds for _, bounds in varying[: len(varying) - len(kernels)]])
     if not terms.domain.free:
         yield _flat(whole, periods, whole.oscillation + sum(bounds.oscillation for _, bounds in varying))
     if d == 1:
@@ -64,17 +74,42 @@ def _side_by_side(tables: Sequence[Array]) -> Array:
     return np.asarray(np.column_stack([kappa, cost])[np.isfinite(cost)])
 
 
-def _convex(tables: Sequence[Array]) -> Candidate:
+def _convex(tables: Sequence[Array], slope: float = 0.0) -> Candidate:
+    """Return the best ρ for a sum of parts with these splits, and of one whose gradient is at most `slope`."""
     table = reduce(add_splits, tables, np.zeros((1, 2)))
-    if not len(table):
+    kappas, swings = table[table[:, 0] > 0].T
+    if not len(kappas):
         return 0.0, ""
-    kappa, swing = table[np.argmax(table[:, 0] * np.exp(-table[:, 1]))]
-    if not swing:
+    log_rhos = np.log(kappas) - swings - np.square(slope) / kappas - 4 * slope / np.sqrt(kappas)
+    kappa, swing = kappas[log_rhos.argmax()], swings[log_rhos.argmax()]
+    if not (swing or slope):
         return float(kappa / 2), f"∇²U/D ≥ {kappa:.4g} for every m, and ρ is half of that (Bakry–Émery)."
-    return float(kappa / 2 * np.exp(-swing)), (
-        f"For every m, U/D is a part with Hessian at least {kappa:.4g} plus a part of oscillation at most "
-        f"{swing:.4g} (Bakry–Émery and Holley–Stroock)."
-    )
+    parts = [f"a part with Hessian at least {kappa:.4g} (Bakry–Émery)"]
+    if slope:
+        parts.append(f"a part of slope at most {slope:.4g} (Aida–Shigekawa, with the constant of Brigati and Pedrotti)")
+    if swing:
+        parts.append(f"a part of oscillation at most {swing:.4g} (Holley–Stroock)")
+    rho = float(np.exp(log_rhos.max()) / 2)
+    return rho, f"For every m, U/D is {' plus '.join(parts)}.{'' if rho else UNDERFLOW}"
+
+
+def _perturbed(fields: Sequence[Field], others: Sequence[Bounds]) -> Candidate:
+    """Set aside as one Lipschitz part the terms that are so, and are neither convex nor bounded."""
+
+    def is_aside(term: Field | Bounds) -> bool:
+        return term.oscillation == math.inf and term.slope < math.inf and term.curvature[0] < 0
+
+    slope, rests = sum(bounds.slope for bounds in others if is_aside(bounds)), []
+    for field in fields:
+        if field.node is None:
+            return 0.0, ""
+        terms = [term for term in groups(field.node) if not has_degree(term, math.inf)]
+        aside = total(*(term for term in terms if is_aside(field.of(term))))
+        slope += field.of(aside).slope
+        rests.append(field if aside == ZERO else field.of(field.node - aside))
+    if not 0 < slope < math.inf:
+        return 0.0, ""
+    return _convex([rest.splits for rest in rests] + [_splits(b) for b in others if not is_aside(b)], slope)
 
 
 def _flat(field: Field, periods: Sequence[float], swing: float) -> Candidate:

@@ -101,7 +101,8 @@ class MomentTerm:
         found = []
         for feature, slopes in zip(self.features, self.slopes, strict=True):
             swing = largest(times(slopes, [feature.oscillation]))
-            found.append((feature, Bounds(oscillation=swing, curvature=times(slopes, feature.curvature))))
+            slope = largest(times(slopes, [feature.slope]))
+            found.append((feature, Bounds(oscillation=swing, curvature=times(slopes, feature.curvature), slope=slope)))
         return found
 
     @cached_property
@@ -130,12 +131,14 @@ def _stated(weight: float, term: Energy, domain: Domain) -> Bounds:
     """Return the bounds that an energy states, scaled by its weight."""
     given = term.bounds(domain)
     if not isinstance(given, Bounds) or not (
-        given.lipschitz >= 0 and given.oscillation >= 0 and given.curvature[0] <= given.curvature[1]
+        all(size >= 0 for size in (given.lipschitz, given.oscillation, given.slope))
+        and given.curvature[0] <= given.curvature[1]
     ):
         raise InputError(
             f"{type(term).__name__}.bounds returned {given!r:.100}; return Bounds with lipschitz ≥ 0, "
-            "oscillation ≥ 0 and curvature=(least, greatest)"
+            "oscillation ≥ 0, slope ≥ 0 and curvature=(least, greatest)"
         )
     convex = True if given.lipschitz == 0 or (given.convex and weight > 0) else None
     size = abs(weight)
-    return Bounds(convex, size * given.lipschitz, size * given.oscillation, times([weight], given.curvature))
+    curvature = times([weight], given.curvature)
+    return Bounds(convex, size * given.lipschitz, size * given.oscillation, curvature, size * given.slope)

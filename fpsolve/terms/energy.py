@@ -37,6 +37,7 @@ class Bounds(NamedTuple):
     lipschitz: float = math.inf  # |∇U[m](x) − ∇U[m′](x)| ≤ lipschitz · W₁(m, m′)
     oscillation: float = math.inf  # max U[m] − min U[m] is at most this
     curvature: tuple[float, float] = (-math.inf, math.inf)  # the eigenvalues of ∇²U[m] lie between these
+    slope: float = math.inf  # |∇U[m]| is at most this
 
 
 class MomentPart(NamedTuple):

@@ -65,6 +65,18 @@ class TwoLayerNetwork(Energy):
         """Return half the mean squared error, for a measure or an (N, d + 2) array of neurons."""
         return float(np.mean(np.square(self.predict(neurons) - self.labels))) / 2
 
+    def noise_bound(self, neurons: Measure | ArrayLike, noise: ArrayLike) -> float:
+        """Return σ√(2F) + σ²/2, the most that the loss F changes when errors εₖ are added to the labels.
+
+        `noise` is the εₖ, or their root mean square σ. The change is mean(ε² − 2εr)/2 for the residuals r, and
+        mean(r²) = 2F, so errors along −r attain the bound. Remark 3.7 prints it without the factor √2.
+        """
+        errors = finite_array(noise, "the noise")
+        if errors.shape not in ((), self.labels.shape):
+            raise InputError(f"the noise has shape {errors.shape}; give one number, or one for each of the labels")
+        square = float(np.mean(np.square(errors)))
+        return float(np.sqrt(2 * square * self.loss(neurons))) + square / 2
+
     def value(self, m: Measure) -> float:
         return self.loss(m)
 

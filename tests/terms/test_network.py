@@ -168,3 +168,20 @@ def test_compiled_steps_take_the_same_drift(networks):
     ]
     np.testing.assert_allclose(*ends, atol=1e-5)
     assert (fused._force.whole_program(theta.T) is None) == (networks == 2)
+
+
+def test_the_bound_on_noisy_labels_holds_and_is_attained():
+    network, theta, _ = random_case(2, "tanh")
+
+    def change(errors):
+        noisy = fp.TwoLayerNetwork(network.inputs, network.labels + errors, "tanh", network.clip)
+        return noisy.loss(theta) - network.loss(theta)
+
+    for errors in np.random.default_rng(0).normal(0, 0.3, (20, len(network.labels))):
+        assert abs(change(errors)) < network.noise_bound(theta, errors)
+    worst = 0.1 * (network.labels - network.predict(theta))
+    sigma = np.sqrt(np.mean(worst**2))
+    assert network.noise_bound(theta, sigma) == pytest.approx(change(worst), rel=1e-10)
+    assert change(worst) > 1.3 * (sigma * np.sqrt(network.loss(theta)) + sigma**2 / 2)  # as Remark 3.7 prints it
+    with pytest.raises(fp.InputError, match="one for each of the labels"):
+        network.noise_bound(theta, [0.1, 0.2])
