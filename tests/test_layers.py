@@ -34,6 +34,7 @@ LAYERS = [
     ["solvers"],
     ["accuracy"],
     ["quantities"],
+    ["optimal"],
     ["pde", "particles"],
     ["proofs"],
     ["theory"],

@@ -19,6 +19,8 @@ from fpsolve.model.kinetic import KineticProblem
 from fpsolve.model.laws import Law, Solved
 from fpsolve.model.populations import Populations
 from fpsolve.model.problem import Problem
+from fpsolve.optimal.constants import Infimum, of_equilibrium
+from fpsolve.optimal.search import LOG_SOBOLEV, POINCARE, Inequality
 from fpsolve.output.result import recorded
 from fpsolve.pde.dynamics import glance_grid, steady_solver, steady_tails
 from fpsolve.pde.requests import cell_counts, laws_of, refuse_fixed_grids, tolerance
@@ -93,6 +95,26 @@ class Equilibrium(Result, Solved):
         if k not in self._spectra:
             self._spectra[int(k)] = slowest_rates(self._solution, int(k), self._pinned)
         return self._spectra[int(k)]
+
+    def poincare(self) -> Estimate:
+        """Return λ = inf E|∇f|²/Var f under m∞, with the mean field frozen. The standard Gaussian has 1."""
+        return self._infimum(POINCARE).estimate
+
+    def log_sobolev(self) -> Estimate:
+        """Return ρ = inf E|∇f|²/Ent f² under m∞. The standard Gaussian has ½, and tails heavier than Gaussian 0.
+
+        The upper end of the bar is attained by a function, or by mass far out. The lower end rests on a search.
+        """
+        return self._infimum(LOG_SOBOLEV).estimate
+
+    def _infimum(self, inequality: Inequality) -> Infimum:
+        if inequality.name not in self._infima:
+            self._infima[inequality.name] = of_equilibrium(self._solution, inequality)
+        return self._infima[inequality.name]
+
+    @cached_property
+    def _infima(self) -> dict[str, Infimum]:
+        return {}
 
     def current(self) -> Estimate:
         """Return J = (b − ∇U)m∞ − D∇m∞: one number in one dimension, and beyond it one field on `grid` for each axis.

@@ -25,15 +25,14 @@ class Generator:
 
     def __init__(self, reference: Reference) -> None:
         from scipy.sparse import diags_array
-        from scipy.special import exprel
 
         links, size = links_of(reference), reference.grid.size
+        self.reference, self.root = reference, np.exp(reference.log_mass / 2)
         targets, jump = neighbours(links), np.clip(links.drift, -STEEPEST, STEEPEST)
-        forward, back = links.rate / exprel(jump), links.rate / exprel(-jump)
+        forward, back = self.jump_rates(links.rate, jump), self.jump_rates(links.rate, -jump)
         couplings = np.sqrt(forward) * np.sqrt(back)  # by detailed balance, the rates scaled by √m
         self.matrix = generator(targets, both_ways(targets, forward, back), both_ways(targets, couplings, couplings)).T
         leaving = self.matrix.diagonal()
-        self.reference, self.root = reference, np.exp(reference.log_mass / 2)
         self._joins = -(self.matrix - diags_array(leaving))
         self.pins = self._wells()
         separable = reference.grid.dimension == 3 and size > DIRECT and len(self.pins) == 1
@@ -43,6 +42,12 @@ class Generator:
             self.committors = self.relax(self._joins[self.pins].toarray())
             self.committors[:, self.pins] = np.eye(len(self.pins))
         self.crossings = _eliminated(self._joins[self.pins] @ self.committors.T, reference.log_mass[self.pins])
+
+    def jump_rates(self, rate: Array, jump: Array) -> Array:
+        """Return the rates over links of `rate` D/Δx² on which U/D rises by `jump`: Scharfetter and Gummel's."""
+        from scipy.special import exprel
+
+        return np.asarray(rate / exprel(jump))
 
     def __call__(self, rows: Array) -> Array:
         return np.asarray((self.matrix @ rows.T).T)

@@ -1,0 +1,1 @@
+"""The best constants of a measure in functional inequalities, and the functions that attain them."""

@@ -1,0 +1,133 @@
+"""What mass far from the bulk makes of a quotient, for the measure exp(−b).
+
+On the floor of a valley at distance r, a bump has the Poincaré quotient b′²/4 = (d/dr b/2)², and the log-Sobolev
+quotient b′²/4b = (d/dr √b)², with b counted from the peak. Both are squared slopes of a `height`.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from fpsolve.arrays import Array
+from fpsolve.space.grid import Domain, Measure, lengths
+from fpsolve.tails.far_field import scaled_potential
+from fpsolve.tails.tails import Tails
+
+Height = Callable[[Array], Array]
+
+SECTORS, SAMPLES = 14, 9  # of a circle, and the points in each; with these no sector ends on an axis or a diagonal
+TURN = 0.1  # radians, to the first sector
+NEAR_ZOOMS, FAR_ZOOMS = 8, 26  # each narrows a sector fourfold; the second number reaches round-off
+STRIDE, WINDOWS = 3, 4  # octaves in a window over which a slope is taken, and the windows that show its trend
+LOCAL = 48  # radii in the last octave, at which the slope of b may differ from that over a window
+STEADY = 1e-10  # a relative change of a slope that is round-off
+SETTLING, POWER_LAW = 0.6, 0.95  # of a change of log slope to the one before: it dies out, or it does not
+TREND = 1e-3  # the least change of log slope in a window that is a power law
+NEAREST, OCTAVES = -4, 10  # the radii that are searched for dips, in octaves from the size of the box
+PER_OCTAVE = {1: 256, 2: 12}
+
+
+class Limit(NamedTuple):
+    """Bounds on the least quotient of mass that escapes to infinity."""
+
+    low: float
+    high: float
+
+
+class Floors(NamedTuple):
+    """Points on the floors of valleys, as columns, their distance, and the quotient of a bump at each."""
+
+    points: Array
+    radii: Array
+    quotients: Array
+    falling: Array  # whether the quotient is lower than just inside
+
+
+class FarMeasure:
+    """The Gibbs map of a measure m, seen from the `origin`, where b is about least."""
+
+    def __init__(self, tails: Tails, m: Measure, origin: Array, height: Height) -> None:
+        self.problem, self.m, self.origin, self.height = tails.problem, m, origin, height
+        self.domain: Domain = tails.domain
+        self.size, self.last = float(lengths(tails.box)[list(self.domain.free)].max()), tails.rays.last
+        self.potential = partial(scaled_potential, self.problem, m)
+
+    @np.errstate(all="ignore")
+    def limit(self) -> Limit:
+        """Return the limit at infinity. The mean slope bounds it from above, and the least slope from below."""
+        radii = self.size * 2.0 ** (self.last - STRIDE * np.arange(WINDOWS, -1, -1))
+        depths = self._valleys(radii, FAR_ZOOMS)[1].min(axis=0)
+        if depths[-1] == np.inf:
+            return Limit(np.inf, np.inf)
+        slopes = np.diff(self.height(depths)) / np.diff(radii)
+        if not (slopes > 0).all():
+            return Limit(0.0, np.inf)
+        changes = np.diff(np.log(slopes**2))
+        before, last = abs(changes[:-1]).max(), abs(changes[-1])
+        if last > TREND and (changes[1:] / changes[:-1] > POWER_LAW).all() and changes[-1] < 0:
+            return Limit(0.0, 0.0)
+        mean, least = slopes[-1] ** 2, self._least_local(radii[-1])
+        if last < STEADY or last < SETTLING * abs(changes[-2]) < SETTLING**2 * before or before < STEADY**0.5:
+            doubt = STEADY + 2 * max(last, abs(changes[-2]) / 2**STRIDE)
+            return Limit(min(mean, least) * np.exp(-doubt), mean * np.exp(doubt))
+        return Limit(min(mean, least), np.inf) if (changes > 0).all() else Limit(0.0, np.inf)
+
+    @np.errstate(all="ignore")
+    def floors(self) -> Floors:
+        """Return the floors of all valleys, from within the bulk to far beyond any grid."""
+        count = PER_OCTAVE[self.domain.dimension]
+        radii = self.size * 2.0 ** (np.arange(NEAREST * count, OCTAVES * count) / count)
+        points, depths = self._valleys(radii, NEAR_ZOOMS)
+        quotients = np.maximum(np.diff(self.height(depths)) / np.diff(radii), 0.0) ** 2
+        quotients[~np.isfinite(np.diff(depths))] = np.nan
+        falling = (np.diff(quotients, prepend=np.nan) < -STEADY * quotients) | (quotients == 0)
+        seen = ~np.isnan(quotients)
+        radii = np.broadcast_to(radii[1:], seen.shape)
+        return Floors(points[:, :, 1:][:, seen], radii[seen], quotients[seen], falling[seen])
+
+    def _least_local(self, radius: float) -> float:
+        """Return the least quotient in the octave up to a radius, from the gradient of b."""
+        points, depths = self._valleys(radius * 2.0 ** -np.linspace(0, 1, LOCAL), FAR_ZOOMS)
+        lowest = depths.argmin(axis=0), np.arange(LOCAL)
+        points, depths = points[:, lowest[0], lowest[1]], depths[lowest]
+        gradient = sum(c * np.array(np.broadcast_arrays(*term.gradient(self.m, *points))) for c, term in self.problem.energy.terms())
+        outwards = (points - self.origin[:, None]) * self.domain.is_free
+        slopes = (gradient * outwards).sum(axis=0) / np.linalg.norm(outwards, axis=0) / self.problem.diffusion
+        gains = np.log(self.height(2 * depths) / self.height(depths)) / np.log(2) * self.height(depths) / depths
+        return float(np.fmin.reduce(np.maximum(slopes * gains, 0.0) ** 2, initial=np.inf))
+
+    def _valleys(self, radii: Array, zooms: int) -> tuple[Array, Array]:
+        """Return the local minima of b at each distance from the origin, and b there, in shape (sectors, radii).
+
+        A sector that holds none has an infinite b.
+        """
+        floor = float(self.potential(*self.origin[:, None])[0])
+        if self.domain.dimension == 1:
+            points = self.origin[0] + np.outer([-1.0, 1.0], radii)[None]
+            return points, self._heights(points) - floor
+        width = 2 * np.pi / SECTORS
+        middles = TURN + width * np.arange(SECTORS)[:, None] + 0 * radii
+        angles, offsets = middles, np.linspace(-0.5, 0.5, SAMPLES)[:, None, None]
+        for zoom in range(zooms):
+            trials = angles + offsets * width * (2 / (SAMPLES - 1)) ** zoom
+            heights = self._heights(self._points(radii, trials))
+            angles = np.take_along_axis(trials, heights.argmin(axis=0)[None], axis=0)[0]
+        depths = heights.min(axis=0) - floor
+        inside = (abs(angles - middles) <= width / 2) | (depths == depths.min(axis=0))
+        return self._points(radii, angles), np.where(inside, depths, np.inf)
+
+    def _points(self, radii: Array, angles: Array) -> Array:
+        """Return the points at some distances: on circles, or on the two cuts across a strip."""
+        if len(self.domain.free) == 2:
+            return np.array([self.origin[0] + radii * np.cos(angles), self.origin[1] + radii * np.sin(angles)])
+        free = self.domain.free[0]
+        (lo, hi), share = self.domain.box[1 - free], angles / np.pi % 2
+        along = self.origin[free] + radii * np.where(share < 1, 1.0, -1.0)
+        across = lo + (hi - lo) * np.minimum(share, 2 - share)
+        return np.array([along, across] if free == 0 else [across, along])
+
+    def _heights(self, points: Array) -> Array:
+        b = self.potential(*points)
+        return np.where(np.isnan(b), np.inf, b)  # a callable may overflow

@@ -1,0 +1,51 @@
+"""The Dirichlet form E|∇f|² of a Gibbs measure on one grid, with the mean field frozen."""
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from fpsolve.arrays import Array
+from fpsolve.discrete.reference import Reference
+from fpsolve.discrete.run import Run
+from fpsolve.steady.generator import Generator
+
+
+class DirichletForm(Generator):
+    """E|∇f|² = ψ·`matrix` ψ for ψ = `root` f, where `root` is √m. The matrix is the generator over D.
+
+    It is the sum over neighbouring cells of √(mᵢmⱼ) (fᵢ − fⱼ)²/Δx².
+    """
+
+    def __init__(self, reference: Reference) -> None:
+        super().__init__(reference)
+        self.grid, self.log_mass = reference.grid, reference.log_mass
+        self._pivots = self.crossings.argmax(axis=1)  # in their order the crossings are triangular
+        self._triangle = self.crossings[:, self._pivots]
+
+    def jump_rates(self, rate: Array, jump: Array) -> Array:
+        """Return the weight of each link over the mass that it leaves.
+
+        Scharfetter and Gummel's weights are too light on a steep slope, so that a coarse grid would have false minima
+        of a quotient in its tails. The geometric mean errs the other way.
+        """
+        return np.asarray(rate / self.reference.energy.diffusion * np.exp(-jump / 2))
+
+    def centred(self, psi: Array) -> Array:
+        """Return √m (f − E f)."""
+        return np.asarray(psi - (psi @ self.root) * self.root)
+
+    def inverse(self, source: Array) -> Array:
+        """Return the centred ψ with `matrix` ψ = source, for a centred source. Slow crossings keep their digits."""
+        psi = self.relax(source[None])[0]
+        if len(self._pivots):
+            committors = self.committors[self._pivots]
+            half = solve_triangular(self._triangle, committors @ source, trans="T", check_finite=False)
+            psi += solve_triangular(self._triangle, half, check_finite=False) @ committors
+        return self.centred(psi)
+
+
+def gibbs_map(run: Run, row: int) -> Reference:
+    """Return m̂ ∝ exp(−U[m]/D) for one row of a run. That of an equilibrium is the equilibrium."""
+    energy = run.reference.energy
+    if not energy.has_field:
+        return Reference(energy, np.zeros(run.grid.size))
+    return Reference(energy, energy(run.masses[row]))

@@ -1,0 +1,111 @@
+"""Minimising E|∇f|²/Var f and E|∇f|²/Ent f² on one grid. Functions are held as ψ = √m f."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fpsolve.arrays import Array
+from fpsolve.optimal.form import DirichletForm
+
+ROUND_OFF = 1e-12  # of a quotient
+LANCZOS_TOLERANCE = 1e-8  # of a residual, whose square is the error of an eigenvalue
+ITERATIONS, MEMORY, HALVINGS = 300, 12, 25  # of L-BFGS: the most steps, those it remembers, and cuts of each
+SUFFICIENT = 1e-4  # the share of the predicted fall that a step must reach
+LONGEST = 0.5  # step, relative to the function
+LEAST_ANGLE = 1e-5  # nearer to a constant, round-off in the entropy exceeds what is left to gain
+NEAR_ONE = 0.5  # |f − 1| up to which log f is taken from that difference
+SAFETY = 10  # the error of a minimum, over the fall that the last step predicted
+
+
+class Minimum(NamedTuple):
+    """A local minimum at f = cos(angle) + sin(angle) g, where g has mean 0 and variance 1, and `shape` is √m g.
+
+    `source` is in proportion to the generator applied to it, and `noise` is the relative error of the quotient.
+    """
+
+    quotient: float
+    shape: Array
+    source: Array
+    angle: float = 0.0
+    noise: float = ROUND_OFF
+
+
+def eigenfunctions(form: DirichletForm, count: int) -> list[Minimum]:
+    """Return the lowest eigenfunctions after the constant, by Lanczos's method on the inverse of the generator."""
+    from scipy.sparse.linalg import LinearOperator, eigsh
+
+    size = form.grid.size
+    start = form.inverse(form.centred(np.random.default_rng(0).standard_normal(size)))
+    unit = abs(start).max()  # about 1/λ, whose square may overflow
+    inverse = LinearOperator((size, size), lambda psi: form.inverse(form.centred(psi)) / unit, dtype=float)
+    values, vectors = eigsh(inverse, min(count, size - 2), which="LA", v0=start / unit, tol=LANCZOS_TOLERANCE)
+    values = np.maximum(values, ROUND_OFF * values[-1])  # faster modes than that are lost to round-off
+    return [Minimum(1 / (unit * v), psi, psi) for v, psi in zip(values[::-1], vectors.T[::-1], strict=True)]
+
+
+@np.errstate(all="ignore")
+def descend(form: DirichletForm, source: Array, angle: float, tolerance: float = ROUND_OFF / SAFETY) -> Minimum:
+    """Return the local minimum of E|∇f|²/Ent f² that L-BFGS reaches from an angle and g ∝ L⁻¹ source.
+
+    In these coordinates the quotient is smooth at the constants, where it is half of Poincaré's. Steps are measured in
+    the Dirichlet form itself. So a vector has two rows, √m g and its image under L, and both end in the angle.
+    """
+    source = form.centred(source / abs(source).max())
+    point = np.array([form.inverse(source), source])
+    point = np.column_stack([point / np.sqrt(_inner(point, point)), [angle, angle]])
+    (value, gradient), pairs, fall = _log_quotient(form, point), list[tuple[Array, Array, float]](), math.inf
+    for _ in range(ITERATIONS):
+        step = -_newton_step(gradient, pairs)
+        fall = -_inner(step, gradient)
+        if not fall > tolerance:
+            break
+        step *= min(1.0, LONGEST / np.sqrt(_inner(step, step)))
+        for _ in range(HALVINGS):
+            new_value, new_gradient = _log_quotient(form, point + step)
+            if new_value <= value + SUFFICIENT * _inner(step, gradient) + tolerance:
+                break
+            step /= 2
+        else:
+            break
+        change = new_gradient - gradient
+        if (curvature := _inner(step, change)) > 0:
+            pairs = [*pairs[1 - MEMORY :], (step, change, curvature)]
+        point, value, gradient = point + step, new_value, new_gradient
+    shape, source = point[:, :-1]
+    return Minimum(float(np.exp(value)), shape / np.linalg.norm(shape), source, point[0, -1], ROUND_OFF + SAFETY * abs(fall))
+
+
+def _log_quotient(form: DirichletForm, point: Array) -> tuple[float, Array]:
+    """Return log(E|∇f|²/Ent f²) and its gradient. Since E f² = 1, Ent f² = E[f² log f² − f² + 1]."""
+    (shape, source), angle = point[:, :-1], math.copysign(max(abs(point[0, -1]), LEAST_ANGLE), point[0, -1])
+    energy, spread = shape @ source, np.linalg.norm(shape)
+    root, unit, sine, cosine = form.root, shape / spread, np.sin(angle), np.cos(angle)
+    excess = sine * unit - 2 * np.sin(angle / 2) ** 2 * root  # √m (f − 1)
+    psi, near = root + excess, abs(excess) < NEAR_ONE * root
+    logs = np.where(near, 2 * np.log1p(excess / root), 2 * np.log(abs(psi)) - form.log_mass)
+    slope = np.where(psi == 0, 0.0, 2 * psi * logs)  # of the entropy, in ψ
+    entropy = (psi * slope / 2 - excess * (root + psi)).sum()
+    along, level = slope @ unit, slope @ root
+    by_shape = 2 * source / energy - (2 * unit + sine / entropy * (slope - along * unit - level * root)) / spread
+    by_angle = 2 * cosine / sine - (cosine * along - sine * level) / entropy
+    gradient = np.empty(point.shape)
+    gradient[1, :-1] = by_shape = form.centred(by_shape)
+    gradient[0, :-1], gradient[:, -1] = form.inverse(by_shape), by_angle
+    return float(np.log(energy * sine**2 / entropy) - 2 * np.log(spread)), gradient
+
+
+def _newton_step(gradient: Array, pairs: list[tuple[Array, Array, float]]) -> Array:
+    """Apply the inverse Hessian that the pairs of a step and its change of gradient imply: the two-loop recursion."""
+    result, shares = gradient.copy(), []
+    for step, change, curvature in reversed(pairs):
+        shares.append(_inner(step, result) / curvature)
+        result -= shares[-1] * change
+    result /= 2  # on fast modes the Hessian is twice the Dirichlet form
+    for (step, change, curvature), share in zip(pairs, reversed(shares), strict=True):
+        result += (share - _inner(change, result) / curvature) * step
+    return result
+
+
+def _inner(a: Array, b: Array) -> float:
+    return float(a[0] @ b[1])
