@@ -13,6 +13,8 @@ from fpsolve.errors import FpsolveError, InputError, NoEquilibriumError, collect
 from fpsolve.files.origins import Described, attributes_of, built_if_stated, origin_in, repeated
 from fpsolve.files.variables import bulk_variables, estimate_in, grid_in
 from fpsolve.measures.estimate import Estimate
+from fpsolve.optimal.constants import Infimum
+from fpsolve.optimal.search import Inequality
 from fpsolve.pde.equilibrium import Equilibrium
 from fpsolve.pde.flow import Flow, as_exponents
 from fpsolve.pde.result import Result
@@ -120,6 +122,9 @@ class ReloadedEquilibrium(Reloaded, Equilibrium):
 
     def spectrum(self, k: int) -> Any:
         return self._unknown((k,)) if isinstance(self._again, str) else self._again.spectrum(k)
+
+    def _infimum(self, inequality: Inequality) -> Any:
+        return Infimum(self._unknown(())) if isinstance(self._again, str) else self._again._infimum(inequality)
 
     def current(self) -> Any:
         shape = (self.grid.dimension, *self.grid.shape) if self.grid.dimension > 1 else ()

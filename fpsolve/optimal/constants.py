@@ -1,4 +1,4 @@
-"""The infimum of a quotient: the least of its local minima, each in the limit of fine grids, and of its limit far out."""
+"""The infimum of a quotient: the least of its local minima, each on ever finer grids, and of its limit far out."""
 
 import math
 from dataclasses import replace
@@ -9,7 +9,7 @@ import numpy as np
 from fpsolve.accuracy.estimator import Estimator
 from fpsolve.accuracy.quantity import Quantity, Reading
 from fpsolve.accuracy.solution import Solution
-from fpsolve.arrays import Array, Indices
+from fpsolve.arrays import Array, Indices, Mask
 from fpsolve.discrete.energy import DiscreteEnergy
 from fpsolve.discrete.reference import Reference
 from fpsolve.discrete.run import Run
@@ -19,12 +19,17 @@ from fpsolve.optimal.far import FarMeasure, Floors, Limit
 from fpsolve.optimal.form import DirichletForm, gibbs_map
 from fpsolve.optimal.quotients import Minimum
 from fpsolve.optimal.search import RIVAL, Branch, Inequality, carried
+from fpsolve.quantities.table import DEFAULT_RTOL, Estimating
+from fpsolve.quantities.trajectory import Trajectory
 from fpsolve.solvers.search import NearestSolver
 from fpsolve.space.grid import SIDES, Grid, hull, lengths
+from fpsolve.steady.attractor import LOOSE
 
 NEEDS = (Need.FREE_ENERGY, Need.SEALED_WALLS)
 BEYOND_TWO = "sharp constants are measured in one and two dimensions"
-UNSETTLED = "the slope of the potential has no limit far out, so mass that escapes may do better than any that was found"
+UNSETTLED = (
+    "the slope of the potential has no limit far out, so mass that escapes may do better than any that was found"
+)
 TOO_FAR = "the potential is so flat at a place beyond any grid that mass there may do better than any that was found"
 TOO_SMALL = "the constant is below the range of floats"
 SEARCH_CELLS = {1: (300, 6000), 2: (40, 110)}  # the fewest and the most on each axis
@@ -38,7 +43,6 @@ WIDEST = 0.3  # the relative width beyond which bounds are no measurement
 SMALLEST = 1e-290
 UNFELT = 0.1  # of rtol: a dip of the quotient that needs no grid
 PLANE_RTOL = 1e-5  # what two dimensions aim at, unless less than the usual rtol was asked for
-USUAL_RTOL = 1e-6
 
 
 class Infimum(NamedTuple):
@@ -71,7 +75,6 @@ class Minima(Quantity):
 
     def read(self, run: Run, entries: Indices) -> Reading:
         values = np.array([minimum.quotient for minimum, _ in self.found(run, entries)])
-        self._noise = np.array([minimum.noise for minimum, _ in self.found(run, entries)])
         return Reading(values, values)
 
     def integrands(self, run: Run, entries: Indices) -> Array:
@@ -87,7 +90,12 @@ class Search:
 
     def __init__(self, solution: Solution, run: Run, row: int, inequality: Inequality) -> None:
         self.run, self.row, self.domain, d = run, row, solution.domain, run.grid.dimension
-        self.limit, self.beyond, self.reach, self.spacing = Limit(math.inf, math.inf), math.inf, np.full((d, 2), np.nan), math.inf
+        self.limit, self.beyond, self.reach, self.spacing = (
+            Limit(math.inf, math.inf),
+            math.inf,
+            np.full((d, 2), np.nan),
+            math.inf,
+        )
         self.form = self._form_on(run.grid.box)
         self.branches = inequality.branches(self.form)
         if solution.tails is None or not self.branches:
@@ -113,7 +121,11 @@ class Search:
     @property
     def contenders(self) -> list[Branch]:
         """The minima that may lie below the limit far out."""
-        return [one for one in self.branches if one.minimum.quotient < self.limit.high * (1 if self._escapes(one) else RIVAL)]
+        return [
+            one
+            for one in self.branches
+            if one.minimum.quotient < self.limit.high * (1 if self._escapes(one) else RIVAL)
+        ]
 
     def _escapes(self, branch: Branch) -> bool:
         grid, outer = branch.grid, np.zeros(branch.grid.shape, dtype=bool)
@@ -121,7 +133,7 @@ class Search:
             outer |= abs(grid.points[axis] - grid.box[axis].mean()) > (0.5 - AT_WALL) * lengths(grid.box)[axis]
         return bool((branch.minimum.shape[outer.ravel()] ** 2).sum() > ESCAPED)
 
-    def _dips(self, floors: Floors, rtol: float) -> Array:
+    def _dips(self, floors: Floors, rtol: float) -> Mask:
         """Return where the quotient of a bump falls, on the way out, below the best that is known."""
         best = min(self.branches[0].minimum.quotient, self.limit.low or math.inf)
         return np.asarray(floors.falling & (floors.quotients < best * (1 - UNFELT * rtol)))
@@ -151,19 +163,25 @@ def of_equilibrium(solution: Solution, inequality: Inequality) -> Infimum:
     if solution.domain.dimension > 2:
         return Infimum(Estimate(math.nan, math.nan, BEYOND_TWO))
     search = Search(solution, run, 0, inequality)
-    solution = replace(solution, estimators=(Estimator(solver, search.form.grid.box),))
+    solution = replace(solution, estimators=(Estimator(solver, search.form.grid.box),), tails=None)
     return Infimum(_infima(solution, inequality, [search])[0], search.form, search.branches[0].minimum)
 
 
-def of_flow(solution: Solution, inequality: Inequality) -> Estimate:
+def of_flow(path: Trajectory, _: Estimating, inequality: Inequality) -> Estimate:
     """Return the sharp constant of the Gibbs map of m_t, at each time."""
+    solution, moments = path.solution, np.arange(len(path.solution.times))
     solution.equation.require(NEEDS, inequality.name)
-    moments = np.arange(len(solution.times))
-    if solution.domain.dimension > 2:
-        return Estimate(moments * math.nan, math.nan, BEYOND_TWO)
-    stretches = [solution.estimators[min(moment, len(solution.estimators) - 1)] for moment in moments]
+    if solution.domain.dimension > 2 or path.no_limit:
+        return Estimate(moments * math.nan, math.nan, path.no_limit or BEYOND_TWO)
+    if not path.solver.regularity.has_field:
+        once = of_equilibrium(solution, inequality).estimate
+        return Estimate(np.full(len(moments), once.value), once.error, once.reason)
+    runs = [solution.finest] * len(moments)
+    if len(solution.estimators) > 1:  # time zero is solved apart, and perhaps not yet
+        grid, solver = solution.finest.grid, replace(solution.estimators[0].solver, target=path.solver.target)
+        runs[0] = solver.covering(grid.box).prepared(grid).run(grid, LOOSE)
     rows = solution.rows(moments).tolist()
-    searches = [Search(solution, one.finest, row, inequality) for one, row in zip(stretches, rows, strict=True)]
+    searches = [Search(solution, run, row, inequality) for run, row in zip(runs, rows, strict=True)]
     return _infima(solution, inequality, searches)
 
 
@@ -174,14 +192,15 @@ def _infima(solution: Solution, inequality: Inequality, searches: list[Search]) 
     value, error, causes = np.empty(0), np.empty(0), list[str]()
     if pairs:
         minima = Minima(inequality, [branch for _, branch in pairs], solution.rows(moments))
-        loose = solution.domain.dimension > 1 and solution.rtol >= USUAL_RTOL
+        loose = solution.domain.dimension > 1 and solution.rtol >= DEFAULT_RTOL
         value, error, causes = solution.estimate(minima, moments, rtol=max(solution.rtol, loose * PLANE_RTOL))
     found = []
     for moment, search in enumerate(searches):
         own = np.flatnonzero(moments == moment)
         lost = [causes[k] for k in own if np.isnan(value[k])]
         found.append((math.nan, math.nan, lost[0]) if lost else _least(value[own], error[own], search))
-    return Estimate(*zip(*found, strict=True))
+    values, errors, reasons = zip(*found, strict=True)
+    return Estimate(values, errors, reasons)
 
 
 def _least(values: Array, errors: Array, search: Search) -> tuple[float, float, str]:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fpsolve.arrays import Array
+from fpsolve.arrays import Array, Mask
 from fpsolve.space.grid import Domain, Measure, lengths
 from fpsolve.tails.far_field import scaled_potential
 from fpsolve.tails.tails import Tails
@@ -42,7 +42,7 @@ class Floors(NamedTuple):
     points: Array
     radii: Array
     quotients: Array
-    falling: Array  # whether the quotient is lower than just inside
+    falling: Mask  # whether the quotient is lower than just inside
 
 
 class FarMeasure:
@@ -92,7 +92,10 @@ class FarMeasure:
         points, depths = self._valleys(radius * 2.0 ** -np.linspace(0, 1, LOCAL), FAR_ZOOMS)
         lowest = depths.argmin(axis=0), np.arange(LOCAL)
         points, depths = points[:, lowest[0], lowest[1]], depths[lowest]
-        gradient = sum(c * np.array(np.broadcast_arrays(*term.gradient(self.m, *points))) for c, term in self.problem.energy.terms())
+        gradient = sum(
+            c * np.array(np.broadcast_arrays(*term.gradient(self.m, *points)))
+            for c, term in self.problem.energy.terms()
+        )
         outwards = (points - self.origin[:, None]) * self.domain.is_free
         slopes = (gradient * outwards).sum(axis=0) / np.linalg.norm(outwards, axis=0) / self.problem.diffusion
         gains = np.log(self.height(2 * depths) / self.height(depths)) / np.log(2) * self.height(depths) / depths

@@ -73,7 +73,9 @@ def descend(form: DirichletForm, source: Array, angle: float, tolerance: float =
             pairs = [*pairs[1 - MEMORY :], (step, change, curvature)]
         point, value, gradient = point + step, new_value, new_gradient
     shape, source = point[:, :-1]
-    return Minimum(float(np.exp(value)), shape / np.linalg.norm(shape), source, point[0, -1], ROUND_OFF + SAFETY * abs(fall))
+    return Minimum(
+        float(np.exp(value)), shape / np.linalg.norm(shape), source, point[0, -1], ROUND_OFF + SAFETY * abs(fall)
+    )
 
 
 def _log_quotient(form: DirichletForm, point: Array) -> tuple[float, Array]:

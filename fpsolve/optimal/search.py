@@ -1,6 +1,7 @@
 """The two quotients, and the search on one grid for the local minima that may be least."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -27,10 +28,11 @@ class Branch(NamedTuple):
     rank: int
 
 
+@dataclass(frozen=True)
 class Inequality:
     """What sets one quotient apart."""
 
-    name: str
+    name: ClassVar[str]
 
     def height(self, b: Array) -> Array:
         """Return the function of b = −log m whose squared slope is the quotient of a far bump."""

@@ -18,6 +18,8 @@ from fpsolve.measures.estimate import Estimate
 from fpsolve.measures.table import Math, Table
 from fpsolve.model.equation import Equation
 from fpsolve.model.laws import Law
+from fpsolve.optimal.constants import of_flow
+from fpsolve.optimal.search import LOG_SOBOLEV
 from fpsolve.output.figures import TIME, plot_curves, value_label
 from fpsolve.pde.equilibrium import Equilibrium
 from fpsolve.pde.requests import first_exponent, one_time, transport_order
@@ -150,6 +152,10 @@ class Flow(Result):
     def entry_time(self, p: ArrayLike) -> Estimate:
         """Return the time after which ‖h‖_p is finite and not zero: 0, a number or inf, or one for each p of a list."""
         return self._measured(entry.entry_time, as_exponents(p), shape=np.shape(p))
+
+    def log_sobolev(self) -> Estimate:
+        """Return the log-Sobolev constant of m̂ ∝ exp(−U[m_t]/D) at each time, as `Equilibrium.log_sobolev` does."""
+        return self._measured(of_flow, LOG_SOBOLEV)
 
     def expect(self, f: Any) -> Estimate:
         """Return ∫f dm_t, in shape (times,), or (times, len(f)) for a list."""
