@@ -5,10 +5,12 @@ from functools import cache
 
 import numpy as np
 
-from fpsolve.errors import FpsolveError
+from fpsolve.arrays import Array
+from fpsolve.errors import ConvergenceError
+from fpsolve.theory.norms import NotApplicableError
 from fpsolve.theory.report import CLOSE, Claim
 
-STEPS = np.log([1.001, 1.5, 4.0, 100.0, 1e6, 1e30, 1e200])  # from the first guess, which is often the answer
+STEPS = np.log([1.001, 1.5, 4.0, 100.0, 1e6, 1e30])  # from the first guess, which is often the answer
 DIGITS = 1e-4  # the relative accuracy of the search
 
 
@@ -16,31 +18,35 @@ def critical_rho(claims: Callable[[float], Sequence[Claim]], guess: float, rtol:
     """Return the ρ at which the least margin of `claims(ρ)` passes zero: inf if it never does, 0 if it is never above.
 
     A larger ρ must claim more. The claims rest on a flow that was solved to `rtol`. Of each bar, the part that a finer
-    solve would remove is left out, and the rest counts against the claim.
+    solve would remove is left out, and the rest counts against the claim. Points that are NaN are passed over.
     """
     from scipy.optimize import brentq
 
     @cache
     def room(log_rho: float) -> float:
         try:
-            return float(np.min([_room(claim, rtol) for claim in claims(float(np.exp(log_rho)))]))
-        except FpsolveError:  # the statement cannot be tested at this ρ
-            return np.nan
+            rooms = np.concatenate([_rooms(claim, rtol) for claim in claims(float(np.exp(log_rho)))])
+        except NotApplicableError:  # nothing is claimed at this ρ
+            return 1.0
+        if np.isnan(rooms).all():
+            raise ConvergenceError("no point was settled")
+        return float(np.nanmin(rooms))
 
-    def signed(log_rho: float) -> float:
-        return -1.0 if np.isnan(room(log_rho)) else room(log_rho)
+    try:
+        first = near = float(np.log(guess))
+        holds = room(first) >= 0
+        for far in first + (STEPS if holds else -STEPS):
+            if (room(far) >= 0) != holds:
+                return float(np.exp(brentq(room, near, far, xtol=DIGITS)))
+            near = far
+    except ConvergenceError:
+        return np.nan
+    return np.inf if holds else 0.0
 
-    first = near = float(np.log(guess))
-    side = 1 if signed(first) >= 0 else -1
-    for far in first + side * STEPS:
-        if (signed(far) >= 0) != (side > 0):
-            return float(np.exp(brentq(signed, near, far, xtol=DIGITS)))
-        near = far
-    return np.inf if side > 0 else np.nan if np.isnan(room(near)) else 0.0
 
-
-def _room(claim: Claim, rtol: float) -> float:
+def _rooms(claim: Claim, rtol: float) -> Array:
     margin = claim.margin
+    room = np.maximum(margin.value - np.maximum(margin.error - 2 * rtol, 0.0), -1.0)
     equal = (abs(margin.value) <= margin.error) & (margin.error <= CLOSE)
-    room = np.where(equal, 0.0, margin.value - np.maximum(margin.error - 2 * rtol, 0.0))
-    return float(np.where(claim.vacuous, 1.0, np.maximum(room, -1.0)).min())
+    # An equality holds. It gets a little room, since it may hold at every ρ, and so is no root.
+    return np.asarray(np.select([claim.vacuous, equal], [1.0, CLOSE], room))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import textwrap
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -79,6 +79,13 @@ class Claim:
         met = (self.relation == "<=") & (self.bound.value >= self.ceiling) & np.isfinite(self.ceiling)
         return np.asarray((far & (self.relation != "==")) | met)
 
+    def at_points(self, chosen: Mask) -> Claim:
+        return replace(self, at=self.at[chosen], measured=self.measured[chosen], bound=self.bound[chosen])
+
+    def settled(self) -> Claim:
+        """Return the claim at the points where both sides are known."""
+        return self.at_points(~np.isnan(self.margin.value))
+
     @property
     def verdicts(self) -> list[str]:
         """One for each point. A side that is NaN leaves its point undecided."""
@@ -88,14 +95,14 @@ class Claim:
         return [str(verdict) for verdict in found]
 
 
-def deciding(claims: Sequence[Claim]) -> tuple[Claim, int]:
-    """Return the claim and the point with the gravest verdict, and among those with the least margin."""
-    points = [
-        ((-BY_GRAVITY.index(verdict), room), claim, k)
-        for claim in claims
-        for k, (verdict, room) in enumerate(zip(claim.verdicts, np.fmin(claim.margin.value, np.inf), strict=True))
-    ]
-    return min(points, key=lambda point: point[0])[1:]
+def tightest(claims: Sequence[Claim]) -> Claim:
+    """Return the claim that comes closest to failing within its bars, or else fails by most."""
+
+    def rank(claim: Claim) -> tuple[bool, float]:
+        room, error = claim.margin.value, claim.margin.error
+        return not (room < -error).any(), np.fmin(room - error, np.inf).min()
+
+    return min(claims, key=rank)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -168,7 +175,12 @@ class Check(Presentable):
 
     @cached_property
     def _deciding(self) -> tuple[Claim, int]:
-        return deciding(self.claims)
+        points = [
+            ((-BY_GRAVITY.index(verdict), np.fmin(room, np.inf)), claim, k)
+            for claim in self.claims
+            for k, (verdict, room) in enumerate(zip(claim.verdicts, claim.margin.value, strict=True))
+        ]
+        return min(points, key=lambda point: point[0])[1:]
 
     def _there(self, side: Callable[[Claim], Estimate]) -> Estimate:
         if not self.claims:

@@ -5,13 +5,11 @@ The paper has D = 1. Here ρ and M are those of F/D, and its time is D·t (Remar
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 
 from fpsolve.arrays import Array
-from fpsolve.errors import ConvergenceError
 from fpsolve.measures.estimate import Estimate
 from fpsolve.model.problem import Problem
 from fpsolve.pde.flow import Flow
@@ -28,10 +26,8 @@ from fpsolve.theory.norms import (
 from fpsolve.theory.observed import observed_rates
 from fpsolve.theory.report import Claim, through
 
-EPSILONS = (0.01, 0.1, 0.5, 1.0)
 RATE_SHARES = np.array([0.01, 0.1, 0.3, 0.5, 0.7, 0.9, 0.99])  # ρ′/ρ
 DECAY_EXPONENTS = (-1.0, 0.5, 2.0)
-TAIL_DISTANCE = 2.0  # in standard deviations of f under the last m_t
 
 T = TypeVar("T")
 
@@ -94,7 +90,7 @@ def l2_decay(flow: Flow, given: Given) -> list[Claim]:
 
     C = exp(δ/4ρ)(‖h_t₀ − 1‖₂² + δ/4(ρ − ρ′)), and δ = M²(1 + M/ρ + M²/2ρ²) log‖h_t₀‖₂ / (ρ − ρ′).
     """
-    first, _, start = first_finite(flow, (2.0,))
+    first, _, start = given.once(first_finite, flow, (2.0,))
     later, rho = np.arange(first + 1, len(flow.times)), np.float64(given.rho)
     elapsed = flow.times[later] - flow.times[first]
 
@@ -106,71 +102,24 @@ def l2_decay(flow: Flow, given: Given) -> list[Claim]:
         log_c = delta / (4 * rho) + np.log(np.expm1(2 * log_norm) + delta / (4 * slack))
         return np.asarray(np.exp(log_c - given.rate * np.outer(elapsed, RATE_SHARES)).min(axis=1))
 
-    square = through(lambda n: np.expm1(2 * n), log_norms(flow, later, np.full(len(later), 2.0)))
+    square = given.once(_squares, flow, first)
     return [
         Claim(f"||h - 1||^2 from t = {flow.times[first]:.3g}", flow.times[later], square, "<=", through(bound, start))
     ]
 
 
-def hypercontractivity(flow: Flow, given: Given, side: int = 1) -> list[Claim]:
-    """log‖h_t‖_q(t) ≤ log‖h_t₀‖_q₀ + ∫δ for q₀ > 1 (`side` 1), and ≥ for q₀ < 1 (`side` −1).
-
-    q̇ = 4(1 − ε)ρD(q − 1), and δ = D(q − 1)M²W₁²(m_t, m∞)/4ε.
-    """
-    chosen = [q for q in given.q0 if side * (q - 1) > 0]
-    first, q0, start = first_finite(flow, chosen or (ABOVE_ONE if side > 0 else BELOW_ONE))
-    elapsed = flow.times[first:] - flow.times[first]
-    elapsed = elapsed[: max(2, np.count_nonzero(given.rate * elapsed <= given.horizon))]
-    if given.rate * elapsed[-1] > 700:
-        raise ConvergenceError("q(t) grows beyond the range of floats; give earlier times")
-    later, epsilons = first + np.arange(1, len(elapsed)), EPSILONS if given.lipschitz else (0.0,)
-    q = 1 + (q0 - 1) * np.exp(given.rate * np.outer(1 - np.array(epsilons), elapsed[1:]))
-    norms, claims = log_norms(flow, np.tile(later, len(q)), q.ravel()), []
-    distance = flow.wasserstein(1)[first : later[-1] + 1] if given.lipschitz else None
-    for epsilon, entries in zip(epsilons, np.arange(q.size).reshape(q.shape), strict=True):
-        defect = Estimate(np.zeros(len(later)), 0.0)
-        if distance is not None:
-            factor = given.diffusion * (q0 - 1) * given.lipschitz**2 / (4 * epsilon)
-            defect = _integral_of_square(distance, elapsed, factor, (1 - epsilon) * given.rate)
-        label = f"q0 = {q0:g} from t = {flow.times[first]:.3g}, eps = {epsilon:g}"
-        bound = through(np.add, start, defect)
-        claims.append(Claim(label, flow.times[later], norms[entries], "<=" if side > 0 else ">=", bound))
-    return claims
+def _squares(flow: Flow, first: int) -> Estimate:
+    """Return ‖h_t − 1‖₂² after the moment `first`."""
+    later = np.arange(first + 1, len(flow.times))
+    return through(lambda n: np.expm1(2 * n), log_norms(flow, later, np.full(len(later), 2.0)))
 
 
 def lp_decay(flow: Flow, given: Given) -> list[Claim]:
     """|log‖h_t‖_p| decays at a rate of at least 4ρD, for every p."""
-    require_finite(flow, ABOVE_ONE)
+    given.once(require_finite, flow, ABOVE_ONE)
     p = np.array(given.p)
     observed = given.once(observed_rates, flow, given.p, given.gap)
     return [Claim("decay rate >= 4 rho D", p, observed, ">=", Estimate(np.full(len(p), given.rate), 0.0), along="p")]
-
-
-def concentration(flow: Flow, given: Given) -> list[Claim]:
-    """m_t[f − E f ≥ r] ≤ ‖h_t‖_p exp(−(1 − 1/p)ρ(r² − 2rW₁(m_t, m∞))), for f = ± each coordinate."""
-    require_finite(flow, ABOVE_ONE)
-    finite = np.array([clearly_finite(flow, q) for q in ABOVE_ONE])
-    moments = np.flatnonzero(finite.any(axis=0) & (flow.times > 0))
-    if not len(moments):
-        raise ConvergenceError("no norm with p > 1 is clearly finite yet; give later times")
-    p = np.array(ABOVE_ONE)[finite.argmax(axis=0)[moments]]
-    norms, distance, claims = log_norms(flow, moments, p), flow.wasserstein(1)[moments], []
-
-    def bound(r: float, log_norm: Array, w: Array) -> Array:
-        return np.asarray(np.exp(log_norm - (1 - 1 / p) * given.rho * (r**2 - 2 * r * np.maximum(w, 0))))
-
-    for axis, period in zip("xyz", flow.grid.periods, strict=False):
-        wave = 2 * np.pi / period if period else 0.0  # a coordinate jumps on a circle
-        f = f"sin({wave!r}*{axis})/{wave!r}" if period else axis
-        mean, square = flow.expect([f, f"({f})^2"]).value[-1]
-        if not square > mean**2:
-            raise ConvergenceError(f"the spread of {axis} could not be settled")
-        r = TAIL_DISTANCE * np.sqrt(square - mean**2)
-        limit = through(partial(bound, r), norms, distance)
-        for sign in ("", "-"):
-            label = f"f = {sign}{f'sine of {axis}' if period else axis}, r = {r:.3g}"
-            claims.append(Claim(label, flow.times[moments], flow.tail(sign + f, r)[moments], "<=", limit))
-    return claims
 
 
 def dissipation(flow: Flow, given: Given) -> list[Claim]:
@@ -198,12 +147,3 @@ def lp_growth(flow: Flow, given: Given) -> list[Claim]:
     return [
         Claim(f"d/dt log ||h||_{p:g}", flow.times, rates[:, k], "==", formulas[:, k]) for k, p in enumerate(exponents)
     ]
-
-
-def _integral_of_square(w: Estimate, t: Array, factor: float, growth: float) -> Estimate:
-    """Bracket factor × ∫₀ᵗ exp(growth·s) w(s)² ds, for a w that lies between its values at neighbouring times."""
-    weights = factor * np.diff(np.expm1(growth * t) / growth if growth else t)
-    low, high = np.maximum(w.value - w.error, 0), w.value + w.error
-    least = np.cumsum(weights * np.minimum(low[1:], low[:-1]) ** 2)
-    most = np.cumsum(weights * np.maximum(high[1:], high[:-1]) ** 2)
-    return Estimate((least + most) / 2, abs(most - least) / 2, np.where(np.isnan(most), w.reason, ""))

@@ -15,13 +15,15 @@ from fpsolve.model.laws import as_law
 from fpsolve.model.problem import Problem, gradient_flow
 from fpsolve.output.progress import progress
 from fpsolve.output.result import recorded
-from fpsolve.pde.flow import Flow, trajectory_of
+from fpsolve.pde.flow import Flow, as_exponents, trajectory_of
 from fpsolve.pde.requests import grid_domain
 from fpsolve.pde.result import solution_of, solved_equation
 from fpsolve.pde.solve import solve
 from fpsolve.quantities.trajectory import Trajectory
 from fpsolve.theory import statements
+from fpsolve.theory.concentration import concentration
 from fpsolve.theory.critical import critical_rho
+from fpsolve.theory.hypercontractivity import hypercontractivity
 from fpsolve.theory.hypotheses import RHO, RHO_AND_M, ROUGH, checked, hypotheses, slowest_rates
 from fpsolve.theory.norms import BELOW_ONE, NotApplicableError
 from fpsolve.theory.observed import observed_rates
@@ -32,7 +34,7 @@ from fpsolve.theory.statements import Given
 # GLANCE is the rough flow too, but measured loosely, so that its own grids serve for nearly everything.
 GLANCE, FINE, FINEST = 0.015, 0.4 * CLOSE, 0.02 * CLOSE
 IDENTITY, SHARP, LOOSE = (FINE, FINEST), (ROUGH, FINE, FINEST), (GLANCE, ROUGH, FINE, FINEST)
-HORIZON = 4.5  # unless the times are the user's, q − 1 is followed until it has grown by e to this power
+HORIZON = 4.5  # q − 1 is followed until it has grown by e to this power, or to the last of the user's times
 
 
 class Statement(NamedTuple):
@@ -51,12 +53,10 @@ class Statement(NamedTuple):
 STATEMENTS = {
     "energy_decay": Statement("Theorem 2.1", statements.energy_decay, RHO),
     "l2_decay": Statement("Proposition 2.2", statements.l2_decay, RHO_AND_M),
-    "hypercontractivity": Statement("Proposition 2.3", statements.hypercontractivity, RHO_AND_M, LOOSE),
-    "reverse_hypercontractivity": Statement(
-        "Proposition 2.3", partial(statements.hypercontractivity, side=-1), RHO_AND_M, LOOSE
-    ),
+    "hypercontractivity": Statement("Proposition 2.3", hypercontractivity, RHO_AND_M, LOOSE),
+    "reverse_hypercontractivity": Statement("Proposition 2.3", partial(hypercontractivity, side=-1), RHO_AND_M, LOOSE),
     "lp_decay": Statement("Theorem 2.4", statements.lp_decay, RHO),
-    "concentration": Statement("Theorem 2.5", statements.concentration, RHO, LOOSE),
+    "concentration": Statement("Theorem 2.5", concentration, RHO, LOOSE),
     "dissipation": Statement("Proposition 4.7", statements.dissipation, (), IDENTITY, "early"),
     "entropy_sandwich": Statement("Lemma 4.9", statements.entropy_sandwich, RHO_AND_M),
     "lp_growth": Statement("Proposition 4.13", statements.lp_growth, (), IDENTITY, "early"),
@@ -74,23 +74,26 @@ def verify(
     times: ArrayLike | None = None,
     q0: ArrayLike | None = None,
     checks: Mapping[str, Statement] | None = None,
+    p: ArrayLike | None = None,
 ) -> Report:
     """Test the statements of Chen, Ren and Wang on the flow from `initial`.
 
     `rho` and `lipschitz` are the log-Sobolev constant ρ and the constant M of F/D. They are used as given, or else
     derived from the energy. `q0` is the first exponent of hypercontractivity: one above 1, one below, or one of each.
-    `checks` are statements of your own, by name, which are tested as well.
+    `checks` are statements of your own, by name, which are tested as well. `p` lists the exponents of `lp_decay`.
     """
     table = STATEMENTS | _own_statements(checks)
     law = as_law(initial)
     grid_domain(gradient_flow(problem, "verify"), law)
     exponents, asked = _first_exponents(q0), None if times is None else _user_times(times)
+    decaying = _decay_exponents(p)
     used, failures, notes = hypotheses(problem, law, rho, lipschitz)
     rho, lipschitz = (np.nan if value is None else value for value in used.values())
     # No warning is due, since every verdict weighs the bars that were reached.
     with collected_warnings(), progress("verify", len(table)) as advance:
         slowest = slowest_rates(problem, law)
-        given = Given(rho, lipschitz, problem.diffusion, slowest[0], exponents, HORIZON if asked is None else np.inf)
+        horizon = HORIZON if asked is None else np.fmax(HORIZON, 4 * rho * problem.diffusion * asked["whole"][-1])
+        given = Given(rho, lipschitz, problem.diffusion, slowest[0], exponents, horizon, decaying)
         obstacle = failures.get("convex") or failures.get("rho", "")
         promised = Estimate(np.nan, np.nan, obstacle) if obstacle else Estimate(given.rate, 1e-9 * given.rate)
         stretches = asked or _own_times(slowest.value, promised.value, problem.diffusion)
@@ -130,7 +133,7 @@ def _check(
         if check.verdict != UNDECIDED or (rtol <= FINE and any(trajectory_of(flow(statement.stretch, rtol)).causes)):
             break  # it is decided, or finer is out of reach
     assert check is not None
-    if not check.claims or "rho" not in statement.needs or "hyper" in name:
+    if not check.claims or "rho" not in statement.needs:
         return check
     # Without a mean field no ρ is above this one.
     guess = given.gap.value / (2 * given.diffusion) if given.gap.value > given.gap.error else given.rho
@@ -157,6 +160,13 @@ def _first_exponents(q0: ArrayLike | None) -> tuple[float, ...]:
     if (q == 1).any() or (q > 1).sum() > 1 or (q < 1).sum() > 1:
         raise InputError(f"q0 must be one exponent above 1, one below 1, or one of each, not {q0!r:.60}")
     return tuple(q.tolist())
+
+
+def _decay_exponents(p: ArrayLike | None) -> tuple[float, ...]:
+    exponents = statements.DECAY_EXPONENTS if p is None else tuple(as_exponents(p).tolist())
+    if 1 in exponents:
+        raise InputError("p must not be 1, where every norm is 1; take any other exponent")
+    return exponents
 
 
 def _user_times(times: ArrayLike) -> dict[str, Array]:
