@@ -5,7 +5,7 @@ The paper has D = 1. Here ρ and M are those of F/D, free energies are divided b
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
 
@@ -22,6 +22,7 @@ from fpsolve.pde.joint import JointFlow, solve_joint
 from fpsolve.pde.requests import grid_domain
 from fpsolve.pde.solve import solve
 from fpsolve.theory.coupling import Coupling, couple, jackknife
+from fpsolve.theory.critical import critical_rho
 from fpsolve.theory.hypotheses import RHO, RHO_AND_M, ROUGH, checked, hypotheses, slowest_rates
 from fpsolve.theory.norms import NotApplicableError
 from fpsolve.theory.report import Check, Claim, Report, through
@@ -255,4 +256,7 @@ def verify_chaos(
 
 def _check(name: str, study: Study, failures: dict[str, str]) -> Check:
     source, claims, needs = STATEMENTS[name]
-    return checked(name, source, needs, failures, partial(claims, study))
+    check = checked(name, source, needs, failures, partial(claims, study))
+    if not check.claims or needs != RHO_AND_M:  # the others name no constant
+        return check
+    return replace(check, critical_rho=critical_rho(lambda rho: claims(replace(study, rho=rho)), study.rho))

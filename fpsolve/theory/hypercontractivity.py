@@ -59,9 +59,9 @@ def _starts(flow: Flow, side: int, chosen: tuple[float, ...]) -> tuple[int, dict
 def _norms_along(flow: Flow, first: int, curves: tuple[tuple[float, float], ...], horizon: float) -> list[Estimate]:
     """Return log‖h_t‖_q after t₀ for each q = 1 + (q₀ − 1)exp(growth·(t − t₀)), until that power passes the horizon."""
     elapsed = flow.times[first + 1 :] - flow.times[first]
-    counts = [max(1, np.count_nonzero(growth * elapsed <= horizon)) for _, growth in curves]
+    counts = [max(1, int((growth * elapsed <= horizon).sum())) for _, growth in curves]
     steps = np.concatenate([np.arange(count) for count in counts])
-    q0, growth = np.repeat(curves, counts, axis=0).T
+    q0, growth = np.repeat(np.array(curves), counts, axis=0).T
     norms = log_norms(flow, first + 1 + steps, 1 + (q0 - 1) * np.exp(growth * elapsed[steps]))
     return [norms[end - count : end] for end, count in zip(np.cumsum(counts), counts, strict=True)]
 

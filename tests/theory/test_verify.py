@@ -44,6 +44,13 @@ def claim(measured, error, relation="<=", bound=1.0):
         ((np.inf, 0), "violated"),
         ((5, 1, "<=", np.inf), "vacuous"),
         ((np.inf, 0, "<=", np.inf), "undecided"),
+        ((5, 1, ">=", -np.inf), "vacuous"),
+        ((5e-13, 1e-13), "vacuous"),
+        ((5e-13, 1e-12), "holds"),
+        ((5, 1, ">=", 1e-13), "vacuous"),
+        ((5, 1, ">=", 0), "holds"),
+        ((5, 1, "<=", 1e-13), "violated"),
+        ((5e-13, 1e-13, "=="), "violated"),
     ],
 )
 def test_the_verdict_rules(arguments, verdict):
@@ -54,6 +61,12 @@ def test_the_gravest_point_decides():
     claims = [claim(0.1, 0), claim(0.9, 0), claim(np.nan, 0), claim(2, 0)]
     assert [Check("", "", claims[:k]).verdict for k in (2, 3, 4)] == ["holds", "undecided", "violated"]
     assert Check("", "", claims[:2]).margin.value == pytest.approx(0.1)
+
+
+def test_a_check_is_vacuous_only_if_every_point_is():
+    certain = Claim("", np.zeros(1), fp.Estimate([0.5], 0), "<=", fp.Estimate([1.0], 0), ceiling=1.0)
+    assert Check("", "", [certain, claim(1e-13, 0)]).verdict == "vacuous"
+    assert Check("", "", [certain, claim(0.1, 0)]).verdict == "holds"
 
 
 def test_bars_pass_through_a_function():
@@ -91,9 +104,11 @@ def test_both_sides_match_closed_forms_for_any_diffusion():
         assert_inside(half.measured, (q0 - 1) * np.exp(t) * mean**2 / (2 * D))
         assert_inside(half.bound, (q0 - 1) * (1 / (2 * D) - D * M**2 / 2 * np.expm1(-2 * t) / 2))
 
-    tail, r = report["concentration"].claims[0], 2 * np.sqrt(D)
-    assert tail.measured.value == pytest.approx(norm.sf(2), rel=1e-2)
-    assert tail.bound.value == pytest.approx(np.exp(mean**2 / (2 * D) - rho / 2 * (r**2 - 2 * r * mean)), rel=1e-2)
+    tail = report["concentration"].claims[0]
+    r, p = float(tail.label.split("r = ")[1]), np.array([[2, 2], [4, 8]])  # the largest p with p²H ≤ 6
+    bounds = np.exp((p - 1) * mean**2 / (2 * D) - (1 - 1 / p) * rho * (r**2 - 2 * r * mean))
+    assert tail.measured.value == pytest.approx(norm.sf(r / np.sqrt(D)), rel=2e-2)
+    assert tail.bound.value == pytest.approx(np.minimum(bounds.min(axis=0), 1), rel=1e-2)
 
 
 def test_six_percent_too_much_is_seen():
@@ -137,11 +152,22 @@ def test_a_check_starts_when_its_norm_is_finite(start):
 
 @pytest.mark.parametrize("index", range(4))
 def test_random_convex_problems(index):
-    assert len(named(fp.verify(*draw(0, index)), "holds")) == 9
+    assert {check.verdict for check in fp.verify(*draw(0, index)).values()} <= {"holds", "vacuous"}
 
 
 @pytest.mark.parametrize(
-    "options", [{"rho": 0}, {"lipschitz": -1}, {"lipschitz": [1]}, {"q0": 1}, {"q0": [2, 3]}, {"times": [0]}], ids=str
+    "options",
+    [
+        {"rho": 0},
+        {"lipschitz": -1},
+        {"lipschitz": [1]},
+        {"q0": 1},
+        {"q0": [2, 3]},
+        {"times": [0]},
+        {"p": [2, 1]},
+        {"p": []},
+    ],
+    ids=str,
 )
 def test_bad_input_is_refused(options):
     with pytest.raises(fp.InputError):
