@@ -51,6 +51,7 @@ class Infimum(NamedTuple):
     estimate: Estimate
     form: DirichletForm | None = None
     minimum: Minimum | None = None
+    far: Limit = Limit(0.0, math.inf)
 
 
 class Minima(Quantity):
@@ -164,7 +165,7 @@ def of_equilibrium(solution: Solution, inequality: Inequality) -> Infimum:
         return Infimum(Estimate(math.nan, math.nan, BEYOND_TWO))
     search = Search(solution, run, 0, inequality)
     solution = replace(solution, estimators=(Estimator(solver, search.form.grid.box),), tails=None)
-    return Infimum(_infima(solution, inequality, [search])[0], search.form, search.branches[0].minimum)
+    return Infimum(_infima(solution, inequality, [search])[0], search.form, search.branches[0].minimum, search.limit)
 
 
 def of_flow(path: Trajectory, _: Estimating, inequality: Inequality) -> Estimate:

@@ -1,12 +1,14 @@
 """The Dirichlet form E|∇f|² of a Gibbs measure on one grid, with the mean field frozen."""
 
+from typing import Any
+
 import numpy as np
 from scipy.linalg import solve_triangular
 
 from fpsolve.arrays import Array
 from fpsolve.discrete.reference import Reference
 from fpsolve.discrete.run import Run
-from fpsolve.steady.generator import Generator
+from fpsolve.steady.generator import STEEPEST, Generator
 
 
 class DirichletForm(Generator):
@@ -28,6 +30,15 @@ class DirichletForm(Generator):
         of a quotient in its tails. The geometric mean errs the other way.
         """
         return np.asarray(rate / self.reference.energy.diffusion * np.exp(-jump / 2))
+
+    @property
+    def on_functions(self) -> Any:
+        """The same matrix acting on f itself. Its rows add up to zero."""
+        from scipy.sparse import diags_array
+
+        joins = (diags_array(self.matrix.diagonal()) - self.matrix).tocoo()
+        joins.data *= np.exp(np.minimum((self.log_mass[joins.col] - self.log_mass[joins.row]) / 2, STEEPEST / 2))
+        return diags_array(joins.sum(axis=1)) - joins
 
     def centred(self, psi: Array) -> Array:
         """Return √m (f − E f)."""

@@ -1,18 +1,17 @@
 """Minimising E|∇f|²/Var f and E|∇f|²/Ent f² on one grid. Functions are held as ψ = √m f."""
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from fpsolve.arrays import Array
+from fpsolve.optimal.descent import inner, lbfgs
 from fpsolve.optimal.form import DirichletForm
 
 ROUND_OFF = 1e-12  # of a quotient
 LANCZOS_TOLERANCE = 1e-8  # of a residual, whose square is the error of an eigenvalue
-ITERATIONS, MEMORY, HALVINGS = 300, 12, 25  # of L-BFGS: the most steps, those it remembers, and cuts of each
-SUFFICIENT = 1e-4  # the share of the predicted fall that a step must reach
-LONGEST = 0.5  # step, relative to the function
 LEAST_ANGLE = 1e-5  # nearer to a constant, round-off in the entropy exceeds what is left to gain
 NEAR_ONE = 0.5  # |f − 1| up to which log f is taken from that difference
 SAFETY = 10  # the error of a minimum, over the fall that the last step predicted
@@ -53,25 +52,8 @@ def descend(form: DirichletForm, source: Array, angle: float, tolerance: float =
     """
     source = form.centred(source / abs(source).max())
     point = np.array([form.inverse(source), source])
-    point = np.column_stack([point / np.sqrt(_inner(point, point)), [angle, angle]])
-    (value, gradient), pairs, fall = _log_quotient(form, point), list[tuple[Array, Array, float]](), math.inf
-    for _ in range(ITERATIONS):
-        step = -_newton_step(gradient, pairs)
-        fall = -_inner(step, gradient)
-        if not fall > tolerance:
-            break
-        step *= min(1.0, LONGEST / np.sqrt(_inner(step, step)))
-        for _ in range(HALVINGS):
-            new_value, new_gradient = _log_quotient(form, point + step)
-            if new_value <= value + SUFFICIENT * _inner(step, gradient) + tolerance:
-                break
-            step /= 2
-        else:
-            break
-        change = new_gradient - gradient
-        if (curvature := _inner(step, change)) > 0:
-            pairs = [*pairs[1 - MEMORY :], (step, change, curvature)]
-        point, value, gradient = point + step, new_value, new_gradient
+    point = np.column_stack([point / np.sqrt(inner(point, point)), [angle, angle]])
+    value, point, fall = lbfgs(partial(_log_quotient, form), point, tolerance)
     shape, source = point[:, :-1]
     return Minimum(
         float(np.exp(value)), shape / np.linalg.norm(shape), source, point[0, -1], ROUND_OFF + SAFETY * abs(fall)
@@ -95,19 +77,3 @@ def _log_quotient(form: DirichletForm, point: Array) -> tuple[float, Array]:
     gradient[1, :-1] = by_shape = form.centred(by_shape)
     gradient[0, :-1], gradient[:, -1] = form.inverse(by_shape), by_angle
     return float(np.log(energy * sine**2 / entropy) - 2 * np.log(spread)), gradient
-
-
-def _newton_step(gradient: Array, pairs: list[tuple[Array, Array, float]]) -> Array:
-    """Apply the inverse Hessian that the pairs of a step and its change of gradient imply: the two-loop recursion."""
-    result, shares = gradient.copy(), []
-    for step, change, curvature in reversed(pairs):
-        shares.append(_inner(step, result) / curvature)
-        result -= shares[-1] * change
-    result /= 2  # on fast modes the Hessian is twice the Dirichlet form
-    for (step, change, curvature), share in zip(pairs, reversed(shares), strict=True):
-        result += (share - _inner(change, result) / curvature) * step
-    return result
-
-
-def _inner(a: Array, b: Array) -> float:
-    return float(a[0] @ b[1])

@@ -84,11 +84,16 @@ class LogSobolev(Inequality):
         found = [descend(form, mode.source, side * MODE_ANGLE, GLANCE) for mode in modes for side in (1, -1)]
         for cell in _source_cells(form):
             found.append(descend(form, 1.0 * (np.arange(form.grid.size) == cell), POINT_ANGLE, GLANCE))
-        found = sorted((one for one in found if one.quotient > 0), key=lambda one: one.quotient)
-        return [one for k, one in enumerate(found) if not k or one.quotient > (1 + ALIKE) * found[k - 1].quotient]
+        return distinct(found)
 
     def follow(self, form: DirichletForm, branch: Branch) -> Minimum:
         return descend(form, carried(branch.grid, branch.minimum.source, form.grid), branch.minimum.angle)
+
+
+def distinct(found: list[Minimum]) -> list[Minimum]:
+    """Return the minima in ascending order, each once."""
+    found = sorted((one for one in found if one.quotient > 0), key=lambda one: one.quotient)
+    return [one for k, one in enumerate(found) if not k or one.quotient > (1 + ALIKE) * found[k - 1].quotient]
 
 
 def carried(old: Grid, values: Array, new: Grid) -> Array:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fpsolve.accuracy.estimator import Estimator, Outcome
 from fpsolve.accuracy.quantity import ONLY
@@ -20,10 +21,11 @@ from fpsolve.model.laws import Law, Solved
 from fpsolve.model.populations import Populations
 from fpsolve.model.problem import Problem
 from fpsolve.optimal.constants import Infimum, of_equilibrium
+from fpsolve.optimal.exponent import exponents
 from fpsolve.optimal.search import LOG_SOBOLEV, POINCARE, Inequality
 from fpsolve.output.result import recorded
 from fpsolve.pde.dynamics import glance_grid, steady_solver, steady_tails
-from fpsolve.pde.requests import cell_counts, laws_of, refuse_fixed_grids, tolerance
+from fpsolve.pde.requests import cell_counts, durations, forward_exponent, laws_of, refuse_fixed_grids, tolerance
 from fpsolve.pde.result import Result
 from fpsolve.pde.stability import is_stable, slowest_rates
 from fpsolve.quantities.currents import Currents
@@ -107,13 +109,22 @@ class Equilibrium(Result, Solved):
         """
         return self._infimum(LOG_SOBOLEV).estimate
 
+    def hypercontractivity(self, q0: float, times: ArrayLike) -> Estimate:
+        """Return for each time the largest q with ‖h_t‖_q ≤ ‖h₀‖_q₀ from every start, with the mean field frozen.
+
+        The upper end of the bar is attained by a start, or in a limit. The lower end rests on a search.
+        """
+        q0, times = forward_exponent(q0), durations(times)
+        found = exponents(q0, times.ravel(), self._infimum)
+        return found if times.ndim else found[0]
+
     def _infimum(self, inequality: Inequality) -> Infimum:
-        if inequality.name not in self._infima:
-            self._infima[inequality.name] = of_equilibrium(self._solution, inequality)
-        return self._infima[inequality.name]
+        if inequality not in self._infima:
+            self._infima[inequality] = of_equilibrium(self._solution, inequality)
+        return self._infima[inequality]
 
     @cached_property
-    def _infima(self) -> dict[str, Infimum]:
+    def _infima(self) -> dict[Inequality, Infimum]:
         return {}
 
     def current(self) -> Estimate:

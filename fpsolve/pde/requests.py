@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fpsolve.arrays import finite_array, positive_number
+from fpsolve.arrays import Array, finite_array, positive_number
 from fpsolve.errors import InputError
 from fpsolve.model.equation import Equation, equation_of
 from fpsolve.model.laws import Law, as_law
@@ -66,3 +66,18 @@ def one_time(t: Any, name: str) -> float:
     if time.ndim or time < 0:
         raise InputError(f"{name} must be one time that is not negative, not {t!r:.60}")
     return float(time)
+
+
+def forward_exponent(q0: Any) -> float:
+    """Return a q₀ above one."""
+    if (first := first_exponent(q0)) < 1:
+        raise InputError(f"the exponent over all starts needs q0 > 1, not {first:g}; for a reverse one use a flow")
+    return first
+
+
+def durations(times: Any) -> Array:
+    """Return one time, or a list of them in any order."""
+    given = finite_array(times, "times")
+    if given.ndim > 1 or not given.size or (given < 0).any():
+        raise InputError(f"times must be one number or a flat list, and not negative, not {times!r:.60}")
+    return given

@@ -1,0 +1,190 @@
+"""The exponent of the frozen semigroup over all starts: the largest q with ‖P_t h‖_q ≤ ‖h‖_q₀ for every h.
+
+With q_h the exponent of one start, it is the infimum of the quotient log((q_h − 1)/(q₀ − 1))/4Dt. That is the ρ for
+which Gross's formula gives q_h. It tends to λ/2 at the constants, and far out to the limit of the log-Sobolev quotient.
+"""
+
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from fpsolve.arrays import Array
+from fpsolve.errors import ConvergenceError
+from fpsolve.kernels.norms import divergences, sharp_distance
+from fpsolve.measures.estimate import Estimate
+from fpsolve.optimal.constants import Infimum
+from fpsolve.optimal.descent import lbfgs
+from fpsolve.optimal.form import DirichletForm
+from fpsolve.optimal.quotients import LEAST_ANGLE, ROUND_OFF, SAFETY, Minimum, eigenfunctions
+from fpsolve.optimal.search import LOG_SOBOLEV, POINCARE, Branch, Inequality, LogSobolev, carried, distinct
+from fpsolve.optimal.semigroup import FLOOR, Semigroup
+
+GLANCE = {1: 1e-7, 2: 1e-5}  # by dimension: the relative fall at which a descent of the search ends
+TILTS = {1: (-3.0, -1.0, 1.0, 3.0), 2: (-1.5, 1.5)}  # of the slowest modes, in their standard deviations
+MOST_BORROWED = {1: 8, 2: 2}  # of the minima of the log-Sobolev quotient, that serve as starts
+BACKGROUND = 1e-6  # of a start, so that it vanishes nowhere: there the slope of the quotient is infinite
+TRUSTED = 40.0  # e-folds below the peak of m, down to which a mode over √m keeps half of its digits
+WIDEST = 0.3  # the relative error of q − 1 beyond which bounds are no measurement
+LARGEST_GAIN = 300.0  # e-folds of q − 1: the divergences have the factor q², which must not overflow
+TOO_LARGE = "the exponent is too large to be measured in floats"
+LOST = "round-off hides the exponent of every start that was tried"
+ONLY_GROSS = "only Gross's two bounds are known, and they lie far apart"
+
+
+@dataclass(frozen=True)
+class Hypercontractivity(LogSobolev):
+    """‖P_t h‖_q ≤ ‖h‖_q₀ with q = 1 + (q₀ − 1)exp(4 × quotient × Dt).
+
+    The `source` of a minimum is log h. Its `shape` is that of the root of (P_t h)^q, which lies farther out than h.
+    """
+
+    name = "the exponent over all starts"
+    q0: float
+    t: float
+
+    @np.errstate(all="ignore")
+    def minima(self, form: DirichletForm) -> list[Minimum]:
+        """Descend from the best functions at either end of time, each after a step of Boyd's power method.
+
+        At short times (P_t h)^q is the square of a log-Sobolev minimiser, and at long ones exp(a × the slowest mode).
+        """
+        d = form.grid.dimension
+        modes = eigenfunctions(form, d)
+        semigroup = Semigroup(form, self.t, modes[0].quotient)
+        starts = [(tilt * mode.shape / form.root, mode.quotient / 2) for mode in modes for tilt in TILTS[d]]
+        for one in LOG_SOBOLEV.minima(form)[: MOST_BORROWED[d]]:
+            angle = math.copysign(max(abs(one.angle), 1 / 2), one.angle)
+            starts.append((2 * np.log(abs(np.cos(angle) + np.sin(angle) * one.shape / form.root)), one.quotient))
+        found = []
+        for logs, quotient in starts:
+            power = 1 - 1 / (1 + (self.q0 - 1) * np.exp(4 * quotient * semigroup.span))
+            dual = semigroup.normalised(power * _tame(logs, form.log_mass))
+            found.append(self._descend(semigroup, semigroup(dual) / (self.q0 - 1), GLANCE[d]))
+        if not (found := distinct(found)):
+            raise ConvergenceError(LOST)
+        return found
+
+    @np.errstate(all="ignore")
+    def follow(self, form: DirichletForm, branch: Branch) -> Minimum:
+        semigroup, known = Semigroup(form, self.t, eigenfunctions(form, 1)[0].quotient), branch.minimum.source
+        phi = np.clip(carried(branch.grid, known, form.grid), known.min(), known.max())
+        return self._descend(semigroup, phi, ROUND_OFF / SAFETY)
+
+    def _descend(self, semigroup: Semigroup, phi: Array, tolerance: float) -> Minimum:
+        """Return the local minimum that L-BFGS reaches from h = exp(φ).
+
+        The coordinates are g and θ in h^(q₀/2) = cos(sθ) + sin(sθ)g, in which the quotient is smooth at the constants.
+        The unit s shrinks like exp(−λt), as the best starts do.
+        """
+        mass, q0 = semigroup.mass, self.q0
+        root = np.expm1(semigroup.normalised(q0 * phi) / 2)
+        root = np.maximum(root, BACKGROUND - 1)
+        shape = root - mass @ root
+        spread = np.sqrt(mass @ shape**2)
+        angle, first = np.arctan2(spread, 1 + mass @ root), _gain(semigroup, q0, root)
+        if not 0 < first.gain < math.inf:
+            return Minimum(math.nan, phi, phi)
+        unit = min(1.0, angle / min(1.0, math.sqrt(first.entropy)))
+        point = np.tile(np.append(shape / spread, angle / unit), (2, 1))
+        objective = partial(_log_gain, semigroup, q0, unit, first.gain)
+        _, point, fall = lbfgs(objective, point, max(tolerance, semigroup.noise / first.gain / SAFETY))
+        root = _polar(mass, point, unit)[0]
+        last = _gain(semigroup, q0, root)
+        shape = np.exp((last.dual + semigroup.log_mass) / 2) * -np.expm1(-last.dual / 2)
+        noise = ROUND_OFF + SAFETY * (abs(fall) + semigroup.noise / last.gain)
+        return Minimum(last.gain / (4 * semigroup.span), shape / np.linalg.norm(shape), last.phi, noise=noise)
+
+
+class Gain(NamedTuple):
+    """log((q_h − 1)/(q₀ − 1)) for h = exp(φ), and its gradient in L²(m) with respect to h^(q₀/2).
+
+    `dual` is the logarithm of the density in proportion to (P h)^q, and `entropy` is that of this density.
+    """
+
+    gain: float
+    slope: Array
+    phi: Array
+    dual: Array
+    entropy: float
+
+
+def _gain(semigroup: Semigroup, q0: float, root: Array) -> Gain:
+    """Return the gain of h = |1 + root|^(2/q₀).
+
+    Along ‖Ph‖_q = ‖h‖_q₀, dq = q² E[(α − β)dφ]/entropy, for the densities α ∝ h^q₀ and β ∝ hP(Ph)^(q − 1).
+    """
+    log_mass, normalised, spare = semigroup.log_mass, semigroup.normalised, np.empty(len(root))
+    logs = np.log1p(np.maximum(np.where(root < -1, -2 - root, root), FLOOR - 1))
+    phi = normalised(2 / q0 * logs)
+    later = semigroup(phi)
+    excess = sharp_distance(log_mass, later, 1.0, (q0 - 1) * divergences(log_mass, phi, q0, spare))
+    dual = normalised((1 + excess) * later)
+    entropy = divergences(log_mass, dual, 1.0, spare)
+    alpha, beta = normalised(q0 * phi), normalised(phi + semigroup(normalised(excess * later)))
+    difference = np.where(alpha > beta, -np.exp(alpha - logs), np.exp(beta - logs)) * np.expm1(-abs(alpha - beta))
+    slope = (1 + excess) * (1 + 1 / excess) / entropy * 2 / q0 * np.copysign(1.0, 1 + root) * difference
+    return Gain(float(np.log(excess / (q0 - 1))), slope, phi, dual, entropy)
+
+
+def _polar(mass: Array, point: Array, unit: float) -> tuple[Array, Array, float, float]:
+    """Return cos(angle) + sin(angle)g − 1 at a point, and g, the angle, and the spread by which g was divided."""
+    shape, angle = point[0, :-1], unit * math.copysign(max(abs(point[0, -1]), LEAST_ANGLE), point[0, -1])
+    spread = float(np.sqrt(mass @ shape**2))
+    return np.sin(angle) * shape / spread - 2 * np.sin(angle / 2) ** 2, shape / spread, angle, spread
+
+
+def _log_gain(semigroup: Semigroup, q0: float, unit: float, scale: float, point: Array) -> tuple[float, Array]:
+    """Return the logarithm of the gain, and its gradient in the metric (1 − P²)/`scale`, which is about its Hessian."""
+    mass = semigroup.mass
+    root, shape, angle, spread = _polar(mass, point, unit)
+    found = _gain(semigroup, q0, root)
+    slope = found.slope / found.gain
+    along, level = mass @ (slope * shape), mass @ slope
+    by_shape = np.sin(angle) / spread * (slope - along * shape - level)
+    by_angle = unit * (np.cos(angle) * along - np.sin(angle) * level)
+    step = scale * semigroup.unsmoothed(by_shape)
+    gradient = [np.append(step - mass @ step, max(scale, 1.0) * by_angle), np.append(mass * by_shape, by_angle)]
+    return float(np.log(found.gain)), np.array(gradient)
+
+
+def _tame(logs: Array, log_mass: Array) -> Array:
+    """Return the logarithms of a start, level in the far tails, where a mode over √m is round-off over √m."""
+    trusted = logs[log_mass > log_mass.max() - TRUSTED]
+    return np.clip(np.nan_to_num(logs, nan=0.0), trusted.min(), trusted.max())
+
+
+def exponents(q0: float, times: Array, infimum: Callable[[Inequality], Infimum]) -> Estimate:
+    """Return the exponent at each time. `infimum` finds the sharp constants of the equilibrium."""
+    values, errors, reasons = zip(*(_exponent(q0, t, infimum) for t in times.tolist()), strict=True)
+    return Estimate(values, errors, reasons)
+
+
+def _exponent(q0: float, t: float, infimum: Callable[[Inequality], Infimum]) -> tuple[float, float, str]:
+    """Return the exponent, its error and a reason.
+
+    By Gross's theorem the quotient lies between ρ and its two limits. Only if those exceed ρ is there a search.
+    """
+    rho, form, _, far = infimum(LOG_SOBOLEV)
+    if t == 0 or rho.value == 0:  # any larger exponent at any time would give a log-Sobolev inequality
+        return q0, 0.0, ""
+    if math.isnan(rho.value) or form is None:
+        return math.nan, math.nan, rho.reason
+    gap, span, reason = infimum(POINCARE).estimate, t * form.reference.energy.diffusion, ONLY_GROSS
+    low, high = rho.value - rho.error, np.fmin((gap.value + gap.error) / 2, far.high)
+    if 4 * span * high > LARGEST_GAIN:
+        return math.nan, math.nan, TOO_LARGE
+    apart = np.fmin((gap.value - gap.error) / 2, far.high) > rho.value + rho.error
+    if apart and 4 * span * (high - low) > ROUND_OFF:
+        with suppress(ConvergenceError):
+            quotient = infimum(Hypercontractivity(q0, t)).estimate
+            low, high = np.fmax(low, quotient.value - quotient.error), np.fmin(high, quotient.value + quotient.error)
+            reason = f"{reason}: {quotient.reason}" if quotient.reason else reason
+    least, most = (q0 - 1) * np.exp(4 * span * np.array([low, high]))
+    if not abs(most - least) < WIDEST * (most + least):
+        return math.nan, math.nan, reason
+    return 1 + (least + most) / 2, abs(most - least) / 2 + np.spacing(1 + most), ""

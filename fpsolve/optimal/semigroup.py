@@ -1,0 +1,69 @@
+"""The semigroup P_t = exp(tDL) of a frozen potential on one grid, acting on the logarithms of densities."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fpsolve.arrays import Array
+from fpsolve.optimal.form import DirichletForm
+from fpsolve.schemes.chain import positive_factors
+
+# Talbot's contour z = N(aθ cot bθ − c + idθ), as tuned by Trefethen, Weideman and Schmelzer (2006).
+CONTOUR, GAIN = (0.5017, 0.6407, 0.6122, 0.2645), 3.89  # N nodes leave an error of GAIN⁻ᴺ
+NODES = {1: 24, 2: 16}  # by dimension; each pair of them costs a factorisation
+STRIDE = 4.0  # e-folds of the slowest mode in one step, so that what is left of it keeps its digits
+STEEPEST = 600.0  # exponents are held below this, so that they do not overflow
+FLOOR = 1e-15  # a smaller density, relative to its mean, is round-off
+EPSILON = np.finfo(float).eps
+
+
+class Semigroup:
+    """P_t, where L has the spectral `gap`. Its `span` is Dt.
+
+    P = (1/2πi)∫eᶻ(z − span L)⁻¹dz is applied to h − 1, which so keeps its relative accuracy as it decays.
+    """
+
+    def __init__(self, form: DirichletForm, t: float, gap: float) -> None:
+        from scipy.sparse import block_diag, eye_array
+        from scipy.sparse.linalg import splu
+
+        self.log_mass, self.mass = form.log_mass, form.root**2
+        self.span = span = t * form.reference.energy.diffusion
+        count, self._steps = NODES[form.grid.dimension], math.ceil(min(gap * span, STEEPEST) / STRIDE)
+        nodes, self._weights = _contour(count)
+        decay, identity = span * form.on_functions, eye_array(form.grid.size)
+        shifted = block_diag([z * identity + decay / self._steps for z in nodes], "csc")
+        self._resolvents = splu(shifted, "MMD_AT_PLUS_A", diag_pivot_thresh=0.0, options={"SymmetricMode": True})
+        self._smoothing = positive_factors(2 * (decay + gap * span * identity))
+        # The factors lose a unit in the last place of each jump rate, which acts as a rate of killing.
+        self.noise = self._steps * GAIN**-count * float(np.exp(gap * span / self._steps))
+        self.noise += EPSILON * (1 + float(self.mass @ decay.diagonal()))
+
+    def __call__(self, phi: Array) -> Array:
+        """Return log P h for a density h = exp(φ) of mean one."""
+        excess = np.expm1(np.minimum(phi, STEEPEST))
+        for _ in range(self._steps):
+            solved = self._resolvents.solve(np.tile(excess.astype(complex), len(self._weights)))
+            excess = (self._weights @ solved.reshape(len(self._weights), -1)).real
+            excess -= self.mass @ excess
+        return np.log1p(np.maximum(excess, FLOOR - 1))
+
+    def normalised(self, phi: Array) -> Array:
+        """Return φ − log E exp(φ), with its relative accuracy if φ is tiny."""
+        if abs(phi).max() < STEEPEST and (excess := self.mass @ np.expm1(phi)) > -0.5:
+            return np.asarray(phi - np.log1p(excess))
+        top = (phi + self.log_mass).max()
+        return np.asarray(phi - top - np.log(np.exp(phi + self.log_mass - top).sum()))
+
+    def unsmoothed(self, f: Array) -> Array:
+        """Return about (1 − P²)⁻¹f. On a mode of rate λ the factor is 1 + 1/(2 span (λ + gap))."""
+        return np.asarray(f + self._smoothing.solve(f))
+
+
+def _contour(count: int) -> tuple[NDArray[np.complex128], NDArray[np.complex128]]:
+    """Return the nodes z above the real axis, and weights w with e⁻ˣ = Re Σ w/(z + x) for x ≥ 0."""
+    (a, b, c, d), theta = CONTOUR, np.pi * np.arange(1, count, 2) / count
+    nodes = count * (a * theta / np.tan(b * theta) - c + 1j * d * theta)
+    slopes = a / np.tan(b * theta) - a * b * theta / np.sin(b * theta) ** 2 + 1j * d
+    return nodes, -2j * np.exp(nodes) * slopes
