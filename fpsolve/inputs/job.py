@@ -67,7 +67,7 @@ class Job(NamedTuple):
     text: str
     particles: int  # these two serve where no grid can
     dt: float
-    stated: dict[str, float]  # rho and lipschitz, if the file gives them to `verify`
+    stated: dict[str, Any]  # rho, lipschitz and p, if the file gives them to `verify`
 
 
 def read_job(source: str | Path, constants: Mapping[str, float] | None = None, sheets: Sheets | None = None) -> Job:
@@ -103,7 +103,10 @@ def parse_job(text: str, path: Path, constants: Mapping[str, float] | None = Non
     rtol, q0, count, dt = (numbers(table.get(key, usual), known, repr(key), 0) for key, usual in DEFAULTS.items())
     particles, dt = whole_number(count, "particles", 1), positive_number(dt, "dt")
     times = _times(table["times"], known)
-    stated = {key: numbers(table[key], known, repr(key), 0) for key in STATED if key in table}
+    stated: dict[str, Any] = {"rho": "measured"} if table.get("rho") == "measured" else {}
+    stated |= {key: numbers(table[key], known, repr(key), 0) for key in STATED if key in table and key not in stated}
+    if "p" in table and (p != 1).any():  # the norm with p = 1 does not decay
+        stated["p"] = p[p != 1].tolist()
     rtol = tolerance(rtol)
     refuse_unused(table, constants or {})
     return Job(title, problem, initial, times, tuple(p.tolist()), rtol, q0, known, text, particles, dt, stated)

@@ -20,7 +20,7 @@ ROUGH = 3e-3  # a tolerance that shows the room in most inequalities
 
 
 def hypotheses(
-    problem: Problem, law: Law, rho: float | None, lipschitz: float | None
+    problem: Problem, law: Law, rho: float | None, lipschitz: float | None, measuring: bool = False
 ) -> tuple[dict[str, float | None], dict[str, str], list[str]]:
     """Return ρ and M, the hypotheses that fail by name, and sentences on where everything came from."""
     stated = {}
@@ -36,7 +36,7 @@ def hypotheses(
     failures, notes = {}, [f"Convexity: {derived.sources['convex']}"]
     if derived.convex is False:
         failures["convex"] = "F is not convex (2.1)"
-    elif derived.convex is None and rho is None:
+    elif derived.convex is None and rho is None and not measuring:
         failures["convex"] = "F could not be shown to be convex (2.1); give rho to test it all the same"
     for name, meaning in (("rho", "log-Sobolev constant (2.3)"), ("lipschitz", "Lipschitz constant M (2.2)")):
         if used[name] is None:

@@ -226,7 +226,7 @@ class Report(Presentable, Mapping[str, Check]):
 
     def as_dict(self) -> dict[str, Any]:
         checks = {check.name: check.as_dict() for check in self.checks}
-        return {"checks": checks, "constants": self.constants, "rates": self.rates, "notes": self.notes}
+        return {"checks": checks, "constants": self.constants, "rates": dict(self.rates), "notes": self.notes}
 
     def __repr__(self) -> str:
         table = [["check", "source", "verdict", "measured", "bound", "margin", "critical rho"]]

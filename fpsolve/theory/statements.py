@@ -23,7 +23,7 @@ from fpsolve.theory.norms import (
     require_finite,
     with_entropy,
 )
-from fpsolve.theory.observed import observed_rates
+from fpsolve.theory.rates import observed_rates
 from fpsolve.theory.report import Claim, through
 
 RATE_SHARES = np.array([0.01, 0.1, 0.3, 0.5, 0.7, 0.9, 0.99])  # ρ′/ρ

@@ -26,15 +26,17 @@ from fpsolve.theory.critical import critical_rho
 from fpsolve.theory.hypercontractivity import hypercontractivity
 from fpsolve.theory.hypotheses import RHO, RHO_AND_M, ROUGH, checked, hypotheses, slowest_rates
 from fpsolve.theory.norms import BELOW_ONE, NotApplicableError
-from fpsolve.theory.observed import observed_rates
-from fpsolve.theory.report import CLOSE, UNDECIDED, Check, Claim, Report, through
+from fpsolve.theory.rates import Rates, attempted, least_log_sobolev, observed_rates
+from fpsolve.theory.report import CLOSE, UNDECIDED, Check, Claim, Report
 from fpsolve.theory.statements import Given
 
 # Most inequalities have room, which a rough flow shows. An undecided check moves on to the next tolerance.
 # GLANCE is the rough flow too, but measured loosely, so that its own grids serve for nearly everything.
 GLANCE, FINE, FINEST = 0.015, 0.4 * CLOSE, 0.02 * CLOSE
 IDENTITY, SHARP, LOOSE = (FINE, FINEST), (ROUGH, FINE, FINEST), (GLANCE, ROUGH, FINE, FINEST)
-HORIZON = 4.5  # q − 1 is followed until it has grown by e to this power, or to the last of the user's times
+HORIZON = 4.5  # q − 1 is followed until it has grown by e to this power, or as far as the user's times need
+MEASURED = "measured"  # in place of a value of ρ
+BEYOND_GAP = 1.5  # times twice the gap, which no true 4ρD exceeds
 
 
 class Statement(NamedTuple):
@@ -69,7 +71,7 @@ LINEAR = {"entropy_sandwich": STATEMENTS["entropy_sandwich"]._replace(tolerances
 def verify(
     problem: Problem,
     initial: Any,
-    rho: float | None = None,
+    rho: float | str | None = None,
     lipschitz: float | None = None,
     times: ArrayLike | None = None,
     q0: ArrayLike | None = None,
@@ -79,24 +81,23 @@ def verify(
     """Test the statements of Chen, Ren and Wang on the flow from `initial`.
 
     `rho` and `lipschitz` are the log-Sobolev constant ρ and the constant M of F/D. They are used as given, or else
-    derived from the energy. `q0` is the first exponent of hypercontractivity: one above 1, one below, or one of each.
+    derived from the energy. `rho="measured"` takes the least that is measured along the flow and at m∞.
+    `q0` is the first exponent of hypercontractivity: one above 1, one below, or one of each.
     `checks` are statements of your own, by name, which are tested as well. `p` lists the exponents of `lp_decay`.
     """
     table = STATEMENTS | _own_statements(checks)
     law = as_law(initial)
     grid_domain(gradient_flow(problem, "verify"), law)
     exponents, asked = _first_exponents(q0), None if times is None else _user_times(times)
-    decaying = _decay_exponents(p)
-    used, failures, notes = hypotheses(problem, law, rho, lipschitz)
-    rho, lipschitz = (np.nan if value is None else value for value in used.values())
+    decaying, measuring = _decay_exponents(p), _is_measured(rho)
+    used, failures, notes = hypotheses(problem, law, None if isinstance(rho, str) else rho, lipschitz, measuring)
+    diffusion, obstacle = problem.diffusion, failures.get("convex") or failures.get("rho", "")
+    rate = 4 * (used["rho"] or np.nan) * diffusion
+    promised = Estimate(np.nan, np.nan, obstacle) if obstacle else Estimate(rate, 1e-9 * rate)
     # No warning is due, since every verdict weighs the bars that were reached.
     with collected_warnings(), progress("verify", len(table)) as advance:
         slowest = slowest_rates(problem, law)
-        horizon = HORIZON if asked is None else np.fmax(HORIZON, 4 * rho * problem.diffusion * asked["whole"][-1])
-        given = Given(rho, lipschitz, problem.diffusion, slowest[0], exponents, horizon, decaying)
-        obstacle = failures.get("convex") or failures.get("rho", "")
-        promised = Estimate(np.nan, np.nan, obstacle) if obstacle else Estimate(given.rate, 1e-9 * given.rate)
-        stretches = asked or _own_times(slowest.value, promised.value, problem.diffusion)
+        stretches = asked or _own_times(slowest.value, promised.value, diffusion)
 
         @cache
         def flow(stretch: str, rtol: float) -> Flow:
@@ -104,14 +105,65 @@ def verify(
                 return _loosened(flow(stretch, ROUGH), rtol)
             return solve(problem, law, stretches[stretch], rtol, p=BELOW_ONE)
 
+        @cache
+        def limit() -> Estimate:
+            return flow("whole", ROUGH).equilibrium.log_sobolev()
+
+        @cache
+        def least() -> Estimate:
+            if statements.is_linear(problem):  # then m̂ is m∞
+                return limit()
+            solution_of(flow("whole", ROUGH)).require_unchanged()
+            return least_log_sobolev(lambda times: solve(problem, law, times, ROUGH, p=BELOW_ONE), limit(), slowest)
+
+        if measuring:
+            _use_measured(attempted(least), used, failures, notes)
+        used_rho, used_lipschitz = (np.nan if value is None else value for value in used.values())
+        given = Given(used_rho, used_lipschitz, diffusion, slowest[0], exponents, HORIZON, decaying)
+        given = given if asked is None else _reaching(given, asked["early"])
         results = {}
         for name, statement in (table | LINEAR if statements.is_linear(problem) else table).items():
             results[name] = _check(name, statement, given, failures, flow)
             advance()
-        decay = results["lp_decay"]
-        observed, gap = (decay.measured, given.gap) if decay.claims else _observed(partial(flow, "whole", ROUGH))
-    rates = {"theorem, 4 rho D": promised, "observed": observed, "twice the gap": through(lambda g: 2 * g, gap)}
-    return Report(list(results.values()), used, rates, notes)
+        observed, gap = results["lp_decay"].measured, given.gap
+        if not results["lp_decay"].claims:
+            observed, gap = _observed(partial(flow, "whole", ROUGH), BELOW_ONE if p is None else decaying)
+    rates: dict[str, Estimate | Callable[[], Estimate]] = {
+        "theorem, 4 rho D": promised,
+        "least rho along the flow, 4 rho D": lambda: 4 * diffusion * least(),
+        "rho at equilibrium, 4 rho D": lambda: 4 * diffusion * limit(),
+        "twice the gap": 2 * gap,
+        "observed": observed,
+    }
+    return Report(list(results.values()), used, Rates(rates), notes)
+
+
+def _is_measured(rho: object) -> bool:
+    if isinstance(rho, str) and rho != MEASURED:
+        raise InputError(f'rho must be a positive number or "{MEASURED}", not {rho!r:.60}')
+    return isinstance(rho, str)
+
+
+def _use_measured(least: Estimate, used: dict[str, float | None], failures: dict[str, str], notes: list[str]) -> None:
+    """Put the lower end of the bar of the least ρ in the place of the derived one, which it cannot be below."""
+    if np.isnan(least.value):
+        used["rho"], failures["rho"] = None, f"the log-Sobolev constant could not be measured: {least.reason}"
+    elif (safe := max(least.value - least.error, used["rho"] or 0.0)) > 0:
+        used["rho"] = safe
+        failures.pop("rho", None)
+        notes.append(f"The checks use rho = {safe:.6g}, since the least along the flow and at equilibrium is {least}.")
+    else:
+        failures["rho"] = f"the measured log-Sobolev constant (2.3) is {least}, which is not clearly positive"
+
+
+def _reaching(given: Given, times: Array) -> Given:
+    """Return a horizon that lets q(t) grow well beyond the rate of the slowest mode up to the user's first time.
+
+    If M = 0 no larger ε covers the later times, so it reaches to the last.
+    """
+    quickest = BEYOND_GAP * 2 * given.gap.value
+    last = 0.0 if given.lipschitz else np.fmin(given.rate, quickest) * times[-1]
+    return replace(given, horizon=float(np.nanmax([HORIZON, quickest * times[0], last])))
 
 
 def _check(
@@ -178,17 +230,18 @@ def _user_times(times: ArrayLike) -> dict[str, Array]:
 
 def _own_times(rates: Array, promised: float, diffusion: float) -> dict[str, Array]:
     """Return times from the scale of the quick modes to that of the slowest."""
-    quick = np.nanmax([*abs(rates), promised, diffusion if np.isnan(rates).all() else 0.0])
+    quick = np.nanmax([*abs(rates), 2 * rates[0], promised, diffusion if np.isnan(rates).all() else 0.0])
     slow = next((2 * rate for rate in rates if rate > 1e-9 * quick), quick)
     whole = np.append(0.0, np.geomspace(0.5 / quick, 8 / max(slow, quick / 8), 5))
     return {"whole": whole, "early": whole[2:4]}
 
 
-def _observed(flow: Callable[[], Flow]) -> tuple[Estimate, Estimate]:
-    """Return the decay rate and the gap where no theorem applies, so that m∞ may depend on the start."""
+def _observed(flow: Callable[[], Flow], p: tuple[float, ...]) -> tuple[Estimate, Estimate]:
+    """Return the least decay rate and the gap where no theorem applies, so that m∞ may depend on the start."""
     try:
         gap = flow().equilibrium.spectrum(1)[0]
-        return observed_rates(flow(), BELOW_ONE, gap)[0], gap
+        rates = observed_rates(flow(), p, gap)
+        return rates[np.fmin(rates.value, np.inf).argmin()], gap
     except (NoEquilibriumError, ConvergenceError) as error:
         unknown = Estimate(np.nan, np.nan, str(error))
         return unknown, unknown
