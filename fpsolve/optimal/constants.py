@@ -9,20 +9,19 @@ import numpy as np
 from fpsolve.accuracy.estimator import Estimator
 from fpsolve.accuracy.quantity import Quantity, Reading
 from fpsolve.accuracy.solution import Solution
-from fpsolve.arrays import Array, Indices, Mask
-from fpsolve.discrete.energy import DiscreteEnergy
-from fpsolve.discrete.reference import Reference
+from fpsolve.arrays import Array, Indices
 from fpsolve.discrete.run import Run
 from fpsolve.measures.estimate import Estimate
 from fpsolve.model.equation import Need
-from fpsolve.optimal.far import FarMeasure, Floors, Limit
+from fpsolve.optimal.far import STEADY, Limit
 from fpsolve.optimal.form import DirichletForm, gibbs_map
+from fpsolve.optimal.places import Search, support
 from fpsolve.optimal.quotients import Minimum
-from fpsolve.optimal.search import RIVAL, Branch, Inequality, carried
+from fpsolve.optimal.search import Branch, Inequality
 from fpsolve.quantities.table import DEFAULT_RTOL, Estimating
 from fpsolve.quantities.trajectory import Trajectory
 from fpsolve.solvers.search import NearestSolver
-from fpsolve.space.grid import SIDES, Grid, hull, lengths
+from fpsolve.space.grid import hull
 from fpsolve.steady.attractor import LOOSE
 
 NEEDS = (Need.FREE_ENERGY, Need.SEALED_WALLS)
@@ -32,17 +31,15 @@ UNSETTLED = (
 )
 TOO_FAR = "the potential is so flat at a place beyond any grid that mass there may do better than any that was found"
 TOO_SMALL = "the constant is below the range of floats"
-SEARCH_CELLS = {1: (300, 6000), 2: (40, 110)}  # the fewest and the most on each axis
-SEARCH_FINER = {1: 4.0, 2: 1.0}  # than the grid of the solution
-MOST_CELLS = {1: 60_000, 2: 20_000}
-FARTHEST = {1: 8.0, 2: 2.5}  # sizes of the box, up to which the search follows the floor of a valley
-PADDING = 0.15  # of the box, beyond the last place at which a minimiser may live
-STEEP = 0.5  # the largest jump of log m between cells at such a place, which overstates a quotient by 0.5%
-AT_WALL, ESCAPED = 0.08, 1e-3  # a function with this share of its weight in that share of the box is on its way out
+LOST = "finer grids lose the best function that the search found"
+MOST_CELLS = {1: 60_000, 2: 40_000}
+KEPT = 1.3  # a minimum that rises by this factor from the grid of the search has turned into another
 WIDEST = 0.3  # the relative width beyond which bounds are no measurement
 SMALLEST = 1e-290
-UNFELT = 0.1  # of rtol: a dip of the quotient that needs no grid
 PLANE_RTOL = 1e-5  # what two dimensions aim at, unless less than the usual rtol was asked for
+
+
+Answer = tuple[float, float, str]  # a value, its error, and why it is NaN
 
 
 class Infimum(NamedTuple):
@@ -61,7 +58,7 @@ class Minima(Quantity):
 
     def __init__(self, inequality: Inequality, branches: list[Branch], rows: Indices) -> None:
         self.inequality, self.branches, self.rows, self.name = inequality, branches, rows, inequality.name
-        self.most_cells = MOST_CELLS[branches[0].grid.dimension]
+        self.most_cells, self.reach = MOST_CELLS[branches[0].grid.dimension], np.array([*map(support, branches)])
         self._found: dict[tuple[Run, int], tuple[Minimum, Array]] = {}
 
     def found(self, run: Run, entries: Indices) -> list[tuple[Minimum, Array]]:
@@ -86,74 +83,20 @@ class Minima(Quantity):
         return np.asarray((run.noise + np.array([noise.get(value, 0.0) for value in reading.values])) * reading.scale)
 
 
-class Search:
-    """A look at the Gibbs map of one row of a run, far out and on one grid that holds every place that may matter."""
+class FarLimits(Quantity):
+    """The limit far out for each search, where it depends on the law through the mean field."""
 
-    def __init__(self, solution: Solution, run: Run, row: int, inequality: Inequality) -> None:
-        self.run, self.row, self.domain, d = run, row, solution.domain, run.grid.dimension
-        self.limit, self.beyond, self.reach, self.spacing = (
-            Limit(math.inf, math.inf),
-            math.inf,
-            np.full((d, 2), np.nan),
-            math.inf,
-        )
-        self.form = self._form_on(run.grid.box)
-        self.branches = inequality.branches(self.form)
-        if solution.tails is None or not self.branches:
-            return
-        peak = np.unravel_index(self.form.log_mass.argmax(), self.form.grid.shape)
-        origin = np.array([x[k] for x, k in zip(self.form.grid.axes, peak, strict=True)])
-        far = FarMeasure(solution.tails, run.grid.measure(run.masses[row]), origin, inequality.height)
-        self.limit = far.limit()
-        if self.limit.high == 0:
-            self.branches = self.branches[:1]
-            return
-        floors = far.floors()
-        near = floors.radii < FARTHEST[d] * far.size
-        dips = self._dips(floors, solution.rtol)
-        if (dips & near).any():
-            self._cover(floors.points[:, dips & near])
-            self.form = self._form_on(hull(run.grid.box, self.reach))
-            self.branches = inequality.branches(self.form)
-            dips = self._dips(floors, solution.rtol)
-            self.reach[:] = np.nan
-        self.beyond = floors.quotients[dips & ~near].min(initial=math.inf)
+    pointwise, logarithmic = False, True
 
-    @property
-    def contenders(self) -> list[Branch]:
-        """The minima that may lie below the limit far out."""
-        return [
-            one
-            for one in self.branches
-            if one.minimum.quotient < self.limit.high * (1 if self._escapes(one) else RIVAL)
-        ]
+    def __init__(self, searches: list[Search]) -> None:
+        self.searches, self.rows = searches, np.array([search.row for search in searches])
 
-    def _escapes(self, branch: Branch) -> bool:
-        grid, outer = branch.grid, np.zeros(branch.grid.shape, dtype=bool)
-        for axis in self.domain.free:
-            outer |= abs(grid.points[axis] - grid.box[axis].mean()) > (0.5 - AT_WALL) * lengths(grid.box)[axis]
-        return bool((branch.minimum.shape[outer.ravel()] ** 2).sum() > ESCAPED)
+    def read(self, run: Run, entries: Indices) -> Reading:
+        values = np.array([self.searches[k].far_measure(run).limit().high for k in entries])
+        return Reading(values, values)
 
-    def _dips(self, floors: Floors, rtol: float) -> Mask:
-        """Return where the quotient of a bump falls, on the way out, below the best that is known."""
-        best = min(self.branches[0].minimum.quotient, self.limit.low or math.inf)
-        return np.asarray(floors.falling & (floors.quotients < best * (1 - UNFELT * rtol)))
-
-    def _cover(self, points: Array) -> None:
-        box = hull(np.column_stack([points.min(axis=1), points.max(axis=1)]), self.run.grid.box)
-        inner = np.column_stack([points.min(axis=1), points.max(axis=1)])
-        self.reach = self.domain.clip(inner + PADDING * np.diff(box) * SIDES)
-
-    def _form_on(self, box: Array) -> DirichletForm:
-        run, d = self.run, len(box)
-        regularity = run.reference.energy.regularity.resolving().covering(box)
-        spacing = np.minimum(np.minimum(run.grid.spacing, regularity.spacing) / SEARCH_FINER[d], self.spacing)
-        grid = Grid(box, np.clip(lengths(box) / spacing, *SEARCH_CELLS[d]).astype(int).tolist(), run.grid.periods)
-        energy, field = DiscreteEnergy(regularity, grid), np.zeros(grid.size)
-        if energy.has_field:
-            mass = np.maximum(carried(run.grid, run.masses[self.row], grid), 0.0)
-            field = energy(mass / mass.sum())
-        return DirichletForm(Reference(energy, field))
+    def floor(self, run: Run, reading: Reading) -> Array:
+        return np.asarray((run.noise + STEADY) * reading.scale)
 
 
 def of_equilibrium(solution: Solution, inequality: Inequality) -> Infimum:
@@ -164,8 +107,12 @@ def of_equilibrium(solution: Solution, inequality: Inequality) -> Infimum:
     if solution.domain.dimension > 2:
         return Infimum(Estimate(math.nan, math.nan, BEYOND_TWO))
     search = Search(solution, run, 0, inequality)
-    solution = replace(solution, estimators=(Estimator(solver, search.form.grid.box),), tails=None)
-    return Infimum(_infima(solution, inequality, [search])[0], search.form, search.branches[0].minimum, search.limit)
+    if not search.branches:
+        return Infimum(Estimate(math.nan, math.nan, TOO_SMALL))
+    box = solution.domain.clip(hull(run.grid.box, *map(support, search.contenders)))
+    solution = replace(solution, estimators=(Estimator(solver, box),), tails=None)
+    estimate = Estimate(*_infima(solution, inequality, {0: search})[0])
+    return Infimum(estimate, search.form, search.branches[0].minimum, search.limit)
 
 
 def of_flow(path: Trajectory, _: Estimating, inequality: Inequality) -> Estimate:
@@ -177,34 +124,59 @@ def of_flow(path: Trajectory, _: Estimating, inequality: Inequality) -> Estimate
     if not path.solver.regularity.has_field:
         once = of_equilibrium(solution, inequality).estimate
         return Estimate(np.full(len(moments), once.value), once.error, once.reason)
-    runs = [solution.finest] * len(moments)
-    if len(solution.estimators) > 1:  # time zero is solved apart, and perhaps not yet
-        grid, solver = solution.finest.grid, replace(solution.estimators[0].solver, target=path.solver.target)
-        runs[0] = solver.covering(grid.box).prepared(grid).run(grid, LOOSE)
-    rows = solution.rows(moments).tolist()
-    searches = [Search(solution, run, row, inequality) for run, row in zip(runs, rows, strict=True)]
-    return _infima(solution, inequality, searches)
-
-
-def _infima(solution: Solution, inequality: Inequality, searches: list[Search]) -> Estimate:
-    """Follow the contenders of each time to the limit of fine grids, and set them against the far field."""
-    pairs = [(moment, branch) for moment, search in enumerate(searches) for branch in search.contenders]
-    moments = np.array([moment for moment, _ in pairs], dtype=np.int64)
-    value, error, causes = np.empty(0), np.empty(0), list[str]()
-    if pairs:
-        minima = Minima(inequality, [branch for _, branch in pairs], solution.rows(moments))
-        loose = solution.domain.dimension > 1 and solution.rtol >= DEFAULT_RTOL
-        value, error, causes = solution.estimate(minima, moments, rtol=max(solution.rtol, loose * PLANE_RTOL))
-    found = []
-    for moment, search in enumerate(searches):
-        own = np.flatnonzero(moments == moment)
-        lost = [causes[k] for k in own if np.isnan(value[k])]
-        found.append((math.nan, math.nan, lost[0]) if lost else _least(value[own], error[own], search))
-    values, errors, reasons = zip(*found, strict=True)
+    searches, found = {}, []
+    for moment, row in enumerate(solution.rows(moments).tolist()):
+        if solution.times[moment]:
+            searches[moment] = Search(solution, solution.finest, row, inequality)
+        else:
+            found.append(_of_start(path, inequality))
+    values, errors, reasons = zip(*found, *_infima(solution, inequality, searches), strict=True)
     return Estimate(values, errors, reasons)
 
 
-def _least(values: Array, errors: Array, search: Search) -> tuple[float, float, str]:
+def _of_start(path: Trajectory, inequality: Inequality) -> Answer:
+    """Return the sharp constant of the Gibbs map of the start, on grids of its own: it may lie far from the start."""
+    solution, grid = path.solution, path.solution.finest.grid
+    solver = replace(solution.estimators[0].solver, target=path.solver.target)
+    search = Search(solution, solver.covering(grid.box).prepared(grid).run(grid, LOOSE), 0, inequality)
+    solution = replace(solution, estimators=(Estimator(solver, grid.box),))
+    return _infima(solution, inequality, {0: search})[0]
+
+
+def _infima(solution: Solution, inequality: Inequality, searches: dict[int, Search]) -> list[Answer]:
+    """Follow the contenders of some moments to the limit of fine grids, and set them against the far field."""
+    loose = solution.domain.dimension > 1 and solution.rtol >= DEFAULT_RTOL
+    solution = replace(solution, rtol=max(solution.rtol, loose * PLANE_RTOL))
+    _extrapolate_limits(solution, searches)
+    pairs = [(moment, branch) for moment, search in searches.items() for branch in search.contenders]
+    moments, branches = np.array([moment for moment, _ in pairs], dtype=np.int64), [branch for _, branch in pairs]
+    value, error, causes = np.empty(0), np.empty(0), list[str]()
+    if pairs:
+        minima = Minima(inequality, branches, solution.rows(moments))
+        minima.spacing = np.min([search.finest for search in searches.values()], axis=0)
+        value, error, causes = solution.estimate(minima, moments)
+        value[value > KEPT * np.array([branch.minimum.quotient for branch in branches])] = np.nan
+    found = []
+    for moment, search in searches.items():
+        own = np.flatnonzero(moments == moment)
+        lost = [causes[k] or LOST for k in own if np.isnan(value[k])]
+        found.append((math.nan, math.nan, lost[0]) if lost else _least(value[own], error[own], search))
+    return found
+
+
+def _extrapolate_limits(solution: Solution, searches: dict[int, Search]) -> None:
+    """Rid of the error of one grid each limit far out that depends on the law."""
+    moments = [moment for moment, search in searches.items() if search.limit_follows_law]
+    if not moments:
+        return
+    chosen = [searches[moment] for moment in moments]
+    value, error, _ = solution.estimate(FarLimits(chosen), np.array(moments))
+    for search, high, doubt in zip(chosen, value, error, strict=True):
+        low = search.limit.low / search.limit.high * (high - doubt)
+        search.limit = Limit(0.0, math.inf) if np.isnan(high) else Limit(low, high + doubt)
+
+
+def _least(values: Array, errors: Array, search: Search) -> Answer:
     """Return the least of some minima and the limit far out, with its error, or NaN and the reason."""
     limit = search.limit
     if limit.high == 0:

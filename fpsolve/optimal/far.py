@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fpsolve.arrays import Array, Mask
-from fpsolve.space.grid import Domain, Measure, lengths
+from fpsolve.arrays import Array
+from fpsolve.space.grid import Domain, Measure
 from fpsolve.tails.far_field import scaled_potential
 from fpsolve.tails.tails import Tails
 
@@ -25,7 +25,7 @@ LOCAL = 48  # radii in the last octave, at which the slope of b may differ from 
 STEADY = 1e-10  # a relative change of a slope that is round-off
 SETTLING, POWER_LAW = 0.6, 0.95  # of a change of log slope to the one before: it dies out, or it does not
 TREND = 1e-3  # the least change of log slope in a window that is a power law
-NEAREST, OCTAVES = -4, 10  # the radii that are searched for dips, in octaves from the size of the box
+NEAREST, OCTAVES = -5, 10  # the radii that are searched for dips, in octaves from the size of the box
 PER_OCTAVE = {1: 256, 2: 12}
 
 
@@ -37,12 +37,12 @@ class Limit(NamedTuple):
 
 
 class Floors(NamedTuple):
-    """Points on the floors of valleys, as columns, their distance, and the quotient of a bump at each."""
+    """Points on the floors of valleys, as columns, their distance, the slope of b, and the quotient of a bump."""
 
     points: Array
     radii: Array
+    slopes: Array
     quotients: Array
-    falling: Mask  # whether the quotient is lower than just inside
 
 
 class FarMeasure:
@@ -51,14 +51,14 @@ class FarMeasure:
     def __init__(self, tails: Tails, m: Measure, origin: Array, height: Height) -> None:
         self.problem, self.m, self.origin, self.height = tails.problem, m, origin, height
         self.domain: Domain = tails.domain
-        self.size, self.last = float(lengths(tails.box)[list(self.domain.free)].max()), tails.rays.last
+        self.size, self.last = float(tails.rays.sizes.max()), tails.rays.last
         self.potential = partial(scaled_potential, self.problem, m)
 
     @np.errstate(all="ignore")
     def limit(self) -> Limit:
         """Return the limit at infinity. The mean slope bounds it from above, and the least slope from below."""
         radii = self.size * 2.0 ** (self.last - STRIDE * np.arange(WINDOWS, -1, -1))
-        depths = self._valleys(radii, FAR_ZOOMS)[1].min(axis=0)
+        depths = self._lowest(radii)[1]
         if depths[-1] == np.inf:
             return Limit(np.inf, np.inf)
         slopes = np.diff(self.height(depths)) / np.diff(radii)
@@ -81,24 +81,28 @@ class FarMeasure:
         radii = self.size * 2.0 ** (np.arange(NEAREST * count, OCTAVES * count) / count)
         points, depths = self._valleys(radii, NEAR_ZOOMS)
         quotients = np.maximum(np.diff(self.height(depths)) / np.diff(radii), 0.0) ** 2
-        quotients[~np.isfinite(np.diff(depths))] = np.nan
-        falling = (np.diff(quotients, prepend=np.nan) < -STEADY * quotients) | (quotients == 0)
-        seen = ~np.isnan(quotients)
+        slopes = abs(np.diff(depths) / np.diff(radii))
+        seen = np.isfinite(slopes)
         radii = np.broadcast_to(radii[1:], seen.shape)
-        return Floors(points[:, :, 1:][:, seen], radii[seen], quotients[seen], falling[seen])
+        return Floors(points[:, :, 1:][:, seen], radii[seen], slopes[seen], quotients[seen])
+
+    def _lowest(self, radii: Array) -> tuple[Array, Array]:
+        """Return the lowest point at each distance, and b there. The outline of m is enough only to find it."""
+        points, depths = self._valleys(radii, FAR_ZOOMS)
+        points = points[:, depths.argmin(axis=0), np.arange(len(radii))]
+        b = self.problem.energy.potential(self.m, *np.column_stack([self.origin, points])) / self.problem.diffusion
+        return points, np.where(np.isnan(b), np.inf, b)[1:] - b[0]
 
     def _least_local(self, radius: float) -> float:
         """Return the least quotient in the octave up to a radius, from the gradient of b."""
-        points, depths = self._valleys(radius * 2.0 ** -np.linspace(0, 1, LOCAL), FAR_ZOOMS)
-        lowest = depths.argmin(axis=0), np.arange(LOCAL)
-        points, depths = points[:, lowest[0], lowest[1]], depths[lowest]
-        gradient = sum(
-            c * np.array(np.broadcast_arrays(*term.gradient(self.m, *points)))
-            for c, term in self.problem.energy.terms()
-        )
+        points, depths = self._lowest(radius * 2.0 ** -np.linspace(0, 1, LOCAL))
+        gradient = np.zeros(points.shape)
+        for weight, term in self.problem.energy.terms():
+            gradient += weight * np.array(np.broadcast_arrays(*term.gradient(self.m, *points)))
         outwards = (points - self.origin[:, None]) * self.domain.is_free
         slopes = (gradient * outwards).sum(axis=0) / np.linalg.norm(outwards, axis=0) / self.problem.diffusion
-        gains = np.log(self.height(2 * depths) / self.height(depths)) / np.log(2) * self.height(depths) / depths
+        heights = self.height(depths)
+        gains = np.log2(self.height(2 * depths) / heights) * heights / depths  # the derivative of a power
         return float(np.fmin.reduce(np.maximum(slopes * gains, 0.0) ** 2, initial=np.inf))
 
     def _valleys(self, radii: Array, zooms: int) -> tuple[Array, Array]:

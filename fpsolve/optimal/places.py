@@ -1,0 +1,146 @@
+"""Where the least quotient of one Gibbs measure may lie: on one grid that holds every such place, or beyond it."""
+
+import math
+
+import numpy as np
+
+from fpsolve.accuracy.solution import Solution
+from fpsolve.arrays import Array, Mask
+from fpsolve.discrete.energy import DiscreteEnergy
+from fpsolve.discrete.reference import Reference
+from fpsolve.discrete.run import Run
+from fpsolve.optimal.far import FarMeasure, Floors, Limit
+from fpsolve.optimal.form import DirichletForm
+from fpsolve.optimal.search import POINCARE, RIVAL, Branch, Inequality, carried
+from fpsolve.space.grid import SIDES, Grid, encloses, hull, lengths
+
+# Pairs are for one and two dimensions.
+CELLS = {1: (300, 6000), 2: (40, 130)}  # the fewest and the most on each axis
+FINER = {1: 4.0, 2: 1.0}  # than the grid of the solution
+FARTHEST = {1: 8.0, 2: 1.5}  # sizes of the box, up to which the grid follows the floor of a valley
+MOST_FALL = {1: 1200.0, 2: 70.0}  # nor beyond this slope times distance, which its cells could not resolve
+STEEP = {1: 0.1, 2: 0.7}  # the jump z of log m between cells at a dip. It overstates a quotient by z²/48
+FOLLOWING = {1: 2.0, 2: 1.0}  # times that spacing, which the grids that follow a minimum must reach
+PADDING = 0.15  # of the box, beyond the last place at which a minimiser may live
+AT_WALL, ESCAPED = 0.08, 1e-3  # a function with this share of its weight in that share of the box is on its way out
+HELD = 1e-6  # of the peak of a minimiser's weight, down to which every grid covers it
+UNFELT = 0.1  # of rtol: a dip that needs no grid
+FLAT = 2.0  # times the edge of the continuous spectrum: a floor below this belongs to a tail that makes it
+CLEAR = 2.0  # times the gap of a box whose tail is on the verge of binding a state
+
+
+class Search:
+    """A look at the Gibbs map of one row of a run.
+
+    A *dip* is a place where a bump may have a lower quotient than the best that is known. `beyond` bounds the
+    quotients of those that the grid cannot judge, and `limit` that of mass which escapes to infinity.
+    """
+
+    def __init__(self, solution: Solution, run: Run, row: int, inequality: Inequality) -> None:
+        self.run, self.row, self.inequality, self.solution = run, row, inequality, solution
+        self.limit, self.beyond, self.finest = Limit(math.inf, math.inf), math.inf, np.full(len(run.grid), np.inf)
+        self._look_on(self._grid_on(run.grid.box, math.inf))
+        peak = np.unravel_index(self.form.log_mass.argmax(), self.form.grid.shape)
+        self._origin = np.array([x[k] for x, k in zip(self.form.grid.axes, peak, strict=True)])
+        if solution.tails is None or not self.branches:
+            return
+        far = self.far_measure(run)
+        self.limit = far.limit()
+        if self.limit.high > 0:
+            self._look_further(far.floors(), far.size)
+
+    def far_measure(self, run: Run) -> FarMeasure:
+        assert self.solution.tails is not None
+        return FarMeasure(
+            self.solution.tails, run.grid.measure(run.masses[self.row]), self._origin, self.inequality.height
+        )
+
+    @property
+    def limit_follows_law(self) -> bool:
+        """Whether the limit may decide, and may depend on moments. On a line, pairs see only the mass from afar."""
+        form = self.run.reference.energy.regularity.form
+        fixed = form.is_linear or (form.is_pairwise and len(self.run.grid) == 1)
+        return not fixed and 0 < self.limit.high < FLAT * self._least
+
+    @property
+    def contenders(self) -> list[Branch]:
+        """The minima that may lie below the limit far out."""
+        high = self.limit.high
+        return [one for one in self.branches if one.minimum.quotient < high * (1 if self._escapes(one) else RIVAL)]
+
+    @property
+    def _least(self) -> float:
+        return self.branches[0].minimum.quotient if self.branches else 0.0
+
+    def _look_further(self, floors: Floors, size: float) -> None:
+        """Search again if the grid misses a dip, and bound what is left."""
+        d, domain, box = len(self.run.grid), self.solution.domain, self.run.grid.box
+        near = (floors.radii < FARTHEST[d] * size) & (floors.radii * floors.slopes < MOST_FALL[d])
+        places = self._dips(floors) & near
+        if has_edge := self.inequality == POINCARE and self.limit.low < FLAT * self._least:
+            places |= near & (floors.quotients < FLAT * self.limit.low)
+        if places.any():
+            reach = np.column_stack([floors.points[:, places].min(axis=1), floors.points[:, places].max(axis=1)])
+            if not encloses(box, domain.clip(reach)):
+                box = hull(box, domain.clip(reach + PADDING * np.diff(hull(box, reach)) * SIDES))
+            spacing = STEEP[d] / (floors.slopes[places].max() + 1e-300)
+            grid = self._grid_on(box, spacing)
+            if grid.shape != self.form.grid.shape or box is not self.run.grid.box:
+                self._look_on(grid)
+            self.finest = np.maximum(FOLLOWING[d] * spacing, grid.spacing)
+        # A steep slope hides from the grid a dip that is shallower than its error.
+        coarsest = max(self.form.grid.spacing[axis] for axis in domain.free)
+        seen = np.where(near, self._least / _overstated(floors.slopes * coarsest), 0.0)
+        outside = ((floors.points < self.run.grid.box[:, :1]) | (floors.points > self.run.grid.box[:, 1:])).any(axis=0)
+        unjudged = self._dips(floors) & outside & ~(near & bool(self.contenders))
+        self.beyond = np.maximum(floors.quotients, seen)[unjudged].min(initial=math.inf)
+        if has_edge and not self.contenders:
+            self.beyond = min(self.beyond, self._weakly_bound(coarsest))
+
+    def _weakly_bound(self, spacing: float) -> float:
+        """Bound from below an eigenvalue just under the continuous spectrum, whose mode no box may hold.
+
+        On the verge of binding one, a tail of length L has a mode (π/2L)² above the edge. If it binds none, it is higher.
+        """
+        edge, sides = self.limit.high, abs(self.form.grid.box - self._origin[:, None])
+        verge = (np.pi / 2 / sides[list(self.solution.domain.free)].max()) ** 2
+        gap = self._least - edge * _overstated(2 * np.sqrt(edge) * spacing)
+        return math.inf if gap > CLEAR * verge else float(self.limit.low - verge)
+
+    def _dips(self, floors: Floors) -> Mask:
+        best = min(self._least, self.limit.low or math.inf)
+        return np.asarray(floors.quotients < best * (1 - UNFELT * self.solution.rtol))
+
+    def _escapes(self, branch: Branch) -> bool:
+        grid, outer = branch.grid, np.zeros(branch.grid.shape, dtype=bool)
+        for axis in self.solution.domain.free:
+            outer |= abs(grid.points[axis] - grid.box[axis].mean()) > (0.5 - AT_WALL) * lengths(grid.box)[axis]
+        return bool((branch.minimum.shape[outer.ravel()] ** 2).sum() > ESCAPED)
+
+    def _grid_on(self, box: Array, spacing: float) -> Grid:
+        run, d = self.run, len(box)
+        self._regularity = run.reference.energy.regularity.resolving().covering(box)
+        usual = np.minimum(run.grid.spacing, self._regularity.spacing) / FINER[d]
+        cells = np.clip(lengths(box) / np.minimum(usual, spacing), *CELLS[d])
+        return Grid(box, cells.astype(int).tolist(), run.grid.periods)
+
+    def _look_on(self, grid: Grid) -> None:
+        energy, field = DiscreteEnergy(self._regularity, grid), np.zeros(grid.size)
+        if energy.has_field:
+            mass = np.maximum(carried(self.run.grid, self.run.masses[self.row], grid), 0.0)
+            field = energy(mass / mass.sum())
+        self.form = DirichletForm(Reference(energy, field))
+        self.branches = self.inequality.branches(self.form)
+
+
+def support(branch: Branch) -> Array:
+    """Return a box around the weight of a minimiser, within the centres of the outermost cells."""
+    weights = branch.minimum.shape.reshape(branch.grid.shape) ** 2
+    cells = np.nonzero(weights > HELD * weights.max())
+    return np.array([[x[k.min()], x[k.max()]] for x, k in zip(branch.grid.axes, cells, strict=True)])
+
+
+def _overstated(jump: Array) -> Array:
+    """Return the quotient of a far bump on a grid over the true one, where log m has this jump between cells."""
+    quarter = np.clip(jump / 4, 1e-8, 100.0)
+    return np.asarray((np.sinh(quarter) / quarter) ** 2)
