@@ -14,10 +14,10 @@ LONGEST = 0.5  # step, relative to the function
 Objective = Callable[[Array], tuple[float, Array]]  # a value and its gradient
 
 
-def lbfgs(objective: Objective, point: Array, tolerance: float) -> tuple[float, Array, float]:
+def lbfgs(objective: Objective, point: Array, tolerance: float, steps: int = ITERATIONS) -> tuple[float, Array, float]:
     """Return a local minimum, its place, and the fall that the last step predicted."""
     (value, gradient), pairs, fall = objective(point), list[tuple[Array, Array, float]](), math.inf
-    for _ in range(ITERATIONS):
+    for _ in range(steps):
         step = -_newton_step(gradient, pairs)
         fall = -inner(step, gradient)
         if not fall > tolerance:

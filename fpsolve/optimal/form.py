@@ -10,6 +10,8 @@ from fpsolve.discrete.reference import Reference
 from fpsolve.discrete.run import Run
 from fpsolve.steady.generator import STEEPEST, Generator
 
+FAINT = 1e-14  # the square of an entry of an eigenvector below which Lanczos's method leaves no digit
+
 
 class DirichletForm(Generator):
     """E|∇f|² = ψ·`matrix` ψ for ψ = `root` f, where `root` is √m. The matrix is the generator over D.
@@ -52,6 +54,15 @@ class DirichletForm(Generator):
             half = solve_triangular(self._triangle, committors @ source, trans="T", check_finite=False)
             psi += solve_triangular(self._triangle, half, check_finite=False) @ committors
         return self.centred(psi)
+
+    def values_of(self, source: Array) -> Array:
+        """Return g itself on the cells, for √m g ∝ L⁻¹ source of norm one.
+
+        Where both the source and √m are round-off, the source is faded out, so that g levels off there.
+        """
+        weights = self.root**2 + (source / abs(source).max()) ** 2
+        psi = self.inverse(self.centred(source / abs(source).max() * weights / (weights + FAINT)))
+        return np.asarray(psi / abs(psi).max() / np.linalg.norm(psi / abs(psi).max()) / np.maximum(self.root, 1e-300))
 
 
 def gibbs_map(run: Run, row: int) -> Reference:

@@ -100,7 +100,7 @@ class Search:
     def _weakly_bound(self, spacing: float) -> float:
         """Bound from below an eigenvalue just under the continuous spectrum, whose mode no box may hold.
 
-        On the verge of binding one, a tail of length L has a mode (π/2L)² above the edge. If it binds none, it is higher.
+        A tail of length L on the verge of binding one has a mode (π/2L)² above the edge. Otherwise that is higher.
         """
         edge, sides = self.limit.high, abs(self.form.grid.box - self._origin[:, None])
         verge = (np.pi / 2 / sides[list(self.solution.domain.free)].max()) ** 2

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fpsolve.arrays import Array
-from fpsolve.optimal.descent import inner, lbfgs
+from fpsolve.optimal.descent import ITERATIONS, inner, lbfgs
 from fpsolve.optimal.form import DirichletForm
 
 ROUND_OFF = 1e-12  # of a quotient
@@ -29,6 +29,10 @@ class Minimum(NamedTuple):
     angle: float = 0.0
     noise: float = ROUND_OFF
 
+    def function(self, root: Array) -> Array:
+        """Return √m f, for the `root` √m."""
+        return np.asarray(np.cos(self.angle) * root + np.sin(self.angle) * self.shape)
+
 
 def eigenfunctions(form: DirichletForm, count: int) -> list[Minimum]:
     """Return the lowest eigenfunctions after the constant, by Lanczos's method on the inverse of the generator."""
@@ -44,7 +48,9 @@ def eigenfunctions(form: DirichletForm, count: int) -> list[Minimum]:
 
 
 @np.errstate(all="ignore")
-def descend(form: DirichletForm, source: Array, angle: float, tolerance: float = ROUND_OFF / SAFETY) -> Minimum:
+def descend(
+    form: DirichletForm, source: Array, angle: float, tolerance: float = ROUND_OFF / SAFETY, steps: int = ITERATIONS
+) -> Minimum:
     """Return the local minimum of E|∇f|²/Ent f² that L-BFGS reaches from an angle and g ∝ L⁻¹ source.
 
     In these coordinates the quotient is smooth at the constants, where it is half of Poincaré's. Steps are measured in
@@ -53,7 +59,7 @@ def descend(form: DirichletForm, source: Array, angle: float, tolerance: float =
     source = form.centred(source / abs(source).max())
     point = np.array([form.inverse(source), source])
     point = np.column_stack([point / np.sqrt(inner(point, point)), [angle, angle]])
-    value, point, fall = lbfgs(partial(_log_quotient, form), point, tolerance)
+    value, point, fall = lbfgs(partial(_log_quotient, form), point, tolerance, steps)
     shape, source = point[:, :-1]
     return Minimum(
         float(np.exp(value)), shape / np.linalg.norm(shape), source, point[0, -1], ROUND_OFF + SAFETY * abs(fall)

@@ -7,16 +7,22 @@ import numpy as np
 
 from fpsolve.arrays import Array
 from fpsolve.optimal.form import DirichletForm
-from fpsolve.optimal.quotients import Minimum, descend, eigenfunctions
+from fpsolve.optimal.quotients import LEAST_ANGLE, Minimum, descend, eigenfunctions
 from fpsolve.space.grid import Grid
 from fpsolve.space.interpolation import interpolate
 
 RIVAL = 1.03  # a quotient within this factor of the least may overtake it on finer grids
 MODES = 3  # eigenfunctions that may be rivals, or that lead to one
 LATTICE = {1: 12, 2: 5}  # point sources on each axis
-MOST_PEAKS = 24  # of the density, that get a source of their own
+MOST_FLATS = 24  # places where the density is flatter than around, that get a source of their own
 MODE_ANGLE, POINT_ANGLE = 0.5, 1.2  # at which descents start: near the constants, and with little left of them
 GLANCE = 1e-7  # the relative fall at which a descent of the search ends
+FIRST_STEPS, SECOND_STEPS = 8, 40  # of every descent, and then of those within this factor of the best:
+PROMISING = 1.15
+SETTLED = 2e-6  # the error of a descent that has ended
+SAME_SHAPE, SAME_FUNCTION = 0.7, 0.9  # cosines beyond which two descents lead to one minimum
+DEPLETED = 0.9  # the largest share of the mass at a place that a law made of an eigenfunction lacks
+SMALL_ANGLE = 1e-3  # its square is the relative excess of the quotient over λ/2
 ALIKE = 1e-5  # quotients this close are taken for one minimum, or its mirror image
 
 
@@ -46,6 +52,10 @@ class Inequality:
         """Return the same local minimum on another grid."""
         raise NotImplementedError
 
+    def log_ratio(self, form: DirichletForm, minimum: Minimum) -> Array:
+        """Return log h on the cells, for the law h m that stands for a minimiser."""
+        raise NotImplementedError
+
     def branches(self, form: DirichletForm) -> list[Branch]:
         """Return the least minimum and its rivals."""
         minima = self.minima(form)
@@ -66,6 +76,12 @@ class Poincare(Inequality):
     def follow(self, form: DirichletForm, branch: Branch) -> Minimum:
         return eigenfunctions(form, branch.rank + 1)[-1]
 
+    def log_ratio(self, form: DirichletForm, minimum: Minimum) -> Array:
+        """Return log(1 + εg) for the eigenfunction g, with the sign that allows the larger ε."""
+        g = form.values_of(minimum.source)
+        g = g if g.max() >= -g.min() else -g
+        return np.log1p(min(1.0, DEPLETED / -g.min()) * g)
+
 
 class LogSobolev(Inequality):
     """ρ Ent f² ≤ E|∇f|²."""
@@ -80,14 +96,29 @@ class LogSobolev(Inequality):
 
         In one dimension the best of those potentials is within a fixed factor of the infimum (Bobkov and Götze).
         """
-        modes = eigenfunctions(form, form.grid.dimension + 1)
-        found = [descend(form, mode.source, side * MODE_ANGLE, GLANCE) for mode in modes for side in (1, -1)]
-        for cell in _source_cells(form):
-            found.append(descend(form, 1.0 * (np.arange(form.grid.size) == cell), POINT_ANGLE, GLANCE))
-        return distinct(found)
+        size, modes = form.grid.size, eigenfunctions(form, form.grid.dimension + 1)
+        starts = [(mode.source, side * MODE_ANGLE) for mode in modes for side in (1, -1)]
+        starts += [(1.0 * (np.arange(size) == cell), POINT_ANGLE) for cell in _source_cells(form)]
+        glimpses = distinct([descend(form, *start, GLANCE, FIRST_STEPS) for start in starts])
+        found = [descend(form, modes[0].source, LEAST_ANGLE, GLANCE, FIRST_STEPS)]
+        for k, one in enumerate(glimpses):
+            promising = one.quotient < PROMISING * glimpses[0].quotient
+            if promising and not any(_overlap(form, one, other) for other in glimpses[:k]):
+                found.append(descend(form, one.source, one.angle, GLANCE, SECOND_STEPS))
+        found = distinct(found)
+        # A descent that still moves, or has joined a better one, shows no further minimum.
+        settled = [one for k, one in enumerate(found) if not k or one.noise < SETTLED]
+        return [one for k, one in enumerate(settled) if not any(_overlap(form, one, other) for other in settled[:k])]
 
     def follow(self, form: DirichletForm, branch: Branch) -> Minimum:
         return descend(form, carried(branch.grid, branch.minimum.source, form.grid), branch.minimum.angle)
+
+    def log_ratio(self, form: DirichletForm, minimum: Minimum) -> Array:
+        """Return log f². Where the infimum is approached at the constants, f is one that is near them."""
+        best = descend(form, minimum.source, minimum.angle)
+        angle = np.arctan(np.tan(best.angle))
+        angle = np.copysign(max(abs(angle), SMALL_ANGLE), angle)
+        return np.asarray(2 * np.log(abs(np.cos(angle) + np.sin(angle) * form.values_of(best.source)) + 1e-300))
 
 
 def distinct(found: list[Minimum]) -> list[Minimum]:
@@ -104,15 +135,21 @@ def carried(old: Grid, values: Array, new: Grid) -> Array:
     return np.where(inside.ravel(), interpolate(old, values, new.axes), 0.0)
 
 
-def _source_cells(form: DirichletForm) -> list[int]:
-    """Return a lattice of cells, and the peaks of the density: the pinned ones, and the faintest of the rest."""
-    from scipy.ndimage import maximum_filter
+def _overlap(form: DirichletForm, one: Minimum, other: Minimum) -> bool:
+    functions = one.function(form.root) @ other.function(form.root)
+    return bool(abs(one.shape @ other.shape) > SAME_SHAPE and abs(functions) > SAME_FUNCTION)
 
-    shape, heights = form.grid.shape, form.log_mass
-    lattice = np.ix_(*(np.linspace(0, n - 1, LATTICE[len(shape)]).astype(int) for n in shape))
-    peaks = np.flatnonzero(maximum_filter(heights.reshape(shape), 3).ravel() == heights)
-    faintest = peaks[heights[peaks].argsort()[:MOST_PEAKS]]
-    return np.unique([*np.ravel_multi_index(lattice, shape).ravel(), *faintest, *form.pins]).tolist()  # type: ignore[no-any-return]
+
+def _source_cells(form: DirichletForm) -> list[int]:
+    """Return a lattice of cells, the deep wells, and the local minima of |∇b|²/b, for b = −log m from its peak on."""
+    from scipy.ndimage import minimum_filter
+
+    grid, b = form.grid, 1 + form.log_mass.max() - form.log_mass.reshape(form.grid.shape)
+    lattice = np.ix_(*(np.linspace(0, n - 1, LATTICE[grid.dimension]).astype(int) for n in grid.shape))
+    quotients = sum((np.gradient(b, h, axis=k) ** 2 for k, h in enumerate(grid.spacing)), 0 * b) / b
+    flats = np.flatnonzero(minimum_filter(quotients, 3) == quotients)
+    flats = flats[quotients.ravel()[flats].argsort()[:MOST_FLATS]]
+    return sorted({*np.ravel_multi_index(lattice, grid.shape).ravel().tolist(), *flats.tolist(), *form.pins.tolist()})
 
 
 POINCARE, LOG_SOBOLEV = Poincare(), LogSobolev()

@@ -22,11 +22,13 @@ from fpsolve.model.populations import Populations
 from fpsolve.model.problem import Problem
 from fpsolve.optimal.constants import Infimum, of_equilibrium
 from fpsolve.optimal.exponent import exponents
+from fpsolve.optimal.extremal import reweighted
 from fpsolve.optimal.search import LOG_SOBOLEV, POINCARE, Inequality
 from fpsolve.output.result import recorded
 from fpsolve.pde.dynamics import glance_grid, steady_solver, steady_tails
 from fpsolve.pde.requests import cell_counts, durations, forward_exponent, laws_of, refuse_fixed_grids, tolerance
 from fpsolve.pde.result import Result
+from fpsolve.pde.snapshot import Snapshot
 from fpsolve.pde.stability import is_stable, slowest_rates
 from fpsolve.quantities.currents import Currents
 from fpsolve.quantities.observables import Bulk, FreeEnergies
@@ -117,6 +119,25 @@ class Equilibrium(Result, Solved):
         q0, times = forward_exponent(q0), durations(times)
         found = exponents(q0, times.ravel(), self._infimum)
         return found if times.ndim else found[0]
+
+    def extremal(self, kind: str) -> Snapshot:
+        """Return the law h m∞ that attains a sharp constant, or where none does the best that was found.
+
+        For "log_sobolev" h is f². For "poincare" it is 1 + εf, with an ε that keeps it positive.
+        """
+        kinds = {"poincare": POINCARE, "log_sobolev": LOG_SOBOLEV}
+        if not isinstance(kind, str) or kind not in kinds:
+            raise InputError(f"the kind must be one of {tuple(kinds)}, not {kind!r:.60}")
+        return self._extremal(kinds[kind])
+
+    def _extremal(self, inequality: Inequality) -> Snapshot:
+        found = self._infimum(inequality)
+        if found.form is None or found.minimum is None:
+            raise InputError(f"{inequality.name} has no extremal here: {found.estimate.reason}")
+        grid, domain = found.form.grid, self._solution.domain
+        law = reweighted(self.as_law(), domain, grid, inequality.log_ratio(found.form, found.minimum))
+        density, label = law.masses / grid.cell_volume, f"extremal of {inequality.name}"
+        return Snapshot(law, label, grid, density, 0 * density, self._letters)._from(self._origin.then("extremal"))
 
     def _infimum(self, inequality: Inequality) -> Infimum:
         if inequality not in self._infima:
