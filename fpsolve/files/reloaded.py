@@ -126,6 +126,9 @@ class ReloadedEquilibrium(Reloaded, Equilibrium):
     def _infimum(self, inequality: Inequality) -> Any:
         return Infimum(self._unknown(())) if isinstance(self._again, str) else self._again._infimum(inequality)
 
+    def _extremal(self, inequality: Inequality) -> Any:
+        return self._solved._extremal(inequality)
+
     def current(self) -> Any:
         shape = (self.grid.dimension, *self.grid.shape) if self.grid.dimension > 1 else ()
         return self._unknown(shape) if isinstance(self._again, str) else self._again.current()

@@ -136,8 +136,8 @@ class Equilibrium(Result, Solved):
             raise InputError(f"{inequality.name} has no extremal here: {found.estimate.reason}")
         grid, domain = found.form.grid, self._solution.domain
         law = reweighted(self.as_law(), domain, grid, inequality.log_ratio(found.form, found.minimum))
-        density, label = law.masses / grid.cell_volume, f"extremal of {inequality.name}"
-        return Snapshot(law, label, grid, density, 0 * density, self._letters)._from(self._origin.then("extremal"))
+        density = law.masses / grid.cell_volume
+        return Snapshot(law, "extremal", grid, density, 0 * density, self._letters)._from(self._origin.then("extremal"))
 
     def _infimum(self, inequality: Inequality) -> Infimum:
         if inequality not in self._infima:
