@@ -172,3 +172,15 @@ def test_a_file_can_state_a_conjectured_rho(tmp_path, capsys):
     file.write_text('times = [1]\nrho = 0.6\n[problem]\npotential = "x^2/2"\n[initial]\ngibbs = "(x-1)^2/2"\n')
     cli.main(["run", str(file), "--out", str(tmp_path / "out")])
     assert "violated" in capsys.readouterr().out  # the true constant is one half
+
+
+def test_a_file_can_ask_for_the_measured_rho_and_its_own_exponents(tmp_path, capsys):
+    file = tmp_path / "walls.toml"
+    problem = '[problem]\npotential = "3*x"\nbox = [0, 1]\nboundary = "reflect"\n[initial]\ngibbs = "x"\n'
+    file.write_text(f'times = [0.1]\nrho = "measured"\np = [1, 3]\n{problem}')
+    cli.main(["run", str(file), "--out", str(tmp_path / "out")])
+    report = json.loads((tmp_path / "out" / "results.json").read_text())["verify"]
+    assert report["constants"]["rho"] == pytest.approx(5.09447195, rel=2e-3)
+    assert report["checks"]["lp_decay"]["where"].endswith("p = 3")
+    assert report["checks"]["lp_decay"]["critical_rho"] == pytest.approx((math.pi**2 + 9 / 4) / 2, rel=1e-3)
+    assert "critical rho" in (tmp_path / "out" / "report.html").read_text()

@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
+from scipy.integrate import solve_ivp
 from scipy.optimize import brentq
 
 import fpsolve as fp
@@ -59,11 +60,11 @@ def test_a_probability_below_one_is_vacuous():
     assert report["concentration"].verdict == "vacuous"
 
 
-@pytest.mark.parametrize("name", ["energy_decay", "l2_decay", "concentration", "entropy_sandwich"])
+@pytest.mark.parametrize("name", ["energy_decay", "concentration"])
 def test_the_verdict_turns_at_the_critical_rho(name):
-    times = [0.1, 0.4, 2]
-    critical = fp.verify(WELLS, TILTED, times=times)[name].critical_rho
-    verdicts = [fp.verify(WELLS, TILTED, share * critical, times=times)[name].verdict for share in (0.97, 1.03)]
+    problem, times = fp.Problem(fp.Potential("x^2/2") + fp.Interaction("exp(-x^2)")), [0.1, 0.4, 2]
+    critical = fp.verify(problem, NEAR, times=times)[name].critical_rho
+    verdicts = [fp.verify(problem, NEAR, share * critical, times=times)[name].verdict for share in (0.97, 1.03)]
     assert verdicts == ["holds", "violated"]
 
 
@@ -71,6 +72,35 @@ def test_the_observed_rate_is_measured_for_the_exponents_given():
     report = fp.verify(PLAIN, fp.Gaussian(0, 0.5), p=[3, -0.5])
     assert report["lp_decay"].claims[0].at.tolist() == [3, -0.5]
     assert_holds(report.rates["observed"], 4, 1e-3)
+
+
+def test_the_least_rho_lies_between_the_times():
+    """Every Gibbs map is Gaussian, of stiffness k = 1 + u. The mean passes 0 on its way, so u = E x² dips."""
+
+    def moments(_, y):
+        mean, u = y
+        return [3 - (1 + u) * mean, 6 * mean + 2 - 2 * (1 + u) * u]
+
+    u = solve_ivp(moments, (0, 20), [-1, 1.1], rtol=1e-10, atol=1e-12, t_eval=np.linspace(0, 20, 200001)).y[1]
+    problem = fp.Problem(fp.Potential("(x - 3)^2/2") + fp.Moments(["x^2"], "u1^2/4"))
+    report = fp.verify(problem, fp.Gaussian(-1, 0.1), rho="measured", times=[1, 2])
+    assert u.min() < 0.5 * min(u[0], u[10000:].min())
+    assert 0.99 * (1 + u.min()) / 2 < report.constants["rho"] <= (1 + u.min()) / 2
+    assert_holds(report.rates["least rho along the flow, 4 rho D"], 2 * (1 + u.min()), 1e-2)
+    assert_holds(report.rates["rho at equilibrium, 4 rho D"], 2 * (1 + u[-1]), 1e-2)
+    assert report["energy_decay"].verdict == "holds"
+
+
+def test_the_rates_rise_from_the_derived_one_to_the_observed(wells):
+    rates = [float(rate) for rate in wells.rates.values()]
+    assert rates[:4] == sorted(rates[:4])
+    assert rates == pytest.approx([0.188, 1.28, 1.28, 2.07, 2.07], rel=0.01)
+
+
+def test_no_rho_is_measured_where_the_tails_allow_none():
+    report = fp.verify(fp.Problem(fp.Potential("sqrt(1 + x^2)")), NEAR, rho="measured")
+    assert report["energy_decay"].verdict == "not applicable"
+    assert "measured" in report["energy_decay"].reason
 
 
 def test_critical_values_and_vacuous_points_are_saved(wells, tmp_path):

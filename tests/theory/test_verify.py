@@ -78,6 +78,7 @@ def test_nelsons_case_holds_with_no_room():
     report = fp.verify(PLAIN, SHIFTED)
     assert len(named(report, "holds")) == 9
     assert all(abs(report[name].margin.value) < 1e-4 for name in ("energy_decay", "hypercontractivity", "lp_decay"))
+    assert len(report.rates) == 5
     for rate in report.rates.values():
         assert_inside(rate, 2)
     assert "Hessian" not in repr(report)
@@ -159,6 +160,7 @@ def test_random_convex_problems(index):
     "options",
     [
         {"rho": 0},
+        {"rho": "measure"},
         {"lipschitz": -1},
         {"lipschitz": [1]},
         {"q0": 1},
