@@ -182,5 +182,5 @@ def test_a_file_can_ask_for_the_measured_rho_and_its_own_exponents(tmp_path, cap
     report = json.loads((tmp_path / "out" / "results.json").read_text())["verify"]
     assert report["constants"]["rho"] == pytest.approx(5.09447195, rel=2e-3)
     assert report["checks"]["lp_decay"]["where"].endswith("p = 3")
-    assert report["checks"]["lp_decay"]["critical_rho"] == pytest.approx((math.pi**2 + 9 / 4) / 2, rel=1e-3)
+    assert report["checks"]["lp_decay"]["critical_rho"] == pytest.approx((np.pi**2 + 9 / 4) / 2, rel=1e-3)
     assert "critical rho" in (tmp_path / "out" / "report.html").read_text()

@@ -5,32 +5,29 @@ from functools import cache
 
 import numpy as np
 
-from fpsolve.arrays import Array
 from fpsolve.errors import ConvergenceError
 from fpsolve.theory.norms import NotApplicableError
-from fpsolve.theory.report import CLOSE, Claim
+from fpsolve.theory.report import CLOSE, VIOLATED, Claim
 
 STEPS = np.log([1.001, 1.5, 4.0, 100.0, 1e6, 1e30])  # from the first guess, which is often the answer
 DIGITS = 1e-4  # the relative accuracy of the search
 
 
 def critical_rho(claims: Callable[[float], Sequence[Claim]], guess: float, rtol: float = 0.0) -> float:
-    """Return the ρ at which the least margin of `claims(ρ)` passes zero: inf if it never does, 0 if it is never above.
+    """Return the ρ at which the least margin of `claims(ρ)` passes zero: inf if it never does.
 
     A larger ρ must claim more. The claims rest on a flow that was solved to `rtol`. Of each bar, the part that a finer
-    solve would remove is left out, and the rest counts against the claim. Points that are NaN are passed over.
+    solve would remove is left out, and the rest counts against the claim. So does a side that is NaN. Claims that
+    hold at no ρ give 0 if they are violated, and else NaN.
     """
     from scipy.optimize import brentq
 
     @cache
     def room(log_rho: float) -> float:
         try:
-            rooms = np.concatenate([_rooms(claim, rtol) for claim in claims(float(np.exp(log_rho)))])
+            return min(_room(claim, rtol) for claim in claims(float(np.exp(log_rho))))
         except NotApplicableError:  # nothing is claimed at this ρ
             return 1.0
-        if np.isnan(rooms).all():
-            raise ConvergenceError("no point was settled")
-        return float(np.nanmin(rooms))
 
     try:
         first = near = float(np.log(guess))
@@ -39,14 +36,16 @@ def critical_rho(claims: Callable[[float], Sequence[Claim]], guess: float, rtol:
             if (room(far) >= 0) != holds:
                 return float(np.exp(brentq(room, near, far, xtol=DIGITS)))
             near = far
+        if holds:
+            return np.inf
+        return 0.0 if any(VIOLATED in claim.verdicts for claim in claims(float(np.exp(near)))) else np.nan
     except ConvergenceError:
         return np.nan
-    return np.inf if holds else 0.0
 
 
-def _rooms(claim: Claim, rtol: float) -> Array:
+def _room(claim: Claim, rtol: float) -> float:
     margin = claim.margin
-    room = np.maximum(margin.value - np.maximum(margin.error - 2 * rtol, 0.0), -1.0)
+    room = np.fmax(margin.value - np.maximum(margin.error - 2 * rtol, 0.0), -1.0)
     equal = (abs(margin.value) <= margin.error) & (margin.error <= CLOSE)
     # An equality holds. It gets a little room, since it may hold at every ρ, and so is no root.
-    return np.asarray(np.select([claim.vacuous, equal], [1.0, CLOSE], room))
+    return float(np.select([claim.vacuous, equal], [1.0, CLOSE], room).min())
