@@ -32,7 +32,7 @@ def hypercontractivity(flow: Flow, given: Given, side: int = 1) -> list[Claim]:
     # If q would pass the horizon before the first time, a larger ε takes the place of each.
     growths = (1 - epsilons) * min(given.rate, given.horizon / elapsed[1])
     curves = [(q0, growth) for q0 in starts for growth in growths.tolist()]
-    norms = given.once(_norms_along, flow, first, tuple(curves), given.horizon)
+    norms = given.once(_norms_along, flow, first, tuple(curves), given.horizon, given.more_cells)
     relation: Literal["<=", ">="] = "<=" if side > 0 else ">="
     claims = []
     for (q0, growth), measured in zip(curves, norms, strict=True):
@@ -56,13 +56,15 @@ def _starts(flow: Flow, side: int, chosen: tuple[float, ...]) -> tuple[int, dict
     return first, {q0: norm} | {q: one for q, one in zip(further, norms, strict=True) if np.isfinite(one.value)}
 
 
-def _norms_along(flow: Flow, first: int, curves: tuple[tuple[float, float], ...], horizon: float) -> list[Estimate]:
+def _norms_along(
+    flow: Flow, first: int, curves: tuple[tuple[float, float], ...], horizon: float, more_cells: float
+) -> list[Estimate]:
     """Return log‖h_t‖_q after t₀ for each q = 1 + (q₀ − 1)exp(growth·(t − t₀)), until that power passes the horizon."""
     elapsed = flow.times[first + 1 :] - flow.times[first]
     counts = [max(1, int((growth * elapsed <= horizon).sum())) for _, growth in curves]
     steps = np.concatenate([np.arange(count) for count in counts])
     q0, growth = np.repeat(np.array(curves), counts, axis=0).T
-    norms = log_norms(flow, first + 1 + steps, 1 + (q0 - 1) * np.exp(growth * elapsed[steps]))
+    norms = log_norms(flow, first + 1 + steps, 1 + (q0 - 1) * np.exp(growth * elapsed[steps]), more_cells)
     return [norms[end - count : end] for end, count in zip(np.cumsum(counts), counts, strict=True)]
 
 

@@ -25,8 +25,9 @@ def with_entropy(flow: Flow, least: int) -> Indices:
     return moments
 
 
-def log_norms(flow: Flow, moments: Indices, p: Array) -> Estimate:
-    value, error, causes = trajectory_of(flow).norm_ratios_at(moments, p)
+def log_norms(flow: Flow, moments: Indices, p: Array, more_cells: float = np.inf) -> Estimate:
+    """Return log‖h‖_p for pairs of a moment and p, on grids of up to `more_cells` times the cells of the flow."""
+    value, error, causes = trajectory_of(flow).norm_ratios_at(moments, p, more_cells * flow.grid.size)
     return Estimate(value * (p - 1), error * abs(p - 1), np.where(np.isnan(value), causes, ""))
 
 

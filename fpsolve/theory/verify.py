@@ -35,6 +35,7 @@ from fpsolve.theory.statements import Given
 GLANCE, FINE, FINEST = 0.015, 0.4 * CLOSE, 0.02 * CLOSE
 IDENTITY, SHARP, LOOSE = (FINE, FINEST), (ROUGH, FINE, FINEST), (GLANCE, ROUGH, FINE, FINEST)
 HORIZON = 4.5  # q − 1 is followed until it has grown by e to this power, or as far as the user's times need
+MORE_CELLS = 8.0  # in the search for a critical ρ, which may lead q to where its norm turns infinite and no grid serves
 MEASURED = "measured"  # in place of a value of ρ
 BEYOND_GAP = 1.5  # times twice the gap, which no true 4ρD exceeds
 
@@ -171,15 +172,15 @@ def _reaching(given: Given, times: Array) -> Given:
 def _check(
     name: str, statement: Statement, given: Given, failures: dict[str, str], flow: Callable[[str, float], Flow]
 ) -> Check:
-    def claims(rtol: float, rho: float) -> list[Claim]:
+    def claims(rtol: float, given: Given) -> list[Claim]:
         solved = flow(statement.stretch, rtol)
         if trajectory_of(solved).no_limit and name != "dissipation":
             raise NotApplicableError(trajectory_of(solved).no_limit)
-        return statement.claims(solved, replace(given, rho=rho))
+        return statement.claims(solved, given)
 
     check, reached = None, np.nan
     for rtol in statement.tolerances:
-        finer = checked(name, statement.source, statement.needs, failures, partial(claims, rtol, given.rho))
+        finer = checked(name, statement.source, statement.needs, failures, partial(claims, rtol, given))
         if finer.obstacle and finer.applicable:  # the solve failed
             check = check or finer
             break
@@ -191,7 +192,8 @@ def _check(
         return check
     # Without a mean field no ρ is above this one.
     guess = given.gap.value / (2 * given.diffusion) if given.gap.value > given.gap.error else given.rho
-    return replace(check, critical_rho=critical_rho(partial(claims, reached), guess, reached))
+    found = critical_rho(lambda rho: claims(reached, replace(given, rho=rho, more_cells=MORE_CELLS)), guess, reached)
+    return replace(check, critical_rho=found)
 
 
 def _loosened(flow: Flow, rtol: float) -> Flow:

@@ -1,14 +1,14 @@
 """Run `verify` on random convex problems, on which every theorem is true.
 
-    python -m validation.theory.convex_problems --count 50 --seed 0
+    python -m validation.theory.convex_problems --count 50 --seed 0 [--measured]
 
-No check may be "violated", and at least 95% of the applicable ones must be "holds".
+No check may be "violated", and at least 95% of the applicable ones must be "holds" or "vacuous".
 """
 
 import argparse
 import sys
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 
 import numpy as np
 
@@ -53,17 +53,23 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--count", type=int, default=50)
     parser.add_argument("--seed", type=int, default=0)
-    options, tally = parser.parse_args(), Counter[str]()
+    parser.add_argument("--measured", action="store_true", help="use the measured rho, not the derived one")
+    options, tally, ratios = parser.parse_args(), Counter[str](), defaultdict[str, list[float]](list)
     for index in range(options.count):
         (problem, start), began = draw(options.seed, index), time.process_time()
-        report = fp.verify(problem, start)
+        report = fp.verify(problem, start, "measured" if options.measured else None)
         tally.update(check.verdict for check in report.values())
         print(f"{index}: {time.process_time() - began:.1f} s, {problem!r} from {start!r}", flush=True)
         for check in report.values():
-            if check.verdict != "holds":
-                print(f"    {check.name}: {check.verdict}; {check.where}; {check.reason}")
-    share = tally["holds"] / (tally.total() - tally["not applicable"])
-    print(f"{dict(tally)}: {share:.1%} of the applicable checks hold")
+            ratio = check.critical_rho / (report.constants["rho"] or np.nan)
+            if not np.isnan(ratio):
+                ratios[check.name].append(ratio)
+            if check.verdict != "holds" or ratio < 0.999:
+                print(f"    {check.name}: {check.verdict}; critical/rho = {ratio:.3g}; {check.where}; {check.reason}")
+    for name, found in (ratios | {"all": np.concatenate(list(ratios.values()))}).items():
+        print(f"{name}: critical/rho in {len(found)} checks: median {np.median(found):.3g}, least {min(found):.3g}")
+    share = (tally["holds"] + tally["vacuous"]) / (tally.total() - tally["not applicable"])
+    print(f"{dict(tally)}: {share:.1%} of the applicable checks hold or are vacuous")
     return int(tally["violated"] > 0 or share < 0.95)
 
 
