@@ -222,11 +222,13 @@ class Flow(Result):
         return self._measured(exceedances.tail, function, levels, self._expect([f])[:, 0], shape=self._by_time(r))
 
     def rate_of(self, quantity: str, p: ArrayLike | None = None) -> Estimate:
-        """Return d/dt of "free_energy", or of "log_norm" at p, from differences in time of solved states."""
+        """Return d/dt of "free_energy", of "entropy", or of "log_norm" at p, from differences in time of solved states."""
         if quantity == "free_energy" and p is None:
             return self._measured(slopes.free_energy_rate)
+        if quantity == "entropy" and p is None:
+            return self._measured(slopes.entropy_rate)
         if quantity != "log_norm" or p is None:
-            raise InputError('ask for rate_of("free_energy") or rate_of("log_norm", p)')
+            raise InputError('ask for rate_of("free_energy"), rate_of("entropy") or rate_of("log_norm", p)')
         return self._measured(slopes.log_norm_rate, as_exponents(p), shape=self._by_time(p))
 
     def residual(self) -> Estimate:

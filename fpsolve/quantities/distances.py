@@ -18,6 +18,7 @@ from fpsolve.space.interpolation import ceiling, interpolate, refined
 FAINT = 1e-9  # a smaller φ is scaled up to this: Knothe's map is then linear in it, and still above round-off
 DISTANCE_RTOL, BOUNDS_RTOL = 3e-6, 1e-2  # tolerances below which a distance, and bounds on one, gain nothing
 TIGHTEST_BOUNDS_RTOL = 1e-3  # the bounds are tightened down to this, in step with an rtol below the default
+SHORTEST = 0.01  # errors count against the changed mass times this share of the box, if the marginals move less
 EMPTIEST = -0.999  # the least relative change of a cell, so that its logarithm is finite
 
 
@@ -57,6 +58,33 @@ class Distances(Quantity):
         masses = np.exp(base), np.exp(base + ratio), excess(base, ratio)
         return float(fine.spacing[0]) * line_distance(*masses, self.order, line.periods[0] > 0)
 
+    def _over_marginals(self, grid: Grid, log_mass: Array, phi: Array) -> float:
+        """Return (Σ W²)^½ over the marginals. One that is lost in round-off adds nothing."""
+        parts = []
+        for k, n in enumerate(grid.shape):
+            base, mass = (
+                np.logaddexp.reduce(np.moveaxis(logs.reshape(grid.shape), k, 0).reshape(n, -1), axis=1)
+                for logs in (log_mass, log_mass + phi)
+            )
+            parts.append(self._along(Grid(grid.box[k : k + 1], [n], grid.periods[k : k + 1]), base, mass - base))
+        return float(np.linalg.norm(np.nan_to_num(parts)))
+
+
+class MarginalDistances(Distances):
+    """(Σ W²)^½ over the marginals, in several dimensions. It vanishes where m differs from m∞ only in its copula."""
+
+    logarithmic, most_cells = False, np.inf
+
+    def read(self, run: Run, entries: Indices) -> Reading:
+        values = super().read(run, entries).values
+        changes = abs(excess(run.reference.log_mass, run.phi[self.rows[entries]])).sum(axis=1)
+        return Reading(values, np.maximum(values, SHORTEST * np.ptp(run.grid.box, axis=1).min() * changes))
+
+    def _measure(self, run: Run, log_mass: Array, phi: Array) -> float:
+        # The marginals are differences of logarithms, so a faint φ is scaled up. The distance is linear in it.
+        gain, phi = _magnified(log_mass, phi)
+        return self._over_marginals(run.grid, log_mass, phi) / gain
+
 
 class DistanceBounds(Distances):
     """An upper bound on W₁ or W₂ in several dimensions, and its sum with a lower bound, which alone may vanish.
@@ -82,21 +110,19 @@ class DistanceBounds(Distances):
         grid = run.grid
         if self.pointwise and grid.dimension == 2:  # here smaller cells cost far less than a run on them
             grid, log_mass, phi = _on_smaller_cells(grid, log_mass, phi, 3)
-        size = float(abs(excess(log_mass, phi)).sum())
-        gain = FAINT / size if 0 < size < FAINT else 1.0
-        change = gain * excess(log_mass, phi)
-        if gain > 1:
-            phi = np.log1p(np.maximum(change / np.maximum(np.exp(log_mass), 1e-300), EMPTIEST))
+        gain, phi = _magnified(log_mass, phi)
         upper = knothe_cost(grid, log_mass, log_mass + phi, run.reference.energy.regularity.domain.free, self.order)
-        lower = []
-        for k, n in enumerate(grid.shape):
-            base, mass = (
-                np.logaddexp.reduce(np.moveaxis(logs.reshape(grid.shape), k, 0).reshape(n, -1), axis=1)
-                for logs in (log_mass, log_mass + phi)
-            )
-            # A marginal that is lost in round-off adds nothing.
-            lower.append(self._along(Grid(grid.box[k : k + 1], [n], grid.periods[k : k + 1]), base, mass - base))
-        return np.array([upper / gain, (upper + np.linalg.norm(np.nan_to_num(lower))) / gain])
+        lower = self._over_marginals(grid, log_mass, phi)
+        return np.array([upper / gain, (upper + lower) / gain])
+
+
+def _magnified(log_mass: Array, phi: Array) -> tuple[float, Array]:
+    """Return the gain that brings the change of mass up to FAINT, and the φ of that change."""
+    change = excess(log_mass, phi)
+    size = float(abs(change).sum())
+    if not 0 < size < FAINT:
+        return 1.0, phi
+    return FAINT / size, np.log1p(np.maximum(FAINT / size * change / np.maximum(np.exp(log_mass), 1e-300), EMPTIEST))
 
 
 def _on_smaller_cells(grid: Grid, log_mass: Array, phi: Array, count: int) -> tuple[Grid, Array, Array]:
@@ -114,6 +140,13 @@ def _on_smaller_cells(grid: Grid, log_mass: Array, phi: Array, count: int) -> tu
 def wasserstein(path: Trajectory, estimate: Estimating, order: int) -> Estimate:
     table = open_table(path, lambda _, squares: squares ** (order / 2))
     return transport_costs(path.solution, estimate, table, order, (Distances, DistanceBounds))
+
+
+def of_marginals(path: Trajectory, estimate: Estimating, order: int) -> Estimate:
+    """Return the lower bound of `DistanceBounds` on its own, as accurately as a distance in one dimension."""
+    table = open_table(path, lambda _, squares: squares ** (order / 2))
+    distances = MarginalDistances(path.solution.rows(table.moments), order)
+    return table.filled(estimate(distances, table.moments, table.open, max(path.solution.rtol, DISTANCE_RTOL)))
 
 
 def transport_costs(

@@ -116,6 +116,11 @@ def lp_growth(path: Trajectory, estimate: Estimating, p: Array) -> Estimate:
     return _integrated(path, estimate, Growths, p, (1 - p) * path.solution.equation.species[0].diffusion)
 
 
+def entropy_growth(path: Trajectory, estimate: Estimating) -> Estimate:
+    """Return −D∫∇φ·∇(φ + c) dm, which is d/dt H(m|m∞): the limit of `lp_growth` over p − 1 at p = 1."""
+    return _integrated(path, estimate, Growths, np.ones(1), np.full(1, -path.solution.equation.species[0].diffusion))
+
+
 def information_table(path: Trajectory, p: Array, factors: Array, limit: bool = True) -> Table:
     """Return a table that is open where ∫|∇φ|² hᵖ dm∞, times the factor of its column, is finite and not zero."""
     table = open_table(path, lambda potential, squares: potential**2 / squares, limit, p)

@@ -112,10 +112,20 @@ def free_energy_rate(path: Trajectory, _: Estimating) -> Estimate:
 
 
 def log_norm_rate(path: Trajectory, _: Estimating, p: Array) -> Estimate:
-    table = information_table(path, p, 1 - p)
+    return _ratio_rate(path, p, p - 1)
+
+
+def entropy_rate(path: Trajectory, _: Estimating) -> Estimate:
+    return _ratio_rate(path, np.ones(1), np.ones(1))
+
+
+def _ratio_rate(path: Trajectory, p: Array, factors: Array) -> Estimate:
+    """Return the factors times d/dt of log‖h‖_p/(p − 1), which at p = 1 is the entropy."""
+    table = information_table(path, p, -factors)
     exponents = p[table.columns]
     reach = path.reach(table.moments, exponents)
-    return table.filled(_slopes(path, table, lambda rows: Norms(rows, exponents.repeat(POINTS)), reach), exponents - 1)
+    rates = _slopes(path, table, lambda rows: Norms(rows, exponents.repeat(POINTS)), reach)
+    return table.filled(rates, factors[table.columns])
 
 
 def _slopes(path: Trajectory, table: Table, kind: Callable[[Indices], Quantity], reach: Array | None = None) -> Outcome:

@@ -212,7 +212,7 @@ class Report(Presentable, Mapping[str, Check]):
         chosen = panels(len(self), axes)
         return [check.plot(ax) for check, ax in zip(self.checks, chosen, strict=True)]
 
-    _sketch = None  # nine panels take seconds to draw
+    _sketch = None  # so many panels take seconds to draw
 
     def to_latex(self) -> str:
         """Return a tabular of the checks, each at its tightest point."""

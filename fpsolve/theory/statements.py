@@ -5,6 +5,7 @@ The paper has D = 1. Here ρ and M are those of F/D, and its time is D·t (Remar
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -87,26 +88,28 @@ def energy_decay(flow: Flow, given: Given) -> list[Claim]:
 
 
 def l2_decay(flow: Flow, given: Given) -> list[Claim]:
-    """‖h_t − 1‖₂² ≤ C exp(−4ρ′D(t − t₀)), for the best ρ′ at each time.
-
-    C = exp(δ/4ρ)(‖h_t₀ − 1‖₂² + δ/4(ρ − ρ′)), and δ = M²(1 + M/ρ + M²/2ρ²) log‖h_t₀‖₂ / (ρ − ρ′).
-    """
+    """‖h_t − 1‖₂² ≤ C exp(−4ρ′D(t − t₀))."""
     first, _, start = given.once(first_finite, flow, (2.0,))
-    later, rho = np.arange(first + 1, len(flow.times)), np.float64(given.rho)
-    elapsed = flow.times[later] - flow.times[first]
-
-    def bound(log_norm: float) -> Array:
-        if not given.lipschitz:  # δ = 0, so ρ′ can go to ρ
-            return np.asarray(np.expm1(2 * log_norm) * np.exp(-given.rate * elapsed))
-        slack, log_norm = rho * (1 - RATE_SHARES), max(log_norm, 0.0)
-        delta = given.lipschitz**2 * given.sandwich * log_norm / slack
-        log_c = delta / (4 * rho) + np.log(np.expm1(2 * log_norm) + delta / (4 * slack))
-        return np.asarray(np.exp(log_c - given.rate * np.outer(elapsed, RATE_SHARES)).min(axis=1))
-
+    later = np.arange(first + 1, len(flow.times))
+    bound = partial(l2_bound, given, flow.times[later] - flow.times[first])
     square = given.once(_squares, flow, first)
     return [
         Claim(f"||h - 1||^2 from t = {flow.times[first]:.3g}", flow.times[later], square, "<=", through(bound, start))
     ]
+
+
+def l2_bound(given: Given, elapsed: Array, log_norm: float) -> Array:
+    """Return C exp(−4ρ′D(t − t₀)) for log‖h_t₀‖₂ = `log_norm`, with the best ρ′ at each time.
+
+    C = exp(δ/4ρ)(‖h_t₀ − 1‖₂² + δ/4(ρ − ρ′)), and δ = M²(1 + M/ρ + M²/2ρ²) log‖h_t₀‖₂ / (ρ − ρ′).
+    """
+    if not given.lipschitz:  # δ = 0, so ρ′ can go to ρ
+        return np.asarray(np.expm1(2 * log_norm) * np.exp(-given.rate * elapsed))
+    rho = np.float64(given.rho)
+    slack, log_norm = rho * (1 - RATE_SHARES), max(log_norm, 0.0)
+    delta = given.lipschitz**2 * given.sandwich * log_norm / slack
+    log_c = delta / (4 * rho) + np.log(np.expm1(2 * log_norm) + delta / (4 * slack))
+    return np.asarray(np.exp(log_c - given.rate * np.outer(elapsed, RATE_SHARES)).min(axis=1))
 
 
 def _squares(flow: Flow, first: int) -> Estimate:

@@ -20,7 +20,7 @@ from fpsolve.pde.requests import grid_domain
 from fpsolve.pde.result import solution_of, solved_equation
 from fpsolve.pde.solve import solve
 from fpsolve.quantities.trajectory import Trajectory
-from fpsolve.theory import statements
+from fpsolve.theory import consequences, statements
 from fpsolve.theory.concentration import concentration
 from fpsolve.theory.critical import critical_rho
 from fpsolve.theory.hypercontractivity import hypercontractivity
@@ -63,6 +63,10 @@ STATEMENTS = {
     "dissipation": Statement("Proposition 4.7", statements.dissipation, (), IDENTITY, "early"),
     "entropy_sandwich": Statement("Lemma 4.9", statements.entropy_sandwich, RHO_AND_M),
     "lp_growth": Statement("Proposition 4.13", statements.lp_growth, (), IDENTITY, "early"),
+    "lp_envelope": Statement("Theorem 2.4", consequences.lp_envelope, RHO_AND_M, LOOSE),
+    "poincare": Statement("Inequality (2.7)", consequences.poincare, ("rho",)),
+    "talagrand": Statement("Inequality (2.8)", consequences.talagrand, ("rho",)),
+    "entropy_growth": Statement("Formula (4.9)", consequences.entropy_growth, (), IDENTITY, "early"),
 }
 # Without a mean field the three entropies of the sandwich are one.
 LINEAR = {"entropy_sandwich": STATEMENTS["entropy_sandwich"]._replace(tolerances=IDENTITY, stretch="early")}

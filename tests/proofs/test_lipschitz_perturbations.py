@@ -46,3 +46,10 @@ def test_a_lipschitz_part_alone_gives_nothing():
     found = fp.constants(fp.Problem(Potential("abs(x) - sqrt(1 + x^2)/2")))
     assert found.rho is None
     assert "exists" not in found.sources["rho"]
+
+
+@pytest.mark.parametrize("slope", [0.05, 1, 3])
+def test_the_bound_is_below_the_measured_constant(slope):
+    derived = fp.constants(fp.Problem(Potential("x^2/2") + Kinked(slope), dimension=1)).rho
+    measured = fp.equilibrium(fp.Problem(Potential("x^2/2 - L*abs(x)", L=slope)), rtol=1e-3).log_sobolev()
+    assert 0 < derived < measured.value - measured.error

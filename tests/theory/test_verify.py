@@ -10,7 +10,7 @@ from tests.bars import assert_holds
 from validation.theory.convex_problems import draw
 
 PLAIN, SHIFTED = fp.Problem(fp.Potential("x^2/2")), fp.Gaussian(1, 1)
-IDENTITIES = {"dissipation", "lp_growth"}
+IDENTITIES = {"dissipation", "lp_growth", "entropy_growth"}
 
 
 def mean_field(alpha, D=1):
@@ -76,7 +76,7 @@ def test_bars_pass_through_a_function():
 
 def test_nelsons_case_holds_with_no_room():
     report = fp.verify(PLAIN, SHIFTED)
-    assert len(named(report, "holds")) == 9
+    assert len(named(report, "holds")) == len(report)
     assert all(abs(report[name].margin.value) < 1e-4 for name in ("energy_decay", "hypercontractivity", "lp_decay"))
     assert len(report.rates) == 5
     for rate in report.rates.values():
@@ -129,24 +129,25 @@ def test_a_flow_with_a_fast_clock_breaks_the_identities(monkeypatch):
     assert named(fp.verify(PLAIN, SHIFTED), "violated") == IDENTITIES
 
 
-def test_only_the_identities_apply_without_convexity():
+def test_the_theorems_do_not_apply_without_convexity():
     report = fp.verify(fp.Problem(fp.Potential("x^4/4 - x^2/2") + fp.Interaction("x^2/2")), fp.Gaussian(0.5, 0.3))
-    assert named(report, "holds") == IDENTITIES
+    assert named(report, "holds") == IDENTITIES | {"poincare", "talagrand"}  # which need only ρ
     assert all("not convex" in report[name].reason for name in named(report, "not applicable"))
-    assert len(named(report, "not applicable")) == len(report.plot()) - 2
+    assert len(named(report, "not applicable")) == len(report.plot()) - 5
 
 
 def test_a_laplace_start_is_in_no_lp():
     report = fp.verify(PLAIN, fp.Gibbs("abs(x)"))
-    assert named(report, "not applicable") == {"l2_decay", "hypercontractivity", "lp_decay", "concentration"}
-    assert len(named(report, "holds")) == 5
+    needing = {"l2_decay", "hypercontractivity", "lp_decay", "lp_envelope", "concentration"}
+    assert named(report, "not applicable") == needing
+    assert len(named(report, "holds")) == 8
     assert "no L^p" in report["lp_decay"].reason
 
 
 @pytest.mark.parametrize("start", [fp.Gaussian(0.5, 0.5), fp.Dirac(0.5)], ids=repr)
 def test_a_check_starts_when_its_norm_is_finite(start):
     report = fp.verify(fp.Problem(fp.Potential("x^4/4 + x^2/2")), start)
-    assert len(named(report, "holds")) == 9
+    assert len(named(report, "holds")) == len(report)
     assert "from t = 0," not in report["hypercontractivity"].where
     assert any("Hessian" in note for note in report.notes)
 
