@@ -28,6 +28,8 @@ FEW = 0.1  # of the particles: fewer at a wall matter less in proportion
 FEWEST_STEPS = 8  # between two stops, which may be all that a pulse has
 SHORTEST_BATCH = 256  # steps, which repay the set-up of a compiled call
 WORST_COUNTS = 0.1  # the weight of the worst particle's slope, since its step need only be stable
+BEND_COUNTS = 1 / 3  # the weight of the bend; with less, the bias at a steep slope such as tanh(30x) is not yet O(dt²)
+BENT_MOST = 0.999  # the quantile of the bends that counts: the very worst is unbounded at a cusp
 ROUND_OFF = 1e-12  # of a count of steps, which must not add one
 BLOW_UP = "the particles blew up; shorten dt, and check that the energy is finite and confines them"
 
@@ -129,14 +131,16 @@ class Dynamics:
         """Return how long a step was, without units. It is λ·dt for a linear force b = −λx in equilibrium.
 
         It is the largest of dt·|Δb|/|ΔX|, dt·|b|/spread in root mean square, |Δ log D|, and 16D·dt/length² of a
-        bounded axis, since the noise of one step must stay well inside the box. A force against a wall counts too.
+        bounded axis, since the noise of one step must stay well inside the box. A force against a wall counts too,
+        and so does one that bends within the step.
         """
         variance = self._noise(dt, old.t) ** 2
         drift = np.square(old.force).mean(axis=1) / np.maximum(old.x.var(axis=1), variance)
         # A switch of D, which no shorter step would smooth, shows in only one half of the step.
         logs = np.log([self.problem.diffusion_at(old.t + share * dt) for share in (0.0, 0.5, 1.0)])
         cooling = 2 * float(abs(np.diff(logs)).min())
-        rate = np.nan_to_num([self._slope(old, new, variance), np.sqrt(drift.max())], nan=np.inf).max()
+        rates = [self._slope(old, new, variance), BEND_COUNTS * self._bend(old, new, variance), np.sqrt(drift.max())]
+        rate = np.nan_to_num(rates, nan=np.inf).max()
         return max(dt * float(rate), cooling, 8 * variance / self._shortest**2, self._pressing(old, dt, variance))
 
     def _pressing(self, cloud: Cloud, dt: float, variance: float) -> float:
@@ -148,10 +152,23 @@ class Dynamics:
 
     def _slope(self, old: Cloud, new: Cloud, least: float) -> float:
         """Return |Δb|/|ΔX| in root mean square, or a tenth of it for the worst particle, which need only be stable."""
-        moves = [nearest_image(s, period) for s, period in zip(new.x - old.x, self.domain.periods, strict=True)]
-        distance = np.maximum(np.square(moves[: self.axes]).sum(axis=0), least)
+        distance = np.maximum(np.square(self._moves(old, new)[: self.axes]).sum(axis=0), least)
         change = np.square(new.force - old.force).sum(axis=0)
         return float(np.sqrt(np.maximum(change.sum() / distance.sum(), (change / distance).max() * WORST_COUNTS**2)))
+
+    def _bend(self, old: Cloud, new: Cloud, least: float) -> float:
+        """Return |b(X) − 2b(X + ΔX/2) + b(X + ΔX)|/|ΔX| for nearly the worst particle.
+
+        It shows a barrier that steps leap over. Halving such steps changes little, so their bias cannot be measured.
+        """
+        moves = self._moves(old, new)
+        middle = self._force(self.domain.wrapped(old.x + moves / 2), (old.t + new.t) / 2)
+        bends = np.square(old.force - 2 * middle + new.force).sum(axis=0)
+        return float(np.sqrt(np.quantile(bends / np.maximum(np.square(moves).sum(axis=0), least), BENT_MOST)))
+
+    def _moves(self, old: Cloud, new: Cloud) -> Array:
+        axes = zip(new.x - old.x, self.domain.periods, strict=True)
+        return np.array([nearest_image(offset, period) for offset, period in axes])
 
     def _noise(self, dt: float, t: float) -> float:
         return math.sqrt(2 * self.problem.diffusion_at(t + dt / 2) * dt)

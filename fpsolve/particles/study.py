@@ -21,7 +21,8 @@ STIFFNESS = 0.2  # λ·dt of the coarse steps
 LEAST_REPLICAS = 12  # with fewer, Student's quantile grows faster than the cost falls
 STEPS_PER_TIME = 4  # that cost as much as the means at one output time
 MOST_PARTS = 8  # into which a coarse step is cut for accuracy
-MOST_STEPS = 2000  # a run that has so many is not made longer for accuracy
+LONG_RUN = 1000  # steps: a run that has more gets fewer particles too, and is not made longer for accuracy
+LEAST_PARTICLES = 2048  # of such a run, so that half of them still take a mesh
 
 
 class Size(NamedTuple):
@@ -31,8 +32,11 @@ class Size(NamedTuple):
     replicas: int
     steps: int = 64
 
-    def replicas_for(self, steps: int) -> int:
-        return int(np.clip(self.replicas * self.steps / steps, LEAST_REPLICAS, self.replicas))
+    def for_steps(self, steps: int) -> tuple[int, int]:
+        """Return the particles, which are even, and the replicas of a run of so many steps."""
+        particles = min(max(self.particles * LONG_RUN // steps, LEAST_PARTICLES), self.particles)
+        replicas = min(max(self.replicas * self.steps // steps, LEAST_REPLICAS), self.replicas)
+        return particles - particles % 2, replicas
 
 
 # The large run and the coupled ones, by the cost of a step. Coupling makes a bias precise with few particles.
@@ -57,12 +61,12 @@ class Study:
     def size(self, parts: int) -> tuple[int, int]:
         """Return the particles and the replicas of the large run, if it cuts each coarse step into so many parts."""
         steps = sum(parts * len(way) + STEPS_PER_TIME for way in self.schedule)
-        return self.large.particles, self.large.replicas_for(steps)
+        return self.large.for_steps(steps)
 
     @property
     def affordable_parts(self) -> range:
         coarse = max(sum(map(len, self.schedule)), 1)
-        return range(2, int(np.clip(MOST_STEPS // coarse, 2, MOST_PARTS)) + 1)
+        return range(2, int(np.clip(LONG_RUN // coarse, 2, MOST_PARTS)) + 1)
 
     def large_run(self, parts: int, rng: Generator) -> tuple[Array, Schedule]:
         """Return positions of shape (times, replicas, particles, d), and the steps that led to them."""
@@ -72,7 +76,7 @@ class Study:
         positions = np.empty((len(steps), replicas, count, self.pilot.shape[-1]))
         try:
             for replica, x in enumerate(self.starts[:replicas]):
-                cloud = dynamics.start(x)
+                cloud = dynamics.start(x[:, :count])
                 for time, way in enumerate(self.schedule):
                     for dt in way:
                         cloud = dynamics.advance(cloud, parts, dt / parts, stream)
@@ -107,9 +111,10 @@ def study(dynamics: Dynamics, draw: Draw, times: Array, given: Sample | None, rn
             safe = min((min(steps) for steps in schedule if len(steps) > 1), default=times[-1])
             schedule = even_schedule(times, max(safe, given.dt), stops)
         total = 1 + sum(map(len, schedule))
-        replicas = small.replicas_for(total)
+        count, replicas = small.for_steps(total)
+        starts = [start[:, :count] for start in few[:replicas]]
         try:
-            runs = coupled_runs(dynamics.sized(small.particles, 6 * replicas * total), few[:replicas], schedule, rng)
+            runs = coupled_runs(dynamics.sized(count, 6 * replicas * total), starts, schedule, rng)
             return Study(dynamics, runs, schedule, pilot, many, large)
         except ConvergenceError:
             if (tolerance := tolerance / 2) < STIFFNESS / 8:

@@ -256,7 +256,8 @@ class _Law:
                 particles = Estimate(particles.value, scale * replica_mean(fine).error, statistical=True)
             step_bias, size_bias = step.mean(axis=1), size.mean(axis=1)
             # The sample and the coupled runs are independent, so their margins add in squares (Banerjee, 1961).
-            limits = np.hypot(noise, _margin(step + size, level)) + HIGHER_ORDERS * (abs(step_bias) + abs(size_bias))
+            limits = np.hypot(noise, _margin((coarse - fine) * worst[k] + size, level))
+            limits += HIGHER_ORDERS * (abs(step_bias) + abs(size_bias))
             limits += abs((coarse - fine).mean(axis=1) * (worst[k] - expected[k]))
             for j, probe in enumerate(self.probes[k]):
                 name, grid = probe.named("xv" if sample.kinetic else "xyz"), self.on_grid[probe][k]

@@ -177,6 +177,10 @@ def test_a_correction_is_shown_beside_the_raw_difference():
     assert [difference, corrected] == pytest.approx([particles - grid, difference - step_bias], abs=2e-4)
 
 
+def test_steps_resolve_a_steep_slope_that_few_particles_meet():
+    assert fp.cross_validate(fp.Problem(fp.Potential("x^2/2 + tanh(30*x)")), fp.Gaussian(0, 1), [0.5]).agrees
+
+
 def test_the_limit_allows_for_a_lower_order_at_a_kink():
     problem, start = fp.Problem(fp.Potential("2*abs(x)")), fp.Gaussian(0, 1)
     check = fp.cross_validate(problem, start, [1], sample=fp.sample(problem, start, [1], 20_000, dt=0.25, order=2))
