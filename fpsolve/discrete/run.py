@@ -12,6 +12,7 @@ from fpsolve.discrete.energy import applied
 from fpsolve.discrete.ratio import Ratio
 from fpsolve.discrete.reference import NEUTRAL, Reference
 from fpsolve.kernels.stepper import Record
+from fpsolve.kernels.vectors import gibbs_weights
 from fpsolve.runtime.caching import cached_property
 from fpsolve.space.grid import Grid, open_mesh
 from fpsolve.space.interpolation import interpolate
@@ -130,6 +131,18 @@ def log_density_at(reference: Reference, phi: Array, axes: Sequence[Array]) -> A
     """Interpolate log m + V/D, which is smooth even where the potential V is not."""
     smooth = interpolate(reference.grid, smooth_part(reference, phi), axes)
     return np.asarray(smooth - reference.energy.regularity.potential(open_mesh(axes)).ravel())
+
+
+def start_nodes(reference: Reference, ratio: Ratio, grid: Grid) -> tuple[Sequence[Array], Array, Array, Array]:
+    """Return points on a grid that resolve a rough start, and there log m_ref's masses, log weights and additions."""
+    rule = ratio.start.rule(grid)
+    axes, weights, additions = rule.for_any_power()
+    log_mass = log_density_at(reference, 0 * reference.w, axes) + weights + rule.additions(ratio.gibbs_powers(rule))
+    return axes, log_mass - log_sum(log_mass), weights, additions
+
+
+def log_sum(log_masses: Array) -> float:
+    return gibbs_weights(log_masses, 0.0, log_masses, np.empty(len(log_masses)))
 
 
 def smooth_part(reference: Reference, phi: Array) -> Array:

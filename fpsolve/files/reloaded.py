@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 from xarray import Dataset
 
 from fpsolve.accuracy.estimator import Outcome
@@ -16,7 +15,7 @@ from fpsolve.measures.estimate import Estimate
 from fpsolve.optimal.constants import Infimum
 from fpsolve.optimal.search import Inequality
 from fpsolve.pde.equilibrium import Equilibrium
-from fpsolve.pde.flow import Flow, as_exponents
+from fpsolve.pde.flow import Flow, side_by_side
 from fpsolve.pde.result import Result
 from fpsolve.runtime.caching import cached_property
 from fpsolve.space.grid import Grid
@@ -90,6 +89,11 @@ class Reloaded(Result):
         if isinstance(self._again, str):
             return self._unknown((len(self._times), len(f)) if isinstance(f, list | tuple) else self._times.shape)
         return self._again._expect(f, warn)
+
+    def _at_rows(self, rows: Array) -> Any:
+        if isinstance(self._again, str):
+            return self._unknown((len(self._times), len(rows)))
+        return self._again._at_rows(rows)
 
     def _saved_densities(self) -> tuple[Grid, Array]:
         return self.grid, self.density.reshape(-1, *self.grid.shape)
@@ -185,17 +189,14 @@ class ReloadedFlow(Reloaded, Flow):
         data.attrs = attributes_of(self._origin.then("equilibrium")) | {"summary": f"Equilibrium({self._again})"}
         return ReloadedEquilibrium(data)
 
-    def log_norm(self, p: ArrayLike) -> Estimate:
-        exponents, norms = as_exponents(p).tolist(), self._path.known_norms
-        if new := [q for q in dict.fromkeys(exponents) if q not in norms]:
+    def _log_norms(self, exponents: Array) -> Estimate:
+        norms = self._path.known_norms
+        if new := [q for q in dict.fromkeys(exponents.tolist()) if q not in norms]:
             found = self._unknown(self._by_time(new)) if isinstance(self._again, str) else self._again.log_norm(new)
             norms = norms | {q: found[:, k] for k, q in enumerate(new)}
             if not isinstance(self._again, str):
                 self._path.known_norms = norms
-        columns = [(norms[q].value, norms[q].error, norms[q].reasons) for q in exponents]
-        value, error, reasons = (np.column_stack(parts) for parts in zip(*columns, strict=True))
-        estimate = Estimate(value, error, reasons)
-        return estimate if np.ndim(p) else estimate[:, 0]
+        return side_by_side([norms[q] for q in exponents.tolist()], exponents)
 
     def _measured(self, measure: Callable[..., Estimate], *arguments: Any, shape: tuple[int, ...] | None = None) -> Any:
         if isinstance(self._again, str):

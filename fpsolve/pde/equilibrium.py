@@ -81,6 +81,10 @@ class Equilibrium(Result, Solved):
         """Return ∫f dm∞, or one entry for each function in a list."""
         return self._expect(f, warn=True)[0]
 
+    def density_at(self, points: Any) -> Estimate:
+        """Return m∞ at points of shape (n,) or (n, d)."""
+        return self._density_at(points)[0]
+
     def as_law(self) -> Law:
         """Return m∞ as a start. `solve` and the others call this for you."""
         return self._law(0)

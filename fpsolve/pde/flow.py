@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fpsolve.accuracy.solution import Pinned, Solution, arranged
-from fpsolve.arrays import Array, all_finite, finite_array
+from fpsolve.accuracy.solution import Pinned, Solution
+from fpsolve.arrays import Array
 from fpsolve.discrete.run import Run
 from fpsolve.errors import InputError, NoEquilibriumError, collected_warnings, warn_of_accuracy
-from fpsolve.formula.functions import Function
+from fpsolve.formula.functions import Function, FunctionLike
+from fpsolve.formula.of_ratio import RatioFunction
 from fpsolve.measures.estimate import Estimate
 from fpsolve.measures.table import Math, Table
 from fpsolve.model.equation import Equation
@@ -22,10 +23,23 @@ from fpsolve.optimal.constants import of_flow
 from fpsolve.optimal.search import LOG_SOBOLEV
 from fpsolve.output.figures import TIME, plot_curves, value_label
 from fpsolve.pde.equilibrium import Equilibrium
-from fpsolve.pde.requests import first_exponent, one_time, transport_order
+from fpsolve.pde.requests import first_exponent, flat_numbers, one_time, transport_order
 from fpsolve.pde.result import Result
 from fpsolve.pde.snapshot import Snapshot
-from fpsolve.quantities import decay, distances, entry, exceedances, functionals, information, residual, sharp, slopes
+from fpsolve.quantities import (
+    decay,
+    distances,
+    divergences,
+    entry,
+    exceedances,
+    functionals,
+    information,
+    phi_entropies,
+    residual,
+    sharp,
+    slopes,
+    suprema,
+)
 from fpsolve.quantities.trajectory import Trajectory
 from fpsolve.runtime.caching import cached_property
 from fpsolve.steady.attractor import LOOSE
@@ -36,8 +50,6 @@ if TYPE_CHECKING:
     from fpsolve.output.animation import Animation
 
 ANOTHER = 0.25  # the total variation beyond which two grids have not found the same equilibrium
-FLOATS = np.finfo(float)
-EXP_ROUND_OFF = 2.3e-16  # relative: one unit in the last place, rounded up
 LOST_LIMIT = "the grids within the work limit lose the equilibrium that the flow ends in; give a smaller box"
 LOG_NORM_SIZE = Math("|log ‖m_t/m∞‖_p|", r"$|\log\,\Vert m_t/m_\infty\Vert_p|$")
 
@@ -111,36 +123,53 @@ class Flow(Result):
         return self._pinned.runs[-1] if self._pinned else self._solution.finest
 
     def log_norm(self, p: ArrayLike) -> Estimate:
-        """Return log‖h‖_p, in shape (times,), or (times, len(p)) for a list.
+        """Return log‖h‖_p, in shape (times,), or (times, len(p)) for a list. At p = ±inf it is sup and inf of log h.
 
         It is +inf where the norm is infinite, and −inf where it is zero.
         """
-        exponents = as_exponents(p)
+        exponents = flat_numbers(p, "p", infinite=True)
+        ends = np.isinf(exponents)
+        if not ends.any():
+            found = self._log_norms(exponents)
+            return found if np.ndim(p) else found[:, 0]
+        columns = {q: self._measured(suprema.extreme_log_ratio, np.sign(q)) for q in exponents[ends].tolist()}
+        if not ends.all():
+            found = self._log_norms(exponents[~ends])
+            columns |= {q: found[:, k] for k, q in enumerate(exponents[~ends].tolist())}
+        return side_by_side([columns[q] for q in exponents.tolist()], p)
+
+    def _log_norms(self, exponents: Array) -> Estimate:
         ratios = self._path.norm_ratios(exponents, self._pinned)
         if not set(exponents.tolist()) <= {1.0, *self.p.tolist()}:  # for those, `solve` has warned
-            self._warn_if_strict(ratios, 4)
-        shape, factors = (len(self.times), len(exponents)), exponents - 1
-        if all_finite(ratios.value) and factors.all():
-            estimate = Estimate(ratios.value.reshape(shape) * factors, ratios.error.reshape(shape) * abs(factors))
-        else:
-            value, error, reasons = arranged(ratios, shape)
-            infinite, trivial = np.isinf(value), (exponents == 1) & (not self._path.no_limit)
-            reasons[infinite & (exponents > 1)] = "the norm is infinite"
-            reasons[infinite & (exponents < 1)] = "the norm is zero"
-            value[:, trivial], error[:, trivial], reasons[:, trivial] = 0.0, 0.0, ""
-            estimate = Estimate(value * factors, error * abs(factors), reasons if reasons.any() else "")
-        return estimate if np.ndim(p) else estimate[:, 0]
+            self._warn_if_strict(ratios, 5)
+        return divergences.log_norms(ratios, exponents, not self._path.no_limit)
 
-    @np.errstate(over="ignore", invalid="ignore")
     def norm(self, p: ArrayLike) -> Estimate:
-        """Return ‖h‖_p = (∫hᵖ dm∞)^(1/p), and exp ∫log h dm∞ for p = 0."""
-        log = self.log_norm(p)
-        value = np.exp(log.value)
-        error = value * (np.expm1(log.error) + EXP_ROUND_OFF) + FLOATS.smallest_subnormal
-        error = np.where(np.isinf(log.value), 0.0, error)
-        beyond = np.isfinite(log.value) & (abs(log.value) > -np.log(FLOATS.tiny))
-        reasons = np.where(beyond, "the norm is beyond the range of floats; use log_norm", log.reasons)
-        return Estimate(np.where(beyond, np.nan, value), np.where(beyond, np.nan, error), reasons)
+        """Return ‖h‖_p = (∫hᵖ dm∞)^(1/p): exp ∫log h dm∞ for p = 0, and sup h and inf h for p = ±inf."""
+        return divergences.norms(self.log_norm(p))
+
+    def renyi(self, order: ArrayLike) -> Estimate:
+        """Return log ∫hᵅ dm∞ / (α − 1): the entropy at order 1, −log m∞[h > 0] at 0, and sup log h at inf."""
+        limits = {0.0: lambda: self._measured(divergences.order_zero), 1.0: self.entropy}
+        orders = flat_numbers(order, "the order", infinite=True).tolist()
+        columns = [limits[q]() if q in limits else divergences.renyi(self.log_norm(q), q) for q in orders]
+        return side_by_side(columns, order)
+
+    def total_variation(self) -> Estimate:
+        """Return ½∫|m − m∞|."""
+        return self._measured(phi_entropies.total_variation)
+
+    def hellinger(self) -> Estimate:
+        """Return (1 − ∫√(m m∞))^½."""
+        return divergences.hellinger(self.log_norm(0.5))
+
+    def phi_entropy(self, f: FunctionLike) -> Estimate:
+        """Return ∫f(h) dm∞, for a formula in h or a callable."""
+        return self._measured(phi_entropies.phi_entropy, RatioFunction(f), shape=self.times.shape)
+
+    def density_at(self, points: ArrayLike) -> Estimate:
+        """Return m_t at points of shape (n,) or (n, d), in shape (times, n)."""
+        return self._density_at(points)
 
     def hypercontractivity(self, q0: float, t0: float = 0.0) -> Estimate:
         """Return the sharp exponent q*(t), which can be infinite. It is NaN before t₀, which may be any time.
@@ -218,7 +247,7 @@ class Flow(Result):
 
     def tail(self, f: Any, r: ArrayLike) -> Estimate:
         """Return m[f − ∫f dm ≥ r], in shape (times,), or (times, len(r)) for a list."""
-        function, levels = Function(f).traced(self.grid.dimension), _flat(r, "r")
+        function, levels = Function(f).traced(self.grid.dimension), flat_numbers(r, "r")
         return self._measured(exceedances.tail, function, levels, self._expect([f])[:, 0], shape=self._by_time(r))
 
     def rate_of(self, quantity: str, p: ArrayLike | None = None) -> Estimate:
@@ -296,17 +325,17 @@ class Flow(Result):
         return f"Flow({len(self.times)} times up to {self.times[-1]:g}, from {self.initial!r}, on {self.grid})"
 
 
+def side_by_side(columns: list[Estimate], given: ArrayLike) -> Estimate:
+    """Return one column for each entry of a list that was given, or the only column if that was one number."""
+    parts = [(column.value, column.error, column.reasons) for column in columns]
+    value, error, reasons = map(np.column_stack, zip(*parts, strict=True))
+    return Estimate(value, error, reasons) if np.ndim(given) else columns[0]
+
+
 def trajectory_of(flow: Flow) -> Trajectory:
     return flow._path
 
 
 def as_exponents(p: Any) -> Array:
     """Return one exponent, or a list of them, as a flat array."""
-    return _flat(p, "p")
-
-
-def _flat(given: Any, name: str) -> Array:
-    numbers = np.atleast_1d(finite_array(given, name))
-    if numbers.ndim != 1 or not numbers.size:
-        raise InputError(f"{name} must be one number or a flat list of numbers")
-    return numbers
+    return flat_numbers(p, "p")

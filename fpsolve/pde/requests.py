@@ -81,3 +81,32 @@ def durations(times: Any) -> Array:
     if given.ndim > 1 or not given.size or (given < 0).any():
         raise InputError(f"times must be one number or a flat list, and not negative, not {times!r:.60}")
     return given
+
+
+def flat_numbers(given: Any, name: str, infinite: bool = False) -> Array:
+    """Return one number, or a list of them, as a flat array. They may be `infinite`."""
+    ends = None
+    if infinite and (plain := _as_floats(given)) is not None and np.isinf(plain).any():
+        given, ends = np.where(np.isinf(plain), 0.0, plain), np.atleast_1d(plain)
+    numbers = np.atleast_1d(finite_array(given, name))
+    if numbers.ndim != 1 or not numbers.size:
+        raise InputError(f"{name} must be one number or a flat list of numbers")
+    return numbers if ends is None else ends
+
+
+def _as_floats(given: Any) -> Array | None:
+    try:
+        numbers = np.asarray(given)
+    except (TypeError, ValueError):
+        return None
+    return numbers if numbers.dtype.kind == "f" else None
+
+
+def point_rows(points: Any, dimension: int) -> tuple[Array, tuple[int, ...]]:
+    """Return points in shape (n, d), and the shape of their values: (n,), or none for a single point."""
+    x = finite_array(points, "the points")
+    shape = x.shape if dimension == 1 and x.ndim < 2 else x.shape[:-1]
+    if len(shape) > 1 or x.size != dimension * np.prod(shape) or not x.size:
+        wanted = "(n,)" if dimension == 1 else f"(n, {dimension})"
+        raise InputError(f"the points must have the shape {wanted}, with one point or more, not {x.shape}")
+    return x.reshape(-1, dimension), shape

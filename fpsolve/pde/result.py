@@ -17,9 +17,11 @@ from fpsolve.model.gridded import Gridded
 from fpsolve.model.laws import Dirac, Law
 from fpsolve.output.figures import MAX_DRAWN, plot_densities, time_label
 from fpsolve.output.result import Presentable
+from fpsolve.pde.requests import point_rows
 from fpsolve.pde.snapshot import Snapshot
 from fpsolve.quantities.finiteness import has_strong_pole, meets_far_pole
 from fpsolve.quantities.observables import Densities, Means
+from fpsolve.quantities.point_values import density_at
 from fpsolve.quantities.solved_laws import solved_law
 from fpsolve.quantities.table import DEFAULT_RTOL, survey_box
 from fpsolve.runtime.caching import cached_property
@@ -120,6 +122,15 @@ class Result(Presentable):
             value[0], error[0] = 0.0, 0.0
             value[0][cell], error[0][cell] = 1 / grid.cell_volume, np.inf
         return np.maximum(value, 0.0), error
+
+    def _density_at(self, points: Any) -> Estimate:
+        """Return m at some points, time first."""
+        rows, shape = point_rows(points, self.grid.dimension)
+        found = self._at_rows(rows)
+        return found if shape else found[:, 0]
+
+    def _at_rows(self, rows: Array) -> Estimate:
+        return density_at(self._solution, self._measure, rows)
 
     def _law(self, moment: int) -> Law:
         """Return the law at one of the times, as a start. At time zero that is the start as it was given."""

@@ -44,7 +44,7 @@ def _diverges_locally(start: Start, regularity: Regularity, p: Array) -> Mask:
     """Return whether a gap, a zero or a pole makes log‖h₀‖_p infinite. Its integrand is m₀ᵖ m∞^(1 − p)."""
     if isinstance(start.law, Dirac):
         return np.ones(len(p), dtype=bool)
-    infinite = (p <= 0) & ((p <= 0).any() and not _is_positive(start) and _has_gaps(start))
+    infinite = (p <= 0) & ((p <= 0).any() and has_gaps(start))
     for _, orders, doubt, codimension, essential in _singularities(start, regularity, p[~infinite]):
         # At the threshold itself the integral diverges like a logarithm.
         infinite |= p * orders[0] + (1 - p) * orders[1] + codimension <= doubt * (abs(p) + abs(1 - p))
@@ -88,8 +88,10 @@ def _is_positive(start: Start) -> bool:
     return isinstance(law, Gaussian)
 
 
-def _has_gaps(start: Start) -> bool:
+def has_gaps(start: Start) -> bool:
     """Return whether the start vanishes on a set with a volume, and does not merely underflow there."""
+    if _is_positive(start):
+        return False
     found = edges(start)
     if found.ends or found.depth < np.inf:
         return found.ends

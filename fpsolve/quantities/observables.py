@@ -181,6 +181,14 @@ def shapeless(run: Run, parts: Array) -> Mask:
     return np.asarray(run.starts_at_limit | ~(parts.max(axis=1) > UNDERFLOWING))
 
 
+def on_rim(run: Run, rows: Array) -> Array:
+    """Return the largest value of each row in the outermost cells of the free axes."""
+    table, rims = rows.reshape(-1, *run.grid.shape), np.zeros(len(rows))
+    for axis in run.reference.energy.regularity.domain.free:
+        rims = np.maximum(rims, table.take([0, -1], axis=axis + 1).reshape(len(rows), -1).max(axis=1))
+    return rims
+
+
 def largest_nearby(errors: Array, cells: Sequence[int]) -> Array:
     """Return the largest error around each cell, in an array whose last axes have so many cells."""
     from scipy.ndimage import maximum_filter

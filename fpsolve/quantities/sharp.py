@@ -97,7 +97,7 @@ def unbounded_exponents(path: Trajectory, moments: Indices, bound: float, side: 
     heights = side * run.phi[rows]
     possible = heights.max(axis=1) < WORTH_A_LOOK * bound
     power: float | None = np.inf
-    if tails is not None and not _relaxes_along_rays(solution):
+    if tails is not None and not relaxes_along_rays(solution):
         # A flow that turns its tails round keeps h bounded only where they are all narrower, or all wider.
         widths = np.hstack(tails.widths(solution.times))[moments]
         possible &= tails.exact & (side * (1 - widths) > 0).all(axis=1)
@@ -119,7 +119,7 @@ def unbounded_exponents(path: Trajectory, moments: Indices, bound: float, side: 
     return np.asarray(value + error < bound)
 
 
-def _relaxes_along_rays(solution: Solution) -> bool:
+def relaxes_along_rays(solution: Solution) -> bool:
     """Return whether the tails move as those of a gradient flow do. On a line every drift is a gradient."""
     equation, exact = solution.equation, solution.tails is None or solution.tails.exact
     return exact and equation.friction is None and (not equation.is_driven or equation.domain.dimension == 1)

@@ -11,12 +11,12 @@ import numpy as np
 from fpsolve.arrays import Array
 from fpsolve.discrete.ratio import Ratio
 from fpsolve.discrete.reference import NEUTRAL, Reference
-from fpsolve.discrete.run import Frame, Run, log_density_at
+from fpsolve.discrete.run import Frame, Run, log_sum, start_nodes
 from fpsolve.discrete.slices import sliced
 from fpsolve.discrete.start import Start
 from fpsolve.kernels.flux import Links
 from fpsolve.kernels.norms import VANISHED
-from fpsolve.kernels.vectors import gibbs_weights, saturated_size
+from fpsolve.kernels.vectors import saturated_size
 from fpsolve.model.laws import Dirac
 from fpsolve.runtime.caching import cached_property
 from fpsolve.schemes.march import Mirror, Stepping, links_of, tilt
@@ -178,17 +178,13 @@ class FlowSolver(SteadySolver):
         reference, law = run.reference, self.origin.law
         if isinstance(law, Dirac):
             return run
+        axes: Sequence[Array]
         axes, log_mass, weights = reference.grid.axes, reference.log_mass, np.log([reference.grid.cell_volume])
         additions, ratio = np.zeros(1), self.ratio if self.blurred else None
         if ratio:
-            rule = ratio.start.rule(reference.grid)
-            axes, weights, additions = rule.for_any_power()
-            log_mass = (
-                log_density_at(reference, 0 * reference.w, axes) + weights + rule.additions(ratio.gibbs_powers(rule))
-            )
-            log_mass -= _log_sum(log_mass)
+            axes, log_mass, weights, additions = start_nodes(reference, ratio, reference.grid)
         raw = np.maximum(self.origin.log_density(open_mesh(axes)).ravel() + additions + weights, VANISHED)
-        total = _log_sum(raw)
+        total = log_sum(raw)
 
         def exact(points: Sequence[Array]) -> Array:
             logs = law.log_density(self.regularity.domain, *open_mesh(points)).reshape(1, -1) - total
@@ -207,7 +203,3 @@ class _LimitSolver(FlowSolver):
     def _run_about(self, reference: Reference, stepping: Stepping, nudge: float) -> Run:
         run = super()._run_about(reference, stepping, nudge)
         return replace(run, phi=np.zeros((1, reference.grid.size)), nodes=None, exact=None, slices=None, ratio=None)
-
-
-def _log_sum(log_masses: Array) -> float:
-    return gibbs_weights(log_masses, 0.0, log_masses, np.empty(len(log_masses)))

@@ -42,6 +42,20 @@ def interpolate_at(grid: Grid, values: Array, points: Sequence[Array]) -> Array:
     return result.reshape(shape)
 
 
+def interpolate_within(grid: Grid, values: Array, axes: Sequence[Array]) -> Array:
+    """Return `interpolate`, but near the range of the cells around each point: next to a steep front it overshoots."""
+    from scipy.ndimage import maximum_filter, minimum_filter
+
+    table, modes = values.reshape(-1, *grid.shape), ["nearest", *("wrap" if L else "nearest" for L in grid.periods)]
+    low, high = (extreme(table, (1, *[5] * grid.dimension), mode=modes) for extreme in (minimum_filter, maximum_filter))
+    limits = np.array([2 * low - high, 2 * high - low])
+    for k, (x, n, h, period) in enumerate(zip(axes, grid.shape, grid.spacing, grid.periods, strict=True)):
+        cells = np.floor((x - grid.box[k, 0]) / h).astype(int)
+        limits = limits.take(cells % n if period else cells.clip(0, n - 1), axis=k + 2)
+    found = interpolate(grid, values, axes)
+    return np.asarray(np.clip(found, *limits.reshape(2, *found.shape)))
+
+
 def refined(grid: Grid, pieces: Sequence[int]) -> Grid:
     """Return the grid with each cell cut into so many pieces on each axis."""
     return Grid(grid.box, [n * k for n, k in zip(grid.shape, pieces, strict=True)], grid.periods)

@@ -1,0 +1,152 @@
+"""A user's function f of the density ratio h, as a function of φ = log h that keeps its digits as φ decays."""
+
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.polynomial import Polynomial
+
+from fpsolve.arrays import Array
+from fpsolve.errors import InputError
+from fpsolve.formula.elementary import high_precision
+from fpsolve.formula.evaluation import evaluator
+from fpsolve.formula.functions import Function, FunctionLike
+from fpsolve.formula.parsed import variables
+from fpsolve.formula.structure import is_smooth
+from fpsolve.formula.tokens import names_in, substituted
+
+DIGITS, TINY = 300, 1e-30  # at φ = TINY a zero of up to eighth order keeps its digits
+RADII = (0.1, 1e-2, 1e-3, 1e-4, 1e-5)  # of φ, within which a series is tried
+DEGREE, FIT = 9, 1e-12  # of the series, and its relative error
+SAMPLES = np.linspace(-20, 20, 1601)  # of φ, at which f has to be a number
+FAR = 600.0 / 2 ** np.arange(7)  # the φ at which growth is read: the largest at which f does not overflow
+WAVES = np.linspace(0.97, 1, 32)  # of such a φ, over which a function that oscillates shows its size
+SAME_POWER, SOME_LOGS, MOST_LOGS = 1e-6, 1e-3, 8.0  # a doubt in the power; the least and the most factors log h
+LEVEL = 0.05  # a gain of log|f| over all that stretch which the samples of a bounded wave can show
+SLOPE_STEP = 1e-5  # in h, for a callable. Any slope is right, and a good one only keeps more digits
+
+
+class Series(NamedTuple):
+    """|φ|^power × polynomial(|φ|), on one side of zero within a radius."""
+
+    radius: float
+    power: float
+    polynomial: Polynomial
+
+
+class Power(NamedTuple):
+    """|f| ≈ h^power |log h|^logs as h tends to 0 or ∞, read up to φ = `far`. The power is NaN if there is none.
+
+    `sign` is that of f there, or zero if it changes. `last` is f at `far`.
+    """
+
+    power: float
+    logs: float
+    sign: float
+    far: float
+    last: float
+
+
+class RatioFunction:
+    """f(h) = `at_one` + `slope` (h − 1) + remainder(log h). The linear term has no mean under m∞."""
+
+    def __init__(self, f: FunctionLike) -> None:
+        if isinstance(f, str):
+            if others := names_in(f) & {"x", "y", "z", "r", "v", "t"}:
+                raise InputError(f"f must be a function of h alone, but it names {', '.join(sorted(others))}")
+            f = substituted(f, {"h": "x"})
+        function = Function(f, role="f")
+        if function.least_dimension > 1:
+            raise InputError("f must be a function of h alone; give it one argument")
+        self.function = function.traced(1)
+        if (undefined := np.isnan(self(SAMPLES))).any():
+            h = np.exp(SAMPLES[undefined][abs(SAMPLES[undefined]).argmin()])
+            raise InputError(f"f is not a number at h = {h:.6g}; define it for every h > 0")
+        below, self.at_one, above = self.function(1 + SLOPE_STEP * np.arange(-1, 2)).tolist()
+        self.slope = float(np.nan_to_num((above - below) / (2 * SLOPE_STEP), posinf=0.0, neginf=0.0))
+        self.series = [Series(0.0, 0.0, Polynomial([0.0]))] * 2
+        with suppress(ArithmeticError):
+            self._expand()
+        source = self.function.source
+        in_phi = Function(substituted(source, {"x": "exp(x)"})).node(1) if isinstance(source, str) else None
+        self.smooth = in_phi is not None and is_smooth(in_phi, outermost=False)
+        self.ends = self._power(-1.0), self._power(1.0)
+
+    @property
+    def is_flat(self) -> bool:
+        """Whether the remainder may vanish around h = 1."""
+        return not any(series.polynomial.coef.any() for series in self.series)
+
+    @np.errstate(all="ignore")
+    def __call__(self, phi: Array) -> Array:
+        return self.function(np.exp(phi))
+
+    @np.errstate(all="ignore")
+    def remainder(self, phi: Array) -> Array:
+        """Return f(h) − f(1) − slope (h − 1)."""
+        values = np.empty(phi.shape)
+        plain = np.ones(phi.shape, dtype=bool)
+        for side, (radius, power, polynomial) in zip((-1, 1), self.series, strict=True):
+            near = (side * phi > 0) & (side * phi < radius)
+            size = abs(phi[near])
+            values[near], plain = size**power * polynomial(size), plain & ~near
+        values[plain] = self(phi[plain]) - self.at_one - self.slope * np.expm1(phi[plain])
+        return values
+
+    def _expand(self) -> None:
+        """Fit a series to each side of the remainder of a formula, from values with many digits."""
+        if (node := self.function.node(1)) is None:
+            return
+        mp = high_precision()
+        with mp.workdps(DIGITS):
+            f, step = evaluator(node, variables(1), precise=True), mp.mpf(TINY) ** 4
+            at_one = f([mp.one])
+            slope, coarse = ((f([1 + s]) - f([1 - s])) / (2 * s) for s in (step, 2 * step))
+            slope = slope if abs(slope - coarse) <= FIT * abs(slope) else mp.zero  # a cusp has none
+
+            def remainder(phi: float) -> Any:
+                return f([mp.exp(phi)]) - at_one - slope * mp.expm1(phi)
+
+            self.series = [_series(lambda size: remainder(-size)), _series(remainder)]
+            self.at_one, self.slope = float(at_one), float(slope)
+
+    @np.errstate(all="ignore")
+    def _power(self, side: float) -> Power:
+        """Read the growth at one end. The slope of log|f| in φ is power + logs/φ, on two stretches."""
+        for far in (side * FAR).tolist():
+            values = self(np.outer([far / 4, far / 2, far], WAVES))
+            if np.isfinite(values).all():
+                break
+        else:
+            return Power(np.nan, np.nan, 0.0, far, np.nan)
+        sign = float(np.sign(values[-1, -1]) * (np.ptp(np.sign(values)) == 0))
+        sizes = np.log(np.maximum(abs(values).max(axis=1), abs(self(np.array([side * SAMPLES[-1]]))) * FIT + 1e-300))
+        inner, outer = np.diff(sizes) / (far * np.array([0.25, 0.5]))
+        power, logs = 2 * outer - inner, (inner - outer) * far / (2 * np.log(2))
+        if sizes[-1] < sizes[0] + LEVEL:  # it is bounded
+            power = logs = 0.0
+        power = round(power) if abs(power - round(power)) < SAME_POWER + SOME_LOGS * abs(logs) else power
+        logs = 0.0 if abs(logs) < SOME_LOGS else round(logs, 2)
+        return Power(float(power) if abs(logs) < MOST_LOGS else np.nan, float(logs), sign, far, float(values[-1, -1]))
+
+
+def _series(g: Any) -> Series:
+    """Return the series of a function of |φ| that vanishes at zero, on the largest radius on which one fits."""
+    mp = high_precision()
+    first, second = g(TINY), g(2 * TINY)
+    if abs(first) < mp.mpf(TINY) ** (DEGREE - 0.5):  # nothing but round-off, or a constant stretch
+        power, noise = 1.0, mp.mpf(10) ** (20 - DIGITS * 4 // 5)
+    else:
+        power, noise = round(float(mp.log(abs(second / first), 2)), 12), mp.zero
+
+    def scaled(sizes: Array) -> list[float]:
+        return [float(mp.chop(g(s), noise) / mp.mpf(s) ** power) for s in sizes.tolist()]
+
+    nodes = (1 + np.cos(np.pi * np.arange(0.5, DEGREE + 1) / (DEGREE + 1))) / 2
+    for radius in RADII:
+        trials = radius * np.append(np.linspace(0.03, 1, 12), TINY ** np.array([0.1, 0.3, 1]))
+        known, wanted = scaled(radius * nodes), scaled(trials)
+        polynomial = Polynomial.fit(radius * nodes, known, DEGREE, domain=[0, radius])
+        if (abs(polynomial(trials) - wanted) <= FIT * np.abs(wanted)).all():
+            return Series(radius, power, polynomial)
+    return Series(0.0, 0.0, Polynomial([0.0]))

@@ -1,0 +1,172 @@
+"""sup log h and inf log h, which are the limits of log‖h‖_p as p tends to ±∞. `side` is the sign of p."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fpsolve.accuracy.quantity import Quantity, Reading
+from fpsolve.arrays import Array, Indices, Mask
+from fpsolve.discrete.run import Run, log_density_at
+from fpsolve.discrete.support import UNDERFLOWS, edges
+from fpsolve.measures.estimate import Estimate
+from fpsolve.model.laws import Dirac, Gaussian
+from fpsolve.quantities.observables import NOISE_OF_PHI, shapeless
+from fpsolve.quantities.sharp import HUGE, relaxes_along_rays
+from fpsolve.quantities.table import Estimating, Table
+from fpsolve.quantities.trajectory import Trajectory
+from fpsolve.space.grid import SIDES, hull
+from fpsolve.space.interpolation import interpolate_within
+from fpsolve.tails.far_field import scaled_potential
+from fpsolve.tails.tails import Tails
+from fpsolve.terms.energy import form_of
+
+PEAKS = 3  # the highest local maxima on a grid, which are followed between its points
+ZOOMS, WINDOW = 16, np.linspace(-1, 1, 9)  # each narrows the window fourfold, to 1e-10 of a cell in all
+STILL_RISING = 1e-6  # relative: a gain in the last zooms, which shows a pole of log h
+SHARPNESS = 30.0  # over the supremum: the exponent whose integrand stands for the peak, when a box is chosen
+LEVELLING_RTOL = 1e-4  # below this, a supremum at infinity gains nothing
+OCTAVES = 2.0 ** np.arange(10, 37)  # sizes of the box: up to there the round-off of x² is below the size of x
+RISE = 1.2  # in each of those octaves, of a log h that grows without bound
+AS_WIDE = "the tails are about as wide as those of m∞, so h may have no bound, or approach it only far out"
+
+
+class Suprema(Quantity):
+    """sup side × log h over the box. If it is `levelling`, h rises to a limit at infinity like a power of 1/|x|."""
+
+    logarithmic = True
+
+    def __init__(self, rows: Indices, side: float, levelling: bool) -> None:
+        self.rows, self.side, self.heavy = rows, side, levelling
+
+    def read(self, run: Run, entries: Indices) -> Reading:
+        values = np.array([self._highest(run, row) for row in self.rows[entries]])
+        return Reading(values, abs(values))
+
+    def integrands(self, run: Run, entries: Indices) -> Array:
+        heights = self.side * run.frame.phi[self.rows[entries]]
+        if self.heavy:
+            return np.exp(run.frame.log_mass + self.side * heights)
+        top = heights.max(axis=1, keepdims=True)
+        parts = np.exp(SHARPNESS * (heights - top) / np.clip(top, 1e-300, 1.0))
+        parts[shapeless(run, top)] = np.exp(run.frame.log_mass)
+        return np.asarray(parts)
+
+    def axes(self, run: Run) -> Sequence[Array]:
+        return run.frame.axes
+
+    def floor(self, run: Run, reading: Reading) -> Array:
+        # At time zero φ is a difference of two logarithms, and later it carries the round-off of that.
+        share = NOISE_OF_PHI * run.noise / max(run.departure, run.noise)
+        at_rest = NOISE_OF_PHI * run.noise * abs(run.reference.log_mass).max() * run.starts_at_limit
+        return np.asarray(share * reading.scale + at_rest + run.limit_error + 1e-305)
+
+    def _highest(self, run: Run, row: int) -> float:
+        from scipy.ndimage import maximum_filter
+
+        axes, _, phi = run.frame
+        heights = self.side * phi[row].reshape([len(x) for x in axes])
+        peaks = np.flatnonzero(heights >= maximum_filter(heights, 3, mode="nearest"))
+        peaks = peaks[np.argsort(-heights.ravel()[peaks])[:PEAKS]]
+        places = ([x[k] for x, k in zip(axes, np.unravel_index(peak, heights.shape), strict=True)] for peak in peaks)
+        return float(np.max([self._climbed(run, row, place) for place in places] or np.nan))
+
+    def _climbed(self, run: Run, row: int, place: list[float]) -> float:
+        """Return the maximum near a place, from ever smaller windows. It may lie at a wall, a kink or a jump."""
+        grid, tops = run.grid, []
+        ends = grid.box + np.outer(grid.periods, SIDES) * (run.exact is None)
+        for zoom in range(ZOOMS):
+            windows = zip(place, grid.spacing, ends, strict=True)
+            axes = [np.clip(x + h * WINDOW / 4**zoom, *end) for x, h, end in windows]
+            heights = np.nan_to_num(self.side * _log_ratio(run, row, axes), nan=-np.inf, posinf=np.inf)
+            best = np.unravel_index(heights.argmax(), [len(WINDOW)] * grid.dimension)
+            place = [x[k] for x, k in zip(axes, best, strict=True)]
+            tops.append(heights.max())
+            if run.exact is None and zoom == ZOOMS // 2:  # the interpolant is smooth, so the value is now exact
+                return float(tops[-1])
+        return float(tops[-1] if tops[-1] - tops[-3] <= STILL_RISING * max(abs(tops[-1]), run.noise**0.5) else np.nan)
+
+
+@np.errstate(all="ignore")
+def _log_ratio(run: Run, row: int, axes: Sequence[Array]) -> Array:
+    """Return φ on a tensor product."""
+    if run.exact is None:
+        return interpolate_within(run.grid, run.phi[row], axes)
+    reference = run.reference
+    return np.asarray(run.exact(axes)[0] - log_density_at(reference, 0 * reference.w, axes))
+
+
+def extreme_log_ratio(path: Trajectory, estimate: Estimating, side: float) -> Estimate:
+    """Return sup log h, or for a negative side inf log h."""
+    solution, tails = path.solution, path.solution.tails
+    table, unbounded = Table(len(solution.times)), "the norm is infinite" if side > 0 else "the norm is zero"
+    table.close(bool(path.no_limit), path.no_limit)
+    if path.no_limit:
+        return Estimate(table.value, np.nan, table.reasons)
+    table.close(path.finite_at(table.moments, np.full(len(table.moments), side * HUGE))[1], unbounded, side * np.inf)
+    if side < 0 and solution.times[0] == 0 and table.open[0]:
+        table.close((solution.times == 0) & (edges(path.solver.origin).depth < np.inf), UNDERFLOWS)
+    levelling = np.zeros(len(table.moments), dtype=bool)
+    if tails is not None:
+        table.close(_rises_slowly(path, tails, side), unbounded, side * np.inf)
+        levelling = (solution.times > 0) & _is_steep(path, tails)
+        falls = tails.exact & (side * (1 - np.hstack(tails.widths(solution.times))) > 0).all(axis=1)
+        table.close(~(falls | levelling), AS_WIDE if tails.exact else tails.doubt)
+    peaks = Suprema(solution.rows(table.moments), side, levelling=False)
+    if tails is not None and (table.open & ~levelling).any():
+        peaks.reach = _reach(path, tails, side)
+    found = table.filled(estimate(peaks, table.moments, table.open & ~levelling), side)
+    if not (table.open & levelling).any():
+        return found
+    limits = Suprema(solution.rows(table.moments), side, levelling=True)
+    outcome = estimate(limits, table.moments, table.open & levelling, max(solution.rtol, LEVELLING_RTOL))
+    other, chosen = table.filled(outcome, side), levelling[:, None]
+    parts = zip((other.value, other.error, other.reasons), (found.value, found.error, found.reasons), strict=True)
+    value, error, reasons = (np.where(chosen, new, old) for new, old in parts)
+    return Estimate(value, error, reasons)
+
+
+def _is_steep(path: Trajectory, tails: Tails) -> bool:
+    """Return whether the well is steeper than a parabola on all sides, so that mass comes in from infinity at once."""
+    return relaxes_along_rays(path.solution) and bool((tails.curvature.low == np.inf).all())
+
+
+@np.errstate(all="ignore")
+def _rises_slowly(path: Trajectory, tails: Tails, side: float) -> Mask:
+    """Return for each time whether side × log h has no bound, though the tails are as wide as those of m∞.
+
+    That is read from the start, if no mean field tilts m∞. On a line it lasts, unless the well is steep on that side.
+    """
+    solution, law, rays = path.solution, path.solver.origin.law, tails.rays
+    if not (solution.equation.has_free_energy and form_of(tails.problem.energy.terms()).is_linear) or law.bounds:
+        return np.zeros(len(solution.times), dtype=bool)
+    x = rays.points(rays.units[:, None] * OCTAVES[:, None])
+    b = scaled_potential(tails.problem, tails.measures[-1], *x)
+    heights = side * (law.log_density(solution.domain, *x) + b)
+    clear = abs(heights) > 1e3 * np.spacing(abs(b))  # of the round-off of the two logarithms
+    rising = (heights[:, 1:] > RISE * abs(heights[:, :-1])) | ~clear[:, 1:]
+    rises = rising.all(axis=1) & clear[:, : len(OCTAVES) // 2].all(axis=1) & np.isfinite(heights).all(axis=1)
+    lasts = (rises & (tails.curvature.high[: len(rises)] < np.inf)).any() and (rays.on_a_line or _is_gaussian(path))
+    return np.asarray(np.where(solution.times == 0, rises.any(), lasts))
+
+
+def _is_gaussian(path: Trajectory) -> bool:
+    """Return whether the flow is Gaussian at every positive time, so that log h has one peak at most."""
+    equation = path.solution.equation
+    functions = [f for problem in equation.species for f in problem.energy.functions]
+    linear = all(f.degree is not None and f.degree <= 2 for f in functions)
+    linear &= all(b.degree is not None and b.degree <= 1 for problem in equation.species for b in problem.drift or ())
+    return linear and isinstance(path.solver.origin.law, Gaussian | Dirac) and not equation.domain.has_walls
+
+
+def _reach(path: Trajectory, tails: Tails, side: float) -> Array | None:
+    """Return for each time a box around all the peaks of side × log h. A peak of h₀ moves out like e^(κt)."""
+    if _is_gaussian(path):
+        return None
+    solution, times = path.solution, path.solution.times
+    box = solution.finest.grid.box
+    if side > 0 and (fed := tails.origins(np.zeros(1), np.array([HUGE]), SHARPNESS)) is not None:
+        box = hull(box, fed[0])
+    kappa = tails.curvature.high[tails.curvature.high < np.inf].max(initial=0.0)
+    start, centre = path.solver.origin.extent.box, box.mean(axis=1, keepdims=True)
+    moved = centre + (start - centre) * np.exp(np.minimum(kappa * times, SHARPNESS))[:, None, None]
+    return np.array([solution.domain.clip(hull(box, one)) for one in moved])
