@@ -111,7 +111,7 @@ def main() -> int:
     options = parse_options(list(flows))
     if options.verify:
         cases = {name: flows[name][0] for name in options.cases or VERIFY_CASES}
-        if "ring2d" in cases:  # the same ring without its tilt, where all nine checks apply
+        if "ring2d" in cases:  # the same ring without its tilt, where all checks apply
             well = "(x^2+y^2-2)^2/8"
             cases["round2d"] = replace(cases["ring2d"], potential=well, start=("Gibbs", f"{well}-x-0.5*y"))
         return verify_costs(cases, options.rounds)

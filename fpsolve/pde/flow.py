@@ -251,7 +251,7 @@ class Flow(Result):
         return self._measured(exceedances.tail, function, levels, self._expect([f])[:, 0], shape=self._by_time(r))
 
     def rate_of(self, quantity: str, p: ArrayLike | None = None) -> Estimate:
-        """Return d/dt of "free_energy", of "entropy", or of "log_norm" at p, from differences in time of solved states."""
+        """Return d/dt of "free_energy", "entropy", or "log_norm" at p, from differences in time of solved states."""
         if quantity == "free_energy" and p is None:
             return self._measured(slopes.free_energy_rate)
         if quantity == "entropy" and p is None:

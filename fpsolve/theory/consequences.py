@@ -72,7 +72,8 @@ def lp_envelope(flow: Flow, given: Given) -> list[Claim]:
         moments, norms = given.once(_later_norms, flow, first, p)
         if len(moments):
             bound = envelope(given, p, p0, flow.times[moments] - t0, start)
-            claims.append(Claim(f"|log ||h||_{p:g}| from t = {t0:.3g}", flow.times[moments], norms, "<=", bound))
+            label = f"|log ||h||_{p:g}| after tau_p = {t0 + sum(_folds(p, p0)) / given.rate:.3g}"
+            claims.append(Claim(label, flow.times[moments], norms, "<=", bound))
         # A norm that is finite from the start says nothing of τ_p.
         if (entry := given.once(flow.entry_time, p)).value > t0:
             tau = t0 + sum(_folds(p, given.once(_largest_exponent, flow, first, p0))) / given.rate
