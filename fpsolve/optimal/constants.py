@@ -35,7 +35,7 @@ LOST = "finer grids lose the best function that the search found"
 MOST_CELLS = {1: 60_000, 2: 40_000}
 KEPT = 1.3  # a minimum that rises by this factor from the grid of the search has turned into another
 WIDEST = 0.3  # the relative width beyond which bounds are no measurement
-SMALLEST = 1e-290
+CRUDE_RTOL = 1e-2  # of a second try
 PLANE_RTOL = 1e-5  # what two dimensions aim at, unless less than the usual rtol was asked for
 
 
@@ -107,12 +107,10 @@ def of_equilibrium(solution: Solution, inequality: Inequality) -> Infimum:
     if solution.domain.dimension > 2:
         return Infimum(Estimate(math.nan, math.nan, BEYOND_TWO))
     search = Search(solution, run, 0, inequality)
-    if not search.branches:
-        return Infimum(Estimate(math.nan, math.nan, TOO_SMALL))
     box = solution.domain.clip(hull(run.grid.box, *map(support, search.contenders)))
     solution = replace(solution, estimators=(Estimator(solver, box),), tails=None)
     estimate = Estimate(*_infima(solution, inequality, {0: search})[0])
-    return Infimum(estimate, search.form, search.branches[0].minimum, search.limit)
+    return Infimum(estimate, search.form, search.branches[0].minimum if search.branches else None, search.limit)
 
 
 def of_flow(path: Trajectory, _: Estimating, inequality: Inequality) -> Estimate:
@@ -155,6 +153,9 @@ def _infima(solution: Solution, inequality: Inequality, searches: dict[int, Sear
         minima = Minima(inequality, branches, solution.rows(moments))
         minima.spacing = np.min([search.finest for search in searches.values()], axis=0)
         value, error, causes = solution.estimate(minima, moments)
+        if (missing := np.isnan(value)).any():  # a mode that reaches far out may yet fit the box for a crude result
+            crude = solution.estimate(minima, moments, missing, CRUDE_RTOL)
+            value, error = np.where(missing, crude.value, value), np.where(missing, crude.error, error)
         value[value > KEPT * np.array([branch.minimum.quotient for branch in branches])] = np.nan
     found = []
     for moment, search in searches.items():
@@ -183,9 +184,10 @@ def _least(values: Array, errors: Array, search: Search) -> Answer:
         return 0.0, 0.0, ""
     high = (values + errors).min(initial=limit.high)
     low = (values - errors).min(initial=min(limit.low, search.beyond))
-    if not high > SMALLEST:
+    if not search.branches:
         return math.nan, math.nan, TOO_SMALL
     if not high - low < WIDEST * high:
-        return math.nan, math.nan, UNSETTLED if limit.low <= search.beyond else TOO_FAR
+        reason = UNSETTLED if limit.low < (1 - WIDEST) * high else TOO_FAR if search.beyond == low else LOST
+        return math.nan, math.nan, reason
     value = float(np.clip(values.min(initial=(limit.low + limit.high) / 2), low, high))
     return value, max(high - value, value - low), ""

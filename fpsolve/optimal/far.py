@@ -14,6 +14,7 @@ from fpsolve.arrays import Array
 from fpsolve.space.grid import Domain, Measure
 from fpsolve.tails.far_field import scaled_potential
 from fpsolve.tails.tails import Tails
+from fpsolve.terms.energy import form_of
 
 Height = Callable[[Array], Array]
 
@@ -21,9 +22,10 @@ SECTORS, SAMPLES = 14, 9  # of a circle, and the points in each; with these no s
 TURN = 0.1  # radians, to the first sector
 NEAR_ZOOMS, FAR_ZOOMS = 8, 26  # each narrows a sector fourfold; the second number reaches round-off
 STRIDE, WINDOWS = 3, 4  # octaves in a window over which a slope is taken, and the windows that show its trend
+LINE_OCTAVE = 80  # to which a formula on a line is read, where no valley loses digits; lower powers have faded by then
 LOCAL = 48  # radii in the last octave, at which the slope of b may differ from that over a window
 STEADY = 1e-10  # a relative change of a slope that is round-off
-SETTLING, POWER_LAW = 0.6, 0.95  # of a change of log slope to the one before: it dies out, or it does not
+SETTLING, POWER_LAW = 0.6, 0.99  # of a change of log slope to the one before: it dies out, or it does not
 TREND = 1e-3  # the least change of log slope in a window that is a power law
 NEAREST, OCTAVES = -5, 10  # the radii that are searched for dips, in octaves from the size of the box
 PER_OCTAVE = {1: 256, 2: 12}
@@ -52,6 +54,8 @@ class FarMeasure:
         self.problem, self.m, self.origin, self.height = tails.problem, m, origin, height
         self.domain: Domain = tails.domain
         self.size, self.last = float(tails.rays.sizes.max()), tails.rays.last
+        if tails.rays.on_a_line and tails.formulas and form_of(self.problem.energy.terms()).is_linear:
+            self.last = max(self.last, LINE_OCTAVE)
         self.potential = partial(scaled_potential, self.problem, m)
 
     @np.errstate(all="ignore")
@@ -80,8 +84,10 @@ class FarMeasure:
         count = PER_OCTAVE[self.domain.dimension]
         radii = self.size * 2.0 ** (np.arange(NEAREST * count, OCTAVES * count) / count)
         points, depths = self._valleys(radii, NEAR_ZOOMS)
-        quotients = np.maximum(np.diff(self.height(depths)) / np.diff(radii), 0.0) ** 2
-        slopes = abs(np.diff(depths) / np.diff(radii))
+        slopes, quotients = np.diff(depths) / np.diff(radii), (np.diff(self.height(depths)) / np.diff(radii)) ** 2
+        slopes[np.isinf(slopes)] = np.nan
+        turns = np.diff(np.sign(slopes), prepend=1.0) ** 2 == 4  # a well or a barrier lies between two radii
+        slopes, quotients = np.where(turns, 0 * slopes, abs(slopes)), np.where(turns, 0.0, quotients)
         seen = np.isfinite(slopes)
         radii = np.broadcast_to(radii[1:], seen.shape)
         return Floors(points[:, :, 1:][:, seen], radii[seen], slopes[seen], quotients[seen])

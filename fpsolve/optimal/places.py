@@ -17,7 +17,8 @@ from fpsolve.space.grid import SIDES, Grid, encloses, hull, lengths
 # Pairs are for one and two dimensions.
 CELLS = {1: (300, 6000), 2: (40, 130)}  # the fewest and the most on each axis
 FINER = {1: 4.0, 2: 1.0}  # than the grid of the solution
-FARTHEST = {1: 8.0, 2: 1.5}  # sizes of the box, up to which the grid follows the floor of a valley
+FARTHEST = {1: 32.0, 2: 4.0}  # sizes of the box, up to which the grid goes for a dip
+TAIL = {1: 8.0, 2: 1.5}  # and along a tail that has a continuous spectrum
 MOST_FALL = {1: 1200.0, 2: 70.0}  # nor beyond this slope times distance, which its cells could not resolve
 STEEP = {1: 0.1, 2: 0.7}  # the jump z of log m between cells at a dip. It overstates a quotient by z²/48
 FOLLOWING = {1: 2.0, 2: 1.0}  # times that spacing, which the grids that follow a minimum must reach
@@ -65,8 +66,8 @@ class Search:
     @property
     def contenders(self) -> list[Branch]:
         """The minima that may lie below the limit far out."""
-        high = self.limit.high
-        return [one for one in self.branches if one.minimum.quotient < high * (1 if self._escapes(one) else RIVAL)]
+        low, high = self.limit
+        return [one for one in self.branches if one.minimum.quotient < (low if self._escapes(one) else RIVAL * high)]
 
     @property
     def _least(self) -> float:
@@ -75,10 +76,10 @@ class Search:
     def _look_further(self, floors: Floors, size: float) -> None:
         """Search again if the grid misses a dip, and bound what is left."""
         d, domain, box = len(self.run.grid), self.solution.domain, self.run.grid.box
-        near = (floors.radii < FARTHEST[d] * size) & (floors.radii * floors.slopes < MOST_FALL[d])
-        places = self._dips(floors) & near
+        near = (floors.radii < FARTHEST[d] * size) & (floors.slopes < MOST_FALL[d] / floors.radii)
         if has_edge := self.inequality == POINCARE and self.limit.low < FLAT * self._least:
-            places |= near & (floors.quotients < FLAT * self.limit.low)
+            near &= floors.radii < TAIL[d] * size
+        places = near & (self._dips(floors) | (has_edge & (floors.quotients < FLAT * self.limit.low)))
         if places.any():
             reach = np.column_stack([floors.points[:, places].min(axis=1), floors.points[:, places].max(axis=1)])
             if not encloses(box, domain.clip(reach)):

@@ -11,8 +11,11 @@ from fpsolve.optimal.descent import ITERATIONS, inner, lbfgs
 from fpsolve.optimal.form import DirichletForm
 
 ROUND_OFF = 1e-12  # of a quotient
+SMALLEST = 1e-280  # quotient, which leaves some room in the range of floats
 LANCZOS_TOLERANCE = 1e-8  # of a residual, whose square is the error of an eigenvalue
 LEAST_ANGLE = 1e-5  # nearer to a constant, round-off in the entropy exceeds what is left to gain
+ZERO_ANGLE = 1e-8  # stands for zero: nearer to a constant, round-off in the gradient exceeds the gradient
+SERIES = 1e-3  # |f² − 1| up to which five terms of its series give the entropy
 NEAR_ONE = 0.5  # |f − 1| up to which log f is taken from that difference
 SAFETY = 10  # the error of a minimum, over the fall that the last step predicted
 
@@ -34,13 +37,19 @@ class Minimum(NamedTuple):
         return np.asarray(np.cos(self.angle) * root + np.sin(self.angle) * self.shape)
 
 
+@np.errstate(all="ignore")
 def eigenfunctions(form: DirichletForm, count: int) -> list[Minimum]:
-    """Return the lowest eigenfunctions after the constant, by Lanczos's method on the inverse of the generator."""
+    """Return the lowest eigenfunctions after the constant, by Lanczos's method on the inverse of the generator.
+
+    There are none if the first eigenvalue is below the range of floats.
+    """
     from scipy.sparse.linalg import LinearOperator, eigsh
 
     size = form.grid.size
     start = form.inverse(form.centred(np.random.default_rng(0).standard_normal(size)))
     unit = abs(start).max()  # about 1/λ, whose square may overflow
+    if not unit < 1 / SMALLEST:
+        return []
     inverse = LinearOperator((size, size), lambda psi: form.inverse(form.centred(psi)) / unit, dtype=float)
     values, vectors = eigsh(inverse, min(count, size - 2), which="LA", v0=start / unit, tol=LANCZOS_TOLERANCE)
     values = np.maximum(values, ROUND_OFF * values[-1])  # faster modes than that are lost to round-off
@@ -68,14 +77,17 @@ def descend(
 
 def _log_quotient(form: DirichletForm, point: Array) -> tuple[float, Array]:
     """Return log(E|∇f|²/Ent f²) and its gradient. Since E f² = 1, Ent f² = E[f² log f² − f² + 1]."""
-    (shape, source), angle = point[:, :-1], math.copysign(max(abs(point[0, -1]), LEAST_ANGLE), point[0, -1])
+    (shape, source), angle = point[:, :-1], math.copysign(max(abs(point[0, -1]), ZERO_ANGLE), point[0, -1])
     energy, spread = shape @ source, np.linalg.norm(shape)
     root, unit, sine, cosine = form.root, shape / spread, np.sin(angle), np.cos(angle)
     excess = sine * unit - 2 * np.sin(angle / 2) ** 2 * root  # √m (f − 1)
     psi, near = root + excess, abs(excess) < NEAR_ONE * root
     logs = np.where(near, 2 * np.log1p(excess / root), 2 * np.log(abs(psi)) - form.log_mass)
     slope = np.where(psi == 0, 0.0, 2 * psi * logs)  # of the entropy, in ψ
-    entropy = (psi * slope / 2 - excess * (root + psi)).sum()
+    surplus = excess * (root + psi)  # m (f² − 1)
+    v = surplus / root**2
+    series = surplus * v * (1 / 2 - v * (1 / 6 - v * (1 / 12 - v * (1 / 20 - v / 30))))
+    entropy = np.where(abs(v) < SERIES, series, psi * slope / 2 - surplus).sum()
     along, level = slope @ unit, slope @ root
     by_shape = 2 * source / energy - (2 * unit + sine / entropy * (slope - along * unit - level * root)) / spread
     by_angle = 2 * cosine / sine - (cosine * along - sine * level) / entropy

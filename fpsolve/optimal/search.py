@@ -7,12 +7,11 @@ import numpy as np
 
 from fpsolve.arrays import Array
 from fpsolve.optimal.form import DirichletForm
-from fpsolve.optimal.quotients import LEAST_ANGLE, Minimum, descend, eigenfunctions
+from fpsolve.optimal.quotients import Minimum, descend, eigenfunctions
 from fpsolve.space.grid import Grid
 from fpsolve.space.interpolation import interpolate
 
 RIVAL = 1.03  # a quotient within this factor of the least may overtake it on finer grids
-MODES = 3  # eigenfunctions that may be rivals, or that lead to one
 LATTICE = {1: 12, 2: 5}  # point sources on each axis
 MOST_FLATS = 24  # places where the density is flatter than around, that get a source of their own
 MODE_ANGLE, POINT_ANGLE = 0.5, 1.2  # at which descents start: near the constants, and with little left of them
@@ -71,10 +70,11 @@ class Poincare(Inequality):
         return b / 2
 
     def minima(self, form: DirichletForm) -> list[Minimum]:
-        return eigenfunctions(form, MODES)
+        return eigenfunctions(form, form.grid.dimension + 1)
 
     def follow(self, form: DirichletForm, branch: Branch) -> Minimum:
-        return eigenfunctions(form, branch.rank + 1)[-1]
+        modes = eigenfunctions(form, branch.rank + 1)
+        return modes[-1] if modes else Minimum(np.nan, form.root, form.root)
 
     def log_ratio(self, form: DirichletForm, minimum: Minimum) -> Array:
         """Return log(1 + εg) for the eigenfunction g, with the sign that allows the larger ε."""
@@ -97,10 +97,12 @@ class LogSobolev(Inequality):
         In one dimension the best of those potentials is within a fixed factor of the infimum (Bobkov and Götze).
         """
         size, modes = form.grid.size, eigenfunctions(form, form.grid.dimension + 1)
+        if not modes:
+            return []
         starts = [(mode.source, side * MODE_ANGLE) for mode in modes for side in (1, -1)]
         starts += [(1.0 * (np.arange(size) == cell), POINT_ANGLE) for cell in _source_cells(form)]
         glimpses = distinct([descend(form, *start, GLANCE, FIRST_STEPS) for start in starts])
-        found = [descend(form, modes[0].source, LEAST_ANGLE, GLANCE, FIRST_STEPS)]
+        found = [descend(form, modes[0].source, 0.0, GLANCE, FIRST_STEPS)]
         for k, one in enumerate(glimpses):
             promising = one.quotient < PROMISING * glimpses[0].quotient
             if promising and not any(_overlap(form, one, other) for other in glimpses[:k]):
