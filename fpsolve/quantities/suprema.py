@@ -146,7 +146,9 @@ def _rises_slowly(path: Trajectory, tails: Tails, side: float) -> Mask:
     clear = abs(heights) > 1e3 * np.spacing(abs(b))  # of the round-off of the two logarithms
     rising = (heights[:, 1:] > RISE * abs(heights[:, :-1])) | ~clear[:, 1:]
     rises = rising.all(axis=1) & clear[:, : len(OCTAVES) // 2].all(axis=1) & np.isfinite(heights).all(axis=1)
-    lasts = (rises & (tails.curvature.high[: len(rays.units)] < np.inf)).any() and (rays.on_a_line or _is_gaussian(path))
+    lasts = (rises & (tails.curvature.high[: len(rays.units)] < np.inf)).any() and (
+        rays.on_a_line or _is_gaussian(path)
+    )
     return np.asarray(np.where(solution.times == 0, rises.any(), lasts))
 
 

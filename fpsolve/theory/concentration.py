@@ -15,6 +15,7 @@ TAILS = np.array([0.1, 0.02, 1e-3, 1e-4])  # the box of a rough flow holds none 
 LARGER = np.array([4.0, 8.0, 16.0, 32.0, 64.0])  # exponents that are tried besides those of ABOVE_ONE
 # log‖h‖_p is about (p − 1)H, so the best p is (ρr²/H)^½. ρr² is of this size at the middle levels.
 DEPTH = 6.0
+MORE_CELLS = 2.0  # than the flow has, for those norms; where that is too few, the milder p serves
 INSIDE = 0.9  # the share of the largest f − E f on the grid up to which r goes, so that the set keeps some width
 RESOLVED = 0.5  # the relative bar beyond which a tail cannot be told from zero
 
@@ -58,7 +59,9 @@ def _norms(flow: Flow) -> tuple[Indices, Array, Estimate]:
     mild = np.array(ABOVE_ONE)[finite.argmax(axis=0)[moments]]
     useful = np.array([clearly_finite(flow, q) & (q**2 * flow.entropy().value <= DEPTH) for q in LARGER])
     p = np.array([mild, np.where(useful[:, moments], LARGER[:, None], mild).max(axis=0)])
-    return moments, p, log_norms(flow, np.tile(moments, 2), p.ravel())[np.arange(p.size).reshape(p.shape)]
+    norms = log_norms(flow, moments, mild), log_norms(flow, moments, p[1], MORE_CELLS)
+    sides = ([getattr(norm, name) for norm in norms] for name in ("value", "error", "reasons"))
+    return moments, p, Estimate(*sides)
 
 
 def _tails(flow: Flow) -> list[tuple[str, Array, Estimate]]:

@@ -1,13 +1,13 @@
 """Proposition 2.3, at the ε and the q₀ that test it hardest."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from fpsolve.arrays import Array
 from fpsolve.errors import ConvergenceError
 from fpsolve.measures.estimate import Estimate
-from fpsolve.pde.flow import Flow
+from fpsolve.pde.flow import Flow, trajectory_of
 from fpsolve.theory.norms import ABOVE_ONE, BELOW_ONE, clearly_finite, first_finite, log_norms
 from fpsolve.theory.report import Claim, tightest
 from fpsolve.theory.statements import Given
@@ -16,6 +16,17 @@ SHOWN, BETWEEN = (0.01, 0.1, 0.5, 1.0), (0.03, 0.25, 0.75)  # values of ε: the 
 # Further q₀ on each side of 1. One near it tests the bulk of the law, and one far from it the tails.
 FURTHER = {1: (1.05, 4.0), -1: (0.95, -1.0)}
 LARGEST_GROWTH = 700.0  # of log|q − 1| within the range of floats
+# The search for the critical ρ may lead q to where its norm turns infinite, and no grid serves. It stops short of that
+# by a factor in q − 1, and uses at most so many times the cells of the flow. Both err towards a smaller ρ.
+NEARLY, MORE_CELLS = 1.25, 8.0
+
+
+class Curve(NamedTuple):
+    """q = 1 + (q₀ − 1)exp(growth·(t − t₀)), at the first few `times` after t₀."""
+
+    q0: float
+    growth: float
+    times: int
 
 
 def hypercontractivity(flow: Flow, given: Given, side: int = 1) -> list[Claim]:
@@ -26,17 +37,21 @@ def hypercontractivity(flow: Flow, given: Given, side: int = 1) -> list[Claim]:
     """
     if given.horizon > LARGEST_GROWTH:
         raise ConvergenceError("q(t) grows beyond the range of floats; give earlier times")
-    first, starts = given.once(_starts, flow, side, tuple(q for q in given.q0 if side * (q - 1) > 0))
+    chosen = tuple(q for q in given.q0 if side * (q - 1) > 0)
+    first, starts = given.once(_starts, flow, side, chosen)
     t, elapsed = flow.times[first + 1 :], flow.times[first:] - flow.times[first]
     epsilons = np.array(SHOWN + BETWEEN if given.lipschitz else (0.0,))
-    # If q would pass the horizon before the first time, a larger ε takes the place of each.
-    growths = (1 - epsilons) * min(given.rate, given.horizon / elapsed[1])
-    curves = [(q0, growth) for q0 in starts for growth in growths.tolist()]
-    norms = given.once(_norms_along, flow, first, tuple(curves), given.horizon, given.more_cells)
+    curves = []
+    for q0 in starts:
+        horizon = given.horizon - (0.0 if chosen else np.log(abs(q0 - 1)))
+        # If q would pass the horizon before the first time, a larger ε takes the place of each.
+        growths = (1 - epsilons) * min(given.rate, horizon / elapsed[1])
+        curves += [Curve(q0, g, max(1, int((g * elapsed[1:] <= horizon).sum()))) for g in growths.tolist()]
+    norms = given.once(_norms_along, flow, first, tuple(curves), given.searching, given.searching and not chosen)
     relation: Literal["<=", ">="] = "<=" if side > 0 else ">="
     claims = []
-    for (q0, growth), measured in zip(curves, norms, strict=True):
-        count, epsilon = len(measured), 1 - growth / given.rate
+    for (q0, growth, count), measured in zip(curves, norms, strict=True):
+        epsilon = 1 - growth / given.rate
         defect = Estimate(np.zeros(count), 0.0)
         if given.lipschitz:
             factor = given.diffusion * (q0 - 1) * given.lipschitz**2 / (4 * epsilon)
@@ -56,15 +71,16 @@ def _starts(flow: Flow, side: int, chosen: tuple[float, ...]) -> tuple[int, dict
     return first, {q0: norm} | {q: one for q, one in zip(further, norms, strict=True) if np.isfinite(one.value)}
 
 
-def _norms_along(
-    flow: Flow, first: int, curves: tuple[tuple[float, float], ...], horizon: float, more_cells: float
-) -> list[Estimate]:
-    """Return log‖h_t‖_q after t₀ for each q = 1 + (q₀ − 1)exp(growth·(t − t₀)), until that power passes the horizon."""
-    elapsed = flow.times[first + 1 :] - flow.times[first]
-    counts = [max(1, int((growth * elapsed <= horizon).sum())) for _, growth in curves]
-    steps = np.concatenate([np.arange(count) for count in counts])
-    q0, growth = np.repeat(np.array(curves), counts, axis=0).T
-    norms = log_norms(flow, first + 1 + steps, 1 + (q0 - 1) * np.exp(growth * elapsed[steps]), more_cells)
+def _norms_along(flow: Flow, first: int, curves: tuple[Curve, ...], limited: bool, wary: bool) -> list[Estimate]:
+    """Return log‖h_t‖_q along each curve: on `limited` grids, and if `wary`, as infinite where it nearly is."""
+    counts = [curve.times for curve in curves]
+    moments = first + 1 + np.concatenate([np.arange(count) for count in counts])
+    q0, growth, _ = np.repeat(np.array(curves), counts, axis=0).T
+    q = 1 + (q0 - 1) * np.exp(growth * (flow.times[moments] - flow.times[first]))
+    if wary:
+        beyond = 1 + NEARLY * (q - 1)
+        q = np.where(trajectory_of(flow).finite_at(moments, beyond)[1], beyond, q)
+    norms = log_norms(flow, moments, q, MORE_CELLS if limited else np.inf)
     return [norms[end - count : end] for end, count in zip(np.cumsum(counts), counts, strict=True)]
 
 

@@ -48,7 +48,7 @@ class Given:
     q0: tuple[float, ...]
     horizon: float
     p: tuple[float, ...] = DECAY_EXPONENTS
-    more_cells: float = np.inf  # than the flow has, for a measurement that depends on ρ
+    searching: bool = False  # for the critical ρ
     known: dict[object, Any] = field(default_factory=dict, repr=False)
 
     def once(self, measure: Callable[..., T], *arguments: Hashable) -> T:

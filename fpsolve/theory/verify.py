@@ -27,15 +27,14 @@ from fpsolve.theory.hypercontractivity import hypercontractivity
 from fpsolve.theory.hypotheses import RHO, RHO_AND_M, ROUGH, checked, hypotheses, slowest_rates
 from fpsolve.theory.norms import BELOW_ONE, NotApplicableError
 from fpsolve.theory.rates import Rates, attempted, least_log_sobolev, observed_rates
-from fpsolve.theory.report import CLOSE, UNDECIDED, Check, Claim, Report
+from fpsolve.theory.report import CLOSE, HOLDS, UNDECIDED, VACUOUS, Check, Claim, Report
 from fpsolve.theory.statements import Given
 
 # Most inequalities have room, which a rough flow shows. An undecided check moves on to the next tolerance.
 # GLANCE is the rough flow too, but measured loosely, so that its own grids serve for nearly everything.
 GLANCE, FINE, FINEST = 0.015, 0.4 * CLOSE, 0.02 * CLOSE
 IDENTITY, SHARP, LOOSE = (FINE, FINEST), (ROUGH, FINE, FINEST), (GLANCE, ROUGH, FINE, FINEST)
-HORIZON = 4.5  # q − 1 is followed until it has grown by e to this power, or as far as the user's times need
-MORE_CELLS = 8.0  # in the search for a critical ρ, which may lead q to where its norm turns infinite and no grid serves
+HORIZON = 3.5  # |q − 1| is followed up to e to this power, or as far as the user's times need
 MEASURED = "measured"  # in place of a value of ρ
 BEYOND_GAP = 1.5  # times twice the gap, which no true 4ρD exceeds
 
@@ -196,8 +195,9 @@ def _check(
         return check
     # Without a mean field no ρ is above this one.
     guess = given.gap.value / (2 * given.diffusion) if given.gap.value > given.gap.error else given.rho
-    found = critical_rho(lambda rho: claims(reached, replace(given, rho=rho, more_cells=MORE_CELLS)), guess, reached)
-    return replace(check, critical_rho=found)
+    found = critical_rho(lambda rho: claims(reached, replace(given, rho=rho, searching=True)), guess, reached)
+    holds = check.verdict in (HOLDS, VACUOUS)
+    return replace(check, critical_rho=max(found, given.rho) if holds else found)
 
 
 def _loosened(flow: Flow, rtol: float) -> Flow:
