@@ -60,8 +60,7 @@ def _norms(flow: Flow) -> tuple[Indices, Array, Estimate]:
     useful = np.array([clearly_finite(flow, q) & (q**2 * flow.entropy().value <= DEPTH) for q in LARGER])
     p = np.array([mild, np.where(useful[:, moments], LARGER[:, None], mild).max(axis=0)])
     norms = log_norms(flow, moments, mild), log_norms(flow, moments, p[1], MORE_CELLS)
-    sides = ([getattr(norm, name) for norm in norms] for name in ("value", "error", "reasons"))
-    return moments, p, Estimate(*sides)
+    return moments, p, Estimate([n.value for n in norms], [n.error for n in norms], [n.reasons for n in norms])
 
 
 def _tails(flow: Flow) -> list[tuple[str, Array, Estimate]]:
