@@ -6,15 +6,17 @@ import numpy as np
 
 from fpsolve.arrays import Array
 from fpsolve.errors import InputError
-from fpsolve.formula.algebra import HALF
+from fpsolve.formula.algebra import HALF, Node, total
 from fpsolve.formula.functions import Function
 from fpsolve.formula.parsed import variables
 from fpsolve.formula.structure import parity
 from fpsolve.proofs.bounds import largest, times
+from fpsolve.proofs.derivatives import entries
 from fpsolve.proofs.extremes import Range
 from fpsolve.proofs.fields import Field, weighted_sum
-from fpsolve.proofs.rewriting import substituted
+from fpsolve.proofs.rewriting import fraction, substituted
 from fpsolve.proofs.singularities import differentiated
+from fpsolve.proofs.smoothness import ASKEW
 from fpsolve.runtime.caching import cached_property
 from fpsolve.space.extent import BULK, locate
 from fpsolve.space.grid import Domain
@@ -73,6 +75,22 @@ class Terms:
         forms = [term.form for term in self.moments if term.form is not None]
         return [*forms, -self.kernel.hessian] if self.kernels and self.kernel.hessian is not None else forms
 
+    def at_a_point_mass(self, order: int) -> tuple[Field, list[Field]]:
+        """Return what V and the moments add to U[δ_y](x), as a function of x for one y.
+
+        Return also its derivatives of that order at one x, as functions of y, up to constants.
+        """
+        space, d = self.potential, self.domain.dimension
+        pairs = [pair for term in self.moments for pair in term.at_a_point_mass]
+        if space.node is None or not all(term.at_a_point_mass for term in self.moments):
+            return space.of(None), []
+        point = dict(zip(variables(d), map(fraction, space.centre + ASKEW * space.length), strict=True))
+        in_x = space.node + total(*(substituted(slope, point) * feature for slope, feature in pairs))
+        parts = [
+            [slope * substituted(entry, point) for entry in entries(feature, order, d)] for slope, feature in pairs
+        ]
+        return space.of(in_x), [space.of(total(*column)) for column in zip(*parts, strict=True)]
+
     @cached_property
     def kernel_bounds(self) -> Bounds:
         """U = W * m is an average of shifts of W, and ∇W is Lipschitz with the constant sup‖∇²W‖."""
@@ -94,6 +112,15 @@ class MomentTerm:
         """The range of each sₖ."""
         node = self.outer.node
         return [self.outer.of(node and differentiated(node, u)).range for u in variables(len(self.features))]
+
+    @cached_property
+    def at_a_point_mass(self) -> list[tuple[Node, Node]]:
+        """The trees of each sₖ, for m a point mass at x, and of φₖ. Without all the trees there are none."""
+        features = [feature.node for feature in self.features if feature.node is not None]
+        if self.outer.node is None or len(features) < len(self.features):
+            return []
+        means = dict(zip(variables(len(features)), features, strict=True))
+        return [(substituted(differentiated(self.outer.node, u), means), feature) for u, feature in means.items()]
 
     @cached_property
     def parts(self) -> list[tuple[Field, Bounds]]:

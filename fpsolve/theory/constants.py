@@ -101,23 +101,20 @@ def _lipschitz(terms: Terms) -> tuple[float | None, str]:
 
 def _bounded_hessian(terms: Terms) -> tuple[bool | None, str]:
     """Decide (2.4)."""
-    parts = [(name, field.curvature) for name, field in _fields(terms).items()]
+    parts = [(name, field.curvature) for name, field in _named_parts(terms).items()]
     parts += [("the moments", bounds.curvature) for term in terms.moments for _, bounds in term.parts]
     parts += [(type(energy).__name__, bounds.curvature) for energy, bounds in terms.own]
     doubtful = [name for name, ends in parts if not largest(ends) < math.inf]
     if not doubtful:
         return True, f"‖∇²U‖/D ≤ {largest(np.sum([(0, 0), *(ends for _, ends in parts)], axis=0)):.4g} for every m."
-    for name, field in _uncancelled(terms, doubtful).items():
-        if field.is_unbounded(2):
-            return False, f"The Hessian of {name} is unbounded."
-        if field.has_jump(0) or field.has_jump(1):
-            return False, f"The Hessian of {name} is unbounded, at a kink or a jump."
+    if fault := _fault(terms, doubtful, {2: "Hessian of {} is"}, range(2)):
+        return False, fault
     return None, f"No bound was found for the Hessian of {' or '.join(dict.fromkeys(doubtful))}."
 
 
 def _bounded_derivatives(terms: Terms) -> tuple[bool | None, str]:
     """Decide (2.5): U has continuous third and fourth derivatives, which are bounded uniformly in m."""
-    doubtful = [name for name, field in _fields(terms).items() if not (field.is_bounded(3) and field.is_bounded(4))]
+    doubtful = [name for name, field in _named_parts(terms).items() if not (field.is_bounded(3) and field.is_bounded(4))]
     for term in terms.moments:
         for feature, slopes in zip(term.features, term.slopes, strict=True):
             bounded = feature.hessian is not None or (
@@ -127,25 +124,38 @@ def _bounded_derivatives(terms: Terms) -> tuple[bool | None, str]:
     doubtful += [type(energy).__name__ for energy, _ in terms.own]
     if not doubtful:
         return True, "The third and fourth derivatives of U are continuous, and bounded uniformly in m."
-    for name, field in _uncancelled(terms, doubtful).items():
-        for order, ordinal in ((3, "third"), (4, "fourth")):
-            if field.is_unbounded(order):
-                return False, f"The {ordinal} derivatives of {name} are unbounded."
-        for order in range(5):
-            if field.has_jump(order):
-                return False, f"There is a jump in {f'derivative {order} of ' if order else ''}{name}."
+    if fault := _fault(
+        terms, doubtful, {3: "third derivatives of {} are", 4: "fourth derivatives of {} are"}, range(5)
+    ):
+        return False, fault
     return None, f"No bound was found for the third and fourth derivatives of {' or '.join(dict.fromkeys(doubtful))}."
 
 
-def _fields(terms: Terms) -> dict[str, Field]:
+def _named_parts(terms: Terms) -> dict[str, Field]:
     fields = {"the potential": terms.potential, "the kernel": terms.kernel}
     return {name: field for name, field in fields.items() if field.node != ZERO}
 
 
-def _uncancelled(terms: Terms, doubtful: list[str]) -> dict[str, Field]:
-    """Return the doubtful parts whose faults are those of U, since no other part can cancel them.
+def _fault(terms: Terms, doubtful: list[str], bounded: dict[int, str], continuous: range) -> str:
+    """Return a sentence if U is proved to lack a derivative that should be `bounded` or `continuous`, and else "".
 
-    V and W cannot cancel: U[δ_y](x) holds V(x) + W(x − y), and a fault of W moves with y.
+    Only the `doubtful` parts can have a fault, or cancel one. V and W cannot cancel each other: U[δ_y](x) holds
+    V(x) + W(x − y), and a fault of W moves with y.
     """
-    fields = _fields(terms)
-    return {name: fields[name] for name in doubtful} if fields.keys() >= set(doubtful) else {}
+    fields = _named_parts(terms)
+    with_moments = "the moments" in doubtful and set(doubtful) <= {"the moments", "the potential"}
+    if with_moments:
+        suspects = {"U for a point mass": terms.at_a_point_mass(0)[0]}
+    else:
+        suspects = {name: fields[name] for name in doubtful} if fields.keys() >= set(doubtful) else {}
+    for name, field in suspects.items():
+        for order, subject in bounded.items():
+            if field.is_unbounded(order):
+                return f"The {subject.format(name)} unbounded."
+            if with_moments and any(entry.is_unbounded(0) for entry in terms.at_a_point_mass(order)[1]):
+                return f"The {subject.format('U')} unbounded in m, through the slopes of the moments."
+        for order in continuous:
+            if field.has_jump(order):
+                kind = {0: "a jump in", 1: "a kink in"}.get(order, f"a jump in derivative {order} of")
+                return f"There is {kind} {name}."
+    return ""

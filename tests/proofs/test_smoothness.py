@@ -60,6 +60,8 @@ def test_only_the_higher_derivatives_fail(energy, options):
         (TRAP + Interaction("exp(-abs(x))"), {}),
         (Interaction("exp(-x^2)"), CIRCLE),  # the nearest image has a kink at ±π
         (Potential("-log(1 - x)"), WALLS),
+        (TRAP + Moments("abs(x)", "(u1 - 1)^2"), {}),
+        (Potential("x^4") + Moments("x^4", "u1^2"), {}),
     ],
 )
 def test_both_fail(energy, options):
@@ -83,7 +85,9 @@ def test_a_fault_that_cancels_or_lies_outside_is_not_reported(energy, options):
 
 def test_moments_need_bounded_slopes():
     """U holds 2⟨x + sin x⟩ sin x, and that mean is not bounded over all m."""
-    assert True not in decided(TRAP + Moments("x + sin(x)", "u1^2"))
+    assert decided(TRAP + Moments("x + sin(x)", "u1^2")) == (False, False)
+    assert decided(TRAP + Moments("x^2", "(u1 - 1)^2")) == (False, True)
+    assert False not in decided(TRAP + Moments(["x + sin(x)", "sin(x)"], "(u1 - u2)^2"))
 
 
 def test_the_report_says_that_a_hypothesis_fails_and_runs_the_check():
