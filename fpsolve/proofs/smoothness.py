@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.optimize import brentq
 
 from fpsolve.arrays import Array
 from fpsolve.formula.algebra import Node
@@ -89,6 +88,8 @@ def has_jump(node: Node, order: int, box: Array) -> bool:
 
 def _about_zeros(u: Node, lo: float, hi: float) -> Iterator[Array]:
     """Yield narrow intervals inside (lo, hi) in which an analytic u is proved to change its sign."""
+    from scipy.optimize import brentq
+
     if not is_smooth(u, outermost=False):
         return
     x = PLACES[(lo < PLACES) & (hi > PLACES)] if hi - lo == math.inf else np.linspace(lo, hi, len(PLACES))

@@ -85,10 +85,8 @@ class Terms:
         if space.node is None or not all(term.at_a_point_mass for term in self.moments):
             return space.of(None), []
         point = dict(zip(variables(d), map(fraction, space.centre + ASKEW * space.length), strict=True))
-        in_x = space.node + total(*(substituted(slope, point) * feature for slope, feature in pairs))
-        parts = [
-            [slope * substituted(entry, point) for entry in entries(feature, order, d)] for slope, feature in pairs
-        ]
+        in_x = space.node + total(*(substituted(s, point) * feature for s, feature in pairs))
+        parts = [[s * substituted(entry, point) for entry in entries(feature, order, d)] for s, feature in pairs]
         return space.of(in_x), [space.of(total(*column)) for column in zip(*parts, strict=True)]
 
     @cached_property

@@ -1,7 +1,6 @@
 """Statements that the paper draws from those of `statements`: (2.7), (2.8), (4.9) and the constants of Theorem 2.4."""
 
 import numpy as np
-from scipy.optimize import bisect
 
 from fpsolve.arrays import Array, Indices
 from fpsolve.errors import ConvergenceError
@@ -137,6 +136,7 @@ def _later_norms(flow: Flow, first: int, p: float) -> tuple[Indices, Estimate]:
 
 def _largest_exponent(flow: Flow, moment: int, p0: float) -> float:
     """Return nearly the largest exponent from p₀ to 2 whose norm is finite at that moment. It gives the least τ_p."""
+    from scipy.optimize import bisect
 
     def side(p: float) -> int:
         return 1 if trajectory_of(flow).finite_at(np.array([moment]), np.array([p]))[0][0] else -1

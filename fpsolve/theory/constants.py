@@ -114,19 +114,20 @@ def _bounded_hessian(terms: Terms) -> tuple[bool | None, str]:
 
 def _bounded_derivatives(terms: Terms) -> tuple[bool | None, str]:
     """Decide (2.5): U has continuous third and fourth derivatives, which are bounded uniformly in m."""
-    doubtful = [name for name, field in _named_parts(terms).items() if not (field.is_bounded(3) and field.is_bounded(4))]
+    doubtful = [
+        name for name, field in _named_parts(terms).items() if not (field.is_bounded(3) and field.is_bounded(4))
+    ]
     for term in terms.moments:
         for feature, slopes in zip(term.features, term.slopes, strict=True):
-            bounded = feature.hessian is not None or (
+            tame = feature.hessian is not None or (
                 largest(slopes) < math.inf and feature.is_bounded(3) and feature.is_bounded(4)
             )
-            doubtful += [] if bounded else ["the moments"]
+            doubtful += [] if tame else ["the moments"]
     doubtful += [type(energy).__name__ for energy, _ in terms.own]
     if not doubtful:
         return True, "The third and fourth derivatives of U are continuous, and bounded uniformly in m."
-    if fault := _fault(
-        terms, doubtful, {3: "third derivatives of {} are", 4: "fourth derivatives of {} are"}, range(5)
-    ):
+    bounded = {3: "third derivatives of {} are", 4: "fourth derivatives of {} are"}
+    if fault := _fault(terms, doubtful, bounded, range(5)):
         return False, fault
     return None, f"No bound was found for the third and fourth derivatives of {' or '.join(dict.fromkeys(doubtful))}."
 

@@ -64,7 +64,7 @@ STATEMENTS = {
     "lp_growth": Statement("Proposition 4.13", statements.lp_growth, (), IDENTITY, "early"),
     "lp_envelope": Statement("Theorem 2.4", consequences.lp_envelope, RHO_AND_M, LOOSE),
     "poincare": Statement("Inequality (2.7)", consequences.poincare, ("rho",)),
-    "talagrand": Statement("Inequality (2.8)", consequences.talagrand, ("rho",)),
+    "talagrand_t2": Statement("Inequality (2.8)", consequences.talagrand, ("rho",)),
     "entropy_growth": Statement("Formula (4.9)", consequences.entropy_growth, (), IDENTITY, "early"),
 }
 # Without a mean field the three entropies of the sandwich are one.

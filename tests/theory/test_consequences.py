@@ -27,7 +27,7 @@ def shifted(rho=None):
     return fp.verify(fp.Problem(TRAP, diffusion=2), fp.Gaussian(0.3, 2), rho=rho)
 
 
-@pytest.mark.parametrize(("name", "room"), [("poincare", 1e-3), ("talagrand", 1e-3), ("lp_envelope", 1e-2)])
+@pytest.mark.parametrize(("name", "room"), [("poincare", 1e-3), ("talagrand_t2", 1e-3), ("lp_envelope", 1e-2)])
 def test_a_shifted_gaussian_leaves_no_room(name, room):
     assert shifted()[name].verdict == "holds"
     assert shifted()[name].critical_rho == pytest.approx(0.25, rel=room)

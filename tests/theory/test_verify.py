@@ -131,7 +131,7 @@ def test_a_flow_with_a_fast_clock_breaks_the_identities(monkeypatch):
 
 def test_the_theorems_do_not_apply_without_convexity():
     report = fp.verify(fp.Problem(fp.Potential("x^4/4 - x^2/2") + fp.Interaction("x^2/2")), fp.Gaussian(0.5, 0.3))
-    assert named(report, "holds") == IDENTITIES | {"poincare", "talagrand"}  # which need only ρ
+    assert named(report, "holds") == IDENTITIES | {"poincare", "talagrand_t2"}  # which need only ρ
     assert all("not convex" in report[name].reason for name in named(report, "not applicable"))
     assert len(named(report, "not applicable")) == len(report.plot()) - 5
 
