@@ -1,12 +1,14 @@
 """sup log h and inf log h, which are the limits of log‖h‖_p as p tends to ±∞. `side` is the sign of p."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
+from fpsolve.accuracy.estimator import Outcome
 from fpsolve.accuracy.quantity import Quantity, Reading
 from fpsolve.arrays import Array, Indices, Mask
-from fpsolve.discrete.run import Run, log_density_at
+from fpsolve.discrete.run import Run, log_density_at, log_sum
 from fpsolve.discrete.support import UNDERFLOWS, edges
 from fpsolve.measures.estimate import Estimate
 from fpsolve.model.laws import Dirac, Gaussian
@@ -14,18 +16,22 @@ from fpsolve.quantities.observables import NOISE_OF_PHI, shapeless
 from fpsolve.quantities.sharp import HUGE, relaxes_along_rays
 from fpsolve.quantities.table import Estimating, Table
 from fpsolve.quantities.trajectory import Trajectory
-from fpsolve.space.grid import SIDES, hull
+from fpsolve.space.grid import SIDES, hull, lengths
 from fpsolve.space.interpolation import interpolate_within
 from fpsolve.tails.far_field import scaled_potential
 from fpsolve.tails.tails import Tails
 from fpsolve.terms.energy import form_of
+from fpsolve.terms.pairs import nearest_image
 
-PEAKS = 3  # the highest local maxima on a grid, which are followed between its points
+PEAKS = 4  # the highest local maxima on a grid, which are followed between its points
 ZOOMS, WINDOW = 16, np.linspace(-1, 1, 9)  # each narrows the window fourfold, to 1e-10 of a cell in all
 STILL_RISING = 1e-6  # relative: a gain in the last zooms, which shows a pole of log h
 SHARPNESS = 30.0  # over the supremum: the exponent whose integrand stands for the peak, when a box is chosen
-LEVELLING_RTOL = 1e-4  # below this, a supremum at infinity gains nothing
+MIRRORED, CLOSE = 1e-9, 0.03  # relative gaps between two peaks: one that a symmetry leaves, and one that grids can undo
+# At infinity the errors of box and grid do not separate into powers: set against collocation, they came to 1.7 bars.
+LEVELLING_RTOL, LEVELLING_SAFETY = 5e-4, 6.0
 OCTAVES = 2.0 ** np.arange(10, 37)  # sizes of the box: up to there the round-off of x² is below the size of x
+FAR_RADII = 2.0 ** np.arange(-1, 20, 1 / 256)  # in sizes of the box: from its ends outwards
 RISE = 1.2  # in each of those octaves, of a log h that grows without bound
 AS_WIDE = "the tails are about as wide as those of m∞, so h may have no bound, or approach it only far out"
 
@@ -38,9 +44,13 @@ class Suprema(Quantity):
     def __init__(self, rows: Indices, side: float, levelling: bool) -> None:
         self.rows, self.side, self.heavy = rows, side, levelling
         self.rough = levelling  # far out the flux is all upwind, and of first order
+        self.anchors: dict[int, Array] = {}  # for some entries, the place of the one peak that is read
+        self.contenders: dict[int, list[Array]] = {}  # the peaks that are about as high on the finest grid, if several
+        self._spacings: dict[int, float] = {}
 
+    @np.errstate(all="ignore")
     def read(self, run: Run, entries: Indices) -> Reading:
-        values = np.array([self._highest(run, row) for row in self.rows[entries]])
+        values = np.array([self._highest(run, entry) for entry in entries.tolist()])
         return Reading(values, abs(values))
 
     def integrands(self, run: Run, entries: Indices) -> Array:
@@ -61,15 +71,33 @@ class Suprema(Quantity):
         at_rest = NOISE_OF_PHI * run.noise * abs(run.reference.log_mass).max() * run.starts_at_limit
         return np.asarray(share * reading.scale + at_rest + run.limit_error + 1e-305)
 
-    def _highest(self, run: Run, row: int) -> float:
+    def smoothed(self, errors: Array) -> Array:
+        return LEVELLING_SAFETY * errors if self.heavy else errors
+
+    def _highest(self, run: Run, entry: int) -> float:
+        """Return the highest peak, or the one nearest to the entry's anchor."""
         from scipy.ndimage import maximum_filter
 
-        axes, _, phi = run.frame
+        row, (axes, _, phi) = self.rows[entry], run.frame
         heights = self.side * phi[row].reshape([len(x) for x in axes])
-        peaks = np.flatnonzero(heights >= maximum_filter(heights, 3, mode="nearest"))
+        modes = ["wrap" if period else "nearest" for period in run.grid.periods]
+        peaks = np.flatnonzero(heights >= maximum_filter(heights, 3, mode=modes))
         peaks = peaks[np.argsort(-heights.ravel()[peaks])[:PEAKS]]
-        places = ([x[k] for x, k in zip(axes, np.unravel_index(peak, heights.shape), strict=True)] for peak in peaks)
-        return float(np.max([self._climbed(run, row, place) for place in places] or np.nan))
+        places = np.column_stack([x[k] for x, k in zip(axes, np.unravel_index(peaks, heights.shape), strict=True)])
+        if not len(places):
+            return np.nan
+        if entry in self.anchors:
+            offsets = [
+                nearest_image(x, L) for x, L in zip((places - self.anchors[entry]).T, run.grid.periods, strict=True)
+            ]
+            return self._climbed(run, row, places[np.linalg.norm(offsets, axis=0).argmin()].tolist())
+        tops = np.array([self._climbed(run, row, place) for place in places.tolist()])
+        if run.exact is None and min(run.grid.spacing) <= self._spacings.get(entry, np.inf):
+            gaps = (tops.max() - tops) / abs(tops.max())
+            close = (gaps > MIRRORED) & (gaps < CLOSE)
+            self._spacings[entry] = min(run.grid.spacing)
+            self.contenders[entry] = [places[tops.argmax()], *places[close]] if close.any() else []
+        return float(tops.max())
 
     def _climbed(self, run: Run, row: int, place: list[float]) -> float:
         """Return the maximum near a place, from ever smaller windows. It may lie at a wall, a kink or a jump."""
@@ -111,19 +139,32 @@ def extreme_log_ratio(path: Trajectory, estimate: Estimating, side: float) -> Es
         table.close(_rises_slowly(path, tails, side), unbounded, side * np.inf)
         levelling = (solution.times > 0) & _is_steep(path, tails)
         falls = tails.exact & (side * (1 - np.hstack(tails.widths(solution.times))) > 0).all(axis=1)
+        falls |= _is_low_far_out(path, tails, side)
         table.close(~(falls | levelling), AS_WIDE if tails.exact else tails.doubt)
-    peaks = Suprema(solution.rows(table.moments), side, levelling=False)
-    if tails is not None and (table.open & ~levelling).any():
-        peaks.reach = _reach(path, tails, side)
-    found = table.filled(estimate(peaks, table.moments, table.open & ~levelling), side)
-    if not (table.open & levelling).any():
-        return found
-    limits = Suprema(solution.rows(table.moments), side, levelling=True)
-    outcome = estimate(limits, table.moments, table.open & levelling, max(solution.rtol, LEVELLING_RTOL))
-    other, chosen = table.filled(outcome, side), levelling[:, None]
-    parts = zip((other.value, other.error, other.reasons), (found.value, found.error, found.reasons), strict=True)
-    value, error, reasons = (np.where(chosen, new, old) for new, old in parts)
-    return Estimate(value, error, reasons)
+    outcome = Outcome.unknown(Suprema(table.moments, side, False))
+    for at_infinity in (False, True):
+        if (wanted := table.open & (levelling == at_infinity)).any():
+            suprema = Suprema(solution.rows(table.moments), side, at_infinity)
+            suprema.reach = None if tails is None or at_infinity else _reach(path, tails, side)
+            rtol = max(solution.rtol, LEVELLING_RTOL) if at_infinity else None
+            value, error, causes = _of_each_peak(suprema, partial(estimate, suprema, table.moments, rtol=rtol), wanted)
+            for k in np.flatnonzero(wanted):
+                outcome.value[k], outcome.error[k], outcome.causes[k] = value[k], error[k], causes[k]
+    return table.filled(outcome, side)
+
+
+def _of_each_peak(suprema: Suprema, estimate: Callable[[Mask], Outcome], wanted: Mask) -> Outcome:
+    """Return the suprema. The grids may rank close peaks wrongly, so each of those gets its own limit."""
+    outcome, contenders = estimate(wanted), dict(suprema.contenders)
+    for rank in range(PEAKS):
+        suprema.anchors = {k: places[rank] for k, places in contenders.items() if rank < len(places)}
+        if suprema.anchors:
+            value, error, causes = estimate(np.isin(np.arange(len(wanted)), list(suprema.anchors)))
+            for k in suprema.anchors:
+                outcome.value[k] = np.maximum(outcome.value[k], value[k]) if rank else value[k]
+                outcome.error[k] = np.maximum(outcome.error[k], error[k]) if rank else error[k]
+                outcome.causes[k] = causes[k] or outcome.causes[k]
+    return outcome
 
 
 def _is_steep(path: Trajectory, tails: Tails) -> bool:
@@ -138,7 +179,7 @@ def _rises_slowly(path: Trajectory, tails: Tails, side: float) -> Mask:
     That is read from the start, if no mean field tilts m∞. On a line it lasts, unless the well is steep on that side.
     """
     solution, law, rays = path.solution, path.solver.origin.law, tails.rays
-    if not (solution.equation.has_free_energy and form_of(tails.problem.energy.terms()).is_linear) or law.bounds:
+    if not _knows_start_ratio(path, tails):
         return np.zeros(len(solution.times), dtype=bool)
     x = rays.points(rays.units[:, None] * OCTAVES[:, None])
     b = scaled_potential(tails.problem, tails.measures[-1], *x)
@@ -150,6 +191,27 @@ def _rises_slowly(path: Trajectory, tails: Tails, side: float) -> Mask:
         rays.on_a_line or _is_gaussian(path)
     )
     return np.asarray(np.where(solution.times == 0, rises.any(), lasts))
+
+
+def _knows_start_ratio(path: Trajectory, tails: Tails) -> bool:
+    """Return whether log h₀ can be read far out: m∞ has no mean field, and the start is exact there."""
+    linear = path.solution.equation.has_free_energy and form_of(tails.problem.energy.terms()).is_linear
+    return linear and not path.solver.origin.law.rivals
+
+
+@np.errstate(all="ignore")
+def _is_low_far_out(path: Trajectory, tails: Tails, side: float) -> bool:
+    """Return whether side × log h₀ is negative all along both ends of a line, while its supremum is always positive."""
+    start, grid = path.solver.origin, path.solution.finest.grid
+    if not (_knows_start_ratio(path, tails) and grid.dimension == 1) or isinstance(start.law, Dirac):
+        return False
+    rule = start.covering(grid.box).rule(grid)
+    x = np.append(rule.nodes[0], grid.box.mean() + np.outer(SIDES, FAR_RADII) * lengths(grid.box)[0])
+    logs = np.array([start.law.log_density(start.domain, x), -scaled_potential(tails.problem, tails.measures[-1], x)])
+    count = len(rule.nodes[0])
+    own, limit = (row[count:] - log_sum(row[:count] + rule.log_weights) for row in logs)
+    seen = 1e3 * np.spacing(abs(limit)) < CLOSE  # beyond, the round-off of the two logarithms hides their difference
+    return bool((side * (own - limit)[seen] < -CLOSE).all() and seen.any())
 
 
 def _is_gaussian(path: Trajectory) -> bool:

@@ -3,7 +3,17 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from validation.survey import constants, dynamics, finiteness, hidden, measures, norms, phases, shared_errors
+from validation.survey import (
+    constants,
+    divergences,
+    dynamics,
+    finiteness,
+    hidden,
+    measures,
+    norms,
+    phases,
+    shared_errors,
+)
 from validation.survey.dice import Dice
 from validation.survey.questions import Exercise
 
@@ -19,7 +29,10 @@ class Family:
 
 FAMILIES = {
     **{name: Family(norms.asking(draw), share) for name, (draw, share) in norms.FLOWS.items()},
-    "mixture_measures": Family(measures.mixture_measures, 6),
+    "mixture_measures": Family(measures.mixture_measures, 3),
+    "divergences": Family(divergences.divergences, 1, 1e-6),
+    "restarts": Family(divergences.restarts, 1, 1e-6),
+    "suprema": Family(divergences.suprema, 1, 1e-6),
     "circle_measures": Family(measures.circle_measures, 4),
     "transport": Family(measures.transport, 3, 1e-6),
     "rates": Family(measures.rates, 2, 1e-6),

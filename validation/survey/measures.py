@@ -129,7 +129,7 @@ class Spring:
         return math.sqrt(weights @ (law.density(x) * (x - image) ** 2))
 
 
-def _mixture_flow(dice: Dice, rtol: float) -> tuple[Spring, list[float], list[Mixture], list[str]]:
+def mixture_flow(dice: Dice, rtol: float) -> tuple[Spring, list[float], list[Mixture], list[str]]:
     spring, times = Spring.draw(dice), [0.0] * dice.chance(0.2) + dice.times()
     code, start = random_start(dice, [spring.variance])
     setup = [spring.code(dice), f"flow = fp.solve(problem, {code}, {times}, rtol={rtol})"]
@@ -137,7 +137,7 @@ def _mixture_flow(dice: Dice, rtol: float) -> tuple[Spring, list[float], list[Mi
 
 
 def mixture_measures(dice: Dice, rtol: float) -> Exercise:
-    spring, _, laws, setup = _mixture_flow(dice, rtol)
+    spring, _, laws, setup = mixture_flow(dice, rtol)
 
     def states(level: int) -> list[State]:
         return [spring.state(law, level) for law in [*laws, spring.flow.limit]]
@@ -148,7 +148,7 @@ def mixture_measures(dice: Dice, rtol: float) -> Exercise:
 
 def transport(dice: Dice, rtol: float) -> Exercise:
     """Tails, distances to m∞, and the distance between two flows."""
-    spring, times, laws, setup = _mixture_flow(dice, rtol)
+    spring, times, laws, setup = mixture_flow(dice, rtol)
     code, start = random_start(dice, [spring.variance])
     pairs = [(law, spring.flow.at(start, t)) for law, t in zip(laws, times, strict=True)]
     apart = f"fp.distance(flow, fp.solve(problem, {code}, {times}, rtol={rtol})).wasserstein"
