@@ -15,7 +15,8 @@ from fpsolve.measures.estimate import Estimate
 from fpsolve.optimal.constants import Infimum
 from fpsolve.optimal.search import Inequality
 from fpsolve.pde.equilibrium import Equilibrium
-from fpsolve.pde.flow import Flow, side_by_side
+from fpsolve.pde.flow import Flow
+from fpsolve.pde.measures import side_by_side
 from fpsolve.pde.result import Result
 from fpsolve.runtime.caching import cached_property
 from fpsolve.space.grid import Grid

@@ -17,8 +17,7 @@ from fpsolve.inputs.tables import LONGEST_NAME, checked, listed, nearest, number
 from fpsolve.model.equation import AnyProblem
 from fpsolve.model.laws import Law
 from fpsolve.model.populations import Populations
-from fpsolve.pde.flow import as_exponents
-from fpsolve.pde.requests import tolerance
+from fpsolve.pde.requests import as_exponents, tolerance
 
 MAX_BYTES = 100_000
 MAX_TIMES = 10_000

@@ -1,6 +1,6 @@
 """Checking the arguments of a call of the grid solver."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -10,6 +10,9 @@ from fpsolve.model.equation import Equation, equation_of
 from fpsolve.model.laws import Law, as_law
 from fpsolve.model.populations import Populations
 from fpsolve.space.grid import Domain, within_memory
+
+if TYPE_CHECKING:
+    pass
 
 LOOSEST = 0.03  # a tolerance beyond which the grids would be too coarse for their differences to bound anything
 
@@ -110,3 +113,8 @@ def point_rows(points: Any, dimension: int) -> tuple[Array, tuple[int, ...]]:
         wanted = "(n,)" if dimension == 1 else f"(n, {dimension})"
         raise InputError(f"the points must have the shape {wanted}, with one point or more, not {x.shape}")
     return x.reshape(-1, dimension), shape
+
+
+def as_exponents(p: Any) -> Array:
+    """Return one exponent, or a list of them, as a flat array."""
+    return flat_numbers(p, "p")

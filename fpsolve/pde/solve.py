@@ -20,8 +20,8 @@ from fpsolve.model.problem import Problem
 from fpsolve.output.progress import progress
 from fpsolve.output.result import recorded
 from fpsolve.pde.dynamics import flow_solver
-from fpsolve.pde.flow import Flow, as_exponents
-from fpsolve.pde.requests import cell_counts, laws_of, refuse_fixed_grids, tolerance
+from fpsolve.pde.flow import Flow
+from fpsolve.pde.requests import as_exponents, cell_counts, laws_of, refuse_fixed_grids, tolerance
 from fpsolve.pde.result import pin, solved_equation
 from fpsolve.pde.trajectories import trajectories
 from fpsolve.quantities.trajectory import Trajectory

@@ -15,8 +15,8 @@ from fpsolve.model.laws import as_law
 from fpsolve.model.problem import Problem, gradient_flow
 from fpsolve.output.progress import progress
 from fpsolve.output.result import recorded
-from fpsolve.pde.flow import Flow, as_exponents, trajectory_of
-from fpsolve.pde.requests import grid_domain
+from fpsolve.pde.flow import Flow, trajectory_of
+from fpsolve.pde.requests import as_exponents, grid_domain
 from fpsolve.pde.result import solution_of, solved_equation
 from fpsolve.pde.solve import solve
 from fpsolve.quantities.trajectory import Trajectory
