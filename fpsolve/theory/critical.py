@@ -13,6 +13,7 @@ STEPS = np.log([1.001, 1.5, 4.0, 100.0, 1e6, 1e30])  # from the first guess, whi
 DIGITS = 1e-4  # the relative accuracy of the search
 
 
+@np.errstate(all="ignore")
 def critical_rho(claims: Callable[[float], Sequence[Claim]], guess: float, rtol: float = 0.0) -> float:
     """Return the ρ at which the least margin of `claims(ρ)` passes zero: inf if it never does.
 
@@ -39,7 +40,7 @@ def critical_rho(claims: Callable[[float], Sequence[Claim]], guess: float, rtol:
         if holds:
             return np.inf
         return 0.0 if any(VIOLATED in claim.verdicts for claim in claims(float(np.exp(near)))) else np.nan
-    except ConvergenceError:
+    except (ConvergenceError, ArithmeticError):
         return np.nan
 
 
