@@ -8,6 +8,7 @@ import numpy as np
 from fpsolve.arrays import Array
 
 ITERATIONS, MEMORY, HALVINGS = 300, 12, 25  # of L-BFGS: the most steps, those it remembers, and cuts of each
+SLOW = 50  # the last steps, whose fall stands for that of one if the descent does not end
 SUFFICIENT = 1e-4  # the share of the predicted fall that a step must reach
 LONGEST = 0.5  # step, relative to the function
 
@@ -17,6 +18,7 @@ Objective = Callable[[Array], tuple[float, Array]]  # a value and its gradient
 def lbfgs(objective: Objective, point: Array, tolerance: float, steps: int = ITERATIONS) -> tuple[float, Array, float]:
     """Return a local minimum, its place, and the fall that the last step predicted."""
     (value, gradient), pairs, fall = objective(point), list[tuple[Array, Array, float]](), math.inf
+    values = [value]
     for _ in range(steps):
         step = -_newton_step(gradient, pairs)
         fall = -inner(step, gradient)
@@ -34,6 +36,9 @@ def lbfgs(objective: Objective, point: Array, tolerance: float, steps: int = ITE
         if (curvature := inner(step, change)) > 0:
             pairs = [*pairs[1 - MEMORY :], (step, change, curvature)]
         point, value, gradient = point + step, new_value, new_gradient
+        values.append(value)
+    if len(values) > ITERATIONS:  # a descent this slow has far more left to gain than one step predicts
+        fall = max(fall, values[-SLOW] - value)
     return value, point, fall
 
 

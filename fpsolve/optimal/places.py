@@ -11,7 +11,7 @@ from fpsolve.discrete.reference import Reference
 from fpsolve.discrete.run import Run
 from fpsolve.optimal.far import FarMeasure, Floors, Limit
 from fpsolve.optimal.form import DirichletForm
-from fpsolve.optimal.search import POINCARE, RIVAL, Branch, Inequality, carried
+from fpsolve.optimal.search import POINCARE, RIVAL, Branch, Inequality, carried, squared_slopes
 from fpsolve.space.grid import SIDES, Grid, encloses, hull, lengths
 
 # Pairs are for one and two dimensions.
@@ -43,8 +43,10 @@ class Search:
         self._look_on(self._grid_on(run.grid.box, math.inf))
         peak = np.unravel_index(self.form.log_mass.argmax(), self.form.grid.shape)
         self._origin = np.array([x[k] for x, k in zip(self.form.grid.axes, peak, strict=True)])
-        if solution.tails is None or not self.branches:
+        if not self.branches:
             return
+        if solution.tails is None:
+            return self._look_closer()
         far = self.far_measure(run)
         self.limit = far.limit()
         if self.limit.high > 0:
@@ -72,6 +74,16 @@ class Search:
     @property
     def _least(self) -> float:
         return self.branches[0].minimum.quotient if self.branches else 0.0
+
+    def _look_closer(self) -> None:
+        """Between walls, search again if the cells are too wide for the slope at a dip."""
+        grid, d = self.form.grid, len(self.form.grid)
+        b = (self.form.log_mass.max() - self.form.log_mass).reshape(grid.shape)
+        dips = squared_slopes(self.inequality.height(b), grid) < self._least
+        spacing = STEEP[d] / (np.sqrt(squared_slopes(b, grid)[dips].max(initial=0.0)) + 1e-300)
+        if (finer := self._grid_on(grid.box, spacing)).shape != grid.shape:
+            self._look_on(finer)
+        self.finest[:] = FOLLOWING[d] * spacing
 
     def _look_further(self, floors: Floors, size: float) -> None:
         """Search again if the grid misses a dip, and bound what is left."""

@@ -137,6 +137,11 @@ def carried(old: Grid, values: Array, new: Grid) -> Array:
     return np.where(inside.ravel(), interpolate(old, values, new.axes), 0.0)
 
 
+def squared_slopes(values: Array, grid: Grid) -> Array:
+    """Return |∇f|² from values in the shape of a grid."""
+    return sum((np.gradient(values, h, axis=k) ** 2 for k, h in enumerate(grid.spacing)), 0 * values)
+
+
 def _overlap(form: DirichletForm, one: Minimum, other: Minimum) -> bool:
     functions = one.function(form.root) @ other.function(form.root)
     return bool(abs(one.shape @ other.shape) > SAME_SHAPE and abs(functions) > SAME_FUNCTION)
@@ -148,7 +153,7 @@ def _source_cells(form: DirichletForm) -> list[int]:
 
     grid, b = form.grid, 1 + form.log_mass.max() - form.log_mass.reshape(form.grid.shape)
     lattice = np.ix_(*(np.linspace(0, n - 1, LATTICE[grid.dimension]).astype(int) for n in grid.shape))
-    quotients = sum((np.gradient(b, h, axis=k) ** 2 for k, h in enumerate(grid.spacing)), 0 * b) / b
+    quotients = squared_slopes(b, grid) / b
     flats = np.flatnonzero(minimum_filter(quotients, 3) == quotients)
     flats = flats[quotients.ravel()[flats].argsort()[:MOST_FLATS]]
     return sorted({*np.ravel_multi_index(lattice, grid.shape).ravel().tolist(), *flats.tolist(), *form.pins.tolist()})
