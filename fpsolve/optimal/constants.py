@@ -31,7 +31,8 @@ UNSETTLED = (
 )
 TOO_FAR = "the potential is so flat at a place beyond any grid that mass there may do better than any that was found"
 TOO_SMALL = "the constant is below the range of floats"
-LOST = "finer grids lose the best function that the search found"
+LOST = "on finer grids the descent does not settle at the best function that the search found"
+UNFINISHED = 1e-5  # the relative error of a descent that has not ended
 MOST_CELLS = {1: 60_000, 2: 40_000}
 KEPT = 1.3  # a minimum that rises by this factor from the grid of the search has turned into another
 WIDEST = 0.3  # the relative width beyond which bounds are no measurement
@@ -70,6 +71,11 @@ class Minima(Quantity):
                 minimum = self.inequality.follow(form, self.branches[entry])
                 self._found[run, entry] = minimum, np.nan_to_num(minimum.shape**2) + form.root**2 + form.paths()
         return [self._found[run, entry] for entry in entries.tolist()]
+
+    def is_unfinished(self, entry: int) -> bool:
+        """Return whether the descent on the finest grid was still moving, so that nothing bounds what it had left."""
+        own = [(run.grid.size, minimum.noise) for (run, k), (minimum, _) in self._found.items() if k == entry]
+        return bool(own) and max(own)[1] > UNFINISHED
 
     def read(self, run: Run, entries: Indices) -> Reading:
         values = np.array([minimum.quotient for minimum, _ in self.found(run, entries)])
@@ -156,6 +162,7 @@ def _infima(solution: Solution, inequality: Inequality, searches: dict[int, Sear
         if (missing := np.isnan(value)).any():  # a mode that reaches far out may yet fit the box for a crude result
             crude = solution.estimate(minima, moments, missing, CRUDE_RTOL)
             value, error = np.where(missing, crude.value, value), np.where(missing, crude.error, error)
+        value[[minima.is_unfinished(k) for k in range(len(value))]] = np.nan
         value[value > KEPT * np.array([branch.minimum.quotient for branch in branches])] = np.nan
     found = []
     for moment, search in searches.items():
