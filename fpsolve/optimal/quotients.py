@@ -1,6 +1,7 @@
 """Minimising E|∇f|²/Var f and E|∇f|²/Ent f² on one grid. Functions are held as ψ = √m f."""
 
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ import numpy as np
 from fpsolve.arrays import Array
 from fpsolve.optimal.descent import ITERATIONS, inner, lbfgs
 from fpsolve.optimal.form import DirichletForm
+from fpsolve.schemes.chain import positive_factors
 
 ROUND_OFF = 1e-12  # of a quotient
 SMALLEST = 1e-280  # quotient, which leaves some room in the range of floats
@@ -17,6 +19,9 @@ LEAST_ANGLE = 1e-5  # nearer to a constant, round-off in the entropy exceeds wha
 ZERO_ANGLE = 1e-8  # stands for zero: nearer to a constant, round-off in the gradient exceeds the gradient
 SERIES = 1e-3  # |f² − 1| up to which five terms of its series give the entropy
 NEAR_ONE = 0.5  # |f − 1| up to which log f is taken from that difference
+EPSILON = 2e-16
+RENEWALS, RENEWED_STEPS = 12, 15  # of the metric for a sliding bump, and the steps in each
+UNSEEN = 1e-30  # a mass of the bump that is round-off
 SAFETY = 10  # the error of a minimum, over the fall that the last step predicted
 
 
@@ -73,6 +78,42 @@ def descend(
     return Minimum(
         float(np.exp(value)), shape / np.linalg.norm(shape), source, point[0, -1], ROUND_OFF + SAFETY * abs(fall)
     )
+
+
+@np.errstate(all="ignore")
+def slide(form: DirichletForm, start: Minimum) -> Minimum:
+    """Go on with a descent whose function is a bump on a steep slope.
+
+    There L all but cancels against ρ log f², so steps are measured in L − ρ(log f² − 1), which is renewed as the bump
+    moves. The form is applied directly, which would cost a tiny quotient its digits.
+    """
+    from scipy.sparse import diags_array
+
+    psi, quotient, fall = start.function(form.root), start.quotient, math.inf
+    noise = ROUND_OFF + EPSILON * (form.matrix.diagonal() @ psi**2) / quotient
+    if not noise < start.noise:
+        return start
+    for _ in range(RENEWALS):
+        metric = form.matrix - diags_array(quotient * (np.log(psi**2 + UNSEEN) - form.log_mass - 1))
+        metric = metric / (form.matrix @ psi @ psi)
+        objective = partial(_plain_log_quotient, form, positive_factors(metric).solve)
+        value, point, fall = lbfgs(objective, np.array([psi, metric @ psi]), noise / SAFETY, RENEWED_STEPS)
+        psi, quotient = point[0] / np.linalg.norm(point[0]), float(np.exp(value))
+        if not fall > noise / SAFETY:
+            break
+    if not (quotient <= start.quotient * (1 + noise) and fall >= 0):
+        return start
+    shape = form.centred(psi)
+    angle = np.arctan2(np.linalg.norm(shape), psi @ form.root)
+    return Minimum(quotient, shape / np.linalg.norm(shape), form.matrix @ psi, angle, noise + SAFETY * fall)
+
+
+def _plain_log_quotient(form: DirichletForm, solve: Callable[[Array], Array], point: Array) -> tuple[float, Array]:
+    """Return log(E|∇f|²/Ent f²) for √m f itself, and its gradient in the metric that `solve` inverts."""
+    psi = point[0]
+    image, slope = form.matrix @ psi, psi * (np.log(psi**2 / (psi @ psi) + 1e-300) - form.log_mass)
+    gradient = 2 * image / (psi @ image) - 2 * slope / (psi @ slope)
+    return float(np.log(psi @ image / (psi @ slope))), np.array([solve(gradient), gradient])
 
 
 def _log_quotient(form: DirichletForm, point: Array) -> tuple[float, Array]:

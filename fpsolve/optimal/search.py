@@ -7,7 +7,7 @@ import numpy as np
 
 from fpsolve.arrays import Array
 from fpsolve.optimal.form import DirichletForm
-from fpsolve.optimal.quotients import Minimum, descend, eigenfunctions
+from fpsolve.optimal.quotients import Minimum, descend, eigenfunctions, slide
 from fpsolve.space.grid import Grid
 from fpsolve.space.interpolation import interpolate
 
@@ -19,6 +19,8 @@ GLANCE = 1e-7  # the relative fall at which a descent of the search ends
 FIRST_STEPS, SECOND_STEPS = 8, 40  # of every descent, and then of those within this factor of the best:
 PROMISING = 1.15
 SETTLED = 2e-6  # the error of a descent that has ended
+ENDED = 1e-9  # and of one that is finished
+APART = 0.5  # a function with a smaller cosine to the constants is a bump apart from the bulk
 SAME_SHAPE, SAME_FUNCTION = 0.7, 0.9  # cosines beyond which two descents lead to one minimum
 DEPLETED = 0.9  # the largest share of the mass at a place that a law made of an eigenfunction lacks
 SMALL_ANGLE = 1e-3  # its square is the relative excess of the quotient over λ/2
@@ -106,18 +108,19 @@ class LogSobolev(Inequality):
         for k, one in enumerate(glimpses):
             promising = one.quotient < PROMISING * glimpses[0].quotient
             if promising and not any(_overlap(form, one, other) for other in glimpses[:k]):
-                found.append(descend(form, one.source, one.angle, GLANCE, SECOND_STEPS))
+                two = descend(form, one.source, one.angle, GLANCE, SECOND_STEPS)
+                found.append(slide(form, two) if _is_sliding(two, SETTLED) else two)
         found = distinct(found)
         # A descent that still moves, or has joined a better one, shows no further minimum.
         settled = [one for k, one in enumerate(found) if not k or one.noise < SETTLED]
         return [one for k, one in enumerate(settled) if not any(_overlap(form, one, other) for other in settled[:k])]
 
     def follow(self, form: DirichletForm, branch: Branch) -> Minimum:
-        return descend(form, carried(branch.grid, branch.minimum.source, form.grid), branch.minimum.angle)
+        return _finished(form, carried(branch.grid, branch.minimum.source, form.grid), branch.minimum.angle)
 
     def log_ratio(self, form: DirichletForm, minimum: Minimum) -> Array:
         """Return log f². Where the infimum is approached at the constants, f is one that is near them."""
-        best = descend(form, minimum.source, minimum.angle)
+        best = _finished(form, minimum.source, minimum.angle)
         angle = np.arctan(np.tan(best.angle))
         angle = np.copysign(max(abs(angle), SMALL_ANGLE), angle)
         return np.asarray(2 * np.log(abs(np.cos(angle) + np.sin(angle) * form.values_of(best.source)) + 1e-300))
@@ -140,6 +143,18 @@ def carried(old: Grid, values: Array, new: Grid) -> Array:
 def squared_slopes(values: Array, grid: Grid) -> Array:
     """Return |∇f|² from values in the shape of a grid."""
     return sum((np.gradient(values, h, axis=k) ** 2 for k, h in enumerate(grid.spacing)), 0 * values)
+
+
+def _finished(form: DirichletForm, source: Array, angle: float) -> Minimum:
+    """Descend to round-off, by whichever method suits the function."""
+    found = descend(form, source, angle, steps=SECOND_STEPS)
+    if _is_sliding(found, ENDED):
+        found = slide(form, found)
+    return found if found.noise < ENDED else descend(form, found.source, found.angle)
+
+
+def _is_sliding(minimum: Minimum, noise: float) -> bool:
+    return bool(minimum.noise > noise and abs(np.cos(minimum.angle)) < APART)
 
 
 def _overlap(form: DirichletForm, one: Minimum, other: Minimum) -> bool:
