@@ -21,6 +21,7 @@ nav:
       - equilibria.md
       - theorems.md
       - constants.md
+      - sharp.md
       - conjectures.md
       - particles.md
       - chaos.md
