@@ -76,9 +76,8 @@ def lp_envelope(flow: Flow, given: Given) -> list[Claim]:
         # A norm that is finite from the start says nothing of τ_p.
         if (entry := given.once(flow.entry_time, p)).value > t0:
             tau = t0 + sum(_folds(p, given.once(_largest_exponent, flow, first, p0))) / given.rate
-            claims.append(
-                Claim(f"entry into L^{p:g} <= tau_p", np.array([tau]), entry[None], "<=", Estimate([tau], 0.0))
-            )
+            label = f"entry into L^{p:g} <= tau_p"
+            claims.append(Claim(label, np.array([tau]), entry[None], "<=", Estimate([tau], 0.0)))
     if not claims:
         raise ConvergenceError("none of the norms is clearly finite yet; give later times")
     return claims
@@ -105,9 +104,8 @@ def _envelope(given: Given, p: float, p0: float, t: Array, log_norm: float, epsi
         if not (given.lipschitz and span):
             return 0.0
         entropy = p0 / (p0 - 1) * log_norm  # by (4.10)
-        size = (
-            abs(q - 1) * np.square(np.float64(given.lipschitz) / (4 * epsilon * given.rho)) * given.sandwich * entropy
-        )
+        ratio = np.float64(given.lipschitz) / (4 * epsilon * given.rho)
+        size = abs(q - 1) * ratio**2 * given.sandwich * entropy
         return np.asarray(size * np.exp(-given.rate * since) * -np.expm1(-epsilon * given.rate * span))
 
     elapsed = t - before - after
