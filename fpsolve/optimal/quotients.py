@@ -104,7 +104,7 @@ def slide(form: DirichletForm, start: Minimum) -> Minimum:
     if not (quotient <= start.quotient * (1 + noise) and fall >= 0):
         return start
     shape = form.centred(psi)
-    angle = np.arctan2(np.linalg.norm(shape), psi @ form.root)
+    angle = math.atan2(np.linalg.norm(shape), psi @ form.root)
     return Minimum(quotient, shape / np.linalg.norm(shape), form.matrix @ psi, angle, noise + SAFETY * fall)
 
 
