@@ -25,27 +25,27 @@ MOST_CUT = 100  # the factor by which a failed step is shortened, since a blow-u
 class Coupled(NamedTuple):
     """Positions of shape (times, replicas, particles, d), from the same starts and Brownian paths."""
 
-    fine: Array  # with every step halved
+    fine: Array  # with every step cut into equal parts
     coarse: Array
     halves: Array  # with the coarse steps, as two separate systems of half the particles
 
 
-def coupled_runs(dynamics: Dynamics, starts: list[Array], schedule: Schedule, rng: Generator) -> Coupled:
-    """Run the three systems from each start, which has shape (d, N) with N even."""
+def coupled_runs(dynamics: Dynamics, starts: list[Array], schedule: Schedule, cuts: int, rng: Generator) -> Coupled:
+    """Run the three systems from each start, which has shape (d, N) with N even. Fine steps are dt/cuts."""
     d, count = starts[0].shape
     independent = form_of(dynamics.problem.energy.terms()).is_linear
     parts = [slice(None)] if independent else [slice(None), slice(count // 2), slice(count // 2, None)]
     runs = Coupled(*np.empty((3, len(schedule), len(starts), count, d)))
-    stream, normal = stream_from(rng), np.empty((2, dynamics.axes, count))
+    stream, normal = stream_from(rng), np.empty((cuts, dynamics.axes, count))
     for replica, x in enumerate(starts):
         fine, clouds = dynamics.start(x), [dynamics.start(x[:, part]) for part in parts]
         for time, steps in enumerate(schedule):
             for dt in steps:
                 fill_normal(stream, normal)
-                first, second = normal
-                fine = dynamics.step(dynamics.step(fine, dt / 2, first), dt / 2, second)
-                both = (first + second) / math.sqrt(2)
-                clouds = [dynamics.step(c, dt, both[:, part]) for c, part in zip(clouds, parts, strict=True)]
+                for one in normal:
+                    fine = dynamics.step(fine, dt / cuts, one)
+                whole = normal.sum(axis=0) / math.sqrt(cuts)
+                clouds = [dynamics.step(c, dt, whole[:, part]) for c, part in zip(clouds, parts, strict=True)]
             runs.fine[time, replica], runs.coarse[time, replica] = fine.x.T, clouds[0].x.T
             runs.halves[time, replica] = np.hstack([cloud.x for cloud in clouds[-2:]]).T
     return runs

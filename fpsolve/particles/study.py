@@ -1,5 +1,6 @@
 """The runs of a cross-validation: small coupled ones that measure the biases, and a large one with shorter steps."""
 
+import itertools
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -21,6 +22,7 @@ STIFFNESS = 0.2  # λ·dt of the coarse steps
 LEAST_REPLICAS = 12  # with fewer, Student's quantile grows faster than the cost falls
 STEPS_PER_TIME = 4  # that cost as much as the means at one output time
 MOST_PARTS = 8  # into which a coarse step is cut for accuracy
+MOST_CUTS = 16  # of a given sample's step, in the runs that measure its bias
 LONG_RUN = 1000  # steps: a run that has more gets fewer particles too, and is not made longer for accuracy
 LEAST_PARTICLES = 2048  # of such a run, so that half of them still take a mesh
 
@@ -57,6 +59,7 @@ class Study:
     pilot: Array
     starts: list[Array]
     large: Size
+    cuts: int  # the fine steps of the coupled runs in one coarse step
 
     def size(self, parts: int) -> tuple[int, int]:
         """Return the particles and the replicas of the large run, if it cuts each coarse step into so many parts."""
@@ -88,8 +91,12 @@ class Study:
         return positions, steps
 
     def share(self, steps: Schedule, order: float) -> Array:
-        """Return for each time the bias of these steps over that of the coarse ones. Each adds dt^(order + 1)."""
+        """Return for each time the bias of these steps, over the coarse run's bias less the fine run's.
+
+        Each step adds a bias in proportion to dt^(order + 1).
+        """
         theirs, ours = (np.cumsum([np.power(way, order + 1).sum() for way in one]) for one in (steps, self.schedule))
+        ours *= 1 - self.cuts**-order
         return np.asarray(np.divide(theirs, ours, out=np.zeros(len(ours)), where=ours > 0))
 
 
@@ -106,16 +113,20 @@ def study(dynamics: Dynamics, draw: Draw, times: Array, given: Sample | None, rn
     refuse_jumps_near(dynamics, visited, stops, times[-1])
     while True:
         schedule, pilot = choose_steps(dynamics, x, times, tolerance, rng, stops)
+        cuts = 2
         if given is not None:
             # The sample's steps are equal, so these must be. A bias scales down to a shorter step, not up.
             safe = min((min(steps) for steps in schedule if len(steps) > 1), default=times[-1])
             schedule = even_schedule(times, max(safe, given.dt), stops)
+            # The bias of a longer step than is safe follows no power, so the fine steps stay as short as ever.
+            longest = max(itertools.chain(*schedule), default=0.0)
+            cuts = min(round(2 * longest / safe), MOST_CUTS) if longest > safe else 2
         total = 1 + sum(map(len, schedule))
         count, replicas = small.for_steps(total)
         starts = [start[:, :count] for start in few[:replicas]]
         try:
-            runs = coupled_runs(dynamics.sized(count, 6 * replicas * total), starts, schedule, rng)
-            return Study(dynamics, runs, schedule, pilot, many, large)
+            runs = coupled_runs(dynamics.sized(count, 3 * cuts * replicas * total), starts, schedule, cuts, rng)
+            return Study(dynamics, runs, schedule, pilot, many, large, cuts)
         except ConvergenceError:
             if (tolerance := tolerance / 2) < STIFFNESS / 8:
                 raise

@@ -58,7 +58,7 @@ class Comparison(NamedTuple):
             "sampling noise": float(np.nan_to_num(self.particles.error)),
             "step bias": abs(self.step_bias),
             "finite-N bias": abs(self.size_bias),
-            "grid error": float(self.grid.error),
+            "grid error": float(np.nan_to_num(self.grid.error, nan=np.inf, posinf=np.inf)),
         }
 
     @property
@@ -74,6 +74,11 @@ class Comparison(NamedTuple):
     @property
     def agrees(self) -> bool:
         return abs(self.difference) <= self.limit < math.inf
+
+    @property
+    def differs(self) -> bool:
+        """A mean that the grid cannot give neither agrees nor differs."""
+        return abs(self.difference) > self.limit
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -119,13 +124,15 @@ class CrossValidation(Presentable):
     def __repr__(self) -> str:
         table = [["t", "mean of", "grid", "particles", "difference", "step bias", "N bias", "corrected", "limit", ""]]
         for _, rows in itertools.groupby(self.comparisons, lambda row: row.time):
-            row = max(rows, key=lambda row: (not row.agrees, abs(row.difference) / row.limit))
+            row = max(rows, key=lambda row: (row.differs, not row.agrees, abs(row.difference) / row.limit))
             numbers = (row.grid.value, row.particles.value, row.raw_difference, row.step_bias, row.size_bias)
             texts = [f"{number:7.4f}" for number in (*numbers, row.difference, row.limit)]
-            table.append([f"{row.time:g}", row.function, *texts, "" if row.agrees else "differs"])
-        verdict = "agree" if self.agrees else "DISAGREE"
+            remark = "differs" if row.differs else "" if row.agrees else row.grid.reason or "no bound on the grid"
+            table.append([f"{row.time:g}", row.function, *texts, remark])
+        differ = any(row.differs for row in self.comparisons)
+        verdict = "DISAGREE" if differ else "agree" if self.agrees else "cannot be compared in full"
         passed, total, run = sum(row.agrees for row in self.comparisons), len(self.comparisons), self.sample
-        raw = max(abs(row.raw_difference) for row in self.comparisons)
+        raw = np.fmax.reduce([abs(row.raw_difference) for row in self.comparisons])
         correction = max(abs(row.step_bias + row.size_bias) for row in self.comparisons)
         return "\n".join(
             [
@@ -173,7 +180,7 @@ def cross_validate(
     """Compare the grid with particles: a given `sample`, or a new one.
 
     A new sample has steps of weak order two, short enough for their bias to fall below the noise. What is left
-    of the bias a·dt^order + b/N is measured by coupled runs with half the step and half the particles. A mean
+    of the bias a·dt^order + b/N is measured by coupled runs with shorter steps and half the particles. A mean
     agrees if, with it taken off,
 
         |particles − grid| ≤ t · standard errors + (|a·dt^order| + |b/N|)/4 + grid error,
@@ -229,7 +236,8 @@ class _Law:
         """Return the fewest parts of a coarse step that leave a bias below the noise at every time, or the most."""
         order, studied = self.coupled.dynamics.order, math.prod(self.coupled.runs.fine.shape[1:3])
         changes = [replica_mean(coarse - fine) for fine, coarse, _ in self.means]
-        bias = np.array([(abs(change.value) + change.error).max() for change in changes]) / (1 - 0.5**order)
+        bias = np.array([(abs(change.value) + change.error).max() for change in changes])
+        bias *= self.coupled.share(self.coupled.schedule, order)
         noise = np.array([replica_mean(fine).error.max() for fine, _, _ in self.means])
         for parts in self.coupled.affordable_parts:
             scale = math.sqrt(studied / math.prod(self.coupled.size(parts)))
@@ -241,8 +249,7 @@ class _Law:
         """Compare the flow with a sample that took these steps, with the chance `risk` of a false alarm."""
         coupled, level, rows = self.coupled, risk / sum(map(len, self.probes)), []
         replicas, count = coupled.runs.fine.shape[1:3]
-        # Halving steps of order p removes the share 1 − 2⁻ᵖ of their bias.
-        expected, worst = (coupled.share(steps, p) / (1 - 0.5**p) for p in (coupled.dynamics.order, self.least_order))
+        expected, worst = (coupled.share(steps, p) for p in (coupled.dynamics.order, self.least_order))
         for k, time in enumerate(self.flow.times.tolist()):
             fine, coarse, halves = self.means[k]
             step, size = (coarse - fine) * expected[k], (halves - coarse) * count / sample.particles

@@ -8,8 +8,9 @@ from scipy import stats
 from scipy.integrate import quad
 
 import fpsolve as fp
+from fpsolve.pde.result import solution_of
 from validation.particles.calibration import z_scores
-from validation.particles.power import checked
+from validation.particles.power import CASES, checked
 
 WELL, RING, PUSH = "x^4/4 - x^2/2", "(r^2-2)^2/8 + 0.3*x*y", fp.Interaction("2*exp(-r^2/2)")
 CIRCLE = fp.Potential("0.5*cos(2*x)") + fp.Interaction("-1.2*cos(x)")
@@ -177,16 +178,39 @@ def test_a_correction_is_shown_beside_the_raw_difference():
     assert [difference, corrected] == pytest.approx([particles - grid, difference - step_bias], abs=2e-4)
 
 
+def test_a_mean_that_the_grid_cannot_give_is_no_disagreement():
+    start = fp.Gaussian(0, 1)
+    check = fp.cross_validate(SPRING, start, [0.1], sample=fp.sample(SPRING, start, [0.1], 50, dt=0.05))
+    unknown = check.comparisons[0]._replace(grid=fp.Estimate(np.nan, np.nan, "no convergence"), limit=np.nan)
+    check = replace(check, comparisons=(*check.comparisons, unknown))
+    assert not check.agrees
+    assert check.dominant == "grid error"
+    assert "cannot be compared in full" in repr(check)
+    assert "no convergence" in repr(check)
+
+
+@pytest.mark.parametrize(("name", "dt"), [("walls", 0.1), ("kink", 0.25)])
+def test_a_sample_with_steps_too_long_for_any_power_law_raises_no_false_alarm(name, dt):
+    make, start, times = CASES[name]
+    check = fp.cross_validate(make(1), start, times, sample=fp.sample(make(1), start, times, 50_000, dt))
+    assert check.agrees
+    assert check.dominant == "step bias"
+
+
 def test_steps_resolve_a_steep_slope_that_few_particles_meet():
     assert fp.cross_validate(fp.Problem(fp.Potential("x^2/2 + tanh(30*x)")), fp.Gaussian(0, 1), [0.5]).agrees
 
 
-def test_the_limit_allows_for_a_lower_order_at_a_kink():
+def test_the_limit_allows_for_a_lower_order_at_a_kink(monkeypatch):
     problem, start = fp.Problem(fp.Potential("2*abs(x)")), fp.Gaussian(0, 1)
-    check = fp.cross_validate(problem, start, [1], sample=fp.sample(problem, start, [1], 20_000, dt=0.25, order=2))
-    assert check.agrees
-    # Halving steps removes 3/4 of a bias of order two, and 1/2 of one of order one.
-    assert all(row.limit > 0.75 * abs(row.step_bias) for row in check.comparisons)
+    run = fp.sample(problem, start, [0.5], 100, dt=0.02, order=2)
+    rough = fp.cross_validate(problem, start, [0.5], sample=run)
+    smooth_solution = solution_of(fp.solve(SPRING, start, [0.5]))
+    monkeypatch.setattr("fpsolve.theory.cross_validation.solution_of", lambda _: smooth_solution)
+    smooth = fp.cross_validate(problem, start, [0.5], sample=run)
+    # Halving steps removes 3/4 of a bias of order two, but only 1/2 of one of order one.
+    for wide, narrow in zip(rough.comparisons, smooth.comparisons, strict=True):
+        assert wide.limit - narrow.limit > 0.5 * abs(wide.step_bias)
 
 
 @pytest.mark.parametrize(("particles", "replicas", "cause"), [(4, 400, "finite-N bias"), (100, 8, "sampling noise")])
