@@ -1,6 +1,7 @@
 """The rates that `verify` sets side by side, and the least log-Sobolev constant along a flow."""
 
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,21 +9,60 @@ import numpy as np
 from fpsolve.arrays import Array
 from fpsolve.errors import FpsolveError, collected_warnings
 from fpsolve.measures.estimate import Estimate
-from fpsolve.pde.flow import Flow, trajectory_of
-from fpsolve.quantities.decay import decay_rates
+from fpsolve.model.problem import Problem
+from fpsolve.pde.flow import Flow
+from fpsolve.pde.result import solution_of
+from fpsolve.pde.solve import solve
+from fpsolve.runtime.caching import cached_property
+from fpsolve.theory.statements import is_linear
 
-LOOSER = 10.0  # norms that are this much less accurate than the flow still give a rate that is as accurate
 FIRST, LAST = 0.25, 4.0  # the first and the last time of a search for the least ρ, times the quick and the slow rate
 RATIO, COUNTS = 3.0, (5, 12)  # of one time to the one before; the fewest and the most of them
 BENDING = 2.0  # how much more sharply ρ may bend between two times than it is seen to at either
 DIP, ROUNDS = 3e-3, 4  # an interval is halved while ρ may dip by this share below the least seen, and so many times
 
 
-class Rates(Mapping[str, Estimate]):
-    """Rates by name. A costly one is given as a function, which is called when the rate is first read."""
+@dataclass
+class MeasuredRho:
+    """The log-Sobolev constants of a `flow`, each found when first asked for. `slowest` are its two slowest rates."""
 
-    def __init__(self, rates: Mapping[str, Estimate | Callable[[], Estimate]]) -> None:
-        self._rates = dict(rates)
+    flow: Callable[[], Flow]
+    slowest: Estimate
+    diffusion: float
+
+    @cached_property
+    def limit(self) -> Estimate:
+        """That of m∞."""
+        return self.flow().equilibrium.log_sobolev()
+
+    @cached_property
+    def least(self) -> Estimate:
+        """The least of all the Gibbs maps on the way, and of m∞."""
+        flow = self.flow()
+        if is_linear(flow.problem):  # then m̂ is m∞
+            return self.limit
+        solution_of(flow).require_unchanged()
+        problem: Problem = flow.problem
+        rtol = solution_of(flow).rtol
+        return _least_along(lambda times: solve(problem, flow.initial, times, rtol, flow.p), self.limit, self.slowest)
+
+
+class Rates(Mapping[str, Estimate]):
+    """Rates by name, from the one that is `promised` to the one observed. Those of a measured ρ wait to be read.
+
+    Without convexity no ρ bounds the rate. Then `measured` is None, and `promised` is NaN with that reason.
+    """
+
+    def __init__(self, promised: Estimate, measured: MeasuredRho | None, gap: Estimate, observed: Estimate) -> None:
+        self._rates: dict[str, Estimate | Callable[[], Estimate]] = {
+            "theorem, 4 rho D": promised,
+            "least rho along the flow, 4 rho D": lambda: (
+                4 * measured.diffusion * measured.least if measured else promised
+            ),
+            "rho at equilibrium, 4 rho D": lambda: 4 * measured.diffusion * measured.limit if measured else promised,
+            "twice the gap": 2 * gap,
+            "observed": observed,
+        }
 
     def __getitem__(self, name: str) -> Estimate:
         rate = self._rates[name]
@@ -52,12 +92,7 @@ def attempted(measure: Callable[[], Estimate]) -> Estimate:
         return Estimate(np.nan, np.nan, str(error))
 
 
-def observed_rates(flow: Flow, p: tuple[float, ...], gap: Estimate) -> Estimate:
-    """Return the rates of `Flow.decay_rate`, given the spectral gap."""
-    return decay_rates(trajectory_of(flow), np.array(p), gap, LOOSER)
-
-
-def least_log_sobolev(flow: Callable[[Array], Flow], limit: Estimate, rates: Estimate) -> Estimate:
+def _least_along(flow: Callable[[Array], Flow], limit: Estimate, rates: Estimate) -> Estimate:
     """Return the least log-Sobolev constant of the Gibbs map of m_t, over all t ≥ 0 and the `limit` at m∞.
 
     `flow` solves for given times, and `rates` are the two slowest. ρ is followed in s = log(1 + t/t₁), with the limit

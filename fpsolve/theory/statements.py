@@ -13,7 +13,8 @@ import numpy as np
 from fpsolve.arrays import Array
 from fpsolve.measures.estimate import Estimate
 from fpsolve.model.problem import Problem
-from fpsolve.pde.flow import Flow
+from fpsolve.pde.flow import Flow, trajectory_of
+from fpsolve.quantities.decay import decay_rates
 from fpsolve.terms.energy import form_of
 from fpsolve.theory.norms import (
     ABOVE_ONE,
@@ -24,11 +25,11 @@ from fpsolve.theory.norms import (
     require_finite,
     with_entropy,
 )
-from fpsolve.theory.rates import observed_rates
 from fpsolve.theory.report import Claim, through
 
 RATE_SHARES = np.array([0.01, 0.1, 0.3, 0.5, 0.7, 0.9, 0.99])  # ρ′/ρ
 DECAY_EXPONENTS = (-1.0, 0.5, 2.0)
+LOOSER = 10.0  # norms that are this much less accurate than the flow still give a rate that is as accurate
 
 T = TypeVar("T")
 
@@ -116,6 +117,11 @@ def _squares(flow: Flow, first: int) -> Estimate:
     """Return ‖h_t − 1‖₂² after the moment `first`."""
     later = np.arange(first + 1, len(flow.times))
     return through(lambda n: np.expm1(2 * n), log_norms(flow, later, np.full(len(later), 2.0)))
+
+
+def observed_rates(flow: Flow, p: tuple[float, ...], gap: Estimate) -> Estimate:
+    """Return the rates of `Flow.decay_rate`, given the spectral gap."""
+    return decay_rates(trajectory_of(flow), np.array(p), gap, LOOSER)
 
 
 def lp_decay(flow: Flow, given: Given) -> list[Claim]:

@@ -26,9 +26,9 @@ from fpsolve.theory.critical import critical_rho
 from fpsolve.theory.hypercontractivity import hypercontractivity
 from fpsolve.theory.hypotheses import RHO, RHO_AND_M, ROUGH, checked, hypotheses, slowest_rates
 from fpsolve.theory.norms import BELOW_ONE, NotApplicableError
-from fpsolve.theory.rates import Rates, attempted, least_log_sobolev, observed_rates
+from fpsolve.theory.rates import MeasuredRho, Rates, attempted
 from fpsolve.theory.report import CLOSE, HOLDS, UNDECIDED, VACUOUS, Check, Claim, Report
-from fpsolve.theory.statements import Given
+from fpsolve.theory.statements import Given, observed_rates
 
 # Most inequalities have room, which a rough flow shows. An undecided check moves on to the next tolerance.
 # GLANCE is the rough flow too, but measured loosely, so that its own grids serve for nearly everything.
@@ -109,19 +109,9 @@ def verify(
                 return _loosened(flow(stretch, ROUGH), rtol)
             return solve(problem, law, stretches[stretch], rtol, p=BELOW_ONE)
 
-        @cache
-        def limit() -> Estimate:
-            return flow("whole", ROUGH).equilibrium.log_sobolev()
-
-        @cache
-        def least() -> Estimate:
-            if statements.is_linear(problem):  # then m̂ is m∞
-                return limit()
-            solution_of(flow("whole", ROUGH)).require_unchanged()
-            return least_log_sobolev(lambda times: solve(problem, law, times, ROUGH, p=BELOW_ONE), limit(), slowest)
-
+        measured = MeasuredRho(partial(flow, "whole", ROUGH), slowest, diffusion)
         if measuring:
-            _use_measured(attempted(least), used, failures, notes)
+            _use_measured(attempted(lambda: measured.least), used, failures, notes)
         used_rho, used_lipschitz = (np.nan if value is None else value for value in used.values())
         given = Given(used_rho, used_lipschitz, diffusion, slowest[0], exponents, HORIZON, decaying)
         given = given if asked is None else _reaching(given, asked["early"])
@@ -132,16 +122,8 @@ def verify(
         observed, gap = results["lp_decay"].measured, given.gap
         if not results["lp_decay"].claims:
             observed, gap = _observed(partial(flow, "whole", ROUGH), BELOW_ONE if p is None else decaying)
-    rates: dict[str, Estimate | Callable[[], Estimate]] = {
-        "theorem, 4 rho D": promised,
-        "least rho along the flow, 4 rho D": lambda: 4 * diffusion * least(),
-        "rho at equilibrium, 4 rho D": lambda: 4 * diffusion * limit(),
-        "twice the gap": 2 * gap,
-        "observed": observed,
-    }
-    if "convex" in failures:  # then no ρ bounds the rate
-        rates |= {name: promised for name in rates if "rho" in name}
-    return Report(list(results.values()), used, Rates(rates), notes)
+    rates = Rates(promised, None if "convex" in failures else measured, gap, observed)
+    return Report(list(results.values()), used, rates, notes)
 
 
 def _is_measured(rho: object) -> bool:
