@@ -5,8 +5,7 @@ which Gross's formula gives q_h. It tends to λ/2 at the constants, and far out 
 """
 
 import math
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -25,14 +24,16 @@ from fpsolve.optimal.search import LOG_SOBOLEV, POINCARE, Branch, Inequality, Lo
 from fpsolve.optimal.semigroup import FLOOR, Semigroup
 
 GLANCE = {1: 1e-7, 2: 1e-5}  # by dimension: the relative fall at which a descent of the search ends
-TILTS = {1: (-3.0, -1.0, 1.0, 3.0), 2: (-1.5, 1.5)}  # of the slowest modes, in their standard deviations
+TILT_FACTOR, MOST_TILTS = {1: 2.0, 2: 4.0}, 8  # between the tilts of a mode that serve as starts, and their number
+SATURATED = 1.5  # a larger tilt that multiplies the entropy by less has met a wall, or the end of the mode
 MOST_BORROWED = {1: 8, 2: 2}  # of the minima of the log-Sobolev quotient, that serve as starts
 BACKGROUND = 1e-6  # of a start, so that it vanishes nowhere: there the slope of the quotient is infinite
-TRUSTED = 40.0  # e-folds below the peak of m, down to which a mode over √m keeps half of its digits
+DEEPEST = 500.0  # e-folds of mass, beyond which a density relative to m may overflow
 WIDEST = 0.3  # the relative error of q − 1 beyond which bounds are no measurement
 LARGEST_GAIN = 300.0  # e-folds of q − 1: the divergences have the factor q², which must not overflow
 TOO_LARGE = "the exponent is too large to be measured in floats"
 LOST = "round-off hides the exponent of every start that was tried"
+TOO_DEEP = "the best start lies where m∞ is below the range of floats"
 ONLY_GROSS = "only Gross's two bounds are known, and they lie far apart"
 
 
@@ -56,14 +57,13 @@ class Hypercontractivity(LogSobolev):
         d = form.grid.dimension
         modes = eigenfunctions(form, d)
         semigroup = Semigroup(form, self.t, modes[0].quotient)
-        starts = [(tilt * mode.shape / form.root, mode.quotient / 2) for mode in modes for tilt in TILTS[d]]
-        for one in LOG_SOBOLEV.minima(form)[: MOST_BORROWED[d]]:
-            angle = math.copysign(max(abs(one.angle), 1 / 2), one.angle)
-            starts.append((2 * np.log(abs(np.cos(angle) + np.sin(angle) * one.shape / form.root)), one.quotient))
+        starts = _borrowed(form)
+        for mode in modes:
+            starts += [(logs, mode.quotient / 2) for logs in _tilts(semigroup, mode.shape, TILT_FACTOR[d])]
         found = []
         for logs, quotient in starts:
             power = 1 - 1 / (1 + (self.q0 - 1) * np.exp(4 * quotient * semigroup.span))
-            dual = semigroup.normalised(power * _tame(logs, form.log_mass))
+            dual = semigroup.normalised(power * logs)
             found.append(self._descend(semigroup, semigroup(dual) / (self.q0 - 1), GLANCE[d]))
         if not (found := distinct(found)):
             raise ConvergenceError(LOST)
@@ -152,10 +152,30 @@ def _log_gain(semigroup: Semigroup, q0: float, unit: float, scale: float, point:
     return float(np.log(found.gain)), np.array(gradient)
 
 
-def _tame(logs: Array, log_mass: Array) -> Array:
-    """Return the logarithms of a start, level in the far tails, where a mode over √m is round-off over √m."""
-    trusted = logs[log_mass > log_mass.max() - TRUSTED]
-    return np.clip(np.nan_to_num(logs, nan=0.0), trusted.min(), trusted.max())
+def _borrowed(form: DirichletForm) -> list[tuple[Array, float]]:
+    """Return log f² for the best minima f of the log-Sobolev quotient, and that quotient. None is left near 1."""
+    minima, starts = LOG_SOBOLEV.minima(form)[: MOST_BORROWED[form.grid.dimension]], []
+    if (minima[0].shape[form.log_mass < -DEEPEST] ** 2).sum() > BACKGROUND:
+        raise ConvergenceError(TOO_DEEP)
+    for one in minima:
+        angle = math.copysign(max(abs(one.angle), 1 / 2), one.angle)
+        f = np.cos(angle) + np.sin(angle) * one.shape / np.maximum(form.root, np.exp(-DEEPEST / 2))
+        starts.append((2 * np.log(abs(f) + BACKGROUND), one.quotient))
+    return starts
+
+
+def _tilts(semigroup: Semigroup, shape: Array, factor: float) -> Iterator[Array]:
+    """Yield ever larger multiples a of a mode, each way, until the density exp(a × mode) has all but reached its end."""
+    mode = semigroup.mode(shape)
+    for logs in (mode, -mode):
+        before = 0.0
+        for _ in range(MOST_TILTS):
+            tilted = semigroup.normalised(logs)
+            entropy = np.exp(tilted + semigroup.log_mass) @ tilted
+            if not SATURATED * before < entropy < DEEPEST:
+                break
+            yield logs
+            logs, before = factor * logs, entropy
 
 
 def exponents(q0: float, times: Array, infimum: Callable[[Inequality], Infimum]) -> Estimate:
@@ -180,10 +200,12 @@ def _exponent(q0: float, t: float, infimum: Callable[[Inequality], Infimum]) -> 
         return math.nan, math.nan, TOO_LARGE
     apart = np.fmin((gap.value - gap.error) / 2, far.high) > rho.value + rho.error
     if apart and 4 * span * (high - low) > ROUND_OFF:
-        with suppress(ConvergenceError):
+        try:
             quotient = infimum(Hypercontractivity(q0, t)).estimate
-            low, high = np.fmax(low, quotient.value - quotient.error), np.fmin(high, quotient.value + quotient.error)
-            reason = f"{reason}: {quotient.reason}" if quotient.reason else reason
+        except ConvergenceError as error:
+            quotient = Estimate(math.nan, math.nan, str(error))
+        low, high = np.fmax(low, quotient.value - quotient.error), np.fmin(high, quotient.value + quotient.error)
+        reason = f"{reason}: {quotient.reason}" if quotient.reason else reason
     least, most = (q0 - 1) * np.exp(4 * span * np.array([low, high]))
     if not abs(most - least) < WIDEST * (most + least):
         return math.nan, math.nan, reason
