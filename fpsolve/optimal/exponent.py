@@ -34,6 +34,7 @@ LARGEST_GAIN = 300.0  # e-folds of q − 1: the divergences have the factor q²,
 TOO_LARGE = "the exponent is too large to be measured in floats"
 LOST = "round-off hides the exponent of every start that was tried"
 TOO_DEEP = "the best start lies where m∞ is below the range of floats"
+TOO_FAR = "the norm from the best start may rest on places beyond any grid; ask for an earlier time"
 ONLY_GROSS = "only Gross's two bounds are known, and they lie far apart"
 
 
@@ -71,9 +72,17 @@ class Hypercontractivity(LogSobolev):
 
     @np.errstate(all="ignore")
     def follow(self, form: DirichletForm, branch: Branch) -> Minimum:
-        semigroup, known = Semigroup(form, self.t, eigenfunctions(form, 1)[0].quotient), branch.minimum.source
+        """Return the same minimum on another grid. A semigroup of other steps shows what its errors are worth."""
+        gap, known = eigenfunctions(form, 1)[0].quotient, branch.minimum.source
+        semigroup = Semigroup(form, self.t, gap)
         phi = np.clip(carried(branch.grid, known, form.grid), known.min(), known.max())
-        return self._descend(semigroup, phi, ROUND_OFF / SAFETY)
+        found = self._descend(semigroup, phi, ROUND_OFF / SAFETY)
+        control = Semigroup(form, self.t, gap, semigroup.steps + 1)
+        again = _gain(control, self.q0, _root(control, self.q0, found.source)).gain / (4 * control.span)
+        return found._replace(noise=found.noise + SAFETY * abs(again / found.quotient - 1))
+
+    def log_ratio(self, form: DirichletForm, minimum: Minimum) -> Array:
+        return minimum.source
 
     def _descend(self, semigroup: Semigroup, phi: Array, tolerance: float) -> Minimum:
         """Return the local minimum that L-BFGS reaches from h = exp(φ).
@@ -82,8 +91,7 @@ class Hypercontractivity(LogSobolev):
         The unit s shrinks like exp(−λt), as the best starts do.
         """
         mass, q0 = semigroup.mass, self.q0
-        root = np.expm1(semigroup.normalised(q0 * phi) / 2)
-        root = np.maximum(root, BACKGROUND - 1)
+        root = np.maximum(_root(semigroup, q0, phi), BACKGROUND - 1)
         shape = root - mass @ root
         spread = np.sqrt(mass @ shape**2)
         angle, first = np.arctan2(spread, 1 + mass @ root), _gain(semigroup, q0, root)
@@ -111,6 +119,11 @@ class Gain(NamedTuple):
     phi: Array
     dual: Array
     entropy: float
+
+
+def _root(semigroup: Semigroup, q0: float, phi: Array) -> Array:
+    """Return h^(q₀/2) − 1, for the multiple h of exp(φ) that has the norm one."""
+    return np.expm1(semigroup.normalised(q0 * phi) / 2)
 
 
 def _gain(semigroup: Semigroup, q0: float, root: Array) -> Gain:
@@ -204,6 +217,9 @@ def _exponent(q0: float, t: float, infimum: Callable[[Inequality], Infimum]) -> 
             quotient = infimum(Hypercontractivity(q0, t)).estimate
         except ConvergenceError as error:
             quotient = Estimate(math.nan, math.nan, str(error))
+        if quotient.value + quotient.error > far.low:
+            # A start that gains in the bulk may still do better, with (P_t h)^q as far out as exp(κt).
+            quotient = Estimate(math.nan, math.nan, TOO_FAR)
         low, high = np.fmax(low, quotient.value - quotient.error), np.fmin(high, quotient.value + quotient.error)
         reason = f"{reason}: {quotient.reason}" if quotient.reason else reason
     least, most = (q0 - 1) * np.exp(4 * span * np.array([low, high]))

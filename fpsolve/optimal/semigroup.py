@@ -13,6 +13,7 @@ from fpsolve.schemes.chain import positive_factors
 CONTOUR, GAIN = (0.5017, 0.6407, 0.6122, 0.2645), 3.89  # N nodes leave an error of GAIN⁻ᴺ
 NODES = {1: 24, 2: 16}  # by dimension; each pair of them costs a factorisation
 STRIDE = 4.0  # e-folds of the slowest mode in one step, so that what is left of it keeps its digits
+MAGNIFIED, MOST_STEPS = 1e3, 40  # steps are added until the tails magnify errors by less, up to so many
 STEEPEST = 600.0  # exponents are held below this, so that they do not overflow
 FLOOR = 1e-15  # a smaller density, relative to its mean, is round-off
 TRUSTED, SWEEPS = 1e-16, 12  # the mass of a cell above which a mode keeps half its digits; sweeps for the others
@@ -25,28 +26,43 @@ class Semigroup:
     P = (1/2πi)∫eᶻ(z − span L)⁻¹dz is applied to h − 1, which so keeps its relative accuracy as it decays.
     """
 
-    def __init__(self, form: DirichletForm, t: float, gap: float) -> None:
+    def __init__(self, form: DirichletForm, t: float, gap: float, least_steps: int = 1) -> None:
         from scipy.sparse import block_diag, eye_array
         from scipy.sparse.linalg import splu
 
-        self.log_mass, self.mass = form.log_mass, form.root**2
+        self.log_mass, self.mass, self._count = form.log_mass, form.root**2, NODES[form.grid.dimension]
         self.span = span = t * form.reference.energy.diffusion
-        count, self._steps = NODES[form.grid.dimension], math.ceil(min(gap * span, STEEPEST) / STRIDE)
-        nodes, self._weights = _contour(count)
+        nodes, self._weights = _contour(self._count)
         decay, identity = span * form.on_functions, eye_array(form.grid.size)
-        shifted = block_diag([z * identity + decay / self._steps for z in nodes], "csc")
-        self._resolvents = splu(shifted, "MMD_AT_PLUS_A", diag_pivot_thresh=0.0, options={"SymmetricMode": True})
         self._smoothing = positive_factors(2 * (decay + gap * span * identity))
+        self.steps = max(math.ceil(min(gap * span, STEEPEST) / STRIDE), least_steps)
+        while True:
+            shifted = block_diag([z * identity + decay / self.steps for z in nodes], "csc")
+            self._resolvents = splu(shifted, "MMD_AT_PLUS_A", diag_pivot_thresh=0.0, options={"SymmetricMode": True})
+            if self.steps >= MOST_STEPS or self._holds_in_the_tails():
+                break
+            self.steps += math.ceil(self.steps / 2)
         # The factors lose a unit in the last place of each jump rate, which acts as a rate of killing.
-        self.noise = self._steps * GAIN**-count * float(np.exp(gap * span / self._steps))
+        self.noise = self.steps * GAIN**-self._count * float(np.exp(gap * span / self.steps))
         self.noise += EPSILON * (1 + float(self.mass @ decay.diagonal()))
+
+    def _holds_in_the_tails(self) -> bool:
+        """Return whether errors stay small everywhere. In L²(m) they do, but a strong drift magnifies them far out.
+
+        The last term of the sum shows what is cut off, which each further step damps. The others show the round-off.
+        """
+        terms = abs(self._terms(np.random.default_rng(0).uniform(-1, 1, len(self.mass)))).max(axis=1)
+        return bool(EPSILON * terms.sum() + terms[-1] ** self.steps < MAGNIFIED * GAIN**-self._count)
+
+    def _terms(self, f: Array) -> NDArray[np.complex128]:
+        solved = self._resolvents.solve(np.tile(f.astype(complex), len(self._weights)))
+        return np.asarray(self._weights[:, None] * solved.reshape(len(self._weights), -1))
 
     def __call__(self, phi: Array) -> Array:
         """Return log P h for a density h = exp(φ) of mean one."""
         excess = np.expm1(np.minimum(phi, STEEPEST))
-        for _ in range(self._steps):
-            solved = self._resolvents.solve(np.tile(excess.astype(complex), len(self._weights)))
-            excess = (self._weights @ solved.reshape(len(self._weights), -1)).real
+        for _ in range(self.steps):
+            excess = self._terms(excess).real.sum(axis=0)
             excess -= self.mass @ excess
         return np.log1p(np.maximum(excess, FLOOR - 1))
 
