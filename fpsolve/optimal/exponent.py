@@ -20,7 +20,7 @@ from fpsolve.optimal.constants import Infimum
 from fpsolve.optimal.descent import lbfgs
 from fpsolve.optimal.form import DirichletForm
 from fpsolve.optimal.quotients import LEAST_ANGLE, ROUND_OFF, SAFETY, Minimum, eigenfunctions
-from fpsolve.optimal.search import LOG_SOBOLEV, POINCARE, Branch, Inequality, LogSobolev, carried, distinct
+from fpsolve.optimal.search import LOG_SOBOLEV, POINCARE, SMALL_ANGLE, Branch, Inequality, LogSobolev, carried, distinct
 from fpsolve.optimal.semigroup import FLOOR, Semigroup
 
 GLANCE = {1: 1e-7, 2: 1e-5}  # by dimension: the relative fall at which a descent of the search ends
@@ -42,7 +42,7 @@ ONLY_GROSS = "only Gross's two bounds are known, and they lie far apart"
 class Hypercontractivity(LogSobolev):
     """‖P_t h‖_q ≤ ‖h‖_q₀ with q = 1 + (q₀ − 1)exp(4 × quotient × Dt).
 
-    The `source` of a minimum is log h. Its `shape` is that of the root of (P_t h)^q, which lies farther out than h.
+    The `source` of a minimum is log h. Its `shape` and `angle` are those of (P_t h)^(q/2), which lies farther out.
     """
 
     name = "the exponent over all starts"
@@ -60,7 +60,8 @@ class Hypercontractivity(LogSobolev):
         semigroup = Semigroup(form, self.t, modes[0].quotient)
         starts = _borrowed(form)
         for mode in modes:
-            starts += [(logs, mode.quotient / 2) for logs in _tilts(semigroup, mode.shape, TILT_FACTOR[d])]
+            tilts = _tilts(semigroup, form.values_of(mode.source), TILT_FACTOR[d])
+            starts += [(logs, mode.quotient / 2) for logs in tilts]
         found = []
         for logs, quotient in starts:
             power = 1 - 1 / (1 + (self.q0 - 1) * np.exp(4 * quotient * semigroup.span))
@@ -82,7 +83,8 @@ class Hypercontractivity(LogSobolev):
         return found._replace(noise=found.noise + SAFETY * abs(again / found.quotient - 1))
 
     def log_ratio(self, form: DirichletForm, minimum: Minimum) -> Array:
-        return minimum.source
+        """Return log h. Where the infimum is approached at the constants, h is one that is near them."""
+        return minimum.source * max(1.0, SMALL_ANGLE / minimum.angle)
 
     def _descend(self, semigroup: Semigroup, phi: Array, tolerance: float) -> Minimum:
         """Return the local minimum that L-BFGS reaches from h = exp(φ).
@@ -95,7 +97,7 @@ class Hypercontractivity(LogSobolev):
         shape = root - mass @ root
         spread = np.sqrt(mass @ shape**2)
         angle, first = np.arctan2(spread, 1 + mass @ root), _gain(semigroup, q0, root)
-        if not 0 < first.gain < math.inf:
+        if not (0 < first.gain < LARGEST_GAIN and first.entropy > 0):
             return Minimum(math.nan, phi, phi)
         unit = min(1.0, angle / min(1.0, math.sqrt(first.entropy)))
         point = np.tile(np.append(shape / spread, angle / unit), (2, 1))
@@ -105,7 +107,9 @@ class Hypercontractivity(LogSobolev):
         last = _gain(semigroup, q0, root)
         shape = np.exp((last.dual + semigroup.log_mass) / 2) * -np.expm1(-last.dual / 2)
         noise = ROUND_OFF + SAFETY * (abs(fall) + semigroup.noise / last.gain)
-        return Minimum(last.gain / (4 * semigroup.span), shape / np.linalg.norm(shape), last.phi, noise=noise)
+        return Minimum(
+            last.gain / (4 * semigroup.span), shape / np.linalg.norm(shape), last.phi, np.sqrt(last.entropy / 2), noise
+        )
 
 
 class Gain(NamedTuple):
@@ -172,19 +176,18 @@ def _borrowed(form: DirichletForm) -> list[tuple[Array, float]]:
         raise ConvergenceError(TOO_DEEP)
     for one in minima:
         angle = math.copysign(max(abs(one.angle), 1 / 2), one.angle)
-        f = np.cos(angle) + np.sin(angle) * one.shape / np.maximum(form.root, np.exp(-DEEPEST / 2))
+        f = np.cos(angle) + np.sin(angle) * form.values_of(one.source)
         starts.append((2 * np.log(abs(f) + BACKGROUND), one.quotient))
     return starts
 
 
-def _tilts(semigroup: Semigroup, shape: Array, factor: float) -> Iterator[Array]:
-    """Yield ever larger multiples a of a mode, each way, until the density exp(a × mode) has all but reached its end."""
-    mode = semigroup.mode(shape)
+def _tilts(semigroup: Semigroup, mode: Array, factor: float) -> Iterator[Array]:
+    """Yield a × mode for ever larger ±a, until the density exp(a × mode) has all but reached its end."""
     for logs in (mode, -mode):
         before = 0.0
         for _ in range(MOST_TILTS):
             tilted = semigroup.normalised(logs)
-            entropy = np.exp(tilted + semigroup.log_mass) @ tilted
+            entropy = float(np.exp(tilted + semigroup.log_mass) @ tilted)
             if not SATURATED * before < entropy < DEEPEST:
                 break
             yield logs
@@ -208,7 +211,7 @@ def _exponent(q0: float, t: float, infimum: Callable[[Inequality], Infimum]) -> 
     if math.isnan(rho.value) or form is None:
         return math.nan, math.nan, rho.reason
     gap, span, reason = infimum(POINCARE).estimate, t * form.reference.energy.diffusion, ONLY_GROSS
-    low, high = rho.value - rho.error, np.fmin((gap.value + gap.error) / 2, far.high)
+    value, low, high = rho.value, rho.value - rho.error, np.fmin((gap.value + gap.error) / 2, far.high)
     if 4 * span * high > LARGEST_GAIN:
         return math.nan, math.nan, TOO_LARGE
     apart = np.fmin((gap.value - gap.error) / 2, far.high) > rho.value + rho.error
@@ -221,8 +224,9 @@ def _exponent(q0: float, t: float, infimum: Callable[[Inequality], Infimum]) -> 
             # A start that gains in the bulk may still do better, with (P_t h)^q as far out as exp(κt).
             quotient = Estimate(math.nan, math.nan, TOO_FAR)
         low, high = np.fmax(low, quotient.value - quotient.error), np.fmin(high, quotient.value + quotient.error)
+        value = (low + high) / 2 if math.isnan(quotient.value) else quotient.value
         reason = f"{reason}: {quotient.reason}" if quotient.reason else reason
-    least, most = (q0 - 1) * np.exp(4 * span * np.array([low, high]))
-    if not abs(most - least) < WIDEST * (most + least):
+    least, excess, most = (q0 - 1) * np.exp(4 * span * np.array([low, np.clip(value, low, high), high]))
+    if not abs(most - least) < 2 * WIDEST * excess:
         return math.nan, math.nan, reason
-    return 1 + (least + most) / 2, abs(most - least) / 2 + np.spacing(1 + most), ""
+    return 1 + excess, max(abs(most - excess), abs(excess - least)) + np.spacing(1 + most), ""

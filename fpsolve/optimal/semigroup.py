@@ -16,7 +16,6 @@ STRIDE = 4.0  # e-folds of the slowest mode in one step, so that what is left of
 MAGNIFIED, MOST_STEPS = 1e3, 40  # steps are added until the tails magnify errors by less, up to so many
 STEEPEST = 600.0  # exponents are held below this, so that they do not overflow
 FLOOR = 1e-15  # a smaller density, relative to its mean, is round-off
-TRUSTED, SWEEPS = 1e-16, 12  # the mass of a cell above which a mode keeps half its digits; sweeps for the others
 EPSILON = np.finfo(float).eps
 
 
@@ -72,15 +71,6 @@ class Semigroup:
             return np.asarray(phi - np.log1p(excess))
         top = (phi + self.log_mass).max()
         return np.asarray(phi - top - np.log(np.exp(phi + self.log_mass - top).sum()))
-
-    def mode(self, shape: Array) -> Array:
-        """Return a slow mode g of variance one from √m g, whose far tails are round-off. Inverse iteration mends them."""
-        g = np.where(self.mass > TRUSTED, shape / np.sqrt(self.mass + TRUSTED), 0.0)
-        for _ in range(SWEEPS):
-            g = self._smoothing.solve(g)
-            g -= self.mass @ g
-            g /= np.sqrt(self.mass @ g**2)
-        return g
 
     def unsmoothed(self, f: Array) -> Array:
         """Return about (1 − P²)⁻¹f. On a mode of rate λ the factor is 1 + 1/(2 span (λ + gap))."""

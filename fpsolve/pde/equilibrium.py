@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from fpsolve.accuracy.estimator import Estimator, Outcome
 from fpsolve.accuracy.quantity import ONLY
 from fpsolve.accuracy.solution import Pinned, Solution, arranged, warn_if_short
-from fpsolve.arrays import Array
+from fpsolve.arrays import Array, positive_number
 from fpsolve.discrete.reference import Reference
 from fpsolve.errors import InputError, NoEquilibriumError
 from fpsolve.measures.estimate import Estimate
@@ -21,7 +21,7 @@ from fpsolve.model.laws import Law, Solved
 from fpsolve.model.populations import Populations
 from fpsolve.model.problem import Problem
 from fpsolve.optimal.constants import Infimum, of_equilibrium
-from fpsolve.optimal.exponent import exponents
+from fpsolve.optimal.exponent import Hypercontractivity, exponents
 from fpsolve.optimal.extremal import reweighted
 from fpsolve.optimal.search import LOG_SOBOLEV, POINCARE, Inequality
 from fpsolve.output.result import recorded
@@ -42,6 +42,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MOST_RATES = 100
+EXTREMALS = ("poincare", "log_sobolev", "hypercontractivity")
 
 
 class Equilibrium(Result, Solved):
@@ -124,15 +125,21 @@ class Equilibrium(Result, Solved):
         found = exponents(q0, times.ravel(), self._infimum)
         return found if times.ndim else found[0]
 
-    def extremal(self, kind: str) -> Snapshot:
+    def extremal(self, kind: str, q0: float | None = None, t: float | None = None) -> Snapshot:
         """Return the law h m∞ that attains a sharp constant, or where none does the best that was found.
 
-        For "log_sobolev" h is f². For "poincare" it is 1 + εf, with an ε that keeps it positive.
+        For "log_sobolev" h is f². For "poincare" it is 1 + εf, with an ε that keeps it positive. For
+        "hypercontractivity" it is the start whose exponent from `q0` at the time `t` is least.
         """
-        kinds = {"poincare": POINCARE, "log_sobolev": LOG_SOBOLEV}
-        if not isinstance(kind, str) or kind not in kinds:
-            raise InputError(f"the kind must be one of {tuple(kinds)}, not {kind!r:.60}")
-        return self._extremal(kinds[kind])
+        if not isinstance(kind, str) or kind not in EXTREMALS:
+            raise InputError(f"the kind must be one of {EXTREMALS}, not {kind!r:.60}")
+        if kind != "hypercontractivity":
+            if q0 is not None or t is not None:
+                raise InputError('q0 and t belong to the kind "hypercontractivity"; leave them out')
+            return self._extremal(POINCARE if kind == "poincare" else LOG_SOBOLEV)
+        if q0 is None or t is None:
+            raise InputError('the extremal start needs q0 and t, as in extremal("hypercontractivity", q0=2, t=1)')
+        return self._extremal(Hypercontractivity(forward_exponent(q0), positive_number(t, "t")))
 
     def _extremal(self, inequality: Inequality) -> Snapshot:
         found = self._infimum(inequality)

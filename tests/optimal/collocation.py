@@ -1,4 +1,4 @@
-"""The semigroup's exponent by another method: Chebyshev collocation, a dense exponential, and Boyd's plain iteration."""
+"""The semigroup's exponent by another method: Chebyshev collocation, a dense exponential, and Boyd's iteration."""
 
 import numpy as np
 from numpy.polynomial import chebyshev
