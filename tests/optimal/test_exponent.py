@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pytest
 
-from fpsolve import Gaussian, InputError, Interaction, Potential, Problem, equilibrium, load, save, solve
+from fpsolve import Gaussian, InputError, Interaction, Potential, Problem, equilibrium, load, solve
 from tests.optimal.collocation import least_exponent
 
 TILTED = "x^4/4 - x^2/2 + x/2"
@@ -87,11 +87,11 @@ def test_what_no_grid_or_float_holds_is_unknown(tilted):
 
 
 def test_saved_and_pickled(tilted, tmp_path):
-    save(tilted, tmp_path / "state.nc")
+    tilted.save(tmp_path / "state.nc")
     for copy in (load(tmp_path / "state.nc"), pickle.loads(pickle.dumps(tilted))):
         assert copy.hypercontractivity(2, 1).value == pytest.approx(tilted.hypercontractivity(2, 1).value, rel=1e-6)
     start = tilted.extremal("hypercontractivity", 2, 1)
-    save(start, tmp_path / "start.nc")
+    start.save(tmp_path / "start.nc")
     np.testing.assert_array_equal(load(tmp_path / "start.nc").density, start.density)
 
 
