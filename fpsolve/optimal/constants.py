@@ -116,6 +116,9 @@ def of_equilibrium(solution: Solution, inequality: Inequality) -> Infimum:
     box = solution.domain.clip(hull(run.grid.box, *map(support, search.contenders)))
     solution = replace(solution, estimators=(Estimator(solver, box),), tails=None)
     estimate = Estimate(*_infima(solution, inequality, {0: search})[0])
+    if search.contenders and search.escapes(best := search.branches[0]) and estimate.value < search.limit.low:
+        form = DirichletForm(solution.finest.reference)  # the box of the search has cut the minimiser short
+        return Infimum(estimate, form, inequality.follow(form, best), search.limit)
     return Infimum(estimate, search.form, search.branches[0].minimum if search.branches else None, search.limit)
 
 

@@ -21,7 +21,7 @@ from fpsolve.optimal.descent import lbfgs
 from fpsolve.optimal.form import DirichletForm
 from fpsolve.optimal.quotients import LEAST_ANGLE, ROUND_OFF, SAFETY, Minimum, eigenfunctions
 from fpsolve.optimal.search import LOG_SOBOLEV, POINCARE, SMALL_ANGLE, Branch, Inequality, LogSobolev, carried, distinct
-from fpsolve.optimal.semigroup import FLOOR, Semigroup
+from fpsolve.optimal.semigroup import FLOOR, STEEPEST, Semigroup
 
 GLANCE = {1: 1e-7, 2: 1e-5}  # by dimension: the relative fall at which a descent of the search ends
 TILT_FACTOR, MOST_TILTS = {1: 2.0, 2: 4.0}, 8  # between the tilts of a mode that serve as starts, and their number
@@ -33,8 +33,9 @@ WIDEST = 0.3  # the relative error of q − 1 beyond which bounds are no measure
 LARGEST_GAIN = 300.0  # e-folds of q − 1: the divergences have the factor q², which must not overflow
 TOO_LARGE = "the exponent is too large to be measured in floats"
 LOST = "round-off hides the exponent of every start that was tried"
-TOO_DEEP = "the best start lies where m∞ is below the range of floats"
+TOO_DEEP = "the norms of the best start rest on places where m∞ is below the range of floats"
 TOO_FAR = "the norm from the best start may rest on places beyond any grid; ask for an earlier time"
+CONTRADICTED = "the search found a start that does better than the log-Sobolev constant allows"
 ONLY_GROSS = "only Gross's two bounds are known, and they lie far apart"
 
 
@@ -46,6 +47,7 @@ class Hypercontractivity(LogSobolev):
     """
 
     name = "the exponent over all starts"
+    rival = 1.1  # a minimum that the box cuts short was seen to fall by 4% in wider ones
     q0: float
     t: float
 
@@ -60,7 +62,7 @@ class Hypercontractivity(LogSobolev):
         semigroup = Semigroup(form, self.t, modes[0].quotient)
         starts = _borrowed(form)
         for mode in modes:
-            tilts = _tilts(semigroup, form.values_of(mode.source), TILT_FACTOR[d])
+            tilts = _tilts(semigroup, semigroup.mode(mode.shape), TILT_FACTOR[d])
             starts += [(logs, mode.quotient / 2) for logs in tilts]
         found = []
         for logs, quotient in starts:
@@ -69,7 +71,7 @@ class Hypercontractivity(LogSobolev):
             found.append(self._descend(semigroup, semigroup(dual) / (self.q0 - 1), GLANCE[d]))
         if not (found := distinct(found)):
             raise ConvergenceError(LOST)
-        return found
+        return [_within_floats(found[0]), *found[1:]]
 
     @np.errstate(all="ignore")
     def follow(self, form: DirichletForm, branch: Branch) -> Minimum:
@@ -77,7 +79,7 @@ class Hypercontractivity(LogSobolev):
         gap, known = eigenfunctions(form, 1)[0].quotient, branch.minimum.source
         semigroup = Semigroup(form, self.t, gap)
         phi = np.clip(carried(branch.grid, known, form.grid), known.min(), known.max())
-        found = self._descend(semigroup, phi, ROUND_OFF / SAFETY)
+        found = _within_floats(self._descend(semigroup, phi, ROUND_OFF / SAFETY))
         control = Semigroup(form, self.t, gap, semigroup.steps + 1)
         again = _gain(control, self.q0, _root(control, self.q0, found.source)).gain / (4 * control.span)
         return found._replace(noise=found.noise + SAFETY * abs(again / found.quotient - 1))
@@ -125,6 +127,12 @@ class Gain(NamedTuple):
     entropy: float
 
 
+def _within_floats(minimum: Minimum) -> Minimum:
+    if 2 * minimum.angle**2 > DEEPEST:  # that is its entropy
+        raise ConvergenceError(TOO_DEEP)
+    return minimum
+
+
 def _root(semigroup: Semigroup, q0: float, phi: Array) -> Array:
     """Return h^(q₀/2) − 1, for the multiple h of exp(φ) that has the norm one."""
     return np.expm1(semigroup.normalised(q0 * phi) / 2)
@@ -139,12 +147,13 @@ def _gain(semigroup: Semigroup, q0: float, root: Array) -> Gain:
     logs = np.log1p(np.maximum(np.where(root < -1, -2 - root, root), FLOOR - 1))
     phi = normalised(2 / q0 * logs)
     later = semigroup(phi)
-    excess = sharp_distance(log_mass, later, 1.0, (q0 - 1) * divergences(log_mass, phi, q0, spare))
+    bound = (q0 - 1) * divergences(log_mass, phi, q0, spare)
+    excess = sharp_distance(log_mass, later, 1.0, bound) if bound > 0 else math.nan
     dual = normalised((1 + excess) * later)
     entropy = divergences(log_mass, dual, 1.0, spare)
     alpha, beta = normalised(q0 * phi), normalised(phi + semigroup(normalised(excess * later)))
     difference = np.where(alpha > beta, -np.exp(alpha - logs), np.exp(beta - logs)) * np.expm1(-abs(alpha - beta))
-    slope = (1 + excess) * (1 + 1 / excess) / entropy * 2 / q0 * np.copysign(1.0, 1 + root) * difference
+    slope = np.divide(np.square(1 + excess), excess * entropy) * 2 / q0 * np.copysign(1.0, 1 + root) * difference
     return Gain(float(np.log(excess / (q0 - 1))), slope, phi, dual, entropy)
 
 
@@ -166,7 +175,8 @@ def _log_gain(semigroup: Semigroup, q0: float, unit: float, scale: float, point:
     by_angle = unit * (np.cos(angle) * along - np.sin(angle) * level)
     step = scale * semigroup.unsmoothed(by_shape)
     gradient = [np.append(step - mass @ step, max(scale, 1.0) * by_angle), np.append(mass * by_shape, by_angle)]
-    return float(np.log(found.gain)), np.array(gradient)
+    overflows = found.entropy > (DEEPEST + STEEPEST) / 2
+    return math.inf if overflows else float(np.log(found.gain)), np.array(gradient)
 
 
 def _borrowed(form: DirichletForm) -> list[tuple[Array, float]]:
@@ -176,7 +186,7 @@ def _borrowed(form: DirichletForm) -> list[tuple[Array, float]]:
         raise ConvergenceError(TOO_DEEP)
     for one in minima:
         angle = math.copysign(max(abs(one.angle), 1 / 2), one.angle)
-        f = np.cos(angle) + np.sin(angle) * form.values_of(one.source)
+        f = np.cos(angle) + np.sin(angle) * one.shape / np.maximum(form.root, np.exp(-DEEPEST / 2))
         starts.append((2 * np.log(abs(f) + BACKGROUND), one.quotient))
     return starts
 
@@ -188,7 +198,7 @@ def _tilts(semigroup: Semigroup, mode: Array, factor: float) -> Iterator[Array]:
         for _ in range(MOST_TILTS):
             tilted = semigroup.normalised(logs)
             entropy = float(np.exp(tilted + semigroup.log_mass) @ tilted)
-            if not SATURATED * before < entropy < DEEPEST:
+            if not SATURATED * before < entropy < DEEPEST / 2:
                 break
             yield logs
             logs, before = factor * logs, entropy
@@ -223,6 +233,8 @@ def _exponent(q0: float, t: float, infimum: Callable[[Inequality], Infimum]) -> 
         if quotient.value + quotient.error > far.low:
             # A start that gains in the bulk may still do better, with (P_t h)^q as far out as exp(κt).
             quotient = Estimate(math.nan, math.nan, TOO_FAR)
+        elif quotient.value + quotient.error < low:
+            quotient = Estimate(math.nan, math.nan, CONTRADICTED)
         low, high = np.fmax(low, quotient.value - quotient.error), np.fmin(high, quotient.value + quotient.error)
         value = (low + high) / 2 if math.isnan(quotient.value) else quotient.value
         reason = f"{reason}: {quotient.reason}" if quotient.reason else reason

@@ -25,6 +25,9 @@ class DirichletForm(Generator):
         self._pivots = self.crossings.argmax(axis=1)  # in their order the crossings are triangular
         self._triangle = self.crossings[:, self._pivots]
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return DirichletForm, (self.reference,)  # sparse factors cannot be pickled
+
     def jump_rates(self, rate: Array, jump: Array) -> Array:
         """Return the weight of each link over the mass that it leaves.
 

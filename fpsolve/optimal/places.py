@@ -69,7 +69,7 @@ class Search:
     def contenders(self) -> list[Branch]:
         """The minima that may lie below the limit far out."""
         low, high = self.limit
-        return [one for one in self.branches if one.minimum.quotient < (low if self._escapes(one) else RIVAL * high)]
+        return [one for one in self.branches if one.minimum.quotient < (low if self.escapes(one) else RIVAL * high)]
 
     @property
     def _least(self) -> float:
@@ -124,7 +124,7 @@ class Search:
         best = min(self._least, self.limit.low or math.inf)
         return np.asarray(floors.quotients < best * (1 - UNFELT * self.solution.rtol))
 
-    def _escapes(self, branch: Branch) -> bool:
+    def escapes(self, branch: Branch) -> bool:
         grid, outer = branch.grid, np.zeros(branch.grid.shape, dtype=bool)
         for axis in self.solution.domain.free:
             outer |= abs(grid.points[axis] - grid.box[axis].mean()) > (0.5 - AT_WALL) * lengths(grid.box)[axis]

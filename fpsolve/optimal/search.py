@@ -40,6 +40,7 @@ class Inequality:
     """What sets one quotient apart."""
 
     name: ClassVar[str]
+    rival: ClassVar[float] = RIVAL
 
     def height(self, b: Array) -> Array:
         """Return the function of b = −log m whose squared slope is the quotient of a far bump."""
@@ -60,7 +61,9 @@ class Inequality:
     def branches(self, form: DirichletForm) -> list[Branch]:
         """Return the least minimum and its rivals."""
         minima = self.minima(form)
-        return [Branch(form.grid, one, k) for k, one in enumerate(minima) if one.quotient <= RIVAL * minima[0].quotient]
+        return [
+            Branch(form.grid, one, k) for k, one in enumerate(minima) if one.quotient <= self.rival * minima[0].quotient
+        ]
 
 
 class Poincare(Inequality):

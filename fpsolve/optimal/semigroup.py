@@ -14,8 +14,10 @@ CONTOUR, GAIN = (0.5017, 0.6407, 0.6122, 0.2645), 3.89  # N nodes leave an error
 NODES = {1: 24, 2: 16}  # by dimension; each pair of them costs a factorisation
 STRIDE = 4.0  # e-folds of the slowest mode in one step, so that what is left of it keeps its digits
 MAGNIFIED, MOST_STEPS = 1e3, 40  # steps are added until the tails magnify errors by less, up to so many
+HIDDEN = 30.0  # times the error of the contour: a smaller share of the values nearby is taken for that error
 STEEPEST = 600.0  # exponents are held below this, so that they do not overflow
 FLOOR = 1e-15  # a smaller density, relative to its mean, is round-off
+TRUSTED, SWEEPS = 1e-16, 12  # the mass of a cell above which a mode keeps half its digits; sweeps for the others
 EPSILON = np.finfo(float).eps
 
 
@@ -33,7 +35,8 @@ class Semigroup:
         self.span = span = t * form.reference.energy.diffusion
         nodes, self._weights = _contour(self._count)
         decay, identity = span * form.on_functions, eye_array(form.grid.size)
-        self._smoothing = positive_factors(2 * (decay + gap * span * identity))
+        self._rate = 2 * gap * span
+        self._smoothing = positive_factors(2 * decay + self._rate * identity)
         self.steps = max(math.ceil(min(gap * span, STEEPEST) / STRIDE), least_steps)
         while True:
             shifted = block_diag([z * identity + decay / self.steps for z in nodes], "csc")
@@ -61,7 +64,10 @@ class Semigroup:
         """Return log P h for a density h = exp(φ) of mean one."""
         excess = np.expm1(np.minimum(phi, STEEPEST))
         for _ in range(self.steps):
+            # Where a huge h drains away, the error of the sum is left in its place.
+            nearby = np.maximum(abs(excess), self._smoothing.solve(self._rate * abs(excess)))
             excess = self._terms(excess).real.sum(axis=0)
+            excess[abs(excess) < HIDDEN * GAIN**-self._count * nearby] = 0.0
             excess -= self.mass @ excess
         return np.log1p(np.maximum(excess, FLOOR - 1))
 
@@ -71,6 +77,15 @@ class Semigroup:
             return np.asarray(phi - np.log1p(excess))
         top = (phi + self.log_mass).max()
         return np.asarray(phi - top - np.log(np.exp(phi + self.log_mass - top).sum()))
+
+    def mode(self, shape: Array) -> Array:
+        """Return a slow mode g of variance one from √m g, whose tails are round-off. Inverse iteration mends them."""
+        g = np.where(self.mass > TRUSTED, shape / np.sqrt(self.mass + TRUSTED), 0.0)
+        for _ in range(SWEEPS):
+            g = self._smoothing.solve(g)
+            g -= self.mass @ g
+            g /= np.sqrt(self.mass @ g**2)
+        return g
 
     def unsmoothed(self, f: Array) -> Array:
         """Return about (1 − P²)⁻¹f. On a mode of rate λ the factor is 1 + 1/(2 span (λ + gap))."""

@@ -82,8 +82,9 @@ def test_a_faint_dent_far_out_lowers_the_exponent():
 
 def test_what_no_grid_or_float_holds_is_unknown(tilted):
     assert "too large" in tilted.hypercontractivity(2, 1e4).reason
+    # In any box the best start falls short of mass that escapes, but not on the whole line.
     late = equilibrium(Problem(Potential("x^2/2 + tanh(x)"))).hypercontractivity(2, 15)
-    assert np.isnan(late.value) and "beyond any grid" in late.reason
+    assert np.isnan(late.value) and "Gross" in late.reason
 
 
 def test_saved_and_pickled(tilted, tmp_path):
