@@ -259,4 +259,4 @@ def _check(name: str, study: Study, failures: dict[str, str]) -> Check:
     check = checked(name, source, needs, failures, partial(claims, study))
     if not check.claims or needs != RHO_AND_M:  # the others name no constant
         return check
-    return replace(check, critical_rho=critical_rho(lambda rho: claims(replace(study, rho=rho)), study.rho))
+    return replace(check, critical=critical_rho(lambda rho: claims(replace(study, rho=rho)), study.rho))

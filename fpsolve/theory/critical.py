@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from fpsolve.errors import ConvergenceError
+from fpsolve.errors import FpsolveError, collected_warnings
 from fpsolve.theory.norms import NotApplicableError
 from fpsolve.theory.report import CLOSE, VIOLATED, Claim
 
@@ -23,10 +23,14 @@ def critical_rho(claims: Callable[[float], Sequence[Claim]], guess: float, rtol:
     """
     from scipy.optimize import brentq
 
+    def claims_at(log_rho: float) -> Sequence[Claim]:
+        with collected_warnings():  # the bars that were reached are weighed
+            return claims(float(np.exp(log_rho)))
+
     @cache
     def room(log_rho: float) -> float:
         try:
-            return min(_room(claim, rtol) for claim in claims(float(np.exp(log_rho))))
+            return min(_room(claim, rtol) for claim in claims_at(log_rho))
         except NotApplicableError:  # nothing is claimed at this ρ
             return 1.0
 
@@ -39,8 +43,8 @@ def critical_rho(claims: Callable[[float], Sequence[Claim]], guess: float, rtol:
             near = far
         if holds:
             return np.inf
-        return 0.0 if any(VIOLATED in claim.verdicts for claim in claims(float(np.exp(near)))) else np.nan
-    except (ConvergenceError, ArithmeticError):
+        return 0.0 if any(VIOLATED in claim.verdicts for claim in claims_at(near)) else np.nan
+    except (FpsolveError, ArithmeticError):
         return np.nan
 
 

@@ -119,7 +119,14 @@ class Check(Presentable):
     claims: Sequence[Claim] = ()
     obstacle: str = ""  # why there are no claims
     applicable: bool = True
-    critical_rho: float = np.nan
+    critical: float | Callable[[], float] = np.nan  # or the search for it, which waits until it is read
+
+    @cached_property
+    def critical_rho(self) -> float:
+        return self.critical() if callable(self.critical) else self.critical
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"critical": self.critical_rho}
 
     @property
     def verdict(self) -> str:

@@ -177,9 +177,13 @@ def _check(
         return check
     # Without a mean field no ρ is above this one.
     guess = given.gap.value / (2 * given.diffusion) if given.gap.value > given.gap.error else given.rho
-    found = critical_rho(lambda rho: claims(reached, replace(given, rho=rho, searching=True)), guess, reached)
-    holds = check.verdict in (HOLDS, VACUOUS)
-    return replace(check, critical_rho=max(found, given.rho) if holds else found)
+    shown = given.rho if check.verdict in (HOLDS, VACUOUS) else 0.0
+
+    def search() -> float:
+        found = critical_rho(lambda rho: claims(reached, replace(given, rho=rho, searching=True)), guess, reached)
+        return max(found, shown)
+
+    return replace(check, critical=search)
 
 
 def _loosened(flow: Flow, rtol: float) -> Flow:

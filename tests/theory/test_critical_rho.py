@@ -103,6 +103,11 @@ def test_no_rho_is_measured_where_the_tails_allow_none():
     assert "measured" in report["energy_decay"].reason
 
 
+def test_a_pickled_check_leaves_its_flow_behind():
+    again = pickle.loads(pickle.dumps(fp.verify(PLAIN, NEAR)["energy_decay"]))
+    assert again.critical == pytest.approx(0.5, rel=1e-3)
+
+
 def test_critical_values_and_vacuous_points_are_saved(wells, tmp_path):
     wells.save(tmp_path / "report.nc")
     for again in (fp.load(tmp_path / "report.nc"), pickle.loads(pickle.dumps(wells))):
