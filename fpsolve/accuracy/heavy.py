@@ -55,7 +55,8 @@ def beyond_the_box(
     most = min(affordable_cells(len(sequence.units), work), quantity.most_cells)
     rooms = [(most / math.prod(sequence.shape(k))) ** (1 / len(free)) for k in range(level + 1)]
     fine = max((k for k in range(1, level) if rooms[k] >= GROWTH[len(free)]), default=1)
-    growths = np.geomspace(1, np.clip(rooms[fine], LEAST_GROWTH, (GROWTH if steps else MOST_GROWTH)[len(free)]), BOXES)
+    largest = min((GROWTH if steps else MOST_GROWTH)[len(free)], quantity.most_growth)
+    growths = np.geomspace(1, np.clip(rooms[fine], LEAST_GROWTH, largest), BOXES)
 
     def missing(k: int, pieces: int) -> Array:
         runs = sequence.growing(k, growths, pieces)

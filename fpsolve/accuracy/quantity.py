@@ -32,6 +32,7 @@ class Quantity:
     rough = False  # whether it brings other errors than even powers of the spacing
     pointwise = True  # whether reading it adds no error of low order, so that the corrected scheme is of use
     heavy = False  # whether its error falls only like a power of the size of the box
+    most_growth = np.inf  # of the box, for the runs from which such an error is extrapolated
     spacing: Array | float = np.inf  # what the finest grid must reach
     most_cells = np.inf  # a limit of its own, if reading it costs more than a run
     reach: Array | None = None  # for each entry, a box that must be covered, or NaN

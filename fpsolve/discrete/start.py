@@ -134,7 +134,7 @@ def _of_gridded(law: Gridded, domain: Domain, extent: Extent, box: Array) -> Sur
     features, spacing = [], []
     logs = law.values.reshape(law.grid.shape) - (0.0 if seen.rough else total(law.potential, law.grid.points))
     for k, (lo, hi) in enumerate(box.tolist()):
-        endless = k in law.free or (domain.periods[k] and np.isclose(law.grid.periods[k], domain.periods[k]))
+        endless = k in law.free or law.wraps(domain, k)
         ends = [] if endless else [Feature(x, 0.0) for x in law.grid.box[k].tolist() if lo < x < hi]
         features.append(tuple(sorted({*seen.features[k], *ends})))
         seen = seen._replace(rough=seen.rough or bool(ends))

@@ -115,7 +115,7 @@ def _write_equilibrium(state: Equilibrium) -> Dataset:
 
 def _write_snapshot(snapshot: Snapshot) -> Dataset:
     law = {OPAQUE: snapshot.law} if isinstance(snapshot.law, str) else describe(snapshot.law)
-    attributes = {"law": json.dumps(law, ensure_ascii=False), "label": snapshot.label, "letters": snapshot.letters}
+    attributes = {"law": json.dumps(law, ensure_ascii=False), "label": str(snapshot.label), "letters": snapshot.letters}
     return Dataset(_densities(snapshot, snapshot.letters == "xv"), attrs=attributes)
 
 

@@ -13,7 +13,8 @@ from fpsolve.formula.evaluation import evaluator
 from fpsolve.formula.functions import Function, FunctionLike
 from fpsolve.formula.parsed import variables
 from fpsolve.formula.structure import is_smooth
-from fpsolve.formula.tokens import names_in, substituted
+from fpsolve.formula.tokens import substituted
+from fpsolve.formula.parser import parse
 
 DIGITS, TINY = 300, 1e-30  # at φ = TINY a zero of up to eighth order keeps its digits
 RADII = (0.1, 1e-2, 1e-3, 1e-4, 1e-5)  # of φ, within which a series is tried
@@ -52,10 +53,9 @@ class RatioFunction:
 
     def __init__(self, f: FunctionLike) -> None:
         if isinstance(f, str):
-            if others := names_in(f) & {"x", "y", "z", "r", "v", "t"}:
-                raise InputError(f"f must be a function of h alone, but it names {', '.join(sorted(others))}")
+            parse(f, {"h": variables(1)[0]}, "f")  # so that a fault is named in the user's own letters
             f = substituted(f, {"h": "x"})
-        function = Function(f, role="f")
+        function = Function(str(f) if isinstance(f, int | float) else f, role="f")
         if function.least_dimension > 1:
             raise InputError("f must be a function of h alone; give it one argument")
         self.function = function.traced(1)
@@ -68,8 +68,8 @@ class RatioFunction:
         with suppress(ArithmeticError):
             self._expand()
         source = self.function.source
-        in_phi = Function(substituted(source, {"x": "exp(x)"})).node(1) if isinstance(source, str) else None
-        self.smooth = in_phi is not None and is_smooth(in_phi, outermost=False)
+        self.of_phi = Function(substituted(source, {"x": "exp(x)"}) if isinstance(source, str) else lambda x: self(x))
+        self.smooth = (node := self.of_phi.node(1)) is not None and is_smooth(node, outermost=False)
         self.ends = self._power(-1.0), self._power(1.0)
 
     @property

@@ -8,7 +8,8 @@ import numpy as np
 from fpsolve.arrays import Array
 from fpsolve.errors import InputError
 from fpsolve.formula.functions import Function
-from fpsolve.model.laws import Law
+from fpsolve.model.laws import BEYOND_THE_SEAM, Law
+from fpsolve.space.extent import Extent
 from fpsolve.runtime.caching import cached_property
 from fpsolve.space.grid import Domain, Grid, Points
 from fpsolve.space.interpolation import interpolate_at
@@ -60,6 +61,18 @@ class Gridded(Law):
     def hint(self) -> Array:
         return self.grid.box.copy()
 
+    def extent(self, domain: Domain, depth: float) -> Extent:
+        points = self.grid.points
+        for k in np.flatnonzero(domain.periods).tolist():
+            beyond = (self.masses * ((points[k] < domain.box[k, 0]) | (points[k] > domain.box[k, 1]))).sum()
+            if beyond > BEYOND_THE_SEAM and not self.wraps(domain, k):
+                raise InputError(f"{self!r} reaches beyond the period of axis {k + 1}; solve for it on that circle")
+        return super().extent(domain, depth)
+
+    def wraps(self, domain: Domain, axis: int) -> bool:
+        """Return whether the law has the same period as the domain on an axis."""
+        return abs(domain.periods[axis] - self.grid.periods[axis]) < SAME_PERIOD * self.grid.periods[axis]
+
     @np.errstate(all="ignore")
     def log_density(self, domain: Domain, *x: Array) -> Array:
         points = self._in_period(domain, x)
@@ -106,8 +119,8 @@ class Gridded(Law):
     def _in_period(self, domain: Domain, x: Points) -> Points:
         """Move the points by whole periods into the grid, where the domain has the same period."""
         points = [np.asarray(s, dtype=float) for s in x]
-        for k, (own, period) in enumerate(zip(self.grid.periods, domain.periods, strict=True)):
-            if own and abs(period - own) < SAME_PERIOD * own:
+        for k, own in enumerate(self.grid.periods):
+            if self.wraps(domain, k):
                 points[k] = np.minimum(
                     self.grid.box[k, 0] + (points[k] - self.grid.box[k, 0]) % own, self.grid.box[k, 1]
                 )

@@ -29,7 +29,7 @@ FOURTH = {-2: 1.0, -1: -4.0, 0: 6.0, 1: -4.0, 2: 1.0}  # the fourth difference, 
 CANCELLING = 2e-15  # the round-off of f(h) − f(1) − slope (h − 1), over the size of f near h = 1
 BEYOND = 10.0  # what lies beyond the box, at most, over what its largest outermost cell holds
 POWER_DOUBT = 0.01  # a power of h that outweighs the powers of log h
-POLE_BOX = np.array([[1e-3, 30.0]])  # the h between which a pole of f is looked for
+POLE_BOX = np.array([[-20.0, 20.0]])  # the log h between which a pole of f is looked for
 USELESS = 0.3  # of the value: a larger error of the quadrature bounds nothing
 NO_POWER = "f grows faster than any power of h or of 1/h, so the integral may be infinite"
 POLE = "f has a pole that cannot be integrated, if h passes through it"
@@ -194,9 +194,9 @@ def _table(path: Trajectory, f: RatioFunction) -> Table:
     table = Table(len(path.solution.times))
     table.close(bool(path.no_limit), path.no_limit)
     table.close(any(np.isnan(end.power) for end in f.ends), NO_POWER)
-    if table.open.any() and not f.function.degree:
-        seen = survey(f.function, POLE_BOX, np.ones(1), None)
-        table.close(has_strong_pole(f.function, Domain((Free(),), POLE_BOX), POLE_BOX, seen), POLE)
+    if table.open.any() and not f.smooth:
+        seen = survey(lambda phi: np.arcsinh(f(phi)), POLE_BOX, np.zeros(1))
+        table.close(has_strong_pole(f.of_phi, Domain((Free(),), POLE_BOX), POLE_BOX, seen), POLE)
     if not table.open.any():
         return table
     if (point := at_point(path)).any():

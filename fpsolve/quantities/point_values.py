@@ -25,8 +25,9 @@ FAINT, FAINTEST = 1e-3, 1e-9
 class PointDensities(Quantity):
     """m at some columns of points, and beside them. At time zero it is the start's own, which the grid normalises."""
 
-    def __init__(self, rows: Indices, x: Array, box: Array, domain: Domain, start: Start | None) -> None:
+    def __init__(self, rows: Indices, x: Array, box: Array, domain: Domain, start: Start | None, smooth: bool) -> None:
         self.rows, self.shape, self.start = rows, (len(BESIDE), x.shape[1]), start
+        self.faintest = FAINTEST if smooth else 1.0  # plain grids need very many cells to follow a tail
         moved = np.hstack([x + shift * lengths(box)[:, None] for shift in BESIDE])
         self.x = np.clip(domain.wrapped(moved), domain.walls[:, :1], domain.walls[:, 1:])
 
@@ -46,7 +47,7 @@ class PointDensities(Quantity):
             highest = np.inf if run.reference.energy.regularity.rough else np.log(4 * peaks)
             logs = np.minimum(np.array(smooth) - potential, highest)
         values = np.exp(np.where(logs < np.inf, logs, -np.inf))  # a pole is filled in afterwards
-        scale = np.maximum(values, np.sqrt(FAINT * peaks * values)) + FAINTEST * peaks
+        scale = np.maximum(values, np.sqrt(FAINT * peaks * values) + self.faintest * peaks)
         return Reading(values.reshape(-1, *self.shape), scale.reshape(-1, *self.shape))
 
     def smoothed(self, errors: Array) -> Array:
@@ -64,11 +65,11 @@ def density_at(solution: Solution, estimate: Estimating, points: Array) -> Estim
     reasons, moments = np.full(value.shape, "", dtype=object), np.arange(len(times))
     rims = on_rim(run, run.masses) + np.finfo(float).tiny
     error[:, inside & ~near] = BEYOND * rims[solution.rows(moments), None] / run.grid.cell_volume
-    later = moments[times > 0]
+    later, smooth = moments[times > 0], solution.estimators[-1].solver.smooth_start
     at_point = bool(times[0] == 0) and start is not None and isinstance(start.law, Dirac)
     for chosen, wanted in ((moments[times == 0][at_point:], inside), (later, near)):
         if len(chosen) and wanted.any():
-            densities = PointDensities(solution.rows(chosen), x[:, wanted], box, domain, start)
+            densities = PointDensities(solution.rows(chosen), x[:, wanted], box, domain, start, smooth)
             if chosen is later:
                 around = np.column_stack([densities.x.min(axis=1), densities.x.max(axis=1)])
                 around += CLEARANCE * lengths(box)[:, None] * SIDES

@@ -7,6 +7,7 @@ import numpy as np
 
 from fpsolve.accuracy.estimator import Outcome
 from fpsolve.accuracy.quantity import Quantity, Reading
+from fpsolve.accuracy.solution import Solution
 from fpsolve.arrays import Array, Indices, Mask
 from fpsolve.discrete.run import Run, log_density_at, log_sum
 from fpsolve.discrete.support import UNDERFLOWS, edges
@@ -28,11 +29,13 @@ ZOOMS, WINDOW = 16, np.linspace(-1, 1, 9)  # each narrows the window fourfold, t
 STILL_RISING = 1e-6  # relative: a gain in the last zooms, which shows a pole of log h
 SHARPNESS = 30.0  # over the supremum: the exponent whose integrand stands for the peak, when a box is chosen
 MIRRORED, CLOSE = 1e-9, 0.03  # relative gaps between two peaks: one that a symmetry leaves, and one that grids can undo
-# At infinity the errors of box and grid do not separate into powers: set against collocation, they came to 1.7 bars.
-LEVELLING_RTOL, LEVELLING_SAFETY = 5e-4, 6.0
+# At infinity the errors of box and grid are mixed, which their separate control runs underrate.
+LEVELLING_RTOL, LEVELLING_SAFETY = 5e-4, 2.0
 OCTAVES = 2.0 ** np.arange(10, 37)  # sizes of the box: up to there the round-off of x² is below the size of x
 FAR_RADII = 2.0 ** np.arange(-1, 20, 1 / 256)  # in sizes of the box: from its ends outwards
-RISE = 1.2  # in each of those octaves, of a log h that grows without bound
+TILT_RADII = 2.0 ** np.arange(3, 9)  # in sizes of the box, where the difference of two mean fields keeps its digits
+CLEAR_TILT, LEAST_CHANGE = 1.0, 1e-8  # over ∫|m − m∞|, a tilt there that is no error of the grid; and the least of that
+RISE = 1.2  # in each octave, of a log h that grows without bound
 AS_WIDE = "the tails are about as wide as those of m∞, so h may have no bound, or approach it only far out"
 
 
@@ -40,6 +43,7 @@ class Suprema(Quantity):
     """sup side × log h over the box. If it is `levelling`, h rises to a limit at infinity like a power of 1/|x|."""
 
     logarithmic = True
+    most_growth = 2.5  # on larger boxes the steps, which are chosen for the mass, do not bring down a huge log h₀
 
     def __init__(self, rows: Indices, side: float, levelling: bool) -> None:
         self.rows, self.side, self.heavy = rows, side, levelling
@@ -137,7 +141,10 @@ def extreme_log_ratio(path: Trajectory, estimate: Estimating, side: float) -> Es
     levelling = np.zeros(len(table.moments), dtype=bool)
     if tails is not None:
         table.close(_rises_slowly(path, tails, side), unbounded, side * np.inf)
-        levelling = (solution.times > 0) & _is_steep(path, tails)
+        if _is_steep(path, tails) and not path.solver.regularity.has_field:
+            levelling = solution.times > 0
+        elif _is_steep(path, tails) and solution.equation.has_free_energy:
+            table.close(_is_tilted(solution, tails, side), unbounded, side * np.inf)
         falls = tails.exact & (side * (1 - np.hstack(tails.widths(solution.times))) > 0).all(axis=1)
         falls |= _is_low_far_out(path, tails, side)
         table.close(~(falls | levelling), AS_WIDE if tails.exact else tails.doubt)
@@ -170,6 +177,22 @@ def _of_each_peak(suprema: Suprema, estimate: Callable[[Mask], Outcome], wanted:
 def _is_steep(path: Trajectory, tails: Tails) -> bool:
     """Return whether the well is steeper than a parabola on all sides, so that mass comes in from infinity at once."""
     return relaxes_along_rays(path.solution) and bool((tails.curvature.low == np.inf).all())
+
+
+@np.errstate(all="ignore")
+def _is_tilted(solution: Solution, tails: Tails, side: float) -> Mask:
+    """Return for each time whether side × (U[m∞] − U[m_t]) grows without bound. In a steep well D log h follows it."""
+    run, tilted = solution.finest, np.zeros(len(solution.times), dtype=bool)
+    terms = [pair for pair in tails.problem.energy.terms() if not form_of([pair]).is_linear]
+    x = tails.rays.points(tails.rays.units[:, None] * TILT_RADII[:, None])
+    limit = scaled_potential(tails.problem, run.grid.measure(run.reference.mass), *x, terms=terms)
+    later = np.flatnonzero(solution.times > 0)
+    for k, mass in zip(later, run.masses[solution.rows(later)], strict=True):
+        tilt = side * (limit - scaled_potential(tails.problem, run.grid.measure(mass), *x, terms=terms))
+        change = abs(mass - run.reference.mass).sum()
+        clear = (tilt[:, 0] > CLEAR_TILT * change) & (change > LEAST_CHANGE)
+        tilted[k] = (clear & (tilt[:, 1:] > RISE * abs(tilt[:, :-1])).all(axis=1)).any()
+    return tilted
 
 
 @np.errstate(all="ignore")
