@@ -61,7 +61,7 @@ class Run:
     exact: Callable[[Sequence[Array]], Array] | None = None  # log m, where it needs no interpolation
     slices: Callable[[], Slices | None] | None = None  # finer points still, if a start has a slanted line of zeros
     ratio: Ratio | None = None  # of a rough start to m∞, for its gradient
-    limit_error: float = 0.0  # the error of φ from not knowing in which member of a family the flow ends
+    limit_error: float = 0.0  # the error of φ from the member of a family that the flow ends in, or a start at m∞
 
     @staticmethod
     def marched(reference: Reference, snapshots: Array, record: Record, departure: float) -> "Run":

@@ -12,9 +12,9 @@ from fpsolve.formula.elementary import high_precision
 from fpsolve.formula.evaluation import evaluator
 from fpsolve.formula.functions import Function, FunctionLike
 from fpsolve.formula.parsed import variables
+from fpsolve.formula.parser import parse
 from fpsolve.formula.structure import is_smooth
 from fpsolve.formula.tokens import substituted
-from fpsolve.formula.parser import parse
 
 DIGITS, TINY = 300, 1e-30  # at φ = TINY a zero of up to eighth order keeps its digits
 RADII = (0.1, 1e-2, 1e-3, 1e-4, 1e-5)  # of φ, within which a series is tried
@@ -53,9 +53,12 @@ class RatioFunction:
 
     def __init__(self, f: FunctionLike) -> None:
         if isinstance(f, str):
-            parse(f, {"h": variables(1)[0]}, "f")  # so that a fault is named in the user's own letters
+            try:
+                parse(f, {"h": variables(1)[0]}, "f")  # so that a fault is named in the user's own letters
+            except InputError as error:
+                raise InputError(f"{str(error).rsplit('; ', 1)[0]}; write f as a formula in h alone") from None
             f = substituted(f, {"h": "x"})
-        function = Function(str(f) if isinstance(f, int | float) else f, role="f")
+        function = Function(f, role="f")
         if function.least_dimension > 1:
             raise InputError("f must be a function of h alone; give it one argument")
         self.function = function.traced(1)

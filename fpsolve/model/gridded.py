@@ -9,8 +9,8 @@ from fpsolve.arrays import Array
 from fpsolve.errors import InputError
 from fpsolve.formula.functions import Function
 from fpsolve.model.laws import BEYOND_THE_SEAM, Law
-from fpsolve.space.extent import Extent
 from fpsolve.runtime.caching import cached_property
+from fpsolve.space.extent import Extent
 from fpsolve.space.grid import Domain, Grid, Points
 from fpsolve.space.interpolation import interpolate_at
 

@@ -15,7 +15,7 @@ from fpsolve.space.grid import SIDES, Grid, lengths
 from fpsolve.space.interpolation import interpolate
 from fpsolve.terms.energy import form_of
 
-GAIN = {1: 1e-2, 2: 1.0, 3: 1.0}  # of rtol, by dimension: what is asked of a law, so that a flow from it can meet rtol
+GAIN = 1e-2  # of rtol: what is asked of a law where that is cheap, so that a flow from it can meet rtol
 TIGHTEST = 1e-10  # below this the round-off of log m keeps finer grids from gaining
 DEPTH = 30.0  # below its peak, to which log m is tabulated
 WIDER, CLEARANCE = 0.1, 0.1  # of the box, on each side: added to the table, and between it and the walls of the runs
@@ -59,7 +59,8 @@ def solved_law(solution: Solution, moment: int) -> Gridded:
             grid, np.zeros(grid.size), np.full(grid.size, LEAST_ERROR), solution.domain.free, potential, far, factors
         )
     logs.cover(solution.domain.clip(grid.box + CLEARANCE * lengths(grid.box)[:, None] * SIDES))
-    rtol = max((1.0 if regularity.rough else GAIN[d]) * solution.rtol, TIGHTEST)
+    cheap = not regularity.rough if d == 1 else d == 2 and solution.estimators[-1].solver.correctable
+    rtol = max((GAIN if cheap else 1.0) * solution.rtol, TIGHTEST)
     (smooth,), (errors,), (cause,) = solution.estimate(logs, moments, rtol=rtol)
     if np.isfinite(smooth).all():
         errors = _envelope(np.fmin(errors + _interpolation_error(smooth), MOST_ERROR))

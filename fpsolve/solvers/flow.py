@@ -29,6 +29,7 @@ from fpsolve.steady.narrow import closer, showing
 from fpsolve.steady.near_critical import displaced, is_isolated
 
 HALTED = 1e-11  # how far φ may be from its limit when a flow halts in a family: a hundred times the force left
+SOLVED_TAILS = 1e-7  # in L²: what the tails of a start that was solved for add to φ. Less departure is none
 LIMIT_STEPS = 4  # tolerances of a step that the member of a family is wrong by, when it is found by stepping
 
 
@@ -154,10 +155,11 @@ class FlowSolver(SteadySolver):
         else:
             links, phi = self.begin(reference)
         departure = saturated_size(reference.mass, phi)
+        unsure = SOLVED_TAILS * (departure < SOLVED_TAILS and bool(self.origin.law.rivals))
         if self.times[-1] == 0:
             start = phi + reference.log_mass
             reference = self._limit_from(reference, phi, stepping) if self.in_family else reference
-            run = Run(reference, (start - reference.log_mass)[None], start, NO_STEPS, departure)
+            run = Run(reference, (start - reference.log_mass)[None], start, NO_STEPS, departure, limit_error=unsure)
             return self._at_start(replace(run, step_error=LIMIT_STEPS * stepping.tolerance * self.in_family))
         if nudge:
             phi += nudge * tilt(reference.grid)
@@ -167,7 +169,7 @@ class FlowSolver(SteadySolver):
             limit = self._limit_from(reference, phi, stepping)
             reference, snapshots = limit, snapshots + (reference.log_mass - limit.log_mass)
         run = Run.marched(reference, snapshots, record, departure)
-        return replace(run, limit_error=HALTED) if self.in_family else run
+        return replace(run, limit_error=max(HALTED * self.in_family, unsure)) if self.in_family or unsure else run
 
     def _limit_from(self, reference: Reference, phi: Array, stepping: Stepping) -> Reference:
         """Return the member of a family that the flow ends in, from φ at the last time."""
