@@ -29,10 +29,12 @@ SATURATED = 1.5  # a larger tilt that multiplies the entropy by less has met a w
 MOST_BORROWED = {1: 8, 2: 2}  # of the minima of the log-Sobolev quotient, that serve as starts
 BACKGROUND = 1e-6  # of a start, so that it vanishes nowhere: there the slope of the quotient is infinite
 DEEPEST = 500.0  # e-folds of mass, beyond which a density relative to m may overflow
+SPURIOUS = 0.8  # of ρ, or of a quotient on another grid: a descent that ends lower has fed on round-off in the tails
+FEW_CELLS = 200  # a trial grid with no more may do that, and the next one mend it
 WIDEST = 0.3  # the relative error of q − 1 beyond which bounds are no measurement
 LARGEST_GAIN = 300.0  # e-folds of q − 1: the divergences have the factor q², which must not overflow
 TOO_LARGE = "the exponent is too large to be measured in floats"
-LOST = "round-off hides the exponent of every start that was tried"
+LOST = "round-off far out hides the exponent of the best start; ask for an earlier time"
 TOO_DEEP = "the norms of the best start rest on places where m∞ is below the range of floats"
 TOO_FAR = "the norm from the best start may rest on places beyond any grid; ask for an earlier time"
 CONTRADICTED = "the search found a start that does better than the log-Sobolev constant allows"
@@ -64,11 +66,13 @@ class Hypercontractivity(LogSobolev):
         for mode in modes:
             tilts = _tilts(semigroup, semigroup.mode(mode.shape), TILT_FACTOR[d])
             starts += [(logs, mode.quotient / 2) for logs in tilts]
-        found = []
+        found, rho = [], starts[0][1]
         for logs, quotient in starts:
             power = 1 - 1 / (1 + (self.q0 - 1) * np.exp(4 * quotient * semigroup.span))
             dual = semigroup.normalised(power * logs)
             found.append(self._descend(semigroup, semigroup(dual) / (self.q0 - 1), GLANCE[d]))
+            if found[-1].quotient < SPURIOUS * rho:
+                raise ConvergenceError(LOST)
         if not (found := distinct(found)):
             raise ConvergenceError(LOST)
         return [_within_floats(found[0]), *found[1:]]
@@ -80,6 +84,8 @@ class Hypercontractivity(LogSobolev):
         semigroup = Semigroup(form, self.t, gap)
         phi = np.clip(carried(branch.grid, known, form.grid), known.min(), known.max())
         found = _within_floats(self._descend(semigroup, phi, ROUND_OFF / SAFETY))
+        if found.quotient < SPURIOUS * branch.minimum.quotient and form.grid.size > FEW_CELLS:
+            raise ConvergenceError(LOST)
         control = Semigroup(form, self.t, gap, semigroup.steps + 1)
         again = _gain(control, self.q0, _root(control, self.q0, found.source)).gain / (4 * control.span)
         return found._replace(noise=found.noise + SAFETY * abs(again / found.quotient - 1))

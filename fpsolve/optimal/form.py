@@ -8,6 +8,7 @@ from scipy.linalg import solve_triangular
 from fpsolve.arrays import Array
 from fpsolve.discrete.reference import Reference
 from fpsolve.discrete.run import Run
+from fpsolve.runtime.caching import cached_property
 from fpsolve.steady.generator import STEEPEST, Generator
 
 FAINT = 1e-14  # the square of an entry of an eigenvector below which Lanczos's method leaves no digit
@@ -36,7 +37,7 @@ class DirichletForm(Generator):
         """
         return np.asarray(rate / self.reference.energy.diffusion * np.exp(-jump / 2))
 
-    @property
+    @cached_property
     def on_functions(self) -> Any:
         """The same matrix acting on f itself. Its rows add up to zero."""
         from scipy.sparse import diags_array

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from fpsolve.arrays import Array
 from fpsolve.optimal.form import DirichletForm
-from fpsolve.schemes.chain import positive_factors
+from fpsolve.optimal.resolvents import Resolvents
 
 # Talbot's contour z = N(aθ cot bθ − c + idθ), as tuned by Trefethen, Weideman and Schmelzer (2006).
 CONTOUR, GAIN = (0.5017, 0.6407, 0.6122, 0.2645), 3.89  # N nodes leave an error of GAIN⁻ᴺ
@@ -28,25 +28,19 @@ class Semigroup:
     """
 
     def __init__(self, form: DirichletForm, t: float, gap: float, least_steps: int = 1) -> None:
-        from scipy.sparse import block_diag, eye_array
-        from scipy.sparse.linalg import splu
-
         self.log_mass, self.mass, self._count = form.log_mass, form.root**2, NODES[form.grid.dimension]
         self.span = span = t * form.reference.energy.diffusion
         nodes, self._weights = _contour(self._count)
-        decay, identity = span * form.on_functions, eye_array(form.grid.size)
         self._rate = 2 * gap * span
-        self._smoothing = positive_factors(2 * decay + self._rate * identity)
+        self._smoothing = Resolvents(form, 2 * span, np.array([self._rate]))
         self.steps = max(math.ceil(min(gap * span, STEEPEST) / STRIDE), least_steps)
         while True:
-            shifted = block_diag([z * identity + decay / self.steps for z in nodes], "csc")
-            self._resolvents = splu(shifted, "MMD_AT_PLUS_A", diag_pivot_thresh=0.0, options={"SymmetricMode": True})
+            self._resolvents = Resolvents(form, span / self.steps, nodes)
             if self.steps >= MOST_STEPS or self._holds_in_the_tails():
                 break
             self.steps += math.ceil(self.steps / 2)
-        # The factors lose a unit in the last place of each jump rate, which acts as a rate of killing.
         self.noise = self.steps * GAIN**-self._count * float(np.exp(gap * span / self.steps))
-        self.noise += EPSILON * (1 + float(self.mass @ decay.diagonal()))
+        self.noise += self.steps * self._resolvents.noise
 
     def _holds_in_the_tails(self) -> bool:
         """Return whether errors stay small everywhere. In L²(m) they do, but a strong drift magnifies them far out.
@@ -57,15 +51,14 @@ class Semigroup:
         return bool(EPSILON * terms.sum() + terms[-1] ** self.steps < MAGNIFIED * GAIN**-self._count)
 
     def _terms(self, f: Array) -> NDArray[np.complex128]:
-        solved = self._resolvents.solve(np.tile(f.astype(complex), len(self._weights)))
-        return np.asarray(self._weights[:, None] * solved.reshape(len(self._weights), -1))
+        return np.asarray(self._weights[:, None] * self._resolvents(f))
 
     def __call__(self, phi: Array) -> Array:
         """Return log P h for a density h = exp(φ) of mean one."""
         excess = np.expm1(np.minimum(phi, STEEPEST))
         for _ in range(self.steps):
             # Where a huge h drains away, the error of the sum is left in its place.
-            nearby = np.maximum(abs(excess), self._smoothing.solve(self._rate * abs(excess)))
+            nearby = np.maximum(abs(excess), self._smoothing(self._rate * abs(excess))[0])
             excess = self._terms(excess).real.sum(axis=0)
             excess[abs(excess) < HIDDEN * GAIN**-self._count * nearby] = 0.0
             excess -= self.mass @ excess
@@ -82,14 +75,14 @@ class Semigroup:
         """Return a slow mode g of variance one from √m g, whose tails are round-off. Inverse iteration mends them."""
         g = np.where(self.mass > TRUSTED, shape / np.sqrt(self.mass + TRUSTED), 0.0)
         for _ in range(SWEEPS):
-            g = self._smoothing.solve(g)
+            g = self._smoothing(g)[0]
             g -= self.mass @ g
             g /= np.sqrt(self.mass @ g**2)
         return g
 
     def unsmoothed(self, f: Array) -> Array:
         """Return about (1 − P²)⁻¹f. On a mode of rate λ the factor is 1 + 1/(2 span (λ + gap))."""
-        return np.asarray(f + self._smoothing.solve(f))
+        return np.asarray(f + self._smoothing(f)[0])
 
 
 def _contour(count: int) -> tuple[NDArray[np.complex128], NDArray[np.complex128]]:

@@ -4,9 +4,10 @@ import pickle
 
 import numpy as np
 import pytest
+from scipy.optimize import brentq, minimize_scalar
 
 from fpsolve import Gaussian, InputError, Interaction, Potential, Problem, equilibrium, load, solve
-from tests.optimal.collocation import least_exponent
+from validation.semigroup import least_exponent
 
 TILTED = "x^4/4 - x^2/2 + x/2"
 RHO, GAP = 0.400446699, 0.853326220  # of the tilted double well
@@ -70,6 +71,20 @@ def test_a_product_has_the_exponent_of_its_worse_factor():
     assert_within(state.hypercontractivity(2, 0.1), truth, 1e-3)
 
 
+def test_a_cold_double_well_has_the_exponent_of_two_points():
+    state = equilibrium(Problem(Potential("x^4/4 - x^2/2 + x/200"), diffusion=0.005))
+    share, left = state.expect("x > 0.005").value, np.exp(-0.5)  # of the upper well, and of its mode at the time asked
+    mass = np.array([1 - share, share])
+
+    def exponent(log_ratio):
+        h = np.exp([0, log_ratio])
+        later = mass @ h + left * (h - mass @ h)
+        return brentq(lambda q: np.log(mass @ later**q) / q - np.log(mass @ h**2) / 2, 2, 50, xtol=1e-13)
+
+    truth = minimize_scalar(exponent, bounds=(0.1, 5)).fun
+    assert_within(state.hypercontractivity(2, 0.5 / (0.005 * state.poincare().value)), truth, 1e-5, 1e-7)
+
+
 def test_a_faint_dent_far_out_lowers_the_exponent():
     problem = Problem(Potential("x^2/2 - 4*exp(-4*(x - 12)^2)"))
     state = equilibrium(problem)
@@ -83,7 +98,7 @@ def test_a_faint_dent_far_out_lowers_the_exponent():
 def test_what_no_grid_or_float_holds_is_unknown(tilted):
     assert "too large" in tilted.hypercontractivity(2, 1e4).reason
     # In any box the best start falls short of mass that escapes, but not on the whole line.
-    late = equilibrium(Problem(Potential("x^2/2 + tanh(x)"))).hypercontractivity(2, 15)
+    late = equilibrium(Problem(Potential("x^2/2 + (x > 0.5)")), rtol=1e-3).hypercontractivity(2, 15)
     assert np.isnan(late.value) and "Gross" in late.reason
 
 

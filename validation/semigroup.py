@@ -1,10 +1,15 @@
-"""The semigroup's exponent by another method: Chebyshev collocation, a dense exponential, and Boyd's iteration."""
+"""The semigroup's exponent by another method: Chebyshev collocation, a dense exponential, and Boyd's iteration.
+
+`python -m validation.semigroup` sets it against `Equilibrium.hypercontractivity` on random wells.
+"""
 
 import numpy as np
 from numpy.polynomial import chebyshev
 from scipy.linalg import expm
 from scipy.optimize import brentq
 from scipy.special import logsumexp
+
+import fpsolve as fp
 
 
 def semigroup(b, slope, box, span, points):
@@ -43,3 +48,30 @@ def least_exponent(b, slope, box, q0, span, tilts=(-1.0, 1.0), points=80, steps=
         return q
 
     return min(exponent(np.exp(tilt * x)) for tilt in tilts)
+
+
+def compare(rng):
+    """Return our exponent on one random well, and the least that the iteration reaches. That can only lie above."""
+    a, b, c, wave, phase = rng.uniform([-1.5, -1, 0, 1, 0], [1, 1, 0.8, 4, 6])
+    D, q0, walls = rng.choice([0.3, 1, 2]), rng.choice([1.3, 2, 3]), rng.random() < 1 / 3
+
+    def height(x):
+        return (x**4 / 4 + a * x**2 + b * x + c * np.sin(wave * x + phase)) / D
+
+    def slope(x):
+        return (x**3 + 2 * a * x + b + c * wave * np.cos(wave * x + phase)) / D
+
+    x = np.linspace(-9, 9, 2001)
+    box = (-2, 1.5) if walls else x[height(x) < height(x).min() + 45][[0, -1]]
+    well = fp.Potential(f"x^4/4 + ({a})*x^2 + ({b})*x + {c}*sin({wave}*x + {phase})")
+    state = fp.equilibrium(fp.Problem(well, diffusion=D, **({"box": box, "boundary": "reflect"} if walls else {})))
+    span = rng.uniform(0.7, 1.5) / state.poincare().value
+    return state.hypercontractivity(q0, span / D), least_exponent(height, slope, box, q0, span, points=110, steps=1500)
+
+
+if __name__ == "__main__":
+    generator = np.random.default_rng(0)
+    pairs = [compare(generator) for _ in range(30)]
+    gaps = np.array([(other - ours.value) / ours.error for ours, other in pairs])
+    print(f"of {len(gaps)} wells the iteration ends below the bar on {(gaps < -1).sum()}, within it on", end=" ")
+    print(f"{(abs(gaps) <= 1).sum()}, and above it on {(gaps > 1).sum()}; we give NaN on {np.isnan(gaps).sum()}")
