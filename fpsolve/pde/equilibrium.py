@@ -122,6 +122,7 @@ class Equilibrium(Result, Solved):
         The upper end of the bar is attained by a start, or in a limit. The lower end rests on a search.
         """
         q0, times = forward_exponent(q0), durations(times)
+        self._require_overdamped()
         found = exponents(q0, times.ravel(), self._infimum)
         return found if times.ndim else found[0]
 
@@ -139,7 +140,12 @@ class Equilibrium(Result, Solved):
             return self._extremal(POINCARE if kind == "poincare" else LOG_SOBOLEV)
         if q0 is None or t is None:
             raise InputError('the extremal start needs q0 and t, as in extremal("hypercontractivity", q0=2, t=1)')
+        self._require_overdamped()
         return self._extremal(Hypercontractivity(forward_exponent(q0), positive_number(t, "t")))
+
+    def _require_overdamped(self) -> None:
+        if self._kind == "kinetic":  # whose Gibbs state has constants, though its flow is not their semigroup
+            raise InputError("the exponent over all starts needs an overdamped problem; a kinetic flow has its own")
 
     def _extremal(self, inequality: Inequality) -> Snapshot:
         found = self._infimum(inequality)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.optimize import brentq, minimize_scalar
 
-from fpsolve import Gaussian, InputError, Interaction, Potential, Problem, equilibrium, load, solve
+from fpsolve import Gaussian, InputError, Interaction, KineticProblem, Potential, Problem, equilibrium, load, solve
 from validation.semigroup import least_exponent
 
 TILTED = "x^4/4 - x^2/2 + x/2"
@@ -126,3 +126,5 @@ def test_bad_input(tilted):
             tilted.extremal(*arguments)
     with pytest.raises(InputError):
         equilibrium(Problem(Potential("x^2/2"), drift="sin(x)")).hypercontractivity(2, 1)
+    with pytest.raises(InputError, match="overdamped"):
+        equilibrium(KineticProblem(Potential("x^2/2"), friction=1)).hypercontractivity(2, 1)
