@@ -4,7 +4,7 @@ Errors add up as if they conspired, so nothing is assumed about how two of them 
 """
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,10 +32,10 @@ class Bar(NamedTuple):
 
 
 @np.errstate(all="ignore")
-def propagated(f: Callable[..., Any], arguments: Sequence[Bar]) -> tuple[NDArray[Any], Array, NDArray[np.str_]]:
+def propagated(f: np.ufunc, arguments: Sequence[Bar]) -> tuple[NDArray[Any], Array, NDArray[np.str_]]:
     """Return f of the values, the most by which f moves within the bars, and why an entry is NaN.
 
-    f is one of `OPERATIONS`, or a real function that is monotone in each argument.
+    f is one of `OPERATIONS`.
     """
     in_the_plane = any(np.iscomplexobj(a.value) for a in arguments)
     value, error = _on_discs(f, *arguments) if in_the_plane else _on_intervals(f, arguments)
@@ -52,7 +52,7 @@ def propagated(f: Callable[..., Any], arguments: Sequence[Bar]) -> tuple[NDArray
     return np.where(reasons == "", value, np.nan), np.where(reasons == "", error, np.nan), reasons
 
 
-def _on_intervals(f: Callable[..., Any], arguments: Sequence[Bar]) -> Bar:
+def _on_intervals(f: np.ufunc, arguments: Sequence[Bar]) -> Bar:
     """Take the extremes of f over the ends of each interval, and over zero where an interval holds it."""
     values, points = [a.value for a in arguments], [_critical_points(a) for a in arguments]
     if f is np.sqrt or f is np.power:
@@ -74,7 +74,7 @@ def _critical_points(bar: Bar) -> list[Array]:
     return [low, np.clip(0.0, low, high), high]
 
 
-def _on_discs(f: Callable[..., Any], *arguments: Bar) -> Bar:
+def _on_discs(f: np.ufunc, *arguments: Bar) -> Bar:
     """Bound f on the discs |z − a| ≤ r and |w − b| ≤ s by the sum of the sizes of its Taylor terms."""
     (a, r), (b, s) = arguments[0], arguments[-1]
     value = np.asarray(f(*(one.value for one in arguments)))

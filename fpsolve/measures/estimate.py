@@ -1,7 +1,7 @@
 """A number, or an array of numbers, with its error."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from decimal import ROUND_CEILING, Context, Decimal, localcontext
 from html import escape
 from typing import Any
@@ -82,7 +82,7 @@ class Estimate(NDArrayOperatorsMixin):
         if any(isinstance(target, Estimate) for target in options.get("out", ())):  # as in `a += b`, which rebinds a
             del options["out"]
         if ufunc in OPERATIONS and method == "__call__" and not options:
-            return through(ufunc, *inputs)
+            return _applied(ufunc, *inputs)
         return getattr(ufunc, method)(*(x.value if isinstance(x, Estimate) else x for x in inputs), **options)
 
     # Two estimates are equal only if they are one object, so that they can stand in sets and be found in lists.
@@ -159,8 +159,8 @@ def as_estimate(given: Any) -> Estimate:
     return Estimate(given, 0.0)
 
 
-def through(f: Callable[..., ArrayLike], *arguments: Any) -> Estimate:
-    """Return f of the arguments, with a bar that holds its range over theirs. f must be monotone in each."""
+def _applied(f: np.ufunc, *arguments: Any) -> Estimate:
+    """Return f of the arguments, with a bar that holds its range over theirs."""
     estimates = [as_estimate(argument) for argument in arguments]
     value, error, reasons = propagated(f, [Bar(np.asarray(one.value), np.asarray(one.error)) for one in estimates])
     for one in reversed(estimates):

@@ -13,7 +13,7 @@ import numpy as np
 
 from fpsolve.arrays import Array, whole_number
 from fpsolve.errors import ConvergenceError, InputError, collected_warnings
-from fpsolve.measures.estimate import Estimate
+from fpsolve.measures.estimate import Estimate, as_estimate
 from fpsolve.model.laws import as_law
 from fpsolve.model.problem import Problem, gradient_flow
 from fpsolve.output.result import recorded
@@ -83,14 +83,14 @@ class Study:
         """Return (𝓕ᴺ(mᴺ_t) − N𝓕(m∞))/D."""
         joint = self.joint(n)
         limit = joint.mean_field.equilibrium.free_energy()
-        return through(lambda own, one: (own - n * one) / self.diffusion, joint.free_energy(), limit)
+        return as_estimate((joint.free_energy() - n * limit) / self.diffusion)
 
     def first_gap(self) -> Estimate:
         """Return (𝓕(m₀) − 𝓕(m∞))/D."""
         gap = self.flow().free_energy_gap()[0]
         if not np.isfinite(gap.value):
             raise NotApplicableError(f"the start must have finite entropy: {gap.reason}")
-        return through(lambda g: g / self.diffusion, gap)
+        return as_estimate(gap / self.diffusion)
 
 
 def particle_energy_decay(study: Study) -> list[Claim]:
@@ -139,9 +139,7 @@ def entropy_bound(study: Study) -> list[Claim]:
     for n in admitted:
         joint = study.joint(n)
         half = through(partial(study.bound, n, joint.times[-1:]), study.gaps(n)[0])
-        claims.append(
-            Claim(f"N = {n}", joint.times[-1:], joint.chaos_entropy()[-1:], "<=", through(np.add, half, half))
-        )
+        claims.append(Claim(f"N = {n}", joint.times[-1:], joint.chaos_entropy()[-1:], "<=", 2 * half))
     return claims
 
 

@@ -30,7 +30,10 @@ UNKNOWN = Estimate(np.nan, np.nan, "nothing was measured")
 
 @np.errstate(all="ignore")
 def through(f: Callable[..., ArrayLike], *arguments: Estimate) -> Estimate:
-    """Return the range of f over the bars of its arguments. f must be monotone in each."""
+    """Return the range of f over the bars of its arguments. f must be monotone in each.
+
+    Arithmetic centres its bar on f of the values. This keeps both ends, which a bound needs if f is very steep.
+    """
     ends = [(a.value - a.error, a.value + a.error) for a in arguments]
     corners = np.array([f(*corner) for corner in itertools.product(*ends)])
     low, high = corners.min(axis=0), corners.max(axis=0)

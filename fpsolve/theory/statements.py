@@ -80,11 +80,11 @@ def energy_decay(flow: Flow, given: Given) -> list[Claim]:
     """D·H(m_t|m∞) ≤ 𝓕(m_t) − 𝓕(m∞) ≤ (𝓕(m_t₀) − 𝓕(m∞)) exp(−4ρD(t − t₀))."""
     t, gap, known = flow.times, flow.free_energy_gap(), with_entropy(flow, 2)
     first, later = known[0], known[1:]
-    bound = through(lambda g: g * np.exp(-given.rate * (t[later] - t[first])), gap[first])
+    bound = gap[first] * np.exp(-given.rate * (t[later] - t[first]))
     decay = Claim(f"gap <= decay from t = {t[first]:.3g}", t[later], gap[later], "<=", bound)
     if is_linear(flow.problem):
         return [decay]
-    entropy = through(lambda h: given.diffusion * h, flow.entropy())
+    entropy = given.diffusion * flow.entropy()
     return [decay, Claim("D H <= gap", t[known], entropy[known], "<=", gap[known])]
 
 
@@ -134,7 +134,7 @@ def lp_decay(flow: Flow, given: Given) -> list[Claim]:
 
 def dissipation(flow: Flow, given: Given) -> list[Claim]:
     """d𝓕/dt = −∫|∇U + D∇log m|² dm."""
-    formula = through(np.negative, flow.dissipation())
+    formula = -flow.dissipation()
     return [Claim("d/dt free energy", flow.times, flow.rate_of("free_energy"), "==", formula)]
 
 
@@ -142,11 +142,11 @@ def entropy_sandwich(flow: Flow, given: Given) -> list[Claim]:
     """H(m|m∞) ≤ (𝓕(m) − 𝓕(m∞))/D ≤ H(m|m̂) ≤ (1 + M/ρ + M²/2ρ²) H(m|m∞)."""
     known = with_entropy(flow, 1)
     t, entropy, gibbs = flow.times[known], flow.entropy()[known], flow.gibbs_entropy()[known]
-    gap = through(lambda g: g / given.diffusion, flow.free_energy_gap()[known])
+    gap = flow.free_energy_gap()[known] / given.diffusion
     return [
         Claim("H <= gap/D", t, entropy, "<=", gap),
         Claim("gap/D <= H(m|Gibbs)", t, gap, "<=", gibbs),
-        Claim(f"H(m|Gibbs) <= {given.sandwich:.3g} H", t, gibbs, "<=", through(lambda h: given.sandwich * h, entropy)),
+        Claim(f"H(m|Gibbs) <= {given.sandwich:.3g} H", t, gibbs, "<=", given.sandwich * entropy),
     ]
 
 

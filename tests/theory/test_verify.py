@@ -125,7 +125,7 @@ def test_false_constants_break_concentration_and_the_sandwich():
 
 def test_a_flow_with_a_fast_clock_breaks_the_identities(monkeypatch):
     honest = fp.Flow.rate_of
-    monkeypatch.setattr(fp.Flow, "rate_of", lambda *args: through(lambda rate: 1.001 * rate, honest(*args)))
+    monkeypatch.setattr(fp.Flow, "rate_of", lambda *args: 1.001 * honest(*args))
     assert named(fp.verify(PLAIN, SHIFTED), "violated") == IDENTITIES
 
 
