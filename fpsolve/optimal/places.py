@@ -69,7 +69,8 @@ class Search:
     def contenders(self) -> list[Branch]:
         """The minima that may lie below the limit far out."""
         low, high = self.limit
-        return [one for one in self.branches if one.minimum.quotient < (low if self.escapes(one) else RIVAL * high)]
+        low /= RIVAL if self.inequality == POINCARE else 1.0  # a weakly bound mode is bounded, and not followed
+        return [one for one in self.branches if one.minimum.quotient < (low if self._escapes(one) else RIVAL * high)]
 
     @property
     def _least(self) -> float:
@@ -107,7 +108,7 @@ class Search:
         outside = ((floors.points < self.run.grid.box[:, :1]) | (floors.points > self.run.grid.box[:, 1:])).any(axis=0)
         unjudged = self._dips(floors) & outside & ~(near & bool(self.contenders))
         self.beyond = np.maximum(floors.quotients, seen)[unjudged].min(initial=math.inf)
-        if has_edge and not self.contenders:
+        if has_edge and not any(one is self.branches[0] for one in self.contenders):
             self.beyond = min(self.beyond, self._weakly_bound(coarsest))
 
     def _weakly_bound(self, spacing: float) -> float:
@@ -117,14 +118,14 @@ class Search:
         """
         edge, sides = self.limit.high, abs(self.form.grid.box - self._origin[:, None])
         verge = (np.pi / 2 / sides[list(self.solution.domain.free)].max()) ** 2
-        gap = self._least - edge * _overstated(2 * np.sqrt(edge) * spacing)
-        return math.inf if gap > CLEAR * verge else float(self.limit.low - verge)
+        least = float(self._least / _overstated(2 * np.sqrt(edge) * spacing))
+        return math.inf if least - edge > CLEAR * verge else min(least, self.limit.low) - CLEAR * verge
 
     def _dips(self, floors: Floors) -> Mask:
         best = min(self._least, self.limit.low or math.inf)
         return np.asarray(floors.quotients < best * (1 - UNFELT * self.solution.rtol))
 
-    def escapes(self, branch: Branch) -> bool:
+    def _escapes(self, branch: Branch) -> bool:
         grid, outer = branch.grid, np.zeros(branch.grid.shape, dtype=bool)
         for axis in self.solution.domain.free:
             outer |= abs(grid.points[axis] - grid.box[axis].mean()) > (0.5 - AT_WALL) * lengths(grid.box)[axis]

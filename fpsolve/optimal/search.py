@@ -18,11 +18,12 @@ MODE_ANGLE, POINT_ANGLE = 0.5, 1.2  # at which descents start: near the constant
 GLANCE = 1e-7  # the relative fall at which a descent of the search ends
 FIRST_STEPS, SECOND_STEPS = 8, 40  # of every descent, and then of those within this factor of the best:
 PROMISING = 1.15
-SETTLED = 2e-6  # the error of a descent that has ended
+SETTLED = 2e-6  # the error of a descent that is good enough for the search
 ENDED = 1e-9  # and of one that is finished
 APART = 0.5  # a function with a smaller cosine to the constants is a bump apart from the bulk
 SAME_SHAPE, SAME_FUNCTION = 0.7, 0.9  # cosines beyond which two descents lead to one minimum
 DEPLETED = 0.9  # the largest share of the mass at a place that a law made of an eigenfunction lacks
+BULK = 25.0  # the fall of log m within which that law is exact
 SMALL_ANGLE = 1e-3  # its square is the relative excess of the quotient over λ/2
 ALIKE = 1e-5  # quotients this close are taken for one minimum, or its mirror image
 
@@ -82,10 +83,12 @@ class Poincare(Inequality):
         return modes[-1] if modes else Minimum(np.nan, form.root, form.root)
 
     def log_ratio(self, form: DirichletForm, minimum: Minimum) -> Array:
-        """Return log(1 + εg) for the eigenfunction g, with the sign that allows the larger ε."""
+        """Return log(1 + εg) for the eigenfunction g, with the sign that allows the larger ε. Far out it levels off."""
         g = form.values_of(minimum.source)
-        g = g if g.max() >= -g.min() else -g
-        return np.log1p(min(1.0, DEPLETED / -g.min()) * g)
+        bulk = g[form.log_mass > form.log_mass.max() - BULK]
+        sign = 1.0 if bulk.max() >= -bulk.min() else -1.0
+        size = DEPLETED / max(-(sign * bulk).min(), DEPLETED)
+        return np.log1p(np.maximum(sign * size * g, -DEPLETED))
 
 
 class LogSobolev(Inequality):
@@ -113,10 +116,14 @@ class LogSobolev(Inequality):
             if promising and not any(_overlap(form, one, other) for other in glimpses[:k]):
                 two = descend(form, one.source, one.angle, GLANCE, SECOND_STEPS)
                 found.append(slide(form, two) if _is_sliding(two, SETTLED) else two)
-        found = distinct(found)
-        # A descent that still moves, or has joined a better one, shows no further minimum.
-        settled = [one for k, one in enumerate(found) if not k or one.noise < SETTLED]
-        return [one for k, one in enumerate(settled) if not any(_overlap(form, one, other) for other in settled[:k])]
+        # Where the quotient is nearly flat, as a Gaussian's is, descents pause on the way to one and the same minimum.
+        minima: list[Minimum] = []
+        for one in distinct(found):
+            if minima and one.quotient < RIVAL * minima[0].quotient and not any(_overlap(form, one, m) for m in minima):
+                one = _finished(form, one.source, one.angle)
+            if not any(_overlap(form, one, other) for other in minima):
+                minima.append(one)
+        return distinct(minima)
 
     def follow(self, form: DirichletForm, branch: Branch) -> Minimum:
         return _finished(form, carried(branch.grid, branch.minimum.source, form.grid), branch.minimum.angle)

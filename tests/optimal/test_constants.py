@@ -161,3 +161,9 @@ def test_the_extremals_attain_the_constants_after_saving(tmp_path):
 def test_an_unknown_kind_is_refused():
     with pytest.raises(fp.InputError, match="poincare"):
         state_of(WELL).extremal("sobolev")
+
+
+def test_an_equilibrium_is_pickled_with_its_constants():
+    state = state_of(TILTED)
+    state.log_sobolev()
+    assert_near(pickle.loads(pickle.dumps(state)).log_sobolev(), 0.400446699)
