@@ -27,6 +27,7 @@ AT_WALL, ESCAPED = 0.08, 1e-3  # a function with this share of its weight in tha
 HELD = 1e-6  # of the peak of a minimiser's weight, down to which every grid covers it
 UNFELT = 0.1  # of rtol: a dip that needs no grid
 FLAT = 2.0  # times the edge of the continuous spectrum: a floor below this belongs to a tail that makes it
+WEAK = 1e-3  # an eigenvalue this near the edge has a mode some tens of times longer than the tail
 CLEAR = 2.0  # times the gap of a box whose tail is on the verge of binding a state
 
 
@@ -68,9 +69,14 @@ class Search:
     @property
     def contenders(self) -> list[Branch]:
         """The minima that may lie below the limit far out."""
-        low, high = self.limit
-        low /= RIVAL if self.inequality == POINCARE else 1.0  # a weakly bound mode is bounded, and not followed
-        return [one for one in self.branches if one.minimum.quotient < (low if self._escapes(one) else RIVAL * high)]
+        return [branch for branch in self.branches if self._contends(branch)]
+
+    def _contends(self, branch: Branch) -> bool:
+        (low, high), quotient = self.limit, branch.minimum.quotient
+        if self.inequality != POINCARE:
+            return quotient < (low if self._escapes(branch) else RIVAL * high)
+        # A weakly bound mode fits no box, so it is bounded and not followed.
+        return quotient < (low / RIVAL if self._escapes(branch) else RIVAL * high) and abs(quotient / high - 1) > WEAK
 
     @property
     def _least(self) -> float:
@@ -108,7 +114,7 @@ class Search:
         outside = ((floors.points < self.run.grid.box[:, :1]) | (floors.points > self.run.grid.box[:, 1:])).any(axis=0)
         unjudged = self._dips(floors) & outside & ~(near & bool(self.contenders))
         self.beyond = np.maximum(floors.quotients, seen)[unjudged].min(initial=math.inf)
-        if has_edge and not any(one is self.branches[0] for one in self.contenders):
+        if has_edge and self.branches and not self._contends(self.branches[0]):
             self.beyond = min(self.beyond, self._weakly_bound(coarsest))
 
     def _weakly_bound(self, spacing: float) -> float:
@@ -119,6 +125,8 @@ class Search:
         edge, sides = self.limit.high, abs(self.form.grid.box - self._origin[:, None])
         verge = (np.pi / 2 / sides[list(self.solution.domain.free)].max()) ** 2
         least = float(self._least / _overstated(2 * np.sqrt(edge) * spacing))
+        if not self._escapes(self.branches[0]):
+            return min(least, self.limit.low) * (1 - WEAK)
         return math.inf if least - edge > CLEAR * verge else min(least, self.limit.low) - CLEAR * verge
 
     def _dips(self, floors: Floors) -> Mask:
