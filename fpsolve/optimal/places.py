@@ -74,9 +74,9 @@ class Search:
     def _contends(self, branch: Branch) -> bool:
         (low, high), quotient = self.limit, branch.minimum.quotient
         if self.inequality != POINCARE:
-            return quotient < (low if self._escapes(branch) else RIVAL * high)
+            return quotient < (low if self.escapes(branch) else RIVAL * high)
         # A weakly bound mode fits no box, so it is bounded and not followed.
-        return quotient < (low / RIVAL if self._escapes(branch) else RIVAL * high) and abs(quotient / high - 1) > WEAK
+        return quotient < (low / RIVAL if self.escapes(branch) else RIVAL * high) and abs(quotient / high - 1) > WEAK
 
     @property
     def _least(self) -> float:
@@ -125,7 +125,7 @@ class Search:
         edge, sides = self.limit.high, abs(self.form.grid.box - self._origin[:, None])
         verge = (np.pi / 2 / sides[list(self.solution.domain.free)].max()) ** 2
         least = float(self._least / _overstated(2 * np.sqrt(edge) * spacing))
-        if not self._escapes(self.branches[0]):
+        if not self.escapes(self.branches[0]):
             return min(least, self.limit.low) * (1 - WEAK)
         return math.inf if least - edge > CLEAR * verge else min(least, self.limit.low) - CLEAR * verge
 
@@ -133,7 +133,7 @@ class Search:
         best = min(self._least, self.limit.low or math.inf)
         return np.asarray(floors.quotients < best * (1 - UNFELT * self.solution.rtol))
 
-    def _escapes(self, branch: Branch) -> bool:
+    def escapes(self, branch: Branch) -> bool:
         grid, outer = branch.grid, np.zeros(branch.grid.shape, dtype=bool)
         for axis in self.solution.domain.free:
             outer |= abs(grid.points[axis] - grid.box[axis].mean()) > (0.5 - AT_WALL) * lengths(grid.box)[axis]
