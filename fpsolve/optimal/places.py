@@ -111,8 +111,10 @@ class Search:
         # A steep slope hides from the grid a dip that is shallower than its error.
         coarsest = max(self.form.grid.spacing[axis] for axis in domain.free)
         seen = np.where(near, self._least / _overstated(floors.slopes * coarsest), 0.0)
-        outside = ((floors.points < self.run.grid.box[:, :1]) | (floors.points > self.run.grid.box[:, 1:])).any(axis=0)
-        unjudged = self._dips(floors) & outside & ~(near & bool(self.contenders))
+        judged = _within(floors.points, self.run.grid.box)
+        for branch in self.contenders:  # finer grids follow it; on a line the cells are fine enough for every dip
+            judged |= near & (d == 1 or _within(floors.points, support(branch)))
+        unjudged = self._dips(floors) & ~judged
         self.beyond = np.maximum(floors.quotients, seen)[unjudged].min(initial=math.inf)
         if has_edge and self.branches and not self._contends(self.branches[0]):
             self.beyond = min(self.beyond, self._weakly_bound(coarsest))
@@ -127,7 +129,7 @@ class Search:
         least = float(self._least / _overstated(2 * np.sqrt(edge) * spacing))
         if not self.escapes(self.branches[0]):
             return min(least, self.limit.low) * (1 - WEAK)
-        return math.inf if least - edge > CLEAR * verge else min(least, self.limit.low) - CLEAR * verge
+        return math.inf if least - edge > CLEAR * verge else min(least, self.limit.low) - verge
 
     def _dips(self, floors: Floors) -> Mask:
         best = min(self._least, self.limit.low or math.inf)
@@ -160,6 +162,10 @@ def support(branch: Branch) -> Array:
     weights = branch.minimum.shape.reshape(branch.grid.shape) ** 2
     cells = np.nonzero(weights > HELD * weights.max())
     return np.array([[x[k.min()], x[k.max()]] for x, k in zip(branch.grid.axes, cells, strict=True)])
+
+
+def _within(points: Array, box: Array) -> Mask:
+    return np.asarray(((box[:, :1] <= points) & (points <= box[:, 1:])).all(axis=0))
 
 
 def _overstated(jump: Array) -> Array:

@@ -167,3 +167,8 @@ def test_an_equilibrium_is_pickled_with_its_constants():
     state = state_of(TILTED)
     state.log_sobolev()
     assert_near(pickle.loads(pickle.dumps(state)).log_sobolev(), 0.400446699)
+
+
+def test_the_bar_covers_a_far_bump_that_the_cells_of_the_plane_hide():
+    rho = state_of("x^2/2 + y^2 - 0.1*exp(-(x - 8)^2)").log_sobolev()
+    assert_near(rho, independent(lambda x: x**2 / 2 - 0.1 * np.exp(-((x - 8) ** 2)))[1], 0.05)
