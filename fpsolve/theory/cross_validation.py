@@ -37,6 +37,7 @@ if TYPE_CHECKING:
 FALSE_ALARMS = 0.003  # for a whole call, shared equally among its comparisons
 HIGHER_ORDERS = 0.25  # the share of a measured bias that is allowed for its terms beyond the leading one
 FEW_REPLICAS = 8  # a given sample with fewer does not show its own spread
+FEW_GAPS = 0.1  # the share of bounded probes that may be left out for want of a mean on the grid
 SMALL_BIAS = 0.5  # standard errors: steps are shortened until their bias is no more than this
 
 
@@ -225,7 +226,9 @@ class _Law:
         self.on_grid = {probe: on_grid[:, j] for j, probe in enumerate(distinct)}
         # A law with heavy tails may lack a moment.
         exists = dict(zip(distinct, np.isfinite(on_grid.value + on_grid.error).all(axis=0), strict=True))
-        self.probes = [[probe for probe in listed if probe.bounded or exists[probe]] for listed in probes]
+        # The grid may also refuse a wave whose far values look like growth. Only many such gaps void the check.
+        void = np.mean([not exists[probe] for probe in distinct if probe.bounded]) > FEW_GAPS
+        self.probes = [[probe for probe in listed if exists[probe] or (void and probe.bounded)] for listed in probes]
         self.means = [
             Coupled(*(means(listed, x[k, ..., columns]) for x in coupled.runs)) for k, listed in enumerate(self.probes)
         ]
