@@ -51,7 +51,9 @@ class Extrapolation:
         value, error = sequence.space.limit(levels, values, noise.ravel(), scale.ravel(), rules, quantity.logarithmic)
         if any(finest.grid.spacing > np.minimum(sequence.solver.spacing, quantity.spacing)):
             error[:] = np.inf  # every grid may have missed the same feature
-        self.value, self.grid_error = value.reshape(shape), self._tidied(error.reshape(shape))
+        error = error.reshape(shape)
+        error[quantity.is_washed_out(sequence.run(level - 1), finest, entries)] = np.inf
+        self.value, self.grid_error = value.reshape(shape), self._tidied(error)
         scale = np.fmin(abs(self.value) if quantity.logarithmic else scale, LARGE)
         self._scale, self._noise = scale, noise
         self.worthwhile = USELESS * scale + NEAR_NOISE * noise + quantity.negligible(finest)

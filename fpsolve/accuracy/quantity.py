@@ -72,6 +72,10 @@ class Quantity:
         """
         return 0.0
 
+    def is_washed_out(self, coarser: Run, finest: Run, entries: Indices) -> Mask | bool:
+        """Return for each entry whether the grids smear the law so much that none of them can show it."""
+        return False
+
     def negligible(self, run: Run) -> float:
         """Return an error that is worth reporting even if it exceeds the value."""
         return 0.0

@@ -21,6 +21,7 @@ NOISE_OF_PHI = 30.0  # a bound on φ at a start that is m∞, in units of the ro
 NEARLY_AT_LIMIT = 1e-3  # from a smaller departure, its square is an error that is worth reporting
 UNDERFLOWING = 1e-290  # an integrand that is nowhere larger has lost its shape
 TORN = 1.5  # how much more a function must bend across the ends of a circle than anywhere between
+SMEARED = 0.25  # the share of a variance that is the scheme's own, from which a wave may be lost
 LEAST_WINDOW, WINDOWS = 5, 8  # errors are shared by this many cells at least, or by one of this many parts of an axis
 
 
@@ -100,6 +101,15 @@ class Means(Quantity):
                 waves = wave_error(f, first, last, row, self.table(last.grid)[k])
                 errors[j] = waves or feature_error(f, first, last, row)
         return errors
+
+    def is_washed_out(self, coarser: Run, finest: Run, entries: Indices) -> Mask | bool:
+        """Upwinding adds a variance v ∝ Δx, which damps a wave of f by exp(−k²v/2), on all grids alike to nothing."""
+        if finest.exact or np.isinf(self.spacing).all():
+            return False
+        rows, detail = self.rows[entries], np.array([self.surveys[k].spacing for k in self.columns[entries]])
+        before, last = (_local_variances(run, rows) for run in (coarser, finest))
+        added = (before - last) / (np.divide(coarser.grid.spacing, finest.grid.spacing) - 1 + 1e-300)
+        return np.asarray(((added > SMEARED * last) & (added > detail**2)).any(axis=1))
 
     def smoothed(self, errors: Array) -> Array:
         # The sum over cells then has an error of second order, which the rule for corrected grids underrates.
@@ -205,6 +215,13 @@ def entropy_integrands(run: Run, rows: Indices) -> Array:
 def _surveyed(f: Function, box: Array, free: Sequence[int]) -> Survey:
     seen = survey(f, box, box.mean(axis=1), None)
     return seen if f.degree is not None or f.frequency < np.inf else with_poles(partial(log_size, f), seen, box, free)
+
+
+def _local_variances(run: Run, rows: Indices) -> Array:
+    """Return 1/∫(∂ log m)² dm for each row and axis, which is the variance if the law is made of equal Gaussians."""
+    roots = np.sqrt(run.masses[rows]).reshape(-1, *run.grid.shape)
+    changes = (np.diff(roots, axis=1 + k).reshape(len(rows), -1) / h for k, h in enumerate(run.grid.spacing))
+    return np.asarray(1 / (4 * np.column_stack([(change**2).sum(axis=1) for change in changes]) + 1e-200))
 
 
 def _is_torn(grid: Grid, rows: Array) -> bool:

@@ -223,3 +223,11 @@ def test_a_flow_in_the_plane_for_which_plain_grids_are_too_coarse():
     problem = fp.Problem(fp.Potential("x^4/4 - 4.5*x^2 + y^2/2"), diffusion=0.02)
     mean = fp.solve(problem, fp.Gaussian([0, 0], 0.0015), [0.1, 0.25, 0.5, 1]).expect("x^2")
     assert_holds(mean, [0.02020721, 0.30285702, 4.81619171, 8.92934607], 1e-6, uncertainty=5e-9)
+
+
+def test_a_wave_is_not_lost_in_a_law_that_every_grid_smears():
+    # The law stays N(exp(−t), D), but at these Péclet numbers each grid makes it seven times as wide, or more.
+    with pytest.warns(fp.AccuracyWarning):
+        flow = fp.solve(fp.Problem(fp.Potential("x^2/2"), diffusion=1e-6), fp.Gaussian(1, 1e-6), [1], rtol=1e-3)
+        found = flow.expect("cos(2000*(x - exp(-1)))")
+    assert found.reason or abs(found.value[0] - np.exp(-2)) <= found.error[0]
