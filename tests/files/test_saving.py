@@ -49,6 +49,8 @@ MAKERS = {
     "cross_validations": lambda: CrossValidations([made("cross_validation")] * 2),
     "report": lambda: fp.verify(OU, START),
     "check": lambda: made("report").checks[0],
+    "falsification": lambda: fp.falsify(lambda a: fp.check(a * a, "<=", a), {"a": (0, 2)}),
+    "snapshot": lambda: made("flow").at(0.5),
     "constants": lambda: fp.constants(WELLS),
     "monotonicity": lambda: fp.monotonicity(GAME),
     "sweep": lambda: fp.sweep(lambda a: 1 / a, {"a": [0, 1, 2]}, executor=ThreadPoolExecutor(1)),
