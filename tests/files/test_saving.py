@@ -1,6 +1,7 @@
 """Results survive `save` and `load`, and bad files get clear errors."""
 
 import dataclasses
+import inspect
 import json
 import multiprocessing
 import os
@@ -19,6 +20,7 @@ import fpsolve as fp
 from fpsolve.files.layouts import LAYOUTS
 from fpsolve.space.grid import Grid
 from fpsolve.theory.cross_validation import CrossValidations
+from fpsolve.theory.report import Check
 from tests.bars import assert_holds
 from tests.recipes.measure import Hellinger
 
@@ -73,7 +75,9 @@ def contents(result):
     if isinstance(result, fp.Flow):
         names = ("times", "p", "grid", "density", "density_error", "mass", "mass_defect")
         return contents([result.norm(result.p), *(getattr(result, name) for name in names)])
-    if isinstance(result, fp.Equilibrium):
+    if isinstance(result, Check):
+        return contents([result.as_dict(), result.name, result.claims, result.obstacle, result.applicable])
+    if isinstance(result, fp.Equilibrium | fp.Snapshot):
         return contents([result.grid, result.density, result.density_error])
     if isinstance(result, xr.Dataset):
         return {name: variable.values for name, variable in result.variables.items()}
@@ -177,11 +181,12 @@ def test_with_an_untraced_callable_what_was_not_saved_is_nan_with_a_reason(reloa
 def test_every_method_of_a_result_answers_without_a_new_solve(reloaded):
     flow = fp.solve(fp.Problem(fp.Potential(lambda x: np.asarray(x, float) ** 2 / 2)), START, TIMES, rtol=1e-3)
     given = {"p": [3, 4], "q0": 2, "f": "x", "r": [1], "order": 1, "quantity": "log_norm", "k": 2, "kind": Hellinger}
+    given |= {"points": [0.0, 1.0], "t0": 0, "times": [1]}
     for solved, loaded in [(flow, reloaded(flow)), (flow.equilibrium, reloaded(flow).equilibrium)]:
-        for name, method in vars(type(solved)).items():
+        for name, method in inspect.getmembers(type(solved)):
             notes = getattr(method, "__annotations__", {})
             if notes.get("return") == "Estimate" and not name.startswith("_"):
-                arguments = [given[key] for key in notes if key != "return"]
+                arguments = ["(h - 1)^2"] if name == "phi_entropy" else [given[key] for key in notes if key != "return"]
                 unknown = getattr(loaded, name)(*arguments)
                 assert unknown.shape == getattr(solved, name)(*arguments).shape
                 assert np.isnan(unknown.value).all() and "needs a new solve" in unknown.reason
