@@ -45,14 +45,20 @@ def any_masked(value: Any) -> bool:
     return hasattr(value, "mask") and bool(np.ma.is_masked(value))
 
 
-def finite_array(value: Any, name: str) -> Array:
-    """Return `value` as an array of finite real numbers, or say what is wrong with `name`."""
+def real_array(value: Any, name: str) -> Array:
+    """Return `value` as an array of real numbers, or say what is wrong with `name`."""
     try:
         array = np.array(value).astype(np.float64, casting="same_kind", copy=False)
     except (TypeError, ValueError):
         raise InputError(f"{name} must be real numbers, not {value!r:.60}") from None
     if any_masked(value):
         raise InputError(f"{name} must have no masked entries; leave them out, or fill them")
+    return array
+
+
+def finite_array(value: Any, name: str) -> Array:
+    """Return `value` as an array of finite real numbers, or say what is wrong with `name`."""
+    array = real_array(value, name)
     if not all_finite(array):
         raise InputError(f"{name} must be finite, not {array[~np.isfinite(array)][0]}")
     return array

@@ -118,7 +118,7 @@ def _centred(box: Array, old: Array, solver: SteadySolver) -> Array:
     """Give a box the domain's own ends, and the old centre on each free axis that a symmetry of the flow reverses."""
     box = solver.regularity.domain.clip(box)
     for axis in {k for mirror in (solver.mirrors if isinstance(solver, FlowSolver) else ()) for k in mirror}:
-        if axis in solver.regularity.domain.free:
+        if axis in solver.regularity.domain.lines:
             centre = old[axis].mean()
             box[axis] = centre + abs(box[axis] - centre).max() * SIDES
     return box

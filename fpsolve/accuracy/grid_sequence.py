@@ -10,7 +10,7 @@ from fpsolve.discrete.run import Run
 from fpsolve.schemes.discretisation import Discretisation
 from fpsolve.schemes.march import Stepping, cut
 from fpsolve.solvers.steady import SteadySolver
-from fpsolve.space.grid import Domain, Grid
+from fpsolve.space.grid import SIDES, Domain, Grid
 from fpsolve.steady.near_critical import Displacement
 
 HALVES = np.array([0.5, 1.0])
@@ -107,11 +107,11 @@ class GridSequence:
         return [self._runs[f"rival {k}", level] for k in range(len(solvers))]
 
     def _wider(self, level: int, share: float) -> Grid:
-        """Return the grid of a level with a share more of the same cells on each free side."""
-        grid, free = self.grid(level), self.domain.free
-        more = [math.ceil(share * n) * (k in free) for k, n in enumerate(grid.shape)]
-        box = self.box + [[-n * h, n * h] for n, h in zip(more, grid.spacing, strict=True)]
-        return Grid(box, [n + 2 * m for n, m in zip(grid.shape, more, strict=True)], grid.periods)
+        """Return the grid of a level with a share more of the same cells on each free side, or twice that on one."""
+        grid, halves = self.grid(level), self.domain.half_lines
+        more = self.domain.is_free * [[math.ceil(share * n * (1 + (k in halves)))] for k, n in enumerate(grid.shape)]
+        box = self.box + more * np.outer(grid.spacing, SIDES)
+        return Grid(box, (more.sum(axis=1) + grid.shape).tolist(), grid.periods)
 
     def growing(self, level: int, growths: Array, pieces: int) -> list[Run]:
         """Return runs with the cells of a level, on boxes so many times as large. Each step is cut into pieces."""

@@ -63,7 +63,7 @@ def beyond_the_box(
         values = np.array([quantity.read(run, entries).values.ravel() for run in runs])
         sizes = np.array([run.grid.size for run in runs]) ** (1 / len(free))
         limit, bound = limits_in_size(sizes, values, noise.ravel(), allowed.ravel(), spare=2 if steps else 0)
-        narrowed = (j for j, run in enumerate(runs[1:]) if _narrows(runs[0], run, free))
+        narrowed = (j for j, run in enumerate(runs[1:]) if _narrows(runs[0], run))
         if len(sequence.units) > 1 and (resolved := next(narrowed, None)) is not None:
             bound = bound + NECK * abs(limit - values[resolved])
         return np.reshape([np.nan_to_num(limit - values[0]), bound], (2, *allowed.shape))
@@ -85,7 +85,7 @@ def beyond_the_box(
 
 
 @np.errstate(all="ignore")
-def _narrows(first: Run, last: Run, free: list[int]) -> bool:
+def _narrows(first: Run, last: Run) -> bool:
     """Return whether a valley of m∞ that leaves the first box has narrowed on the last, whose cells lose mass."""
 
     def at_side(run: Run, axis: int, end: int) -> tuple[float, float]:
@@ -97,7 +97,9 @@ def _narrows(first: Run, last: Run, free: list[int]) -> bool:
             bends.append(-np.diff(line, 2).take(peak[k] - 1, mode="clip"))
         return float(np.exp(logs).sum()), float(max(bends))
 
-    sides = [(at_side(first, axis, end), at_side(last, axis, end)) for axis in free for end in (0, -1)]
+    sides = [
+        (at_side(first, *side), at_side(last, *side)) for side in first.reference.energy.regularity.domain.free_ends
+    ]
     return any(mass > EMPTY and far > near + NARROWER for (mass, near), (_, far) in sides)
 
 

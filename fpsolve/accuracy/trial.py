@@ -64,11 +64,11 @@ def spilling(run: Run, quantity: Quantity, entries: Indices, share: float) -> Ma
 
 def pressed(run: Run) -> bool:
     """Return whether the equilibrium peaks near a wall that cuts a free axis."""
-    free, shape = run.reference.energy.regularity.domain.free, run.grid.shape
+    free, shape = run.reference.energy.regularity.domain.free_ends, run.grid.shape
     if not (free and run.reference.is_steady):
         return False
     peak = np.unravel_index(run.reference.mass.argmax(), shape)
-    return any(abs((int(peak[k]) + 0.5) / shape[k] - 0.5) > PRESSED for k in free)
+    return any(SIDES[end] * ((int(peak[k]) + 0.5) / shape[k] - 0.5) > PRESSED for k, end in free)
 
 
 def _supports(run: Run, quantity: Quantity, entries: Indices, weights: Array, share: float) -> Array:

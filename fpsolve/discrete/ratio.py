@@ -44,7 +44,7 @@ class Ratio:
         box = self.start.box
         through = box[:, 0] + SHIFT * lengths(box)
         seen = survey(self._log, box, through)
-        ends = (k for k in range(len(box)) if k not in self.start.domain.free)
+        ends = (k for k in range(len(box)) if k not in self.start.domain.lines)
         return not (seen.rough or any(seen.features)) and all(self._smooth_at_ends(k, through) for k in ends)
 
     @cached_property

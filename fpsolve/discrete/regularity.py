@@ -70,7 +70,7 @@ class Regularity(Surveys):
         own = [self.seen[V] for _, V in self.form.potentials]
         features = tuple(tuple(f for seen in own for f in seen.features[k]) for k in range(len(self.box)))
         joined = Survey.plain(len(self.box))._replace(features=features)
-        return with_poles(lambda *x: -self.potential(x), joined, self.box, self.domain.free, zeros).features
+        return with_poles(lambda *x: -self.potential(x), joined, self.box, self.domain.is_free, zeros).features
 
     def mean_table(self, f: Callable[..., Array], grid: Grid, seen: Survey) -> Array:
         """Return the values on the cells whose sum, weighted by the masses, is the mean of f."""

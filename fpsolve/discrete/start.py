@@ -128,14 +128,13 @@ def _of_gridded(law: Gridded, domain: Domain, extent: Extent, box: Array) -> Sur
     """Survey the potential and the ends of the law. The rest is smooth, though samples would see its interpolant."""
     seen = Survey.plain(domain.dimension)
     if any(f.degree is None for _, f in law.potential):
-        within = np.where([[k in law.free] for k in range(len(box))], box, np.clip(box, *law.grid.box.T[..., None]))
+        within = np.clip(box, *law.support.T[..., None])
         enclosure = enclosed(list(law.potential), domain.dimension)
         seen = survey(lambda *x: total(law.potential, x), within, extent.mode, 1.0, enclosure)
     features, spacing = [], []
     logs = law.values.reshape(law.grid.shape) - (0.0 if seen.rough else total(law.potential, law.grid.points))
     for k, (lo, hi) in enumerate(box.tolist()):
-        endless = k in law.free or law.wraps(domain, k)
-        ends = [] if endless else [Feature(x, 0.0) for x in law.grid.box[k].tolist() if lo < x < hi]
+        ends = [] if law.wraps(domain, k) else [Feature(x, 0.0) for x in law.support[k].tolist() if lo < x < hi]
         features.append(tuple(sorted({*seen.features[k], *ends})))
         seen = seen._replace(rough=seen.rough or bool(ends))
         bends, masses = abs(np.diff(logs, 2, axis=k)), np.delete(law.masses, [0, -1], axis=k)

@@ -58,7 +58,9 @@ class Builder:
         for key in table:
             if key not in (*SETTING, *keys_of[kind]):
                 raise InputError(f"the key {key!r} has no place in a problem of the kind {kind!r}; remove it")
-        options = self.numbers(table, "box", "friction", "weights")
+        options = self.numbers(table, "friction", "weights")
+        if "box" in table:
+            options["box"] = numbers(table["box"], self.constants, "'box'", endless=True)
         options |= {key: table[key] for key in ("boundary", "dimension") if key in table}
         if type(d := options.get("dimension", 1)) is not int or d > MAX_DIMENSION:
             raise InputError(f"the dimension must be a whole number up to {MAX_DIMENSION}, not {d!r:.60}")
@@ -144,7 +146,7 @@ class Builder:
 
     def gridded(self, body: Any) -> Gridded:
         """Return a law that a solve has found, from the table that `describe` wrote."""
-        checked(body, ("box", "periods", "free", "values", "errors", "potential", "far", "factors"))
+        checked(body, ("box", "periods", "free", "values", "errors", "potential", "far", "factors"), ("walls",))
         try:
             box, values, errors = (finite_array(body[key], key) for key in ("box", "values", "errors"))
             potential, far = (
@@ -152,7 +154,8 @@ class Builder:
                 for key in ("potential", "far")
             )
             grid, (low, high) = Grid(box, values.shape, body["periods"]), map(float, body["factors"])
-            return Gridded(grid, values.ravel(), errors.ravel(), tuple(body["free"]), potential, far, (low, high))
+            free, walls = tuple(body["free"]), tuple((int(axis), int(end)) for axis, end in body.get("walls", ()))
+            return Gridded(grid, values.ravel(), errors.ravel(), free, potential, far, (low, high), walls)
         except InputError:
             raise
         except (TypeError, ValueError, KeyError) as error:

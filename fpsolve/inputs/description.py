@@ -55,7 +55,7 @@ def _gridded(law: Gridded) -> Table:
     table |= {key: getattr(law, key).reshape(grid.shape).tolist() for key in ("values", "errors")}
     for key in ("potential", "far"):
         table[key] = [as_table(_function(f)) | {"weight": weight} for weight, f in getattr(law, key)]
-    return table | {"factors": list(law.factors)}
+    return table | {"factors": list(law.factors)} | ({"walls": list(map(list, law.walls))} if law.walls else {})
 
 
 def _box(box: Any, dimension: int | None = None) -> Table:
@@ -65,7 +65,11 @@ def _box(box: Any, dimension: int | None = None) -> Table:
 def _setting(problem: Problem) -> Table:
     D, sides, d = problem.schedule, problem.boundary, problem.dimension
     diffusion = D if isinstance(D, float) else _function(D)
-    table = {"diffusion": diffusion, "boundary": sides[0] if len(sides) == 1 else list(sides)}
+    entries = [side if isinstance(side, str) else list(side) for side in sides]
+    table = {
+        "diffusion": diffusion,
+        "boundary": entries[0] if len(sides) == 1 and isinstance(sides[0], str) else entries,
+    }
     return table | _box(problem.box, d) | ({"dimension": d} if d else {})
 
 

@@ -61,10 +61,19 @@ def listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
-def numbers(value: Any, constants: Mapping[str, float], role: str, depth: int = 2) -> Any:
-    """Return a number or nested lists of them, with formulas such as "2*pi" worked out."""
+def numbers(value: Any, constants: Mapping[str, float], role: str, depth: int = 2, endless: bool = False) -> Any:
+    """Return a number or nested lists of them, with formulas such as "2*pi" worked out.
+
+    If `endless`, they may be ±inf. JSON has no such number, so the text serves too.
+    """
     if isinstance(value, list) and depth:
-        return [numbers(entry, constants, role, depth - 1) for entry in value]
+        return [numbers(entry, constants, role, depth - 1, endless) for entry in value]
+    if (
+        endless
+        and isinstance(value, float | str)
+        and value in (np.inf, -np.inf, "inf", "-inf", "Infinity", "-Infinity")
+    ):
+        return float(value)
     if isinstance(value, str):
         return constant_value(value, constants, role)
     if (

@@ -95,6 +95,9 @@ def move(x: Array, force: Array, dt: float, noise: float, normal: Array, walls: 
             # Points inside are left alone, so that a distant wall costs them no digits.
             if not lo <= out[k, i] <= hi:
                 offset, length = out[k, i] - lo, hi - lo
+                if length == np.inf:  # a half-line
+                    out[k, i] = 2 * (lo if out[k, i] < lo else hi) - out[k, i]
+                    continue
                 folded = abs(offset - 2 * length * np.rint(offset / (2 * length)))
                 out[k, i] = min(lo + (offset % length if kind == 1 else folded), hi)
     return True

@@ -11,7 +11,7 @@ from fpsolve.formula.functions import Function
 from fpsolve.model.laws import BEYOND_THE_SEAM, Law
 from fpsolve.runtime.caching import cached_property
 from fpsolve.space.extent import Extent
-from fpsolve.space.grid import Domain, Grid, Points
+from fpsolve.space.grid import Domain, Grid, Points, Side
 from fpsolve.space.interpolation import interpolate_at
 
 Terms = tuple[tuple[float, Function], ...]  # a weighted sum of functions
@@ -26,8 +26,10 @@ SAME_PERIOD = 1e-12  # relative
 class Gridded(Law):
     """The law with log m = `values` − `potential`, where `values` is given at the cell centres, within `errors`.
 
-    It ends with the grid on the axes that are not `free`. On the others −log m / `far` has its limits between the two
-    `factors`. With a `tilt`, log m is moved by its error times one of the patterns of `_pattern`.
+    It ends with the grid on the axes that are not `free`, and at the `walls` of half-lines. Elsewhere −log m / `far`
+    has its limits between the two `factors`.
+
+    With a `tilt`, log m is moved by its error times one of the patterns of `_pattern`.
     """
 
     grid: Grid
@@ -37,6 +39,7 @@ class Gridded(Law):
     potential: Terms
     far: Terms
     factors: tuple[float, float]
+    walls: tuple[Side, ...] = ()
     tilt: int | None = None
     dimension: int = field(init=False)
 
@@ -57,6 +60,15 @@ class Gridded(Law):
     @property
     def bounds(self) -> tuple[Law, ...]:
         return () if self.is_gibbs or not self.free else tuple(_Bound(self, factor) for factor in self.factors)
+
+    @cached_property
+    def support(self) -> Array:
+        """The box of the grid, with infinite ends where the law goes on."""
+        box = self.grid.box.copy()
+        box[list(self.free)] = -np.inf, np.inf
+        for side in self.walls:
+            box[side] = self.grid.box[side]
+        return box
 
     def hint(self) -> Array:
         return self.grid.box.copy()
@@ -84,8 +96,8 @@ class Gridded(Law):
             errors = errors + (0.0 if self.is_gibbs else BEYOND_SHARE * np.nan_to_num(abs(logs - at_edge), posinf=0.0))
         if self.tilt is not None:
             logs = logs + errors * self._pattern(points)
-        for k in set(range(self.dimension)) - set(self.free):
-            logs = np.where(points[k] == nearest[k], logs, -np.inf)
+        for s, (lo, hi) in zip(points, self.support.tolist(), strict=True):
+            logs = np.where((lo <= s) & (s <= hi), logs, -np.inf)
         return np.asarray(logs)
 
     @cached_property
@@ -185,8 +197,8 @@ class _Bound(Law):
             logs = -(law.squared_distance(x) ** (SLOWEST_POWER / 2))
         else:
             logs = -total(law.far, x) * (1.0 if self.factor == UNBOUNDED else self.factor)
-        for k, (lo, hi) in enumerate(law.grid.box):
-            if self.factor == UNBOUNDED or (k not in law.free and not domain.periods[k]):
+        for k, (lo, hi) in enumerate(law.grid.box if self.factor == UNBOUNDED else law.support):
+            if self.factor == UNBOUNDED or not domain.periods[k]:
                 logs = np.where((lo <= x[k]) & (x[k] <= hi), logs, -np.inf)
         return np.asarray(logs)
 

@@ -23,7 +23,7 @@ def joint_problem(problem: Problem, line: Domain, count: int) -> Problem:
         Sum(terms),
         problem.box if problem.box is None else problem.box[0],
         problem.diffusion,
-        line.names[0],
+        line.names * count,
         dimension=count,
     )
 

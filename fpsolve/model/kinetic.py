@@ -10,7 +10,7 @@ from fpsolve.errors import InputError
 from fpsolve.model.laws import Law, as_box
 from fpsolve.model.problem import Problem
 from fpsolve.runtime.portable import Portable
-from fpsolve.space.boundaries import Free
+from fpsolve.space.boundaries import FREE
 from fpsolve.space.grid import Domain
 from fpsolve.terms.energy import Energy
 
@@ -28,14 +28,16 @@ class KineticProblem(Portable):
         box: Any = None,
         friction: float = 1.0,
         diffusion: float = 1.0,
-        boundary: str | Sequence[str] = "free",
+        boundary: str | Sequence[str | Sequence[str]] = "free",
         dimension: int | None = None,
     ) -> None:
-        self.energy, self.box = energy, None if box is None else as_box(box, "the box")
+        self.energy, self.box = energy, None if box is None else as_box(box, "the box", endless=True)
         self.friction = positive_number(friction, "the friction")
         self.diffusion = positive_number(diffusion, "the diffusion of a kinetic problem")
         if self.box is not None and len(self.box) % 2:
             raise InputError("the box of a kinetic problem lists x, then v; give one pair (lo, hi) for each")
+        if self.box is not None and (np.isinf(self.box[len(self.box) // 2 :]).sum(axis=1) == 1).any():
+            raise InputError("the velocity runs over the whole line, so its box cannot be a half-line")
         positions = None if self.box is None else self.box[: len(self.box) // 2]
         self.spatial = Problem(energy, positions, self.temperature, boundary, dimension=dimension)
 
@@ -57,8 +59,8 @@ class KineticProblem(Portable):
         if d > 1 and law and any(f.kinetic for f in law.functions):
             raise InputError("a formula's v is the velocity in one dimension only; beyond, use a callable")
         positions = self.spatial.domain_in(d)
-        box = np.full((2 * d, 2), np.nan) if self.box is None else self.box
-        return Domain(positions.boundaries + (Free(),) * d, box)
+        box = np.full((2 * d, 2), np.nan) if self.box is None else np.where(np.isinf(self.box), np.nan, self.box)
+        return Domain(positions.boundaries + (FREE,) * d, box)
 
     def __repr__(self) -> str:
         return f"KineticProblem({self.energy!r}, friction={self.friction:g}, diffusion={self.diffusion:g})"

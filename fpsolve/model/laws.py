@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fpsolve.arrays import Array, finite_array
+from fpsolve.arrays import Array, finite_array, real_array
 from fpsolve.errors import InputError
 from fpsolve.formula.enclosure import Enclosure
 from fpsolve.formula.functions import Function, FunctionLike, enclosed
@@ -275,11 +275,11 @@ def as_law(initial: Any) -> Law:
     )
 
 
-def as_box(box: Any, name: str) -> Array:
-    """Return (lo, hi), or one such pair per axis, as an array of shape (d, 2)."""
-    ends = np.atleast_2d(finite_array(box, name))
+def as_box(box: Any, name: str, endless: bool = False) -> Array:
+    """Return (lo, hi), or one such pair per axis, as an array of shape (d, 2). If `endless`, ±∞ may be an end."""
+    ends = np.atleast_2d(real_array(box, name) if endless else finite_array(box, name))
     if ends.ndim != 2 or ends.shape[1] != 2 or not len(ends):
         raise InputError(f"{name} must be (lo, hi) or one such pair per axis")
-    if any(lo >= hi for lo, hi in ends.tolist()):
+    if not all(lo < hi for lo, hi in ends.tolist()):
         raise InputError(f"{name} must have lo < hi on each axis, not {ends.tolist()}")
     return ends

@@ -28,7 +28,7 @@ class Populations(Portable):
         weights: Any = None,
         box: Any = None,
         diffusion: Any = 1.0,
-        boundary: str | Sequence[str] = "free",
+        boundary: str | Sequence[str | Sequence[str]] = "free",
         dimension: int | None = None,
     ) -> None:
         if not (isinstance(energies, Sequence) and energies and all(isinstance(e, Energy) for e in energies)):

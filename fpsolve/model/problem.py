@@ -15,8 +15,8 @@ from fpsolve.formula.callables import parameters
 from fpsolve.formula.functions import Function
 from fpsolve.model.laws import Law, as_box
 from fpsolve.runtime.portable import Portable
-from fpsolve.space.boundaries import boundary_named
-from fpsolve.space.grid import Domain, scattered
+from fpsolve.space.boundaries import ends_of, entry_named
+from fpsolve.space.grid import SIDES, Domain, scattered
 from fpsolve.terms.energy import Energy, Sum, form_of, with_overrides
 
 POSITION = "the diffusion may depend on t, but not on the position"
@@ -28,7 +28,8 @@ class Problem(Portable):
     """The equation ∂ₜm = D Δm + ∇·(m (∇U[m] − b)) with U = δF/δm, and a `drift` b of one function per axis.
 
     `box` is (lo, hi) or one pair per axis. `boundary` is "free" (the whole line, where a box is only a
-    first guess), "reflect" or "periodic", or one of these per axis. Potentials, the drift and the diffusion may
+    first guess), "reflect" or "periodic", or a list with one of these, or a pair for its two ends, per axis. An
+    infinite end is free, so box=(0, inf) with "reflect" is a half-line. Potentials, the drift and the diffusion may
     depend on t. The attributes then hold their values at t = 0, and `at` gives the others.
     """
 
@@ -37,7 +38,7 @@ class Problem(Portable):
         energy: Energy | None,
         box: Any = None,
         diffusion: Any = 1.0,
-        boundary: str | Sequence[str] = "free",
+        boundary: str | Sequence[str | Sequence[str]] = "free",
         drift: Any = None,
         dimension: int | None = None,
     ) -> None:
@@ -52,14 +53,9 @@ class Problem(Portable):
         self.functions = energy.functions + self.drift
         if any(f.kinetic for f in self.functions):
             raise InputError("the velocity v has no place in an energy or a drift; a KineticProblem adds v²/2 itself")
-        self.box = None if box is None else as_box(box, "the box")
+        self.box = None if box is None else as_box(box, "the box", endless=True)
         per_axis = isinstance(boundary, Sequence) and not isinstance(boundary, str)
-        self._boundaries = tuple(map(boundary_named, boundary if per_axis and boundary else [boundary]))
-        self.boundary = tuple(map(str, self._boundaries))
-        if self.box is None and not all(one.is_free for one in self._boundaries):
-            raise InputError("a reflecting or periodic boundary needs a box; give box=(lo, hi)")
-        if self.is_permeable and self.driven:
-            raise InputError("a wall that mass crosses is defined only with no drift and no dependence on time")
+        self.boundary = tuple(map(entry_named, boundary if per_axis and boundary else [boundary]))
         if dimension is not None and not (isinstance(dimension, int | np.integer) and dimension > 0):
             raise InputError(f"the dimension must be a positive whole number, not {dimension!r:.60}")
         stated = {
@@ -70,6 +66,13 @@ class Problem(Portable):
             **{f"the energy {type(term).__name__}": term.dimension for _, term in energy.terms()},
         }
         self.dimension = _agreed(stated, self.functions)
+        sides = [[np.nan, np.nan]] if self.box is None else self.box.tolist()
+        axes = range(max(len(sides), len(self.boundary)))
+        self._boundaries = tuple(ends_of(self.boundary[k % len(self.boundary)], *sides[k % len(sides)]) for k in axes)
+        if self.box is None and not all(one.is_free for ends in self._boundaries for one in ends):
+            raise InputError("a reflecting or periodic boundary needs a box; give box=(lo, hi)")
+        if self.is_permeable and self.driven:
+            raise InputError("a wall that mass crosses is defined only with no drift and no dependence on time")
         if self.dimension or any(f.least_dimension for f in energy.functions):
             self._check_terms(self.domain_in(self.dimension or _least(energy.functions)))
 
@@ -86,7 +89,7 @@ class Problem(Portable):
     @property
     def is_permeable(self) -> bool:
         """Whether mass passes through some wall."""
-        return any(boundary.is_permeable for boundary in self._boundaries)
+        return any(ends.low.is_permeable for ends in self._boundaries)
 
     def diffusion_at(self, t: float) -> float:
         """Return D(t)."""
@@ -125,7 +128,7 @@ class Problem(Portable):
     def domain_in(self, d: int) -> Domain:
         """Return the domain in d dimensions."""
         box = np.empty((d, 2))
-        box[:] = np.nan if self.box is None else self.box
+        box[:] = np.nan if self.box is None else np.where(np.isinf(self.box), np.nan, self.box)
         return Domain(self._boundaries * (d // len(self._boundaries)), box)
 
     def _check_terms(self, domain: Domain) -> None:
@@ -137,13 +140,13 @@ class Problem(Portable):
         """Refuse a potential, a feature or a drift that differs between the two ends of a periodic axis."""
         if not any(domain.periods):
             return
-        terms = self.energy.terms()
+        terms, box = self.energy.terms(), domain.completed(domain.centre[:, None] + SIDES)
         potentials = form_of(terms).potentials
         sums = [[(1.0, f)] for _, term in terms for f in term.periodic_features()]
         sums += [[(1.0, b)] for b in self.drift]
         for axis in (k for k, period in enumerate(domain.periods) if period):
             layers = _layers(domain.dimension, axis)
-            x = [lo + (hi - lo) * s for (lo, hi), s in zip(domain.box.tolist(), layers, strict=True)]
+            x = [lo + (hi - lo) * s for (lo, hi), s in zip(box.tolist(), layers, strict=True)]
             for parts in filter(None, [potentials, *sums]):
                 values = reduce(np.add, [c * f.finite(*x) for c, f in parts])
                 if abs(values[0] - values[1]).max() > MISMATCH * abs(values).max():
@@ -154,7 +157,8 @@ class Problem(Portable):
 
     def __repr__(self) -> str:
         box = None if self.box is None else self.box.squeeze().tolist()
-        boundary = self.boundary[0] if len(self.boundary) == 1 else self.boundary
+        first, *others = self.boundary
+        boundary = first if isinstance(first, str) and not others else self.boundary
         return f"Problem({self.energy!r}, box={box}, diffusion={self.diffusion:g}, boundary={boundary!r})"
 
 

@@ -105,7 +105,7 @@ class FarMeasure:
         gradient = np.zeros(points.shape)
         for weight, term in self.problem.energy.terms():
             gradient += weight * np.array(np.broadcast_arrays(*term.gradient(self.m, *points)))
-        outwards = (points - self.origin[:, None]) * self.domain.is_free
+        outwards = (points - self.origin[:, None]) * self.domain.is_unbounded[:, None]
         slopes = (gradient * outwards).sum(axis=0) / np.linalg.norm(outwards, axis=0) / self.problem.diffusion
         heights = self.height(depths)
         gains = np.log2(self.height(2 * depths) / heights) * heights / depths  # the derivative of a power
@@ -119,7 +119,7 @@ class FarMeasure:
         floor = float(self.potential(*self.origin[:, None])[0])
         if self.domain.dimension == 1:
             points = self.origin[0] + np.outer([-1.0, 1.0], radii)[None]
-            return points, self._heights(points) - floor
+            return self._within(points), self._heights(points) - floor
         width = 2 * np.pi / SECTORS
         middles = TURN + width * np.arange(SECTORS)[:, None] + 0 * radii
         angles, offsets = middles, np.linspace(-0.5, 0.5, SAMPLES)[:, None, None]
@@ -129,7 +129,7 @@ class FarMeasure:
             angles = np.take_along_axis(trials, heights.argmin(axis=0)[None], axis=0)[0]
         depths = heights.min(axis=0) - floor
         inside = (abs(angles - middles) <= width / 2) | (depths == depths.min(axis=0))
-        return self._points(radii, angles), np.where(inside, depths, np.inf)
+        return self._within(self._points(radii, angles)), np.where(inside, depths, np.inf)
 
     def _points(self, radii: Array, angles: Array) -> Array:
         """Return the points at some distances: on circles, or on the two cuts across a strip."""
@@ -142,5 +142,10 @@ class FarMeasure:
         return np.array([along, across] if free == 0 else [across, along])
 
     def _heights(self, points: Array) -> Array:
-        b = self.potential(*points)
-        return np.where(np.isnan(b), np.inf, b)  # a callable may overflow
+        """Return b, which is infinite beyond the wall of a half-line, and where a callable overflows."""
+        within = self._within(points)
+        b = self.potential(*within)
+        return np.where(np.isnan(b) | (within != points).any(axis=0), np.inf, b)
+
+    def _within(self, points: Array) -> Array:
+        return np.array(self.domain.folded(list(points)))

@@ -125,7 +125,7 @@ class Search:
         A tail of length L on the verge of binding one has a mode (π/2L)² above the edge. Otherwise that is higher.
         """
         edge, sides = self.limit.high, abs(self.form.grid.box - self._origin[:, None])
-        verge = (np.pi / 2 / sides[list(self.solution.domain.free)].max()) ** 2
+        verge = (np.pi / 2 / sides[self.solution.domain.is_free].max()) ** 2
         least = float(self._least / _overstated(2 * np.sqrt(edge) * spacing))
         if not self.escapes(self.branches[0]):
             return min(least, self.limit.low) * (1 - WEAK)
@@ -137,8 +137,8 @@ class Search:
 
     def escapes(self, branch: Branch) -> bool:
         grid, outer = branch.grid, np.zeros(branch.grid.shape, dtype=bool)
-        for axis in self.solution.domain.free:
-            outer |= abs(grid.points[axis] - grid.box[axis].mean()) > (0.5 - AT_WALL) * lengths(grid.box)[axis]
+        for axis, end in self.solution.domain.free_ends:
+            outer |= abs(grid.points[axis] - grid.box[axis, end]) < AT_WALL * lengths(grid.box)[axis]
         return bool((branch.minimum.shape[outer.ravel()] ** 2).sum() > ESCAPED)
 
     def _grid_on(self, box: Array, spacing: float) -> Grid:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -61,7 +62,7 @@ class Dynamics:
     order: ClassVar[int] = 1  # the bias of a mean falls like dt to this power
 
     def __post_init__(self) -> None:
-        for boundary in self.domain.boundaries:
+        for boundary in chain(*self.domain.boundaries):
             if boundary.folding is None or boundary.is_permeable:
                 raise InputError(f'particles have no rule for the boundary "{boundary}"; use solve')
 
@@ -146,7 +147,7 @@ class Dynamics:
     def _pressing(self, cloud: Cloud, dt: float, variance: float) -> float:
         """Return |b|√(dt/D) at the reflecting walls, in root mean square. Mirroring leaves a bias of its cube."""
         x, walls = cloud.x[: self.axes], self.domain.walls[: self.axes]
-        reflects = np.array([[boundary.is_wall] for boundary in self.domain.boundaries[: self.axes]])
+        reflects = np.array([[low.is_wall or high.is_wall] for low, high in self.domain.boundaries[: self.axes]])
         near = reflects & (np.minimum(x - walls[:, :1], walls[:, 1:] - x) ** 2 < variance)
         return dt * math.sqrt(2 * np.square(cloud.force[near]).sum() / max(near.sum(), FEW * x.shape[1]) / variance)
 
@@ -181,7 +182,7 @@ class Dynamics:
     @cached_property
     def _shortest(self) -> float:
         """The length of the shortest bounded axis."""
-        return float(np.where(self.domain.is_free, np.inf, np.diff(self.domain.box)).min())
+        return float(np.diff(self.domain.walls).min())
 
     @cached_property
     def _force(self) -> Forces:
@@ -189,7 +190,8 @@ class Dynamics:
 
     @cached_property
     def _walls(self) -> Array:
-        return np.column_stack([[KINDS.index(one.folding) for one in self.domain.boundaries], self.domain.box])
+        kinds = [max(KINDS.index(one.folding) for one in ends) for ends in self.domain.boundaries]  # "free" is first
+        return np.column_stack([kinds, self.domain.walls])
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave out the compiled code, which another process makes for itself."""

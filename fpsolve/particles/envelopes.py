@@ -159,7 +159,7 @@ class Student:
 
     def __init__(self, law: Law, domain: Domain, rng: Generator) -> None:
         hint = law.hint()
-        box = domain.clip(np.nan_to_num(domain.box) if hint is None else hint)
+        box = domain.clip(domain.completed(domain.centre[:, None]) if hint is None else hint)
         self.mean, self.factor = box.mean(axis=1), np.diag(np.ptp(box, axis=1) / 4)
         self.factor += np.diag(self.factor.diagonal() == 0)
         settled = 0

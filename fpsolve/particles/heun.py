@@ -40,9 +40,11 @@ class Heun(Dynamics):
 
         That is the force in the mirror image of the box, where the step ended. Without it walls leave a bias O(dt).
         """
-        for axis, (lo, hi) in enumerate(self.domain.box.tolist()):
-            if self.domain.boundaries[axis].is_wall:
+        for axis, (lo, hi) in enumerate(self.domain.walls.tolist()):
+            if any(boundary.is_wall for boundary in self.domain.boundaries[axis]):
                 end = cloud.x[axis] + dt * cloud.force[axis] + self._noise(dt, cloud.t) * normal[axis]
                 out = np.flatnonzero((end < lo) | (end > hi))
-                force[axis, out[(end[out] - lo) // (hi - lo) % 2 == 1]] *= -1
+                if axis not in self.domain.half_lines:  # between two walls it may be mirrored twice
+                    out = out[(end[out] - lo) // (hi - lo) % 2 == 1]
+                force[axis, out] *= -1
         return force

@@ -43,7 +43,7 @@ def side_by_side(populations: Populations, initial: Any) -> tuple[Problem, Domai
     laws, count = populations.laws(initial), len(populations)
     domain = populations.domain(laws)
     joint = Domain(domain.boundaries * count, np.tile(domain.box, (count, 1)))
-    box = None if populations.box is None else joint.box
+    box = None if populations.box is None else np.where(np.isnan(joint.box), joint.walls, joint.box)
     problem = Problem(SideBySide(populations, domain), box, populations.diffusion, joint.names)
     return problem, joint, partial(_draw_all, [drawer(law, domain) for law in laws])
 

@@ -58,11 +58,15 @@ class Splitting(Dynamics):
     def _fly(self, x: Array, v: Array, dt: float) -> None:
         """Move in straight lines, in place: around periodic axes, and off walls like a billiard ball."""
         x += dt * v
-        for axis, (lo, hi) in enumerate(self.domain.box[: self.axes].tolist()):
-            if axis in self.domain.free:
+        for axis, (lo, hi) in enumerate(self.domain.walls[: self.axes].tolist()):
+            if axis in self.domain.lines:
                 continue
             out = np.flatnonzero((x[axis] < lo) | (x[axis] > hi))
+            if axis in self.domain.half_lines:
+                x[axis, out] = 2 * self.domain.half_lines[axis] - x[axis, out]
+                v[axis, out] *= -1
+                continue
             laps, offset = np.divmod(x[axis, out] - lo, hi - lo)
-            mirrored = (laps % 2 == 1) & self.domain.boundaries[axis].is_wall
+            mirrored = (laps % 2 == 1) & self.domain.boundaries[axis].low.is_wall
             x[axis, out] = np.clip(np.where(mirrored, hi - offset, lo + offset), lo, hi)
             v[axis, out[mirrored]] *= -1

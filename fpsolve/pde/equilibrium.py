@@ -230,7 +230,7 @@ def equilibrium(
     if cells is None:
         warn_if_short([cause for result in results for cause in result._bulk.causes], rtol, 4)
     else:
-        grid = Grid(first.grid.box if problem.box is None else domain.box, cell_counts(cells, domain), domain.periods)
+        grid = Grid(domain.completed(first.grid.box), cell_counts(cells, domain), domain.periods)
         first._pinned = Pinned([solver.covering(grid.box).run(grid, LOOSE)])
     return tuple(results) if isinstance(problem, Populations) else first
 

@@ -70,15 +70,16 @@ class Path:
     def energies(self, quarters: int = 4, margin: float = 0.0) -> DiscreteEnergies:
         """Return the energies with so many quarters of the cells, and `margin` more of them on each free side."""
         cells, box_at = self.cells * quarters // 4, self._box_at
-        more = np.ceil(margin * cells) * self.domain.is_free[:, 0]
+        more = np.ceil(margin * cells)[:, None] * self.domain.is_free
 
         @lru_cache(8)
         def energy(place: float) -> DiscreteEnergy:
             problem, box = self.problem(place), box_at(place)
             domain = problem.domain()
-            box = domain.clip(box + (lengths(box) * more / cells)[:, None] * SIDES)
+            box = domain.clip(box)
+            box = box + lengths(box)[:, None] * more / cells[:, None] * SIDES
             return DiscreteEnergy(
-                Regularity(problem, domain, box), Grid(box, (cells + 2 * more).tolist(), domain.periods)
+                Regularity(problem, domain, box), Grid(box, (cells + more.sum(axis=1)).tolist(), domain.periods)
             )
 
         return energy
@@ -100,7 +101,7 @@ class Path:
             after = knots.searchsorted(touching)
             near = np.unique(np.clip([after - 1, after], 0, len(knots) - 1))
             boxes[near] += lengths(boxes[near])[..., None] / 2 * SIDES
-            cells *= 1 + self.domain.is_free[:, 0]
+            cells *= 1 + self.domain.is_unbounded
         elif not all(is_resolved(point.reference) for point in points):
             cells *= np.maximum(np.max([bends(point.reference) for point in points], axis=0) / FINE, 1)
         elif not sharp:

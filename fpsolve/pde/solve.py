@@ -105,10 +105,8 @@ def _pin(flow: Flow, rtol: float, cells: Any, method: str, dt: float | None) -> 
         dt = (times[-1] / EULER_STEPS or None) if dt is None else dt
     ends = None if dt is None else _step_ends(times, positive_number(dt, "dt"))
     counts = None if cells is None else cell_counts(cells, domain)
-    if counts is None or equation.problem.box is None:
-        grid = Grid(flow.grid.box, counts or flow.grid.shape, domain.periods)
-    else:
-        grid = Grid(domain.box, counts, domain.periods)
+    box = flow.grid.box if counts is None else domain.completed(flow.grid.box)
+    grid = Grid(box, counts or flow.grid.shape, domain.periods)
     solver = flow_solver(equation, [flow.initial], times, rtol)[0]
     pin(flow, Pinned(_pinned_runs(solver, grid, times, rtol, flow.p, ends, method)))
 

@@ -111,7 +111,7 @@ class DistanceBounds(Distances):
         if self.pointwise and grid.dimension == 2:  # here smaller cells cost far less than a run on them
             grid, log_mass, phi = _on_smaller_cells(grid, log_mass, phi, 3)
         gain, phi = _magnified(log_mass, phi)
-        upper = knothe_cost(grid, log_mass, log_mass + phi, run.reference.energy.regularity.domain.free, self.order)
+        upper = knothe_cost(grid, log_mass, log_mass + phi, run.reference.energy.regularity.domain.lines, self.order)
         lower = self._over_marginals(grid, log_mass, phi)
         return np.array([upper / gain, (upper + lower) / gain])
 

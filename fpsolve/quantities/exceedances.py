@@ -105,7 +105,7 @@ class Exceedances(Quantity):
     def _unseen(self, run: Run, entries: Indices) -> Array:
         """Return a probability too small to tell from zero: the set may then lie beyond the box."""
         masses = run.masses[self.rows[entries]].reshape(-1, *run.grid.shape)
-        rims = (masses.take([0, -1], axis=k + 1) for k in run.reference.energy.regularity.domain.free)
+        rims = (masses.take(end, axis=k + 1) for k, end in run.reference.energy.regularity.domain.free_ends)
         return sum((BEYOND * rim.reshape(len(entries), -1).sum(axis=1) for rim in rims), np.full(len(entries), LEAST))
 
 

@@ -65,9 +65,9 @@ def start_information(solver: FlowSolver, p: float) -> float:
         steps = abs(np.diff(roots))
         return float((np.where(steps < ROUND_OFF * roots[..., 1:], 0.0, steps) ** 2 / np.diff(x)).sum())
 
-    for axis, (lo, hi) in enumerate(box.tolist()):
+    for axis, ends in enumerate(box):
         sharp = [f.centre for one in seen for f in one.features[axis] if not f.radius]
-        for centre in sharp + ([] if axis in domain.free else [lo, hi]):
+        for centre in sharp + ends[~domain.is_free[axis]].tolist():
             far, near = (share(axis, centre, radius) for radius in (FAR, NEAR))
             growths.append(near / (far + 1e-300))
     worst = np.max(growths)

@@ -75,7 +75,7 @@ class Means(Quantity):
         self, rows: Indices, columns: Indices, functions: Sequence[Function], box: Array, regularity: Regularity
     ) -> None:
         self.rows, self.columns, self.functions, self._regularity = rows, columns, functions, regularity
-        self.surveys = [_surveyed(f, box, regularity.domain.free) for f in functions]
+        self.surveys = [_surveyed(f, box, regularity.domain.is_free) for f in functions]
         self.rough = any(seen.rough for seen in self.surveys)
         self.spacing = np.min([seen.spacing for seen in self.surveys], axis=0)
         self._tables: dict[Grid, Array] = {}
@@ -192,10 +192,10 @@ def shapeless(run: Run, parts: Array) -> Mask:
 
 
 def on_rim(run: Run, rows: Array) -> Array:
-    """Return the largest value of each row in the outermost cells of the free axes."""
+    """Return the largest value of each row in the outermost cells at the free ends."""
     table, rims = rows.reshape(-1, *run.grid.shape), np.zeros(len(rows))
-    for axis in run.reference.energy.regularity.domain.free:
-        rims = np.maximum(rims, table.take([0, -1], axis=axis + 1).reshape(len(rows), -1).max(axis=1))
+    for axis, end in run.reference.energy.regularity.domain.free_ends:
+        rims = np.maximum(rims, table.take(end, axis=axis + 1).reshape(len(rows), -1).max(axis=1))
     return rims
 
 
@@ -212,7 +212,7 @@ def entropy_integrands(run: Run, rows: Indices) -> Array:
     return np.asarray(run.masses[rows] * (1 + run.reference.log_mass.max() - run.reference.log_mass))
 
 
-def _surveyed(f: Function, box: Array, free: Sequence[int]) -> Survey:
+def _surveyed(f: Function, box: Array, free: Mask) -> Survey:
     seen = survey(f, box, box.mean(axis=1), None)
     return seen if f.degree is not None or f.frequency < np.inf else with_poles(partial(log_size, f), seen, box, free)
 

@@ -16,7 +16,7 @@ from fpsolve.quantities.observables import NOISE_OF_PHI, Discrepancy, on_rim, sh
 from fpsolve.quantities.table import HEAVY, POINT, Estimating, Table, at_point, light_tails
 from fpsolve.quantities.trajectory import Trajectory
 from fpsolve.space.blur import quadrature
-from fpsolve.space.boundaries import Free
+from fpsolve.space.boundaries import FREE
 from fpsolve.space.grid import Domain, Grid
 from fpsolve.space.interpolation import interpolate_within
 from fpsolve.space.survey import survey
@@ -151,8 +151,9 @@ def _aligned(grid: Grid, domain: Domain) -> Grid:
     box, cells = grid.box.copy(), [max(FINE_CELLS[grid.dimension], n // 2) for n in grid.shape]
     for k in domain.free:
         spacing = 2.0 ** np.round(np.log2((box[k, 1] - box[k, 0]) / cells[k]))
-        first, last = np.ceil(box[k, 0] / spacing), np.floor(box[k, 1] / spacing)
-        box[k], cells[k] = (first * spacing, last * spacing), int(last - first)
+        zero = domain.half_lines.get(k, 0.0)
+        first, last = np.ceil((box[k, 0] - zero) / spacing), np.floor((box[k, 1] - zero) / spacing)
+        box[k], cells[k] = (zero + first * spacing, zero + last * spacing), int(last - first)
     return Grid(box, cells, grid.periods)
 
 
@@ -196,7 +197,7 @@ def _table(path: Trajectory, f: RatioFunction) -> Table:
     table.close(any(np.isnan(end.power) for end in f.ends), NO_POWER)
     if table.open.any() and not f.smooth:
         seen = survey(lambda phi: np.arcsinh(f(phi)), POLE_BOX, np.zeros(1))
-        table.close(has_strong_pole(f.of_phi, Domain((Free(),), POLE_BOX), POLE_BOX, seen), POLE)
+        table.close(has_strong_pole(f.of_phi, Domain((FREE,), POLE_BOX), POLE_BOX, seen), POLE)
     if not table.open.any():
         return table
     if (point := at_point(path)).any():

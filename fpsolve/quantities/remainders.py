@@ -1,13 +1,11 @@
 """What a heavy tail holds beyond a box that follows no power of its size: waves, and features that no box reaches."""
 
-import itertools
-
 import numpy as np
 
-from fpsolve.arrays import Array
+from fpsolve.arrays import Array, Indices
 from fpsolve.discrete.run import Run
 from fpsolve.formula.functions import Function, enclosed
-from fpsolve.space.grid import Grid, lengths
+from fpsolve.space.grid import SIDES, Grid, Side, lengths
 
 RATIO = 1.06  # from one point on a ray to the next
 RADII = RATIO ** np.arange(400)  # over the first of them
@@ -18,8 +16,6 @@ RIPPLE_SAFETY = 3.0  # the error, over the swing of the partial sums. Extrapolat
 SLOWEST, STEEPEST = 0.1, 30.0  # of q, where the mass beyond L falls like L⁻ᑫ. A steeper tail is light
 SLACK, SLACK_POWER = 3.0, 0.5  # how far the changes of f may outgrow their power law, as a factor and in the power
 FARTHEST = 1e30  # in lengths of the box
-
-Side = tuple[int, int]  # an axis, and the index of its first or last cell
 
 
 @np.errstate(all="ignore")
@@ -38,9 +34,9 @@ def wave_error(f: Function, first: Run, last: Run, row: int, table: Array) -> fl
     added, table = _added_mass(first, last, row), table.reshape(last.grid.shape)
     parts, error = added * (table - (added * table).sum() / (added.sum() + 1e-300)), 0.0
     for (axis, end), values in waves.items():
-        error += RIPPLE_SAFETY * np.ptp(np.cumsum(_outwards(parts, (axis, end))))
+        error += RIPPLE_SAFETY * np.ptp(np.cumsum(_outwards(parts, (axis, end), first, last)))
         if _turns(values[NEAR * RADII < 1]) < 2:
-            error += _outwards(added, (axis, end)).sum() * np.ptp(table)
+            error += _outwards(added, (axis, end), first, last).sum() * np.ptp(table)
     return float(error)
 
 
@@ -52,7 +48,7 @@ def feature_error(f: Function, first: Run, last: Run, row: int) -> float:
     """
     added, enclosure, error = _added_mass(first, last, row), enclosed([(1.0, f)], first.grid.dimension), 0.0
     for side, q in _powers(first, last).items():
-        masses = np.cumsum(_outwards(added, side))
+        masses = np.cumsum(_outwards(added, side, first, last))
         points = _ray(first.grid, side, (1 + np.searchsorted(masses, masses[-1] / 2)) * last.grid.spacing[side[0]])
         excess = _excess(abs(np.diff(f(*points))))
         if enclosure:  # it sees a bump between the points
@@ -65,10 +61,9 @@ def feature_error(f: Function, first: Run, last: Run, row: int) -> float:
 @np.errstate(all="ignore")
 def mass_beyond(f: Function, first: Run, last: Run, heights: Array) -> Array:
     """Bound for each height the mass that the first box has cut off on those sides where f may reach that height."""
-    grid, free = first.grid, list(first.reference.energy.regularity.domain.free)
+    grid, domain = first.grid, first.reference.energy.regularity.domain
     enclosure, total = enclosed([(1.0, f)], grid.dimension), np.zeros(len(heights))
-    space = grid.box.copy()
-    space[free] += FARTHEST * np.diff(space[free]) * (-1, 1)
+    space = domain.clip(grid.box + FARTHEST * np.diff(grid.box) * SIDES)
     for (axis, end), q in _powers(first, last).items():
         half = space.copy()
         half[axis, end + 1] = grid.box[axis].mean()
@@ -77,8 +72,8 @@ def mass_beyond(f: Function, first: Run, last: Run, heights: Array) -> Array:
     return total
 
 
-def _sides(run: Run) -> list[Side]:
-    return list(itertools.product(run.reference.energy.regularity.domain.free, (0, -1)))
+def _sides(run: Run) -> tuple[Side, ...]:
+    return run.reference.energy.regularity.domain.free_ends
 
 
 def _rim(run: Run, side: Side) -> float:
@@ -94,18 +89,23 @@ def _powers(first: Run, last: Run) -> dict[Side, float]:
     return {side: max(fall - 1, SLOWEST) for side, fall in falls.items() if fall - 1 < STEEPEST}
 
 
+def _margins(first: Run, last: Run) -> Indices:
+    """Return how many cells a larger box with the same cells adds at each end."""
+    return np.asarray(np.rint(abs(last.grid.box - first.grid.box) / np.array(first.grid.spacing)[:, None]), np.int64)
+
+
 def _added_mass(first: Run, last: Run, row: int) -> Array:
     """Return the mass that a larger box with the same cells adds to each. The two are matched at the peak."""
-    margins = (np.array(last.grid.shape) - first.grid.shape) // 2
-    inner = np.pad(first.masses[row].reshape(first.grid.shape), np.column_stack([margins, margins]))
+    inner = np.pad(first.masses[row].reshape(first.grid.shape), _margins(first, last))
     outer = last.masses[row].reshape(last.grid.shape)
     return np.asarray((outer - inner * outer.flat[inner.argmax()] / inner.max()).clip(0))
 
 
-def _outwards(cells: Array, side: Side) -> Array:
-    """Return the sums over the layers of cells, from the centre to a side."""
+def _outwards(cells: Array, side: Side, first: Run, last: Run) -> Array:
+    """Return the sums over the layers of cells of the last box, from the centre of the first to a side."""
     layers = np.moveaxis(cells, side[0], 0).reshape(cells.shape[side[0]], -1).sum(axis=1)
-    return np.asarray((layers if side[1] else layers[::-1])[len(layers) // 2 :])
+    count = _margins(first, last)[side] + (first.grid.shape[side[0]] + 1) // 2
+    return np.asarray((layers if side[1] else layers[::-1])[-count:])
 
 
 def _ray(grid: Grid, side: Side, nearest: float) -> Array:

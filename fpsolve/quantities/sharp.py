@@ -46,8 +46,8 @@ class Excursions(Quantity):
         distances, rows = self.read(run, entries).values, self.rows[entries]
         q = 1 + self.side * np.nan_to_num(distances, nan=FARTHEST)
         parts, rim = norm_integrands(run.reference.log_mass, run.phi, rows, q), np.zeros(run.grid.shape, dtype=bool)
-        for axis in run.reference.energy.regularity.domain.free:
-            np.moveaxis(rim, axis, 0)[[0, -1]] = True
+        for axis, end in run.reference.energy.regularity.domain.free_ends:
+            np.moveaxis(rim, axis, 0)[end] = True
         # If no exponent reaches the bound within the box, only what lies beyond it can.
         for k in np.flatnonzero(np.isnan(distances) & rim.any()):
             heights = np.where(rim.ravel(), self.side * run.phi[rows[k]], -np.inf)
@@ -110,8 +110,8 @@ def unbounded_exponents(path: Trajectory, moments: Indices, bound: float, side: 
             possible[:] = False
         elif (low <= 0).any():  # tails like those of m∞: h is bounded only if it is seen to be
             peaks = np.array(np.unravel_index(heights.argmax(axis=1), run.grid.shape)).T
-            inside = (peaks > 0) & (peaks < np.array(run.grid.shape) - 1)
-            possible &= inside[:, list(solution.domain.free)].all(axis=1)
+            for axis, end in solution.domain.free_ends:
+                possible &= peaks[:, axis] != end % run.grid.shape[axis]
     extremes = Extremes(rows, bound, side, power)
     if power is None and side > 0 and path.may_be_bumpy:
         extremes.reach = path.reach(moments, np.full(len(moments), HUGE))

@@ -51,20 +51,20 @@ def solved_law(solution: Solution, moment: int) -> Gridded:
     potential = tuple(regularity.form.potentials) if equation.is_autonomous else ()
     far, factors = _far_form(solution, moment, potential)
     grid = _table_grid(solution, int(solution.rows(moments)[0]))
+    free = solution.domain.free
+    walls = tuple((k, end) for k in free for end in (0, -1) if not solution.domain.is_free[k, end])
     logs = LogDensities(solution.rows(moments), grid, bool(potential))
     if solution.tails is not None and solution.tails.heavy:
         if factors != (1.0, 1.0):
             raise InputError(HEAVY)
-        return Gridded(
-            grid, np.zeros(grid.size), np.full(grid.size, LEAST_ERROR), solution.domain.free, potential, far, factors
-        )
+        return Gridded(grid, np.zeros(grid.size), np.full(grid.size, LEAST_ERROR), free, potential, far, factors, walls)
     logs.cover(solution.domain.clip(grid.box + CLEARANCE * lengths(grid.box)[:, None] * SIDES))
     cheap = not regularity.rough if d == 1 else d == 2 and solution.estimators[-1].solver.correctable
     rtol = max((GAIN if cheap else 1.0) * solution.rtol, TIGHTEST)
     (smooth,), (errors,), (cause,) = solution.estimate(logs, moments, rtol=rtol)
     if np.isfinite(smooth).all():
         errors = _envelope(np.fmin(errors + _interpolation_error(smooth), MOST_ERROR))
-        law = Gridded(grid, smooth.ravel(), errors.ravel(), solution.domain.free, potential, far, factors)
+        law = Gridded(grid, smooth.ravel(), errors.ravel(), free, potential, far, factors, walls)
         if (law.masses * errors).sum() < USELESS:
             return law
     raise ConvergenceError(f"the law is not known well enough to start from: {cause or 'it is too rough for a grid'}")

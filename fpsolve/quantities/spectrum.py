@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -15,7 +14,7 @@ from fpsolve.discrete.reference import Reference
 from fpsolve.discrete.run import Run
 from fpsolve.model.problem import Problem
 from fpsolve.solvers.search import NearestSolver
-from fpsolve.space.grid import Grid, hull
+from fpsolve.space.grid import SIDES, Grid, hull
 from fpsolve.steady.modes import CONVERGED, Modes, curvatures, slowest_modes
 from fpsolve.tails.far_field import scaled_potential
 
@@ -151,17 +150,25 @@ def _effective_potential(reference: Reference, problem: Problem) -> tuple[Array,
     """
     regularity, d = reference.energy.regularity, reference.grid.dimension
     domain, cells = regularity.domain, SCAN_CELLS[d]
-    potential = partial(scaled_potential, problem, reference.grid.measure(reference.mass))
+    m = reference.grid.measure(reference.mass)
+
+    def potential(*x: Array) -> Array:
+        return scaled_potential(problem, m, *domain.folded(x))
+
     places, heights, lowest = [], [], []
     for shell in range(1, SHELLS + 1):
         box = domain.clip(reference.grid.box + (2**shell - 1) / 2 * np.diff(reference.grid.box) * (-1, 1))
         grid = Grid(box, (cells,) * d, domain.periods)
         b, height = potential(*grid.points), np.zeros(grid.shape)
         for axis in domain.free:
-            left, right = -np.diff(b, axis=axis, prepend=np.nan), np.diff(b, axis=axis, append=np.nan)
+            # Beyond a wall lies the mirror image of the last cell.
+            before, after = (np.nan if domain.is_free[axis, end] else b.take([end], axis) for end in (0, -1))
+            left, right = -np.diff(b, axis=axis, prepend=before), np.diff(b, axis=axis, append=after)
             slope = np.minimum(abs(left), abs(right)) * (left * right < 0)
             height += np.maximum(slope**2 / 4 - (left + right) / 2, 0) / grid.spacing[axis] ** 2
-        outer = (abs(np.indices(grid.shape)[list(domain.free)] - cells // 2) >= cells // 4 - 1).any(axis=0)
+        offsets, outer = np.indices(grid.shape) - cells // 2, np.zeros(grid.shape, dtype=bool)
+        for axis, end in domain.free_ends:  # the outer half of the way from the centre, or from the wall
+            outer |= SIDES[end] * offsets[axis] >= (cells // 4 if axis in domain.lines else 0) - 1
         seen = (outer | (shell == 1)) & np.isfinite(height)
         points, height = np.array(np.broadcast_arrays(*grid.points))[:, seen], height[seen]
         # The floor of a slanting valley is lowest along every axis, however it slopes.

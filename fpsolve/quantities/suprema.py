@@ -224,12 +224,13 @@ def _knows_start_ratio(path: Trajectory, tails: Tails) -> bool:
 
 @np.errstate(all="ignore")
 def _is_low_far_out(path: Trajectory, tails: Tails, side: float) -> bool:
-    """Return whether side × log h₀ is negative all along both ends of a line, while its supremum is always positive."""
+    """Return whether side × log h₀ is negative far out on a line, while its supremum is always positive."""
     start, grid = path.solver.origin, path.solution.finest.grid
     if not (_knows_start_ratio(path, tails) and grid.dimension == 1) or isinstance(start.law, Dirac):
         return False
     rule = start.covering(grid.box).rule(grid)
-    x = np.append(rule.nodes[0], grid.box.mean() + np.outer(SIDES, FAR_RADII) * lengths(grid.box)[0])
+    sides = SIDES[start.domain.is_free[0]]
+    x = np.append(rule.nodes[0], grid.box.mean() + np.outer(sides, FAR_RADII) * lengths(grid.box)[0])
     logs = np.array([start.law.log_density(start.domain, x), -scaled_potential(tails.problem, tails.measures[-1], x)])
     count = len(rule.nodes[0])
     own, limit = (row[count:] - log_sum(row[:count] + rule.log_weights) for row in logs)
@@ -256,5 +257,7 @@ def _reach(path: Trajectory, tails: Tails, side: float) -> Array | None:
         box = hull(box, fed[0])
     kappa = tails.curvature.high[tails.curvature.high < np.inf].max(initial=0.0)
     start, centre = path.solver.origin.extent.box, box.mean(axis=1, keepdims=True)
+    for axis, wall in solution.domain.half_lines.items():
+        centre[axis] = wall
     moved = centre + (start - centre) * np.exp(np.minimum(kappa * times, SHARPNESS))[:, None, None]
     return np.array([solution.domain.clip(hull(box, one)) for one in moved])

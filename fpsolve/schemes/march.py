@@ -75,7 +75,7 @@ def links_of(reference: Reference) -> Links:
 def links_on(energy: DiscreteEnergy, potential: Array) -> Links:
     """Return the links about the Gibbs state of a potential U/D."""
     grid, boundaries = energy.grid, energy.regularity.domain.boundaries
-    shares = [boundary.link(h, energy.diffusion) for boundary, h in zip(boundaries, grid.spacing, strict=True)]
+    shares = [ends.low.link(h, energy.diffusion) for ends, h in zip(boundaries, grid.spacing, strict=True)]
     layout = _layout(grid.shape, tuple(map(bool, shares)))
     links = Links(layout, *gibbs_links(layout, np.array(grid.spacing), energy.diffusion, potential))
     for axis, share in enumerate(shares):

@@ -158,8 +158,8 @@ def alike(one: Reference, other: Reference) -> bool:
 
 def wall_mass(reference: Reference) -> float:
     """Return the most mass in a layer of cells at a wall that cuts a free axis."""
-    mass, free = reference.mass.reshape(reference.grid.shape), reference.energy.regularity.domain.free
-    return max((float(mass.take(end, axis).sum()) for axis in free for end in (0, -1)), default=0.0)
+    mass, ends = reference.mass.reshape(reference.grid.shape), reference.energy.regularity.domain.free_ends
+    return max((float(mass.take(end, axis).sum()) for axis, end in ends), default=0.0)
 
 
 def support(reference: Reference) -> Array:
@@ -283,7 +283,7 @@ def _search_in(regularity: Regularity, box: Array, cells: Array, spots: Array) -
         if not pressed or widenings == WIDENINGS:
             break
         box, widenings = domain.clip(box + lengths(box)[:, None] / 2 * SIDES), widenings + 1
-        cells = np.where(domain.is_free[:, 0], 2 * cells, cells)
+        cells = np.where(domain.is_unbounded, 2 * cells, cells)
     return states
 
 

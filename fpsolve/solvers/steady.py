@@ -203,7 +203,7 @@ class SteadySolver:
         walls = start.domain.has_walls  # at which samples show no pole
         if isinstance(start.law, Dirac | Gaussian) or not (start.seen.rough or walls or any(start.seen.features)):
             return start
-        log_density, free = partial(start.law.log_density, start.domain), start.domain.free
+        log_density, free = partial(start.law.log_density, start.domain), start.domain.is_free
         seen = start.seen
         if self.diffused == 0 and is_sampled(start.law) and len(start.box) == 1:  # round-off hides a zero from samples
             zeros = [Feature(float(zero.place[0]), 0.0) for zero in singularities([log_density], 0, 1, start.box, seen)]

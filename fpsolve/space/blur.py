@@ -135,7 +135,7 @@ def tabulate(f: Callable[..., Array], grid: Grid, seen: Survey) -> Array:
     """Return f on the cells, flattened: its point values if it is smooth, and blurred if not."""
     if not seen.rough:
         return f(*grid.points).ravel()
-    seen = with_poles(partial(log_size, f), seen, grid.box, range(grid.dimension))
+    seen = with_poles(partial(log_size, f), seen, grid.box, is_free=True)
     rule = quadrature(grid, seen.features)
     return spread(grid, rule, f(*open_mesh(rule.nodes))) / grid.cell_volume
 

@@ -1,10 +1,14 @@
-"""What happens at the two ends of an axis. Users give, see and save a boundary by its name."""
+"""What happens at each end of an axis. Users give, see and save a boundary by its name."""
 
+import math
 import re
+from collections.abc import Sequence
 from dataclasses import astuple, dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from fpsolve.errors import InputError
+
+Entry = str | tuple[str, str]  # of an axis in `boundary`: one name, or one for each end
 
 _CLASSES: dict[str, type["Boundary"]] = {}
 _CALL = re.compile(r"(\w+)(?:\((.*)\))?")
@@ -12,13 +16,13 @@ _CALL = re.compile(r"(\w+)(?:\((.*)\))?")
 
 @dataclass(frozen=True)
 class Boundary:
-    """The two ends of an axis: by default, walls that no mass crosses.
+    """An end of an axis: by default, a wall that no mass crosses.
 
     A subclass is known by its `name` as soon as it is defined. Its fields are numbers, which follow in brackets.
     """
 
     name: ClassVar[str]
-    is_free: ClassVar[bool] = False  # whether the axis is the whole line, so that a box only truncates it
+    is_free: ClassVar[bool] = False  # whether the axis goes on to infinity, so that a box only truncates it
     wraps: ClassVar[bool] = False  # whether the axis is a circle, on which every function is periodic
     folding: ClassVar[str | None] = None  # which of `kernels.particles.KINDS` brings a particle back, if any does
 
@@ -46,7 +50,7 @@ class Boundary:
 
 
 class Free(Boundary):
-    """The whole line. The grid ends in walls, so far out that they are not felt."""
+    """An end at infinity. The grid ends in a wall, so far out that it is not felt."""
 
     name = "free"
     is_free = True
@@ -54,7 +58,7 @@ class Free(Boundary):
 
 
 class Reflecting(Boundary):
-    """No flux at either end."""
+    """No flux through the end."""
 
     name = "reflect"
     folding = "reflect"
@@ -66,6 +70,43 @@ class Periodic(Boundary):
     name = "periodic"
     wraps = True
     folding = "periodic"
+
+
+class Ends(NamedTuple):
+    """The boundaries at the two ends of an axis. One that joins the ends stands at both."""
+
+    low: Boundary
+    high: Boundary
+
+    @property
+    def name(self) -> Entry:
+        """The entry of the axis in `boundary`."""
+        return str(self.low) if self.low == self.high else (str(self.low), str(self.high))
+
+
+def entry_named(entry: Any) -> Entry:
+    """Return an axis's entry in `boundary`, a name or a pair of names, in its usual spelling."""
+    if isinstance(entry, Sequence) and not isinstance(entry, str) and len(entry) == 2:
+        return str(boundary_named(entry[0])), str(boundary_named(entry[1]))
+    return str(boundary_named(entry))
+
+
+def ends_of(entry: Entry, lo: float, hi: float) -> Ends:
+    """Return the boundaries of an axis from its entry and its box. A single name leaves an infinite end free."""
+    infinite, single = (math.isinf(lo), math.isinf(hi)), isinstance(entry, str)
+    named = Ends(*map(boundary_named, (entry, entry) if isinstance(entry, str) else entry))
+    for boundary in named:
+        if (boundary.wraps or boundary.is_permeable) and (named.low != named.high or any(infinite)):
+            raise InputError(f'the boundary "{boundary}" joins the ends of an axis, so both must have it and be finite')
+    if not single and any(far and not boundary.is_free for far, boundary in zip(infinite, named, strict=True)):
+        raise InputError(f'an infinite end of the box is "free", so ({lo:g}, {hi:g}) cannot have the boundary {entry}')
+    ends = Ends(*(Free() if far else boundary for far, boundary in zip(infinite, named, strict=True)))
+    if sum(infinite) == 1 and ends.low.is_free and ends.high.is_free:
+        raise InputError(f'the half-line ({lo:g}, {hi:g}) needs a wall at its finite end; give boundary="reflect"')
+    return ends
+
+
+FREE = Ends(Free(), Free())
 
 
 def boundary_named(text: Any) -> Boundary:

@@ -18,7 +18,7 @@ def pole_correction(log_gibbs: Callable[..., Array], grid: Grid, seen: Survey) -
     `log_gibbs` is −V/D. With G for the blur, it is G(log sᵞ) − log G(sᵞ).
     Otherwise the error is like h^(1 + γ), and 1 + γ can be tiny.
     """
-    features = with_poles(log_gibbs, seen, grid.box, range(grid.dimension), zeros=True).features
+    features = with_poles(log_gibbs, seen, grid.box, is_free=True, zeros=True).features
     corrections = []
     for axis, found in enumerate(features):
         line = Grid(grid.box[axis : axis + 1], grid.shape[axis : axis + 1], grid.periods[axis : axis + 1])

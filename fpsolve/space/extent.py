@@ -68,7 +68,8 @@ def locate(
     elif seen := _scan(f, domain, depth, 1 if enclosure else CLOSER) or _scan(f, domain, depth, CLOSEST):
         reach, lowest, least = seen
         if reach < math.inf:
-            extent = _zoom(f, domain, depth, domain.clip(reach * SIDES)) or _about_peak(f, domain, depth, lowest)
+            cube = domain.clip(_origin(domain)[:, None] + reach * SIDES)
+            extent = _zoom(f, domain, depth, cube) or _about_peak(f, domain, depth, lowest)
         if extent is None:
             return None
         if f(*extent.mode) > least + depth + POLE:  # from so far out, the samples have followed a narrow valley
@@ -90,7 +91,8 @@ def _about_peak(f: Callable[..., Array], domain: Domain, depth: float, peak: Arr
     if domain.dimension > 1 or not np.isfinite(level := float(f(*peak))):
         return None
     box = _around(f, domain, peak[:, None] + FIRST_STEP * (1 + abs(peak[:, None])) * SIDES, level + depth)
-    return None if (f(*box) <= level + depth).any() else Extent(box, peak)
+    at_wall = (box == domain.walls) & bool(domain.half_lines)
+    return None if ((f(*box) <= level + depth) & ~at_wall).any() else Extent(box, peak)
 
 
 def search_space(domain: Domain, bulk: Array) -> Array:
@@ -187,6 +189,12 @@ def lumps(f: Callable[..., Array], domain: Domain, box: Array, wells: Wells | No
     return None if np.isnan(found).all() else found
 
 
+def _origin(domain: Domain) -> Array:
+    """Return where rays start: as near to zero as may be on a free axis, and in the middle of any other."""
+    middles = [min(max(0.0, lo), hi) if math.isinf(hi - lo) else (lo + hi) / 2 for lo, hi in domain.walls.tolist()]
+    return np.array(middles)
+
+
 def _scan(f: Callable[..., Array], domain: Domain, depth: float, refinement: int) -> tuple[float, Array, float] | None:
     """Return the half width of a cube that holds all the wells seen along rays, the lowest sample, and f there.
 
@@ -195,10 +203,8 @@ def _scan(f: Callable[..., Array], domain: Domain, depth: float, refinement: int
     count = min(len(domain.free), 3)
     radii = _radii(RADII_PER_DECADE[count] * refinement)
     rays = directions(len(domain.free)).T[:, :, None] * radii
-    points = [
-        rays[domain.free.index(k)] if k in domain.free else np.full(rays.shape[1:], (lo + hi) / 2)
-        for k, (lo, hi) in enumerate(domain.box.tolist())
-    ]
+    moves = dict(zip(domain.free, rays, strict=True))
+    points = domain.folded([moves.get(k, np.zeros(rays.shape[1:])) + s for k, s in enumerate(_origin(domain).tolist())])
     values = np.ascontiguousarray(f(*points), np.float64)
     if (last := last_low(values, float(depth))) < 0:
         return None

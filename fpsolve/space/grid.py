@@ -11,12 +11,13 @@ from fpsolve.arrays import Array, Mask, flattened
 from fpsolve.errors import InputError
 from fpsolve.formula.functions import Function, FunctionLike
 from fpsolve.runtime.caching import cached_property
-from fpsolve.space.boundaries import Boundary
+from fpsolve.space.boundaries import Ends, Entry
 
 MAX_CELLS = 20_000_000  # a solve takes about 500 bytes a cell
 MOST_TABLES = 8  # of functions, that a grid remembers
 SIDES = np.array([-1.0, 1.0])  # the way outwards at the two ends of an axis
 
+Side = tuple[int, int]  # an axis, and the index of its first or last cell
 Points = tuple[Array, ...]  # one array per coordinate; they broadcast against each other
 
 
@@ -53,9 +54,9 @@ def scattered(dimension: int, count: int) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Domain:
-    """One boundary per axis, and a box of shape (d, 2). On a free axis the box is a guess, or NaN."""
+    """A boundary for each end of each axis, and a box of shape (d, 2). At a free end the box is a guess, or NaN."""
 
-    boundaries: tuple[Boundary, ...]
+    boundaries: tuple[Ends, ...]
     box: Array
 
     @property
@@ -63,33 +64,52 @@ class Domain:
         return len(self.boundaries)
 
     @property
-    def names(self) -> tuple[str, ...]:
+    def names(self) -> tuple[Entry, ...]:
         """The boundaries as users write them."""
-        return tuple(map(str, self.boundaries))
+        return tuple(ends.name for ends in self.boundaries)
 
     @cached_property
     def has_walls(self) -> bool:
-        return any(boundary.is_wall for boundary in self.boundaries)
+        return any(boundary.is_wall for ends in self.boundaries for boundary in ends)
 
     @cached_property
     def free(self) -> tuple[int, ...]:
+        """The axes that have a free end: lines and half-lines."""
+        return tuple(k for k, (low, high) in enumerate(self.boundaries) if low.is_free or high.is_free)
+
+    @cached_property
+    def lines(self) -> tuple[int, ...]:
         """The axes that run over the whole line."""
-        return tuple(k for k, boundary in enumerate(self.boundaries) if boundary.is_free)
+        return tuple(k for k, (low, high) in enumerate(self.boundaries) if low.is_free and high.is_free)
+
+    @cached_property
+    def half_lines(self) -> dict[int, float]:
+        """The axes that have just one free end, each with the place of its wall."""
+        return {k: float(self.box[k, int(self.boundaries[k].low.is_free)]) for k in self.free if k not in self.lines}
+
+    @cached_property
+    def free_ends(self) -> tuple[Side, ...]:
+        return tuple((k, end) for k in self.free for end in (0, -1) if self.boundaries[k][end].is_free)
+
+    @cached_property
+    def is_unbounded(self) -> Mask:
+        """Which axes have a free end."""
+        return np.array([low.is_free or high.is_free for low, high in self.boundaries])
 
     @cached_property
     def is_free(self) -> Mask:
-        """A column that marks the free axes."""
-        return np.array([[boundary.is_free] for boundary in self.boundaries])
+        """Which ends are free, in shape (d, 2)."""
+        return np.array([[low.is_free, high.is_free] for low, high in self.boundaries])
 
     @cached_property
     def periods(self) -> tuple[float, ...]:
         """The period of each axis, or 0 if it has none."""
         sides = zip(self.boundaries, self.box.tolist(), strict=True)
-        return tuple(hi - lo if boundary.wraps else 0.0 for boundary, (lo, hi) in sides)
+        return tuple(hi - lo if ends.low.wraps else 0.0 for ends, (lo, hi) in sides)
 
     @cached_property
     def walls(self) -> Array:
-        """The box with no ends on the free axes."""
+        """The box with its free ends at infinity."""
         return self.clip(np.array([-np.inf, np.inf]))
 
     def wrapped(self, x: Array) -> Array:
@@ -99,14 +119,34 @@ class Domain:
             x[axis] = self.box[axis, 0] + (x[axis] - self.box[axis, 0]) % self.periods[axis]
         return x
 
+    def folded(self, x: Sequence[Array]) -> Points:
+        """Return the points mirrored into each half-line. A function of them is the even extension of its own."""
+        points = list(x)
+        for axis, wall in self.half_lines.items():
+            lo, hi = self.walls[axis].tolist()
+            points[axis] = np.where((x[axis] < lo) | (x[axis] > hi), 2 * wall - x[axis], x[axis])
+        return tuple(points)
+
     @property
     def centre(self) -> Array:
-        """The middle of the box, or the origin where there is none."""
-        return np.array([0.0 if math.isnan(lo) else (lo + hi) / 2 for lo, hi in self.box.tolist()])
+        """The middle of the box. Where there is none it is the origin, or the nearest point a unit from the wall."""
+        centre = np.array([0.0 if math.isnan(lo + hi) else (lo + hi) / 2 for lo, hi in self.box.tolist()])
+        for axis in self.half_lines:
+            if np.isnan(self.box[axis]).any():
+                centre[axis] = np.clip(0.0, *(self.walls[axis] - SIDES))
+        return centre
+
+    def completed(self, box: Array) -> Array:
+        """Return the domain's own box, with the ends of another where it has none."""
+        return np.where(np.isnan(self.box), box, self.box)
 
     def clip(self, box: Array) -> Array:
-        """Return `box` with the domain's own ends on each bounded axis."""
-        return np.where(self.is_free, box, self.box)
+        """Return `box` with the domain's own ends where they are not free. One beyond a half-line is moved into it."""
+        clipped = np.where(self.is_free, box, self.box)
+        if self.half_lines and (outside := lengths(clipped) <= 0).any():
+            moved = clipped[..., ::-1] + lengths(box)[..., None] * SIDES
+            return np.where(outside[..., None] & self.is_free, moved, clipped)
+        return clipped
 
 
 def within_memory(shape: Iterable[float]) -> tuple[int, ...]:

@@ -1,11 +1,11 @@
 """Poles and zeros, near which a function is A sᵞ at the distance s: where exactly they lie, and their power γ."""
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from fpsolve.arrays import Array
+from fpsolve.arrays import Array, Mask
 from fpsolve.errors import InputError
 from fpsolve.space.grid import lengths
 from fpsolve.space.lines import ROUND_OFF, Feature
@@ -48,15 +48,15 @@ class Pole(Feature):
 
 @np.errstate(all="ignore")
 def with_poles(
-    log_f: Callable[..., Array], seen: Survey, box: Array, free: Sequence[int], zeros: bool = False
+    log_f: Callable[..., Array], seen: Survey, box: Array, is_free: Mask | bool, zeros: bool = False
 ) -> Survey:
     """Return a survey in which the poles of f, and perhaps its zeros, are each one `Pole`.
 
-    They are looked for at its narrowest features, and at the ends of the axes that are not free.
+    They are looked for at its narrowest features, and at the ends that are not free.
     """
-    widths = lengths(box).tolist()
+    widths, walls = lengths(box).tolist(), ~np.broadcast_to(is_free, box.shape)
     suspects = [
-        [f for f in found if f.radius < NARROW * widths[k]] + [Feature(end, 0.0) for end in box[k] if k not in free]
+        [f for f in found if f.radius < NARROW * widths[k]] + [Feature(end, 0.0) for end in box[k, walls[k]]]
         for k, found in enumerate(seen.features)
     ]
     features = []

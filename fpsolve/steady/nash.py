@@ -97,7 +97,7 @@ class SpeciesReference(Reference):
     def at_wall(self) -> bool:
         """Return whether any population peaks at a wall that cuts a free axis."""
         peaks = np.unravel_index(self.energy.rows(self.mass).argmax(axis=1), self.grid.shape)
-        return any(np.isin(peaks[k], (0, self.grid.shape[k] - 1)).any() for k in self.energy.regularity.domain.free)
+        return any((peaks[k] == end % self.grid.shape[k]).any() for k, end in self.energy.regularity.domain.free_ends)
 
 
 @links_of.register

@@ -70,7 +70,7 @@ def _turning_points(regularity: Regularity, terms: Sequence[tuple[float, Energy]
         around = np.array([signs[:, *shift] for shift in shifts])
         least, most = around.min(axis=0), around.max(axis=0)
         # Along a bounded axis the force may vanish throughout. Along a free one that leaves no place to prefer.
-        turns = (least < most) | (~domain.is_free[:, 0] & (least == 0))
+        turns = (least < most) | (~domain.is_unbounded & (least == 0))
         lows = corners[:, *[slice(None, -1)] * d][turns.all(axis=-1)]
         if shell and count > 2:
             lows = lows[~(inside(lows, inner) & inside(lows + sides, inner))]

@@ -67,7 +67,7 @@ def well(problem: Problem, domain: Domain, depth: float, m: Measure | None) -> t
 def centred(box: Array, domain: Domain, law: Law | None) -> Array:
     """Widen a box that is nearly centred on the origin, or on the law, so that a symmetry can show."""
     box, own = box.copy(), getattr(law, "mean", getattr(law, "point", None))
-    for k in domain.free:
+    for k in domain.lines:
         lo, hi = box[k].tolist()
         for centre in [0.0] if own is None else [float(own[k]), 0.0]:
             near, far = sorted((abs(lo - centre), abs(hi - centre)))

@@ -42,7 +42,7 @@ def force(problem: Problem, m: Measure, x: Array) -> Array:
 def linear_part(problem: Problem, domain: Domain) -> tuple[Array, Array] | None:
     """Return A and c if the force is c − Ax on the whole space, with the same A under every measure."""
     d = domain.dimension
-    if len(domain.free) < d or any(f.degree is None for f in problem.functions):
+    if len(domain.lines) < d or any(f.degree is None for f in problem.functions):
         return None
     rng, fits = np.random.default_rng(0), []
     for size in FIT_SIZES:
@@ -73,7 +73,7 @@ def stand_in(problem: Problem, domain: Domain) -> Problem:
     """
     if not (problem.driven and problem.drift):
         return problem
-    centre, free = np.nan_to_num(domain.box.mean(axis=1)), domain.free
+    centre, free = domain.centre, domain.free
     # Panels that shrink towards the centre resolve the drift at every distance, however far out the ray ends.
     polynomial = all(b.degree is not None and b.degree < 2 * NODES for b in problem.drift)
     edges = np.append(0.0, 4.0 ** np.arange(0 if polynomial else -PANELS, 1))

@@ -80,7 +80,7 @@ def first_box(problem: Problem, domain: Domain, law: Law | None, times: Array | 
         box, origin = wells[0][0].box, wells[0][0].mode
     else:
         box, origin = domain.centre[:, None] + NO_WELL * np.sqrt(problem.diffusion) * SIDES, domain.centre
-        box = np.where(np.isnan(domain.box), box, domain.box)
+        box = domain.completed(box)
     m = wells[0][1] if wells[0] else m or Measure(tuple(origin[:, None]), np.ones(1), domain.periods)
 
     def tails_in(box: Array) -> Tails:
@@ -124,9 +124,11 @@ def _travels(problem: Problem, domain: Domain, origin: Array, stops: Array, end:
     from scipy.integrate import BDF  # LSODA is quicker, but before SciPy 1.17 all threads share its state
 
     def velocity(t: float, x: Array) -> Array:
-        x = np.where(domain.is_free, x[:, None], origin[:, None])
+        x = np.where(domain.is_unbounded, x.clip(*domain.walls.T), origin)[:, None]
         pull = force(problem.at(t), Measure(tuple(x), np.ones(1), domain.periods), x)
-        return np.asarray(np.nan_to_num(pull * domain.is_free, posinf=0.0, neginf=0.0)[:, 0]).clip(-FASTEST, FASTEST)
+        return np.asarray(np.nan_to_num(pull[:, 0] * domain.is_unbounded, posinf=0.0, neginf=0.0)).clip(
+            -FASTEST, FASTEST
+        )
 
     path = [origin]
     for a, b in pairwise(np.unique([0.0, *stops, end])):

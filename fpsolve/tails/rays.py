@@ -21,8 +21,13 @@ SLOPE_STEP = 1e-9  # of the radius: well inside the flank of a curved valley
 
 
 class Rays(NamedTuple):
-    """Rays from their `feet`, in units of the `sizes` of a box. The straight ones come first, then the curves."""
+    """Rays from their `feet`, in units of the `sizes` of a box. The straight ones come first, then the curves.
 
+    A ray that meets the wall of a half-line is mirrored there. So it shows the even extension of a function, whose
+    integrals are finite just when those on the domain are.
+    """
+
+    domain: Domain
     free: list[int]
     sizes: Array
     feet: Array  # rays, axes
@@ -46,7 +51,7 @@ class Rays(NamedTuple):
                 places = places[~(depths > depths[0] + UNDERFLOW)]
             units = np.tile(star, (len(places), 1))
         sizes = np.array([box[k, 1] - box[k, 0] for k in free])
-        return Rays(free, sizes, places.repeat(len(star), axis=0), units, units[:, None] * _radii(LAST_OCTAVE))
+        return Rays(domain, free, sizes, places.repeat(len(star), axis=0), units, units[:, None] * _radii(LAST_OCTAVE))
 
     @property
     def last(self) -> int:
@@ -70,7 +75,7 @@ class Rays(NamedTuple):
         """Return the points at steps of shape (rays, samples, free axes), by default on the first rays."""
         feet = self.feet[: len(steps)] if feet is None else feet
         moves = {axis: steps[..., k] * self.sizes[k] for k, axis in enumerate(self.free)}
-        return tuple(
+        return self.domain.folded(
             [(moves[k] if k in moves else np.zeros(steps.shape[:2])) + feet[:, k, None] for k in range(feet.shape[1])]
         )
 
@@ -90,7 +95,8 @@ class Rays(NamedTuple):
         ends = np.array(self.points(self.steps[:, -1:]))
         step = SLOPE_STEP * self.lengths(self.steps[:, -1])[:, None]
         moves = np.eye(len(ends))[:, None] * step
-        return np.asarray((((f(*(ends + moves)) - f(*(ends - moves))) / (2 * step)) ** 2).sum(axis=1))
+        ahead, behind = (f(*self.domain.folded(list(x))) for x in (ends + moves, ends - moves))
+        return np.asarray((((ahead - behind) / (2 * step)) ** 2).sum(axis=1))
 
     def with_curve(self, foot: Array, units: Array) -> Self:
         """Return the rays with one more, which has these directions in its last octaves and is straight before."""

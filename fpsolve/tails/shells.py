@@ -86,7 +86,7 @@ def _shell(f: Callable[..., Array], rays: Rays, box: Array, radius: float) -> tu
 
     def height(*x: Array) -> Array:
         nonlocal floor
-        values = np.fmin(f(*x), np.inf)
+        values = np.fmin(f(*rays.domain.folded(x)), np.inf)
         floor = min(floor, values.min())
         return np.asarray(values)
 

@@ -15,6 +15,7 @@ from fpsolve.formula.evaluation import evaluator
 from fpsolve.formula.functions import Function
 from fpsolve.formula.parsed import variables
 from fpsolve.runtime.caching import cached_property
+from fpsolve.space.grid import Points
 from fpsolve.space.simplex import descend
 from fpsolve.tails.rays import FEET, Rays
 
@@ -38,7 +39,7 @@ class Spheres:
 
     def __init__(self, rays: Rays, box: Array, hidden: Sequence[Height] = ()) -> None:
         self.rays, self.low, self.lengths = rays, box[:, 0], box[:, 1] - box[:, 0]
-        self.is_free = np.array([axis in rays.free for axis in range(len(box))])
+        self.is_free = rays.domain.is_unbounded
         self.radii = np.asarray(2.0 ** np.arange(rays.last + 1 - SPHERES, rays.last + 1), float)
         self._samples = _circle(tuple(self.is_free.tolist())) if len(box) == 2 else None
         self._sampled: dict[Height, Array] = {}
@@ -120,12 +121,13 @@ class Spheres:
         lengths = np.sqrt((places * places) @ self.is_free)[..., None]
         return places / lengths if self.is_free.all() else np.where(self.is_free, places / lengths, places.clip(0, 1))
 
-    def _points(self, places: Array, radii: Array) -> list[Array]:
+    def _points(self, places: Array, radii: Array) -> Points:
         feet = self.rays.feet[0]
-        return [
+        points = [
             feet[k] + places[..., k] * radii * length if free else self.low[k] + places[..., k] * length
             for k, (free, length) in enumerate(zip(self.is_free.tolist(), self.lengths.tolist(), strict=True))
         ]
+        return self.rays.domain.folded(points)
 
 
 def with_extremes(

@@ -53,7 +53,7 @@ class Potential(Energy):
         seen = surveys.look(V, box, surveys.centre, 1 / abs(weight))
         if not seen.rough and any(seen.features):
             # Point values serve at a wall, unless the density has a pole there.
-            at_wall = with_poles(lambda *x: -weight * V(*x), seen, box, surveys.domain.free).rough
+            at_wall = with_poles(lambda *x: -weight * V(*x), seen, box, surveys.domain.is_free).rough
             seen = surveys.seen[V] = seen._replace(rough=at_wall)
         surveys.note(seen, seen.finest)
 

@@ -57,7 +57,7 @@ def monotonicity(populations: Populations, around: Any = None) -> Monotonicity:
         raise InputError(f"monotonicity needs Populations([...]), not {populations!r:.60}")
     laws = [] if around is None else populations.laws(around)
     domain, count = populations.domain(laws), len(populations)
-    if populations.box is not None and domain.dimension <= 3:
+    if np.isfinite(domain.box).all() and domain.dimension <= 3:
         shared = SpeciesRegularity(populations, domain, domain.box)
     else:
         shared = species_regularity(replace(equation_of(populations, laws), populations=populations), laws, 1e-3)[0]
