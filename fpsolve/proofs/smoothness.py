@@ -53,7 +53,9 @@ def has_bounded_derivatives(node: Node, order: int, box: Array) -> bool:
 
 def grows(node: Node, order: int, box: Array) -> bool:
     """Return whether a derivative of that order is proved unbounded far out, along an axis or a slanted ray."""
-    rays = [_along(_inner_point(box), way, DISTANCE) for way in _ways(len(box)) * np.isinf(box).all(axis=1)]
+    ways = _ways(len(box))
+    endless = np.isinf(np.where(ways > 0, box[:, 1], box[:, 0]))
+    rays = [_along(_inner_point(box), way, DISTANCE) for way in ways * endless]
     return any(is_unbounded(substituted(entry, ray)) for ray in rays for entry in entries(node, order, len(box)))
 
 
@@ -108,8 +110,12 @@ def _enclosed(node: Node, interval: Array) -> Array:
 
 
 def _inner_point(box: Array) -> Array:
-    """Return the origin along endless axes, and along the others a point between the walls."""
-    return np.where(np.isinf(box).all(axis=1), 0.0, box[:, 0] + ASKEW * np.ptp(box, axis=1))
+    """Return the origin along whole lines, and along the other axes a point off the walls."""
+
+    def inner(lo: float, hi: float) -> float:
+        return lo + ASKEW * (hi - lo) if hi - lo < math.inf else min(max(0.0, lo + ASKEW), hi - ASKEW)
+
+    return np.array([inner(lo, hi) for lo, hi in box.tolist()])
 
 
 def _ways(d: int) -> Array:

@@ -161,7 +161,7 @@ def test_a_bad_part_is_refused(call, message):
         ({"diffusion": -1}, "diffusion must be one positive"),
         ({"diffusion": 0}, "diffusion must be one positive"),
         ({"diffusion": np.nan}, "diffusion must be finite"),
-        ({"box": (0, np.inf)}, "box must be finite"),
+        ({"box": (0, np.inf)}, "half-line.*needs a wall"),
         ({"box": (1, 0)}, "lo < hi"),
         ({"box": [(0, 1), (0,)]}, "box must be"),
         ({"box": [(0, 1)]}, "dimensions disagree"),

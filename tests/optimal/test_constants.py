@@ -40,6 +40,9 @@ def assert_near(estimate, truth, rtol=1e-6, slack=TABULATED):
         ("abs(x) + x/2", {}, 1 / 16, 0),
         ("4*log(cosh(x))", {}, 3, 0),  # Pöschl and Teller's eigenvalue, below the edge at 4
         ("abs(x)^0.9", {}, 0, 0),
+        ("x^2/2", walls(0, np.inf), 2, 0.5),  # the slowest even mode is x² − 1; ρ is at infinity
+        ("x^2/2 - 2*log(-x)", walls(-np.inf, 0), 2, 0.5),
+        ("x", walls(3, np.inf), 0.25, 0),
         ("x^2/2 + abs(x)", {}, 2, 0.5),  # the odd mode is x² + 2x with the sign of x; ρ is at infinity
     ],
 )
@@ -57,6 +60,7 @@ def test_the_table_on_a_line(potential, options, gap, rho):
         ("3*x + 3*y", walls((0, 1), (0, 1)), PI**2 + 9 / 4, 5.09447195),
         ("3*x + y^2/2", {"box": [(0, 1), (-5, 5)], "boundary": ["reflect", "free"]}, 1, 0.5),
         ("x^2/2 + abs(x) + y^4", {}, 2, 0.5),
+        ("x^2/2 + y^4", walls((0, np.inf), (-np.inf, 0)), 2, 0.5),
     ],
 )
 def test_a_product_has_the_least_constant_of_its_factors(potential, options, gap, rho):
