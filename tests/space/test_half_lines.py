@@ -60,7 +60,7 @@ def test_norms_are_those_of_the_gaussian_flow_on_the_line(box, variance):
 
 
 def test_a_flow_with_a_mean_field_is_the_folded_even_flow():
-    energy = fp.Potential("x^4/4 - x^2") + fp.Moments("u^2/2", "x^2")
+    energy = fp.Potential("x^4/4 - x^2") + fp.Moments(["x^2"], "u1^2/2")
     start = fp.Density("exp(-(x^2 - 1)^2)")
     folded, whole = (fp.solve(problem, start, TIMES) for problem in (half(energy), fp.Problem(energy)))
     for measure in (lambda flow: flow.log_norm(2), lambda flow: flow.expect("x^2"), lambda flow: flow.entropy()):
