@@ -64,11 +64,13 @@ def spilling(run: Run, quantity: Quantity, entries: Indices, share: float) -> Ma
 
 def pressed(run: Run) -> bool:
     """Return whether the equilibrium peaks near a wall that cuts a free axis."""
-    free, shape = run.reference.energy.regularity.domain.free_ends, run.grid.shape
-    if not (free and run.reference.is_steady):
+    domain, shape = run.reference.energy.regularity.domain, run.grid.shape
+    if not (domain.free and run.reference.is_steady):
         return False
     peak = np.unravel_index(run.reference.mass.argmax(), shape)
-    return any(SIDES[end] * ((int(peak[k]) + 0.5) / shape[k] - 0.5) > PRESSED for k, end in free)
+    # The box of a half-line reaches back to the wall, so a far well lies near its other end, though not on it.
+    at_end = any(peak[k] == end % shape[k] for k, end in domain.free_ends if k in domain.half_lines)
+    return at_end or any(abs((int(peak[k]) + 0.5) / shape[k] - 0.5) > PRESSED for k in domain.lines)
 
 
 def _supports(run: Run, quantity: Quantity, entries: Indices, weights: Array, share: float) -> Array:

@@ -10,6 +10,7 @@ from fpsolve.arrays import Array
 from fpsolve.errors import ConvergenceError, NoEquilibriumError
 from fpsolve.formula.functions import Function
 from fpsolve.formula.growth import LAST_OCTAVE, Bracket, Growth
+from fpsolve.formula.parsed import variables
 from fpsolve.model.laws import Law
 from fpsolve.model.problem import Problem
 from fpsolve.model.vanishing import is_cut_off
@@ -83,12 +84,14 @@ class FarField:
 
     @property
     def confined(self) -> bool:
-        """Whether exp(−b) certainly has a finite integral."""
-        return bool(self._decay.low > 0)
+        """Whether exp(−b) certainly has a finite integral, and no wall pushes the mass off for ever."""
+        return bool(self._decay.low > 0) and not self._leaves_the_wall
 
     @property
     def refusal(self) -> str:
         """Why no equilibrium is given, if it is not `confined` or no box holds it."""
+        if self._leaves_the_wall:
+            return UNCONFINED
         if self.rays.on_a_line or not self._decay.high > 0 or sinks_at_foot(self._potential, self.rays):
             return UNCONFINED
         return UNRESOLVED
@@ -119,7 +122,7 @@ class FarField:
     @property
     def may_settle(self) -> bool:
         """Whether a flow is solved about a steady state, which its mean field may yet provide."""
-        return self.confined or self.may_vary
+        return self.confined or (self.may_vary and not self._leaves_the_wall)
 
     def require_confined(self) -> None:
         if not self.confined:
@@ -127,6 +130,15 @@ class FarField:
 
     def refuse(self) -> NoReturn:
         raise NoEquilibriumError(UNCONFINED) if self.refusal == UNCONFINED else ConvergenceError(self.refusal)
+
+    @cached_property
+    def _leaves_the_wall(self) -> bool:
+        """Whether only pair forces act along a half-line. They cancel, so nothing balances the wall's pressure D m."""
+        if not self.domain.half_lines or not (form := form_of(self.problem.energy.terms())).is_pairwise:
+            return False
+        d = self.domain.dimension
+        trees = [V.node(d) for c, V in form.potentials if c]
+        return any(all(V and variables(d)[k] not in V.symbols for V in trees) for k in self.domain.half_lines)
 
     @cached_property
     def _decay(self) -> Bracket:

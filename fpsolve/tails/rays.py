@@ -50,7 +50,7 @@ class Rays(NamedTuple):
                 depths = depth(*places.T)
                 places = places[~(depths > depths[0] + UNDERFLOW)]
             units = np.tile(star, (len(places), 1))
-        sizes = np.array([box[k, 1] - box[k, 0] for k in free])
+        sizes = np.array([(box[k, 1] - box[k, 0]) * (1 + (k in domain.half_lines)) for k in free])
         return Rays(domain, free, sizes, places.repeat(len(star), axis=0), units, units[:, None] * _radii(LAST_OCTAVE))
 
     @property

@@ -39,6 +39,7 @@ class Spheres:
 
     def __init__(self, rays: Rays, box: Array, hidden: Sequence[Height] = ()) -> None:
         self.rays, self.low, self.lengths = rays, box[:, 0], box[:, 1] - box[:, 0]
+        self.lengths[rays.free] = rays.sizes
         self.is_free = rays.domain.is_unbounded
         self.radii = np.asarray(2.0 ** np.arange(rays.last + 1 - SPHERES, rays.last + 1), float)
         self._samples = _circle(tuple(self.is_free.tolist())) if len(box) == 2 else None

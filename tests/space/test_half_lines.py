@@ -31,6 +31,7 @@ def half(potential, box=RIGHT, **options):
         ("x", RIGHT, "exp(2*x)", INF),
         ("x", (1000, INF), "x - 1000", 1),
         ("x", (-1000, INF), "x + 1000", 1),
+        ("x^2/2", (-1e4, INF), "x^2", 1),
         ("-x", (-INF, -5), "x", -6),
         ("x - 2*log(x)", RIGHT, "x", 3),
         ("x*sqrt(x)", RIGHT, "x", gamma(4 / 3) / gamma(2 / 3)),
@@ -49,6 +50,14 @@ def test_means_in_equilibrium(potential, box, f, mean):
 def test_a_potential_that_falls_towards_the_free_end_confines_nothing():
     with pytest.raises(fp.NoEquilibriumError):
         fp.equilibrium(half("x", LEFT))
+
+
+def test_attraction_alone_lets_the_wall_push_the_mass_off():
+    attraction = fp.Interaction("x^2/2")
+    with pytest.raises(fp.NoEquilibriumError):
+        fp.equilibrium(half(attraction))
+    mean, truth = (fp.solve(half(attraction, box), fp.Dirac(1), [1]).expect("x") for box in (RIGHT, (0, 10)))
+    assert_holds(mean, truth.value, rtol=1e-5, uncertainty=truth.error)
 
 
 @pytest.mark.parametrize("box", [RIGHT, LEFT])
