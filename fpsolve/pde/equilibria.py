@@ -13,6 +13,7 @@ from fpsolve.pde.dynamics import first_regularity
 from fpsolve.pde.equilibrium import Equilibrium, bulk_of, equilibrium
 from fpsolve.pde.requests import tolerance
 from fpsolve.solvers.search import NearestSolver, free_energy, is_same, search, support
+from fpsolve.steady.adrift import is_adrift
 from fpsolve.steady.near_critical import fork, is_soft
 
 ENERGY_DIGITS = 9  # to which free energies are compared, so that mirror images keep the order in which they were found
@@ -30,6 +31,7 @@ def equilibria(problem: Problem | KineticProblem, rtol: float = 1e-6) -> list[Eq
         for reference in _with_its_fork(found):
             if not any(reference.grid is other.grid and is_same(reference, other) for other in states):
                 states.append(reference)
+    states = [reference for reference in states if not is_adrift(reference)]
     if not states:
         return [equilibrium(problem, rtol=rtol)]
     results = []

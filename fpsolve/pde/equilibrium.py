@@ -35,6 +35,7 @@ from fpsolve.quantities.observables import Bulk, FreeEnergies
 from fpsolve.runtime.caching import cached_property
 from fpsolve.solvers.steady import SteadySolver
 from fpsolve.space.grid import Grid
+from fpsolve.steady.adrift import ADRIFT, is_adrift
 from fpsolve.steady.attractor import LOOSE
 from fpsolve.tails.tails import Tails
 
@@ -224,6 +225,8 @@ def equilibrium(
         refuse_fixed_grids(equation)
     first = Equilibrium(equation, *steady_solver(equation, guesses, rtol, may_average=cells is None), rtol)
     results, solver, domain = [first], first._solution.estimators[0].solver, equation.domain
+    if domain.half_lines and equation.has_free_energy and is_adrift(first._solution.finest.reference):
+        raise NoEquilibriumError(ADRIFT)
     if equation.populations is not None:  # the others keep to the fixed point that the first has found
         others = (replace(solver, stable=False).of(k) for k in range(1, len(equation.species)))
         results += [Equilibrium(equation, other, first.grid.box, rtol) for other in others]

@@ -60,6 +60,17 @@ def test_attraction_alone_lets_the_wall_push_the_mass_off():
     assert_holds(mean, truth.value, rtol=1e-5, uncertainty=truth.error)
 
 
+@pytest.mark.parametrize("find", [fp.equilibrium, fp.equilibria])
+def test_a_cluster_beyond_the_reach_of_a_bump_is_no_equilibrium(find):
+    with pytest.raises(fp.NoEquilibriumError, match="creeps off"):
+        find(half(fp.Potential("exp(-x^2)") + fp.Interaction("x^2/2"), LEFT))
+
+
+def test_a_mean_field_alone_can_hold_the_mass_to_the_wall():
+    state = fp.equilibrium(half(fp.Moments(["x"], "u1^2/2")))  # m ∝ exp(−ux) has the mean u = 1/u
+    assert_holds(state.expect("x"), 1, rtol=1e-5)
+
+
 @pytest.mark.parametrize("box", [RIGHT, LEFT])
 @pytest.mark.parametrize("variance", [0.5, 3])
 def test_norms_are_those_of_the_gaussian_flow_on_the_line(box, variance):
