@@ -18,10 +18,13 @@ if TYPE_CHECKING:
 Evaluator = Callable[[Sequence[Any]], Any]  # takes one value for each symbol
 
 _PRODUCTS = 16  # whole powers up to this one are faster as products
+_HUGE = 1e150  # an argument for which mpmath may never finish
+_WAVES, _LEVELLING = ("sin", "cos", "tan"), ("tanh", "erf", "erfc", "bell")
+_OF_HUGE = (*_WAVES, *_LEVELLING, "exp", "min", "max", "step", "sign", "asinh", "acosh")
 
 
-def evaluator(node: Node, symbols: Sequence[Node], precise: bool = False) -> Evaluator:
-    """Return the function that evaluates `node` in NumPy, or in mpmath if `precise`."""
+def evaluator(node: Node, symbols: Sequence[Node], precise: bool = False, huge: bool = False) -> Evaluator:
+    """Return the function that evaluates `node` in NumPy, or in mpmath if `precise`, and there of `huge` values too."""
 
     def build(node: Node) -> Evaluator:
         if node.kind == "symbol":
@@ -40,6 +43,8 @@ def evaluator(node: Node, symbols: Sequence[Node], precise: bool = False) -> Eva
         if node.kind == "log" and node.args[0].kind == "sum" and ONE in node.args[0].args and not precise:
             return _apply(np.log1p, build(node.args[0] - ONE))  # 1 + u would round a small u away
         rule, parts = RULES[node.kind], map(build, node.args)
+        if huge and node.kind in _OF_HUGE:
+            return _apply(_extended(rule.precise, node.kind), *parts)
         return _apply(_bounded(rule.precise, node.kind) if precise else rule.double, *parts)
 
     def product(factors: list[Node]) -> Evaluator:
@@ -104,12 +109,28 @@ def _bounded(function: Callable[..., Any], name: str) -> Callable[..., Any]:
     mp = high_precision()
 
     def apply(*arguments: Any) -> Any:
-        if abs(arguments[-1]) > 1e150 and name not in ("log", "atan", "abs"):
+        if abs(arguments[-1]) > _HUGE and name not in ("log", "atan", "abs"):
             raise OverflowError
         result = function(*arguments)
         if isinstance(result, mp.mpc) or not mp.isfinite(result):
             raise ArithmeticError
         return mp.mpf(result)
+
+    return apply
+
+
+def _extended(function: Callable[..., Any], name: str) -> Callable[..., Any]:
+    """Let an mpmath function take huge arguments. A wave then keeps its range, but has an arbitrary phase."""
+    mp, usual = high_precision(), _bounded(function, name)
+
+    def apply(u: Any, *others: Any) -> Any:
+        if max(map(abs, (u, *others))) <= _HUGE or (name == "exp" and u > 0):
+            return usual(u, *others)
+        if name in _WAVES:
+            return function(mp.log(abs(u)))
+        if name == "exp" or name in _LEVELLING:
+            return mp.mpf(float(RULES[name].double(float(u))))
+        return mp.mpf(function(u, *others))
 
     return apply
 

@@ -8,6 +8,7 @@ from numpy.polynomial import Polynomial
 
 from fpsolve.arrays import Array
 from fpsolve.errors import InputError
+from fpsolve.formula import beyond_floats
 from fpsolve.formula.elementary import high_precision
 from fpsolve.formula.evaluation import evaluator
 from fpsolve.formula.functions import Function, FunctionLike
@@ -36,9 +37,10 @@ class Series(NamedTuple):
 
 
 class Power(NamedTuple):
-    """|f| ≈ h^power |log h|^logs as h tends to 0 or ∞, read up to φ = `far`. The power is NaN if there is none.
+    """|f| ≈ h^power |log h|^logs as h tends to 0 or ∞; f is a float up to φ = `far`. The power is NaN if there is none.
 
-    `sign` is that of f there, or zero if it changes. `last` is f at `far`.
+    `sign` is that of f there, or zero if it changes. `last` is f at `far`. `limit` is that of f at 0,
+    or of f/h at ∞, and NaN if it is unknown.
     """
 
     power: float
@@ -46,6 +48,7 @@ class Power(NamedTuple):
     sign: float
     far: float
     last: float
+    limit: float
 
 
 class RatioFunction:
@@ -74,6 +77,12 @@ class RatioFunction:
         self.of_phi = Function(substituted(source, {"x": "exp(x)"}) if isinstance(source, str) else lambda x: self(x))
         self.smooth = (node := self.of_phi.node(1)) is not None and is_smooth(node, outermost=False)
         self.ends = self._power(-1.0), self._power(1.0)
+        self.beyond: beyond_floats.Logarithms | None = None  # the remainder where h is no float, if it is known
+        if (node := self.function.node(1)) is not None:
+            self._precise = evaluator(node, variables(1), precise=True, huge=True)
+            with suppress(ArithmeticError):
+                self.ends = self._remote(self.ends[0]), self._remote(self.ends[1])
+                self.beyond = beyond_floats.Logarithms(self._precise_remainder)
 
     @property
     def is_flat(self) -> bool:
@@ -115,22 +124,53 @@ class RatioFunction:
 
     @np.errstate(all="ignore")
     def _power(self, side: float) -> Power:
-        """Read the growth at one end. The slope of log|f| in φ is power + logs/φ, on two stretches."""
+        """Read the growth at one end, as far as floats reach."""
         for far in (side * FAR).tolist():
             values = self(np.outer([far / 4, far / 2, far], WAVES))
             if np.isfinite(values).all():
                 break
         else:
-            return Power(np.nan, np.nan, 0.0, far, np.nan)
+            return Power(np.nan, np.nan, 0.0, far, np.nan, np.nan)
         sign = float(np.sign(values[-1, -1]) * (np.ptp(np.sign(values)) == 0))
         sizes = np.log(np.maximum(abs(values).max(axis=1), abs(self(np.array([side * SAMPLES[-1]]))) * FIT + 1e-300))
-        inner, outer = np.diff(sizes) / (far * np.array([0.25, 0.5]))
-        power, logs = 2 * outer - inner, (inner - outer) * far / (2 * np.log(2))
-        if sizes[-1] < sizes[0] + LEVEL:  # it is bounded
-            power = logs = 0.0
-        power = round(power) if abs(power - round(power)) < SAME_POWER + SOME_LOGS * abs(logs) else power
-        logs = 0.0 if abs(logs) < SOME_LOGS else round(logs, 2)
-        return Power(float(power) if abs(logs) < MOST_LOGS else np.nan, float(logs), sign, far, float(values[-1, -1]))
+        power, logs = _growth(sizes.tolist(), far)
+        ratios = values[1:] * np.exp(-max(side, 0.0) * np.outer([far / 2, far], WAVES))
+        limit = float(ratios[-1, -1]) if np.ptp(ratios) <= FIT * abs(ratios[-1, -1]) else np.nan
+        if abs(ratios).max() < beyond_floats.ZERO:
+            limit = 0.0
+        return Power(power, logs, sign, far, float(values[-1, -1]), limit)
+
+    def _remote(self, end: Power) -> Power:
+        """Read an end of a formula again, so far out that every bend of f lies behind."""
+        mp, side = high_precision(), float(np.sign(end.far))
+        far = side * beyond_floats.REMOTE[0]
+        with mp.workdps(beyond_floats.DIGITS):
+            values = [[self._at(far * wave / share) for wave in WAVES.tolist()] for share in (4, 2, 1)]
+            signs = {float(mp.sign(value)) for row in values for value in row}
+            power, logs = _growth([mp.log(max(map(abs, row)) + 1e-300) for row in values], far)
+        limit = beyond_floats.limit(lambda phi: self._at(phi) / mp.exp(max(phi, 0.0)), side)
+        if np.isnan(end.last):
+            return end
+        return Power(power, logs, signs.pop() if len(signs) == 1 else 0.0, end.far, end.last, limit)
+
+    def _at(self, phi: float) -> Any:
+        return self._precise([high_precision().exp(phi)])
+
+    def _precise_remainder(self, phi: float) -> Any:
+        return self._at(phi) - self.at_one - self.slope * (high_precision().exp(phi) - 1)
+
+
+def _growth(sizes: list[Any], far: float) -> tuple[float, float]:
+    """Return the powers of h and of log h, from log|f| at φ = far/4, far/2 and far: its slope is power + logs/φ."""
+    if sizes[2] < sizes[0] + LEVEL:  # it is bounded
+        return 0.0, 0.0
+    inner, outer = 4 * (sizes[1] - sizes[0]) / far, 2 * (sizes[2] - sizes[1]) / far
+    power, logs = float(2 * outer - inner), float((inner - outer) * far / (2 * np.log(2)))
+    if not abs(logs) < MOST_LOGS:
+        return np.nan, logs
+    doubt = (SAME_POWER + SOME_LOGS * abs(logs)) * FAR[0] / max(abs(far), FAR[0])
+    power = round(power) if abs(power - round(power)) < max(doubt, FIT) else power
+    return float(power), 0.0 if abs(logs) < SOME_LOGS else round(logs, 2)
 
 
 def _series(g: Any) -> Series:

@@ -29,7 +29,7 @@ BEYOND_TWO = "sharp constants are measured in one and two dimensions"
 UNSETTLED = (
     "the slope of the potential has no limit far out, so mass that escapes may do better than any that was found"
 )
-TOO_FAR = "the potential is so flat at a place beyond any grid that mass there may do better than any that was found"
+TOO_FAR = "beyond any grid the potential has a well, a barrier or a flat place, where mass may do better than any found"
 TOO_SMALL = "the constant is below the range of floats"
 LOST = "on finer grids the descent does not settle at the best function that the search found"
 UNFINISHED = 1e-5  # the relative error of a descent that has not ended

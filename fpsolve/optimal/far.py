@@ -92,6 +92,10 @@ class FarMeasure:
         radii = np.broadcast_to(radii[1:], seen.shape)
         return Floors(points[:, :, 1:][:, seen], radii[seen], slopes[seen], quotients[seen])
 
+    def depths(self, points: Array) -> Array:
+        """Return b at some points, counted from the origin."""
+        return np.asarray(self._heights(points) - self.potential(*self.origin[:, None])[0])
+
     def _lowest(self, radii: Array) -> tuple[Array, Array]:
         """Return the lowest point at each distance, and b there. The outline of m is enough only to find it."""
         points, depths = self._valleys(radii, FAR_ZOOMS)

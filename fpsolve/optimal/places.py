@@ -11,6 +11,7 @@ from fpsolve.discrete.reference import Reference
 from fpsolve.discrete.run import Run
 from fpsolve.optimal.far import FarMeasure, Floors, Limit
 from fpsolve.optimal.form import DirichletForm
+from fpsolve.optimal.narrow import least_quotient
 from fpsolve.optimal.search import POINCARE, RIVAL, Branch, Inequality, carried, squared_slopes
 from fpsolve.space.grid import SIDES, Grid, encloses, hull, lengths
 
@@ -52,6 +53,7 @@ class Search:
         self.limit = far.limit()
         if self.limit.high > 0:
             self._look_further(far.floors(), far.size)
+            self._bound_narrow_places(far)
 
     def far_measure(self, run: Run) -> FarMeasure:
         assert self.solution.tails is not None
@@ -118,6 +120,14 @@ class Search:
         self.beyond = np.maximum(floors.quotients, seen)[unjudged].min(initial=math.inf)
         if has_edge and self.branches and not self._contends(self.branches[0]):
             self.beyond = min(self.beyond, self._weakly_bound(coarsest))
+
+    def _bound_narrow_places(self, far: FarMeasure) -> None:
+        """Bound the dips that lie between the samples of the floors, and that no grid has resolved."""
+        grid = self.form.grid
+        resolved = (grid.spacing <= self._regularity.spacing).all()
+        quotient = least_quotient(far, grid.box if resolved else self.run.grid.box)
+        if quotient < (1 - WEAK) * min(self._least, self.limit.low or math.inf):
+            self.beyond = min(self.beyond, quotient)
 
     def _weakly_bound(self, spacing: float) -> float:
         """Bound from below an eigenvalue just under the continuous spectrum, whose mode no box may hold.

@@ -33,6 +33,7 @@ POLE_BOX = np.array([[-20.0, 20.0]])  # the log h between which a pole of f is l
 USELESS = 0.3  # of the value: a larger error of the quadrature bounds nothing
 NO_POWER = "f grows faster than any power of h or of 1/h, so the integral may be infinite"
 POLE = "f has a pole that cannot be integrated, if h passes through it"
+NO_LIMIT = "f(h) as h tends to 0, or f(h)/h as h grows, reaches no limit that can be read"
 BEYOND_FLOATS = "h is beyond the range of floats where the integrand matters, or f is too rough for the quadrature"
 
 
@@ -84,7 +85,7 @@ class PhiEntropies(Discrepancy):
         for k, run in self._finest.items():
             axes, log_mass, (phi,) = self._frame(run, np.array([k]))
             far = np.where(phi > 0, self.f.ends[1].far, self.f.ends[0].far)
-            if (beyond := (phi / far > 1) & (phi > VANISHED / 2)).any():
+            if not self.f.beyond and (beyond := (phi / far > 1) & (phi > VANISHED / 2)).any():
                 near, usual = (self._parts(log_mass[beyond], phi[beyond], share) for share in (0.5, 1.0))
                 doubts[k] = 2 * (abs(near - usual) * (phi / far)[beyond] ** 2).sum()
             if self.kinked:
@@ -111,13 +112,17 @@ class PhiEntropies(Discrepancy):
 
     @np.errstate(all="ignore")
     def _parts(self, log_mass: Array, phi: Array, share: float = 1.0) -> Array:
-        """Return m∞ × remainder. Beyond a share of the φ up to which f is a float, it goes on by its powers."""
+        """Return m∞ × remainder. A callable goes on by its powers beyond a share of the φ where it is a float."""
         low, high = self.f.ends
         inner = np.clip(phi, share * low.far, share * high.far)
         gain = (phi - inner) * np.where(phi > 0, max(high.power, 1.0 if self.f.slope else 0.0), low.power)
-        if (beyond := (phi != inner) & (phi > VANISHED / 2)).any():
+        values, beyond = self.f.remainder(inner), (phi != inner) & (phi > VANISHED / 2)
+        if self.f.beyond and beyond.any():
+            values[beyond], gain[beyond] = self.f.beyond(phi[beyond])
+        elif beyond.any():
             gain[beyond] += np.where(phi > 0, high.logs, low.logs)[beyond] * np.log(phi[beyond] / inner[beyond])
-        values = self.f.remainder(inner)
+        if np.isfinite(low.limit):
+            values[phi <= VANISHED / 2] = low.limit - self.f.at_one + self.f.slope
         return np.asarray(np.sign(values) * np.exp(log_mass + gain + np.log(abs(values))))
 
     def _frame(self, run: Run, entries: Indices) -> Frame:
@@ -201,16 +206,20 @@ def _table(path: Trajectory, f: RatioFunction) -> Table:
     if not table.open.any():
         return table
     if (point := at_point(path)).any():
-        value = _at_point(*f.ends)
-        table.close(point, "" if np.isfinite(value) else POINT, value)
-        table.error[point] = FIT * abs(value) if np.isfinite(value) else 0.0
+        limits = [_limit(end, f) for end in f.ends]  # f(0) + lim f(h)/h is the limit for laws that shrink to a point
+        value = sum(limits)
+        table.close(point, NO_LIMIT if np.isnan(limits).any() else "" if np.isfinite(value) else POINT, value)
+        table.error[point] = FIT * sum(map(abs, limits)) if np.isfinite(value) else 0.0
     low, high = (_beyond(path, end, side) for end, side in zip(f.ends, (-1, 1), strict=True))
     with np.errstate(invalid="ignore"):
         limit = low + high
     table.close(np.isinf(limit), "the integral is infinite", limit)
     table.close(np.isnan(limit), path.doubt if all(end.logs == 0 for end in f.ends) else HEAVY)
-    if f.ends[0].power < 0 or f.ends[0].logs > 0:  # the integrand is then largest where the start is least
-        table.close((path.solution.times == 0) & (edges(path.solver.origin).depth < np.inf), UNDERFLOWS)
+    end, at_start = f.ends[0], path.solution.times == 0
+    if not abs(end.last - end.limit) <= FIT * abs(f(np.array([end.far, -1.0, 1.0]))).max():  # f tells tiny h from 0
+        table.close(at_start & (edges(path.solver.origin).depth < np.inf), UNDERFLOWS)
+    if not np.isfinite(end.limit) and end.power == 0 and end.logs <= 0:
+        table.close(at_start, NO_LIMIT)
     return table
 
 
@@ -232,13 +241,7 @@ def _beyond(path: Trajectory, end: Power, side: int) -> Array:
     return np.where(finite, 0.0, np.where(infinite, np.copysign(np.inf, end.sign), np.nan))
 
 
-def _at_point(low: Power, high: Power) -> float:
-    """Return f(0) + lim f(h)/h, which is the limit for laws that shrink to a point."""
-    total = 0.0
-    for end, side, pivot in ((low, -1, 0.0), (high, 1, 1.0)):
-        order = (side * (end.power - pivot), end.logs)
-        if order > (0.0, 0.0):
-            total += end.sign * np.inf
-        elif order == (0.0, 0.0):
-            total += end.last * float(np.exp(-pivot * end.far)) if end.sign or end.last == 0 else np.nan
-    return total
+def _limit(end: Power, f: RatioFunction) -> float:
+    """Return the limit of f at 0, or of f/h at ∞. That of a callable is infinite if its powers say so."""
+    order = (-end.power if end.far < 0 else end.power - 1, end.logs)
+    return end.sign * np.inf if not f.beyond and order > (0.0, 0.0) else end.limit
