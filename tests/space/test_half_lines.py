@@ -110,7 +110,7 @@ def test_the_spectrum_has_the_even_modes():
 @pytest.mark.filterwarnings(SHORT)
 def test_the_continuous_spectrum_along_a_wall_is_seen():
     state = fp.equilibrium(half("4*x^2 + sqrt(1 + y^2)/4", [RIGHT, LINE]), rtol=1e-3)
-    assert np.isnan(state.spectrum(3).value[-1])
+    assert "continuous" in state.spectrum(3).reason
 
 
 def test_a_solved_law_ends_at_its_wall_also_when_reloaded(tmp_path):
