@@ -225,7 +225,7 @@ def equilibrium(
         refuse_fixed_grids(equation)
     first = Equilibrium(equation, *steady_solver(equation, guesses, rtol, may_average=cells is None), rtol)
     results, solver, domain = [first], first._solution.estimators[0].solver, equation.domain
-    if domain.half_lines and equation.has_free_energy and is_adrift(first._solution.finest.reference):
+    if equation.has_free_energy and is_adrift(first._solution.finest.reference):
         raise NoEquilibriumError(ADRIFT)
     if equation.populations is not None:  # the others keep to the fixed point that the first has found
         others = (replace(solver, stable=False).of(k) for k in range(1, len(equation.species)))

@@ -1,37 +1,56 @@
-"""A cluster that nothing holds along a half-line. The wall pushes it off for ever, too slowly for a grid to show."""
+"""A cluster that holds itself together where no force places it. It creeps off, too slowly for a grid to show."""
 
 import numpy as np
 
+from fpsolve.arrays import Array
 from fpsolve.discrete.reference import Reference
 from fpsolve.errors import InputError
 from fpsolve.space.grid import Grid
 from fpsolve.terms.energy import form_of
 
 ADRIFT = (
-    "no equilibrium was found: the mass gathers where no force balances the push of the wall, so it creeps off along "
-    "the half-line; add a potential that holds it, or give a guess near one"
+    "no equilibrium was found: the mass gathers where the forces are too faint to place it, so it creeps off; "
+    "add a potential that holds it, or give a guess near one"
 )
-SHIFT = 8  # the state is moved by one cell in so many, which is about its width
+SHIFT = 8  # the state is moved by one part in so many of its box, which is about its width
 LEVEL = 1e-8  # of D: a change of the energy by a force too weak to place the state
+FAR = 2.0 ** np.arange(0, 10.5, 0.5)  # shifts, in widths, that tell a family of translates from a flat stretch
 
 
+@np.errstate(all="ignore")
 def is_adrift(reference: Reference) -> bool:
-    """Return whether moving a state of one species away from a wall leaves its energy unchanged."""
+    """Return whether a state of one species can move a little at no cost, though the problem has no such symmetry."""
     regularity, grid = reference.energy.regularity, reference.grid
-    if not (regularity.domain.half_lines and regularity.has_field):
+    domain = regularity.domain
+    if not (regularity.has_field and domain.is_free.any()):
         return False
     terms = [pair for pair in regularity.terms if not form_of([pair]).kernels]  # pair energies never change
 
-    def energy(shift: float, axis: int) -> float:
-        moved = Grid(grid.box + shift * np.eye(grid.dimension)[:, [axis]], grid.shape, grid.periods)
-        return sum(weight * term.value(moved.measure(reference.mass)) for weight, term in terms)
+    def energy(shift: Array) -> float:
+        moved = Grid(grid.box + shift[:, None], grid.shape, grid.periods).measure(reference.mass)
+        return sum(weight * term.value(moved) for weight, term in terms)
 
-    for axis in regularity.domain.half_lines:
-        outwards = 1 if regularity.domain.is_free[axis, 1] else -1
-        shift = outwards * (1 + grid.shape[axis] // SHIFT) * grid.spacing[axis]
+    def is_free_of_cost(shift: Array) -> bool:
         try:
-            if abs(energy(shift, axis) - energy(0.0, axis)) < LEVEL * regularity.problem.diffusion:
-                return True
-        except InputError:  # a term need not have a value
+            return abs(energy(shift) - here) < LEVEL * regularity.problem.diffusion
+        except InputError:  # it is not finite there
             return False
+
+    try:
+        here = energy(np.zeros(grid.dimension))
+    except InputError:  # a term need not have a value
+        return False
+    widths = np.diag(np.diff(grid.box).ravel() / SHIFT)
+    if any(is_free_of_cost(widths[axis] * (1 if domain.is_free[axis, 1] else -1)) for axis in domain.half_lines):
+        return True  # the wall pushes it
+    is_line = domain.is_free.all(axis=1)
+    home = -np.array([reference.mass @ x for x in grid.measure(reference.mass).flat_points()]) * is_line
+    steps = list(widths[is_line])
+    if is_line.sum() > 1 and (distance := np.linalg.norm(home)) > widths.max():  # along a slanted valley
+        steps.append(home * widths.max() / distance)
+    for step in steps:
+        if is_free_of_cost(step) or is_free_of_cost(-step):
+            far = [step * (home @ step) / (step @ step), *np.outer([*FAR, *-FAR], step)]
+            if not all(map(is_free_of_cost, far)):
+                return True
     return False
