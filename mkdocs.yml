@@ -27,6 +27,10 @@ nav:
       - chaos.md
       - kinetic.md
       - driven.md
+      - diffusion.md
+      - exits.md
+      - local.md
+      - mean-fields.md
       - populations.md
       - network.md
       - deep-network.md

@@ -90,7 +90,7 @@ class Survey:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--count", type=int, default=500, help="number of trials, best in hundreds (default: 500)")
+    parser.add_argument("--count", type=int, default=500, help="number of trials (default: 500)")
     parser.add_argument("--only", type=int, metavar="INDEX", help="print one trial as Python code, and run it")
     parser.add_argument("--family", nargs="+", choices=FAMILIES, default=list(FAMILIES), help="skip the others")
     parser.add_argument("--jobs", type=int, default=1, help="number of processes")

@@ -20,9 +20,10 @@ from fpsolve.model.kinetic import KineticProblem
 from fpsolve.model.laws import Dirac, Gaussian, Law, Uniform
 from fpsolve.model.populations import Populations
 from fpsolve.model.problem import Problem
+from fpsolve.model.tensor import varies_in_space
 from fpsolve.space.grid import Grid
 from fpsolve.terms.energy import Energy, Sum
-from fpsolve.terms.tables import KINDS, LAWS, SETTING
+from fpsolve.terms.tables import DYNAMICS, KINDS, LAWS, SETTING
 
 MAX_DIMENSION = 1000
 _CSV = ("csv", "columns", "decimal", "header")
@@ -46,7 +47,7 @@ class Builder:
 
     def problem(self, table: Any) -> AnyProblem:
         keys_of = {
-            "overdamped": (*KINDS, "terms", "drift"),
+            "overdamped": (*KINDS, "terms", *DYNAMICS),
             "kinetic": (*KINDS, "terms", "friction"),
             "populations": ("populations", "weights"),
         }
@@ -61,26 +62,28 @@ class Builder:
         options = self.numbers(table, "friction", "weights")
         if "box" in table:
             options["box"] = numbers(table["box"], self.constants, "'box'", endless=True)
-        options |= {key: table[key] for key in ("boundary", "dimension") if key in table}
+        options |= {key: table[key] for key in ("boundary", "dimension", "convention") if key in table}
         if type(d := options.get("dimension", 1)) is not int or d > MAX_DIMENSION:
             raise InputError(f"the dimension must be a whole number up to {MAX_DIMENSION}, not {d!r:.60}")
-        if "diffusion" in table:
-            options["diffusion"] = self.diffusion(table["diffusion"])
+        options |= {key: self.entries(table[key], f"the {key}") for key in ("diffusion", "mobility") if key in table}
+        if "growth" in table:
+            options["growth"] = self.function(table["growth"], "the growth")
         if kind == "populations":
             members = listed(table.get("populations", []))
             return Populations([self.energy(checked(own, (), (*KINDS, "terms"))) for own in members], **options)
-        if not table.keys() & {*KINDS, "terms", "drift"}:
+        if not table.keys() & {*KINDS, "terms", *DYNAMICS, "boundary"}:
             raise InputError('there is no energy; add one, such as potential = "x^2/2"')
         if kind == "kinetic":
             return KineticProblem(self.energy(table), **options)
         drift = [self.function(b, "the drift") for b in listed(table.get("drift", []))]
         return Problem(self.energy(table), drift=drift or None, **options)
 
-    def diffusion(self, body: Any) -> Any:
-        D = self.function(body, "the diffusion")
-        if D.least_dimension or D.radial:
-            raise InputError("the diffusion may depend on t, but not on the position")
-        return D if D.timed else float(D(0.0))  # type: ignore[arg-type]
+    def entries(self, body: Any, role: str, rank: int = 2) -> Any:
+        """Return one entry of a diffusion or a mobility, a list of them or a matrix."""
+        if isinstance(body, list) and rank:
+            return [self.entries(part, role, rank - 1) for part in body]
+        f = self.function(body, role)
+        return f if f.timed or varies_in_space(f) else float(f(0.0))  # type: ignore[arg-type]
 
     def energy(self, table: Table) -> Energy:
         tables = [table, *(checked(term, (), KINDS) for term in listed(table.get("terms", [])))]

@@ -10,6 +10,7 @@ from fpsolve.model.laws import Density, Dirac, Gaussian, Gibbs, Uniform
 from fpsolve.model.phase import PhaseProblem
 from fpsolve.model.populations import Populations
 from fpsolve.model.problem import Problem
+from fpsolve.model.tensor import Tensor
 from fpsolve.terms.energy import Energy
 from fpsolve.terms.tables import OPAQUE
 
@@ -26,8 +27,7 @@ def describe(item: Any) -> Any:
     if type(item) is PhaseProblem:
         return describe(item.kinetic)
     if type(item) is Problem:
-        drift = {"drift": [_function(b) for b in item.drift]} if item.drift else {}
-        return _energy(item.energy) | drift | _setting(item)
+        return _energy(item.energy) | _dynamics(item) | _setting(item)
     if type(item) is KineticProblem:
         own = {"kind": "kinetic", "friction": item.friction, "diffusion": item.diffusion}
         return _energy(item.energy) | _setting(item.spatial) | own | _box(item.box)
@@ -62,12 +62,26 @@ def _box(box: Any, dimension: int | None = None) -> Table:
     return {} if box is None else {"box": (box[0] if len(box) == 1 != dimension else box).tolist()}
 
 
+def _dynamics(problem: Problem) -> Table:
+    table = {
+        "drift": [_function(b) for b in problem.drift] or None,
+        "convention": problem.convention,
+        "mobility": problem.mobility and _tensor(problem.mobility),
+        "growth": problem.growth and _function(problem.growth),
+    }
+    return {key: entry for key, entry in table.items() if entry is not None}
+
+
+def _tensor(tensor: Tensor) -> Any:
+    return tensor.nested([_function(f) for f in tensor.functions])
+
+
 def _setting(problem: Problem) -> Table:
     D, sides, d = problem.schedule, problem.boundary, problem.dimension
     diffusion = D if isinstance(D, float) else _function(D)
     entries = [side if isinstance(side, str) else list(side) for side in sides]
     table = {
-        "diffusion": diffusion,
+        "diffusion": _tensor(problem.diffusion_tensor) if problem.diffusion_tensor else diffusion,
         "boundary": entries[0] if len(sides) == 1 and isinstance(sides[0], str) else entries,
     }
     return table | _box(problem.box, d) | ({"dimension": d} if d else {})

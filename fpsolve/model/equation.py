@@ -45,7 +45,7 @@ class Equation:
 
     @property
     def is_driven(self) -> bool:
-        """Whether there is a drift, or a dependence on time."""
+        """Whether some species is no gradient flow of a free energy, whatever the others do."""
         return any(one.driven for one in self.species)
 
     @property
@@ -62,7 +62,7 @@ class Equation:
     def kind(self) -> str:
         """What a saved file calls the dynamics."""
         if isinstance(self.problem, Problem):
-            return "driven" if self.problem.drift or self.problem.timed else "gradient"
+            return "driven" if self.problem.drift or self.problem.driven else "gradient"
         return "populations" if self.friction is None else "kinetic"
 
     def require(self, needs: Collection[Need], purpose: str) -> None:
@@ -79,13 +79,28 @@ class Equation:
     def _obstacle(self) -> str:
         if self.species[0].is_permeable:
             return "the boundary has a flux of its own, which gradients leave out; use rate_of"
-        if not self.is_autonomous:
-            return "the problem depends on time; freeze it with problem.at(t)"
-        if self.is_driven:
-            return "the problem has a drift; if that is a gradient, give it as a Potential"
+        if departure := next(filter(None, (one.departure for one in self.species)), None):
+            return departure
         if self.populations is not None:
             return "the populations feel each other, and each has its own energy; measure their norms or means"
         return "the problem is kinetic; its overdamped counterpart is problem.spatial"
+
+
+def refuse_unbuilt(problem: Problem) -> None:
+    """Refuse what a problem can state, but grids do not solve."""
+    tensor, mobility = problem.diffusion_tensor, problem.mobility
+
+    if tensor and tensor.is_diagonal:
+        raise InputError("grids need a diffusion that is one number")
+
+    if mobility and mobility.is_diagonal:
+        raise InputError("grids have no mobility")
+
+    if any(one and not one.is_diagonal for one in (tensor, mobility)):
+        raise InputError("grids have no matrix")
+
+    if not problem.conserves_mass:
+        raise InputError("grids conserve mass")
 
 
 def equation_of(problem: Any, laws: Sequence[Law] = ()) -> Equation:
@@ -103,6 +118,8 @@ def equation_of(problem: Any, laws: Sequence[Law] = ()) -> Equation:
         equation = Equation(problem, (problem,), problem.domain(law))
     else:
         raise InputError(f"for the grid the problem must be a Problem(energy), not {problem!r:.60}")
+    for one in equation.species:
+        refuse_unbuilt(one)
     if equation.domain.dimension > MOST_AXES:
         raise InputError(f"grids go up to three dimensions, not {equation.domain.dimension}; use sample")
     return equation

@@ -1,9 +1,8 @@
 """The statement of a problem: an energy, a diffusion and a domain."""
 
-import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from copy import copy
-from functools import cache, partial, reduce
+from functools import cache, reduce
 from typing import Any
 
 import numpy as np
@@ -13,25 +12,33 @@ from fpsolve.errors import InputError
 from fpsolve.formula.algebra import ZERO
 from fpsolve.formula.callables import parameters
 from fpsolve.formula.functions import Function
+from fpsolve.model.diffusion import as_convention, as_diffusion, as_mobility, typical_size
 from fpsolve.model.laws import Law, as_box
+from fpsolve.model.tensor import Tensor, is_listed
 from fpsolve.runtime.portable import Portable
 from fpsolve.space.boundaries import ends_of, entry_named
 from fpsolve.space.grid import SIDES, Domain, scattered
 from fpsolve.terms.energy import Energy, Sum, form_of, with_overrides
 
-POSITION = "the diffusion may depend on t, but not on the position"
 SEAM_POINTS = 32  # at which the two ends of a periodic axis are compared
 MISMATCH = 1e-9  # relative: a larger difference between those ends is no round-off
 
 
 class Problem(Portable):
-    """The equation ∂ₜm = D Δm + ∇·(m (∇U[m] − b)) with U = δF/δm, and a `drift` b of one function per axis.
+    """The equation ∂ₜm = ∇·(A (D∇m + m∇U[m])) − ∇·(bm) + rm, with U = δF/δm.
+
+    The `drift` b is one function per axis, and the `growth` r is one function. The `diffusion` D and the `mobility` A
+    are each one entry, one per axis, or a symmetric matrix. A D that depends on position needs a `convention`: "ito",
+    "stratonovich" or "fick". A D that is not one number for all axes and places is kept as `diffusion_tensor`, and the
+    attribute `diffusion` is then only its typical size.
 
     `box` is (lo, hi) or one pair per axis. `boundary` is "free" (the whole line, where a box is only a
-    first guess), "reflect" or "periodic", or a list with one of these, or a pair for its two ends, per axis. An
-    infinite end is free, so box=(0, inf) with "reflect" is a half-line. Potentials, the drift and the diffusion may
-    depend on t. The attributes then hold their values at t = 0, and `at` gives the others.
+    first guess), "reflect", "absorb" or "periodic", or a list with one of these, or a pair for its two ends, per axis.
+    An infinite end is free, so box=(0, inf) with "reflect" is a half-line. Potentials, the drift, the diffusion and the
+    growth may depend on t. The attributes then hold their values at t = 0, and `at` gives the others.
     """
+
+    schedule: float | Function = 1.0
 
     def __init__(
         self,
@@ -41,16 +48,21 @@ class Problem(Portable):
         boundary: str | Sequence[str | Sequence[str]] = "free",
         drift: Any = None,
         dimension: int | None = None,
+        *,
+        convention: str | None = None,
+        mobility: Any = None,
+        growth: Any = None,
     ) -> None:
-        energy = Sum(()) if energy is None and drift is not None else energy
+        energy = Sum(()) if energy is None else energy
         if not isinstance(energy, Energy):
             raise InputError(f'the energy must be an Energy such as Potential("x^2/2"), not {energy!r:.60}')
-        energy = with_overrides(energy)
-        self.energy, self.schedule = energy, _as_schedule(diffusion)
-        self.diffusion = self.diffusion_at(0.0)
+        self.energy = energy = with_overrides(energy)
+        self.set_diffusion(as_diffusion(diffusion))
+        self.convention = as_convention(convention, self.diffusion_tensor)
+        self.mobility = as_mobility(mobility, self.diffusion_tensor)
+        self.growth = _as_growth(growth)
         parts = drift if isinstance(drift, Sequence) and not isinstance(drift, str) else [drift] * (drift is not None)
-        self.drift = tuple(_as_drift(b, f"the drift on axis {k + 1}") for k, b in enumerate(parts))
-        self.functions = energy.functions + self.drift
+        self.drift = tuple(_of_position(b, f"the drift on axis {k + 1}") for k, b in enumerate(parts))
         if any(f.kinetic for f in self.functions):
             raise InputError("the velocity v has no place in an energy or a drift; a KineticProblem adds v²/2 itself")
         self.box = None if box is None else as_box(box, "the box", endless=True)
@@ -61,6 +73,8 @@ class Problem(Portable):
         stated = {
             "dimension": dimension,
             "the drift": len(self.drift),
+            "the diffusion": is_listed(diffusion) and len(diffusion),
+            "the mobility": self.mobility and self.mobility.dimension,
             "the box": len(box) if box is not None and np.ndim(box) == 2 else None,
             "the boundary": len(self.boundary) if per_axis else None,
             **{f"the energy {type(term).__name__}": term.dimension for _, term in energy.terms()},
@@ -71,10 +85,33 @@ class Problem(Portable):
         self._boundaries = tuple(ends_of(self.boundary[k % len(self.boundary)], *sides[k % len(sides)]) for k in axes)
         if self.box is None and not all(one.is_free for ends in self._boundaries for one in ends):
             raise InputError("a reflecting or periodic boundary needs a box; give box=(lo, hi)")
-        if self.is_permeable and self.driven:
-            raise InputError("a wall that mass crosses is defined only with no drift and no dependence on time")
-        if self.dimension or any(f.least_dimension for f in energy.functions):
-            self._check_terms(self.domain_in(self.dimension or _least(energy.functions)))
+        if self.is_permeable and (self.driven or self.mobility):
+            raise InputError("a wall that mass crosses is defined only for a gradient flow with no mobility")
+        if d := self.dimension or _least(self.functions):
+            self._check_terms(self.domain_in(d))
+        if self.diffusion_tensor:
+            self.diffusion = self.schedule = typical_size(self.diffusion_tensor, self.domain_in(d or 1))
+
+    def set_diffusion(self, D: float | Function | Tensor) -> None:
+        """Keep a tensor as such, and any other diffusion as the `schedule` D(t)."""
+        self.diffusion_tensor = D if isinstance(D, Tensor) else None
+        self.schedule = self.schedule if isinstance(D, Tensor) else D
+        self.diffusion: float = self.diffusion_at(0.0)
+
+    @property
+    def coefficients(self) -> tuple[Function, ...]:
+        """The functions of a diffusion tensor, the mobility and the growth."""
+        tensors = filter(None, (self.diffusion_tensor, self.mobility))
+        return (*(f for tensor in tensors for f in tensor.functions), *filter(None, [self.growth]))
+
+    @property
+    def functions(self) -> tuple[Function, ...]:
+        """All its functions of position."""
+        return self.energy.functions + self.drift + self.coefficients
+
+    @property
+    def conserves_mass(self) -> bool:
+        return self.growth is None and not any(end.absorbs for ends in self._boundaries for end in ends)
 
     @property
     def timed(self) -> bool:
@@ -83,8 +120,21 @@ class Problem(Portable):
 
     @property
     def driven(self) -> bool:
-        """Whether it depends on time, or has a drift other than zero."""
-        return self.timed or any(b.node(len(self.drift)) != ZERO for b in self.drift)
+        """Whether anything keeps it from being the gradient flow of its free energy."""
+        return self.departure is not None
+
+    @property
+    def departure(self) -> str | None:
+        """What keeps it from being the gradient flow of its free energy, if anything does, and what to do then."""
+        if self.timed:
+            return "the problem depends on time; freeze it with problem.at(t)"
+        if not self.conserves_mass:
+            return "the problem does not conserve mass; leave out its growth and absorbing walls"
+        if self.diffusion_tensor:
+            return "the diffusion is not one number; a mobility would keep the free energy"
+        if any(b.node(len(self.drift)) != ZERO for b in self.drift):
+            return "the problem has a drift; if that is a gradient, give it as a Potential"
+        return None
 
     @property
     def is_permeable(self) -> bool:
@@ -104,13 +154,14 @@ class Problem(Portable):
             return self
         frozen = copy(self)
         frozen.energy, frozen.drift = self.energy.at(t), tuple(b.at(t) for b in self.drift)
-        frozen.functions = frozen.energy.functions + frozen.drift
+        frozen.diffusion_tensor = self.diffusion_tensor and self.diffusion_tensor.at(t)
+        frozen.growth = self.growth and self.growth.at(t)
         frozen.diffusion = frozen.schedule = self.diffusion_at(t)
         return frozen
 
     def domain(self, law: Law | None = None) -> Domain:
         """Return the domain, in the dimension that the problem and the law settle between them."""
-        own, functions = self.energy.functions, self.energy.functions + (law.functions if law else ())
+        own, functions = self.functions, self.functions + (law.functions if law else ())
         d = _agreed({"the problem": self.dimension, "the start": law and law.dimension}, functions)
         d = d or _least(functions) or int(self.box is not None or bool(law and not law.functions))
         if not d:
@@ -135,6 +186,8 @@ class Problem(Portable):
         self.check_periodic(domain)
         for _, term in self.energy.terms():
             term.require_defined_on(domain)
+        for tensor in filter(None, (self.diffusion_tensor, self.mobility)):
+            typical_size(tensor, domain)
 
     def check_periodic(self, domain: Domain) -> None:
         """Refuse a potential, a feature or a drift that differs between the two ends of a periodic axis."""
@@ -143,7 +196,7 @@ class Problem(Portable):
         terms, box = self.energy.terms(), domain.completed(domain.centre[:, None] + SIDES)
         potentials = form_of(terms).potentials
         sums = [[(1.0, f)] for _, term in terms for f in term.periodic_features()]
-        sums += [[(1.0, b)] for b in self.drift]
+        sums += [[(1.0, b)] for b in self.drift + self.coefficients]
         for axis in (k for k, period in enumerate(domain.periods) if period):
             layers = _layers(domain.dimension, axis)
             x = [lo + (hi - lo) * s for (lo, hi), s in zip(box.tolist(), layers, strict=True)]
@@ -159,7 +212,10 @@ class Problem(Portable):
         box = None if self.box is None else self.box.squeeze().tolist()
         first, *others = self.boundary
         boundary = first if isinstance(first, str) and not others else self.boundary
-        return f"Problem({self.energy!r}, box={box}, diffusion={self.diffusion:g}, boundary={boundary!r})"
+        D = self.diffusion_tensor or f"{self.diffusion:g}"
+        extras = {"convention": self.convention, "mobility": self.mobility, "growth": self.growth}
+        stated = "".join(f", {name}={value!r}" for name, value in extras.items() if value)
+        return f"Problem({self.energy!r}, box={box}, diffusion={D}, boundary={boundary!r}{stated})"
 
 
 def gradient_flow(problem: Any, purpose: str) -> Problem:
@@ -167,7 +223,9 @@ def gradient_flow(problem: Any, purpose: str) -> Problem:
     if not isinstance(problem, Problem):
         raise InputError(f"for {purpose} the problem must be a Problem(energy), not {problem!r:.60}")
     if problem.driven:
-        raise InputError(f"{purpose} needs the gradient flow of one energy, with no drift and no dependence on time")
+        raise InputError(f"{purpose} needs the gradient flow of one energy, but {problem.departure}")
+    if problem.mobility:
+        raise InputError(f"{purpose} needs a gradient flow with no mobility")
     if problem.is_permeable:
         raise InputError(f"{purpose} needs walls that no mass crosses")
     return problem
@@ -181,41 +239,15 @@ def _layers(dimension: int, axis: int) -> Array:
     return layers
 
 
-def _as_drift(b: Any, role: str) -> Function:
+def _as_growth(source: Any) -> Function | None:
+    growth = None if source is None else _of_position(source, "the growth")
+    return None if growth is None or growth.node(max(growth.least_dimension, growth.dimension or 1)) == ZERO else growth
+
+
+def _of_position(b: Any, role: str) -> Function:
     if parameters(b) == ["t"]:
         raise InputError(f"{role} takes 't' alone; give it the coordinates first, as in lambda x, t: ...")
     return Function(b, role=role, timed=True)
-
-
-def _as_schedule(diffusion: Any) -> float | Function:
-    if callable(diffusion) and not isinstance(diffusion, Function):
-        if not _takes_time_alone(diffusion):
-            raise InputError(f"{POSITION}; a callable must take the time alone, as a parameter called t")
-        return Function(partial(_at_time, diffusion), role="the diffusion", timed=True)
-    if not isinstance(diffusion, str | Function):
-        return positive_number(diffusion, "the diffusion")
-    schedule = Function(diffusion, role="the diffusion", timed=True)
-    if schedule.least_dimension or schedule.radial:
-        raise InputError(POSITION)
-    return settled_schedule(schedule)
-
-
-def settled_schedule(schedule: Function) -> float | Function:
-    """Return a diffusion as a number, unless it names t."""
-    return schedule if schedule.timed else positive_number(schedule(np.zeros(())), "the diffusion")
-
-
-def _takes_time_alone(function: Callable[..., Any]) -> bool:
-    try:
-        signature = inspect.signature(function)
-        signature.bind(t=0.0)
-    except (TypeError, ValueError):
-        return False
-    return "t" in signature.parameters
-
-
-def _at_time(diffusion: Callable[..., Any], *x: Array, t: float) -> Any:
-    return diffusion(t=t)
 
 
 def _least(functions: Sequence[Function]) -> int:

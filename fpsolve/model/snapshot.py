@@ -4,10 +4,12 @@ from copy import copy
 from typing import Any, TypeVar
 
 from fpsolve.formula.functions import Function
+from fpsolve.model.diffusion import simplest
 from fpsolve.model.kinetic import KineticProblem
 from fpsolve.model.laws import Density, Frozen, Gibbs, Solved, as_law
 from fpsolve.model.populations import Populations
-from fpsolve.model.problem import Problem, settled_schedule
+from fpsolve.model.problem import Problem
+from fpsolve.model.tensor import Tensor
 from fpsolve.space.grid import Domain
 from fpsolve.terms.energy import Energy
 
@@ -52,9 +54,9 @@ def _parts(item: Any) -> list[Any]:
         return list(item)
     if isinstance(item, Energy) and item.runs_own_code:
         return []
-    if not isinstance(item, Problem | KineticProblem | Populations | Energy | Density):
+    if not isinstance(item, Problem | KineticProblem | Populations | Energy | Density | Tensor):
         return []
-    return [part for part in vars(item).values() if isinstance(part, tuple | Function | Energy | Problem)]
+    return [part for part in vars(item).values() if isinstance(part, tuple | Function | Energy | Problem | Tensor)]
 
 
 def _holds_callables(item: Any) -> bool:
@@ -75,7 +77,7 @@ def _rebuilt(item: Any, dimension: int, done: dict[int, Any]) -> Any:
             vars(new).update({name: _rebuilt(part, dimension, done) for name, part in vars(item).items()})
             if isinstance(item, Problem | Density):  # a formula need not name all the coordinates of its callable
                 new.dimension = dimension
-            if isinstance(item, Problem) and isinstance(new.schedule, Function):  # nor the time
-                new.schedule = settled_schedule(new.schedule)
+            if isinstance(item, Problem) and not isinstance(D := new.diffusion_tensor or new.schedule, float):
+                new.set_diffusion(simplest(D))  # nor the time
         done[id(item)] = new
     return done[id(item)]

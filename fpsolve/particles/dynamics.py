@@ -62,6 +62,8 @@ class Dynamics:
     order: ClassVar[int] = 1  # the bias of a mean falls like dt to this power
 
     def __post_init__(self) -> None:
+        if self.problem.coefficients:
+            raise InputError("particles need a diffusion that is one number, and no mobility or growth")
         for boundary in chain(*self.domain.boundaries):
             if boundary.folding is None or boundary.is_permeable:
                 raise InputError(f'particles have no rule for the boundary "{boundary}"; use solve')

@@ -68,5 +68,5 @@ def _frozen(item: Any, user: ModuleType) -> str:
     if isinstance(item, tuple):
         return f"{getattr(item, '_fields', '')}({''.join(_frozen(part, user) for part in item)});"
     home = item.__name__ if isinstance(item, ModuleType) else str(getattr(item, "__module__", ""))
-    beside = "." in home and home.rpartition(".")[0] == user.__package__
+    beside = "." in home and f"{user.__package__}.".startswith(home.rpartition(".")[0] + ".")  # or in a folder above
     return f"{stamp(home)};" if beside and home != user.__name__ else ""

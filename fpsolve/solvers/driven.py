@@ -11,7 +11,7 @@ from fpsolve.discrete.reference import Reference
 from fpsolve.discrete.run import Run
 from fpsolve.errors import NoEquilibriumError
 from fpsolve.kernels.flux import Links
-from fpsolve.kernels.relaxing import Relaxing
+from fpsolve.kernels.motions.relaxing import Relaxing
 from fpsolve.kernels.stepper import Record
 from fpsolve.schemes.march import ROUND_OFF, Mirror, Stepping, march, symmetries, system_of, tilt
 from fpsolve.solvers.scheme import TRANSPORT_TRIAL_CELLS, Course, Scheme, unless_same

@@ -11,8 +11,8 @@ from fpsolve.discrete.run import Run
 from fpsolve.discrete.start import Start
 from fpsolve.errors import InputError
 from fpsolve.kernels.flux import Links
+from fpsolve.kernels.motions.transport import Plane, Transport
 from fpsolve.kernels.stepper import Record
-from fpsolve.kernels.transport import Plane, Transport
 from fpsolve.model.phase import PhaseProblem
 from fpsolve.schemes.march import TIGHTEST, Mirror, Stepping, links_of, march, symmetries, system_of, tilt
 from fpsolve.schemes.richardson import TRANSPORT_RULES

@@ -24,6 +24,7 @@ class Boundary:
     name: ClassVar[str]
     is_free: ClassVar[bool] = False  # whether the axis goes on to infinity, so that a box only truncates it
     wraps: ClassVar[bool] = False  # whether the axis is a circle, on which every function is periodic
+    absorbs: ClassVar[bool] = False  # whether mass that reaches it is lost
     folding: ClassVar[str | None] = None  # which of `kernels.particles.KINDS` brings a particle back, if any does
 
     def __init_subclass__(cls) -> None:
@@ -64,6 +65,13 @@ class Reflecting(Boundary):
     folding = "reflect"
 
 
+class Absorbing(Boundary):
+    """The density is zero at the end, and the mass that reaches it is lost."""
+
+    name = "absorb"
+    absorbs = True
+
+
 class Periodic(Boundary):
     """The two ends are one point."""
 
@@ -102,7 +110,7 @@ def ends_of(entry: Entry, lo: float, hi: float) -> Ends:
         raise InputError(f'an infinite end of the box is "free", so ({lo:g}, {hi:g}) cannot have the boundary {entry}')
     ends = Ends(*(Free() if far else boundary for far, boundary in zip(infinite, named, strict=True)))
     if sum(infinite) == 1 and ends.low.is_free and ends.high.is_free:
-        raise InputError(f'the half-line ({lo:g}, {hi:g}) needs a wall at its finite end; give boundary="reflect"')
+        raise InputError(f'the half-line ({lo:g}, {hi:g}) needs a wall at its finite end: "reflect" or "absorb"')
     return ends
 
 

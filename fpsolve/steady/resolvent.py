@@ -14,7 +14,7 @@ from fpsolve.arrays import Array, Indices
 from fpsolve.discrete.reference import Reference, responses
 from fpsolve.errors import ConvergenceError
 from fpsolve.kernels.flux import jumps
-from fpsolve.kernels.relaxing import add_response
+from fpsolve.kernels.motions.relaxing import add_response
 from fpsolve.output.progress import pulse
 from fpsolve.runtime.caching import cached_property
 from fpsolve.schemes.chain import both_ways, generator, positive_factors

@@ -95,7 +95,6 @@ def stand_in(problem: Problem, domain: Domain) -> Problem:
         covariance = steady_covariance(linear[0], problem.diffusion)
         law = None if covariance is None else Gaussian(np.linalg.solve(*linear), (covariance + covariance.T) / 2)
         result.energy = Potential(lambda *x: -problem.diffusion * law.log_density(domain, *x) if law else 0.0)
-    result.functions = result.energy.functions
     return result
 
 

@@ -97,7 +97,7 @@ def test_a_pdf_keeps_the_tail_that_carries_the_norm():
 
 @pytest.mark.parametrize("diffusion", [lambda x: 1.01 + np.tanh(x), lambda x, t: 1 + t, np.cosh, "1 + x^2"])
 def test_a_diffusion_that_may_depend_on_position_is_refused(diffusion):
-    with pytest.raises(fp.InputError, match="not on the position"):
+    with pytest.raises(fp.InputError, match="depends on position"):
         fp.Problem(fp.Potential("x^2/2"), diffusion=diffusion)
 
 

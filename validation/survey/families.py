@@ -23,7 +23,7 @@ class Family:
     """`draw` makes an exercise for a tolerance, which lies between `finest` and 1e-3. Costly families get less."""
 
     draw: Callable[[Dice, float], Exercise]
-    share: int  # problems in every hundred
+    share: int  # problems in each round of all the families
     finest: float = 1e-8
 
 

@@ -44,7 +44,7 @@ class Outcome:
 
 
 def family_of(index: int) -> tuple[str, int]:
-    """Return the family of a trial, and its number there. Each hundred trials hold every family in its share."""
+    """Return the family of a trial, and its number there. Each round of trials holds every family in its share."""
     round_, place = divmod(index, len(DECK))
     name, k = DECK[place]
     return name, round_ * FAMILIES[name].share + k
