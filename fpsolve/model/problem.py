@@ -38,6 +38,7 @@ class Problem(Portable):
     growth may depend on t. The attributes then hold their values at t = 0, and `at` gives the others.
     """
 
+    diffusion: float
     schedule: float | Function = 1.0
 
     def __init__(
@@ -84,7 +85,7 @@ class Problem(Portable):
         axes = range(max(len(sides), len(self.boundary)))
         self._boundaries = tuple(ends_of(self.boundary[k % len(self.boundary)], *sides[k % len(sides)]) for k in axes)
         if self.box is None and not all(one.is_free for ends in self._boundaries for one in ends):
-            raise InputError("a reflecting or periodic boundary needs a box; give box=(lo, hi)")
+            raise InputError("a wall or a periodic boundary needs a box; give box=(lo, hi)")
         if self.is_permeable and (self.driven or self.mobility):
             raise InputError("a wall that mass crosses is defined only for a gradient flow with no mobility")
         if d := self.dimension or _least(self.functions):
@@ -96,7 +97,7 @@ class Problem(Portable):
         """Keep a tensor as such, and any other diffusion as the `schedule` D(t)."""
         self.diffusion_tensor = D if isinstance(D, Tensor) else None
         self.schedule = self.schedule if isinstance(D, Tensor) else D
-        self.diffusion: float = self.diffusion_at(0.0)
+        self.diffusion = self.diffusion_at(0.0)
 
     @property
     def coefficients(self) -> tuple[Function, ...]:

@@ -168,7 +168,7 @@ def test_a_bad_part_is_refused(call, message):
         ({"box": [(0, 1)] * 2, "boundary": ["free"] * 3}, "dimensions disagree"),
         ({"dimension": 1}, "dimensions disagree"),
         ({"dimension": 2.5}, "whole number"),
-        ({"boundary": "absorb"}, "one of"),
+        ({"boundary": "sticky"}, "one of"),
         ({"boundary": "reflect"}, "needs a box"),
         ({"box": (0, 1), "boundary": "periodic"}, "not periodic.*drift"),
     ],
