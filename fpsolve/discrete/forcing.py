@@ -35,7 +35,8 @@ class DrivenRegularity(Regularity):
         self._settled: dict[Function, Survey] = {}  # the surveys that hold at all times
         for t in views:
             problem.at(t).check_periodic(domain)
-        for f in [*problem.drift, *(V for _, V in self.moving)]:
+        tensor = problem.diffusion_tensor or problem.mobility
+        for f in [*problem.drift, *(tensor.functions if tensor else ()), *(V for _, V in self.moving)]:
             seen = [self._shape(f, t) for t in (views if f.timed else views[:1])]
             for one in seen:
                 self.note(one, one.finest)
@@ -62,31 +63,15 @@ class DrivenRegularity(Regularity):
 
         return table if f.timed else partial(lambda values, _: values, table(0.0))
 
-    def work(self, grid: Grid) -> Callable[[float], Array]:
-        """Return t ↦ ∫b along each link, by the midpoint rule, whose error has only even powers of the spacing."""
-        middles = [_middles(grid, axis) for axis in range(len(self.problem.drift))]
-        drifts = list(map(self.course, self.problem.drift, middles))
-
-        def at(t: float) -> Array:
-            result = np.zeros((grid.dimension, *grid.shape))
-            for row, h, b, links in zip(result, grid.spacing, drifts, middles, strict=False):
-                row[tuple(map(slice, links.shape))] = h * b(t).reshape(links.shape)
-            return result.reshape(grid.dimension, -1)
-
-        return at
+    def power_table(self, f: Function, power: float, t: float, grid: Grid) -> Array:
+        """Return a power of a diffusion or a mobility on the cells. It is the power that is blurred, if f is rough."""
+        seen, frozen = self._settled.get(f) or self._shape(f, t)._replace(rough=True), f.at(t)
+        return tabulate(lambda *x: frozen.finite(*x) ** power, grid, seen)
 
     def _shape(self, f: Function, t: float) -> Survey:
         if (f, t) not in self._shapes:
             self._shapes[f, t] = survey(f.at(t), self.box, self.box.mean(axis=1), None)
         return self._shapes[f, t]
-
-
-def _middles(grid: Grid, axis: int) -> Grid:
-    """Return the grid whose cell centres are the middles of the open links along an axis."""
-    box, shape, h, walled = grid.box.copy(), list(grid.shape), grid.spacing[axis], not grid.periods[axis]
-    box[axis] += (h / 2, -h / 2 if walled else h / 2)
-    shape[axis] -= walled
-    return Grid(box, shape, grid.periods)
 
 
 def _alike(one: Survey, other: Survey) -> bool:

@@ -68,7 +68,8 @@ class Driven(Scheme):
 
 
 def _keeps_drift(energy: DiscreteEnergy, mirror: Mirror) -> bool:
-    """Return whether a reflection leaves the drift unchanged: components along reversed axes change sign."""
-    values = [b(*energy.grid.points) for b in energy.regularity.problem.drift]
-    images = (np.flip(b, mirror) * (-1 if axis in mirror else 1) for axis, b in enumerate(values))
-    return all(abs(b - image).max() <= ROUND_OFF * abs(b).max() for b, image in zip(values, images, strict=True))
+    """Return whether a reflection keeps the coefficients. A drift along a reversed axis changes sign."""
+    problem = energy.regularity.problem
+    signed = [(b, -1 if axis in mirror else 1) for axis, b in enumerate(problem.drift)]
+    tables = ((f(*energy.grid.points), sign) for f, sign in signed + [(f, 1) for f in problem.coefficients])
+    return all(abs(f - sign * np.flip(f, mirror)).max() <= ROUND_OFF * abs(f).max() for f, sign in tables)

@@ -3,13 +3,14 @@
 import numpy as np
 
 from fpsolve.arrays import Array
+from fpsolve.discrete.conduction import Conductor
 from fpsolve.discrete.forcing import DrivenRegularity
 from fpsolve.discrete.reference import Reference
 from fpsolve.kernels.flux import Links, jumps, slope
 from fpsolve.kernels.motion import Room, System
 from fpsolve.kernels.stepper import Record
 from fpsolve.model.stops import SHARP
-from fpsolve.schemes.march import Mirror, Stepping, links_of, step_through, system_of
+from fpsolve.schemes.march import Mirror, Stepping, links_on, step_through, system_of
 from fpsolve.solvers.driven import Driven
 from fpsolve.solvers.scheme import Course
 from fpsolve.steady.driven import DrivenReference
@@ -52,33 +53,26 @@ class Changing:
 
     def __init__(self, reference: Reference, stops: Array, end: float) -> None:
         assert isinstance(reference.energy.regularity, DrivenRegularity)
-        self.reference, self.regularity, self.links = reference, reference.energy.regularity, links_of(reference)
+        self.reference, self.regularity = reference, reference.energy.regularity
+        self.links = links_on(reference.energy, reference.energy.fixed)
         self.stops, self.gap = np.append(0.0, stops), SHARP * end
         self.strain = np.zeros(reference.grid.dimension)
-        steady = not any(b.timed for b in self.regularity.problem.drift)
         self._moving = [(c, self.regularity.course(V, reference.grid)) for c, V in self.regularity.moving]
-        self._work_at = self.regularity.work(reference.grid)
-        self._work = self._work_at(0.0) if steady else None
+        self._conductor = Conductor(self.regularity, reference.grid)
         self._unshifted = np.zeros(reference.grid.size)
 
     def links_at(self, t: float, phi: Array) -> Links:
-        """Return the links with z = (the jump of U_t[m] − ∫b_t) / D(t)."""
-        energy, regularity = self.reference.energy, self.regularity
+        """Return the links of a time, in the potential U_t[m]."""
+        energy = self.reference.energy
         # A step that starts on a switch belongs to what comes after it.
         t = max(t, self.stops[self.stops.searchsorted(t + self.gap) - 1] + self.gap) if self.gap else t
-        potential, diffusion = energy.fixed, regularity.problem.diffusion_at(t)
+        potential = energy.fixed
         if energy.has_field:
             mass = np.exp(np.fmin(phi - phi.max(), 0.0))
             potential = potential + energy(mass / mass.sum())
-        potential = sum((c * V(t) for c, V in self._moving), energy.diffusion * potential)
-        z = jumps(self.links.layout, potential)
-        if regularity.problem.drift:
-            z -= self._work_at(t) if self._work is None else self._work
-        z *= 1 / diffusion
-        rate = self.links.rate
-        if diffusion != energy.diffusion:
-            rate = rate * (diffusion / energy.diffusion)
-        return Links(self.links.layout, rate, z, z)
+        potential = sum((c / energy.diffusion * V(t) for c, V in self._moving), potential)
+        links = self._conductor(t).applied(self.links._replace(drift=jumps(self.links.layout, potential)))
+        return links._replace(imbalance=links.drift)
 
     def rate(self, system: System, t: float, phi: Array, out: Array, couplings: Array, room: Room) -> None:
         links = self.links_at(t, phi)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fpsolve.arrays import Array, Indices
+from fpsolve.discrete.conduction import conduction_on
 from fpsolve.discrete.energy import DiscreteEnergy
 from fpsolve.discrete.forcing import DrivenRegularity
 from fpsolve.discrete.reference import ACCEPTABLE, ITERATIONS, Gains, Reference, Unconverged
@@ -54,11 +55,9 @@ def _(reference: DrivenReference) -> Links:
 
 
 def driven_links(energy: DiscreteEnergy, w: Array) -> Links:
-    """Return the links at t = 0 under the mean field w: z = (the jump of U − ∫b) / D."""
-    regularity, grid = energy.regularity, energy.grid
-    assert isinstance(regularity, DrivenRegularity)
-    links = links_on(energy, energy.fixed + w)
-    return links._replace(drift=links.drift - regularity.work(grid)(0.0) / energy.diffusion)
+    """Return the links at t = 0 under the mean field w."""
+    assert isinstance(energy.regularity, DrivenRegularity)
+    return conduction_on(energy.regularity, energy.grid).applied(links_on(energy, energy.fixed + w))
 
 
 def log_bernoulli(z: Array) -> Array:
