@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from fpsolve.arrays import Array, finite_array
 from fpsolve.errors import InputError
@@ -69,8 +69,10 @@ class Builder:
         if "growth" in table:
             options["growth"] = self.function(table["growth"], "the growth")
         if kind == "populations":
-            members = listed(table.get("populations", []))
-            return Populations([self.energy(checked(own, (), (*KINDS, "terms"))) for own in members], **options)
+            keys = (*KINDS, "terms", "diffusion", *DYNAMICS)
+            shared = {"boundary": "free"} | {key: table[key] for key in SETTING if key in table and key != "kind"}
+            members = [self.problem(shared | checked(own, (), keys)) for own in listed(table.get("populations", []))]
+            return Populations(cast(list[Problem], members), options.get("weights"))
         if not table.keys() & {*KINDS, "terms", *DYNAMICS, "boundary"}:
             raise InputError('there is no energy; add one, such as potential = "x^2/2"')
         if kind == "kinetic":

@@ -32,7 +32,8 @@ def describe(item: Any) -> Any:
         own = {"kind": "kinetic", "friction": item.friction, "diffusion": item.diffusion}
         return _energy(item.energy) | _setting(item.spatial) | own | _box(item.box)
     if type(item) is Populations:
-        own = {"kind": "populations", "populations": list(map(_energy, item.energies)), "weights": list(item.weights)}
+        members = map(_energy, item.energies) if item.differ_in_energy_alone else map(_member, item.members)
+        own = {"kind": "populations", "populations": list(members), "weights": list(item.weights)}
         return own | _setting(item.pooled)
     if type(item) is Gaussian:
         return {"gaussian": {"mean": item.mean.tolist(), "variance": item.covariance.tolist()}}
@@ -47,6 +48,10 @@ def describe(item: Any) -> Any:
     if type(item) in _KEY_OF:
         return {_KEY_OF[type(item)]: _function(item.function)}
     return {OPAQUE: repr(item)}
+
+
+def _member(problem: Problem) -> Table:
+    return _energy(problem.energy) | _dynamics(problem) | {"diffusion": _setting(problem)["diffusion"]}
 
 
 def _gridded(law: Gridded) -> Table:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from fpsolve.arrays import Array
+from fpsolve.errors import InputError
 from fpsolve.model.populations import Populations
 from fpsolve.model.problem import Problem
 from fpsolve.particles.draw import Draw, drawer
@@ -40,6 +41,8 @@ class SideBySide(Energy):
 
 def side_by_side(populations: Populations, initial: Any) -> tuple[Problem, Domain, Draw]:
     """Return the problem of the joint cloud, its domain, and the function that draws its start."""
+    if not populations.differ_in_energy_alone:
+        raise InputError("particles need populations that differ in their energies alone")
     laws, count = populations.laws(initial), len(populations)
     domain = populations.domain(laws)
     joint = Domain(domain.boundaries * count, np.tile(domain.box, (count, 1)))
