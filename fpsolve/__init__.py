@@ -60,6 +60,7 @@ if TYPE_CHECKING:
     from fpsolve.terms.interaction import Interaction as Interaction
     from fpsolve.terms.moments import Moments as Moments
     from fpsolve.terms.network import TwoLayerNetwork as TwoLayerNetwork
+    from fpsolve.terms.pair_force import PairForce as PairForce
     from fpsolve.terms.potential import Potential as Potential
     from fpsolve.theory.chaos import verify_chaos as verify_chaos
     from fpsolve.theory.conjectures import check as check
@@ -87,6 +88,7 @@ else:
         "terms.energy": ["Bounds", "Energy"],
         "terms.potential": ["Potential"],
         "terms.interaction": ["Interaction"],
+        "terms.pair_force": ["PairForce"],
         "terms.moments": ["Moments"],
         "terms.cross": ["CrossInteraction", "CrossMoment"],
         "model.kinetic": ["KineticProblem"],

@@ -18,8 +18,8 @@ from fpsolve.formula.differences import numerical_gradient
 from fpsolve.formula.enclosure import Enclosure, enclosure_of
 from fpsolve.formula.evaluation import evaluator, tree_of
 from fpsolve.formula.parsed import Parsed, parsed, variable_names, variables
-from fpsolve.formula.parser import MAX_LENGTH
-from fpsolve.formula.tokens import NAME, names_in
+from fpsolve.formula.parser import MAX_DEPTH, MAX_LENGTH
+from fpsolve.formula.tokens import NAME, means_in, names_in
 from fpsolve.formula.tracing import formula_of
 
 if TYPE_CHECKING:
@@ -38,7 +38,8 @@ class Function:
     `role` names it in errors. With `moments=k` its variables are u1..uk rather than x, y, z and r.
     `least_dimension` is the number of coordinates that it needs, `dimension` the number that a
     callable's signature fixes, and `radial` whether a formula uses r. If it may be `timed`, and names t, its
-    values are those at t = 0, and `at` gives the others.
+    values are those at t = 0, and `at` gives the others. If it may be `of_law`, `means` holds the f of each E[f]
+    that it names. It then has values only once `given` has frozen those, as constants of the names "E[f]".
     """
 
     source: str | float | Callable[..., Any]
@@ -56,6 +57,7 @@ class Function:
         role: str = "the function",
         moments: int | None = None,
         timed: bool = False,
+        of_law: bool = False,
     ) -> None:
         if isinstance(source, Function):
             constants = {**source.declared, **(constants or {})}
@@ -64,6 +66,13 @@ class Function:
         self.source, self.role, self._moments = source, role, moments
         self.constants = {name: as_constant(name, value) for name, value in (constants or {}).items()}
         self.timed = timed and "t" not in self.constants and _names_time(source)
+        named = _means_named(source[: MAX_LENGTH + 1]) if of_law and isinstance(source, str) else []
+        self.means = {
+            name: Function(name[2:-1], self.constants, role=f"{name:.60} in {role}", timed=timed, of_law=True)
+            for name in named
+            if name not in self.constants and "E" not in self.constants
+        }
+        self.constants |= dict.fromkeys(self.means, math.nan)
         if self.timed:
             self.constants["t"] = 0.0
         self._values = tuple(self.constants.values())
@@ -92,7 +101,25 @@ class Function:
         frozen = object.__new__(Function)
         vars(frozen).update(vars(self), timed=False, constants=self.constants | {"t": float(t)})
         frozen._values, frozen._arrays = (*self._values[:-1], float(t)), (*self._arrays[:-1], np.array(float(t)))
+        if self.means:
+            frozen.means = {name: f.at(t) for name, f in self.means.items()}
         return frozen
+
+    def given(self, mean: Callable[[Function], float]) -> Function:
+        """Return the function with each E[f] frozen at mean(f). Those inside f are frozen first."""
+        if not self.means:
+            return self
+        frozen = object.__new__(Function)
+        values = {name: float(mean(f.given(mean))) for name, f in self.means.items()}
+        vars(frozen).update(vars(self), means={}, constants=self.constants | values)
+        frozen._values = tuple(frozen.constants.values())
+        frozen._arrays = tuple(map(np.array, frozen._values))
+        return frozen
+
+    @property
+    def features(self) -> tuple[Function, ...]:
+        """The f of every E[f], each after those inside it."""
+        return tuple(g for f in self.means.values() for g in (*f.features, f))
 
     def traced(self, dimension: int) -> Function:
         """Return a callable as the formula that it computes now, if it can be traced and the values agree."""
@@ -253,11 +280,12 @@ class Function:
         return f"Function({source}{''.join(f', {k}={c:g}' for k, c in self.declared.items())})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restore, (self.source, self.declared, self.role, self._moments, self.timed)
+        return _restore, (self.source, self.declared, self.role, self._moments, self.timed, bool(self.means))
 
     @property
     def declared(self) -> dict[str, float]:
-        return {name: c for name, c in self.constants.items() if name != "t" or not self.timed}
+        unknown = {*self.means, *["t"] * self.timed}
+        return {name: c for name, c in self.constants.items() if name not in unknown}
 
     def _check_count(self, count: int) -> None:
         if count < (self.least_dimension or 1) or self.dimension not in (None, count):
@@ -269,6 +297,8 @@ class Function:
 
     def _points(self, coordinates: Sequence[Array]) -> tuple[list[Array], tuple[int, ...]]:
         self._check_count(len(coordinates))
+        if self.means:
+            raise InputError(f"{self.role} depends on the law through E[...], so it has no values of its own here")
         try:
             if len(coordinates) == 1:
                 x = np.asarray(coordinates[0], np.float64)
@@ -286,9 +316,17 @@ class Function:
 
 
 def _restore(
-    source: FunctionLike, constants: dict[str, float], role: str, moments: int | None, timed: bool
+    source: FunctionLike, constants: dict[str, float], role: str, moments: int | None, timed: bool, of_law: bool
 ) -> Function:
-    return Function(source, constants, role=role, moments=moments, timed=timed)
+    return Function(source, constants, role=role, moments=moments, timed=timed, of_law=of_law)
+
+
+@lru_cache(512)
+def _means_named(text: str) -> list[str]:
+    names = means_in(text)
+    if text.count("[") > MAX_DEPTH * 5:
+        raise InputError(f"a formula has more than {MAX_DEPTH * 5} square brackets; shorten it")
+    return names
 
 
 def _names_time(source: Any) -> bool:
@@ -313,7 +351,7 @@ def _filled(values: Any, points: Sequence[Array], shape: tuple[int, ...]) -> Arr
 
 def as_constant(name: str, value: Any) -> float:
     """Return the value of a named constant as one finite number."""
-    if not (isinstance(name, str) and NAME.fullmatch(name)):
+    if not (isinstance(name, str) and (NAME.fullmatch(name) or means_in(name) == [name])):
         raise InputError(f"{name!r:.40} cannot name a constant; use letters, digits and '_'")
     if (isinstance(value, float) and math.isfinite(value)) or (type(value) is int and abs(value) < 1e308):
         return float(value)

@@ -1,5 +1,6 @@
 """A parsed formula, and the evaluators and derivatives that are made from it once."""
 
+import math
 from contextlib import suppress
 from functools import cache, lru_cache
 
@@ -89,7 +90,8 @@ class Parsed:
         return [Compiled(derivative(node, x), axes, self.constants, balanced=self.radial) for x in axes]
 
     def _filled(self, values: tuple[float, ...]) -> Node:
-        numbers = dict(zip(self.constants, map(number, values), strict=False))  # a time that is left out stays
+        # A time that is left out stays, and so does a mean that is not known.
+        numbers = {c: number(value) for c, value in zip(self.constants, values, strict=False) if not math.isnan(value)}
 
         def filled(node: Node) -> Node:
             return rebuilt(node, lambda part: numbers[part] if part in numbers else settled(part))

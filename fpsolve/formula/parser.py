@@ -7,6 +7,7 @@ sum        = product {("+" | "-") product}
 product    = signed {["*" | "/" | "//" | "%"] signed}
 signed     = ("+" | "-" | "~") signed | atom [("^" | "**") signed | superscript]
 atom       = number | name | name "(" either {"," either} ")" | "(" either ")" | "|" sum "|" | "√" atom
+             | "E[" either "]"
 
 A product may leave out its "*" only where there is one way to read it.
 """
@@ -24,7 +25,7 @@ from fpsolve.formula.conditions import COMPARISONS, compared, either, is_conditi
 from fpsolve.formula.evaluation import value_of
 from fpsolve.formula.reader import BRACKETS, Reader
 from fpsolve.formula.spellings import ALIASES, DEFINITIONS, DOUBTFUL, FUNCTIONS, UNMISTAKABLE, parameters_of
-from fpsolve.formula.tokens import Token, names_in, plain, variable_of
+from fpsolve.formula.tokens import Token, means_in, names_in, plain, variable_of
 
 MAX_LENGTH = 2000
 MAX_DEPTH = 20
@@ -222,6 +223,8 @@ class _Parser(Reader):
         """Read a name as declared, then as a built-in one in either case."""
         name = token.text if token.text in self.names else plain(token.text)
         lower, following = name.lower().rpartition(".")[2], self.ahead[-1].text
+        if name == "E" and following == "[":
+            return self.mean(token)
         if lower not in FUNCTIONS or name in self.names:
             self.refuse_index(token, name)
         if name in self.names:
@@ -240,6 +243,20 @@ class _Parser(Reader):
         if lower in FUNCTIONS and (lower in UNMISTAKABLE or following in (*BRACKETS, "|", "^") or "." in name):
             return self.settle(self.function(token, ALIASES.get(lower, lower)), token)
         raise self.error(token, *advice.unknown(name, self.names, following == "("))
+
+    def mean(self, token: Token) -> Node:
+        """Read E[f], which is one of the `names` wherever it has a meaning."""
+        if "E" in self.names:
+            raise self.error(token, "E[...], which is ambiguous beside a constant E", "rename that, or write E*(...)")
+        if not (means := means_in(self.text[token.start :])):
+            raise self.error(token, *advice.unexpected("", "]", []))
+        if means[0] not in self.names:
+            remedy = "it has a place only in a drift and a diffusion; in an energy use Moments"
+            raise self.error(token, "a mean E[...]", remedy)
+        end = self.ahead[-1].start + len(means[0]) - 1
+        while self.ahead[-1].start < end:
+            self.ahead.pop()
+        return self.names[means[0]]
 
     def function(self, token: Token, name: str) -> Node:
         if self.ahead[-1].text == "|":  # ln|x|

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Mapping
+from itertools import pairwise
 from typing import NamedTuple
 
 _RAISED = "⁰¹²³⁴⁵⁶⁷⁸⁹"
@@ -47,6 +48,18 @@ def plain(text: str) -> str:
 def names_in(text: str) -> set[str]:
     """Return the names that a formula uses, as written and in their plain forms."""
     return {form for token in tokens(text) if token.kind == "name" for form in (token.text, plain(token.text))}
+
+
+def means_in(text: str) -> list[str]:
+    """Return the distinct means "E[f]" of a formula, as they are written, without those inside others."""
+    found, depth, start = [], 0, 0
+    for before, token in pairwise(tokens(text)):
+        if depth:
+            depth += (token.text == "[") - (token.text == "]")
+            found += [] if depth else [f"E{text[start : token.start + 1]}"]
+        elif token.text == "[" and plain(before.text) == "E":
+            depth, start = 1, token.start
+    return list(dict.fromkeys(found))
 
 
 def variable_of(name: str) -> str:

@@ -23,6 +23,7 @@ from fpsolve.model.problem import Problem
 from fpsolve.model.tensor import varies_in_space
 from fpsolve.space.grid import Grid
 from fpsolve.terms.energy import Energy, Sum
+from fpsolve.terms.pair_force import PairForce
 from fpsolve.terms.tables import DYNAMICS, KINDS, LAWS, SETTING
 
 MAX_DIMENSION = 1000
@@ -78,14 +79,22 @@ class Builder:
         if kind == "kinetic":
             return KineticProblem(self.energy(table), **options)
         drift = [self.function(b, "the drift") for b in listed(table.get("drift", []))]
-        return Problem(self.energy(table), drift=drift or None, **options)
+        return Problem(self.energy(table), drift=self.with_pair_forces(drift or None, table), **options)
+
+    def with_pair_forces(self, drift: Any, table: Table) -> Any:
+        """Return a drift with the table's `pair_force` added: one function for each axis, or several such lists."""
+        body = listed(table.get("pair_force", []))
+        for kernel in reversed(body if all(isinstance(part, list) for part in body) else [body]):
+            force = PairForce([self.function(K, "the pair force") for K in kernel])
+            drift = force if drift is None else force + drift
+        return drift
 
     def entries(self, body: Any, role: str, rank: int = 2) -> Any:
         """Return one entry of a diffusion or a mobility, a list of them or a matrix."""
         if isinstance(body, list) and rank:
             return [self.entries(part, role, rank - 1) for part in body]
         f = self.function(body, role)
-        return f if f.timed or varies_in_space(f) else float(f(0.0))  # type: ignore[arg-type]
+        return f if f.timed or f.means or varies_in_space(f) else float(f(0.0))  # type: ignore[arg-type]
 
     def energy(self, table: Table) -> Energy:
         tables = [table, *(checked(term, (), KINDS) for term in listed(table.get("terms", [])))]
@@ -109,7 +118,7 @@ class Builder:
         named = names_in(formula)
         used = {name: value for name, value in self.constants.items() if name in named}
         own = self.declaring(body.get("constants", {}), {})
-        return Function(formula, used | own, role=role, moments=moments, timed=True)
+        return Function(formula, used | own, role=role, moments=moments, timed=True, of_law=True)
 
     def declaring(self, table: Any, overrides: Mapping[str, float]) -> dict[str, float]:
         """Return the constants of a table. Each may be a formula in those above it."""

@@ -70,6 +70,7 @@ def _box(box: Any, dimension: int | None = None) -> Table:
 def _dynamics(problem: Problem) -> Table:
     table = {
         "drift": [_function(b) for b in problem.drift] or None,
+        "pair_force": [list(map(_function, force.functions)) for force in problem.pair_forces] or None,
         "convention": problem.convention,
         "mobility": problem.mobility and _tensor(problem.mobility),
         "growth": problem.growth and _function(problem.growth),

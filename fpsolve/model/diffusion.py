@@ -11,7 +11,7 @@ from fpsolve.arrays import Array, positive_number
 from fpsolve.errors import InputError
 from fpsolve.formula.functions import Function
 from fpsolve.model.tensor import Tensor, is_listed
-from fpsolve.space.grid import SIDES, Domain, scattered
+from fpsolve.space.grid import SIDES, Domain, Measure, scattered
 
 CONVENTIONS = {
     "ito": "∇·∇·(Dm), from the noise √(2D) dW",
@@ -28,7 +28,7 @@ def as_diffusion(source: Any) -> float | Function | Tensor:
         return Function(partial(_at_time, source), role="the diffusion", timed=True)
     if not (callable(source) or isinstance(source, str) or is_listed(source)):
         return positive_number(source, "the diffusion")
-    return simplest(Tensor(source, "the diffusion"))
+    return simplest(Tensor(source, "the diffusion", of_law=True))
 
 
 def simplest(D: Function | Tensor) -> float | Function | Tensor:
@@ -36,7 +36,7 @@ def simplest(D: Function | Tensor) -> float | Function | Tensor:
     if isinstance(D, Function):
         return D if D.timed else positive_number(D(np.zeros(())), "the diffusion")
     first, *others = (f for k in range(D.dimension or 1) if (f := D.entry(k, k)))
-    if D.varies_in_space or not D.is_diagonal:
+    if D.varies_in_space or D.depends_on_law or not D.is_diagonal:
         return D
     if D.timed:
         is_isotropic = all((f.source, f.constants) == (first.source, first.constants) for f in others)
@@ -69,6 +69,11 @@ def as_mobility(source: Any, diffusion: Tensor | None) -> Tensor | None:
 
 def typical_size(tensor: Tensor, domain: Domain) -> float:
     """Return the median of the largest eigenvalue where that is positive, and refuse an indefinite tensor."""
+    if tensor.depends_on_law:
+        try:
+            return typical_size(tensor.given(trial_law(domain).expect), domain)
+        except InputError:  # only the laws of the flow can show a fault
+            return 1.0
     sizes = []
     for reach in TRIAL_REACHES if domain.free else TRIAL_REACHES[:1]:
         lo, hi = domain.clip(domain.completed(domain.centre[:, None] + reach * SIDES)).T[..., None]
@@ -77,6 +82,13 @@ def typical_size(tensor: Tensor, domain: Domain) -> float:
         if (is_usable := (size > 0) & np.isfinite(size)).any():
             return float(np.median(size[is_usable]))
     raise InputError(f"{tensor.role} is zero on all axes; it must be positive on at least one")
+
+
+def trial_law(domain: Domain) -> Measure:
+    """Return a law that is spread over the box, at which to freeze E[...] where any law will do."""
+    lo, hi = domain.clip(domain.completed(domain.centre[:, None] + SIDES)).T[..., None]
+    points = lo + (hi - lo) * scattered(domain.dimension, TRIAL_POINTS + 1)[:, 1:]
+    return Measure(tuple(points), np.full(TRIAL_POINTS, 1 / TRIAL_POINTS), domain.periods)
 
 
 def _takes_time_alone(function: Callable[..., Any]) -> bool:

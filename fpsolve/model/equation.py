@@ -88,6 +88,9 @@ class Equation:
 
 def refuse_unbuilt(problem: Problem) -> None:
     """Refuse what a problem can state, but grids do not solve."""
+    if problem.feels_law:
+        raise InputError("grids have no E[...] and no PairForce")
+
     tensor, mobility = problem.diffusion_tensor, problem.mobility
 
     if tensor and tensor.is_diagonal:

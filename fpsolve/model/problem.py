@@ -10,15 +10,15 @@ import numpy as np
 from fpsolve.arrays import Array, positive_number
 from fpsolve.errors import InputError
 from fpsolve.formula.algebra import ZERO
-from fpsolve.formula.callables import parameters
 from fpsolve.formula.functions import Function
-from fpsolve.model.diffusion import as_convention, as_diffusion, as_mobility, typical_size
+from fpsolve.model.diffusion import as_convention, as_diffusion, as_mobility, trial_law, typical_size
 from fpsolve.model.laws import Law, as_box
 from fpsolve.model.tensor import Tensor, is_listed
 from fpsolve.runtime.portable import Portable
 from fpsolve.space.boundaries import ends_of, entry_named
-from fpsolve.space.grid import SIDES, Domain, scattered
+from fpsolve.space.grid import SIDES, Domain, Measure, scattered
 from fpsolve.terms.energy import Energy, Sum, form_of, with_overrides
+from fpsolve.terms.pair_force import PairForce, of_position, split_drift
 
 SEAM_POINTS = 32  # at which the two ends of a periodic axis are compared
 MISMATCH = 1e-9  # relative: a larger difference between those ends is no round-off
@@ -30,7 +30,8 @@ class Problem(Portable):
     The `drift` b is one function per axis, and the `growth` r is one function. The `diffusion` D and the `mobility` A
     are each one entry, one per axis, or a symmetric matrix. A D that depends on position needs a `convention`: "ito",
     "stratonovich" or "fick". A D that is not one number for all axes and places is kept as `diffusion_tensor`, and the
-    attribute `diffusion` is then only its typical size.
+    attribute `diffusion` is then only its typical size. Formulas for b and D may hold means E[f] of the law, and
+    b may hold a `PairForce`; the attribute `drift` is then the rest of b.
 
     `box` is (lo, hi) or one pair per axis. `boundary` is "free" (the whole line, where a box is only a
     first guess), "reflect", "absorb" or "periodic", or a list with one of these, or a pair for its two ends, per axis.
@@ -40,6 +41,7 @@ class Problem(Portable):
 
     diffusion: float
     schedule: float | Function = 1.0
+    pair_forces: tuple[PairForce, ...] = ()
 
     def __init__(
         self,
@@ -62,8 +64,7 @@ class Problem(Portable):
         self.convention = as_convention(convention, self.diffusion_tensor)
         self.mobility = as_mobility(mobility, self.diffusion_tensor)
         self.growth = _as_growth(growth)
-        parts = drift if isinstance(drift, Sequence) and not isinstance(drift, str) else [drift] * (drift is not None)
-        self.drift = tuple(_of_position(b, f"the drift on axis {k + 1}") for k, b in enumerate(parts))
+        self.drift, self.pair_forces = split_drift(drift)
         if any(f.kinetic for f in self.functions):
             raise InputError("the velocity v has no place in an energy or a drift; a KineticProblem adds v²/2 itself")
         self.box = None if box is None else as_box(box, "the box", endless=True)
@@ -108,7 +109,18 @@ class Problem(Portable):
     @property
     def functions(self) -> tuple[Function, ...]:
         """All its functions of position."""
-        return self.energy.functions + self.drift + self.coefficients
+        kernels = tuple(K for force in self.pair_forces for K in force.functions)
+        return self.energy.functions + self.drift + self.coefficients + self.features + kernels
+
+    @property
+    def features(self) -> tuple[Function, ...]:
+        """The f of every E[f] in the drift and the diffusion."""
+        return tuple(g for f in self.drift + self.coefficients for g in f.features)
+
+    @property
+    def feels_law(self) -> bool:
+        """Whether it has a mean field beside that of its energy."""
+        return bool(self.features or self.pair_forces)
 
     @property
     def conserves_mass(self) -> bool:
@@ -131,6 +143,8 @@ class Problem(Portable):
             return "the problem depends on time; freeze it with problem.at(t)"
         if not self.conserves_mass:
             return "the problem does not conserve mass; leave out its growth and absorbing walls"
+        if self.feels_law:
+            return "E[...] and PairForce have no energy; if they are a gradient, give them as Moments or Interaction"
         if self.diffusion_tensor:
             return "the diffusion is not one number; a mobility would keep the free energy"
         if any(b.node(len(self.drift)) != ZERO for b in self.drift):
@@ -160,6 +174,15 @@ class Problem(Portable):
         frozen.diffusion = frozen.schedule = self.diffusion_at(t)
         return frozen
 
+    def given(self, m: Measure) -> "Problem":
+        """Return the problem with every E[f] frozen at a law. If f names t, freeze the time first."""
+        if not self.features:
+            return self
+        frozen = copy(self)
+        frozen.drift = tuple(b.given(m.expect) for b in self.drift)
+        frozen.diffusion_tensor = self.diffusion_tensor and self.diffusion_tensor.given(m.expect)
+        return frozen
+
     def domain(self, law: Law | None = None) -> Domain:
         """Return the domain, in the dimension that the problem and the law settle between them."""
         own, functions = self.functions, self.functions + (law.functions if law else ())
@@ -185,6 +208,8 @@ class Problem(Portable):
 
     def _check_terms(self, domain: Domain) -> None:
         self.check_periodic(domain)
+        for force in self.pair_forces:
+            force.require_integrable()
         for _, term in self.energy.terms():
             term.require_defined_on(domain)
         for tensor in filter(None, (self.diffusion_tensor, self.mobility)):
@@ -193,6 +218,9 @@ class Problem(Portable):
     def check_periodic(self, domain: Domain) -> None:
         """Refuse a potential, a feature or a drift that differs between the two ends of a periodic axis."""
         if not any(domain.periods):
+            return
+        if self.features:
+            self.given(trial_law(domain)).check_periodic(domain)
             return
         terms, box = self.energy.terms(), domain.completed(domain.centre[:, None] + SIDES)
         potentials = form_of(terms).potentials
@@ -241,14 +269,8 @@ def _layers(dimension: int, axis: int) -> Array:
 
 
 def _as_growth(source: Any) -> Function | None:
-    growth = None if source is None else _of_position(source, "the growth")
+    growth = None if source is None else of_position(source, "the growth")
     return None if growth is None or growth.node(max(growth.least_dimension, growth.dimension or 1)) == ZERO else growth
-
-
-def _of_position(b: Any, role: str) -> Function:
-    if parameters(b) == ["t"]:
-        raise InputError(f"{role} takes 't' alone; give it the coordinates first, as in lambda x, t: ...")
-    return Function(b, role=role, timed=True)
 
 
 def _least(functions: Sequence[Function]) -> int:

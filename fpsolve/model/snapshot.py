@@ -12,6 +12,7 @@ from fpsolve.model.problem import Problem
 from fpsolve.model.tensor import Tensor
 from fpsolve.space.grid import Domain
 from fpsolve.terms.energy import Energy
+from fpsolve.terms.pair_force import PairForce
 
 Part = TypeVar("Part")
 
@@ -54,7 +55,7 @@ def _parts(item: Any) -> list[Any]:
         return list(item)
     if isinstance(item, Energy) and item.runs_own_code:
         return []
-    if not isinstance(item, Problem | KineticProblem | Populations | Energy | Density | Tensor):
+    if not isinstance(item, Problem | KineticProblem | Populations | Energy | Density | Tensor | PairForce):
         return []
     return [part for part in vars(item).values() if isinstance(part, tuple | Function | Energy | Problem | Tensor)]
 

@@ -1,6 +1,6 @@
 """A diffusion or a mobility that differs between axes or places: a symmetric matrix of functions."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import copy
 from typing import Any
 
@@ -18,7 +18,7 @@ ROUND_OFF = 1e-12  # of the largest entry: a larger asymmetry or negative eigenv
 class Tensor(Portable):
     """One function for all axes (`rank` 0), one for each axis (1), or a matrix (2), whose rows follow each other."""
 
-    def __init__(self, source: Any, role: str) -> None:
+    def __init__(self, source: Any, role: str, of_law: bool = False) -> None:
         self.role, self.rank = role, int(is_listed(source))
         self.dimension = len(source) if self.rank else None
         entries = list(source) if self.rank else [source]
@@ -28,7 +28,7 @@ class Tensor(Portable):
             if not all(is_listed(row) and len(row) == len(entries) for row in entries):
                 raise InputError(f"{role} must be one entry, one for each axis, or a square matrix")
             self.rank, entries = 2, [entry for row in entries for entry in row]
-        self.functions = tuple(Function(entry, role=role, timed=True) for entry in entries)
+        self.functions = tuple(Function(entry, role=role, timed=True, of_law=of_law) for entry in entries)
 
     @property
     def timed(self) -> bool:
@@ -56,6 +56,16 @@ class Tensor(Portable):
         frozen = copy(self)
         frozen.functions = tuple(f.at(t) for f in self.functions)
         return frozen
+
+    def given(self, mean: Callable[[Function], float]) -> "Tensor":
+        """Return the tensor with each E[f] frozen at mean(f)."""
+        frozen = copy(self)
+        frozen.functions = tuple(f.given(mean) for f in self.functions)
+        return frozen
+
+    @property
+    def depends_on_law(self) -> bool:
+        return any(f.means for f in self.functions)
 
     def __call__(self, *x: Array) -> Array:
         """Return the matrices at some points, in shape (*points, axes, axes)."""

@@ -64,6 +64,8 @@ class Dynamics:
     def __post_init__(self) -> None:
         if self.problem.coefficients:
             raise InputError("particles need a diffusion that is one number, and no mobility or growth")
+        if self.problem.feels_law:
+            raise InputError("particles have no E[...] and no PairForce")
         for boundary in chain(*self.domain.boundaries):
             if boundary.folding is None or boundary.is_permeable:
                 raise InputError(f'particles have no rule for the boundary "{boundary}"; use solve')

@@ -14,7 +14,7 @@ from fpsolve.formula.functions import Function
 KINDS: dict[str, Any] = {}  # the classes, by their keys
 # The keys that stand beside those of terms, or that tell the table of a law from that of a problem.
 SETTING = ("kind", "box", "diffusion", "boundary", "dimension")
-DYNAMICS = ("drift", "convention", "mobility", "growth")  # of an overdamped problem
+DYNAMICS = ("drift", "pair_force", "convention", "mobility", "growth")  # of an overdamped problem
 LAWS = ("gaussian", "gibbs", "density", "uniform", "dirac", "samples", "solved")
 OPAQUE = "not_stated"  # the key that marks what plain data cannot state
 RESERVED = (*SETTING, *LAWS, OPAQUE, "terms", *DYNAMICS, "friction", "populations", "weights", "constants")

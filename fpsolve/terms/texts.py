@@ -29,5 +29,5 @@ def filled_text(f: Function, variables: dict[str, str]) -> str:
     """Return the text of f, with texts in place of its variables and numbers in place of its constants."""
     if callable(f.source):
         raise NoFormulaError
-    words = variables | {name: repr(value) for name, value in f.constants.items()}
+    words = variables | {name: repr(value) for name, value in f.declared.items()}
     return f"({substituted(str(f.source), words)})"
