@@ -35,8 +35,7 @@ class DrivenRegularity(Regularity):
         self._settled: dict[Function, Survey] = {}  # the surveys that hold at all times
         for t in views:
             problem.at(t).check_periodic(domain)
-        tensor = problem.diffusion_tensor or problem.mobility
-        for f in [*problem.drift, *(tensor.functions if tensor else ()), *(V for _, V in self.moving)]:
+        for f in [*problem.drift, *problem.coefficients, *(V for _, V in self.moving)]:
             seen = [self._shape(f, t) for t in (views if f.timed else views[:1])]
             for one in seen:
                 self.note(one, one.finest)

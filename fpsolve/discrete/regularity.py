@@ -46,7 +46,7 @@ class Regularity(Surveys):
         wells = enclosure.wells(self.box, self.domain.walls, self.box, FAINTEST) if enclosure else None
         if is_one_well(wells, self.box) and not any(callable(V.source) for _, V in potentials):
             return None
-        return lumps(lambda *x: self.potential(x), self.domain, self.box, wells)
+        return lumps(lambda *x: sum((c * V(*x) for c, V in potentials), 0 * sum(x)), self.domain, self.box, wells)
 
     def covering(self, box: Array) -> "Regularity":
         """Return a regularity whose survey takes in the box, and is not far coarser than it."""
@@ -81,9 +81,21 @@ class Regularity(Surveys):
         return self
 
     def potential(self, x: Points) -> Array:
-        """Return the potentials' share of U/D at any points."""
+        """Return the potentials' share of U/D at any points, with that which stands for absorbing walls."""
         parts = (weight * V(*x) for weight, V in self.form.potentials)
-        return sum(parts, np.zeros(np.broadcast(*x).shape))
+        return sum(parts, self.at_walls(x))
+
+    def at_walls(self, x: Points) -> Array:
+        """Return −log of the distances to the absorbing walls, which stands for them as a potential would."""
+        total = np.zeros(np.broadcast(*x).shape)
+        for weight, V in self.wall_terms:
+            total += weight * V(*x)
+        return total
+
+    @cached_property
+    def wall_terms(self) -> tuple[tuple[float, Function], ...]:
+        places = ((axis, float(self.domain.box[axis, end])) for axis, end in self.domain.absorbing)
+        return tuple((-1.0, Function(f"log(abs({'xyz'[axis]} - ({place!r})))")) for axis, place in places)
 
     @cached_property
     def program(self) -> Array | None:

@@ -148,6 +148,8 @@ def log_sum(log_masses: Array) -> float:
 def smooth_part(reference: Reference, phi: Array) -> Array:
     """Return log m + V/D on the cells."""
     energy = reference.energy
+    if energy.regularity.domain.absorbing:
+        phi = phi + energy.regularity.at_walls(reference.grid.points).ravel()
     return np.asarray(phi + (reference.log_mass + energy.fixed - energy.moved - np.log(reference.grid.cell_volume)))
 
 

@@ -6,6 +6,7 @@ from enum import Enum
 from typing import Any
 
 from fpsolve.errors import InputError
+from fpsolve.model.exits import require_plain_exits
 from fpsolve.model.kinetic import KineticProblem
 from fpsolve.model.laws import Law
 from fpsolve.model.phase import PhaseProblem
@@ -23,6 +24,7 @@ class Need(Enum):
     FREE_ENERGY = "a free energy"
     REVERSIBILITY = "the overdamped gradient flow of one energy"
     SEALED_WALLS = "walls that no mass crosses"
+    CONSERVATION = "a flow that keeps its mass"
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +44,10 @@ class Equation:
     @property
     def is_autonomous(self) -> bool:
         return not any(one.timed for one in self.species)
+
+    @property
+    def conserves_mass(self) -> bool:
+        return all(one.conserves_mass for one in self.species)
 
     @property
     def is_driven(self) -> bool:
@@ -71,6 +77,7 @@ class Equation:
             Need.FREE_ENERGY: self.has_free_energy,
             Need.REVERSIBILITY: self.is_reversible,
             Need.SEALED_WALLS: not self.species[0].is_permeable,
+            Need.CONSERVATION: self.conserves_mass,
         }
         for need in needs:
             if not has[need]:
@@ -79,6 +86,8 @@ class Equation:
     def _obstacle(self) -> str:
         if self.species[0].is_permeable:
             return "the boundary has a flux of its own, which gradients leave out; use rate_of"
+        if not self.conserves_mass:
+            return "the problem does not conserve mass; leave out its growth and absorbing walls"
         if departure := next(filter(None, (one.departure for one in self.species)), None):
             return departure
         if self.populations is not None:
@@ -102,9 +111,6 @@ def refuse_unbuilt(problem: Problem) -> None:
     if any(one and not one.is_diagonal for one in (tensor, mobility)):
         raise InputError("grids have no matrix")
 
-    if not problem.conserves_mass:
-        raise InputError("grids conserve mass")
-
 
 def equation_of(problem: Any, laws: Sequence[Law] = ()) -> Equation:
     """Return the equation of a problem, in the dimension that it settles with its starts or guesses, if any."""
@@ -123,6 +129,10 @@ def equation_of(problem: Any, laws: Sequence[Law] = ()) -> Equation:
         raise InputError(f"for the grid the problem must be a Problem(energy), not {problem!r:.60}")
     for one in equation.species:
         refuse_unbuilt(one)
+    if not equation.conserves_mass:
+        if isinstance(problem, Populations):
+            raise InputError("populations on the grid must keep their mass; leave out growth and absorbing walls")
+        require_plain_exits(equation.species[0], equation.domain, laws)
     if equation.domain.dimension > MOST_AXES:
         raise InputError(f"grids go up to three dimensions, not {equation.domain.dimension}; use sample")
     return equation

@@ -58,11 +58,20 @@ def flow_solver(
 
         tails = kinetic_tails(regularity, starts[0], tails)
     scheme = scheme_of(equation, stops)
-    return FlowSolver(regularity, start=starts[0], times=later, is_steady=is_steady, scheme=scheme), box, tails
+    kind = FlowSolver
+    if not equation.conserves_mass:
+        from fpsolve.solvers.leaking import LeakySolver
+
+        kind = LeakySolver
+    return kind(regularity, start=starts[0], times=later, is_steady=is_steady, scheme=scheme), box, tails
 
 
 def scheme_of(equation: Equation, stops: Array) -> Scheme:
     """Return the scheme for one species, whose coefficients may jump at the `stops`."""
+    if not equation.conserves_mass:
+        from fpsolve.solvers.leaking import Leaky, TimedLeaky
+
+        return Leaky() if equation.is_autonomous else TimedLeaky(stops)
     if not equation.is_autonomous:
         from fpsolve.solvers.timed import Timed
 

@@ -15,7 +15,7 @@ from fpsolve.arrays import Array, positive_number
 from fpsolve.discrete.reference import Reference
 from fpsolve.errors import InputError, NoEquilibriumError
 from fpsolve.measures.estimate import Estimate
-from fpsolve.model.equation import Equation, equation_of
+from fpsolve.model.equation import Equation, Need, equation_of
 from fpsolve.model.kinetic import KineticProblem
 from fpsolve.model.laws import Law, Solved
 from fpsolve.model.populations import Populations
@@ -95,6 +95,12 @@ class Equilibrium(Result, Solved):
         """Return 𝓕 = F(m∞) + D∫m∞ log m∞."""
         return Estimate(*arranged(self._measure(FreeEnergies(ONLY), ONLY), (1,)))[0]
 
+    def loss_rate(self) -> Estimate:
+        """Return the limit of −d/dt log ∫m_t. It is zero if mass is conserved, and negative if births prevail."""
+        from fpsolve.quantities.losses import loss_rate
+
+        return loss_rate(self._solution, self._estimate)
+
     def spectrum(self, k: int) -> Estimate:
         """Return the k slowest decay rates of the linearised flow, ascending, without the zero of the mass.
 
@@ -173,6 +179,7 @@ class Equilibrium(Result, Solved):
         """
         if self._equation.friction is not None:
             raise InputError("the current is that of an overdamped problem; for the mean velocity use expect('v')")
+        self._equation.require([Need.CONSERVATION], "current")
         currents, grid = Currents(self.grid), self.grid
         if not self._equation.is_driven or (grid.dimension == 1 and not grid.periods[0]):
             return Estimate(np.zeros(currents.shape), 0.0)

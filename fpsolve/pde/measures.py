@@ -109,6 +109,24 @@ class FlowMeasures(Result):
         """Return ∫f dm_t, in shape (times,), or (times, len(f)) for a list."""
         return self._expect(f, warn=True)
 
+    def survival(self) -> Estimate:
+        """Return ∫m_t, which starts at 1. All other measures but `outflow` and `absorbed` refer to m_t/∫m_t."""
+        from fpsolve.quantities import losses
+
+        return self._measured(losses.survival)
+
+    def outflow(self) -> Estimate:
+        """Return the rate of loss through each wall, in shape (times, axes, 2): the density of the exit time."""
+        from fpsolve.quantities import losses
+
+        return self._measured(losses.outflow, shape=(len(self.times), self.grid.dimension, 2))
+
+    def absorbed(self) -> Estimate:
+        """Return the mass that has left through each wall by each time, in shape (times, axes, 2)."""
+        from fpsolve.quantities import losses
+
+        return self._measured(losses.absorbed, shape=(len(self.times), self.grid.dimension, 2))
+
     def entropy(self) -> Estimate:
         """Return H(m|m∞) = ∫log h dm."""
         return self._measured(functionals.entropy)

@@ -17,7 +17,7 @@ from fpsolve.schemes.march import links_of
 from fpsolve.solvers.coupled import PopulationRun
 from fpsolve.space.grid import Grid, hull
 from fpsolve.steady.arnoldi import Complex
-from fpsolve.steady.resolvent import APART, Disc, Linearised, in_order, slowest_rates
+from fpsolve.steady.resolvent import APART, Disc, in_order, linearised, slowest_rates
 
 WORK = {1: 1e6, 2: 8e5, 3: 2e5}  # cells times modes on one grid
 SPARE = 3  # modes beyond those wanted, since grids order them differently
@@ -54,7 +54,7 @@ class ComplexRates(Quantity):
         return self._modes[run.reference]
 
     def _candidates(self, run: Run) -> tuple[Complex, Array]:
-        flow, found = Linearised(_whole(run)), []
+        flow, found = linearised(_whole(run)), []
         for centre, count in self.discs.items():
             rates, weights = flow.nearest(count, centre)
             # Discs can overlap, so a rate is kept only by the disc of the target nearest to it.

@@ -63,7 +63,8 @@ def _singularities(start: Start, regularity: Regularity, p: Array) -> Iterator[S
                 yield from singularities(logs, 0, 1, view, start.seen)
         if (p > 1).any() and (start.seen.rough or walls) and may_have_poles(start.law.functions or None, len(box)):
             yield from singularities(logs, 0, -1, box, start.seen)
-    if (p > 1).any() and (regularity.rough or walls) and may_have_poles(regularity.problem.energy.functions, len(box)):
+    may_vanish = bool(domain.absorbing) or may_have_poles(regularity.problem.energy.functions, len(box))
+    if (p > 1).any() and (regularity.rough or walls) and may_vanish:
         yield from singularities(logs, 1, 1, box, Survey.plain(len(box)))
 
 

@@ -48,7 +48,8 @@ def solved_law(solution: Solution, moment: int) -> Gridded:
     """Return the law at a positive time, or in equilibrium."""
     equation, regularity = solution.equation, solution.estimators[-1].solver.regularity
     moments, d = np.array([moment]), solution.domain.dimension
-    potential = tuple(regularity.form.potentials) if equation.is_autonomous else ()
+    potential = (*regularity.form.potentials, *regularity.wall_terms)
+    potential = potential if equation.is_autonomous or regularity.wall_terms else ()
     far, factors = _far_form(solution, moment, potential)
     grid = _table_grid(solution, int(solution.rows(moments)[0]))
     free = solution.domain.free

@@ -24,6 +24,9 @@ class Timed(Driven):
     def __init__(self, stops: Array) -> None:
         self.stops = stops
 
+    def motion(self, reference: Reference, end: float) -> "Changing":
+        return Changing(reference, self.stops, end)
+
     def first_links(self, reference: Reference) -> Links:
         return Changing(reference, np.empty(0), 0.0).links_at(0.0, reference.log_mass)
 
@@ -34,7 +37,7 @@ class Timed(Driven):
         self, flow: Course, reference: Reference, links: Links, phi: Array, stepping: Stepping
     ) -> tuple[Reference, Record]:
         end = float(flow.times[-1])
-        motion = Changing(reference, self.stops, end)
+        motion = self.motion(reference, end)
         apart = abs(self.stops[:, None] - flow.times).min(axis=1) > motion.gap / 2
         stops = np.union1d(flow.times, self.stops[apart & (self.stops < end)])
         if stepping.schedule is not None:
@@ -61,11 +64,16 @@ class Changing:
         self._conductor = Conductor(self.regularity, reference.grid)
         self._unshifted = np.zeros(reference.grid.size)
 
+    def moment(self, t: float) -> float:
+        """Return the time whose coefficients hold: a step that starts on a switch belongs to what comes after it."""
+        return max(t, self.stops[self.stops.searchsorted(t + self.gap) - 1] + self.gap) if self.gap else t
+
+    def add_sources(self, links: Links, t: float, phi: Array, out: Array) -> None:
+        """Add to φ′ whatever is no flux between cells."""
+
     def links_at(self, t: float, phi: Array) -> Links:
         """Return the links of a time, in the potential U_t[m]."""
-        energy = self.reference.energy
-        # A step that starts on a switch belongs to what comes after it.
-        t = max(t, self.stops[self.stops.searchsorted(t + self.gap) - 1] + self.gap) if self.gap else t
+        energy, t = self.reference.energy, self.moment(t)
         potential = energy.fixed
         if energy.has_field:
             mass = np.exp(np.fmin(phi - phi.max(), 0.0))
@@ -77,6 +85,7 @@ class Changing:
     def rate(self, system: System, t: float, phi: Array, out: Array, couplings: Array, room: Room) -> None:
         links = self.links_at(t, phi)
         slope(links, phi, self._unshifted, out, couplings, room.scratch)
+        self.add_sources(links, t, phi, out)
         if len(couplings):  # a step begins, so φ is no trial value
             self.note(links, phi)
 

@@ -92,6 +92,10 @@ class Domain:
         return tuple((k, end) for k in self.free for end in (0, -1) if self.boundaries[k][end].is_free)
 
     @cached_property
+    def absorbing(self) -> tuple[Side, ...]:
+        return tuple((k, end) for k, ends in enumerate(self.boundaries) for end in (0, -1) if ends[end].absorbs)
+
+    @cached_property
     def is_unbounded(self) -> Mask:
         """Which axes have a free end."""
         return np.array([low.is_free or high.is_free for low, high in self.boundaries])

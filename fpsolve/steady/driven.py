@@ -1,5 +1,6 @@
 """The steady state of a drift on one grid. It has no formula, since it is out of detailed balance."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -127,24 +128,32 @@ class Chain:
         return np.asarray(np.logaddexp(ahead, np.append(-np.inf, behind[:-1]) + z.sum()) - psi)
 
 
-def steady_state(energy: DiscreteEnergy, guess: Array) -> DrivenReference:
+def balanced(energy: DiscreteEnergy, links: Links) -> DrivenReference:
+    """Return the steady state of some links."""
+    logs, noise = Chain(links).steady()
+    return DrivenReference(energy, logs, links, noise, True)
+
+
+Balance = Callable[[DiscreteEnergy, Links], DrivenReference]
+
+
+def steady_state(energy: DiscreteEnergy, guess: Array, balance: Balance = balanced) -> DrivenReference:
     """Return a steady state: the one near the guess for w, or else by turning the field on in place of the guess."""
-    found = near_steady_state(energy, guess) or turned_on(partial(near_steady_state, energy, base=guess), guess)
+    near = partial(near_steady_state, energy, balance=balance)
+    found = near(guess) or turned_on(partial(near, base=guess), guess)
     if found is None:
         raise NoEquilibriumError(NOT_FOUND)
     return found
 
 
 def near_steady_state(
-    energy: DiscreteEnergy, guess: Array, strength: float = 1.0, base: Array | float = 0.0
+    energy: DiscreteEnergy, guess: Array, strength: float = 1.0, base: Array | float = 0.0, balance: Balance = balanced
 ) -> DrivenReference | None:
     """Return what Anderson's method reaches for w = strength × field(steady(w)) + (1 − strength) × base."""
     w = guess.copy()
 
     def under_field() -> DrivenReference:
-        links = driven_links(energy, w)
-        logs, noise = Chain(links).steady()
-        reference = DrivenReference(energy, logs, links, noise, True)
+        reference = balance(energy, driven_links(energy, w))
         reference.w = strength * reference.w + (1 - strength) * base
         return reference
 

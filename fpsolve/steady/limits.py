@@ -9,10 +9,11 @@ from fpsolve.discrete.energy import DiscreteEnergy
 from fpsolve.discrete.reference import NEUTRAL, Reference, accelerate, gains_at
 from fpsolve.errors import NoEquilibriumError
 from fpsolve.kernels.motion import System
+from fpsolve.kernels.stepper import Record
 from fpsolve.model.phase import PhaseProblem
 from fpsolve.schemes.march import Mirror, Stepping, links_of, march, system_of
 from fpsolve.steady.attractor import BASIN, LOOSE, UNSETTLED, attractor, departure, deviation, diffusion_time
-from fpsolve.steady.driven import DrivenReference, driven_links, near_steady_state
+from fpsolve.steady.driven import Balance, DrivenReference, balanced, driven_links, near_steady_state
 from fpsolve.steady.resolvent import slowest_rates
 
 DOUBLINGS, FIRST_SPAN = 12, 1 / 400  # of the time for which a driven flow is followed, and its start in L²/D
@@ -26,19 +27,30 @@ RESTLESS = "the flow does not settle in a stable steady state: it may cycle, tra
 FAMILY = "the equilibria form a family, and kinetic grids cannot pick the limit"
 
 March = Callable[[Reference, Array, Array, Stepping], Array]  # gives φ at the last of some times
+Advance = Callable[[Reference, Array, Array, Stepping, tuple[Mirror, ...]], Record]  # steps φ in place
 
 
-def limit_from(energy: DiscreteEnergy, log_mass: Array, mirrors: tuple[Mirror, ...] = ()) -> Reference:
+def _plainly(uniform: Reference, phi: Array, times: Array, stepping: Stepping, mirrors: tuple[Mirror, ...]) -> Record:
+    return march(uniform, plain_system(uniform, phi, mirrors), phi, times, stepping)
+
+
+def limit_from(
+    energy: DiscreteEnergy,
+    log_mass: Array,
+    mirrors: tuple[Mirror, ...] = (),
+    advance: Advance = _plainly,
+    balance: Balance = balanced,
+) -> Reference:
     """Return the stable steady state that a driven flow ends in."""
     uniform = uniform_reference(energy)
-    return attractor(_Driven(uniform, mirrors), uniform, log_mass - uniform.log_mass)
+    return attractor(_Driven(uniform, mirrors, advance, balance), uniform, log_mass - uniform.log_mass)
 
 
 class _Driven:
     """A flow with a drift. It steps about the uniform density, since only the plain fluxes serve far from rest."""
 
-    def __init__(self, uniform: Reference, mirrors: tuple[Mirror, ...]) -> None:
-        self.uniform, self.mirrors = uniform, mirrors
+    def __init__(self, uniform: Reference, mirrors: tuple[Mirror, ...], advance: Advance, balance: Balance) -> None:
+        self.uniform, self.mirrors, self.advance, self.balance = uniform, mirrors, advance, balance
         self.doublings = self.steps = 0
 
     def step(self, reference: Reference, phi: Array) -> Array:
@@ -46,14 +58,14 @@ class _Driven:
             raise NoEquilibriumError(RESTLESS)
         uniform, offset = self.uniform, reference.log_mass - self.uniform.log_mass
         phi, times = phi + offset, np.array([FIRST_SPAN * diffusion_time(uniform) * 2**self.doublings])
-        self.steps = len(march(uniform, plain_system(uniform, phi, self.mirrors), phi, times, DRIVEN_STEPS).step_ends)
+        self.steps = len(self.advance(uniform, phi, times, DRIVEN_STEPS, self.mirrors).step_ends)
         self.doublings += 1
         return phi - offset
 
     def nearby(self, reference: Reference, phi: Array) -> Reference | None:
         if not self.doublings:  # the start itself may be too sharp for the grid
             return None
-        return near_steady_state(reference.energy, reference.energy(_masses(reference, phi)))
+        return near_steady_state(reference.energy, reference.energy(_masses(reference, phi)), balance=self.balance)
 
     def limit(self, reference: Reference, phi: Array) -> Reference | None:
         mass = np.exp(phi + reference.log_mass)

@@ -6,6 +6,7 @@ they cover the whole strip in which a slow rate can lie. A mean field gets more 
 
 import math
 from collections.abc import Callable
+from functools import singledispatch
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -158,6 +159,12 @@ class Linearised:
         return np.asarray(self.root * change)
 
 
+@singledispatch
+def linearised(reference: Reference) -> Linearised:
+    """Return the flow linearised about a steady state of any kind."""
+    return Linearised(reference)
+
+
 class Disc(NamedTuple):
     """The `rates` nearest to a `centre`."""
 
@@ -175,7 +182,7 @@ class Disc(NamedTuple):
 
 def slowest_rates(reference: Reference, count: int) -> tuple[Complex, Disc]:
     """Return the `count` rates of least real part with those close behind, ascending, and the disc about zero."""
-    flow = Linearised(reference)
+    flow = linearised(reference)
     first = Disc(0.0, flow.nearest(count + SPARE * (1 + reference.energy.has_field))[0])
     growing, least = np.empty(0, dtype=complex), -np.inf
     # Growth near zero shows in the first disc, and growth within the strip in the discs along the axis.

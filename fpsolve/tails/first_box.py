@@ -15,6 +15,7 @@ from fpsolve.space.grid import SIDES, Domain, Measure, encloses, hull, lengths
 from fpsolve.tails.box import centred, depth_for, outline, well, within_reach
 from fpsolve.tails.driven import DrivenTails, force, stand_in
 from fpsolve.tails.far_field import HEAVY
+from fpsolve.tails.leaking import LeakyTails, with_killing
 from fpsolve.tails.tails import Tails
 
 # Depths below the peak, in log m.
@@ -56,6 +57,8 @@ class _Course(NamedTuple):
 
 
 def tails_kind(problem: Problem) -> type[Tails]:
+    if not problem.conserves_mass:
+        return LeakyTails
     return DrivenTails if problem.driven else Tails
 
 
@@ -71,7 +74,7 @@ def first_box(problem: Problem, domain: Domain, law: Law | None, times: Array | 
         return FirstBox(domain.box, extent, None, not problem.timed, stops)
 
     course = _course(problem, domain, start, stops, 0.0 if times is None else float(times[-1]), depth)
-    frozen = [stand_in(problem.at(t), domain) for t in course.moments]
+    frozen = [stand_in(with_killing(problem.at(t), domain), domain) for t in course.moments]
     m = outline(law, domain, extent) if law and extent else None
     wells = [well(one, domain, depth, m) for one in frozen]
     if start and m:

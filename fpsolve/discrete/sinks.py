@@ -1,0 +1,58 @@
+"""Where mass is lost and born on a grid: the faces in absorbing walls, and the growth on the cells."""
+
+import math
+from functools import lru_cache
+
+import numpy as np
+
+from fpsolve.arrays import Array
+from fpsolve.discrete.forcing import DrivenRegularity
+from fpsolve.kernels.flux import Links
+from fpsolve.kernels.motions.leaking import Faces, exit_rates
+from fpsolve.space.grid import Grid
+
+REACH = 5  # links from which that across a wall is extrapolated, so that odd powers of the spacing begin at the seventh
+
+
+class Sinks:
+    """The link across a wall continues those inside, and mass leaves over its first half.
+
+    So the walls take any drift, mean field or diffusion from the links, and their error has even powers of the spacing.
+    """
+
+    def __init__(self, regularity: DrivenRegularity, grid: Grid) -> None:
+        growth, self.size, self.dimension = regularity.problem.growth, grid.size, grid.dimension
+        self._growth = regularity.course(growth, grid) if growth else None
+        reach = 1 if regularity.rough else min(REACH, min(grid.shape) - 1)
+        self.weights = np.array([(-1.0) ** j * math.comb(reach, j + 1) for j in range(reach)])
+        index, rows, walls = np.arange(grid.size).reshape(grid.shape), [np.empty((0, reach + 1), dtype=np.int64)], []
+        for axis, end in regularity.domain.absorbing:
+            lines = np.moveaxis(index, axis, -1).reshape(-1, grid.shape[axis])
+            rows.append((lines[:, ::-1] if end else lines)[:, : reach + 1])
+            walls += [2 * axis - end] * len(lines)
+        self.cells, self.walls = np.ascontiguousarray(np.concatenate(rows)), np.array(walls, dtype=np.int64)
+        self._links = np.minimum(self.cells[:, 1:], self.cells[:, :-1]) + grid.size * (self.walls[:, None] // 2)
+        self._outwards = 2.0 * (self.walls % 2) - 1
+
+    def growth(self, t: float = 0.0) -> Array:
+        """Return r on the cells."""
+        return np.zeros(self.size) if self._growth is None else self._growth(t)
+
+    def faces(self, links: Links) -> Faces:
+        rate = np.exp(np.log(links.rate.take(self._links)) @ self.weights)
+        return Faces(self.cells, self.weights, rate, self._outwards * (links.drift.take(self._links) @ self.weights))
+
+    def losses(self, links: Links, t: float = 0.0) -> Array:
+        """Return κ − r: the rate at which each cell loses mass."""
+        return np.bincount(self.cells[:, 0], exit_rates(self.faces(links)), self.size) - self.growth(t)
+
+    def through_walls(self, links: Links, masses: Array) -> Array:
+        """Return Σκm over each wall, in shape (rows, axes, 2), for rows of masses."""
+        shares = exit_rates(self.faces(links))[:, None] * (self.walls[:, None] == np.arange(2 * self.dimension))
+        return np.asarray(masses[:, self.cells[:, 0]] @ shares).reshape(len(masses), -1, 2)
+
+
+@lru_cache(8)
+def sinks_on(regularity: object, grid: Grid) -> Sinks:
+    assert isinstance(regularity, DrivenRegularity)
+    return Sinks(regularity, grid)

@@ -1,0 +1,195 @@
+"""The schemes and the solver for flows that lose mass or gain it. φ belongs to the normalised law."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, fields, replace
+
+import numpy as np
+
+from fpsolve.arrays import Array
+from fpsolve.discrete.energy import DiscreteEnergy
+from fpsolve.discrete.reference import Reference
+from fpsolve.discrete.run import Run
+from fpsolve.discrete.sinks import sinks_on
+from fpsolve.errors import NoEquilibriumError
+from fpsolve.kernels.flux import Links, slope
+from fpsolve.kernels.motions.leaking import MOST_CHANGE, Leaking
+from fpsolve.kernels.stepper import Record
+from fpsolve.runtime.caching import cached_property
+from fpsolve.schemes.march import MANY_TIMES, Mirror, Stepping, links_of, march, system_of, tilt
+from fpsolve.solvers.driven import PUSH, Driven
+from fpsolve.solvers.flow import FlowSolver
+from fpsolve.solvers.scheme import Course, unless_same
+from fpsolve.solvers.timed import Changing, Timed
+from fpsolve.space.grid import lengths
+from fpsolve.space.interpolation import lagrange_weights
+from fpsolve.steady.driven import reversed_links, steady_state
+from fpsolve.steady.limits import attracts, limit_from
+from fpsolve.steady.quasi import QuasiStationary, loss_rate_of
+
+CLEARANCE = 4.0  # cells between a narrow start and an absorbing wall, at which its blur no longer reaches the wall
+NARROW = 8.0  # the extent of a start over the width that stands for it
+NODES = 4  # of Gauss's rule in time, on each step
+FOLDS, MOST_FOLDS = 1.0, 50.0  # e-folds of the mass on one panel of that rule, and after which no more panels are added
+
+
+class Leaky(Driven):
+    """The fluxes with exits and growth, about the quasi-stationary law or else the uniform density."""
+
+    def steady(self, energy: DiscreteEnergy, guess: Array, stable: bool) -> Reference:
+        reference = steady_state(energy, guess, QuasiStationary)
+        if stable and energy.has_field and not attracts(reference):
+            with suppress(NoEquilibriumError):
+                return self._limit(energy, reference.log_mass + PUSH * tilt(energy.grid), ())
+        return reference
+
+    def first_limit(self, reference: Reference, phi: Array, mirrors: tuple[Mirror, ...]) -> Reference:
+        if reference.energy.has_field:
+            return self._limit(reference.energy, phi + reference.log_mass, mirrors)
+        return self.steady(reference.energy, np.zeros(len(phi)), False)
+
+    def other_limit(self, flow: Course, runs: Sequence[Run]) -> Reference | None:
+        reference = runs[-1].reference
+        return unless_same(
+            self._limit(reference.energy, runs[-1].phi[-1] + reference.log_mass, flow.mirrors), reference
+        )
+
+    def march(
+        self, flow: Course, reference: Reference, links: Links, phi: Array, stepping: Stepping
+    ) -> tuple[Reference, Record]:
+        return reference, _marched(reference, phi, flow.times, stepping, flow.mirrors)
+
+    def _limit(self, energy: DiscreteEnergy, log_mass: Array, mirrors: tuple[Mirror, ...]) -> Reference:
+        return limit_from(energy, log_mass, mirrors, _marched, QuasiStationary)
+
+
+def _marched(reference: Reference, phi: Array, times: Array, stepping: Stepping, mirrors: tuple[Mirror, ...]) -> Record:
+    energy, links, steady = reference.energy, links_of(reference), reference.is_steady
+    if steady and not energy.has_field:  # h = e^(λt) m/m∞ follows the reversed chain, which has no loss
+        return march(reference, system_of(reference, reversed_links(links), None, mirrors), phi, times, stepping)
+    sinks, system = sinks_on(energy.regularity, energy.grid), system_of(reference, links, None, mirrors)
+    growth, back = sinks.growth() + loss_rate_of(reference), reversed_links(links) if steady else links
+    motion = Leaking(energy.about(reference.mass), growth, sinks.faces(links), back, np.zeros(len(phi)), steady)
+    return march(reference, system if steady else system._replace(smallest=1.0), phi, times, stepping, motion)
+
+
+class Draining(Changing):
+    """φ′ with the coefficients, the exits and the growth of each time."""
+
+    def add_sources(self, links: Links, t: float, phi: Array, out: Array) -> None:
+        out -= sinks_on(self.regularity, self.reference.grid).losses(links, self.moment(t))
+        if not 1 / MOST_CHANGE < np.exp(phi).mean() < MOST_CHANGE:
+            out[:] = np.nan  # which shortens the step
+
+
+class TimedLeaky(Timed):
+    def motion(self, reference: Reference, end: float) -> Changing:
+        return Draining(reference, self.stops, end)
+
+
+@dataclass(frozen=True, eq=False)
+class LeakyRun(Run):
+    """A run that also knows how much mass is left, and where the rest went."""
+
+    solver: "LeakySolver" = field(kw_only=True)
+    stepping: Stepping = field(kw_only=True)
+    nudge: float = field(kw_only=True)
+    log_masses: Array = field(
+        kw_only=True
+    )  # log ∫m + λt at the ends of the steps, where λ is the reference's loss rate
+
+    @cached_property
+    def survival(self) -> Array:
+        """∫m at each time."""
+        times, ends = self.solver.times, self.step_ends
+        places = ends.searchsorted(times).clip(0, len(ends) - 1)
+        on_ends = len(times) <= MANY_TIMES or isinstance(self.solver.scheme, Timed) or (ends[places] == times).all()
+        logs = self.log_masses[places] if on_ends else lagrange_weights(ends, times) @ self.log_masses
+        return np.asarray(np.exp(logs - loss_rate_of(self.reference) * times))
+
+    def kept_mass(self, times: Array) -> Array:
+        return np.asarray(self.survival * self.masses.sum(axis=1))
+
+    @cached_property
+    def outflow(self) -> Array:
+        """The rate of loss through each wall, in shape (times, axes, 2)."""
+        sinks = sinks_on(self.reference.energy.regularity, self.grid)
+        if self._changing is None:
+            rates = sinks.through_walls(links_of(self.reference), self.masses)
+        else:
+            rates = np.concatenate([sinks.through_walls(self._links(k), m[None]) for k, m in enumerate(self.masses)])
+        return np.asarray(rates * self.survival[:, None, None])
+
+    def rises(self, row: int) -> Array:
+        """Return for each wall about how fast its outflow rises, as d log / d log t."""
+        sinks, links = sinks_on(self.reference.energy.regularity, self.grid), self._links(row)
+        t, mass, (speed, shift) = self.solver.times[row], self.masses[row], np.zeros((2, self.grid.size))
+        plain, logs = links._replace(imbalance=links.drift), self.phi[row] + self.reference.log_mass
+        slope(plain, logs, shift, speed, np.empty((0, *links.rate.shape)), np.empty((2, len(mass))))
+        change, size = sinks.through_walls(links, np.array([mass * (speed - sinks.losses(links, t)), mass]))
+        return np.asarray(np.where(size > 0, t * change / np.maximum(size, 1e-320), np.inf))
+
+    @cached_property
+    def integrals(self) -> tuple[Array, Array]:
+        """∫ outflow dt and ∫ survival dt up to each time, by Gauss's rule on each step of this run."""
+        times, ends = self.solver.times, np.append(0.0, self.step_ends)
+        logs = np.append(0.0, self.log_masses) - loss_rate_of(self.reference) * ends
+        folds = np.append(0.0, abs(np.diff(logs)).cumsum())
+        most = np.interp(MOST_FOLDS, np.maximum.accumulate(np.maximum.accumulate(logs) - logs), folds)
+        edges = np.unique([*ends, *times, *np.interp(np.arange(FOLDS, most, FOLDS), folds, ends)])
+        points, weights = np.polynomial.legendre.leggauss(NODES)
+        halves = np.diff(edges)[:, None] / 2
+        nodes, rows = np.unique(np.append(edges[:-1, None] + halves * (1 + points), times[-1]), return_inverse=True)
+        stepping = self.stepping._replace(schedule=nodes, budget=np.inf)
+        dense = replace(self.solver, times=nodes).run_about(self.reference, stepping, self.nudge)
+        rows, last = rows[:-1].reshape(-1, NODES), edges.searchsorted(times) - 1
+
+        def integral(values: Array) -> Array:
+            return np.asarray(np.einsum("pn,pn...->p...", halves * weights, values[rows]).cumsum(axis=0)[last])
+
+        return integral(dense.outflow), integral(dense.survival)
+
+    @cached_property
+    def _changing(self) -> Changing | None:
+        scheme = self.solver.scheme
+        if isinstance(scheme, Timed):
+            return Changing(self.reference, scheme.stops, float(self.solver.times[-1]))
+        return Changing(self.reference, np.empty(0), 0.0) if self.reference.energy.has_field else None
+
+    def _links(self, row: int) -> Links:
+        """Return the links at one of the times, just before any switch."""
+        if (changing := self._changing) is None:
+            return links_of(self.reference)
+        return changing.links_at(self.solver.times[row] - 2 * changing.gap, self.phi[row] + self.reference.log_mass)
+
+
+class LeakySolver(FlowSolver):
+    """Solves for the normalised law, and keeps what each renormalising took as the change of the mass."""
+
+    @property
+    def spacing(self) -> Array:
+        return np.minimum(super().spacing, self.clearance)
+
+    @property
+    def rough(self) -> bool:
+        return super().rough or self.times[-1] == 0  # where h₀ has a pole at a wall
+
+    @property
+    def clearance(self) -> Array:
+        """The spacing that tells a narrow start from the walls. On coarser grids it loses too little, all alike."""
+        extent, domain = self.origin.extent, self.regularity.domain
+        spacing = np.full(domain.dimension, np.inf)
+        for axis, end in domain.absorbing if self.times[-1] else ():
+            distance = max(abs(extent.mode[axis] - domain.box[axis, end]), lengths(extent.box)[axis] / NARROW)
+            spacing[axis] = min(spacing[axis], distance / CLEARANCE)
+        return spacing
+
+    def run_about(self, reference: Reference, stepping: Stepping, nudge: float) -> LeakyRun:
+        run = super()._run_about(reference, stepping, nudge)
+        parts = {f.name: getattr(run, f.name) for f in fields(run)} | {"surpluses": 0.0}
+        return LeakyRun(
+            **parts, solver=self, stepping=stepping, nudge=nudge, log_masses=np.log1p(run.surpluses).cumsum()
+        )
+
+    def _run_about(self, reference: Reference, stepping: Stepping, nudge: float) -> Run:
+        return self.run_about(reference, stepping, nudge)
