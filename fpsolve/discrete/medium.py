@@ -44,7 +44,10 @@ class Medium:
         self.spread, self.drift = self._inner(spread), self._inner(drift)
         self._velocity, self._source = self._divergence(spread) - self.drift, -self._divergence(drift)
         cells = slice(None if energy.has_field else 0)
-        self._mobility, self._lean = self._inner(mobility)[..., cells].copy(), self._divergence(mobility)[:, cells].copy()
+        self._mobility, self._lean = (
+            self._inner(mobility)[..., cells].copy(),
+            self._divergence(mobility)[:, cells].copy(),
+        )
         if (tensor := matrix_of(problem)) and tensor.varies_in_space:
             tensor.checked(np.array(np.broadcast_arrays(*self.grid.points)).reshape(d, -1))
         elif tensor and t:
@@ -67,7 +70,9 @@ class Medium:
         velocity = self.plain(w).terms.velocity + 2 * np.einsum("ijn,jn->in", self.spread, slopes)
         if self.energy.has_field:
             lean = lean + np.einsum("ijn,jn->in", self._mobility, slopes)
-        terms = Terms(self.spread, np.ascontiguousarray(velocity), 0 * self._source, self._mobility, np.ascontiguousarray(lean))
+        terms = Terms(
+            self.spread, np.ascontiguousarray(velocity), 0 * self._source, self._mobility, np.ascontiguousarray(lean)
+        )
         base = extended(self.margins, log_mass, NOTHING, 0.0)
         return Logarithmic(self.energy.about(np.exp(log_mass)), self.margins, terms, base, 0.0)
 

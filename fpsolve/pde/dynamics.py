@@ -13,6 +13,7 @@ from fpsolve.discrete.start import Start, examine
 from fpsolve.errors import InputError, NoEquilibriumError
 from fpsolve.model.equation import Equation
 from fpsolve.model.laws import Law
+from fpsolve.model.matrices import matrix_of
 from fpsolve.model.problem import Problem
 from fpsolve.model.stops import views_for
 from fpsolve.pde.species_tails import HEAVY, species_tails
@@ -57,7 +58,7 @@ def flow_solver(
         from fpsolve.solvers.kinetic import kinetic_tails
 
         tails = kinetic_tails(regularity, starts[0], tails)
-    scheme = scheme_of(equation, stops)
+    scheme = scheme_of(equation, stops, regularity, starts[0])
     kind = FlowSolver
     if not equation.conserves_mass:
         from fpsolve.solvers.leaking import LeakySolver
@@ -66,12 +67,18 @@ def flow_solver(
     return kind(regularity, start=starts[0], times=later, is_steady=is_steady, scheme=scheme), box, tails
 
 
-def scheme_of(equation: Equation, stops: Array) -> Scheme:
+def scheme_of(equation: Equation, stops: Array, regularity: Regularity, start: Start | None = None) -> Scheme:
     """Return the scheme for one species, whose coefficients may jump at the `stops`."""
     if not equation.conserves_mass:
         from fpsolve.solvers.leaking import Leaky, TimedLeaky
 
         return Leaky() if equation.is_autonomous else TimedLeaky(stops)
+    if matrix_of(equation.species[0]):
+        from fpsolve.solvers.matrix import DrivenMatrix, Matrix, TimedMatrix
+
+        if not equation.is_autonomous:
+            return TimedMatrix(regularity, start, stops)
+        return (DrivenMatrix if equation.is_driven else Matrix)(regularity, start)
     if not equation.is_autonomous:
         from fpsolve.solvers.timed import Timed
 
@@ -101,7 +108,7 @@ def steady_solver(
         return solver.targeted(Grid(shared.box, cells, domain.periods)), shared.box
     regularity, start = first_regularity(problem, domain, guess, rtol)
     if equation.is_driven:
-        scheme = scheme_of(equation, np.empty(0))
+        scheme = scheme_of(equation, np.empty(0), regularity)
         return SteadySolver(regularity, start=start, stable=guess is None, scheme=scheme), regularity.box
     regularity = at_rest(regularity) if may_average else regularity
     if start is None:

@@ -10,6 +10,7 @@ from fpsolve.accuracy.quantity import ONLY
 from fpsolve.accuracy.solution import Pinned, Solution, arranged, warn_if_short
 from fpsolve.errors import ConvergenceError
 from fpsolve.measures.estimate import Estimate
+from fpsolve.model.matrices import matrix_of
 from fpsolve.model.phase import PhaseProblem
 from fpsolve.model.problem import Problem
 from fpsolve.pde.species_tails import measures_of, species_tails
@@ -32,7 +33,7 @@ def slowest_rates(solution: Solution, count: int, pinned: Pinned | None) -> Esti
     outcome = _rates(solution, count, pinned)
     warn_if_short([outcome.causes[j] for j in np.flatnonzero(~np.isnan(outcome.value))], solution.rtol, 4)
     value, error, reasons = arranged(outcome, (count,))
-    return Estimate(value if equation.kind == "gradient" else value.astype(complex), error, reasons)
+    return Estimate(value.real if equation.kind == "gradient" else value.astype(complex), error, reasons)
 
 
 def is_stable(solution: Solution) -> bool:
@@ -53,7 +54,7 @@ def is_stable(solution: Solution) -> bool:
 
 
 def _rates(solution: Solution, count: int, pinned: Pinned | None) -> Outcome:
-    if solution.equation.is_reversible:
+    if solution.equation.is_reversible and not matrix_of(solution.equation.species[0]):
         outcome, rates = decay_rates(solution, count), Rates(count, solution.domain.dimension)
         return pinned.compare(rates, rates.rows, outcome) if pinned else outcome
     far = _far_fields(solution)

@@ -11,13 +11,15 @@ from fpsolve.accuracy.solution import Pinned, Solution
 from fpsolve.arrays import Array, Indices
 from fpsolve.discrete.reference import Reference
 from fpsolve.discrete.run import Run
+from fpsolve.model.matrices import matrix_of
 from fpsolve.model.problem import Problem
 from fpsolve.quantities.spectrum import ROUGH_CELLS, mode_region
 from fpsolve.schemes.march import links_of
 from fpsolve.solvers.coupled import PopulationRun
 from fpsolve.space.grid import Grid, hull
 from fpsolve.steady.arnoldi import Complex
-from fpsolve.steady.resolvent import APART, Disc, in_order, linearised, slowest_rates
+from fpsolve.steady.logarithmic import LogLinearised
+from fpsolve.steady.resolvent import APART, Disc, Linearised, in_order, linearised, slowest_rates
 
 WORK = {1: 1e6, 2: 8e5, 3: 2e5}  # cells times modes on one grid
 SPARE = 3  # modes beyond those wanted, since grids order them differently
@@ -54,7 +56,7 @@ class ComplexRates(Quantity):
         return self._modes[run.reference]
 
     def _candidates(self, run: Run) -> tuple[Complex, Array]:
-        flow, found = linearised(_whole(run)), []
+        flow, found = _linearised(_whole(run)), []
         for centre, count in self.discs.items():
             rates, weights = flow.nearest(count, centre)
             # Discs can overlap, so a rate is kept only by the disc of the target nearest to it.
@@ -141,7 +143,7 @@ def complex_rates(solution: Solution, count: int, problems: Sequence[Problem], p
     With a free axis, give for each species the problem in whose wells a slow mode can live, however empty they are.
     """
     run, grid = solution.finest, solution.finest.grid
-    found = slowest_rates(_whole(run), count)
+    found = slowest_rates(_whole(run), count, _linearised(_whole(run), count))
     last = found[0].real.max(keepdims=True)
     homes = [mode_region(one.reference, problem, last) for one, problem in zip(run.species, problems, strict=False)]
     reaches = [reach[0] for _, reach, _ in homes if reach is not None]
@@ -149,7 +151,8 @@ def complex_rates(solution: Solution, count: int, problems: Sequence[Problem], p
     if (box != grid.box).any():
         solver = solution.estimators[0].solver.covering(box)
         cells = np.minimum(np.diff(box)[:, 0] / grid.spacing, ROUGH_CELLS[len(box)]).round().tolist()
-        found = slowest_rates(solver.reference_on(Grid(box, cells, grid.periods)), count)
+        wider = solver.reference_on(Grid(box, cells, grid.periods))
+        found = slowest_rates(wider, count, _linearised(wider, count))
         solution = replace(solution, estimators=(Estimator(solver, box),))
     rates = ComplexRates(*found, grid.dimension, len(run.species))
     rates.reach = np.tile(hull(*reaches), (len(rates.rows), 1, 1)) if reaches else None
@@ -159,6 +162,10 @@ def complex_rates(solution: Solution, count: int, problems: Sequence[Problem], p
     value, error = outcome.value @ np.array([1, 1j]), np.hypot(*outcome.error.T)
     order = in_order(np.where(np.isnan(value), rates.targets, value), np.nan_to_num(error))[:count]
     return Outcome(value[order], error[order], [outcome.causes[k] for k in order])
+
+
+def _linearised(reference: Reference, count: int = 1) -> Linearised:
+    return LogLinearised(reference, count) if matrix_of(reference.energy.regularity.problem) else linearised(reference)
 
 
 def _whole(run: Run) -> Reference:

@@ -23,6 +23,7 @@ SMOOTH_RULES = (((), _WARY), (_EVEN, _BOLD), (_EVEN[:2], _WARY))
 WALL_RULES = (((), _WARY), (_EVEN, (2.0, 0.8, 0.0)), (_EVEN[:2], _WARY))
 # The kinetic scheme is of fifth order, and has every power from there on. Sums over cells can add even ones.
 TRANSPORT_RULES = (((), _WARY), ((5, 6, 7), (2.0, 0.5, 0.0)), ((5,), (3.0, 0.8, 0.0)), ((2, 4, 5, 6), _WARY))
+BLURRED_TRANSPORT_RULES = (((), _WARY), ((2, 4), _WARY), ((2, 4, 5, 6), _WARY), ((2, 4, 5, 6, 7, 8), (3.0, 0.8, 0.0)))
 ROUGH_RULES = tuple((powers, _WARY) for powers in ((), _EVEN, _EVEN[:1], (2, 3, 4), (2, 3, 4, 5, 6), (1, 2, 3, 4)))
 
 

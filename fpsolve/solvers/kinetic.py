@@ -11,11 +11,12 @@ from fpsolve.discrete.run import Run
 from fpsolve.discrete.start import Start
 from fpsolve.errors import InputError
 from fpsolve.kernels.flux import Links
+from fpsolve.kernels.motion import Motion
 from fpsolve.kernels.motions.transport import Plane, Transport
 from fpsolve.kernels.stepper import Record
 from fpsolve.model.phase import PhaseProblem
 from fpsolve.schemes.march import TIGHTEST, Mirror, Stepping, links_of, march, symmetries, system_of, tilt
-from fpsolve.schemes.richardson import TRANSPORT_RULES
+from fpsolve.schemes.richardson import TRANSPORT_RULES, Rules
 from fpsolve.solvers.scheme import TRANSPORT_TRIAL_CELLS, Course, Scheme, unless_same
 from fpsolve.space.derivatives import derivative
 from fpsolve.space.grid import Grid
@@ -37,7 +38,7 @@ class Kinetic(Scheme):
 
     is_gradient = False
     trial_cells = TRANSPORT_TRIAL_CELLS
-    rules = TRANSPORT_RULES
+    rules: Rules | None = TRANSPORT_RULES
 
     def spacing(self, start: Start, diffusion: float, time: float) -> Array:
         return 2 * start.seen.spacing
@@ -50,14 +51,16 @@ class Kinetic(Scheme):
         return (HALF_TURN,) if HALF_TURN in symmetries(reference, phi, links) else ()
 
     def first_limit(self, reference: Reference, phi: Array, mirrors: tuple[Mirror, ...]) -> Reference:
-        return _limit(reference, phi, mirrors) if margin_within(reference, mirrors) < NEUTRAL else reference
+        return self._limit(reference, phi, mirrors) if margin_within(reference, mirrors) < NEUTRAL else reference
 
     def other_limit(self, flow: Course, runs: Sequence[Run]) -> Reference | None:
         reference, phi = runs[0].reference, runs[0].phi[-1]
         energy = reference.energy
         if energy.about(reference.mass) is energy.field and reference.gains.margin > 1 - NO_GAIN:
             return None  # F is a convex quadratic form, so there is only one equilibrium
-        one, other = (_limit(reference, phi + nudge * tilt(reference.grid), flow.mirrors) for nudge in (NUDGE, -NUDGE))
+        one, other = (
+            self._limit(reference, phi + nudge * tilt(reference.grid), flow.mirrors) for nudge in (NUDGE, -NUDGE)
+        )
         return unless_same(same_limit(one, other), reference)
 
     def march(
@@ -65,7 +68,21 @@ class Kinetic(Scheme):
     ) -> tuple[Reference, Record]:
         if stepping.tolerance < LOOSE.tolerance:  # trial runs stay cheap
             stepping = stepping._replace(tolerance=max(STRICTER * stepping.tolerance, TIGHTEST), slack=SLACK)
-        return reference, _marched(flow.mirrors, reference, phi, flow.times, stepping)
+        return reference, self.marched(flow.mirrors, reference, phi, flow.times, stepping)
+
+    def motion(self, reference: Reference) -> Motion:
+        """Return what moves φ about a reference."""
+        return transport(reference)
+
+    def marched(
+        self, mirrors: tuple[Mirror, ...], reference: Reference, phi: Array, times: Array, stepping: Stepping
+    ) -> Record:
+        """Step φ in place through some times."""
+        system = system_of(reference, links_of(reference), None, mirrors)
+        return march(reference, system, phi, times, stepping, self.motion(reference))
+
+    def _limit(self, reference: Reference, phi: Array, mirrors: tuple[Mirror, ...]) -> Reference:
+        return kinetic_limit(reference, phi, mirrors, lambda *given: self.marched(mirrors, *given).snapshots[-1])
 
 
 def transport(reference: Reference) -> Transport:
@@ -97,12 +114,3 @@ def kinetic_tails(regularity: Regularity, start: Start, tails: Tails | None) -> 
 def _require_smooth(regularity: Regularity, start: Start) -> None:
     if regularity.rough or start.seen.rough:
         raise InputError("kinetic grids need a smooth energy and a smooth, positive start; use sample")
-
-
-def _marched(mirrors: tuple[Mirror, ...], reference: Reference, phi: Array, times: Array, stepping: Stepping) -> Record:
-    system = system_of(reference, links_of(reference), None, mirrors)
-    return march(reference, system, phi, times, stepping, transport(reference))
-
-
-def _limit(reference: Reference, phi: Array, mirrors: tuple[Mirror, ...]) -> Reference:
-    return kinetic_limit(reference, phi, mirrors, lambda *arguments: _marched(mirrors, *arguments).snapshots[-1])

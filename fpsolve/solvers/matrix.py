@@ -25,8 +25,8 @@ from fpsolve.solvers.kinetic import Kinetic
 from fpsolve.solvers.scheme import Course
 from fpsolve.solvers.timed import after_switch, through_stops
 from fpsolve.space.grid import Grid, lengths
-from fpsolve.steady.logarithmic import LogLinearised, LogReference, steady_state
 from fpsolve.steady.limits import DECAYING
+from fpsolve.steady.logarithmic import LogLinearised, LogReference, steady_state
 from fpsolve.steady.resolvent import slowest_rates
 from fpsolve.tails.matrix import steady_gaussian
 
@@ -78,9 +78,10 @@ class Matrix(Kinetic):
         reference, record = super().march(flow, reference, links, phi, stepping)
         if (law := self._gaussian(flow.origin, reference.grid)) is None:
             return reference, record
-        # Cells that are wider than a Gaussian do not add up to its mass. So the first surplus is that up to the first time.
+        # Cells that are wider than a Gaussian do not add up to its mass, so the steps to the first time count as one.
         grid, early = reference.grid, record.surpluses[: record.step_ends.searchsorted(flow.times[0]) + 1]
         first = log_sum(law.log_density(flow.origin.domain, *grid.points).ravel()) + np.log(grid.cell_volume)
+        first -= np.linalg.slogdet(2 * np.pi * law.covariance)[1] / 2
         early[:-1], early[-1] = 0.0, np.expm1(first + np.log1p(early).sum())
         return reference, record
 
@@ -90,7 +91,11 @@ class Matrix(Kinetic):
         if not self.is_blurred:
             return law if isinstance(law, Gaussian) else None
         blur = BLUR * np.diag(np.square(grid.spacing))
-        return Gaussian(law.mean, law.covariance + blur) if isinstance(law, Gaussian) else Gaussian(start.extent.mode, blur)
+        return (
+            Gaussian(law.mean, law.covariance + blur)
+            if isinstance(law, Gaussian)
+            else Gaussian(start.extent.mode, blur)
+        )
 
 
 class DrivenMatrix(Matrix):

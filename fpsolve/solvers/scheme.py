@@ -37,6 +37,8 @@ class Course(Protocol):
     def mirrors(self) -> tuple[Mirror, ...]: ...
     @property
     def target(self) -> Reference | None: ...
+    @property
+    def origin(self) -> Start: ...
     def begin(self, reference: Reference) -> tuple[Links, Array]: ...
 
 
@@ -47,7 +49,7 @@ class Scheme:
     is_autonomous: ClassVar = True
     has_gibbs_states: ClassVar = True  # if not, the search for the limit begins about the uniform density
     trial_cells: ClassVar = TRIAL_CELLS
-    rules: ClassVar[Rules | None] = None  # of extrapolation, if its errors have other powers than even ones
+    rules: Rules | None = None  # of extrapolation, if its errors have other powers than even ones
 
     def spacing(self, start: Start, diffusion: float, time: float) -> Array | float:
         """Return the spacing that resolves what is left of the start at a time."""
@@ -56,6 +58,10 @@ class Scheme:
     def blurs(self, regularity: Regularity, start: Start, coarsest: Grid) -> bool:
         """Return whether the start is blurred on a sequence of grids."""
         return start.needs_blur(coarsest)
+
+    def log_start(self, start: Start, grid: Grid, links: Links | None, blurred: bool) -> Array:
+        """Return the logarithms of the masses of the start."""
+        return start.log_masses(grid, links, blurred)
 
     def links(self, energy: DiscreteEnergy, w: Array) -> Links:
         """Return the links under a mean field w."""
@@ -68,6 +74,10 @@ class Scheme:
     def steady(self, energy: DiscreteEnergy, guess: Array, stable: bool) -> Reference:
         """Return a steady state whose mean field is near the guess, or if it must be `stable`, one beyond that."""
         return find_equilibrium(energy, guess, stable)
+
+    def carried(self, target: Reference, energy: DiscreteEnergy, stable: bool) -> Reference:
+        """Return the steady state of another grid on that of an energy."""
+        return self.steady(energy, target.carried_to(energy), stable)
 
     def uniform(self, energy: DiscreteEnergy) -> Reference:
         """Return the reference of a flow that has no limit."""

@@ -17,9 +17,10 @@ from fpsolve.discrete.support import is_sampled
 from fpsolve.errors import ConvergenceError
 from fpsolve.kernels.flux import Links
 from fpsolve.model.laws import Dirac, Gaussian
+from fpsolve.model.matrices import matrix_of
 from fpsolve.schemes.discretisation import CORRECTED, Corrected
 from fpsolve.schemes.march import Stepping
-from fpsolve.schemes.richardson import SMOOTH_RULES, WALL_RULES, Rules
+from fpsolve.schemes.richardson import SMOOTH_RULES, TRANSPORT_RULES, WALL_RULES, Rules
 from fpsolve.solvers.scheme import GRADIENT, TRIAL_CELLS, Scheme
 from fpsolve.space.grid import Grid
 from fpsolve.space.lines import Feature
@@ -66,6 +67,8 @@ class SteadySolver:
     @property
     def rules(self) -> Rules:
         """How the values on plain grids are extrapolated, unless something is rough."""
+        if matrix_of(self.regularity.problem):
+            return TRANSPORT_RULES
         return WALL_RULES if self.regularity.domain.has_walls else SMOOTH_RULES
 
     @property
@@ -155,7 +158,7 @@ class SteadySolver:
             return known
         energy = self._energy_on(grid)
         if self.target is not None:
-            reference = self.target.relatives[grid] = self.scheme.steady(energy, self.target.carried_to(energy), stable)
+            reference = self.target.relatives[grid] = self.scheme.carried(self.target, energy, stable)
             return reference
         guess = np.zeros(len(energy.fixed))
         if self.start is not None and energy.has_field:
@@ -172,7 +175,7 @@ class SteadySolver:
 
     def _log_start(self, grid: Grid, links: Links | None, blurred: bool) -> Array:
         assert self.start is not None
-        return self.start.log_masses(grid, links, blurred)
+        return self.scheme.log_start(self.start, grid, links, blurred)
 
     def _needs_blur(self, grid: Grid) -> bool:
         return self.start is not None and self.start.needs_blur(grid)

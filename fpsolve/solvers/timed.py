@@ -7,7 +7,7 @@ from fpsolve.discrete.conduction import Conductor
 from fpsolve.discrete.forcing import DrivenRegularity
 from fpsolve.discrete.reference import Reference
 from fpsolve.kernels.flux import Links, jumps, slope
-from fpsolve.kernels.motion import Room, System
+from fpsolve.kernels.motion import Motion, Room, System
 from fpsolve.kernels.stepper import Record
 from fpsolve.model.stops import SHARP
 from fpsolve.schemes.march import Mirror, Stepping, links_on, step_through, system_of
@@ -38,17 +38,30 @@ class Timed(Driven):
     ) -> tuple[Reference, Record]:
         end = float(flow.times[-1])
         motion = self.motion(reference, end)
-        apart = abs(self.stops[:, None] - flow.times).min(axis=1) > motion.gap / 2
-        stops = np.union1d(flow.times, self.stops[apart & (self.stops < end)])
-        if stepping.schedule is not None:
-            stepping = stepping._replace(schedule=np.union1d(stepping.schedule, stops))
-        system = system_of(reference, motion.links, None, ())._replace(smallest=1.0)
-        record = step_through(reference, system, phi, stops, stepping, motion)  # never interpolate across a switch
+        record = through_stops(reference, motion.links, phi, flow.times, stepping, motion, self.stops)
         motion.note(motion.links_at(end - 2 * motion.gap, phi), phi)
         # The spacing is chosen from the links of a run. Let them show the coldest or the fastest moment.
         strained = motion.links._replace(drift=2 * motion.strain[:, None] * np.ones(len(phi)))
         reference = DrivenReference(reference.energy, reference.log_mass, strained, 0.0, False)
-        return reference, record._replace(snapshots=record.snapshots[stops.searchsorted(flow.times)])
+        return reference, record
+
+
+def through_stops(
+    reference: Reference, links: Links, phi: Array, times: Array, stepping: Stepping, motion: Motion, stops: Array
+) -> Record:
+    """March about the uniform density with steps that end on the stops, and never interpolate across one."""
+    apart = abs(stops[:, None] - times).min(axis=1) > SHARP * times[-1] / 2
+    ends = np.union1d(times, stops[apart & (stops < times[-1])])
+    if stepping.schedule is not None:
+        stepping = stepping._replace(schedule=np.union1d(stepping.schedule, ends))
+    system = system_of(reference, links, None, ())._replace(smallest=1.0)
+    record = step_through(reference, system, phi, ends, stepping, motion)
+    return record._replace(snapshots=record.snapshots[ends.searchsorted(times)])
+
+
+def after_switch(t: float, stops: Array, gap: float) -> float:
+    """Return the time at which coefficients are read. A step that starts on a switch belongs to what comes after it."""
+    return float(max(t, stops[stops.searchsorted(t + gap) - 1] + gap)) if gap else t
 
 
 class Changing:
@@ -65,8 +78,8 @@ class Changing:
         self._unshifted = np.zeros(reference.grid.size)
 
     def moment(self, t: float) -> float:
-        """Return the time whose coefficients hold: a step that starts on a switch belongs to what comes after it."""
-        return max(t, self.stops[self.stops.searchsorted(t + self.gap) - 1] + self.gap) if self.gap else t
+        """Return the time whose coefficients hold."""
+        return after_switch(t, self.stops, self.gap)
 
     def add_sources(self, links: Links, t: float, phi: Array, out: Array) -> None:
         """Add to φ′ whatever is no flux between cells."""

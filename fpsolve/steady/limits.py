@@ -24,7 +24,7 @@ STRETCHES, LONGER = 40, 1.25  # of time, each so much longer than the last, in w
 ODD = -0.99  # the correlation of a mode with its mirror image below which a symmetric flow cannot excite it
 DRIVEN_STEPS, KINETIC_STEPS = Stepping(1e-4, 4), LOOSE._replace(tolerance=1e-3, budget=2e8)
 RESTLESS = "the flow does not settle in a stable steady state: it may cycle, travel, or rest on an unstable one"
-FAMILY = "the equilibria form a family, and kinetic grids cannot pick the limit"
+FAMILY = "the equilibria form a family, and these grids cannot pick the limit"
 
 March = Callable[[Reference, Array, Array, Stepping], Array]  # gives φ at the last of some times
 Advance = Callable[[Reference, Array, Array, Stepping, tuple[Mirror, ...]], Record]  # steps φ in place
@@ -103,17 +103,17 @@ def kinetic_limit(reference: Reference, phi: Array, mirrors: tuple[Mirror, ...],
 
 
 class _Kinetic:
-    """A kinetic flow. Its 𝓕 only falls, so it has to end in a local minimum that it comes near enough."""
+    """A kinetic flow, or one with a full mobility. Its 𝓕 only falls, so it ends in a minimum that it comes near."""
 
     def __init__(self, mirrors: tuple[Mirror, ...], marched: March) -> None:
         self.mirrors, self.marched, self.stretches = mirrors, marched, 0
 
     def step(self, reference: Reference, phi: Array) -> Array:
         problem = reference.energy.regularity.problem
-        assert isinstance(problem, PhaseProblem)
+        span = 1 / problem.friction if isinstance(problem, PhaseProblem) else FIRST_SPAN * diffusion_time(reference)
         if self.stretches == STRETCHES:
             raise NoEquilibriumError(UNSETTLED)
-        times = np.array([LONGER**self.stretches / problem.friction])
+        times = np.array([LONGER**self.stretches * span])
         self.stretches += 1
         return self.marched(reference, phi, times, KINETIC_STEPS)
 

@@ -11,6 +11,7 @@ from fpsolve.discrete.energy import DiscreteEnergy
 from fpsolve.discrete.medium import Medium
 from fpsolve.discrete.reference import Reference, Unconverged
 from fpsolve.discrete.run import log_sum
+from fpsolve.kernels.anderson import anderson
 from fpsolve.kernels.motions.logarithmic import GHOSTS, Logarithmic, log_slope
 from fpsolve.output.progress import pulse
 from fpsolve.runtime.caching import cached_property
@@ -18,10 +19,9 @@ from fpsolve.schemes.chain import positive_factors
 from fpsolve.schemes.march import links_on
 from fpsolve.space.grid import Grid
 from fpsolve.space.interpolation import interpolate
+from fpsolve.steady.attractor import deviation
 from fpsolve.steady.driven import MAGNIFIED, DrivenReference
 from fpsolve.steady.driven import NOT_FOUND as NO_FIELD
-from fpsolve.steady.attractor import deviation
-from fpsolve.kernels.anderson import anderson
 from fpsolve.steady.resolvent import Linearised
 
 ITERATIONS = 120
@@ -126,7 +126,9 @@ def steady_logs(motion: Logarithmic, grid: Grid, guess: Array, is_close: bool) -
             peak = int(psi.argmax())
             matrix = (damping * diags_array(np.ones(grid.size)) - jacobian(rate, grid, psi, PROBE)) * (cells != peak)
             try:
-                factors = positive_factors(matrix + csc_array((np.ones(grid.size), (cells, 0 * cells + peak)), matrix.shape))
+                factors = positive_factors(
+                    matrix + csc_array((np.ones(grid.size), (cells, 0 * cells + peak)), matrix.shape)
+                )
             except RuntimeError:
                 break
         step = factors.solve(slope)
@@ -192,4 +194,6 @@ class LogLinearised(Linearised):
     def _response(self, u: Array) -> Array:
         if np.iscomplexobj(u):
             return np.asarray(self._response(u.real) + 1j * self._response(u.imag))
-        return np.asarray(self.root * slope_of(self.motion, np.zeros(len(u)), LINEAR * self._field(self.root * u)) / LINEAR)
+        return np.asarray(
+            self.root * slope_of(self.motion, np.zeros(len(u)), LINEAR * self._field(self.root * u)) / LINEAR
+        )

@@ -180,9 +180,9 @@ class Disc(NamedTuple):
         return float(np.sqrt(max(((1 - BLUR) * self.radius) ** 2 - edge**2, 0.0)))
 
 
-def slowest_rates(reference: Reference, count: int) -> tuple[Complex, Disc]:
+def slowest_rates(reference: Reference, count: int, flow: Linearised | None = None) -> tuple[Complex, Disc]:
     """Return the `count` rates of least real part with those close behind, ascending, and the disc about zero."""
-    flow = linearised(reference)
+    flow = flow or linearised(reference)
     first = Disc(0.0, flow.nearest(count + SPARE * (1 + reference.energy.has_field))[0])
     growing, least = np.empty(0, dtype=complex), -np.inf
     # Growth near zero shows in the first disc, and growth within the strip in the discs along the axis.

@@ -8,6 +8,7 @@ import numpy as np
 
 from fpsolve.arrays import Array
 from fpsolve.model.laws import Law
+from fpsolve.model.matrices import matrix_of
 from fpsolve.model.problem import Problem
 from fpsolve.model.stops import stops_for, views_for
 from fpsolve.space.extent import Extent
@@ -16,6 +17,7 @@ from fpsolve.tails.box import centred, depth_for, outline, well, within_reach
 from fpsolve.tails.driven import DrivenTails, force, stand_in
 from fpsolve.tails.far_field import HEAVY
 from fpsolve.tails.leaking import LeakyTails, with_killing
+from fpsolve.tails.matrix import MatrixTails, MobilityTails, matrix_stand_in
 from fpsolve.tails.tails import Tails
 
 # Depths below the peak, in log m.
@@ -59,6 +61,8 @@ class _Course(NamedTuple):
 def tails_kind(problem: Problem) -> type[Tails]:
     if not problem.conserves_mass:
         return LeakyTails
+    if matrix_of(problem):
+        return MatrixTails if problem.driven else MobilityTails
     return DrivenTails if problem.driven else Tails
 
 
@@ -74,7 +78,8 @@ def first_box(problem: Problem, domain: Domain, law: Law | None, times: Array | 
         return FirstBox(domain.box, extent, None, not problem.timed, stops)
 
     course = _course(problem, domain, start, stops, 0.0 if times is None else float(times[-1]), depth)
-    frozen = [stand_in(with_killing(problem.at(t), domain), domain) for t in course.moments]
+    stand_in_for = matrix_stand_in if matrix_of(problem) else stand_in
+    frozen = [stand_in_for(with_killing(problem.at(t), domain), domain) for t in course.moments]
     m = outline(law, domain, extent) if law and extent else None
     wells = [well(one, domain, depth, m) for one in frozen]
     if start and m:
