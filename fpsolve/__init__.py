@@ -58,6 +58,7 @@ if TYPE_CHECKING:
     from fpsolve.terms.energy import Bounds as Bounds
     from fpsolve.terms.energy import Energy as Energy
     from fpsolve.terms.interaction import Interaction as Interaction
+    from fpsolve.terms.local import Local as Local
     from fpsolve.terms.moments import Moments as Moments
     from fpsolve.terms.network import TwoLayerNetwork as TwoLayerNetwork
     from fpsolve.terms.pair_force import PairForce as PairForce
@@ -89,6 +90,7 @@ else:
         "terms.potential": ["Potential"],
         "terms.interaction": ["Interaction"],
         "terms.pair_force": ["PairForce"],
+        "terms.local": ["Local"],
         "terms.moments": ["Moments"],
         "terms.cross": ["CrossInteraction", "CrossMoment"],
         "model.kinetic": ["KineticProblem"],

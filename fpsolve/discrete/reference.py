@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg.lapack import dsyev
 
 from fpsolve.arrays import Array
-from fpsolve.discrete.energy import DiscreteEnergy
+from fpsolve.discrete.energy import LEAST_MASS, DiscreteEnergy
 from fpsolve.errors import ConvergenceError
 from fpsolve.kernels.anderson import anderson
 from fpsolve.kernels.field import apply_to_rows
@@ -52,6 +52,7 @@ class Gains(NamedTuple):
     """The largest eigenvalues λ, and functions e, of δ(U/D) = λe under the change δm = m(e − ∫e dm).
 
     Each e has variance one under m. The free energy has the second variation D(1 + λ) in that direction.
+    With local terms, e is a change of the mean field alone, and the `weights` of the reference stand for m.
     """
 
     values: Array
@@ -74,21 +75,34 @@ class Gains(NamedTuple):
 
 
 class Reference:
-    """The density m ∝ exp(−fixed − w). If `is_steady`, it is an equilibrium: w = field(m), up to `residual`."""
+    """The density m ∝ exp(−fixed − w). If `is_steady`, it is an equilibrium: w = field(m), up to `residual`.
+
+    Local terms are stiff, so no iteration could find them as a part of w. A Gibbs state therefore solves for them:
+    m ∝ exp(−fixed − w − ℓ(m)), where w is the mean field alone. With `frozen`, and in subclasses, w is the whole field.
+    """
 
     soft: bool | None = None  # whether it is near a critical point, once `is_soft` has looked
     doubts: tuple[Array, ...] = ()  # changes of w that round-off leaves open there
 
-    def __init__(self, energy: DiscreteEnergy, w: Array, residual: float = 0.0, is_steady: bool = True) -> None:
+    def __init__(
+        self, energy: DiscreteEnergy, w: Array, residual: float = 0.0, is_steady: bool = True, frozen: bool = False
+    ) -> None:
         self.is_steady = is_steady
         self.energy, self.grid, self.w, self.residual = energy, energy.grid, w, residual
         self.potential, self.mass = energy.fixed + w, np.empty(len(w))
+        if energy.crowding and is_steady and not frozen and type(self) is Reference:
+            self.potential = -energy.crowding.balanced(self.potential, self.grid.cell_volume)
         self.log_mass = -self.potential
         log_normalise(self.log_mass, self.mass, np.inf)
 
     @cached_property
     def gains(self) -> Gains:
         return gains_at(self.energy, self.mass)
+
+    @cached_property
+    def weights(self) -> Array:
+        """How the mass answers a change of w, scaled to add up to one. Without local terms they are the masses."""
+        return _weights(self.energy, self.mass)[0]
 
     @cached_property
     def relatives(self) -> "WeakValueDictionary[Grid, Reference]":
@@ -130,7 +144,8 @@ def find_equilibrium(energy: DiscreteEnergy, guess: Array, stable: bool = False)
 def accelerate(energy: DiscreteEnergy, guess: Array) -> Reference | None:
     """Return the equilibrium that Anderson's method reaches from the guess, if it reaches one."""
     w = guess.copy()
-    residual = anderson(energy.field, energy.fixed.min() - energy.fixed, w, TOLERANCE, ITERATIONS)
+    field = (lambda _: energy.mean_field(Reference(energy, w).mass)) if energy.crowding else energy.field
+    residual = anderson(field, energy.fixed.min() - energy.fixed, w, TOLERANCE, ITERATIONS)
     return Reference(energy, w, residual) if residual <= ACCEPTABLE else None
 
 
@@ -140,8 +155,10 @@ def gains_at(energy: DiscreteEnergy, mass: Array) -> Gains:
     if not energy.has_field:
         return Gains(np.empty(0), np.empty((0, size)))
 
+    state, (mass, total) = mass, _weights(energy, mass)
+
     def images(functions: Array) -> Array:
-        return responses(energy, mass, functions * mass)
+        return mean_responses(energy, state, total * functions * mass, mass)
 
     for count in BLOCKS:
         noise = _random_rows(min(count, size), size)
@@ -169,9 +186,26 @@ def gains_at(energy: DiscreteEnergy, mass: Array) -> Gains:
 
 def responses(energy: DiscreteEnergy, mass: Array, changes: Array) -> Array:
     """Return the derivative of the field at `mass` along each row of changes, less its mean."""
+    result = mean_responses(energy, mass, changes, mass)
+    if energy.crowding:
+        local = energy.crowding.stiffness(energy.local_logs(mass)) * (changes / np.maximum(mass, LEAST_MASS))
+        result += local - local.dot(mass)[:, None]
+    return result
+
+
+def mean_responses(energy: DiscreteEnergy, mass: Array, changes: Array, weights: Array) -> Array:
+    """Return the same without the local terms, less its mean under some weights."""
     result = np.empty(changes.shape)
-    apply_to_rows(energy.about(mass), np.ascontiguousarray(LINEAR * changes), result)
-    return np.asarray((result - result.dot(mass)[:, None]) * (1 / LINEAR))
+    apply_to_rows(energy.mean_field_about(mass), np.ascontiguousarray(LINEAR * changes), result)
+    return np.asarray((result - result.dot(weights)[:, None]) * (1 / LINEAR))
+
+
+def _weights(energy: DiscreteEnergy, mass: Array) -> tuple[Array, float]:
+    """Return the susceptibilities over their sum, and that sum."""
+    if not energy.crowding:
+        return mass, 1.0
+    total = float((weights := energy.susceptibility(mass)).sum())
+    return weights / total, total
 
 
 def _scaled_down(energy: DiscreteEnergy, guess: Array) -> Reference:
@@ -189,7 +223,7 @@ def descend(reference: Reference, steps: int = DESCENTS) -> Reference:
     for _ in range(steps):
         residual, (values, modes) = imbalance(reference), reference.gains
         factors = 1 / np.maximum(abs(1 + values), LEAST_CURVATURE)
-        step = residual + ((factors - 1) * (modes @ (reference.mass * residual))) @ modes
+        step = residual + ((factors - 1) * (modes @ (reference.weights * residual))) @ modes
         size = float(np.sqrt(reference.mass @ step**2))
         if size < min(CLOSE, polished_at / PROGRESS) and (reference.gains.margin > -NEUTRAL or size < STUCK):
             if polished := accelerate(energy, reference.w + step):
@@ -208,9 +242,12 @@ def descend(reference: Reference, steps: int = DESCENTS) -> Reference:
 
 def _free_energy_change(old: Reference, new: Reference) -> float:
     """Return the change of 𝓕/D, by Simpson's rule on the line between the masses. It needs no value of F."""
-    field = old.energy
+    energy, field = old.energy, old.energy.mean_field
     mean_field = (field(old.mass) + 4 * field((old.mass + new.mass) / 2) + field(new.mass)) / 6
     entropy = new.mass @ (new.log_mass - old.log_mass)
+    if energy.crowding:  # which counts with the entropy, less its tangent
+        tangent = (new.mass - old.mass) @ energy.crowding.potential(energy.log_density(old.log_mass))
+        entropy += energy.local_value(new.mass) - energy.local_value(old.mass) - tangent
     return float(entropy + (new.mass - old.mass) @ (mean_field - old.w))
 
 
@@ -229,5 +266,5 @@ def _random_rows(count: int, size: int) -> Array:
 
 def imbalance(reference: Reference) -> Array:
     """Return field(m) − w, less its mean."""
-    residual = reference.energy(reference.mass) - reference.w
-    return np.asarray(residual - residual @ reference.mass)
+    residual = reference.energy.mean_field(reference.mass) - reference.w
+    return np.asarray(residual - residual @ reference.weights)

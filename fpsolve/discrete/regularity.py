@@ -9,6 +9,7 @@ from fpsolve.arrays import Array
 from fpsolve.formula.functions import Function, enclosed
 from fpsolve.kernels.formulas import Tree
 from fpsolve.kernels.outer import assemble, evaluate
+from fpsolve.model.crowding import crowding_of
 from fpsolve.model.problem import Problem
 from fpsolve.runtime.caching import cached_property
 from fpsolve.space.blur import tabulate
@@ -30,6 +31,7 @@ class Regularity(Surveys):
         self.problem = problem
         self.terms = [(weight / problem.diffusion, term) for weight, term in problem.energy.terms()]
         self.form = form_of(self.terms)
+        self.crowding = crowding_of(problem, domain)
         self.has_field = not self.form.is_linear
         self.jumps_in_time = not all(term.is_smooth_in_law() for _, term in self.terms)  # whether φ′ may
         self.rough = problem.is_permeable  # the link across a wall brings odd powers of the spacing

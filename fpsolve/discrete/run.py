@@ -95,9 +95,13 @@ class Run:
     def field_change(self, row: int) -> Array:
         """Return c = (U[m] − U[m∞])/D. With no equilibrium the reference is uniform, and c is all of U[m]/D."""
         reference = self.reference
+        energy, phi = reference.energy, self.phi[row]
         if not reference.is_steady:
-            return reference.energy.fixed + reference.energy(self.masses[row])
-        return applied(reference.energy.about(reference.mass), excess(reference.log_mass, self.phi[row]))
+            return energy.fixed + energy(self.masses[row])
+        change = applied(energy.mean_field_about(reference.mass), excess(reference.log_mass, phi))
+        return (
+            change + energy.crowding.change(energy.log_density(reference.log_mass), phi) if energy.crowding else change
+        )
 
     def kept_mass(self, times: Array) -> Array:
         """Return the mass that the rows, which are at `times`, would have if no step were renormalised.

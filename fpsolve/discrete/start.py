@@ -53,6 +53,11 @@ class Start(NamedTuple):
         axes = zip(self.extent.box.tolist(), self.seen.spacing.tolist(), grid.spacing, strict=True)
         return self.seen.rough or any(hi - lo < FEWEST_CELLS * h or 2 * needed < h for (lo, hi), needed, h in axes)
 
+    @property
+    def own_spacing(self) -> Array:
+        """The spacing that shows the law itself."""
+        return np.asarray(np.minimum(self.seen.spacing, lengths(self.extent.box) / FEWEST_CELLS))
+
     def ripple_spacing(self, diffused: float) -> Array | float:
         """Return the spacing that shows the ripples that outlast diffusion over a length. Blur would hide them."""
         rippled = lengths(self.extent.box) > RIPPLED * self.seen.spacing

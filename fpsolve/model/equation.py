@@ -13,6 +13,7 @@ from fpsolve.model.phase import PhaseProblem
 from fpsolve.model.populations import Populations
 from fpsolve.model.problem import Problem
 from fpsolve.space.grid import Domain
+from fpsolve.terms.local import local_terms
 
 AnyProblem = Problem | KineticProblem | Populations
 MOST_AXES = 3
@@ -133,6 +134,10 @@ def equation_of(problem: Any, laws: Sequence[Law] = ()) -> Equation:
         if isinstance(problem, Populations):
             raise InputError("populations on the grid must keep their mass; leave out growth and absorbing walls")
         require_plain_exits(equation.species[0], equation.domain, laws)
+    if equation.populations is not None or equation.friction is not None:
+        energies = problem.energies if equation.populations is not None else [problem.energy]
+        if any(local_terms(energy.terms()) for energy in energies):
+            raise InputError("a Local energy is solved for one overdamped species, not in populations or with inertia")
     if equation.domain.dimension > MOST_AXES:
         raise InputError(f"grids go up to three dimensions, not {equation.domain.dimension}; use sample")
     return equation

@@ -74,4 +74,4 @@ def gibbs_map(run: Run, row: int) -> Reference:
     energy = run.reference.energy
     if not energy.has_field:
         return Reference(energy, np.zeros(run.grid.size))
-    return Reference(energy, energy(run.masses[row]))
+    return Reference(energy, energy(run.masses[row]), frozen=True)

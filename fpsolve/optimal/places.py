@@ -163,7 +163,7 @@ class Search:
         if energy.has_field:
             mass = np.maximum(carried(self.run.grid, self.run.masses[self.row], grid), 0.0)
             field = energy(mass / mass.sum())
-        self.form = DirichletForm(Reference(energy, field))
+        self.form = DirichletForm(Reference(energy, field, frozen=True))
         self.branches = self.inequality.branches(self.form)
 
 

@@ -80,7 +80,7 @@ def corrected(
         if slope is None or count % 4 == 3:
             shift = SHORTEST if place < SPAN / 2 else -SHORTEST
             slope = (imbalance(Reference(energies(place + shift), reference.w)) - residual) / shift
-            (values, modes), mass = reference.gains, reference.mass
+            (values, modes), mass = reference.gains, reference.weights
             rows = np.array([point.dual(row) for row in (direction, *np.pad(family, ((0, 0), (0, 1))))])
         # Along the modes the Jacobian is 1 + λ, and across them it is one.
         along = modes @ (mass * np.array([residual, slope])).T

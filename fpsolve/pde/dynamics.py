@@ -11,6 +11,7 @@ from fpsolve.discrete.regularity import Regularity
 from fpsolve.discrete.species import SpeciesRegularity
 from fpsolve.discrete.start import Start, examine
 from fpsolve.errors import InputError, NoEquilibriumError
+from fpsolve.model.crowding import dilute
 from fpsolve.model.equation import Equation
 from fpsolve.model.laws import Law
 from fpsolve.model.matrices import matrix_of
@@ -153,7 +154,7 @@ def steady_tails(equation: Equation, solver: SteadySolver, grid: Grid, mass: Arr
     """Return the tails of a steady state, from its masses on a grid."""
     if equation.populations is not None:
         return species_tails(equation, solver, None)
-    problem, m = equation.species[0], grid.measure(mass)
+    problem, m = dilute(equation.species[0], equation.domain), grid.measure(mass)
     peak = np.array([x[mass.argmax()] for x in m.flat_points()])
     return tails_kind(problem)(problem, equation.domain, grid.box, peak, [m], None)
 

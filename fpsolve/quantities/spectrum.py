@@ -12,6 +12,7 @@ from fpsolve.accuracy.solution import Solution
 from fpsolve.arrays import Array, Indices, Mask
 from fpsolve.discrete.reference import Reference
 from fpsolve.discrete.run import Run
+from fpsolve.model.crowding import dilute
 from fpsolve.model.problem import Problem
 from fpsolve.solvers.search import NearestSolver
 from fpsolve.space.grid import SIDES, Grid, hull
@@ -106,7 +107,7 @@ def decay_rates(solution: Solution, count: int) -> Outcome:
 
 def mode_region(reference: Reference, problem: Problem, rates: Array) -> tuple[Mask, Array | None, Array]:
     """Return which rates lie below the continuous spectrum, how far out such modes can live, and a box for that."""
-    places, heights, edge = _effective_potential(reference, problem)
+    places, heights, edge = _effective_potential(reference, dilute(problem, reference.energy.regularity.domain))
     domain, wanted = reference.energy.regularity.domain, rates < edge
     if not (low := heights <= max(rates[wanted].max(initial=0.0), 0.0)).any():
         return wanted, None, reference.grid.box

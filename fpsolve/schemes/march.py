@@ -17,6 +17,7 @@ from fpsolve.kernels.step import Workspace, workspace
 from fpsolve.kernels.stepper import Plan, Record, advance, new_record
 from fpsolve.output.progress import pulse
 from fpsolve.runtime.threads import allowed_threads
+from fpsolve.schemes.crowded import with_crowding
 from fpsolve.schemes.discretisation import GUMMEL, Discretisation
 from fpsolve.space.grid import Grid
 from fpsolve.space.interpolation import lagrange_weights
@@ -91,6 +92,8 @@ def system_of(
     modes, values = np.empty((0, len(reference.mass))), np.empty(0)
     if gains is not None and (stiff := gains.stiff):
         modes, values = gains.modes[stiff], gains.values[stiff]
+        if reference.energy.crowding:  # steps move the mass before the local terms have answered
+            values = values / reference.energy.susceptibility(reference.mass).sum()
     correction = space.correction(links.layout, reference.potential)
     return System(
         links,
@@ -150,7 +153,7 @@ def step_through(
     chunk = max(min(ATTEMPTS_PER_CALL // (size * stepping.evaluations), int(allowed) + 1), 2)
     first_step = np.inf if replay else times[0] * stepping.opening
     record = new_record(0.0, first_step, phi + reference.log_mass, len(times), chunk, system.species)
-    motion, ends, surpluses = motion or reference.motion(), [], []
+    motion, ends, surpluses = with_crowding(motion or reference.motion(), reference, system), [], []
     work = workspace_for(reference, motion, system, stepping)
     for attempts in itertools.count(chunk, chunk):
         taken = advance(motion, system, plan, phi, record, work)

@@ -14,6 +14,7 @@ from fpsolve.discrete.reference import NEUTRAL, Reference
 from fpsolve.discrete.run import Frame, Run, log_sum, start_nodes
 from fpsolve.discrete.slices import sliced
 from fpsolve.discrete.start import Start
+from fpsolve.errors import InputError
 from fpsolve.kernels.flux import Links
 from fpsolve.kernels.norms import VANISHED
 from fpsolve.kernels.vectors import saturated_size
@@ -28,6 +29,7 @@ from fpsolve.steady.descent import follow
 from fpsolve.steady.narrow import closer, showing
 from fpsolve.steady.near_critical import displaced, is_isolated
 
+UNBOUNDED = "a Local energy needs a start with a bounded density, not a point mass or a pole; give it a width"
 HALTED = 1e-11  # how far φ may be from its limit when a flow halts in a family: a hundred times the force left
 SOLVED_TAILS = 1e-7  # in L²: what the tails of a start that was solved for add to φ. Less departure is none
 LIMIT_STEPS = 4  # tolerances of a step that the member of a family is wrong by, when it is found by stepping
@@ -54,6 +56,8 @@ class FlowSolver(SteadySolver):
     def rough(self) -> bool:
         # The blur leaves even powers, unless it is folded at a wall or meets a kink of the integrand.
         walls = self.regularity.domain.has_walls
+        if self.regularity.crowding and self.origin.seen.rough:  # a nonlinear diffusion does not commute with the blur
+            return True
         return self.regularity.rough or (self.blurred and (walls or self.times[-1] == 0))
 
     @property
@@ -71,6 +75,8 @@ class FlowSolver(SteadySolver):
     @property
     def spacing(self) -> Array:
         own = self.scheme.spacing(self.origin, self.regularity.problem.diffusion, self.times[0])
+        if self.regularity.crowding:  # which makes even the spread of a narrow start depend on its shape
+            own = np.minimum(own, self.origin.own_spacing)
         return np.asarray(np.minimum(self.regularity.spacing, own))
 
     @property
@@ -125,6 +131,8 @@ class FlowSolver(SteadySolver):
 
     def _targeted(self, grid: Grid) -> Self:
         scheme = self.scheme
+        if self.regularity.crowding:
+            self._require_bounded_start(grid)
         # A grid that pins a cluster to its cells would hide that its rotations are a family.
         can_turn = scheme.is_gradient and self.is_steady and self.regularity.has_field and any(grid.periods)
         if can_turn and self.target is not None:
@@ -140,6 +148,16 @@ class FlowSolver(SteadySolver):
         target = scheme.first_limit(reference, phi, mirrors) if self.is_steady else reference
         return replace(solver, target=target, mirrors=mirrors)
 
+    def _require_bounded_start(self, grid: Grid) -> None:
+        """Refuse a start with a point mass or a pole, and one that leaves the range of the local energy."""
+        start, crowding = self.origin, self.regularity.crowding
+        assert crowding is not None
+        rule = None if isinstance(start.law, Dirac) else start.rule(Grid(start.extent.box, grid.shape, grid.periods))
+        if rule is None or any((powers < 0).any() for powers in rule.powers):
+            raise InputError(UNBOUNDED)
+        logs = np.maximum(start.log_density(open_mesh(rule.nodes)).ravel(), VANISHED)
+        crowding.require_within(logs - log_sum(logs + rule.log_weights), "the start")
+
     def _narrow_place(self, grid: Grid) -> Array | None:
         return super()._narrow_place(grid) if self.is_steady else None
 
@@ -154,6 +172,7 @@ class FlowSolver(SteadySolver):
             links, phi = links_of(reference), self._log_start(reference.grid, None, False) - reference.log_mass
         else:
             links, phi = self.begin(reference)
+        self._require_in_range(reference, phi, moving=False)
         departure = saturated_size(reference.mass, phi)
         unsure = SOLVED_TAILS * (departure < SOLVED_TAILS and bool(self.origin.law.rivals))
         if self.times[-1] == 0:
@@ -165,11 +184,17 @@ class FlowSolver(SteadySolver):
             phi += nudge * tilt(reference.grid)
         reference, record = self.scheme.march(self, reference, links, phi, stepping)
         snapshots = record.snapshots
+        self._require_in_range(reference, snapshots, moving=True)
         if self.in_family:
             limit = self._limit_from(reference, phi, stepping)
             reference, snapshots = limit, snapshots + (reference.log_mass - limit.log_mass)
         run = Run.marched(reference, snapshots, record, departure)
         return replace(run, limit_error=max(HALTED * self.in_family, unsure)) if self.in_family or unsure else run
+
+    def _require_in_range(self, reference: Reference, phi: Array, moving: bool) -> None:
+        if crowding := self.regularity.crowding:
+            logs = reference.energy.log_density(phi + reference.log_mass)
+            crowding.require_within(logs, "the flow" if moving else "the start", moving)
 
     def _limit_from(self, reference: Reference, phi: Array, stepping: Stepping) -> Reference:
         """Return the member of a family that the flow ends in, from φ at the last time."""

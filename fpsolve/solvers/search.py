@@ -99,7 +99,7 @@ def newton(energy: DiscreteEnergy, guess: Array) -> Reference | None:
     for _ in range(NEWTON_STEPS):
         residual, (values, modes) = imbalance(reference), reference.gains
         factors = np.where(abs(1 + values) > FLAT, 1 / np.where(values == -1, 1, 1 + values), 0.0)
-        inverse = (factors - 1)[:, None] * modes * reference.mass
+        inverse = (factors - 1)[:, None] * modes * reference.weights
         step = residual + inverse @ residual @ modes
         size = deviation(step, reference.mass)
         done = accelerate(energy, reference.w + step) if size < CLOSE else None
@@ -121,12 +121,14 @@ def imitating(energy: DiscreteEnergy, mass: Array) -> Array:
 
     A gain λ magnifies the error of a guess λ times, so the field alone can point at quite another state.
     """
-    w, (values, modes) = energy(mass), gains_at(energy, mass)
+    w, (values, modes) = energy.mean_field(mass), gains_at(energy, mass)
     modes = modes[abs(values) > 1]
     reference = Reference(energy, w - modes @ (mass * w) @ modes)
     for _ in range(MATCHINGS if len(modes) else 0):
         means = modes @ reference.mass
-        covariance = (modes - means[:, None]) * reference.mass @ (modes - means[:, None]).T
+        covariance = (modes - means[:, None]) * reference.weights @ (modes - means[:, None]).T
+        if energy.crowding:  # whose modes have no mean under other weights than the masses
+            means, covariance = means - modes @ mass, covariance * energy.susceptibility(reference.mass).sum()
         step = np.linalg.solve(covariance + RIDGE * np.eye(len(modes)), means) @ modes
         trials = (Reference(energy, reference.w + step / 2**k) for k in range(MATCHINGS))
         better = next((trial for trial in trials if mass @ (trial.log_mass - reference.log_mass) > LEAST_RISE), None)
@@ -182,7 +184,7 @@ def states_on(
     def guesses() -> Iterator[Array]:
         if not known:
             yield np.zeros(energy.grid.size)
-            yield from map(energy, _blobs(energy.grid, spots))
+            yield from map(energy.mean_field, _blobs(energy.grid, spots))
         for k, reference in enumerate(found):  # the list grows meanwhile
             for mode, push in itertools.product(
                 reference.gains.modes[reference.gains.values < WEAK][:MOST_WEAK], PUSHES
@@ -295,7 +297,7 @@ def _highest_between(one: Reference, other: Reference) -> Array:
     line, low, high = other.w - one.w, 0.0, 1.0
     for _ in range(BISECTIONS):
         middle = Reference(one.energy, one.w + (share := (low + high) / 2) * line)
-        rises = line @ (middle.mass * imbalance(middle)) < 0
+        rises = line @ (middle.weights * imbalance(middle)) < 0
         low, high = (share, high) if rises else (low, share)
     return middle.w
 

@@ -138,6 +138,8 @@ class SteadySolver:
     def run(self, grid: Grid, stepping: Stepping, nudge: float = 0.0) -> Run:
         """Solve on one grid. `nudge` perturbs the start, to show what round-off can grow into."""
         reference = refuse_collapsed(self.reference_on(grid))
+        if reference.is_steady and (crowding := self.regularity.crowding):
+            crowding.require_within(reference.energy.log_density(reference.log_mass), "the equilibrium")
         # The gains of a rough energy change with the grid. Those of a smooth one are the target's, and cost nothing.
         if self.target is not None and is_soft(reference if self.regularity.rough else self.target):
             reference = self._sharpened(reference)
@@ -162,7 +164,7 @@ class SteadySolver:
             return reference
         guess = np.zeros(len(energy.fixed))
         if self.start is not None and energy.has_field:
-            guess = energy(self._start_masses(energy))
+            guess = energy.mean_field(self._start_masses(energy))
         return self.scheme.steady(energy, guess, stable)
 
     def _energy_on(self, grid: Grid) -> DiscreteEnergy:

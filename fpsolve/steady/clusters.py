@@ -67,9 +67,9 @@ def blob(grid: Grid, centre: Array, widths: Array) -> Array:
 def gathered(energy: DiscreteEnergy) -> Reference:
     """Return about the narrowest cluster that the field can hold: a blob after a few rounds of the Gibbs map."""
     grid = energy.grid
-    reference = Reference(energy, energy(blob(grid, grid.box.mean(axis=1), BLOB * lengths(grid.box))))
+    reference = Reference(energy, energy.mean_field(blob(grid, grid.box.mean(axis=1), BLOB * lengths(grid.box))))
     for _ in range(3):
-        reference = Reference(energy, energy(reference.mass))
+        reference = Reference(energy, energy.mean_field(reference.mass))
     return reference
 
 

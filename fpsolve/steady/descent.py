@@ -9,6 +9,7 @@ from fpsolve.discrete.reference import NEUTRAL, SAME, Gains, Reference, accelera
 from fpsolve.errors import NoEquilibriumError
 from fpsolve.kernels.motion import System
 from fpsolve.kernels.stepper import Plan, Record, advance, new_record
+from fpsolve.schemes.crowded import with_crowding
 from fpsolve.schemes.march import Mirror, Stepping, links_of, system_of, workspace_for
 from fpsolve.steady.attractor import BASIN, UNSETTLED, attractor, departure, deviation, diffusion_time
 from fpsolve.steady.clusters import is_resolved
@@ -74,7 +75,7 @@ class _Descent:
             first_step = self.time / 2 or min(reference.grid.spacing) ** 2 / reference.energy.diffusion
             self.record = new_record(self.time, first_step, phi.copy(), 0, STEPS)
         self.system = self.system or system_of(reference, links_of(reference), self.gains, self.mirrors)
-        motion, stepping = reference.motion(), self.stepping
+        motion, stepping = with_crowding(reference.motion(), reference, self.system), self.stepping
         plan = Plan(np.array([NEVER]), np.empty(0), np.array([0.0, 1.0]), stepping.tolerance, stepping.fading, 0.0)
         advance(motion, self.system, plan, phi, self.record, workspace_for(reference, motion, self.system, stepping))
         self.rounds, self.time = self.rounds + 1, float(self.record.clock["time"])
@@ -95,7 +96,10 @@ class _Descent:
         self.met_saddle |= margin < -NEUTRAL and self.size < SADDLE
         if self.size < (BASIN * margin if margin > NEUTRAL else AT_REST):
             return reference
-        self.w, self.astray = reference.energy(mass), False
+        energy = reference.energy
+        self.w, self.astray = energy.mean_field(mass), False
+        if energy.crowding:  # from here on φ is the fall of w that gives m
+            phi = phi + energy.crowding.change(energy.log_density(reference.log_mass), phi)
         self.residual = deviation(phi + self.w - reference.w, mass)
         return self._halt(reference, phi, mass) if self.gains.neutral else None
 

@@ -154,6 +154,10 @@ def near_steady_state(
 
     def under_field() -> DrivenReference:
         reference = balance(energy, driven_links(energy, w))
+        if crowding := energy.crowding:  # too stiff to iterate on, so they are balanced against the rest, frozen
+            field = energy.mean_field(reference.mass)
+            balanced = crowding.balanced(field - w - reference.log_mass, energy.grid.cell_volume)
+            reference.w = field + crowding.potential(energy.log_density(balanced))
         reference.w = strength * reference.w + (1 - strength) * base
         return reference
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fpsolve.arrays import Array
-from fpsolve.discrete.reference import Reference, responses
+from fpsolve.discrete.reference import Reference, mean_responses, responses
 from fpsolve.kernels.jacobi import graded_eigh
 from fpsolve.steady.generator import Generator
 
@@ -80,11 +80,16 @@ def slowest_modes(reference: Reference, count: int, tolerance: float = CONVERGED
 
 
 def curvatures(reference: Reference) -> Array:
-    """Return the least eigenvalues 1 + λ of H, ascending: the gains, sharpened by block Krylov steps."""
-    root = np.exp(reference.log_mass / 2)
+    """Return the least eigenvalues 1 + λ of H, ascending: the gains, sharpened by block Krylov steps.
+
+    With local terms they are relative to the curvature 1 + s of those and the entropy, which leaves their signs alone.
+    """
+    energy, root = reference.energy, np.sqrt(reference.weights)
+    total = energy.susceptibility(reference.mass).sum()
     basis, fields, new = root[None], 0 * root[None], reference.gains.modes * root
     for _ in range(KRYLOV_STEPS):
-        new = _field(reference, root, added := _orthonormal(basis, new))
+        added = _orthonormal(basis, new)
+        new = root * mean_responses(energy, reference.mass, total * root * added, reference.weights)
         basis, fields = np.vstack([basis, added]), np.vstack([fields, new])
         new = _beyond(basis, new)
         new = new[np.linalg.norm(new, axis=1) > EXHAUSTED]

@@ -98,7 +98,7 @@ def displaced(reference: Reference, displacement: Displacement | None) -> Refere
         return reference
     change = reference.doubts[displacement.mode]
     if displacement.slope:
-        reduced = Reduction(reference, int(abs(reference.gains.modes @ (reference.mass * change)).argmax()))
+        reduced = Reduction(reference, int(abs(reference.gains.modes @ (reference.weights * change)).argmax()))
         change = reduced.root(Branch.NEAREST, displacement.slope)[1] * reduced.mode
     return Reference(reference.energy, reference.w + change)
 
@@ -143,12 +143,12 @@ class Reduction:
         base, modes = self.reference, self.reference.gains.modes
         w, before = base.w + amplitude * self.mode, np.inf
         for _ in range(ITERATIONS):
-            residual = base.energy(Reference(base.energy, w).mass) - w
-            residual -= residual @ base.mass
-            step = residual + (self._factors * (modes @ (base.mass * residual))) @ modes
+            residual = base.energy.mean_field(Reference(base.energy, w).mass) - w
+            residual -= residual @ base.weights
+            step = residual + (self._factors * (modes @ (base.weights * residual))) @ modes
             size = float(np.sqrt(base.mass @ step**2))
             if size < self.noise / 4 or before <= size < NOISY * self.noise:
-                return w + step, -float(self.mode @ (base.mass * residual))
+                return w + step, -float(self.mode @ (base.weights * residual))
             w, before = w + step, size
         return w, np.nan
 

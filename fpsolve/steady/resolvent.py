@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fpsolve.arrays import Array, Indices
-from fpsolve.discrete.reference import Reference, responses
+from fpsolve.discrete.reference import Reference, mean_responses
 from fpsolve.errors import ConvergenceError
 from fpsolve.kernels.flux import jumps
 from fpsolve.kernels.motions.relaxing import add_response
@@ -64,7 +64,12 @@ class Linearised:
         shares = both_ways(targets, 1 - self.imbalance / 2, 1 + self.imbalance / 2)
         log_mean = both_ways(targets, self.log_mean, self.log_mean)
         rates, scaled = (shares * np.exp(log_mean - scale) for scale in (logs, (logs + logs[targets]) / 2))
-        return generator(targets, rates, scaled)
+        matrix, energy = generator(targets, rates, scaled), self.reference.energy
+        if not energy.crowding:
+            return matrix
+        # Local terms shift U/D by s δm/m, which drives S times its jump over each link.
+        spreading = generator(targets, *(np.exp(log_mean - scale) for scale in (logs, (logs + logs[targets]) / 2)))
+        return (matrix + spreading * energy.crowding.stiffness(energy.log_density(logs))).tocsc()
 
     @cached_property
     def coupling(self) -> float:
@@ -147,7 +152,8 @@ class Linearised:
 
     def _field(self, change: Array) -> Array:
         """Return the change of U/D that is linear in a change of mass, up to a constant."""
-        return np.asarray(responses(self.reference.energy, self.reference.mass, change[None])[0])
+        mass = self.reference.mass
+        return np.asarray(mean_responses(self.reference.energy, mass, change[None], mass)[0])
 
     def _response(self, u: Array) -> Array:
         """Return the part of u′ that is due to the mean field."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from fpsolve.arrays import Array, all_finite
 from fpsolve.formula.functions import enclosed
+from fpsolve.model.crowding import Crowding
 from fpsolve.model.laws import Dirac, Gaussian, Law
 from fpsolve.model.problem import Problem
 from fpsolve.space.extent import Extent, locate
@@ -20,6 +21,7 @@ LEAST_RTOL = 1e-14  # below this, round-off decides and a wider box gains nothin
 OUTLINE_POINTS = 12  # on each axis
 OFF_CENTRE = 0.618  # a step that leaves a pole at the centre, or at a round number
 BLOB_VARIANCES = [1.0, 1e6, 1e-6]  # a mean field may confine only a wide law, or only a narrow one
+FILLINGS, FILLED_CELLS = 24, 32  # doublings of the depth of a well, and the cells on each axis that show its level
 NEARLY_CENTRED = 0.02  # of its length: the most by which a box is widened for a symmetry
 
 
@@ -62,6 +64,23 @@ def well(problem: Problem, domain: Domain, depth: float, m: Measure | None) -> t
         if (extent := locate(partial(scaled_potential, problem, m), domain, depth)) is not None:
             return extent, m
     return None
+
+
+def filled(
+    problem: Problem, domain: Domain, depth: float, found: tuple[Extent, Measure], crowding: Crowding
+) -> tuple[Extent, Measure]:
+    """Return a well of the `dilute` problem, followed as much deeper as the local terms fill it."""
+    scale, extra = 1 + crowding.dilute_stiffness, 0.0
+    for _ in range(FILLINGS):
+        grid = Grid(found[0].box, (FILLED_CELLS,) * domain.dimension, domain.periods)
+        heights = np.nan_to_num(scale * scaled_potential(problem, found[1], *grid.points).ravel(), nan=0.0)
+        peak = crowding.balanced(heights, grid.cell_volume).max() - np.log(grid.cell_volume)
+        needed = (depth + np.diff(crowding.potential(np.array([peak - depth, peak])))[0]) / scale - depth
+        if not needed > extra + 1:
+            break
+        extra = min(needed, 2 * extra + depth)
+        found = well(problem, domain, depth + extra, found[1]) or found
+    return found
 
 
 def centred(box: Array, domain: Domain, law: Law | None) -> Array:

@@ -7,13 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from fpsolve.arrays import Array
+from fpsolve.model.crowding import crowding_of, dilute
 from fpsolve.model.laws import Law
 from fpsolve.model.matrices import matrix_of
 from fpsolve.model.problem import Problem
 from fpsolve.model.stops import stops_for, views_for
 from fpsolve.space.extent import Extent
 from fpsolve.space.grid import SIDES, Domain, Measure, encloses, hull, lengths
-from fpsolve.tails.box import centred, depth_for, outline, well, within_reach
+from fpsolve.tails.box import centred, depth_for, filled, outline, well, within_reach
 from fpsolve.tails.driven import DrivenTails, force, stand_in
 from fpsolve.tails.far_field import HEAVY
 from fpsolve.tails.leaking import LeakyTails, with_killing
@@ -68,6 +69,7 @@ def tails_kind(problem: Problem) -> type[Tails]:
 
 def first_box(problem: Problem, domain: Domain, law: Law | None, times: Array | None, rtol: float) -> FirstBox:
     """Return a box for the flow from a law up to the last of `times`, or without times for the equilibrium near it."""
+    crowding, problem = crowding_of(problem, domain), dilute(problem, domain)
     depth, stops = depth_for(rtol), np.empty(0)
     extent = law.extent(domain, GUESS_DEPTH if times is None else depth - START_MARGIN) if law else None
     start, near = (None, None) if times is None else (extent, domain.box)
@@ -82,6 +84,10 @@ def first_box(problem: Problem, domain: Domain, law: Law | None, times: Array | 
     frozen = [stand_in_for(with_killing(problem.at(t), domain), domain) for t in course.moments]
     m = outline(law, domain, extent) if law and extent else None
     wells = [well(one, domain, depth, m) for one in frozen]
+    if crowding:
+        wells = [
+            found and filled(one, domain, depth, found, crowding) for one, found in zip(frozen, wells, strict=True)
+        ]
     if start and m:
         box, origin = course.holding(start.box, wells), start.mode
     elif wells[0]:

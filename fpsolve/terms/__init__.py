@@ -1,5 +1,5 @@
 """The terms of an energy, one file for each kind. Importing a kind makes its key known to problem files."""
 
-from fpsolve.terms import cross, interaction, moments, network, potential
+from fpsolve.terms import cross, interaction, local, moments, network, potential
 
-__all__ = ["cross", "interaction", "moments", "network", "potential"]
+__all__ = ["cross", "interaction", "local", "moments", "network", "potential"]

@@ -1,0 +1,44 @@
+"""Any motion under local terms. They are as stiff as the diffusion, so the steps take them implicitly with it."""
+
+from typing import Any
+
+import numpy as np
+
+from fpsolve.arrays import Array
+from fpsolve.discrete.energy import CrowdedChange, applied
+from fpsolve.discrete.reference import Reference
+from fpsolve.kernels.flux import excess_mass
+from fpsolve.kernels.motion import Motion, Room, System, rate
+from fpsolve.model.crowding import Crowding
+from fpsolve.schemes.chain import neighbours
+
+
+class Crowded:
+    """A change δφ moves μ by (1 + s) δφ, so the coupling to each neighbour gains the factor 1 + s of that cell."""
+
+    def __init__(self, motion: Any, reference: Reference, crowding: Crowding, system: System) -> None:
+        self.motion, self.crowding, self.targets = motion, crowding, neighbours(system.links)
+        self.mean_field = reference.energy.mean_field_about(reference.mass)
+        self.logs = reference.energy.log_density(reference.log_mass)
+
+    def rate(self, system: System, t: float, phi: Array, out: Array, couplings: Array, room: Room) -> None:
+        level = np.log1p(excess_mass(system.mass, system.log_mass, phi, room.excess))
+
+        def change(excess: Array) -> Array:  # from φ, since m − m_ref has lost m where that is far the less
+            return applied(self.mean_field, excess) + self.crowding.change(self.logs, phi - level)
+
+        motion = self.motion
+        if isinstance(motion, CrowdedChange):
+            motion = change
+        elif isinstance(getattr(motion, "change", None), CrowdedChange):
+            motion = motion._replace(change=change)
+        rate(motion, system, t, phi, out, couplings, room)
+        if len(couplings):  # a step begins, so φ is no trial value
+            self.crowding.require_within(self.logs + phi, "the flow", moving=True)
+            couplings[:2] *= 1 + np.take(self.crowding.stiffness(self.logs + phi), self.targets)
+
+
+def with_crowding(motion: Motion, reference: Reference, system: System) -> Motion:
+    """Return the motion that the steps take."""
+    crowding = reference.energy.crowding
+    return Crowded(motion, reference, crowding, system) if crowding else motion
