@@ -132,13 +132,18 @@ def _write_sample(sample: Sample) -> Dataset:
     positions = (("time", "replica", "particle", "axis"), sample.positions.view())
     positions[1].setflags(write=False)  # they may be too many to copy
     facts = {"dt": sample.dt, "kinetic": sample.kinetic, "periodic": sample.periodic, "order": sample.order}
-    return Dataset({"time": sample.times.copy(), "positions": positions, **facts})
+    data = Dataset({"time": sample.times.copy(), "positions": positions, **facts})
+    if sample.log_masses is not None:
+        data["log_mass"] = ("time", "replica"), sample.log_masses.copy()
+        data.update(estimate_variables("survival", "time", sample.survival(), "mass that remains"))
+    return data
 
 
 def _read_sample(data: Dataset) -> Sample:
     dt, kinetic, periodic = (data[name].item() for name in ("dt", "kinetic", "periodic"))
     order = data["order"].item() if "order" in data else 1 + kinetic  # the default, where a file does not say
-    return Sample(data["time"].values, data["positions"].values, dt, kinetic, periodic, order)
+    log_masses = data["log_mass"].values if "log_mass" in data else None
+    return Sample(data["time"].values, data["positions"].values, dt, kinetic, periodic, order, log_masses)
 
 
 def _write_coupling(run: Coupling) -> Dataset:

@@ -11,7 +11,6 @@ from fpsolve.arrays import Array
 from fpsolve.errors import ConvergenceError
 from fpsolve.kernels.normals import fill_normal, stream_from
 from fpsolve.particles.dynamics import Dynamics, steps_between
-from fpsolve.terms.energy import form_of
 
 Schedule = list[list[float]]  # the steps on the way to each output time
 
@@ -30,12 +29,18 @@ class Coupled(NamedTuple):
     halves: Array  # with the coarse steps, as two separate systems of half the particles
 
 
-def coupled_runs(dynamics: Dynamics, starts: list[Array], schedule: Schedule, cuts: int, rng: Generator) -> Coupled:
-    """Run the three systems from each start, which has shape (d, N) with N even. Fine steps are dt/cuts."""
+def coupled_runs(
+    dynamics: Dynamics, starts: list[Array], schedule: Schedule, cuts: int, rng: Generator
+) -> tuple[Coupled, Coupled]:
+    """Run the three systems from each start, which has shape (d, N) with N even. Fine steps are dt/cuts.
+
+    Return their positions, and the logarithms of their masses, in shape (times, replicas, populations).
+    """
     d, count = starts[0].shape
-    independent = form_of(dynamics.problem.energy.terms()).is_linear
+    independent = dynamics.conserves_mass and not dynamics.has_mean_field
     parts = [slice(None)] if independent else [slice(None), slice(count // 2), slice(count // 2, None)]
     runs = Coupled(*np.empty((3, len(schedule), len(starts), count, d)))
+    log_masses = Coupled(*np.empty((3, len(schedule), len(starts), len(dynamics.species))))
     stream, normal = stream_from(rng), np.empty((cuts, dynamics.axes, count))
     for replica, x in enumerate(starts):
         fine, clouds = dynamics.start(x), [dynamics.start(x[:, part]) for part in parts]
@@ -48,7 +53,9 @@ def coupled_runs(dynamics: Dynamics, starts: list[Array], schedule: Schedule, cu
                 clouds = [dynamics.step(c, dt, whole[:, part]) for c, part in zip(clouds, parts, strict=True)]
             runs.fine[time, replica], runs.coarse[time, replica] = fine.x.T, clouds[0].x.T
             runs.halves[time, replica] = np.hstack([cloud.x for cloud in clouds[-2:]]).T
-    return runs
+            log_masses.fine[time, replica], log_masses.coarse[time, replica] = fine.log_mass, clouds[0].log_mass
+            log_masses.halves[time, replica] = np.mean([cloud.log_mass for cloud in clouds[-2:]], axis=0)
+    return runs, log_masses
 
 
 def even_schedule(times: Array, dt: float, stops: Sequence[float]) -> Schedule:
@@ -64,7 +71,7 @@ def choose_steps(
     A step ends just after each of the `stops`, so that the next one feels what has been switched on there.
     The steps are then fixed: steps that reacted to a run's own noise would bias it.
     """
-    longest = times[-1] / LEAST_TIMED_STEPS if dynamics.problem.timed else math.inf
+    longest = times[-1] / LEAST_TIMED_STEPS if dynamics.timed else math.inf
     cloud, dt, trials = dynamics.start(x), math.inf, 0
     schedule: Schedule = []
     positions = []

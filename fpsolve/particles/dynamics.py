@@ -36,12 +36,18 @@ BLOW_UP = "the particles blew up; shorten dt, and check that the energy is finit
 
 
 class Cloud(NamedTuple):
-    """Positions and the forces on them, of shape (d, N), and which particles the last step overshot with."""
+    """Positions and the forces on them, of shape (d, N), and which particles the last step overshot with.
+
+    The last three fields belong to `General` steps.
+    """
 
     x: Array
     force: Array
     overshot: Mask
     t: float = 0.0
+    noise: tuple[Array, ...] = ()  # σ of each population
+    log_mass: Array | float = 0.0  # of each population
+    copied: Mask | None = None  # the places that the last step filled with copies
 
 
 class Steps(NamedTuple):
@@ -59,21 +65,40 @@ class Dynamics:
     problem: Problem
     domain: Domain
     fused: bool = False  # whether formulas are compiled
+    members: tuple[Problem, ...] = ()  # of populations, whose joint energy is that of `problem`
     order: ClassVar[int] = 1  # the bias of a mean falls like dt to this power
 
     def __post_init__(self) -> None:
-        if self.problem.coefficients:
-            raise InputError("particles need a diffusion that is one number, and no mobility or growth")
-        if self.problem.feels_law:
-            raise InputError("particles have no E[...] and no PairForce")
         for boundary in chain(*self.domain.boundaries):
-            if boundary.folding is None or boundary.is_permeable:
+            if (boundary.folding is None and not boundary.absorbs) or boundary.is_permeable:
                 raise InputError(f'particles have no rule for the boundary "{boundary}"; use solve')
 
     @property
     def axes(self) -> int:
         """The number of coordinates that feel a force and get noise."""
         return self.domain.dimension
+
+    @property
+    def species(self) -> tuple[Problem, ...]:
+        """The problem of each population."""
+        return self.members or (self.problem,)
+
+    @cached_property
+    def timed(self) -> bool:
+        return any(one.timed for one in self.species)
+
+    @property
+    def conserves_mass(self) -> bool:
+        return all(one.conserves_mass for one in self.species)
+
+    @property
+    def has_mean_field(self) -> bool:
+        return any(one.feels_law or not form_of(one.energy.terms()).is_linear for one in self.species)
+
+    @property
+    def orders(self) -> tuple[float, ...]:
+        """The powers of dt that the bias may follow, with smooth forces and no walls."""
+        return (self.order,)
 
     def sized(self, particles: int, steps: int) -> "Dynamics":
         """Return these dynamics, fused if that pays over so many steps. No clock or cache has a say."""
@@ -161,15 +186,33 @@ class Dynamics:
         change = np.square(new.force - old.force).sum(axis=0)
         return float(np.sqrt(np.maximum(change.sum() / distance.sum(), (change / distance).max() * WORST_COUNTS**2)))
 
-    def _bend(self, old: Cloud, new: Cloud, least: float) -> float:
+    def _bend(self, old: Cloud, new: Cloud, least: float, chosen: Mask | slice = slice(None)) -> float:
         """Return |b(X) − 2b(X + ΔX/2) + b(X + ΔX)|/|ΔX| for nearly the worst particle.
 
         It shows a barrier that steps leap over. Halving such steps changes little, so their bias cannot be measured.
         """
         moves = self._moves(old, new)
-        middle = self._force(self.domain.wrapped(old.x + moves / 2), (old.t + new.t) / 2)
+        middle = self._drift(self.domain.wrapped(old.x + moves / 2), (old.t + new.t) / 2)
         bends = np.square(old.force - 2 * middle + new.force).sum(axis=0)
-        return float(np.sqrt(np.quantile(bends / np.maximum(np.square(moves).sum(axis=0), least), BENT_MOST)))
+        bends /= np.maximum(np.square(moves).sum(axis=0), least)
+        return float(np.sqrt(np.quantile(bends[chosen], BENT_MOST)))
+
+    def _drift(self, x: Array, t: float) -> Array:
+        return self._force(x, t)
+
+    def _unfolded(self, force: Array, end: Array) -> Array:
+        """Reverse, in place, the force on each particle that was mirrored from `end` at a reflecting wall.
+
+        That is the force in the mirror image of the box, where the step ended. Without it walls leave a bias O(dt).
+        """
+        for axis, (lo, hi) in enumerate(self.domain.walls.tolist()):
+            low, high = (one.is_wall and not one.absorbs for one in self.domain.boundaries[axis])
+            if low or high:
+                out = np.flatnonzero((low & (end[axis] < lo)) | (high & (end[axis] > hi)))
+                if low and high:  # it may be mirrored twice
+                    out = out[(end[axis, out] - lo) // (hi - lo) % 2 == 1]
+                force[axis, out] *= -1
+        return force
 
     def _moves(self, old: Cloud, new: Cloud) -> Array:
         axes = zip(new.x - old.x, self.domain.periods, strict=True)
@@ -194,12 +237,13 @@ class Dynamics:
 
     @cached_property
     def _walls(self) -> Array:
-        kinds = [max(KINDS.index(one.folding) for one in ends) for ends in self.domain.boundaries]  # "free" is first
+        # "free" comes first. An absorbed particle is mirrored until it is replaced.
+        kinds = [max(KINDS.index(one.folding or "reflect") for one in ends) for ends in self.domain.boundaries]
         return np.column_stack([kinds, self.domain.walls])
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave out the compiled code, which another process makes for itself."""
-        return {name: value for name, value in vars(self).items() if name != "_force"}
+        return {name: value for name, value in vars(self).items() if name not in ("_force", "pair_drifts")}
 
 
 def equal_steps(times: Array, dt: float) -> list[tuple[int, float]]:

@@ -10,10 +10,12 @@ import numpy as np
 from fpsolve.arrays import Array
 from fpsolve.errors import InputError
 from fpsolve.formula.functions import TRIAL_TIMES, Function, enclosed
+from fpsolve.model.diffusion import trial_law
 from fpsolve.model.problem import Problem
+from fpsolve.particles.coefficients import Coefficients
 from fpsolve.space.grid import SIDES, lengths
 from fpsolve.space.lines import SHIFT
-from fpsolve.terms.energy import Energy, form_of
+from fpsolve.terms.energy import form_of
 
 Terms = Sequence[tuple[float, Function]]
 
@@ -28,17 +30,20 @@ ALIKE = 0.1  # of a jump: the most by which it may differ across those widths
 
 
 def require_continuous(
-    energy: Energy, problem: Problem, walls: Array, cloud: Array | None = None, times: Sequence[float] = TRIAL_TIMES
+    problem: Problem, walls: Array, cloud: Array | None = None, times: Sequence[float] = TRIAL_TIMES
 ) -> None:
     """Refuse a potential, a feature or a kernel that jumps between the walls, or near a `cloud` of shape (d, n).
 
-    The `problem` gives the diffusion, against which a jump is measured.
+    The same holds for a diffusion or a mobility whose slope is in the drift. Jumps are measured against D.
     """
-    form = form_of(energy.terms())
+    form = form_of(problem.energy.terms())
     least = SMALLEST * (problem.diffusion if cloud is None else min(map(problem.diffusion_at, times)))
     potentials, kernels = form.potentials, form.kernels
-    times = times if any(f.timed for _, f in potentials) else [0.0]
-    sums = [[(c, f.at(t)) for c, f in potentials] for t in times]
+    sums = [[(c, f.at(t)) for c, f in potentials] for t in (times if any(f.timed for _, f in potentials) else [0.0])]
+    if (coefficients := Coefficients(problem)).has_slope and coefficients.tensor:
+        scale, law = problem.diffusion if problem.mobility else 1.0, trial_law(problem.domain_in(len(walls)))
+        entries = [f.at(t) for f in coefficients.tensor.functions for t in (times if f.timed else [0.0])]
+        sums += [[(scale, f.given(law.expect))] for f in entries]
     sums += [[(1.0, f)] for f in form.features]
     for parts in [*sums, kernels]:
         if all(f.degree is not None or f.frequency < np.inf for _, f in parts):

@@ -1,12 +1,12 @@
 """P populations of N particles in d dimensions, run as one cloud of N points in P·d dimensions."""
 
+from copy import copy
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from fpsolve.arrays import Array
-from fpsolve.errors import InputError
 from fpsolve.model.populations import Populations
 from fpsolve.model.problem import Problem
 from fpsolve.particles.draw import Draw, drawer
@@ -21,14 +21,20 @@ class SideBySide(Energy):
 
     def __init__(self, populations: Populations, domain: Domain) -> None:
         self.populations, self.periods = populations, domain.periods
-        self.parts = [populations.split(k) for k in range(len(populations))]
+        self.parts, self.t = [populations.split(k) for k in range(len(populations))], 0.0
+
+    def at(self, t: float) -> Energy:
+        self._forces  # noqa: B018 - made once, for all the copies
+        frozen = copy(self)
+        frozen.t = t
+        return frozen
 
     def gradient(self, m: Measure, *x: Array) -> Points:
         clouds = np.array(x).reshape(len(self.parts), len(self.periods), -1)
         measures = self.populations.together([Measure(tuple(cloud), m.weights, self.periods) for cloud in clouds])
-        force = np.array([forces(cloud) for forces, cloud in zip(self._forces, clouds, strict=True)])
+        force = np.array([forces(cloud, self.t) for forces, cloud in zip(self._forces, clouds, strict=True)])
         for rows, (_, shared), own in zip(force, self.parts, measures, strict=True):
-            subtract_gradients(shared.terms(), own, rows)
+            subtract_gradients(shared.at(self.t).terms(), own, rows)
         return tuple(-force.reshape(len(x), -1))
 
     def energies_side_by_side(self) -> tuple[Energy, ...]:
@@ -41,8 +47,6 @@ class SideBySide(Energy):
 
 def side_by_side(populations: Populations, initial: Any) -> tuple[Problem, Domain, Draw]:
     """Return the problem of the joint cloud, its domain, and the function that draws its start."""
-    if not populations.differ_in_energy_alone:
-        raise InputError("particles need populations that differ in their energies alone")
     laws, count = populations.laws(initial), len(populations)
     domain = populations.domain(laws)
     joint = Domain(domain.boundaries * count, np.tile(domain.box, (count, 1)))

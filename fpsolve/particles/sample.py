@@ -27,7 +27,7 @@ from fpsolve.output.progress import progress
 from fpsolve.output.result import Presentable, recorded
 from fpsolve.particles.draw import Draw, drawer
 from fpsolve.particles.dynamics import Dynamics, Steps, steps_between
-from fpsolve.particles.heun import Heun
+from fpsolve.particles.general import dynamics_of
 from fpsolve.particles.jumps import require_continuous
 from fpsolve.particles.populations import side_by_side
 from fpsolve.particles.splitting import Splitting
@@ -49,7 +49,8 @@ SCOUTS = 64  # draws from the start, which show where to look for switches and j
 class Sample(Presentable):
     """Particle `positions` of shape (times, replicas, particles, d), from steps of at most `dt` and of a weak `order`.
 
-    In a `kinetic` sample the last axis lists x, then v.
+    In a `kinetic` sample the last axis lists x, then v. Where mass is gained or lost, the particles stand for the law
+    m/∫m, and `log_masses` holds each replica's log ∫m, in shape (times, replicas).
     """
 
     times: Array
@@ -58,6 +59,7 @@ class Sample(Presentable):
     kinetic: bool = False
     periodic: bool = False  # whether any axis is
     order: int = 1
+    log_masses: Array | None = None
 
     @property
     def replicas(self) -> int:
@@ -78,6 +80,16 @@ class Sample(Presentable):
             raise InputError("a formula's v is the velocity of a kinetic problem in one dimension; use a callable")
         estimate = replica_mean(np.stack([g.finite(*x).mean(axis=2) for g in functions], axis=-1))
         return estimate if listed else estimate[:, 0]
+
+    def survival(self) -> Estimate:
+        """Return the mass ∫m_t at each time, with one standard error. Growth can raise it above one."""
+        if self.log_masses is None:
+            return Estimate(np.ones(len(self.times)), np.zeros(len(self.times)), statistical=True)
+        largest = self.log_masses.max(axis=1)  # squares of the masses themselves may leave the range of floats
+        scaled = replica_mean(np.exp(self.log_masses - largest[:, None]))
+        with np.errstate(over="ignore", invalid="ignore"):
+            unit = np.exp(largest)
+            return Estimate(unit * scaled.value, unit * scaled.error, scaled.reason, statistical=True)
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw a histogram for each time: of x in 1D, and of (x, y) beyond."""
@@ -139,7 +151,8 @@ def sample(
 ) -> Sample | tuple[Sample, ...]:
     """Run independent replicas of the particle system by Euler–Maruyama, or with `order=2` by Heun's method.
 
-    A kinetic problem always takes the steps of BAOAB, which have weak order two.
+    A kinetic problem always takes the steps of BAOAB, which have weak order two. Noise that depends on position has
+    steps of order one only, as have a few other problems; the result's `order` says which were taken.
     Steps are shortened to land on each of `times`, and on each switch in time. Every replica has its own stream of
     random numbers, so the result is the same under any `executor`.
     `Populations` give one sample each, of `particles` each.
@@ -158,32 +171,36 @@ def sample(
     steps = steps_between(times, dt, stops)
     dynamics = dynamics.sized(particles, replicas * sum(run.repeats for runs in steps for run in runs))
     run = partial(_replica, dynamics, draw, steps, particles)
-    positions = np.empty(shape)
+    positions, log_masses = np.empty(shape), np.empty((*shape[:2], len(dynamics.species)))
     with progress("sample", replicas) as advance:
         for index, path in enumerate(spread(run, seeds)):
-            positions[:, index] = path
+            positions[:, index], log_masses[:, index] = path
             advance()
     visited = np.hstack([scouts, positions.reshape(-1, shape[3])[:: 1 + positions.size // MOST_VISITED].T])
     refuse_jumps_near(dynamics, visited, stops, times[-1])
-    if isinstance(problem, Populations):
-        return tuple(sample_of(dynamics, times, block, dt) for block in np.split(positions, len(problem), axis=-1))
-    return sample_of(dynamics, times, positions, dt)
+    samples = samples_of(dynamics, times, positions, log_masses, dt)
+    return tuple(samples) if isinstance(problem, Populations) else samples[0]
 
 
-def sample_of(dynamics: Dynamics, times: Array, positions: Array, dt: float) -> Sample:
-    return Sample(times, positions, dt, isinstance(dynamics, Splitting), any(dynamics.domain.periods), dynamics.order)
+def samples_of(dynamics: Dynamics, times: Array, positions: Array, log_masses: Array, dt: float) -> list[Sample]:
+    """Return the sample of each population, from arrays whose last axes run through all of them."""
+    facts = dt, isinstance(dynamics, Splitting), any(dynamics.domain.periods), dynamics.order
+    blocks = np.split(positions, len(dynamics.species), axis=-1)
+    return [
+        Sample(times, block, *facts, None if one.conserves_mass else log_masses[..., k])
+        for k, (one, block) in enumerate(zip(dynamics.species, blocks, strict=True))
+    ]
 
 
 def prepare(problem: Problem | KineticProblem | Populations, initial: Any, order: int = 1) -> tuple[Dynamics, Draw]:
-    """Return a problem's dynamics, of at least that weak order, and the function that draws its start."""
+    """Return a problem's dynamics, of that weak order if it has such, and the function that draws its start."""
     if whole_number(order, "the order", 1) > 2:
         raise InputError(f"there are no steps of order {order}; give 1 for Euler–Maruyama or 2 for Heun's method")
-    overdamped = Heun if order == 2 else Dynamics
     if isinstance(problem, Populations):
         joint, space, draw = side_by_side(problem, initial)
-        for energy in problem.energies:
-            require_continuous(energy, joint, space.walls[: space.dimension // len(problem)])
-        return overdamped(joint, space), draw
+        for member in problem.members:
+            require_continuous(member, space.walls[: space.dimension // len(problem)])
+        return dynamics_of(joint, space, problem.members, order), draw
     law = as_law(initial)
     if not isinstance(problem, Problem | KineticProblem):
         raise InputError(f"the problem must be a Problem(energy) or a KineticProblem(energy), not {problem!r:.60}")
@@ -192,33 +209,36 @@ def prepare(problem: Problem | KineticProblem | Populations, initial: Any, order
     if isinstance(problem, KineticProblem):
         dynamics = Splitting(problem.spatial, domain, friction=problem.friction)
     else:
-        dynamics = overdamped(problem, domain)
-    require_continuous(dynamics.problem.energy, dynamics.problem, domain.walls[: dynamics.axes])
+        dynamics = dynamics_of(problem, domain, (), order)
+    require_continuous(dynamics.problem, domain.walls[: dynamics.axes])
     return dynamics, drawer(law, domain)
 
 
 def stops_near(dynamics: Dynamics, cloud: Array, times: Array) -> list[float]:
     """Return the times on which steps must end, for particles around a cloud of shape (d, n)."""
-    if not dynamics.problem.timed:
-        return []
-    x, walls = cloud[: dynamics.axes], dynamics.domain.walls[: dynamics.axes]
-    spread = math.sqrt(2 * dynamics.problem.diffusion * times[-1])  # of a start at one point
-    box = np.column_stack([x.min(axis=1) - spread, x.max(axis=1) + spread])
-    return list(stops_for(dynamics.problem, np.clip(box, walls[:, :1], walls[:, 1:]), times).tolist())
+    stops = set[float]()
+    for problem, axes in _by_species(dynamics):
+        if problem.timed:
+            x, walls = cloud[axes], dynamics.domain.walls[axes]
+            spread = math.sqrt(2 * problem.diffusion * times[-1])  # of a start at one point
+            box = np.column_stack([x.min(axis=1) - spread, x.max(axis=1) + spread])
+            stops.update(stops_for(problem, np.clip(box, walls[:, :1], walls[:, 1:]), times).tolist())
+    return sorted(stops)
 
 
 def refuse_jumps_near(dynamics: Dynamics, cloud: Array, stops: list[float], end: float) -> None:
     """Refuse an energy of any population that jumps around a cloud of shape (d, n), at some time up to `end`."""
-    problem = dynamics.problem
-    energies = problem.energy.energies_side_by_side()
-    views = views_for(np.array(stops), end).tolist() if problem.timed else [0.0]
-    d = dynamics.axes // len(energies)
-    for k, energy in enumerate(energies):
-        axes = slice(k * d, (k + 1) * d)
-        require_continuous(energy, problem, dynamics.domain.walls[axes], cloud[axes], views)
+    for problem, axes in _by_species(dynamics):
+        views = views_for(np.array(stops), end).tolist() if problem.timed else [0.0]
+        require_continuous(problem, dynamics.domain.walls[axes], cloud[axes], views)
 
 
-def map_on(executor: Executor | None) -> Callable[..., Iterator[Array]]:
+def _by_species(dynamics: Dynamics) -> list[tuple[Problem, slice]]:
+    d = dynamics.axes // len(dynamics.species)
+    return [(problem, slice(k * d, (k + 1) * d)) for k, problem in enumerate(dynamics.species)]
+
+
+def map_on(executor: Executor | None) -> Callable[..., Iterator[Any]]:
     """Return the `map` of an executor or a Dask client, or without one the built-in."""
     if executor is None:
         return map
@@ -241,12 +261,13 @@ def replica_mean(values: Array) -> Estimate:
 
 def _replica(
     dynamics: Dynamics, draw: Draw, steps: list[list[Steps]], count: int, seed: np.random.SeedSequence
-) -> Array:
+) -> tuple[Array, Array]:
     rng = np.random.default_rng(seed)
-    cloud, path = dynamics.start(draw(rng, count)), []
+    cloud, path, log_masses = dynamics.start(draw(rng, count)), [], []
     stream = stream_from(rng)
     for runs in steps:
         for start, repeats, dt in runs:
             cloud = dynamics.advance(cloud._replace(t=start), repeats, dt, stream)
         path.append(cloud.x.T)
-    return np.array(path)
+        log_masses.append(np.atleast_1d(cloud.log_mass))
+    return np.array(path), np.array(log_masses)

@@ -15,6 +15,7 @@ from fpsolve.particles.draw import Draw
 from fpsolve.particles.dynamics import Dynamics
 from fpsolve.particles.forces import FUSED_PAIR
 from fpsolve.particles.fusion import fusable
+from fpsolve.particles.general import General
 from fpsolve.particles.mesh import Mesh
 from fpsolve.particles.sample import Sample, refuse_jumps_near, stops_near
 
@@ -55,6 +56,7 @@ class Study:
 
     dynamics: Dynamics
     runs: Coupled
+    log_masses: Coupled
     schedule: Schedule
     pilot: Array
     starts: list[Array]
@@ -71,24 +73,25 @@ class Study:
         coarse = max(sum(map(len, self.schedule)), 1)
         return range(2, int(np.clip(LONG_RUN // coarse, 2, MOST_PARTS)) + 1)
 
-    def large_run(self, parts: int, rng: Generator) -> tuple[Array, Schedule]:
-        """Return positions of shape (times, replicas, particles, d), and the steps that led to them."""
+    def large_run(self, parts: int, rng: Generator) -> tuple[Array, Array, Schedule]:
+        """Return positions of shape (times, replicas, particles, d), the logarithms of the masses, and the steps."""
         count, replicas = self.size(parts)
         steps = [[dt / parts for dt in way for _ in range(parts)] for way in self.schedule]
         dynamics, stream = self.dynamics.sized(count, 2 * replicas * sum(map(len, steps))), stream_from(rng)
         positions = np.empty((len(steps), replicas, count, self.pilot.shape[-1]))
+        log_masses = np.empty((len(steps), replicas, len(dynamics.species)))
         try:
             for replica, x in enumerate(self.starts[:replicas]):
                 cloud = dynamics.start(x[:, :count])
                 for time, way in enumerate(self.schedule):
                     for dt in way:
                         cloud = dynamics.advance(cloud, parts, dt / parts, stream)
-                    positions[time, replica] = cloud.x.T
+                    positions[time, replica], log_masses[time, replica] = cloud.x.T, cloud.log_mass
         except ConvergenceError:  # more particles reach steeper places than the coupled runs did
             if parts > MOST_PARTS:
                 raise
             return self.large_run(2 * parts, rng)
-        return positions, steps
+        return positions, log_masses, steps
 
     def share(self, steps: Schedule, order: float) -> Array:
         """Return for each time the bias of these steps, over the coarse run's bias less the fine run's.
@@ -126,7 +129,7 @@ def study(dynamics: Dynamics, draw: Draw, times: Array, given: Sample | None, rn
         starts = [start[:, :count] for start in few[:replicas]]
         try:
             runs = coupled_runs(dynamics.sized(count, 3 * cuts * replicas * total), starts, schedule, cuts, rng)
-            return Study(dynamics, runs, schedule, pilot, many, large, cuts)
+            return Study(dynamics, *runs, schedule, pilot, many, large, cuts)
         except ConvergenceError:
             if (tolerance := tolerance / 2) < STIFFNESS / 8:
                 raise
@@ -140,9 +143,10 @@ def _sizes(dynamics: Dynamics, cloud: Array, given: Sample | None, rng: Generato
     """Return the sizes of the large run and of the coupled ones, for particles that end like `cloud`."""
     energies, periods = dynamics.problem.energy.energies_side_by_side(), dynamics.domain.periods[: dynamics.axes]
     costly = [term for one in energies for _, term in one.terms() if not term.has_cheap_force]
-    large, small = MESHED if costly else CHEAP
+    drifts = list(itertools.chain(*dynamics.pair_drifts)) if isinstance(dynamics, General) else []
+    large, small = MESHED if costly or isinstance(dynamics, General) else CHEAP
     linear = large._replace(replicas=max(large.replicas // dynamics.axes, LEAST_REPLICAS)), small
-    if not costly:
+    if not (costly or drifts):
         return linear
     if given is not None and given.particles < small.particles:  # 1/N is best measured near the sample's own N
         return large, Size(min(given.particles + given.particles % 2, PAIRS[1].particles), PAIRS[1].replicas)
@@ -150,7 +154,8 @@ def _sizes(dynamics: Dynamics, cloud: Array, given: Sample | None, rng: Generato
         return UNKNOWN
     if dynamics.axes < 3 and all(term.has_mesh_force for term in costly):
         x = cloud[: dynamics.axes].take(rng.integers(cloud.shape[1], size=small.particles), axis=1)
-        if Mesh(sum(costly[1:], costly[0]), periods).gradient(x, FUSED_PAIR) is not None:
+        is_meshed = not costly or Mesh(sum(costly[1:], costly[0]), periods).gradient(x, FUSED_PAIR) is not None
+        if is_meshed and all(one.meshed(x) is not None for one in drifts):
             return linear
     pairs = [(1.0, term) for term in costly if term.has_mesh_force]
-    return PAIRS if sum(fusable(pairs, periods)) == len(costly) else UNKNOWN
+    return PAIRS if not drifts and sum(fusable(pairs, periods)) == len(costly) else UNKNOWN

@@ -23,11 +23,10 @@ from fpsolve.output.figures import plot_densities, time_label
 from fpsolve.output.result import Presentable, recorded
 from fpsolve.particles.coupled import Coupled, Schedule, even_schedule
 from fpsolve.particles.probes import means, probes_for
-from fpsolve.particles.sample import Sample, prepare, replica_mean, sample_of, stops_near
+from fpsolve.particles.sample import Sample, prepare, replica_mean, samples_of, stops_near
 from fpsolve.particles.study import Study, study
 from fpsolve.pde.result import drawn_densities, solution_of
 from fpsolve.pde.solve import solve
-from fpsolve.terms.energy import Energy
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -187,27 +186,26 @@ def cross_validate(
         |particles − grid| ≤ t · standard errors + (|a·dt^order| + |b/N|)/4 + grid error,
 
     where t is Student's quantile with Bonferroni's correction. Walls and kinks can lower the order, so with
-    them the limit grows by what order one would add to the bias.
+    them the limit grows by what order one would add to the bias. Where mass is gained or lost, the logarithm of
+    the survival is compared too.
     """
     times, rng = output_times(times), np.random.default_rng(whole_number(seed, "the seed", 0))
     given = _given(sample, problem, times)
     dynamics, draw = prepare(problem, initial, given[0].order if given else 2)
-    energies = problem.energies if isinstance(problem, Populations) else (problem.energy,)
-    dimension = dynamics.domain.dimension // len(energies)
+    dimension = dynamics.domain.dimension // len(dynamics.species)
     if any(one.positions.shape[3] != dimension for one in given):
         raise InputError(f"dimensions disagree: give a sample in {dimension}D, as the problem is")
     with collected_warnings():  # the grid's error is part of every limit
         solved: Any = solve(problem, initial, times, rtol=1e-3)
     flows = solved if isinstance(problem, Populations) else [solved]
     coupled = study(dynamics, draw, times, given[0] if given else None, rng)
-    columns = [slice(k * dimension, (k + 1) * dimension) for k in range(len(flows))]
-    laws = [_Law(*one, coupled) for one in zip(flows, energies, columns, strict=True)]
+    laws = [_Law(flow, k, coupled) for k, flow in enumerate(flows)]
     if given:
         samples, steps = given, even_schedule(times, given[0].dt, stops_near(dynamics, coupled.pilot[-1].T, times))
     else:
-        positions, steps = coupled.large_run(max(law.parts_needed() for law in laws), rng)
+        positions, log_masses, steps = coupled.large_run(max(law.parts_needed() for law in laws), rng)
         longest = max(itertools.chain(*steps), default=0.0)
-        samples = [sample_of(dynamics, times, positions[..., own], longest) for own in columns]
+        samples = samples_of(dynamics, times, positions, log_masses, longest)
     checks = [law.compare(one, steps, FALSE_ALARMS / len(laws)) for law, one in zip(laws, samples, strict=True)]
     return CrossValidations(checks) if isinstance(problem, Populations) else checks[0]
 
@@ -215,8 +213,11 @@ def cross_validate(
 class _Law:
     """One law's flow, the probes at each time, and their means on the grid and in some columns of the coupled runs."""
 
-    def __init__(self, flow: Flow, energy: Energy, columns: slice, coupled: Study) -> None:
-        dynamics, pilot = coupled.dynamics, coupled.pilot[..., columns]
+    def __init__(self, flow: Flow, index: int, coupled: Study) -> None:
+        dynamics = coupled.dynamics
+        d, problem = dynamics.domain.dimension // len(dynamics.species), dynamics.species[index]
+        columns = slice(index * d, (index + 1) * d)
+        pilot, energy = coupled.pilot[..., columns], problem.energy
         self.flow, self.coupled = flow, coupled
         with collected_warnings():
             periods = dynamics.domain.periods[columns]
@@ -232,8 +233,14 @@ class _Law:
         self.means = [
             Coupled(*(means(listed, x[k, ..., columns]) for x in coupled.runs)) for k, listed in enumerate(self.probes)
         ]
+        self.log_survival = None if problem.conserves_mass else _logarithm(flow)
+        if self.log_survival is not None:  # it follows the probes, as one more mean
+            self.means = [
+                Coupled(*(np.vstack([rows, x[k, :, index]]) for rows, x in zip(now, coupled.log_masses, strict=True)))
+                for k, now in enumerate(self.means)
+            ]
         rough = dynamics.domain.has_walls or solution_of(flow).estimators[-1].solver.rough
-        self.least_order = 1 if rough else dynamics.order
+        self.orders = (*dynamics.orders, 1 if rough else dynamics.order)
 
     def parts_needed(self) -> int:
         """Return the fewest parts of a coarse step that leave a bias below the noise at every time, or the most."""
@@ -250,13 +257,22 @@ class _Law:
 
     def compare(self, sample: Sample, steps: Schedule, risk: float) -> CrossValidation:
         """Compare the flow with a sample that took these steps, with the chance `risk` of a false alarm."""
-        coupled, level, rows = self.coupled, risk / sum(map(len, self.probes)), []
+        coupled, level, rows = self.coupled, risk / sum(len(now.fine) for now in self.means), []
         replicas, count = coupled.runs.fine.shape[1:3]
-        expected, worst = (coupled.share(steps, p) for p in (coupled.dynamics.order, self.least_order))
+        expected = coupled.share(steps, coupled.dynamics.order)
+        shares = np.array([coupled.share(steps, p) for p in self.orders])
+        worst, doubt = shares.max(axis=0), abs(shares - expected).max(axis=0)
         for k, time in enumerate(self.flow.times.tolist()):
             fine, coarse, halves = self.means[k]
             step, size = (coarse - fine) * expected[k], (halves - coarse) * count / sample.particles
             seen = means(self.probes[k], sample.positions[k])
+            names = [probe.named("xv" if sample.kinetic else "xyz") for probe in self.probes[k]]
+            on_grid = [self.on_grid[probe][k] for probe in self.probes[k]]
+            if self.log_survival is not None:
+                seen = np.vstack(
+                    [seen, np.zeros(sample.replicas) if sample.log_masses is None else sample.log_masses[k]]
+                )
+                names, on_grid = [*names, "log survival"], [*on_grid, self.log_survival[k]]
             particles = replica_mean(seen)
             if sample.replicas >= FEW_REPLICAS:
                 noise = _margin(seen, level)
@@ -268,9 +284,8 @@ class _Law:
             # The sample and the coupled runs are independent, so their margins add in squares (Banerjee, 1961).
             limits = np.hypot(noise, _margin((coarse - fine) * worst[k] + size, level))
             limits += HIGHER_ORDERS * (abs(step_bias) + abs(size_bias))
-            limits += abs((coarse - fine).mean(axis=1) * (worst[k] - expected[k]))
-            for j, probe in enumerate(self.probes[k]):
-                name, grid = probe.named("xv" if sample.kinetic else "xyz"), self.on_grid[probe][k]
+            limits += abs((coarse - fine).mean(axis=1) * doubt[k])
+            for j, (name, grid) in enumerate(zip(names, on_grid, strict=True)):
                 biases, limit = (float(step_bias[j]), float(size_bias[j])), float(limits[j] + grid.error + 1e-12)
                 rows.append(Comparison(time, name, grid, particles[j], *biases, limit))
         return CrossValidation(tuple(rows), self.flow, sample)
@@ -296,7 +311,17 @@ def _at_times(sample: Sample, times: Array) -> Sample:
     matches = np.isclose(times[:, None], sample.times, rtol=1e-12, atol=0)
     if not matches.any(axis=1).all():
         raise InputError(f"the sample lacks t = {times[~matches.any(axis=1)][0]:g}; use times that it has")
-    return replace(sample, times=times, positions=sample.positions[matches.argmax(axis=1)])
+    rows = matches.argmax(axis=1)
+    log_masses = None if sample.log_masses is None else sample.log_masses[rows]
+    return replace(sample, times=times, positions=sample.positions[rows], log_masses=log_masses)
+
+
+@np.errstate(all="ignore")
+def _logarithm(flow: Flow) -> Estimate:
+    """Return log ∫m_t on the grid, whose bar is infinite where that of the mass reaches zero."""
+    with collected_warnings():
+        mass = flow.survival()
+    return Estimate(np.log(mass.value), -np.log1p(-np.minimum(mass.error / mass.value, 1)), mass.reason)
 
 
 def _margin(values: Array, level: float) -> Array:
