@@ -152,8 +152,10 @@ class _Parser(Reader):
         elif token := self.take("~"):
             result = self.settle(negated(self.condition(self.signed(above), token)), token)
         else:
+            is_mean = [plain(token.text) for token in self.ahead[-2:]] == ["[", "E"]
             first, result, ending = self.ahead[-1], self.atom(), ""
             euler = plain(first.text).rpartition(".")[2] in ("e", "E") and not names_in(first.text) & self.names.keys()
+            euler &= not is_mean
             if first.text == "√":
                 ending = self.open_ended
             if token := self.take("^", "**"):

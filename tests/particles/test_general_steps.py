@@ -78,7 +78,7 @@ def test_the_order_of_absorption():
         return abs(fp.sample(problem, fp.Dirac(1), [1], 30_000, dt, order=order).survival().value[0] - truth)
 
     assert 4 < bias(1 / 8, 1) / bias(1 / 64, 1) < 12
-    assert bias(1 / 2, 2) / bias(1 / 4, 2) > 3
+    assert bias(1 / 2, 2) / bias(1 / 8, 2) > 5
 
 
 def test_a_survival_of_one_in_a_billion_and_the_quasi_stationary_law():
@@ -140,6 +140,7 @@ def test_populations_with_their_own_dynamics():
     [
         (fp.Problem(None, (0, 1), boundary="absorb"), 1, "on the absorbing wall"),
         (fp.Problem(None, diffusion="2 + sign(x)", convention="fick"), 1, "the diffusion jumps"),
+        (fp.Problem(WELL + fp.Local("m^2")), 1, "needs a density"),
         (fp.Problem(None, mobility="2 + sign(x)"), 1, "the mobility jumps"),
         (fp.Problem(None, diffusion="1 - E[x]", dimension=1), 2, "negative"),
         (fp.Problem(None, [(0, 1)] * 2, "1/x", "reflect", convention="fick"), [0.5, 0.5], "bounded along the wall"),
