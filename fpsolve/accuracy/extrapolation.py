@@ -9,7 +9,7 @@ from fpsolve.accuracy.heavy import beyond_the_box
 from fpsolve.accuracy.quantity import Quantity, Reading
 from fpsolve.arrays import Array, Indices
 from fpsolve.discrete.run import Run
-from fpsolve.schemes.richardson import ROUGH_RULES
+from fpsolve.schemes.richardson import rough_rules
 from fpsolve.steady.near_critical import Displacement, slope_doubt
 
 USELESS = 0.3  # beyond this relative error the grids are too coarse for their differences to bound anything
@@ -47,7 +47,8 @@ class Extrapolation:
         last = self._read(sequence.run, level)
         shape, noise = last.values.shape, quantity.floor(finest, last)
         scale = last.scale if last.scale.shape == shape else np.broadcast_to(last.scale, shape).copy()
-        rules = ROUGH_RULES if sequence.solver.rough or quantity.rough else sequence.solver.rules
+        solver = sequence.solver
+        rules = rough_rules(solver.regularity.error_powers) if solver.rough or quantity.rough else solver.rules
         value, error = sequence.space.limit(levels, values, noise.ravel(), scale.ravel(), rules, quantity.logarithmic)
         if any(finest.grid.spacing > np.minimum(sequence.solver.spacing, quantity.spacing)):
             error[:] = np.inf  # every grid may have missed the same feature

@@ -5,7 +5,7 @@ has the rate a/Δx² and z = s Δlog a − ∫v/a. With a mobility A, a = AD and
 """
 
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -14,9 +14,9 @@ from fpsolve.arrays import Array
 from fpsolve.discrete.forcing import DrivenRegularity
 from fpsolve.formula.functions import Function
 from fpsolve.kernels.flux import Links, jumps
+from fpsolve.model.diffusion import share_of
 from fpsolve.space.grid import Grid
 
-SHARES = {"ito": 1.0, "stratonovich": 0.5, "fick": 0.0}
 T = TypeVar("T")
 
 
@@ -40,11 +40,15 @@ class Conductor:
         self._middles = [middles(grid, axis) for axis in range(grid.dimension)]
         self._drifts = list(map(regularity.course, self.problem.drift, self._middles))
         self._work = _once_unless(any(b.timed for b in self.problem.drift), self._work_at)
+        self._walls = _once_unless(self.problem.timed, partial(regularity.wall_links, grid))
         tensor = self.problem.diffusion_tensor
         self._medium = _once_unless(tensor.timed if tensor else self.problem.timed, self._medium_at)
 
     def __call__(self, t: float) -> Conduction:
         (speed, gain, push), inverse = self._medium(t)
+        if self.regularity.walls:
+            factor, more = self._walls(t)
+            speed, push = speed * factor, push + more
         return Conduction(speed, gain, push - self._work(t) * inverse)
 
     def _work_at(self, t: float) -> Array | float:
@@ -69,7 +73,7 @@ class Conductor:
         if problem.mobility:  # the plain links have it in their rates
             return Conduction(1.0, 1.0, 0.0), inverse / problem.diffusion_at(t)
         gain = problem.diffusion * inverse
-        if not (share := SHARES[problem.convention or "fick"]):
+        if not (share := share_of(problem.convention)):
             return Conduction(1 / gain, gain, 0.0), inverse
         # Without a force the steady masses are a⁻ˢ, and a link resists by ∫aˢ⁻¹. Both hold across a jump of a.
         weights = np.array([self._power(f, -share, t, grid) for f in entries])

@@ -43,7 +43,7 @@ class DrivenRegularity(Regularity):
                 self._settled[f] = seen[0]
 
     def covering(self, box: Array) -> "DrivenRegularity":
-        return self if self.surveyed(box) else DrivenRegularity(self.problem, self.domain, box, self.views)
+        return self if self.surveyed(box) else type(self)(self.problem, self.domain, box, self.views)
 
     @cached_property
     def lumps(self) -> Array | None:
@@ -66,6 +66,10 @@ class DrivenRegularity(Regularity):
         """Return a power of a diffusion or a mobility on the cells. It is the power that is blurred, if f is rough."""
         seen, frozen = self._settled.get(f) or self._shape(f, t)._replace(rough=True), f.at(t)
         return tabulate(lambda *x: frozen.finite(*x) ** power, grid, seen)
+
+    def wall_links(self, grid: Grid, t: float) -> tuple[Array | float, Array | float]:
+        """Return what singular walls bring to the links: a factor on the rates, and a part of z."""
+        return 1.0, 0.0
 
     def _shape(self, f: Function, t: float) -> Survey:
         if (f, t) not in self._shapes:

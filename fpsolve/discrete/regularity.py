@@ -19,12 +19,16 @@ from fpsolve.space.grid import Domain, Grid, Points, encloses, lengths
 from fpsolve.space.lines import Feature
 from fpsolve.space.poles import with_poles
 from fpsolve.space.survey import Survey
+from fpsolve.tails.walls import Wall
 from fpsolve.terms.energy import MomentPart, form_of
 from fpsolve.terms.surveys import Surveys
 
 
 class Regularity(Surveys):
     """A problem, with what a close look at its functions has shown within a box."""
+
+    walls: tuple[Wall, ...] = ()  # at which a diffusion vanishes or has no bound
+    error_powers: tuple[float, ...] = ()  # of the spacing, which those bring
 
     def __init__(self, problem: Problem, domain: Domain, box: Array) -> None:
         super().__init__(domain, box)
@@ -73,6 +77,18 @@ class Regularity(Surveys):
         features = tuple(tuple(f for seen in own for f in seen.features[k]) for k in range(len(self.box)))
         joined = Survey.plain(len(self.box))._replace(features=features)
         return with_poles(lambda *x: -self.potential(x), joined, self.box, self.domain.is_free, zeros).features
+
+    def rough_part(self, grid: Grid, potentials: Array) -> Array:
+        """Return `potential` as the cells have it, given the table of the potentials."""
+        return potentials
+
+    def clearance(self, x: Array) -> Array:
+        """Return how far the columns of x lie, on each axis, from where log m + `potential` is not continuous."""
+        return np.full(x.shape, np.inf)
+
+    def slowest_diffusion(self, box: Array) -> float:
+        """Return the least diffusion in a box."""
+        return self.problem.diffusion
 
     def mean_table(self, f: Callable[..., Array], grid: Grid, seen: Survey) -> Array:
         """Return the values on the cells whose sum, weighted by the masses, is the mean of f."""

@@ -154,7 +154,8 @@ def smooth_part(reference: Reference, phi: Array) -> Array:
     energy = reference.energy
     if energy.regularity.domain.absorbing:
         phi = phi + energy.regularity.at_walls(reference.grid.points).ravel()
-    return np.asarray(phi + (reference.log_mass + energy.fixed - energy.moved - np.log(reference.grid.cell_volume)))
+    rough = energy.regularity.rough_part(reference.grid, energy.fixed - energy.moved)
+    return np.asarray(phi + (reference.log_mass + rough - np.log(reference.grid.cell_volume)))
 
 
 def excess(log_mass: Array, phi: Array) -> Array:

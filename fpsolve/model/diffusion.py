@@ -18,6 +18,7 @@ CONVENTIONS = {
     "stratonovich": "the noise √(2D)∘dW",
     "fick": "∇·(D∇m)",
 }
+SHARES = {"ito": 1.0, "stratonovich": 0.5, "fick": 0.0}
 TRIAL_POINTS = 256  # at which a tensor is checked, in a box
 TRIAL_REACHES = (1.0, 4.0, 30.0)  # and in boxes so many times larger along the free axes
 
@@ -53,6 +54,11 @@ def as_convention(name: Any, tensor: Tensor | None) -> str | None:
     fault = "the diffusion depends on position" if name is None else f"there is no convention {name!r:.40}"
     choices = "; ".join(f'convention="{key}" for {meaning}' for key, meaning in CONVENTIONS.items())
     raise InputError(f"{fault}, so say which equation is meant: {choices}")
+
+
+def share_of(convention: str | None) -> float:
+    """Return the s for which a diagonal diffusion a has the flux −a ∂m − s m ∂a along each axis."""
+    return SHARES[convention or "fick"]
 
 
 def as_mobility(source: Any, diffusion: Tensor | None) -> Tensor | None:

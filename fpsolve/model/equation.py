@@ -103,9 +103,6 @@ def refuse_unbuilt(problem: Problem) -> None:
 
     tensor, mobility = problem.diffusion_tensor, problem.mobility
 
-    if tensor and tensor.is_diagonal:
-        raise InputError("grids need a diffusion that is one number")
-
     if mobility and mobility.is_diagonal:
         raise InputError("grids have no mobility")
 

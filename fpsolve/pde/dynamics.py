@@ -10,6 +10,7 @@ from fpsolve.discrete.forcing import DrivenRegularity
 from fpsolve.discrete.regularity import Regularity
 from fpsolve.discrete.species import SpeciesRegularity
 from fpsolve.discrete.start import Start, examine
+from fpsolve.discrete.varying import VaryingRegularity
 from fpsolve.errors import InputError, NoEquilibriumError
 from fpsolve.model.crowding import dilute
 from fpsolve.model.equation import Equation
@@ -25,8 +26,10 @@ from fpsolve.solvers.search import NearestSolver
 from fpsolve.solvers.steady import SteadySolver
 from fpsolve.space.grid import Domain, Grid, hull
 from fpsolve.steady.collapse import refuse_certain_collapse
+from fpsolve.tails.depth import is_diagonal
 from fpsolve.tails.first_box import first_box, tails_kind
 from fpsolve.tails.tails import Tails
+from fpsolve.tails.walls import GATHERS, gathers
 
 TIMED = "there is no equilibrium: the problem depends on time; freeze it with problem.at(t)"
 GLANCE_CELLS = 16  # on each axis, for a look that needs no accuracy
@@ -52,7 +55,7 @@ def flow_solver(
         )
     if equation.is_driven:
         views = np.zeros(1) if equation.is_autonomous else views_for(stops, times[-1])
-        regularity: Regularity = DrivenRegularity(problem, domain, box, views)
+        regularity: Regularity = driven_regularity(problem, domain, box, views)
     else:
         regularity = Regularity(problem, domain, box)
     if equation.friction is not None:
@@ -60,12 +63,17 @@ def flow_solver(
 
         tails = kinetic_tails(regularity, starts[0], tails)
     scheme = scheme_of(equation, stops, regularity, starts[0])
-    kind = FlowSolver
+    kind, is_steady = FlowSolver, is_steady and not gathers(regularity.walls)
     if not equation.conserves_mass:
         from fpsolve.solvers.leaking import LeakySolver
 
         kind = LeakySolver
     return kind(regularity, start=starts[0], times=later, is_steady=is_steady, scheme=scheme), box, tails
+
+
+def driven_regularity(problem: Problem, domain: Domain, box: Array, views: Array) -> DrivenRegularity:
+    """Return the regularity of a problem that is no gradient flow, as seen at some times."""
+    return (VaryingRegularity if is_diagonal(problem) else DrivenRegularity)(problem, domain, box, views)
 
 
 def scheme_of(equation: Equation, stops: Array, regularity: Regularity, start: Start | None = None) -> Scheme:
@@ -123,10 +131,12 @@ def first_regularity(
     """Return one species on a generous box around its equilibrium and a guess, and the guess as a start."""
     box, extent, tails, settles, _ = first_box(problem, domain, guess, None, rtol)
     if problem.driven:
-        regularity: Regularity = DrivenRegularity(problem, domain, box, np.zeros(1))
+        regularity: Regularity = driven_regularity(problem, domain, box, np.zeros(1))
     else:
         regularity = Regularity(problem, domain, box)
         refuse_certain_collapse(regularity)
+    if gathers(regularity.walls):
+        raise NoEquilibriumError(GATHERS)
     if tails is not None and not settles:
         # A drift can confine without pointing inwards everywhere, as that of a damped oscillator does.
         tails.require_confined() if problem.driven else tails.refuse()

@@ -20,6 +20,7 @@ from fpsolve.quantities.spectrum import CONTINUOUS, DISCRETE_POWER, Margin, Rate
 from fpsolve.tails.tails import Tails
 from fpsolve.terms.potential import Potential
 
+NATURAL_WALL = "the diffusion vanishes so fast at a wall that the spectrum may be continuous"
 CLEAR_MARGIN = 0.3  # a second variation this far from zero has its sign on any grid
 SIGN_RTOL = 1e-4  # enough for the sign of a rate
 NO_GROWTH = 1e-9  # a rate that is this little below zero is the round-off of a family's zero
@@ -58,7 +59,9 @@ def _rates(solution: Solution, count: int, pinned: Pinned | None) -> Outcome:
         outcome, rates = decay_rates(solution, count), Rates(count, solution.domain.dimension)
         return pinned.compare(rates, rates.rows, outcome) if pinned else outcome
     far = _far_fields(solution)
-    if all(tails.confined and (tails.b.power - tails.b.doubt > DISCRETE_POWER).all() for _, tails in far):
+    if any(wall.is_natural for wall in solution.estimators[0].solver.regularity.walls):
+        return Outcome(np.full(count, np.nan, dtype=complex), np.full(count, np.nan), [NATURAL_WALL] * count)
+    if all(tails.confined and (tails.stiffness > DISCRETE_POWER).all() for _, tails in far):
         return complex_rates(solution, count, [problem for problem, _ in far], pinned)
     return Outcome(np.full(count, np.nan, dtype=complex), np.full(count, np.nan), [CONTINUOUS] * count)
 

@@ -20,6 +20,7 @@ from fpsolve.solvers.flow import FlowSolver
 from fpsolve.steady.collapse import refuse_certain_collapse
 from fpsolve.tails.far_field import UNCONFINED
 from fpsolve.tails.tails import Tails
+from fpsolve.tails.walls import GATHERS, gathers
 
 
 def trajectories(
@@ -28,6 +29,7 @@ def trajectories(
     """Solve each species for the norms of the listed exponents, or for the mean and the spread where there are none."""
     solver, box, tails = flow_solver(equation, laws, times, rtol)
     no_limit = TIMED if not equation.is_autonomous else tails.refusal if tails and not solver.is_steady else UNCONFINED
+    no_limit = GATHERS if equation.is_autonomous and gathers(solver.regularity.walls) else no_limit
 
     def solutions(is_steady: bool) -> list[Solution]:
         chosen = replace(solver, plain=plain, is_steady=is_steady)

@@ -20,6 +20,8 @@ def entry_time(path: Trajectory, _: Estimating, p: Array) -> Estimate:
     tails = path.solution.tails
     if path.no_limit:
         return Estimate(np.nan * p, np.nan, path.no_limit)
+    if any(wall.is_natural for wall in path.solver.regularity.walls):
+        return Estimate(np.nan * p, np.nan, path.doubt)
     if tails is None:  # without tails, h is bounded above and below at every positive time
         return Estimate(np.zeros(len(p)), 0.0)
     value, error, reasons = np.full(len(p), np.nan), np.full(len(p), np.nan), np.full(len(p), "", dtype=object)

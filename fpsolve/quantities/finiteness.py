@@ -9,6 +9,7 @@ from fpsolve.arrays import Array, Indices, Mask
 from fpsolve.discrete.regularity import Regularity
 from fpsolve.discrete.start import Start
 from fpsolve.discrete.support import edges, is_sampled
+from fpsolve.discrete.varying import norms_at_walls
 from fpsolve.formula.algebra import Node
 from fpsolve.formula.evaluation import value_of
 from fpsolve.formula.functions import Function, enclosed
@@ -34,6 +35,9 @@ def finite_norms(
     finite, infinite = np.ones(len(p), dtype=bool), np.zeros(len(p), dtype=bool)
     if tails is not None:
         finite, infinite = tails.finite_norms(times, moments, p)
+    if regularity.walls:
+        holds, fails = norms_at_walls(regularity.walls, start, regularity.has_field, times[moments], p)
+        finite, infinite = finite & holds, infinite | fails
     if times[0] == 0 and (first := moments == 0).any():
         infinite[first] |= _diverges_locally(start, regularity, p[first])
     return finite & ~infinite, infinite

@@ -10,6 +10,7 @@ import numpy as np
 from fpsolve.accuracy.quantity import Reading
 from fpsolve.arrays import Array, Indices, Mask
 from fpsolve.discrete.run import Run
+from fpsolve.errors import InputError
 from fpsolve.formula.functions import Function
 from fpsolve.measures.estimate import Estimate
 from fpsolve.model.equation import Need
@@ -20,6 +21,7 @@ from fpsolve.quantities.trajectory import Trajectory
 from fpsolve.space.derivatives import LONG, SHORT, gradient
 
 ROUGH = "the start is too rough for its information to be finite, or to show that it is"
+TENSOR = 'lp_growth needs a diffusion that is one number; use rate_of("log_norm", p)'
 # A kinetic norm stalls whenever the velocities are Maxwellian. Errors then count against this share of the information.
 STALLED = 1e-3
 
@@ -113,6 +115,8 @@ def dissipation(path: Trajectory, estimate: Estimating) -> Estimate:
 
 
 def lp_growth(path: Trajectory, estimate: Estimating, p: Array) -> Estimate:
+    if path.solution.equation.species[0].diffusion_tensor:
+        raise InputError(TENSOR)
     return _integrated(path, estimate, Growths, p, (1 - p) * path.solution.equation.species[0].diffusion)
 
 

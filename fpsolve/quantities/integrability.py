@@ -29,6 +29,8 @@ def start_information(solver: FlowSolver, p: float) -> float:
     if isinstance(start.law, Dirac):
         return np.inf
     box, domain, growths = start.box, start.domain, [0.0]
+    if regularity.problem.diffusion_tensor and (regularity.rough or regularity.walls):
+        return np.nan  # m∞ has jumps or powers of its own
     drift = regularity.problem.drift
     if drift and (regularity.rough or domain.has_walls) and may_have_poles(drift, len(box)):
         return np.nan  # such a drift can give m∞ a zero or a pole that the potentials do not show

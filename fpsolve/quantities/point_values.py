@@ -18,6 +18,9 @@ BESIDE = np.array([0.0, -0.013, 0.017])  # of the box: the shifts of a point who
 REACH = {1: 0.5, 2: 0.1, 3: 0.0}  # of the box, on each side, by dimension: how far beyond it points are solved for
 CLEARANCE = 0.05  # of the box: between a point and a wall that cuts a free axis
 BEYOND = 10.0  # the density farther out, at most, over the largest on the rim of the box
+CLEAR_CELLS = 4  # between a point and a place where the density jumps, or follows an unknown power
+NEAREST = {1: 3e-4, 2: 0.015, 3: 0.1}  # of the box: the distance from it that no grid resolves
+BLURRED = "the point lies too near a place where the density is not smooth"
 # Of the peak: errors count against the density down to the first, then against its root down to the second.
 FAINT, FAINTEST = 1e-3, 1e-9
 
@@ -65,12 +68,17 @@ def density_at(solution: Solution, estimate: Estimating, points: Array) -> Estim
     reasons, moments = np.full(value.shape, "", dtype=object), np.arange(len(times))
     rims = on_rim(run, run.masses) + np.finfo(float).tiny
     error[:, inside & ~near] = BEYOND * rims[solution.rows(moments), None] / run.grid.cell_volume
+    clearance = solution.estimators[-1].solver.regularity.clearance(x)
+    blurred = near & (clearance < NEAREST[domain.dimension] * lengths(box)[:, None]).any(axis=0)
+    value[np.ix_(times > 0, blurred)] = error[np.ix_(times > 0, blurred)] = np.nan
+    reasons[np.ix_(times > 0, blurred)], near = BLURRED, near & ~blurred
     later, smooth = moments[times > 0], solution.estimators[-1].solver.smooth_start
     at_point = bool(times[0] == 0) and start is not None and isinstance(start.law, Dirac)
     for chosen, wanted in ((moments[times == 0][at_point:], inside), (later, near)):
         if len(chosen) and wanted.any():
             densities = PointDensities(solution.rows(chosen), x[:, wanted], box, domain, start, smooth)
             if chosen is later:
+                densities.spacing = clearance[:, wanted].min(axis=1) / CLEAR_CELLS
                 around = np.column_stack([densities.x.min(axis=1), densities.x.max(axis=1)])
                 around += CLEARANCE * lengths(box)[:, None] * SIDES
                 densities.cover(domain.clip(hull(around, box.mean(axis=1, keepdims=True) + 0 * box)))

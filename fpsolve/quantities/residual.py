@@ -19,6 +19,7 @@ from fpsolve.space.grid import Grid
 
 RESIDUAL_RTOL = 1e-4  # the tolerance below which finer grids gain nothing
 ROUGH = "the force is not smooth, so differences cannot test the equation"
+TENSOR = "the differences that test the equation need a diffusion that is one number"
 AGREEING = 1e-4  # how near a fine and a crude difference in time must be, for their gap to bound the error
 CUSP = "the coefficients are not smooth at this time, so differences cannot test the equation"
 
@@ -73,6 +74,7 @@ def residual(path: Trajectory, _: Estimating) -> Estimate:
     table = Table(len(solution.times))
     table.close(solution.times == 0, "the equation holds at positive times")
     table.close(not path.no_limit and solution.finest.starts_at_limit, "the start is the equilibrium")
+    table.close(bool(solution.equation.species[0].diffusion_tensor), TENSOR)
     table.close(_has_rough_force(path), ROUGH)
     rtol = max(solution.rtol, RESIDUAL_RTOL)
     residuals = Residuals(around)

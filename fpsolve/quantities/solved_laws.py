@@ -13,6 +13,7 @@ from fpsolve.kernels.stencils import STENCIL
 from fpsolve.model.gridded import UNBOUNDED, Gridded, Terms, total
 from fpsolve.space.grid import SIDES, Grid, lengths
 from fpsolve.space.interpolation import interpolate
+from fpsolve.tails.depth import is_diagonal
 from fpsolve.terms.energy import form_of
 
 GAIN = 1e-2  # of rtol: what is asked of a law where that is cheap, so that a flow from it can meet rtol
@@ -50,6 +51,8 @@ def solved_law(solution: Solution, moment: int) -> Gridded:
     moments, d = np.array([moment]), solution.domain.dimension
     potential = (*regularity.form.potentials, *regularity.wall_terms)
     potential = potential if equation.is_autonomous or regularity.wall_terms else ()
+    if is_diagonal(regularity.problem):  # then the potentials do not give m its shape
+        potential = () if regularity.walls else regularity.wall_terms
     far, factors = _far_form(solution, moment, potential)
     grid = _table_grid(solution, int(solution.rows(moments)[0]))
     free = solution.domain.free

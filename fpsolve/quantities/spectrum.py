@@ -151,7 +151,7 @@ def _effective_potential(reference: Reference, problem: Problem) -> tuple[Array,
     """
     regularity, d = reference.energy.regularity, reference.grid.dimension
     domain, cells = regularity.domain, SCAN_CELLS[d]
-    m = reference.grid.measure(reference.mass)
+    m, tensor = reference.grid.measure(reference.mass), problem.diffusion_tensor
 
     def potential(*x: Array) -> Array:
         return scaled_potential(problem, m, *domain.folded(x))
@@ -166,7 +166,9 @@ def _effective_potential(reference: Reference, problem: Problem) -> tuple[Array,
             before, after = (np.nan if domain.is_free[axis, end] else b.take([end], axis) for end in (0, -1))
             left, right = -np.diff(b, axis=axis, prepend=before), np.diff(b, axis=axis, append=after)
             slope = np.minimum(abs(left), abs(right)) * (left * right < 0)
-            height += np.maximum(slope**2 / 4 - (left + right) / 2, 0) / grid.spacing[axis] ** 2
+            entry = tensor and tensor.entry(axis, axis)
+            speed = entry.given(m.expect)(*grid.points) / problem.diffusion if entry else 1.0
+            height += speed * np.maximum(slope**2 / 4 - (left + right) / 2, 0) / grid.spacing[axis] ** 2
         offsets, outer = np.indices(grid.shape) - cells // 2, np.zeros(grid.shape, dtype=bool)
         for axis, end in domain.free_ends:  # the outer half of the way from the centre, or from the wall
             outer |= SIDES[end] * offsets[axis] >= (cells // 4 if axis in domain.lines else 0) - 1

@@ -136,6 +136,8 @@ def extreme_log_ratio(path: Trajectory, estimate: Estimating, side: float) -> Es
     if path.no_limit:
         return Estimate(table.value, np.nan, table.reasons)
     table.close(path.finite_at(table.moments, np.full(len(table.moments), side * HUGE))[1], unbounded, side * np.inf)
+    walls = path.solver.regularity.walls
+    table.close(any(wall.is_natural for wall in walls) | (bool(walls) & (solution.times == 0)), path.doubt)
     if side < 0 and solution.times[0] == 0 and table.open[0]:
         table.close((solution.times == 0) & (edges(path.solver.origin).depth < np.inf), UNDERFLOWS)
     levelling = np.zeros(len(table.moments), dtype=bool)

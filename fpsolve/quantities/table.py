@@ -73,6 +73,10 @@ def entropic_table(path: Trajectory, limit: bool = True) -> Table:
     """Return a table that is open where ∫m log m and ∫U dm are finite."""
     table = open_table(path, lambda potential, _: potential, limit)
     table.close(at_point(path)[table.moments], POINT, np.inf)
+    if limit and path.solver.regularity.walls:
+        finite, infinite = path.finite_at(table.moments, np.ones(len(table.moments)))
+        table.close(infinite, "m∞ vanishes too fast at a wall", np.inf)
+        table.close(~finite, path.doubt)
     return table
 
 

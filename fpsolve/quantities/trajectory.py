@@ -18,6 +18,7 @@ from fpsolve.solvers.flow import FlowSolver
 from fpsolve.tails.box import depth_for
 from fpsolve.tails.tails import NEAR_THRESHOLD
 
+AT_A_WALL = "the density is not known well enough at a wall, or far out, to tell whether the norm is finite"
 START_GAIN = 10  # how much more finely the norms of the start are solved for
 SHALLOWER = 8  # e-folds less than the depth of a box, to which the starting points of a norm are followed
 
@@ -48,6 +49,8 @@ class Trajectory:
     @property
     def doubt(self) -> str:
         """Why the tails leave open whether a norm is finite."""
+        if self.solver.regularity.walls:
+            return AT_A_WALL
         return NEAR_THRESHOLD if self.solution.tails is None else self.solution.tails.doubt
 
     @cached_property
@@ -105,6 +108,7 @@ class Trajectory:
             value, _, causes = self.norm_ratios(p, None)
             # Tails that are known only roughly leave most norms open, which is no news to warn of.
             rough = self.solution.tails is not None and not self.solution.tails.exact
+            rough |= bool(self.solver.regularity.walls)
             self.causes = [cause for cause in causes if not (rough and cause == self.doubt)]
             known[:] = np.isfinite(value).reshape(len(known), -1).any(axis=1)
         self.causes += self.bulk((~known).nonzero()[0])

@@ -11,9 +11,10 @@ WINDOW = 7  # grids in one extrapolation
 UNSHOWN = 4.0  # the coefficient assumed of a power that the grids are too few to show
 UNSETTLED = 0.5  # a change of the logarithm over the last three grids, beyond which a linear bound is not believed
 CLEAR = 1e-3  # the relative noise of a value below which its logarithm means something
+DISTINCT = 1e-3  # powers that are closer count as one
 ROUNDING = 2e-16
 
-Rules = tuple[tuple[tuple[int, ...], tuple[float, float, float]], ...]
+Rules = tuple[tuple[tuple[float, ...], tuple[float, float, float]], ...]
 
 # The powers of the spacing that a rule removes, and the multiples of its last three changes that its error
 # bound is at least. A rule with few powers can pause at a turning point, so it has to have been still for longer.
@@ -25,6 +26,19 @@ WALL_RULES = (((), _WARY), (_EVEN, (2.0, 0.8, 0.0)), (_EVEN[:2], _WARY))
 TRANSPORT_RULES = (((), _WARY), ((5, 6, 7), (2.0, 0.5, 0.0)), ((5,), (3.0, 0.8, 0.0)), ((2, 4, 5, 6), _WARY))
 BLURRED_TRANSPORT_RULES = (((), _WARY), ((2, 4), _WARY), ((2, 4, 5, 6), _WARY), ((2, 4, 5, 6, 7, 8), (3.0, 0.8, 0.0)))
 ROUGH_RULES = tuple((powers, _WARY) for powers in ((), _EVEN, _EVEN[:1], (2, 3, 4), (2, 3, 4, 5, 6), (1, 2, 3, 4)))
+
+
+@cache
+def rough_rules(leading: tuple[float, ...]) -> Rules:
+    """Return the rules for rough problems, with more for errors whose series begin at other `leading` powers."""
+    if not leading:
+        return ROUGH_RULES
+    series = {2.0, 3.0, 4.0, 5.0, 6.0} | {q + k for q in leading for k in range(WINDOW)}
+    powers: list[float] = []
+    for q in sorted(series | {q + r for q in leading for r in leading}):
+        powers += [q] * (not powers or q - powers[-1] > DISTINCT)
+    chosen = {tuple(powers[:3]), tuple(powers[:5]), (1.0, *(q for q in powers[:4] if abs(q - 1) > DISTINCT))}
+    return ROUGH_RULES + tuple((one, _WARY) for one in sorted(chosen))
 
 
 def extrapolate(

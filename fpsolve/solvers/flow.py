@@ -74,7 +74,7 @@ class FlowSolver(SteadySolver):
 
     @property
     def spacing(self) -> Array:
-        own = self.scheme.spacing(self.origin, self.regularity.problem.diffusion, self.times[0])
+        own = self.scheme.spacing(self.origin, self.regularity.slowest_diffusion(self.origin.extent.box), self.times[0])
         if self.regularity.crowding:  # which makes even the spread of a narrow start depend on its shape
             own = np.minimum(own, self.origin.own_spacing)
         return np.asarray(np.minimum(self.regularity.spacing, own))

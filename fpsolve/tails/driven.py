@@ -11,6 +11,7 @@ from fpsolve.formula.growth import LAST_OCTAVE, Bracket
 from fpsolve.model.laws import Gaussian, Law
 from fpsolve.model.problem import Problem
 from fpsolve.space.grid import Domain, Measure
+from fpsolve.tails.depth import along_rays, diffusion_powers, is_diagonal
 from fpsolve.tails.far_field import UNCONFINED, formulas_of
 from fpsolve.tails.tails import NO_GAIN, Tails
 from fpsolve.tails.waves import with_faded_waves
@@ -71,6 +72,8 @@ def stand_in(problem: Problem, domain: Domain) -> Problem:
     Its potential is the work against the drift along rays in the free axes, which on a line is exact but for
     far waves. For a linear force it is that of the Gaussian steady state.
     """
+    if is_diagonal(problem):
+        return along_rays(problem, domain)
     if not (problem.driven and problem.drift):
         return problem
     centre, free = domain.centre, domain.free
@@ -106,8 +109,9 @@ class DrivenTails(Tails):
     ) -> None:
         self.given = problem
         super().__init__(stand_in(problem, domain), domain, box, origin, measures, law)
-        self.linear = linear_part(problem, domain) if domain.dimension > 1 else None
+        self.linear = linear_part(problem, domain) if domain.dimension > 1 and not is_diagonal(problem) else None
         self.exact = not problem.timed and (self.linear is not None or (domain.dimension == 1 and not self.may_vary))
+        self.exact &= not is_diagonal(problem)
 
     @property
     def formulas(self) -> tuple[Function, ...] | None:
@@ -124,6 +128,14 @@ class DrivenTails(Tails):
     @property
     def may_settle(self) -> bool:
         return self.confined
+
+    @property
+    def stiffness(self) -> Array:
+        """A lower bound, on each ray, on the power of b in a flow of constant diffusion that relaxes as fast."""
+        powers = (
+            diffusion_powers(self.given.given(self.measures[-1]), self.rays).low if is_diagonal(self.given) else 0.0
+        )
+        return np.asarray(self.b.power - self.b.doubt + powers / 2)
 
     def require_confined(self) -> None:
         """Refuse only what is certain. Elsewhere the search for a box decides."""
@@ -145,7 +157,7 @@ class DrivenTails(Tails):
         if self.exact:
             return super().finite_norms(times, rows, p)
         # A pull that grows faster than linearly forgets the start's tails at once.
-        steep = not self.may_vary and bool((self.b.power - self.b.doubt > SUPERLINEAR).all())
+        steep = not self.may_vary and bool((self.stiffness > SUPERLINEAR).all())
         return (p > 0) & ((p <= 1) | (steep & (times[rows] > 0))), np.zeros(len(p), dtype=bool)
 
     def infinite_limit_mean(self, f: Function) -> float:

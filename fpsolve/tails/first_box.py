@@ -15,11 +15,13 @@ from fpsolve.model.stops import stops_for, views_for
 from fpsolve.space.extent import Extent
 from fpsolve.space.grid import SIDES, Domain, Measure, encloses, hull, lengths
 from fpsolve.tails.box import centred, depth_for, filled, outline, well, within_reach
+from fpsolve.tails.depth import is_diagonal
 from fpsolve.tails.driven import DrivenTails, force, stand_in
 from fpsolve.tails.far_field import HEAVY
 from fpsolve.tails.leaking import LeakyTails, with_killing
-from fpsolve.tails.matrix import MatrixTails, MobilityTails, matrix_stand_in
+from fpsolve.tails.matrix import MatrixTails, MobilityTails, is_gaussian, matrix_stand_in
 from fpsolve.tails.tails import Tails
+from fpsolve.tails.varying import VaryingTails
 
 # Depths below the peak, in log m.
 START_MARGIN = 6.0  # a start is followed this much less deep than m∞, since a flow soon forgets its far tails
@@ -64,6 +66,8 @@ def tails_kind(problem: Problem) -> type[Tails]:
         return LeakyTails
     if matrix_of(problem):
         return MatrixTails if problem.driven else MobilityTails
+    if is_diagonal(problem):
+        return MatrixTails if is_gaussian(problem) else VaryingTails
     return DrivenTails if problem.driven else Tails
 
 
@@ -80,7 +84,7 @@ def first_box(problem: Problem, domain: Domain, law: Law | None, times: Array | 
         return FirstBox(domain.box, extent, None, not problem.timed, stops)
 
     course = _course(problem, domain, start, stops, 0.0 if times is None else float(times[-1]), depth)
-    stand_in_for = matrix_stand_in if matrix_of(problem) else stand_in
+    stand_in_for = matrix_stand_in if matrix_of(problem) or is_gaussian(problem) else stand_in
     frozen = [stand_in_for(with_killing(problem.at(t), domain), domain) for t in course.moments]
     m = outline(law, domain, extent) if law and extent else None
     wells = [well(one, domain, depth, m) for one in frozen]

@@ -35,7 +35,7 @@ def _plain(problem: Problem) -> Problem:
 
 def linear_force(problem: Problem, domain: Domain) -> tuple[Array, Array] | None:
     """Return B and c if the matrix is constant, and the force is c − Bx."""
-    if (tensor := matrix_of(problem)) is None or tensor.varies_in_space:
+    if (tensor := problem.diffusion_tensor or problem.mobility) is None or tensor.varies_in_space:
         return None
     if not problem.mobility:
         return linear_part(_plain(problem), domain)
@@ -44,6 +44,14 @@ def linear_force(problem: Problem, domain: Domain) -> tuple[Array, Array] | None
     push = linear_part(pushed, domain) if problem.drift else (0 * mobility, 0 * mobility[0])
     pull = linear_part(pulled, domain)
     return push and pull and (push[0] + mobility @ pull[0], push[1] + mobility @ pull[1])
+
+
+def is_gaussian(problem: Problem) -> bool:
+    """Return whether a constant diffusion that differs between the axes meets a linear force."""
+    tensor = problem.diffusion_tensor
+    if tensor is None or not tensor.dimension or problem.timed or tensor.depends_on_law or not problem.conserves_mass:
+        return False
+    return linear_force(problem, problem.domain_in(tensor.dimension)) is not None
 
 
 def steady_gaussian(problem: Problem, domain: Domain) -> Gaussian | None:
@@ -78,7 +86,7 @@ def matrix_stand_in(problem: Problem, domain: Domain) -> Problem:
 @np.errstate(all="ignore")
 def require_light(tails: Tails, problem: Problem) -> None:
     """Refuse tails like a power. A noise that grows far out makes them, unless the pull grows faster."""
-    if tails.heavy and not (tails.law is None and problem.driven):
+    if matrix_of(problem) and tails.heavy and not (tails.law is None and problem.driven):
         raise InputError(HEAVY_TAILS)
     domain, tensor = tails.domain, problem.diffusion_tensor
     if tensor is None or not tensor.varies_in_space:
@@ -99,8 +107,8 @@ class MatrixTails(DrivenTails):
     def __init__(
         self, problem: Problem, domain: Domain, box: Array, origin: Array, measures: Sequence[Measure], law: Law | None
     ) -> None:
-        Tails.__init__(self, matrix_stand_in(problem, domain), domain, box, origin, measures, law)
         self.given, self.linear, self.limit = problem, linear_force(problem, domain), steady_gaussian(problem, domain)
+        Tails.__init__(self, matrix_stand_in(problem, domain), domain, box, origin, measures, law)
         self.exact = self.linear is not None and not problem.timed
         require_light(self, problem)
 

@@ -1,5 +1,7 @@
 """The points at which a drift comes to rest. A far one can hold much of a steady state."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from fpsolve.arrays import Array
@@ -20,15 +22,17 @@ SHARES = np.unique([*_ENDS, *(1 - _ENDS), *np.linspace(0, 1, 2001)])
 
 
 @np.errstate(all="ignore")
-def sinks(problem: Problem, domain: Domain, box: Array) -> Array | None:
+def sinks(problem: Problem, domain: Domain, box: Array, depth: Callable[..., Array] | None = None) -> Array | None:
     """Return a box around the zeros of b − ∇V that the mass can reach, if the drift is a formula that may have several.
 
-    They are the minima of |b − ∇V|². The work against the force along a segment stands for the height of each.
+    They are the minima of |b − ∇V|². The work against the force along a segment stands for the height of each,
+    unless the `depth` −log m∞ is given. Then the wells of V count as well.
     """
     d, axes, drift = domain.dimension, variables(domain.dimension), [b.node(domain.dimension) for b in problem.drift]
-    if not domain.free or None in drift or all(b.degree is not None and b.degree <= 1 for b in problem.drift):
+    potentials, drift = form_of(problem.energy.terms()).potentials, drift or [ZERO] * d
+    degrees = [(b, 1) for b in problem.drift] + [(V, 2) for _, V in potentials if depth]
+    if not domain.free or None in drift or all(f.degree is not None and f.degree <= most for f, most in degrees):
         return None
-    potentials = form_of(problem.energy.terms()).potentials
     V = total(*(number(c) * (f.node(d) or ZERO) for c, f in potentials))
     squares = total(*((b - derivative(V, x)) ** 2 for b, x in zip(filter(None, drift), axes, strict=True)))
     enclosure = enclosure_of((((lengths(box).min() / problem.diffusion) ** 2, squares),), axes)
@@ -36,6 +40,8 @@ def sinks(problem: Problem, domain: Domain, box: Array) -> Array | None:
     if not len(cells):
         return None
     points, centre = cells[np.argsort(sizes)[:MOST_SINKS]].mean(axis=2), box.mean(axis=1)
+    if depth:
+        return _around_lowest(points, depth(*points.T), domain)
     path = centre[:, None, None] + (points - centre).T[..., None] * SHARES
     pulls = sum(b(*path) * step[:, None] for b, step in zip(problem.drift, (points - centre).T, strict=True))
     pulls = np.nan_to_num(pulls)
@@ -43,6 +49,9 @@ def sinks(problem: Problem, domain: Domain, box: Array) -> Array | None:
     # The sinks of a wave go on without end, beyond where the samples follow it. None of them stands out.
     if np.mean(abs(work - rougher) > UNRESOLVED * np.trapezoid(abs(pulls), SHARES) + problem.diffusion) > 0.5:
         return None
-    heights = sum(c * f(*points.T) for c, f in potentials) - work
-    low = points[heights <= np.nanmin(heights) + FAINTEST * problem.diffusion]
+    return _around_lowest(points, (sum(c * f(*points.T) for c, f in potentials) - work) / problem.diffusion, domain)
+
+
+def _around_lowest(points: Array, heights: Array, domain: Domain) -> Array | None:
+    low = points[heights <= np.fmin.reduce(heights) + FAINTEST]
     return np.where(domain.is_free, np.column_stack([low.min(axis=0), low.max(axis=0)]), np.nan) if len(low) else None

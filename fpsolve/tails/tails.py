@@ -55,6 +55,11 @@ class Tails(FarField):
         """Why a norm is neither certainly finite nor certainly infinite."""
         return SOLVED_START if self._of_bounds else NEAR_THRESHOLD
 
+    @property
+    def stiffness(self) -> Array:
+        """A lower bound on the power of b on each ray, which decides whether the rates are discrete."""
+        return np.asarray(self.b.power - self.b.doubt)
+
     @cached_property
     @np.errstate(all="ignore")
     def curvature(self) -> Bracket:
