@@ -190,8 +190,9 @@ def layers(dice: Dice, rtol: float) -> Exercise:
     force = dice.pick(
         [f"None, drift={dice.spell(f'{slope} - x')}", f"fp.Potential({dice.spell(f'x^2/2 - {slope}*x')})"]
     )
+    walls = "box=(-1, 1), boundary='reflect'"
     setup = [
-        f"problem = fp.Problem({force}, diffusion={dice.spell(D)}, convention={convention!r}, box=(-1, 1), boundary='reflect')",
+        f"problem = fp.Problem({force}, diffusion={dice.spell(D)}, convention={convention!r}, {walls})",
         f"flow = fp.solve(problem, fp.Density({dice.spell(start)}), {times}, rtol={rtol})",
     ]
     media = [Layers([-1, left, right, 1], pieces, f"{slope} - x", convention, degree) for degree in (20, 28)]
