@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from validation.survey import (
     constants,
+    diffusions,
     divergences,
     dynamics,
     finiteness,
@@ -37,6 +38,9 @@ FAMILIES = {
     "transport": Family(measures.transport, 3, 1e-6),
     "rates": Family(measures.rates, 2, 1e-6),
     "driven_circle": Family(dynamics.driven_circle, 3, 1e-7),
+    "pearson": Family(diffusions.pearson, 2, 1e-7),
+    "pearson2d": Family(diffusions.pearson_plane, 1, 1e-5),
+    "layers": Family(diffusions.layers, 2, 1e-6),
     "rotation": Family(dynamics.rotation, 1, 1e-5),
     "kinetic": Family(dynamics.kinetic, 1, 1e-5),
     "game": Family(dynamics.game, 2, 1e-6),
