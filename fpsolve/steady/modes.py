@@ -5,8 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fpsolve.arrays import Array
-from fpsolve.discrete.reference import Reference, mean_responses, responses
+from fpsolve.discrete.reference import Reference, mean_responses
+from fpsolve.kernels.flux import jumps
 from fpsolve.kernels.jacobi import graded_eigh
+from fpsolve.schemes.march import links_of
+from fpsolve.steady.driven import DrivenReference, log_bernoulli
 from fpsolve.steady.generator import Generator
 
 CONVERGED = 1e-13  # the least squared residuals, and so relative errors of the rates, that are worth asking for
@@ -36,11 +39,11 @@ def slowest_modes(reference: Reference, count: int, tolerance: float = CONVERGED
     There L = RᵀR, and the rates are the eigenvalues of the symmetric R H Rᵀ, whatever the signs of H. The space
     always holds the committors, so the tiny rows of R that belong to crossings between wells are exact.
     """
-    generator = Generator(reference)
+    generator = Generator(_with_local_terms(reference))
     root, wells, block = generator.root, len(generator.pins), count + SPARE
     fixed = np.linalg.qr(generator.committors.T)[0].T
     basis, fields, stiffness = fixed, _field(reference, root, fixed), np.empty((0, 0))
-    new = _first_rows(generator, fixed, block + 2)
+    new = _first_rows(generator, reference, fixed, block + 2)
     for _ in range(ITERATIONS):
         new = _orthonormal(basis, new)
         basis, fields = np.vstack([basis, new]), np.vstack([fields, _field(reference, root, new)])
@@ -84,32 +87,46 @@ def curvatures(reference: Reference) -> Array:
 
     With local terms they are relative to the curvature 1 + s of those and the entropy, which leaves their signs alone.
     """
-    energy, root = reference.energy, np.sqrt(reference.weights)
-    total = energy.susceptibility(reference.mass).sum()
+    root = np.sqrt(reference.weights)
     basis, fields, new = root[None], 0 * root[None], reference.gains.modes * root
     for _ in range(KRYLOV_STEPS):
-        added = _orthonormal(basis, new)
-        new = root * mean_responses(energy, reference.mass, total * root * added, reference.weights)
+        new = _field(reference, root, added := _orthonormal(basis, new))
         basis, fields = np.vstack([basis, added]), np.vstack([fields, new])
         new = _beyond(basis, new)
         new = new[np.linalg.norm(new, axis=1) > EXHAUSTED]
     return np.sort(np.append(1 + np.linalg.eigvalsh(basis[1:] @ fields[1:].T), 1.0))
 
 
-def _first_rows(generator: Generator, fixed: Array, count: int) -> Array:
+def _with_local_terms(reference: Reference) -> Reference:
+    """Return a state whose L includes the local terms, which leaves in K only what smooths.
+
+    They multiply the rate of each jump by 1 + s where it begins, so that the chain is reversible for m/(1 + s).
+    """
+    energy = reference.energy
+    if not energy.crowding:
+        return reference
+    links, speed = links_of(reference), np.log1p(energy.crowding.stiffness(energy.log_density(reference.log_mass)))
+    z = links.drift + jumps(links.layout, speed)
+    rate = links.rate * np.exp(speed + log_bernoulli(links.drift) - log_bernoulli(z))
+    return DrivenReference(energy, reference.log_mass - speed, links._replace(rate=rate, drift=z), 0.0, True)
+
+
+def _first_rows(generator: Generator, reference: Reference, fixed: Array, count: int) -> Array:
     """Return what the search starts from: smoothed noise and the modes of the field, or on a small grid everything."""
     root = generator.root
     if len(root) <= WHOLE and len(fixed) == 1:
         return np.delete(np.eye(len(root)), generator.pins, axis=0)
     noise = np.random.default_rng(0).standard_normal((count, len(root)))
-    return np.vstack([generator.relax(_beyond(fixed, generator.relax(noise))), generator.reference.gains.modes * root])
+    return np.vstack([generator.relax(_beyond(fixed, generator.relax(noise))), reference.gains.modes * root])
 
 
 def _field(reference: Reference, root: Array, rows: Array) -> Array:
     """Return Kψ for each row."""
     if not (reference.energy.has_field and len(rows)):
         return np.zeros(rows.shape)
-    return np.asarray(root * responses(reference.energy, reference.mass, root * _beyond(root[None], rows)))
+    energy, mass = reference.energy, reference.mass
+    changes = energy.susceptibility(mass).sum() * root * _beyond(root[None], rows)
+    return np.asarray(root * mean_responses(energy, mass, changes, reference.weights))
 
 
 def _beyond(basis: Array, rows: Array) -> Array:
