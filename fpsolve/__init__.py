@@ -46,6 +46,7 @@ if TYPE_CHECKING:
     from fpsolve.pde.equilibria import equilibria as equilibria
     from fpsolve.pde.equilibrium import Equilibrium as Equilibrium
     from fpsolve.pde.equilibrium import equilibrium as equilibrium
+    from fpsolve.pde.exits import exit_time as exit_time
     from fpsolve.pde.flow import Flow as Flow
     from fpsolve.pde.joint import JointFlow as JointFlow
     from fpsolve.pde.joint import solve_joint as solve_joint
@@ -102,6 +103,7 @@ else:
         "pde.continuation": ["Continuation", "continuation"],
         "pde.equilibria": ["equilibria"],
         "pde.equilibrium": ["Equilibrium", "equilibrium"],
+        "pde.exits": ["exit_time"],
         "pde.flow": ["Flow"],
         "pde.joint": ["JointFlow", "solve_joint"],
         "pde.snapshot": ["Snapshot"],

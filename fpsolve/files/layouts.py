@@ -79,6 +79,10 @@ def _densities(result: Flow | Equilibrium | Snapshot, kinetic: bool, *leading: s
     }
 
 
+def _loses_mass(flow: Flow) -> bool:
+    return flow.has_survival if isinstance(flow, reloaded.ReloadedFlow) else not solved_equation(flow).conserves_mass
+
+
 def _write_flow(flow: Flow) -> Dataset:
     p = np.union1d(flow.p, list(trajectory_of(flow).known_norms))
     variables = {
@@ -91,6 +95,9 @@ def _write_flow(flow: Flow) -> Dataset:
         **estimate_variables("log_norm", ("time", "p"), flow.log_norm(p), "log of the Lp norm of m_t / m_inf"),
         **estimate_variables("norm", ("time", "p"), flow.norm(p), "Lp norm of m_t / m_inf"),
     }
+    if _loses_mass(flow):
+        variables |= estimate_variables("survival", "time", flow.survival(), "mass that is left")
+        variables |= estimate_variables("outflow", ("time", "axis", "end"), flow.outflow(), "rate of loss at each wall")
     attributes = {
         "summary": repr(flow),
         "dynamics": kind_of(flow),
@@ -107,6 +114,8 @@ def _write_equilibrium(state: Equilibrium) -> Dataset:
     variables = _densities(state, kind_of(state) == "kinetic") | bulk_variables(mean, spread)
     with suppress(FpsolveError):  # not every problem has one
         variables |= estimate_variables("free_energy", (), state.free_energy(), "free energy")
+    if not solved_equation(state).conserves_mass:
+        variables |= estimate_variables("loss_rate", (), state.loss_rate(), "rate at which the mass decays")
     if solved_equation(state).has_free_energy or "stable" in vars(state):  # otherwise it takes a slow spectrum
         with suppress(FpsolveError):
             variables["stable"] = bool(state.stable)

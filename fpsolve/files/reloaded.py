@@ -125,6 +125,11 @@ class ReloadedEquilibrium(Reloaded, Equilibrium):
             return estimate_in(self._data, "free_energy")
         return self._unknown(()) if isinstance(self._again, str) else self._again.free_energy()
 
+    def loss_rate(self) -> Any:
+        if "loss_rate" in self._data:
+            return estimate_in(self._data, "loss_rate")
+        return self._unknown(()) if isinstance(self._again, str) else self._again.loss_rate()
+
     def spectrum(self, k: int) -> Any:
         return self._unknown((k,)) if isinstance(self._again, str) else self._again.spectrum(k)
 
@@ -163,6 +168,7 @@ class ReloadedFlow(Reloaded, Flow):
         self.times.setflags(write=False)
         self.p, self._path = data["listed_p"].values.copy(), _LazyPath(self)
         self._mass, self._defect = data["mass"].values, float(data["mass_defect"])
+        self.has_survival = "survival" in data
 
     @cached_property
     def initial(self) -> Any:  # type: ignore[override]
@@ -172,6 +178,12 @@ class ReloadedFlow(Reloaded, Flow):
     @property
     def mass(self) -> Array:
         return self._mass.copy()
+
+    def survival(self) -> Estimate:
+        return estimate_in(self._data, "survival") if "survival" in self._data else super().survival()
+
+    def outflow(self) -> Estimate:
+        return estimate_in(self._data, "outflow") if "outflow" in self._data else super().outflow()
 
     @property
     def mass_defect(self) -> float:

@@ -18,6 +18,7 @@ from fpsolve.model.populations import Populations
 from fpsolve.model.problem import Problem
 from fpsolve.output.display import Picture, picture_of
 from fpsolve.particles.sample import sample
+from fpsolve.pde.result import solved_equation
 from fpsolve.pde.solve import solve
 from fpsolve.space.grid import axis_names
 from fpsolve.theory.cross_validation import CrossValidation, cross_validate
@@ -78,10 +79,18 @@ class Study:
             note = "" if on_grid else f" of {job.particles} particles at dt = {job.dt:g}, with standard errors only"
             add("means", f"Means{note}", [("t", *found), *zip(t, *found.values(), strict=True)], found)
 
+        def exits() -> None:
+            found, absorbed = {"survival": flow.survival()}, flow.absorbed()
+            for axis, end in solved_equation(flow).domain.absorbing:
+                found[f"absorbed at {'xyz'[axis]} = {flow.grid.box[axis, end]:g}"] = absorbed[:, axis, end]
+            add("exits", "Mass", [("t", *found), *zip(t, *found.values(), strict=True)], found)
+
         def equilibrium() -> None:
             limit = flow.equilibrium
             found = {f"mean of {f}": mean for f, mean in zip(self.means, limit.expect(self.means), strict=True)}
             self._attempt(f"free_energy{tag}", lambda: found.update({"free energy": limit.free_energy()}))
+            if leaks:
+                found["loss rate"] = limit.loss_rate()
             add("equilibrium", "Equilibrium m_inf", list(found.items()), found)
             self._draw(f"equilibrium{tag}", limit.plot)
 
@@ -98,6 +107,8 @@ class Study:
 
         self.results[("flow" if on_grid else "sample") + tag] = flow
         self._attempt(f"means{tag}", means)
+        if leaks := on_grid and not solved_equation(flow).conserves_mass:
+            self._attempt(f"exits{tag}", exits)
         if on_grid:
             self._draw(f"density{tag}", flow.plot_density)
             self._attempt(f"equilibrium{tag}", equilibrium)

@@ -14,6 +14,7 @@ from fpsolve.model.laws import Dirac
 from fpsolve.quantities.table import Estimating
 from fpsolve.quantities.trajectory import Trajectory
 from fpsolve.solvers.leaking import LeakyRun
+from fpsolve.solvers.occupation import Occupation
 from fpsolve.steady.quasi import QuasiStationary
 
 EARLY = 1e-2  # of ∫m/t: the most that an outflow which has yet to arrive is measured against
@@ -81,6 +82,31 @@ class Absorptions(Outflows):
         return Reading(
             values, np.maximum(values, np.fmin(own.solver.times[:, None, None] * self._scales(own), 1)[rows])
         )
+
+
+class Lifetimes(Survivals):
+    """∫ survival dt up to each time."""
+
+    def read(self, run: Run, entries: Indices) -> Reading:
+        values = leaky(run).integrals[1][self.rows[entries]]
+        return Reading(values, values)
+
+
+class MeanExitTime(Quantity):
+    """The whole time that the mass spends in the cells."""
+
+    rows, logarithmic = ONLY, True
+
+    def read(self, run: Run, entries: Indices) -> Reading:
+        assert isinstance(run, Occupation)
+        return Reading(np.array([run.total]), np.array([run.total]))
+
+    def integrands(self, run: Run, entries: Indices) -> Array:
+        return with_walls(run, run.masses)
+
+    def floor(self, run: Run, reading: Reading) -> Array:
+        assert isinstance(run, Occupation)
+        return (run.noise + run.round_off) * reading.scale
 
 
 class LossRate(Quantity):

@@ -15,6 +15,7 @@ from fpsolve.errors import NoEquilibriumError
 from fpsolve.kernels.flux import Links, slope
 from fpsolve.kernels.motions.leaking import MOST_CHANGE, Leaking
 from fpsolve.kernels.stepper import Record
+from fpsolve.model.laws import Dirac
 from fpsolve.runtime.caching import cached_property
 from fpsolve.schemes.march import MANY_TIMES, Mirror, Stepping, links_of, march, system_of, tilt
 from fpsolve.solvers.driven import PUSH, Driven
@@ -183,6 +184,15 @@ class LeakySolver(FlowSolver):
             distance = max(abs(extent.mode[axis] - domain.box[axis, end]), lengths(extent.box)[axis] / NARROW)
             spacing[axis] = min(spacing[axis], distance / CLEARANCE)
         return spacing
+
+    def begin(self, reference: Reference) -> tuple[Links, Array]:
+        """On a line, a point is blurred as the drift would carry it. From midway it then excites no odd mode."""
+        links, phi = super().begin(reference)
+        if isinstance(self.origin.law, Dirac) and len(links.layout) == 1 and not links.layout[0, 2]:
+            (z,) = links.drift
+            phi = phi - (np.cumsum(z) - z) / 2
+            phi -= np.logaddexp.reduce(phi + reference.log_mass)
+        return links, phi
 
     def run_about(self, reference: Reference, stepping: Stepping, nudge: float) -> LeakyRun:
         run = super()._run_about(reference, stepping, nudge)

@@ -11,6 +11,7 @@ from fpsolve.arrays import any_masked
 from fpsolve.errors import FpsolveError, InputError, collected_warnings
 from fpsolve.inputs.tables import files_read
 from fpsolve.measures.estimate import Estimate
+from fpsolve.model.problem import Problem
 from fpsolve.output.progress import progress
 from fpsolve.pde.flow import Flow
 from fpsolve.pde.result import kind_of
@@ -130,6 +131,8 @@ def summary(flow: Flow, q0: float | None = None) -> dict[str, Labelled]:
 
     times = {"time": flow.times}
     found = {"log_norm": tried(times | {"p": flow.p}, flow.log_norm, flow.p)}
+    if isinstance(flow.problem, Problem) and not flow.problem.conserves_mass:
+        found["survival"] = tried(times, Flow.survival, flow)
     if q0 is not None:
         found["hypercontractivity"] = tried(times, flow.hypercontractivity, q0)
     for axis in axis_names(flow.grid.dimension, kind_of(flow) == "kinetic"):

@@ -15,8 +15,8 @@ from fpsolve.formula.functions import Function
 from fpsolve.model.laws import Law
 from fpsolve.model.problem import Problem
 from fpsolve.space.extent import locate
-from fpsolve.space.grid import Domain, Measure
-from fpsolve.tails.driven import DrivenTails
+from fpsolve.space.grid import SIDES, Domain, Measure
+from fpsolve.tails.driven import DrivenTails, force
 from fpsolve.tails.far_field import HEAVY
 from fpsolve.terms.potential import Potential
 
@@ -30,6 +30,7 @@ SUPERLINEAR = 1.05  # a power of b above which the rates are discrete, so that o
 BEARABLE = 1.5  # a power of the growth that diffusion alone keeps finite; it is two that does not
 SPARE = 0.1  # between two powers, of which one is clearly the lower
 OCTAVES = 8  # over which a power is read
+FADED = 2.0**-20  # over those octaves: a killing that falls faster than 1/x² spares what wanders off
 NARROWER = 0.5  # a width below which the start is narrower than the law itself, which the stand-in gives only roughly
 
 
@@ -76,10 +77,27 @@ class LeakyTails(DrivenTails):
     def confined(self) -> bool:
         return super().confined and bool(self.b.power.min() > SUPERLINEAR) and not self._outgrown
 
-    @property
-    def returns(self) -> bool:
-        """Whether the force alone brings mass back from far out in a finite mean time."""
-        return super().confined
+    @np.errstate(all="ignore")
+    def is_lost_soon(self) -> bool | None:
+        """Return whether the mean exit time is finite, with light tails for the grids; or None if that is not known."""
+        problem, domain = self.given, self.domain
+        far = self.rays.points(self.rays.steps[:, [-1 - OCTAVES, -1]])
+        killing = np.zeros((1, 2)) if problem.growth is None else -problem.growth(*far)
+        if super().confined and self.b.power.min() >= HEAVY:
+            return True
+        if (killing[:, 1] > killing[:, 0] / 2).all() or any(k not in domain.free for k, _ in domain.absorbing):
+            return True
+        if problem.diffusion_tensor or problem.mobility or (killing[:, 1] > FADED * killing[:, 0]).any():
+            return None
+        if domain.dimension == 1:  # the mass returns in a finite mean time just if e⁻ᵇ has a finite integral
+            return False if self.b.gain.min() < (1 - SPARE**3) * np.log(2) else None
+        # Beyond a line, only a force that is the same everywhere decides it.
+        x = np.array(self.rays.points(self.rays.steps)).reshape(domain.dimension, -1)
+        pulls = force(problem, self.measures[-1], np.hstack([x, self.origin[:, None]]))
+        towards = [SIDES[end] * pulls[k] for k, end in domain.absorbing]
+        if any(pull.min() > 0 and np.ptp(pull) < SPARE * pull.min() for pull in towards):
+            return True
+        return False if len(towards) <= 1 and all(pull.max() <= 0 for pull in towards) else None
 
     @property
     def refusal(self) -> str:
