@@ -15,6 +15,9 @@ from fpsolve.steady.near_critical import Displacement, slope_doubt
 USELESS = 0.3  # beyond this relative error the grids are too coarse for their differences to bound anything
 HELD = 0.02  # of that: the largest error of a box that a wider one is trusted to measure
 FADED = 1e-6  # round-off over size, beyond which a value counts as zero, so that rtol does not apply to it
+# Rules for powers that lie close together have weights in the thousands. They magnify the bound on round-off until a
+# true change passes for it, and up to so many times that change is then still to come.
+CROWDED_SAFETY = 3.0
 TIME_SAFETY = 2.0  # the error of the steps, over the change that halving them makes
 # A control run two levels down is cheap, but may see less than the finest grid would: of the box, much less.
 COARSE_TIME, COARSE_BOX = 1.5, 8.0
@@ -50,6 +53,7 @@ class Extrapolation:
         solver = sequence.solver
         rules = rough_rules(solver.regularity.error_powers) if solver.rough or quantity.rough else solver.rules
         value, error = sequence.space.limit(levels, values, noise.ravel(), scale.ravel(), rules, quantity.logarithmic)
+        error *= CROWDED_SAFETY if solver.regularity.error_powers else 1.0
         if any(finest.grid.spacing > np.minimum(sequence.solver.spacing, quantity.spacing)):
             error[:] = np.inf  # every grid may have missed the same feature
         error = error.reshape(shape)

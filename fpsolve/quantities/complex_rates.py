@@ -20,6 +20,7 @@ from fpsolve.space.grid import Grid, hull
 from fpsolve.steady.arnoldi import Complex
 from fpsolve.steady.logarithmic import LogLinearised
 from fpsolve.steady.resolvent import APART, Disc, Linearised, in_order, linearised, slowest_rates
+from fpsolve.tails.depth import is_diagonal
 
 WORK = {1: 1e6, 2: 8e5, 3: 2e5}  # cells times modes on one grid
 SPARE = 3  # modes beyond those wanted, since grids order them differently
@@ -75,7 +76,11 @@ class ComplexRates(Quantity):
 
     def floor(self, run: Run, reading: Reading) -> Array:
         has_field = _whole(run).energy.has_field
-        fastest = links_of(run.reference).rate.max() * (FIELD_ROUND_OFF if has_field else ROUND_OFF)
+        rates = links_of(run.reference).rate.max(axis=0)
+        if is_diagonal(run.reference.energy.regularity.problem):  # fast jumps count only where a mode lives
+            weights = self.modes(run)[1]
+            rates = weights @ rates / weights.sum(axis=1)
+        fastest = rates.max() * (FIELD_ROUND_OFF if has_field else ROUND_OFF)
         return np.asarray(fastest + (run.noise + INNER_ERROR * has_field) * reading.scale)
 
 
