@@ -14,6 +14,7 @@ from fpsolve.space.grid import Grid, open_mesh
 from fpsolve.terms.energy import form_of
 
 FALL = 0.1  # of log m in a cell beyond the box. A level edge would feed in mass for ever
+EMPTY = -300.0  # the log mass that stands for none, unless the start comes near it
 NOTHING = np.empty(0)
 SLOPE = difference_weights(1, tuple(range(-GHOSTS, GHOSTS + 1)))
 
@@ -21,11 +22,13 @@ SLOPE = difference_weights(1, tuple(range(-GHOSTS, GHOSTS + 1)))
 class Medium:
     """The flux J = um − A∇m − mG∇w at one time, where w is the mean field over D. Lengths are in cells.
 
+    `lowest` is the least log mass of the start.
     With ψ = log m and without w, ∂ₜm = −∇·J is ψ′ = A:(∇∇ψ + ∇ψ∇ψ) + (∇·A − u)·∇ψ − ∇·u.
     """
 
-    def __init__(self, energy: DiscreteEnergy, t: float = 0.0) -> None:
-        self.energy, self.grid, self.margins = energy, energy.grid, margins_of(energy.grid)
+    def __init__(self, energy: DiscreteEnergy, t: float = 0.0, lowest: float = 0.0) -> None:
+        self.energy, self.grid = energy, energy.grid
+        self.margins = margins_of(energy.grid)._replace(empty=min(EMPTY, 2 * lowest))
         problem, d, h = energy.regularity.problem.at(t), self.grid.dimension, np.array(self.grid.spacing)
         x = self._points(GHOSTS)
         spread = diffusion_at(problem, *x)

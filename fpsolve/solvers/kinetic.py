@@ -70,8 +70,8 @@ class Kinetic(Scheme):
             stepping = stepping._replace(tolerance=max(STRICTER * stepping.tolerance, TIGHTEST), slack=SLACK)
         return reference, self.marched(flow.mirrors, reference, phi, flow.times, stepping)
 
-    def motion(self, reference: Reference) -> Motion:
-        """Return what moves φ about a reference."""
+    def motion(self, reference: Reference, phi: Array) -> Motion:
+        """Return what moves φ about a reference, from its first value."""
         return transport(reference)
 
     def marched(
@@ -79,7 +79,7 @@ class Kinetic(Scheme):
     ) -> Record:
         """Step φ in place through some times."""
         system = system_of(reference, links_of(reference), None, mirrors)
-        return march(reference, system, phi, times, stepping, self.motion(reference))
+        return march(reference, system, phi, times, stepping, self.motion(reference, phi))
 
     def _limit(self, reference: Reference, phi: Array, mirrors: tuple[Mirror, ...]) -> Reference:
         return kinetic_limit(reference, phi, mirrors, lambda *given: self.marched(mirrors, *given).snapshots[-1])

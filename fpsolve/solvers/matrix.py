@@ -68,8 +68,8 @@ class Matrix(Kinetic):
     def symmetries(self, reference: Reference, phi: Array, links: Links) -> tuple[Mirror, ...]:
         return ()
 
-    def motion(self, reference: Reference) -> Motion:
-        medium, w = Medium(reference.energy), reference.energy(reference.mass)
+    def motion(self, reference: Reference, phi: Array) -> Motion:
+        medium, w = Medium(reference.energy, 0.0, (phi + reference.log_mass).min()), reference.energy(reference.mass)
         return medium.about(reference.log_mass, w) if reference.is_steady else medium.plain(w)
 
     def march(
@@ -113,19 +113,19 @@ class DrivenMatrix(Matrix):
         grid = energy.grid
         cuts = zip(grid.points, grid.box, grid.periods, strict=True)
         logs = sum(-((IN_A_BOX * (x - box.mean()) / np.ptp(box)) ** 2) / 2 * (not L) for x, box, L in cuts)
-        return self._from(energy, np.ravel(logs), guess, False, stable)
+        return self._from(energy, np.ravel(logs), None, stable)
 
     def carried(self, target: Reference, energy: DiscreteEnergy, stable: bool) -> Reference:
         assert isinstance(target, LogReference)
-        return self._from(energy, target.logs_on(energy.grid), target.carried_to(energy), True, stable)
+        return self._from(energy, target.logs_on(energy.grid), target.carried_to(energy), stable)
 
-    def _from(self, energy: DiscreteEnergy, logs: Array, w: Array, is_close: bool, stable: bool) -> Reference:
+    def _from(self, energy: DiscreteEnergy, logs: Array, w: Array | None, stable: bool) -> Reference:
         domain = energy.regularity.domain
         if law := steady_gaussian(energy.regularity.problem, domain):
             logs = law.log_density(domain, *energy.grid.points).ravel()
             if not energy.has_field:
                 return LogReference(energy, logs, 0.0, True)
-        reference = steady_state(energy, logs, w, is_close)
+        reference = steady_state(energy, logs, w)
         if stable and energy.has_field:
             rates = slowest_rates(reference, 2, LogLinearised(reference, 2))[0]
             if rates.real.min() <= DECAYING * abs(rates).max():
@@ -153,16 +153,17 @@ class TimedMatrix(DrivenMatrix):
     def marched(
         self, mirrors: tuple[Mirror, ...], reference: Reference, phi: Array, times: Array, stepping: Stepping
     ) -> Record:
-        motion = _Changing(reference, np.append(0.0, self.stops), SHARP * times[-1])
+        motion = _Changing(reference, phi, np.append(0.0, self.stops), SHARP * times[-1])
         return through_stops(reference, self.first_links(reference), phi, times, stepping, motion, self.stops)
 
 
 class _Changing:
     """φ′ about the uniform density, with the medium of each time."""
 
-    def __init__(self, reference: Reference, stops: Array, gap: float) -> None:
+    def __init__(self, reference: Reference, phi: Array, stops: Array, gap: float) -> None:
+        self.lowest = float((phi + reference.log_mass).min())
         self.energy, self.w, self.stops, self.gap = reference.energy, reference.w, stops, gap
 
     def rate(self, system: System, t: float, phi: Array, out: Array, couplings: Array, room: Room) -> None:
-        motion = Medium(self.energy, after_switch(t, self.stops, self.gap)).plain(self.w)
+        motion = Medium(self.energy, after_switch(t, self.stops, self.gap), self.lowest).plain(self.w)
         motion.rate(system, t, phi, out, couplings, room)

@@ -2,13 +2,15 @@
 
 import itertools
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from fpsolve.arrays import Array, Indices
 from fpsolve.discrete.energy import DiscreteEnergy
-from fpsolve.discrete.medium import Medium
+from fpsolve.discrete.medium import EMPTY, Medium
 from fpsolve.discrete.reference import Reference, Unconverged
 from fpsolve.discrete.run import log_sum
 from fpsolve.kernels.anderson import anderson
@@ -16,19 +18,20 @@ from fpsolve.kernels.motions.logarithmic import GHOSTS, Logarithmic, log_slope
 from fpsolve.output.progress import pulse
 from fpsolve.runtime.caching import cached_property
 from fpsolve.schemes.chain import positive_factors
-from fpsolve.schemes.march import links_on
+from fpsolve.schemes.march import Stepping, TooCostly, links_on, march, system_of
 from fpsolve.space.grid import Grid
 from fpsolve.space.interpolation import interpolate
-from fpsolve.steady.attractor import deviation
+from fpsolve.steady.attractor import deviation, diffusion_time
 from fpsolve.steady.driven import MAGNIFIED, DrivenReference
-from fpsolve.steady.driven import NOT_FOUND as NO_FIELD
+from fpsolve.steady.limits import FIRST_SPAN
 from fpsolve.steady.resolvent import Linearised
 
-ITERATIONS = 120
+ITERATIONS = 30
 CONVERGED, ACCEPTABLE = 1e-11, 1e-8  # the size of the last Newton step; and one at which round-off may stall them
 WEIGHT = 0.5  # the power of m by which the size of a step is weighted
-WILD, CALM, NEAR = 2.0, 0.7, 0.03  # sizes of a step: too long; short enough to lengthen; to keep the factors
-LONGER = 4.0  # from one step in time to the next
+WILD, DEEPER = 1.5, 0.1  # a step that is too long; far below the peak it may be longer by this share of the depth
+NEAR, GAIN = 0.03, 4.0  # the factors are kept while steps are this short, and shrink by so much
+DOUBLINGS, APPROACH = 9, Stepping(1e-2, 3, patience=2000)  # of the time for which the flow is followed, and its steps
 PROBE, LINEAR = 1e-6, 1e-30  # changes of log m for a difference quotient, and of φ
 LEAKING = 0.03  # a share of the mass that may be in the wrong well, above which extrapolation is not trusted
 HARMONICS = 2.0  # for each rate asked for: the multiples of the current's frequency among which it is looked for
@@ -50,20 +53,36 @@ class LogReference(DrivenReference):
         return np.asarray(logs - 2 * sum(np.ix_(*beyond), np.zeros(new.shape)).ravel())
 
 
-def steady_state(energy: DiscreteEnergy, logs: Array, guess: Array, is_close: bool) -> LogReference:
-    """Return the steady state near guesses for log m and for its mean field, which Anderson's method iterates."""
-    medium, w = Medium(energy), guess.copy()
+def steady_state(energy: DiscreteEnergy, logs: Array, guess: Array | None) -> LogReference:
+    """Return the steady state near guesses for log m and its mean field, or else one that the flow from there nears."""
+    medium, uniform = Medium(energy), LogReference(energy, np.zeros(len(logs)), 0.0, False)
+    if guess is not None and (found := _near(medium, logs, guess.copy())):
+        return found
+    phi, span = np.maximum(logs - log_sum(logs), EMPTY) - uniform.log_mass, FIRST_SPAN * diffusion_time(uniform)
+    system = system_of(uniform, uniform.links, None, ())._replace(smallest=1.0)
+    with suppress(TooCostly):
+        for doublings in range(DOUBLINGS):
+            march(uniform, system, phi, np.array([span * 2**doublings]), APPROACH, medium.plain(uniform.w))
+            if found := _near(medium, phi, energy(np.exp(phi + uniform.log_mass))):
+                return found
+    raise Unconverged(NOT_FOUND)
+
+
+def _near(medium: Medium, logs: Array, w: Array) -> LogReference | None:
+    """Return the steady state that Newton's method reaches, while Anderson's iterates the mean field w in place."""
+    energy = medium.energy
 
     def under_field() -> LogReference:
-        nonlocal logs, is_close
-        (logs, doubt), is_close = steady_logs(medium.plain(w), energy.grid, logs, is_close), True
+        nonlocal logs
+        logs, doubt = steady_logs(medium.plain(w), energy.grid, logs)
         return LogReference(energy, logs, doubt, True)
 
-    if energy.has_field and anderson(lambda _: under_field().w, 0 * w, w, CONVERGED, ITERATIONS) > ACCEPTABLE:
-        raise Unconverged(NO_FIELD)
-    reference = under_field()
-    reference.residual += MAGNIFIED * deviation(reference.w - w, reference.mass)
-    return reference
+    with suppress(Unconverged):
+        if not energy.has_field or anderson(lambda _: under_field().w, 0 * w, w, CONVERGED, ITERATIONS) < ACCEPTABLE:
+            reference = under_field()
+            reference.residual += MAGNIFIED * deviation(reference.w - w, reference.mass)
+            return reference
+    return None
 
 
 def slope_of(motion: Logarithmic, phi: Array, w: Array | None = None) -> Array:
@@ -103,47 +122,33 @@ def _colours(n: int, periodic: bool) -> list[Indices]:
 
 
 @np.errstate(all="ignore")
-def steady_logs(motion: Logarithmic, grid: Grid, guess: Array, is_close: bool) -> tuple[Array, float]:
+def steady_logs(motion: Logarithmic, grid: Grid, psi: Array) -> tuple[Array, float]:
     """Return log m up to a constant, and its doubt. It solves ψ′ = λ, where λ is the scheme's own gain of mass.
 
-    The steps are those of implicit Euler, and lengthen until they are Newton's. The peak's column is given to λ.
+    ψ is held at its peak, whose column of the Jacobian is given to λ.
     """
-    from scipy.sparse import csc_array, diags_array
+    from scipy.sparse import csc_array
 
-    def rate(psi: Array) -> Array:
-        return slope_of(motion, psi)
-
-    psi, cells, damping, size, factors = guess, np.arange(grid.size), np.nan, np.inf, None
+    rate, cells, size, factors = partial(slope_of, motion), np.arange(grid.size), np.inf, None
     for _ in range(ITERATIONS):
         pulse()
         psi = psi - log_sum(psi) + np.log(grid.size)
-        depth, slope = psi.max() - psi, rate(psi)
-        mass = np.exp(psi) / grid.size
-        slope -= mass @ slope
-        if np.isnan(damping):
-            damping = float(np.sqrt(mass @ slope**2)) * (NEAR if is_close else WILD)
         if factors is None:
             peak = int(psi.argmax())
-            matrix = (damping * diags_array(np.ones(grid.size)) - jacobian(rate, grid, psi, PROBE)) * (cells != peak)
+            gain = csc_array((np.ones(grid.size), (cells, 0 * cells + peak)), (grid.size,) * 2)
             try:
-                factors = positive_factors(
-                    matrix + csc_array((np.ones(grid.size), (cells, 0 * cells + peak)), matrix.shape)
-                )
-            except RuntimeError:
+                factors = positive_factors(gain - jacobian(rate, grid, psi, PROBE) * (cells != peak))
+            except RuntimeError:  # it is singular
                 break
-        step = factors.solve(slope)
-        step[peak] = 0.0
-        step = step.clip(-WILD - depth / 4, WILD + depth / 4)
-        before, size = size, float(abs(step * np.exp(-WEIGHT * depth)).max())
+        depth, step = psi.max() - psi, factors.solve(rate(psi)) * (cells != peak)
+        step = step.clip(-WILD - DEEPER * depth, WILD + DEEPER * depth)
+        before, size, psi = size, float(abs(step * np.exp(-WEIGHT * depth)).max()), psi + step
         if not size < WILD:
-            damping, factors = damping * LONGER, None
-            continue
-        psi, is_newton = psi + step, damping == 0
-        if is_newton and (size < CONVERGED or ACCEPTABLE > size > before / 2):
+            break
+        if size < CONVERGED or ACCEPTABLE > size > before / 2:
             return psi, size + _misplaced(psi, factors.solve(1.0 * (cells == peak), "T"), grid)
-        if not (is_newton and size < min(NEAR, before / LONGER)):
-            damping = 0.0 if size < NEAR else damping / LONGER if size < CALM else damping
-            damping, factors = damping or (size > CALM) * float(np.sqrt(mass @ slope**2)), None
+        if size > min(NEAR, before / GAIN):
+            factors = None
     raise Unconverged(NOT_FOUND)
 
 

@@ -15,9 +15,8 @@ from fpsolve.kernels.motion import Room, System
 
 GHOSTS = 3
 STIFFER = 1.5  # the couplings of diffusion are raised, since the wide stencil damps short waves so much faster
-KINK = 6.0  # the sixth difference of log m at which the wide and the monotone stencil have equal shares
-# Bounds on the log mass of a ghost cell: one that is negligible, and one that ends a fall to where there is no mass.
-NEGLIGIBLE, EMPTY = -32.0, -300.0
+KINK = 25.0  # the sixth difference of log m at which the wide and the monotone stencil have equal shares
+NEGLIGIBLE = -32.0  # the log mass of a ghost cell that can do no harm
 
 
 class Margins(NamedTuple):
@@ -26,6 +25,7 @@ class Margins(NamedTuple):
     layout: Indices  # for each axis: its cells, its stride in the table, and whether it is periodic
     rows: Indices  # where in the table each row of cells along the last axis begins
     size: int
+    empty: float = -np.inf  # the log mass of ghost cells that ends a fall to where no mass ever comes
     flat: bool = False  # whether values keep their last beyond the box, in place of following a parabola
 
 
@@ -75,12 +75,12 @@ def extended(margins: Margins, values: Array, base: Array, fall: float) -> Array
                         for k in range(1, GHOSTS + 1):
                             table[edge + k * step] = table[edge + periodic * (k - n) * step]
                     else:
-                        _continue(table, edge, step, base, fall)
+                        _continue(table, edge, step, base, fall, margins.empty)
     return table
 
 
 @inlined
-def _continue(table: Array, edge: int, step: int, base: Array, fall: float) -> None:
+def _continue(table: Array, edge: int, step: int, base: Array, fall: float, empty: float) -> None:
     last, rise = table[edge], table[edge] - table[edge - step]
     bend = rise - (table[edge - step] - table[edge - 2 * step])
     if len(base):
@@ -89,7 +89,7 @@ def _continue(table: Array, edge: int, step: int, base: Array, fall: float) -> N
         ghost, value = edge + k * step, last + k * rise + k * (k + 1) / 2 * bend
         if len(base):
             value = min(value, max(NEGLIGIBLE - base[ghost], last + max(base[edge] - base[ghost], 0.0) - k * fall))
-            value = max(value, min(EMPTY - base[ghost], last))
+            value = max(value, min(empty - base[ghost], last))
         table[ghost] = value
 
 
