@@ -12,6 +12,7 @@ from fpsolve.accuracy.grid_sequence import GridSequence
 from fpsolve.accuracy.quantity import Quantity
 from fpsolve.accuracy.trial import spilling
 from fpsolve.arrays import Array, Indices, Mask
+from fpsolve.model.matrices import matrix_of
 from fpsolve.output.progress import progress, pulse
 from fpsolve.schemes.march import TIGHTEST, TooCostly
 from fpsolve.space.grid import SIDES
@@ -118,6 +119,8 @@ class Refinement:
 
     def _mass_load(self) -> float:
         """Return the error of the mass over rtol if it is above one, or else zero. It counts against the steps."""
+        if matrix_of(self.sequence.solver.regularity.problem):  # there it is the grid's, and is extrapolated away
+            return 0.0
         run = self.sequence.run(self.level)
         load = run.mass_error / max(self.rtol, run.noise)
         return load if load > 1 else 0.0
