@@ -54,7 +54,7 @@ def coupled_runs(
             runs.fine[time, replica], runs.coarse[time, replica] = fine.x.T, clouds[0].x.T
             runs.halves[time, replica] = np.hstack([cloud.x for cloud in clouds[-2:]]).T
             log_masses.fine[time, replica], log_masses.coarse[time, replica] = fine.log_mass, clouds[0].log_mass
-            log_masses.halves[time, replica] = np.mean([cloud.log_mass for cloud in clouds[-2:]], axis=0)
+            log_masses.halves[time, replica] = sum(cloud.log_mass for cloud in clouds[-2:]) / len(clouds[-2:])
     return runs, log_masses
 
 

@@ -78,7 +78,7 @@ class General(Dynamics):
             if not one.conserves_mass:
                 weights, scale = _weights(one.at(t - dt / 2), cloud.x[block], x[block], chances[k], dt)
                 log_mass[k] += scale + np.log(weights.mean())
-                copied[_resample(x[block], weights, rng)] = True
+                copied |= _resample(x[block], weights, rng)
         force, noise = self._coefficients(x, t)
         new = Cloud(x, force, cloud.overshot.copy(), t, noise, log_mass, copied)
         plain = self._plain(cloud, new, dt)
@@ -102,8 +102,12 @@ class General(Dynamics):
         kicks = self._kicks(cloud, normal)
         ends, chances = cloud.x + dt * cloud.force + np.sqrt(dt) * kicks, np.ones((len(self.species), kicks.shape[1]))
         for k, (block, walls) in enumerate(zip(self._blocks, self._member_walls, strict=True)):
-            x, end, variance = cloud.x[block], ends[block], variances(cloud.noise[k])
-            for wall in (wall for wall in walls if wall.power):
+            x, end, variance = (
+                cloud.x[block],
+                ends[block],
+                np.broadcast_to(variances(cloud.noise[k]), ends[block].shape),
+            )
+            for wall in (wall for wall in walls if wall.is_singular):
                 near = np.flatnonzero((s := wall.distance(x)) <= wall.reach)
                 drift, kick, own = (rows[wall.axis, near] for rows in (cloud.force[block], kicks[block], variance))
                 s, touched = wall.bessel_step(s[near], drift, own, dt, kick / np.sqrt(own + TINY), rng)
@@ -113,7 +117,9 @@ class General(Dynamics):
                 now = self._frozen(k, x, cloud.t + dt / 2)
                 reflect_obliquely(end, walls, self._space.walls, Coefficients(now))
             for wall in (wall for wall in walls if wall.absorbs):
-                chances[k] *= wall.distance(end) >= 0 if wall.power else wall.bridge(x, end, variance[wall.axis], dt)
+                chances[k] *= (
+                    wall.distance(end) >= 0 if wall.is_singular else wall.bridge(x, end, variance[wall.axis], dt)
+                )
         if not move(ends, ends, 0.0, 0.0, ends, self._walls, ends):
             raise ConvergenceError(BLOW_UP)
         for block, walls in zip(self._blocks, self._member_walls, strict=True):
@@ -148,8 +154,8 @@ class General(Dynamics):
         Beside what counts for a constant diffusion, that is the change of σ in mean square, the share of particles
         that were replaced, and at a singular wall the changes of β and γ.
         """
-        assert new.copied is not None
         old, new = self._at_middle(old, dt), self._at_middle(new, dt, old.t)
+        assert new.copied is not None
         plain = self._plain(old, new, dt)
         shares = [float(new.copied.mean()), *self._bessel_changes(old, new, dt)]
         if plain.any():
@@ -175,14 +181,14 @@ class General(Dynamics):
     def _bessel_changes(self, old: Cloud, new: Cloud, dt: float) -> list[float]:
         """Return dt·|Δβ|/|Δz| and |Δγ|²/γ², in mean square, for each singular wall."""
         changes = []
-        for k, block, wall in self._singular:
+        for k, block, wall in self.singular_walls:
             near = np.maximum(wall.distance(old.x[block]), wall.distance(new.x[block])) <= wall.reach
             if near.any():
                 (z, beta, gamma), (new_z, new_beta, new_gamma) = (
                     wall.as_bessel(
                         wall.distance(one.x[block])[near],
                         one.force[block][wall.axis, near],
-                        variances(one.noise[k])[wall.axis, near],
+                        np.broadcast_to(variances(one.noise[k])[wall.axis], near.shape)[near],
                     )
                     for one in (old, new)
                 )
@@ -196,7 +202,7 @@ class General(Dynamics):
         """Mark the particles that were not replaced, and that kept out of the layers at singular walls."""
         assert new.copied is not None
         plain = ~new.copied
-        for k, block, wall in self._singular:
+        for k, block, wall in self.singular_walls:
             for one in (old, new):
                 plain &= np.square(wall.distance(one.x[block])) > LAYER**2 * dt * variances(one.noise[k])[wall.axis]
         return plain
@@ -233,9 +239,11 @@ class General(Dynamics):
         return [walls_of(one, self._space) for one in self.species]
 
     @cached_property
-    def _singular(self) -> list[tuple[int, slice, Wall]]:
-        """The walls at which a member's diffusion vanishes or is unbounded, with its index and its block."""
-        return [(k, self._blocks[k], wall) for k, own in enumerate(self._member_walls) for wall in own if wall.power]
+    def singular_walls(self) -> list[tuple[int, slice, Wall]]:
+        """The singular walls, each after the index and the block of its member."""
+        return [
+            (k, self._blocks[k], wall) for k, own in enumerate(self._member_walls) for wall in own if wall.is_singular
+        ]
 
 
 @dataclass(frozen=True)
@@ -262,8 +270,8 @@ class GeneralHeun(General):
 def dynamics_of(problem: Problem, domain: Domain, members: tuple[Problem, ...], order: int) -> Dynamics:
     """Return steps of that weak order if there are any for these members, and else of order one.
 
-    Order two needs noise that is the same at all places, walls that reflect along their normals, and a mean field
-    only where no mass is lost.
+    Order two needs noise that is the same at all places, walls that are not singular and reflect along their normals,
+    and a mean field only where no mass is lost.
     """
     euler = General(problem, domain, members=members)
     species = euler.species
@@ -272,14 +280,14 @@ def dynamics_of(problem: Problem, domain: Domain, members: tuple[Problem, ...], 
         return (Heun if order == 2 else Dynamics)(problem, domain, members=members)
     reflects = any(end.is_wall and not end.absorbs for ends in domain.boundaries for end in ends)
     is_plain = all(one.is_additive and (one.is_diagonal or not reflects) for one in map(Coefficients, species))
-    if order == 2 and is_plain and (euler.conserves_mass or not euler.has_mean_field):
+    if order == 2 and is_plain and not euler.singular_walls and (euler.conserves_mass or not euler.has_mean_field):
         return GeneralHeun(problem, domain, members=members)
     return euler
 
 
 def _keep_clear(x: Array, walls: list[Wall]) -> None:
     """Move points off the singular walls, in place, so that the coefficients have values at them."""
-    for wall in (wall for wall in walls if wall.power):
+    for wall in (wall for wall in walls if wall.is_singular):
         x[wall.axis, wall.distance(x) < wall.closest] = wall.place + wall.inward * wall.closest
 
 
@@ -300,14 +308,14 @@ def _weights(problem: Problem, x: Array, end: Array, chances: Array, dt: float) 
     return weights, scale
 
 
-def _resample(x: Array, weights: Array, rng: Generator) -> Array:
-    """Give each column of x, in place, N wᵢ/Σw copies in the mean, and return the columns that were overwritten.
+def _resample(x: Array, weights: Array, rng: Generator) -> Mask:
+    """Give each column of x, in place, N wᵢ/Σw copies in the mean, and mark the columns that were overwritten.
 
     The resampling is systematic, and survivors keep their places, so that runs with one noise stay close.
     """
     total = np.cumsum(weights)
     marks = np.minimum((total / total[-1] * len(total) + rng.random()).astype(np.int64), len(total))
     copies = np.diff(marks, prepend=0)
-    lost, parents = np.flatnonzero(copies == 0), np.flatnonzero(copies > 1)
+    lost, parents = copies == 0, np.flatnonzero(copies > 1)
     x[:, lost] = x[:, parents.repeat(copies[parents] - 1)]
-    return lost
+    return np.asarray(lost)

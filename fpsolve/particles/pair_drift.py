@@ -42,10 +42,9 @@ class PairDrift(Energy):
 
         def kernel(*offset: Array) -> Array:
             values, squares = np.array([K(*offset) for K in self.force.functions]), sum(s * s for s in offset)
-            inside = np.nonzero(squares <= core**2)
-            close = np.asarray(squares)[inside]
-            levelled = values[:, *inside] * (close / core**2) ** (p / 2) * d / (d - p)
-            values[:, *inside] = np.where(close > 0, levelled, 0.0)
+            close = np.asarray(squares)[inside := np.asarray(squares <= core**2)]
+            for row in values:
+                row[inside] = np.where(close > 0, row[inside] * (close / core**2) ** (p / 2) * d / (d - p), 0.0)
             return values
 
         return sum_over_pairs(kernel, m, m.points)

@@ -1,4 +1,4 @@
-"""What walls do to a step: absorption on the way, reflection along the conormal, and walls where D is 0 or ∞."""
+"""What walls do to a step: absorption on the way, reflection along the conormal, and singular walls."""
 
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from fpsolve.model.diffusion import trial_law
 from fpsolve.model.problem import Problem
 from fpsolve.particles.coefficients import Coefficients
 from fpsolve.space.grid import SIDES, Domain, lengths, scattered
+from fpsolve.terms.energy import form_of
 
 DEPTHS = 1e-6, 1e-8  # of the box: the distances from a wall between which the power of the diffusion is read
 LEAST_POWER = 0.01  # a smaller one is a slope
@@ -30,7 +31,12 @@ class Wall(NamedTuple):
     absorbs: bool
     reach: float  # half the length of the axis
     power: float = 0.0
-    closest: float = 0.0
+    closest: float = 0.0  # that particles come to a singular wall
+
+    @property
+    def is_singular(self) -> bool:
+        """Whether the diffusion across it vanishes or is unbounded, or the drift has a pole like 1/s."""
+        return self.closest > 0
 
     def distance(self, x: Array) -> Array:
         return np.asarray(self.inward * (x[self.axis] - self.place))
@@ -86,31 +92,35 @@ def walls_of(problem: Problem, domain: Domain) -> list[Wall]:
             continue
         place, length = float(box[axis, end]), float(lengths(box)[axis])
         wall = Wall(axis, place, 1.0 - 2 * end, boundary.absorbs, float(lengths(domain.walls)[axis]) / 2)
-        if not Coefficients(problem).is_additive:
-            powers = _powers(problem, domain, wall, box)
-            if (np.delete(powers, axis) < -LEAST_POWER).any():
-                raise InputError(
-                    f"particles need a diffusion that is bounded along the wall at {place:g} of axis {axis + 1}; "
-                    "use solve"
-                )
-            if abs(powers[axis]) > LEAST_POWER:
-                closest = max(CLOSEST[0] * length, CLOSEST[1] * abs(place))
-                wall = wall._replace(power=round(float(powers[axis]), 3), closest=closest)
+        powers, pole = _near(problem, domain, wall, box)
+        if (np.delete(powers, axis) < -LEAST_POWER).any():
+            raise InputError(
+                f"particles need a diffusion that is bounded along the wall at {place:g} of axis {axis + 1}; use solve"
+            )
+        if abs(powers[axis]) > LEAST_POWER or abs(pole + 1) < LEAST_POWER:
+            closest = max(CLOSEST[0] * length, CLOSEST[1] * abs(place))
+            wall = wall._replace(power=round(float(powers[axis]), 3), closest=closest)
         walls.append(wall)
     return walls
 
 
-def _powers(problem: Problem, domain: Domain, wall: Wall, box: Array) -> Array:
-    """Return for each axis the p with which the diffusion along it goes like sᵖ at a wall."""
+def _near(problem: Problem, domain: Domain, wall: Wall, box: Array) -> tuple[Array, float]:
+    """Return the powers of the distance that the diffusion along each axis, and b − ∇V across a wall, have at it."""
     x = box[:, :1] + lengths(box)[:, None] * scattered(len(box), PLACES + 1)[:, 1:]
-    sizes, law = [], trial_law(domain)
-    for depth in DEPTHS:
+    law = trial_law(domain)
+    views = [problem.at(t).given(law) for t in (TRIAL_TIMES if problem.timed else [0.0])]
+
+    def sizes(view: Problem, depth: float) -> Array:
         x[wall.axis] = wall.place + wall.inward * depth * lengths(box)[wall.axis]
-        matrices = [Coefficients(problem.at(t).given(law)).diffusion(x) for t in TRIAL_TIMES]
-        sizes.append(np.hstack([one if one.ndim == 2 else one.diagonal().T for one in matrices]))
-    powers = np.log(sizes[0] / sizes[1]) / np.log(DEPTHS[0] / DEPTHS[1])
-    powers[(sizes[0] == 0) | (sizes[1] == 0)] = np.nan
-    return np.array([np.median(known) if len(known := row[np.isfinite(row)]) else 0.0 for row in powers])
+        matrix, force = Coefficients(view).diffusion(x), view.drift[wall.axis](*x) if view.drift else np.zeros(PLACES)
+        for weight, V in form_of(view.energy.terms()).potentials:
+            force -= weight * V.gradient(*x)[wall.axis]
+        return np.vstack([np.broadcast_to(matrix if matrix.ndim == 2 else matrix.diagonal().T, x.shape), abs(force)])
+
+    far, near = (np.hstack([sizes(view, depth) for view in views]) for depth in DEPTHS)
+    slopes = np.log(far / near) / np.log(DEPTHS[0] / DEPTHS[1])
+    powers = np.array([np.median(known) if len(known := row[np.isfinite(row)]) else 0.0 for row in slopes])
+    return powers[:-1], float(powers[-1])
 
 
 def reflect_obliquely(x: Array, walls: list[Wall], box: Array, coefficients: Coefficients) -> None:
@@ -122,7 +132,7 @@ def reflect_obliquely(x: Array, walls: list[Wall], box: Array, coefficients: Coe
         bounced = False
         for wall in walls:
             out = np.flatnonzero((depth := -wall.distance(x)) > 0)
-            if wall.absorbs or wall.power or not len(out):
+            if wall.absorbs or wall.is_singular or not len(out):
                 continue
             way, bounced = np.zeros((len(x), 1)), True
             for _ in range(2):  # from the foot of the normal, then from that of the conormal

@@ -199,7 +199,7 @@ def cross_validate(
         solved: Any = solve(problem, initial, times, rtol=1e-3)
     flows = solved if isinstance(problem, Populations) else [solved]
     coupled = study(dynamics, draw, times, given[0] if given else None, rng)
-    laws = [_Law(flow, k, coupled) for k, flow in enumerate(flows)]
+    laws = [_Law(flow, k, coupled, bool(given) and given[k].log_masses is not None) for k, flow in enumerate(flows)]
     if given:
         samples, steps = given, even_schedule(times, given[0].dt, stops_near(dynamics, coupled.pilot[-1].T, times))
     else:
@@ -213,7 +213,7 @@ def cross_validate(
 class _Law:
     """One law's flow, the probes at each time, and their means on the grid and in some columns of the coupled runs."""
 
-    def __init__(self, flow: Flow, index: int, coupled: Study) -> None:
+    def __init__(self, flow: Flow, index: int, coupled: Study, sample_loses_mass: bool) -> None:
         dynamics = coupled.dynamics
         d, problem = dynamics.domain.dimension // len(dynamics.species), dynamics.species[index]
         columns = slice(index * d, (index + 1) * d)
@@ -233,7 +233,7 @@ class _Law:
         self.means = [
             Coupled(*(means(listed, x[k, ..., columns]) for x in coupled.runs)) for k, listed in enumerate(self.probes)
         ]
-        self.log_survival = None if problem.conserves_mass else _logarithm(flow)
+        self.log_survival = None if problem.conserves_mass and not sample_loses_mass else _logarithm(flow)
         if self.log_survival is not None:  # it follows the probes, as one more mean
             self.means = [
                 Coupled(*(np.vstack([rows, x[k, :, index]]) for rows, x in zip(now, coupled.log_masses, strict=True)))

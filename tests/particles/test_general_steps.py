@@ -95,6 +95,14 @@ def test_absorption_where_the_diffusion_vanishes(inflow):
     assert_sampled(survival, special.gammainc(1 - inflow, 0.5) if inflow < 1 else 1)
 
 
+def test_the_exit_from_a_ball_by_its_radius():
+    """The drift has a pole at the wall, where the particles start."""
+    problem = fp.Problem(None, (0, 1), boundary=[("reflect", "absorb")], drift="2/x")
+    n = np.arange(1, 20)
+    truth = -2 * ((-1.0) ** n * np.exp(-0.2 * (n * np.pi) ** 2)).sum()
+    assert_sampled(fp.sample(problem, fp.Dirac(0), [0.2], 2000, 0.01, order=2).survival(), truth, bias=0.002)
+
+
 def test_killing_and_growth(tmp_path):
     run = fp.sample(fp.Problem(None, growth="3 - x^2"), fp.Dirac(0), [1], 2000, 0.1, order=2)
     assert_sampled(run.survival(), np.exp(3) / np.sqrt(np.cosh(2)), bias=0.02)
