@@ -26,6 +26,7 @@ class Conduction(NamedTuple):
     speed: Array | float  # a/D, the factor on the rate
     gain: Array | float  # D/a, the factor on a jump of U/D
     push: Array | float  # the rest of z
+    inverse: Array | float = 0.0  # 1/a, the factor on the work of a drift
 
     def applied(self, plain: Links) -> Links:
         """Return the links, given the plain ones in the potential U/D. Their imbalance is left as it is."""
@@ -36,7 +37,7 @@ class Conductor:
     """The map from a time to the `Conduction` on one grid. Whatever does not depend on time is found once."""
 
     def __init__(self, regularity: DrivenRegularity, grid: Grid) -> None:
-        self.regularity, self.problem, self.grid = regularity, regularity.problem, grid
+        self.regularity, self.problem, self.grid = regularity, regularity.bare, grid
         self._middles = [middles(grid, axis) for axis in range(grid.dimension)]
         self._drifts = list(map(regularity.course, self.problem.drift, self._middles))
         self._work = _once_unless(any(b.timed for b in self.problem.drift), self._work_at)
@@ -45,11 +46,11 @@ class Conductor:
         self._medium = _once_unless(tensor.timed if tensor else self.problem.timed, self._medium_at)
 
     def __call__(self, t: float) -> Conduction:
-        (speed, gain, push), inverse = self._medium(t)
+        (speed, gain, push, _), inverse = self._medium(t)
         if self.regularity.walls:
             factor, more = self._walls(t)
             speed, push = speed * factor, push + more
-        return Conduction(speed, gain, push - self._work(t) * inverse)
+        return Conduction(speed, gain, push - self._work(t) * inverse, inverse)
 
     def _work_at(self, t: float) -> Array | float:
         """Return ∫b along each link, by the midpoint rule, whose error has only even powers of the spacing."""

@@ -38,7 +38,7 @@ class DiscreteEnergy:
         self.fixed += self.moved
         self.crowding = regularity.crowding
         self.has_mean_field = bool(parts.kernels or parts.shapes or parts.nonlinear)
-        self.has_field = self.has_mean_field or self.crowding is not None
+        self.has_field = self.has_mean_field or self.crowding is not None or regularity.problem.feels_law
         self._kernel = reduce(np.add, parts.kernels) if parts.kernels else None
         self.convolutions = [] if self._kernel is None else [convolution(self._kernel, grid.periods)]
         self.assemble()
@@ -154,9 +154,9 @@ class CrowdedChange:
         return applied(self.mean_field, delta) + self.crowding.change(self.logs, np.log1p(share))
 
 
-def applied(field: Field, mass: Array) -> Array:
-    """Return the field that `mass` makes."""
-    out = np.empty(len(mass))
+def applied(field: Field, mass: Array, size: int | None = None) -> Array:
+    """Return the field that `mass` makes, which has a value for each cell unless another size is given."""
+    out = np.empty(size or len(mass))
     apply_field(field, mass, out)
     return out
 

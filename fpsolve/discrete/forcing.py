@@ -2,17 +2,23 @@
 
 from collections.abc import Callable
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
 from fpsolve.arrays import Array, all_finite
+from fpsolve.discrete.pair_tables import PairKernel
 from fpsolve.discrete.regularity import Regularity
+from fpsolve.errors import InputError
 from fpsolve.formula.functions import Function
+from fpsolve.formula.separation import JUMPS, KINKS, breaks
+from fpsolve.model.diffusion import trial_law
 from fpsolve.model.problem import Problem
 from fpsolve.runtime.caching import cached_property
 from fpsolve.space.blur import tabulate
 from fpsolve.space.grid import Domain, Grid, hull
 from fpsolve.space.survey import Survey, survey
+from fpsolve.tails.felt import frozen_at
 from fpsolve.tails.sinks import sinks
 from fpsolve.terms.energy import form_of
 
@@ -27,7 +33,7 @@ class DrivenRegularity(Regularity):
 
     def __init__(self, problem: Problem, domain: Domain, box: Array, views: Array) -> None:
         super().__init__(problem, domain, box)
-        self.views = views
+        self.views, self.bare, self.law = views, problem.without_means(), problem.typical or trial_law(domain)
         self.moving = [(c, V) for c, V in form_of(problem.energy.terms()).potentials if V.timed]
         self.terms = [pair for pair in self.terms if not any(V.timed for _, V in form_of([pair]).potentials)]
         self.form = form_of(self.terms)
@@ -35,19 +41,64 @@ class DrivenRegularity(Regularity):
         self._settled: dict[Function, Survey] = {}  # the surveys that hold at all times
         for t in views:
             problem.at(t).check_periodic(domain)
-        for f in [*problem.drift, *problem.coefficients, *(V for _, V in self.moving)]:
+        for f in [
+            *problem.drift,
+            *self.bare.drift,
+            *problem.coefficients,
+            *problem.features,
+            *(V for _, V in self.moving),
+        ]:
             seen = [self._shape(f, t) for t in (views if f.timed else views[:1])]
             for one in seen:
                 self.note(one, one.finest)
             if all(_alike(one, seen[0]) for one in seen):
                 self._settled[f] = seen[0]
+            if f.means:
+                self._note_breaks(f)
+        self.kernels = [[PairKernel(K, domain, box) for K in force.functions] for force in problem.pair_forces]
+        for kernel in chain(*self.kernels):
+            self.note(kernel.seen, kernel.seen.spacing)
+            self.rough |= kernel.has_seam or (kernel.is_cut and domain.has_walls)
+        self.has_field |= problem.feels_law
+
+    def _note_breaks(self, f: Function) -> None:
+        """Note the jumps and kinks of a function with means, which one law need not show."""
+        jumps, kinks = (breaks(f, len(self.box), kinds) for kinds in (JUMPS, KINKS))
+        if (True, True) in jumps:
+            raise InputError(f"{f.role} jumps at a place that moves with E[...]; on grids smooth it, as with tanh")
+        self.jumps_in_time |= any(of_law for _, of_law in jumps | kinks)
+        if any(of_place for of_place, _ in jumps | kinks):
+            self.rough = True
+            if f in self._settled:
+                self._settled[f] = self._settled[f]._replace(rough=True)
+
+    def seen_at(self, f: Function, t: float) -> Survey:
+        """Return the survey by which a function is put on the cells at a time."""
+        return self._settled.get(f) or self._shape(f, t)._replace(rough=True)
+
+    def typical_masses(self, grid: Grid) -> Array:
+        """Return masses that have no symmetry, and lie about where the typical law does."""
+        logs, weights = np.zeros(grid.shape), self.law.weights.ravel()
+        for x, own, h in zip(grid.points, self.law.flat_points(), grid.spacing, strict=True):
+            width = np.sqrt(np.cov(own, aweights=weights, ddof=0)) + h
+            s = (x - own @ weights) / width
+            logs = logs - s**2 / 2 + np.sin(s + 1) / 4
+        mass = np.exp(logs - logs.max()).ravel()
+        return np.asarray(mass / mass.sum())
+
+    def frozen(self, f: Function, t: float) -> Function:
+        """Return a function at a time, and at the typical law."""
+        return f.at(t).given(self.law.expect)
 
     def covering(self, box: Array) -> "DrivenRegularity":
         return self if self.surveyed(box) else type(self)(self.problem, self.domain, box, self.views)
 
     @cached_property
     def lumps(self) -> Array | None:
-        boxes = [super().lumps, None if self.problem.timed else sinks(self.problem, self.domain, self.box)]
+        boxes = [
+            super().lumps,
+            None if self.problem.timed else sinks(frozen_at(self.problem, self.law), self.domain, self.box),
+        ]
         found = [box for box in boxes if box is not None]
         return hull(*found) if found else None
 
@@ -73,7 +124,7 @@ class DrivenRegularity(Regularity):
 
     def _shape(self, f: Function, t: float) -> Survey:
         if (f, t) not in self._shapes:
-            self._shapes[f, t] = survey(f.at(t), self.box, self.box.mean(axis=1), None)
+            self._shapes[f, t] = survey(self.frozen(f, t), self.box, self.box.mean(axis=1), None)
         return self._shapes[f, t]
 
 

@@ -40,7 +40,8 @@ class Sinks:
 
     def faces(self, links: Links) -> Faces:
         rate = np.exp(np.log(links.rate.take(self._links)) @ self.weights)
-        return Faces(self.cells, self.weights, rate, self._outwards * (links.drift.take(self._links) @ self.weights))
+        drift = self._outwards * (links.drift.take(self._links) @ self.weights)
+        return Faces(self.cells, self.weights, rate, drift, self._links, self._outwards)
 
     def losses(self, links: Links, t: float = 0.0) -> Array:
         """Return κ − r: the rate at which each cell loses mass."""

@@ -107,14 +107,25 @@ class Function:
 
     def given(self, mean: Callable[[Function], float]) -> Function:
         """Return the function with each E[f] frozen at mean(f). Those inside f are frozen first."""
+        return self.with_means({name: float(mean(f.given(mean))) for name, f in self.means.items()})
+
+    def with_means(self, values: dict[str, float]) -> Function:
+        """Return the function with a value for each of its `means`."""
         if not self.means:
             return self
         frozen = object.__new__(Function)
-        values = {name: float(mean(f.given(mean))) for name, f in self.means.items()}
         vars(frozen).update(vars(self), means={}, constants=self.constants | values)
         frozen._values = tuple(frozen.constants.values())
         frozen._arrays = tuple(map(np.array, frozen._values))
         return frozen
+
+    @property
+    def mean_symbols(self) -> dict[Node, Function]:
+        """The f of each E[f], by the symbol that stands for it in `node`."""
+        symbols = (
+            dict(zip(self.constants, self._formula.constants, strict=True)) if self._formula and self.means else {}
+        )
+        return {symbols[name]: f for name, f in self.means.items()}
 
     @property
     def features(self) -> tuple[Function, ...]:

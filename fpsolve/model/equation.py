@@ -9,6 +9,7 @@ from fpsolve.errors import InputError
 from fpsolve.model.exits import require_plain_exits
 from fpsolve.model.kinetic import KineticProblem
 from fpsolve.model.laws import Law
+from fpsolve.model.matrices import matrix_of
 from fpsolve.model.phase import PhaseProblem
 from fpsolve.model.populations import Populations
 from fpsolve.model.problem import Problem
@@ -98,9 +99,6 @@ class Equation:
 
 def refuse_unbuilt(problem: Problem) -> None:
     """Refuse what a problem can state, but grids do not solve."""
-    if problem.feels_law:
-        raise InputError("grids have no E[...] and no PairForce")
-
     tensor, mobility = problem.diffusion_tensor, problem.mobility
 
     if mobility and mobility.is_diagonal:
@@ -127,6 +125,8 @@ def equation_of(problem: Any, laws: Sequence[Law] = ()) -> Equation:
         raise InputError(f"for the grid the problem must be a Problem(energy), not {problem!r:.60}")
     for one in equation.species:
         refuse_unbuilt(one)
+    if any(one.feels_law and (matrix_of(one) or isinstance(problem, Populations)) for one in equation.species):
+        raise InputError("on grids E[...] and PairForce need one population, and a diagonal diffusion on all axes")
     if not equation.conserves_mass:
         if isinstance(problem, Populations):
             raise InputError("populations on the grid must keep their mass; leave out growth and absorbing walls")

@@ -42,6 +42,7 @@ class Problem(Portable):
     diffusion: float
     schedule: float | Function = 1.0
     pair_forces: tuple[PairForce, ...] = ()
+    typical: Measure | None = None  # a law like those of the flow, at which a solver looks at E[...]
 
     def __init__(
         self,
@@ -182,6 +183,16 @@ class Problem(Portable):
         frozen.drift = tuple(b.given(m.expect) for b in self.drift)
         frozen.diffusion_tensor = self.diffusion_tensor and self.diffusion_tensor.given(m.expect)
         return frozen
+
+    def without_means(self) -> "Problem":
+        """Return the problem with zero for each drift, and one number for a diffusion, that names E[...]."""
+        if not self.features:
+            return self
+        bare = copy(self)
+        bare.drift = tuple(Function(0, role=b.role) if b.means else b for b in self.drift)
+        if self.diffusion_tensor and self.diffusion_tensor.depends_on_law:
+            bare.diffusion_tensor = None
+        return bare
 
     def domain(self, law: Law | None = None) -> Domain:
         """Return the domain, in the dimension that the problem and the law settle between them."""

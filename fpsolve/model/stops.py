@@ -14,7 +14,7 @@ from fpsolve.formula.enclosure import Enclosure
 from fpsolve.formula.functions import Function
 from fpsolve.model.problem import Problem
 from fpsolve.space.features import NEGLIGIBLE, roundest
-from fpsolve.space.grid import lengths, scattered
+from fpsolve.space.grid import Measure, lengths, scattered
 from fpsolve.space.lines import ROUND_OFF, SHIFT, Lines, spread_of, stretches_in
 
 SHARP = 1e-11  # of the whole time: how well a switch is located
@@ -32,7 +32,9 @@ PULSE_MARGIN = 10  # times SHARP: a shorter pulse could lose a stop, and is refu
 def stops_for(problem: Problem, box: Array, times: Array) -> Array:
     """Return the stops before the last of the output times, for coefficients within a box."""
     end, found = float(times[-1]), list[float]()
-    histories = [(f, box) for f in problem.functions if f.timed]
+    probes = Measure(tuple(_probes(box)), np.full(PROBES, 1 / PROBES), (0.0,) * len(box))
+    mean = lambda f: (problem.typical or probes).expect(f.at(SHIFT * end))  # noqa: E731
+    histories = [(f.given(mean), box) for f in problem.functions if f.timed]
     if isinstance(problem.schedule, Function):
         histories.append((problem.schedule, box[:1]))
     for f, own in histories if end else ():

@@ -13,6 +13,7 @@ from fpsolve.discrete.start import Start, examine
 from fpsolve.discrete.varying import VaryingRegularity
 from fpsolve.errors import InputError, NoEquilibriumError
 from fpsolve.model.crowding import dilute
+from fpsolve.model.diffusion import trial_law
 from fpsolve.model.equation import Equation
 from fpsolve.model.laws import Law
 from fpsolve.model.matrices import matrix_of
@@ -27,9 +28,9 @@ from fpsolve.solvers.steady import SteadySolver
 from fpsolve.space.grid import Domain, Grid, hull
 from fpsolve.steady.collapse import refuse_certain_collapse
 from fpsolve.tails.depth import is_diagonal
-from fpsolve.tails.first_box import first_box, tails_kind
+from fpsolve.tails.first_box import first_box, tails_of, with_typical_law
 from fpsolve.tails.tails import Tails
-from fpsolve.tails.walls import GATHERS, gathers
+from fpsolve.tails.walls import GATHERS, gathers, singular_walls
 
 TIMED = "there is no equilibrium: the problem depends on time; freeze it with problem.at(t)"
 GLANCE_CELLS = 16  # on each axis, for a look that needs no accuracy
@@ -39,7 +40,7 @@ def flow_solver(
     equation: Equation, laws: Sequence[Law], times: Array, rtol: float
 ) -> tuple[FlowSolver, Array, Tails | None]:
     """Return a solver for the positive times, a generous box, and the tails as far as they are known yet."""
-    domain, problem = equation.domain, equation.species[0]
+    domain, problem = equation.domain, with_typical_law(equation.species[0], equation.domain, laws[0])
     firsts = [first_box(one, domain, law, times, rtol) for one, law in zip(equation.species, laws, strict=True)]
     box, tails, stops = hull(*(first.box for first in firsts)), firsts[0].tails, firsts[0].stops
     starts = [examine(law, domain, first.extent, box) for law, first in zip(laws, firsts, strict=True) if first.extent]
@@ -73,6 +74,10 @@ def flow_solver(
 
 def driven_regularity(problem: Problem, domain: Domain, box: Array, views: Array) -> DrivenRegularity:
     """Return the regularity of a problem that is no gradient flow, as seen at some times."""
+    if problem.diffusion_tensor and problem.diffusion_tensor.depends_on_law:
+        if singular_walls(problem.given(problem.typical or trial_law(domain)), domain, box, views):
+            raise InputError("on grids a diffusion that names E[...] must be positive and finite at the walls")
+        return DrivenRegularity(problem, domain, box, views)
     return (VaryingRegularity if is_diagonal(problem) else DrivenRegularity)(problem, domain, box, views)
 
 
@@ -129,6 +134,7 @@ def first_regularity(
     problem: Problem, domain: Domain, guess: Law | None, rtol: float
 ) -> tuple[Regularity, Start | None]:
     """Return one species on a generous box around its equilibrium and a guess, and the guess as a start."""
+    problem = with_typical_law(problem, domain, guess)
     box, extent, tails, settles, _ = first_box(problem, domain, guess, None, rtol)
     if problem.driven:
         regularity: Regularity = driven_regularity(problem, domain, box, np.zeros(1))
@@ -166,7 +172,7 @@ def steady_tails(equation: Equation, solver: SteadySolver, grid: Grid, mass: Arr
         return species_tails(equation, solver, None)
     problem, m = dilute(equation.species[0], equation.domain), grid.measure(mass)
     peak = np.array([x[mass.argmax()] for x in m.flat_points()])
-    return tails_kind(problem)(problem, equation.domain, grid.box, peak, [m], None)
+    return tails_of(problem, equation.domain, grid.box, peak, m, None)
 
 
 def glance_grid(box: Array, domain: Domain) -> Grid:

@@ -7,18 +7,23 @@ import numpy as np
 
 from fpsolve.arrays import Array
 from fpsolve.discrete.energy import DiscreteEnergy
+from fpsolve.discrete.felt import felt_of
+from fpsolve.discrete.forcing import DrivenRegularity
 from fpsolve.discrete.reference import Reference
 from fpsolve.discrete.run import Run
 from fpsolve.errors import NoEquilibriumError
 from fpsolve.kernels.flux import Links
-from fpsolve.kernels.motions.relaxing import Relaxing
 from fpsolve.kernels.stepper import Record
-from fpsolve.schemes.march import ROUND_OFF, Mirror, Stepping, march, symmetries, system_of, tilt
+from fpsolve.schemes.march import ROUND_OFF, Mirror, Stepping, links_of, march, symmetries, system_of, tilt
 from fpsolve.solvers.scheme import TRANSPORT_TRIAL_CELLS, Course, Scheme, unless_same
-from fpsolve.steady.driven import driven_links, reversed_links, steady_state
-from fpsolve.steady.limits import attracts, limit_from, plain_system, uniform_reference
+from fpsolve.space.grid import Grid
+from fpsolve.space.interpolation import interpolate_within
+from fpsolve.steady.driven import DrivenReference, driven_links, relaxing, reversed_links, steady_state, whole_field
+from fpsolve.steady.limits import attracts, limit_from, plainly, uniform_reference
 
 PUSH = 0.3  # of log m, away from an unstable steady state
+LOOKS = 5  # snapshots under which the links are looked at
+BEYOND = 1e-30  # of the masses at the edge of a box
 
 
 class Driven(Scheme):
@@ -36,6 +41,16 @@ class Driven(Scheme):
             with suppress(NoEquilibriumError):  # a flow that cycles leaves only the unstable state
                 return limit_from(energy, reference.log_mass + PUSH * tilt(energy.grid))
         return reference
+
+    def guess(self, energy: DiscreteEnergy, mass: Array) -> Array:
+        return whole_field(energy, energy.mean_field(mass), mass)
+
+    def carried(self, target: Reference, energy: DiscreteEnergy, stable: bool) -> Reference:
+        if not energy.regularity.problem.feels_law:
+            return super().carried(target, energy, stable)
+        return self.steady(
+            energy, whole_field(energy, target.carried_to(energy), _masses_on(target, energy.grid)), stable
+        )
 
     def uniform(self, energy: DiscreteEnergy) -> Reference:
         return uniform_reference(energy)
@@ -56,20 +71,49 @@ class Driven(Scheme):
     def march(
         self, flow: Course, reference: Reference, links: Links, phi: Array, stepping: Stepping
     ) -> tuple[Reference, Record]:
-        energy, motion = reference.energy, None
         if not reference.is_steady:
-            system = plain_system(reference, phi, flow.mirrors)
-        elif energy.has_field:
-            system = system_of(reference, links, None, flow.mirrors)
-            motion = Relaxing(energy.about(reference.mass), reversed_links(links), np.zeros(len(phi)))
-        else:
-            system = system_of(reference, reversed_links(links), None, flow.mirrors)
+            start = phi.copy()
+            record = plainly(reference, phi, flow.times, stepping, flow.mirrors)
+            return strained(reference, np.vstack([start, record.snapshots])), record
+        motion = relaxing(reference) if reference.energy.has_field else None
+        system = system_of(reference, links if motion else reversed_links(links), None, flow.mirrors)
         return reference, march(reference, system, phi, flow.times, stepping, motion)
+
+
+def strained(uniform: Reference, rows: Array) -> Reference:
+    """Return the uniform reference with links that show the largest typical |z| under some rows of φ.
+
+    The spacing is chosen from the links of a run, and those of this reference lack all that is felt.
+    """
+    energy = uniform.energy
+    if not felt_of(energy).size:
+        return uniform
+    strain = np.zeros(energy.grid.dimension)
+    for phi in rows[np.unique(np.linspace(0, len(rows) - 1, LOOKS).astype(int))]:
+        mass = np.exp(phi - phi.max())
+        mass /= mass.sum()
+        z = driven_links(energy, whole_field(energy, energy(mass), mass)).drift
+        strain = np.maximum(strain, np.expm1(np.log1p(abs(z)) @ mass))
+    links = links_of(uniform)._replace(drift=2 * strain[:, None] * np.ones(energy.grid.size))
+    return DrivenReference(energy, uniform.log_mass, links, 0.0, False)
+
+
+def _masses_on(reference: Reference, grid: Grid) -> Array:
+    """Return a reference on another grid, with next to nothing beyond its own box."""
+    old = reference.grid
+    axes = [x.clip(own[0], own[-1]) for x, own in zip(grid.axes, old.axes, strict=True)]
+    mass = np.exp(np.minimum(interpolate_within(old, reference.log_mass, axes), 0.0)).reshape(grid.shape)
+    for x, (lo, hi) in zip(grid.points, old.box, strict=True):
+        mass *= np.where((lo <= x) & (x <= hi), 1.0, BEYOND)
+    return np.ravel(mass / mass.sum())
 
 
 def _keeps_drift(energy: DiscreteEnergy, mirror: Mirror) -> bool:
     """Return whether a reflection keeps the coefficients. A drift along a reversed axis changes sign."""
-    problem = energy.regularity.problem
+    assert isinstance(energy.regularity, DrivenRegularity)
+    problem = energy.regularity.bare
+    if felt_of(energy).size and (energy.regularity.jumps_in_time or not felt_of(energy).keeps(mirror)):
+        return False
     signed = [(b, -1 if axis in mirror else 1) for axis, b in enumerate(problem.drift)]
     tables = ((f(*energy.grid.points), sign) for f, sign in signed + [(f, 1) for f in problem.coefficients])
     return all(abs(f - sign * np.flip(f, mirror)).max() <= ROUND_OFF * abs(f).max() for f, sign in tables)

@@ -24,7 +24,7 @@ from fpsolve.solvers.scheme import Course, unless_same
 from fpsolve.solvers.timed import Changing, Timed
 from fpsolve.space.grid import lengths
 from fpsolve.space.interpolation import lagrange_weights
-from fpsolve.steady.driven import reversed_links, steady_state
+from fpsolve.steady.driven import relaxing, reversed_links, steady_state
 from fpsolve.steady.limits import attracts, limit_from
 from fpsolve.steady.quasi import QuasiStationary, loss_rate_of
 
@@ -69,8 +69,8 @@ def _marched(reference: Reference, phi: Array, times: Array, stepping: Stepping,
     if steady and not energy.has_field:  # h = e^(λt) m/m∞ follows the reversed chain, which has no loss
         return march(reference, system_of(reference, reversed_links(links), None, mirrors), phi, times, stepping)
     sinks, system = sinks_on(energy.regularity, energy.grid), system_of(reference, links, None, mirrors)
-    growth, back = sinks.growth() + loss_rate_of(reference), reversed_links(links) if steady else links
-    motion = Leaking(energy.about(reference.mass), growth, sinks.faces(links), back, np.zeros(len(phi)), steady)
+    change, answer = relaxing(reference)
+    motion = Leaking(change, sinks.growth() + loss_rate_of(reference), sinks.faces(links), answer)
     return march(reference, system if steady else system._replace(smallest=1.0), phi, times, stepping, motion)
 
 

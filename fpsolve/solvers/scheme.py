@@ -75,6 +75,10 @@ class Scheme:
         """Return a steady state whose mean field is near the guess, or if it must be `stable`, one beyond that."""
         return find_equilibrium(energy, guess, stable)
 
+    def guess(self, energy: DiscreteEnergy, mass: Array) -> Array:
+        """Return the guess that some masses give for `steady`."""
+        return energy.mean_field(mass)
+
     def carried(self, target: Reference, energy: DiscreteEnergy, stable: bool) -> Reference:
         """Return the steady state of another grid on that of an energy."""
         return self.steady(energy, target.carried_to(energy), stable)

@@ -164,7 +164,7 @@ class SteadySolver:
             return reference
         guess = np.zeros(len(energy.fixed))
         if self.start is not None and energy.has_field:
-            guess = energy.mean_field(self._start_masses(energy))
+            guess = self.scheme.guess(energy, self._start_masses(energy))
         return self.scheme.steady(energy, guess, stable)
 
     def _energy_on(self, grid: Grid) -> DiscreteEnergy:

@@ -4,6 +4,7 @@ import numpy as np
 
 from fpsolve.arrays import Array
 from fpsolve.discrete.conduction import Conductor
+from fpsolve.discrete.felt import felt_of
 from fpsolve.discrete.forcing import DrivenRegularity
 from fpsolve.discrete.reference import Reference
 from fpsolve.kernels.flux import Links, jumps, slope
@@ -75,6 +76,7 @@ class Changing:
         self.strain = np.zeros(reference.grid.dimension)
         self._moving = [(c, self.regularity.course(V, reference.grid)) for c, V in self.regularity.moving]
         self._conductor = Conductor(self.regularity, reference.grid)
+        self._felt = felt_of(reference.energy)
         self._unshifted = np.zeros(reference.grid.size)
 
     def moment(self, t: float) -> float:
@@ -90,9 +92,13 @@ class Changing:
         potential = energy.fixed
         if energy.has_field:
             mass = np.exp(np.fmin(phi - phi.max(), 0.0))
-            potential = potential + energy(mass / mass.sum())
+            mass /= mass.sum()
+            potential = potential + energy(mass)
         potential = sum((c / energy.diffusion * V(t) for c, V in self._moving), potential)
-        links = self._conductor(t).applied(self.links._replace(drift=jumps(self.links.layout, potential)))
+        conduction = self._conductor(t)
+        links = conduction.applied(self.links._replace(drift=jumps(self.links.layout, potential)))
+        if self._felt.size:
+            links = self._felt.applied(links, conduction, self._felt(mass, t), strict=True)[0]
         return links._replace(imbalance=links.drift)
 
     def rate(self, system: System, t: float, phi: Array, out: Array, couplings: Array, room: Room) -> None:

@@ -9,21 +9,25 @@ import numpy as np
 
 from fpsolve.arrays import Array, Indices
 from fpsolve.discrete.conduction import conduction_on
-from fpsolve.discrete.energy import DiscreteEnergy
+from fpsolve.discrete.energy import DiscreteEnergy, applied
+from fpsolve.discrete.felt import felt_of
 from fpsolve.discrete.forcing import DrivenRegularity
 from fpsolve.discrete.reference import ACCEPTABLE, ITERATIONS, Gains, Reference, Unconverged
 from fpsolve.errors import NoEquilibriumError
 from fpsolve.kernels.anderson import anderson
 from fpsolve.kernels.flux import Links, jumps
+from fpsolve.kernels.motions.relaxing import Answer, Levers, Relaxing
 from fpsolve.runtime.caching import cached_property
 from fpsolve.schemes.chain import both_ways, generator, neighbours, positive_factors
 from fpsolve.schemes.march import links_of, links_on
+from fpsolve.space.grid import lengths
 from fpsolve.steady.attractor import deviation
 from fpsolve.steady.homotopy import turned_on
 
 TOLERANCE = 1e-14  # of the mean field, whose every image carries the round-off of a linear solve
 MAGNIFIED = 30  # how far the mean field is taken to be from its fixed point, in residuals
 EPSILON = 2e-16
+WIDTHS = 10.0  # of a law, that its box is taken to hold
 LEAK = 1e-11  # of the fastest rate: a loss from every cell that makes A regular, for a first look at the peak
 RESCALINGS = 40  # each reaches masses that are smaller by RANGE
 NOISIEST = 0.01  # the most round-off in log m that is of any use
@@ -56,9 +60,45 @@ def _(reference: DrivenReference) -> Links:
 
 
 def driven_links(energy: DiscreteEnergy, w: Array) -> Links:
-    """Return the links at t = 0 under the mean field w."""
+    """Return the links at t = 0 under a mean field: w on the cells, followed by what is `Felt` if that is known."""
     assert isinstance(energy.regularity, DrivenRegularity)
-    return conduction_on(energy.regularity, energy.grid).applied(links_on(energy, energy.fixed + w))
+    conduction, size = conduction_on(energy.regularity, energy.grid), len(energy.fixed)
+    links = conduction.applied(links_on(energy, energy.fixed + w[:size]))
+    return felt_of(energy).applied(links, conduction, w[size:] / _units(energy))[0] if len(w) > size else links
+
+
+def whole_field(energy: DiscreteEnergy, w: Array, mass: Array) -> Array:
+    """Return w, followed by what is felt under some masses."""
+    felt = felt_of(energy)
+    return np.append(w, felt(mass) * _units(energy)) if felt.size else w
+
+
+def _units(energy: DiscreteEnergy) -> Array:
+    """Return the factors that make v and a/D alike in size to U/D."""
+    grid = energy.grid
+    units = np.append(lengths(grid.box) / (WIDTHS * energy.diffusion), np.ones(grid.dimension))
+    return units.repeat(grid.size)[: felt_of(energy).size]
+
+
+def levers_of(reference: Reference) -> Levers:
+    """Return how the links about a reference answer a change of the law."""
+    energy, links = reference.energy, links_of(reference)
+    if not isinstance(energy.regularity, DrivenRegularity):
+        return Levers(1.0 * (links.rate > 0), *[np.empty((len(links.rate), 0))] * 3)
+    felt, conduction = felt_of(energy), conduction_on(energy.regularity, energy.grid)
+    if not (felt.diffuses and reference.is_steady):
+        return felt.levers(links, conduction)
+    return felt.applied(driven_links(energy, reference.w), conduction, felt(reference.mass))[1]
+
+
+def relaxing(reference: Reference) -> Relaxing:
+    """Return the motion about a reference, under all that the law changes."""
+    felt, links, mass = felt_of(reference.energy), links_of(reference), reference.mass
+    field, back = (felt.about(mass), reversed_links(links)) if reference.is_steady else (felt.field, links)
+    change = reference.energy.about(mass)
+    if callable(field) and not callable(change):  # which keeps the steps in the interpreter
+        change = partial(applied, change)
+    return Relaxing(change, Answer(field, felt.size, levers_of(reference), back, 0 * mass, reference.is_steady))
 
 
 def log_bernoulli(z: Array) -> Array:
@@ -139,6 +179,8 @@ Balance = Callable[[DiscreteEnergy, Links], DrivenReference]
 
 def steady_state(energy: DiscreteEnergy, guess: Array, balance: Balance = balanced) -> DrivenReference:
     """Return a steady state: the one near the guess for w, or else by turning the field on in place of the guess."""
+    if len(guess) == len(energy.fixed) and isinstance(energy.regularity, DrivenRegularity) and felt_of(energy).size:
+        guess = whole_field(energy, guess, energy.regularity.typical_masses(energy.grid))
     near = partial(near_steady_state, energy, balance=balance)
     found = near(guess) or turned_on(partial(near, base=guess), guess)
     if found is None:
@@ -150,22 +192,25 @@ def near_steady_state(
     energy: DiscreteEnergy, guess: Array, strength: float = 1.0, base: Array | float = 0.0, balance: Balance = balanced
 ) -> DrivenReference | None:
     """Return what Anderson's method reaches for w = strength × field(steady(w)) + (1 − strength) × base."""
-    w = guess.copy()
+    w, size = guess.copy(), len(energy.fixed)
 
     def under_field() -> DrivenReference:
         reference = balance(energy, driven_links(energy, w))
         if crowding := energy.crowding:  # too stiff to iterate on, so they are balanced against the rest, frozen
             field = energy.mean_field(reference.mass)
-            balanced = crowding.balanced(field - w - reference.log_mass, energy.grid.cell_volume)
+            balanced = crowding.balanced(field - w[:size] - reference.log_mass, energy.grid.cell_volume)
             reference.w = field + crowding.potential(energy.log_density(balanced))
-        reference.w = strength * reference.w + (1 - strength) * base
+        reference.w = strength * whole_field(energy, reference.w, reference.mass) + (1 - strength) * base
         return reference
 
     # The iteration changes w in place. The Gibbs masses that it offers are of no use with a drift.
     if energy.has_field and anderson(lambda _: under_field().w, 0 * w, w, TOLERANCE, ITERATIONS) > ACCEPTABLE:
         return None
     reference = under_field()
-    reference.residual += MAGNIFIED * deviation(reference.w - w, reference.mass)
+    misfit, mass = (reference.w - w).reshape(-1, size), reference.mass
+    reference.residual += MAGNIFIED * (deviation(misfit[0], mass) + np.sqrt(misfit[1:] ** 2 @ mass).sum())
+    if strength == 1:  # until then, it is the next guess
+        reference.w = reference.w[:size]
     return reference
 
 

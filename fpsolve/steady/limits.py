@@ -13,7 +13,15 @@ from fpsolve.kernels.stepper import Record
 from fpsolve.model.phase import PhaseProblem
 from fpsolve.schemes.march import Mirror, Stepping, links_of, march, system_of
 from fpsolve.steady.attractor import BASIN, LOOSE, UNSETTLED, attractor, departure, deviation, diffusion_time
-from fpsolve.steady.driven import Balance, DrivenReference, balanced, driven_links, near_steady_state
+from fpsolve.steady.driven import (
+    Balance,
+    DrivenReference,
+    balanced,
+    driven_links,
+    near_steady_state,
+    relaxing,
+    whole_field,
+)
 from fpsolve.steady.resolvent import slowest_rates
 
 DOUBLINGS, FIRST_SPAN = 12, 1 / 400  # of the time for which a driven flow is followed, and its start in L²/D
@@ -30,15 +38,18 @@ March = Callable[[Reference, Array, Array, Stepping], Array]  # gives φ at the 
 Advance = Callable[[Reference, Array, Array, Stepping, tuple[Mirror, ...]], Record]  # steps φ in place
 
 
-def _plainly(uniform: Reference, phi: Array, times: Array, stepping: Stepping, mirrors: tuple[Mirror, ...]) -> Record:
-    return march(uniform, plain_system(uniform, phi, mirrors), phi, times, stepping)
+def plainly(uniform: Reference, phi: Array, times: Array, stepping: Stepping, mirrors: tuple[Mirror, ...]) -> Record:
+    """Step φ about the uniform density."""
+    problem, system = uniform.energy.regularity.problem, plain_system(uniform, phi, mirrors)
+    is_plain = not (problem.feels_law or (problem.diffusion_tensor and uniform.energy.has_field))
+    return march(uniform, system, phi, times, stepping, None if is_plain else relaxing(uniform))
 
 
 def limit_from(
     energy: DiscreteEnergy,
     log_mass: Array,
     mirrors: tuple[Mirror, ...] = (),
-    advance: Advance = _plainly,
+    advance: Advance = plainly,
     balance: Balance = balanced,
 ) -> Reference:
     """Return the stable steady state that a driven flow ends in."""
@@ -65,7 +76,8 @@ class _Driven:
     def nearby(self, reference: Reference, phi: Array) -> Reference | None:
         if not self.doublings:  # the start itself may be too sharp for the grid
             return None
-        return near_steady_state(reference.energy, reference.energy(_masses(reference, phi)), balance=self.balance)
+        energy, mass = reference.energy, _masses(reference, phi)
+        return near_steady_state(energy, whole_field(energy, energy(mass), mass), balance=self.balance)
 
     def limit(self, reference: Reference, phi: Array) -> Reference | None:
         mass = np.exp(phi + reference.log_mass)

@@ -7,7 +7,7 @@ import numpy as np
 
 from fpsolve.arrays import Array
 from fpsolve.discrete.energy import DiscreteEnergy
-from fpsolve.discrete.reference import Reference, Unconverged, responses
+from fpsolve.discrete.reference import Reference, Unconverged
 from fpsolve.discrete.sinks import sinks_on
 from fpsolve.kernels.flux import Links
 from fpsolve.kernels.motions.leaking import add_exit_response, eliminate, principal_mode
@@ -120,20 +120,20 @@ class _Conditioned(Linearised):
     def __init__(self, state: QuasiStationary) -> None:
         links = reversed_links(state.links)
         super().__init__(DrivenReference(state.energy, Chain(links).steady()[0], links, 0.0, True))
-        self.state = state
+        self.state, self._faces = state, state.sinks.faces(state.links)
         self._ratio = np.exp(np.minimum(state.log_mass - self.reference.log_mass, LARGEST_EXPONENT / 2))
 
-    def _field(self, change: Array) -> Array:
-        mass, change = self.state.mass, self._ratio * change
-        return np.asarray(responses(self.state.energy, mass, (change - change.sum() * mass)[None])[0])
+    def _changes(self, change: Array) -> Array:
+        change = self._ratio * change
+        return super()._changes(change - change.sum() * self.state.mass)
 
     def _response(self, u: Array) -> Array:
         if np.iscomplexobj(u):
             return super()._response(u)
-        links, shift = self.state.links, self._field(self.root * u)
-        phi, change, spare = np.zeros((3, len(u)))
-        add_exit_response(self.state.sinks.faces(links), shift, change)
-        add_response(links, phi, shift, change, spare, np.empty((0, *links.rate.shape)), np.empty((2, len(u))))
+        links, share, changes = self.state.links, self.levers.share, self._changes(self.root * u)
+        phi, change = np.zeros((2, len(u)))
+        add_exit_response(self._faces, links, share, changes, change)
+        add_response(links, share, changes, phi, change)
         return np.asarray(self.root * change)
 
 

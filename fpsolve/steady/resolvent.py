@@ -12,17 +12,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fpsolve.arrays import Array, Indices
-from fpsolve.discrete.reference import Reference, mean_responses
+from fpsolve.discrete.energy import applied
+from fpsolve.discrete.felt import felt_of
+from fpsolve.discrete.reference import LINEAR, Reference, mean_responses
 from fpsolve.errors import ConvergenceError
-from fpsolve.kernels.flux import jumps
-from fpsolve.kernels.motions.relaxing import add_response
+from fpsolve.kernels.field import Field
+from fpsolve.kernels.motions.relaxing import Levers, add_response, link_changes
 from fpsolve.output.progress import pulse
 from fpsolve.runtime.caching import cached_property
 from fpsolve.schemes.chain import both_ways, generator, positive_factors
 from fpsolve.schemes.march import links_of
 from fpsolve.steady.arnoldi import GLANCE, Complex, largest_eigenpairs
 from fpsolve.steady.attractor import diffusion_time
-from fpsolve.steady.driven import Chain, log_bernoulli
+from fpsolve.steady.driven import Chain, levers_of, log_bernoulli
 
 MOST_MODES, MOST_DISCS = 320, 200
 APART = 0.2  # a relative gap that the error of a grid does not close
@@ -51,6 +53,7 @@ class Linearised:
 
     def __init__(self, reference: Reference) -> None:
         self.reference, self.root = reference, np.exp(reference.log_mass / 2)
+        self.state = reference  # about which the mean field is linearised
         self.species = len(self.root) // reference.grid.size
         chain = Chain(links_of(reference))
         self.links, self.targets, self.ahead = chain.links, chain.targets, chain.targets[0]
@@ -85,7 +88,7 @@ class Linearised:
         for _ in range(PROBES):
             flux = root_mean * rng.standard_normal(root_mean.shape)
             change = (np.take_along_axis(flux, self.targets[1], axis=1) - flux).sum(axis=0)
-            squares += ((root_mean * jumps(self.links.layout, self._field(change))) ** 2).sum()
+            squares += ((root_mean * self._pushes(change)) ** 2).sum()
         return SAFETY * float(np.sqrt(squares / PROBES))
 
     @cached_property
@@ -150,18 +153,33 @@ class Linearised:
 
         return whole if self.reference.energy.has_field else bare
 
-    def _field(self, change: Array) -> Array:
-        """Return the change of U/D that is linear in a change of mass, up to a constant."""
-        mass = self.reference.mass
-        return np.asarray(mean_responses(self.reference.energy, mass, change[None], mass)[0])
+    @cached_property
+    def levers(self) -> Levers:
+        return levers_of(self.state)
+
+    @cached_property
+    def _felt(self) -> tuple[Field, int]:
+        felt = felt_of(self.state.energy)
+        return felt.about(self.state.mass), felt.size
+
+    def _changes(self, change: Array) -> Array:
+        """Return the changes of the links that are linear in a change of mass."""
+        mass, (field, size) = self.state.mass, self._felt
+        shift = mean_responses(self.state.energy, mass, change[None], mass)[0]
+        felt = applied(field, LINEAR * change, size) if size else np.empty(0)
+        return link_changes(self.links, self.levers, LINEAR * shift, felt) / LINEAR
+
+    def _pushes(self, change: Array) -> Array:
+        """Return the changes of z alone that would move as much mass."""
+        push, *ratio = self._changes(change)
+        return np.asarray(push + (self.imbalance - self.links.drift) * ratio[0] if ratio else push)
 
     def _response(self, u: Array) -> Array:
         """Return the part of u′ that is due to the mean field."""
         if np.iscomplexobj(u):
             return np.asarray(self._response(u.real) + 1j * self._response(u.imag))
-        size, no_couplings = len(u), np.empty((0, *self.links.rate.shape))
-        phi, change, spare = np.zeros((3, size))
-        add_response(self.links, phi, self._field(self.root * u), change, spare, no_couplings, np.empty((2, size)))
+        phi, change = np.zeros((2, len(u)))
+        add_response(self.links, self.levers.share, self._changes(self.root * u), phi, change)
         return np.asarray(self.root * change)
 
 

@@ -59,6 +59,8 @@ class FarField:
     `measures` are m₀, m at each of `times`, and m∞, or just one if the far field is the same for all.
     """
 
+    follows_law = False  # whether the problem stands for one whose drift or diffusion far out depends on the law
+
     def __init__(
         self,
         problem: Problem,
@@ -110,6 +112,8 @@ class FarField:
     @np.errstate(all="ignore")
     def may_vary(self) -> bool:
         """Whether the growth of U[m] may depend on m."""
+        if self.follows_law:
+            return True
         form = form_of(self.problem.energy.terms())
         if form.is_linear or not (self.confined and min(self.b.power.tolist()) > FIRM):
             return not form.is_linear

@@ -1,12 +1,15 @@
 """A generous first box for a flow or an equilibrium, and the tails as far as they are known before a solve."""
 
 from collections.abc import Sequence
+from copy import copy
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from fpsolve.arrays import Array
+from fpsolve.errors import InputError
 from fpsolve.model.crowding import crowding_of, dilute
 from fpsolve.model.laws import Law
 from fpsolve.model.matrices import matrix_of
@@ -18,6 +21,7 @@ from fpsolve.tails.box import centred, depth_for, filled, outline, well, within_
 from fpsolve.tails.depth import is_diagonal
 from fpsolve.tails.driven import DrivenTails, force, stand_in
 from fpsolve.tails.far_field import HEAVY
+from fpsolve.tails.felt import cloud_path, frozen_at, is_tame, shifted, typical_law
 from fpsolve.tails.leaking import LeakyTails, with_killing
 from fpsolve.tails.matrix import MatrixTails, MobilityTails, is_gaussian, matrix_stand_in
 from fpsolve.tails.tails import Tails
@@ -33,6 +37,7 @@ NO_WELL = 6.0  # half the box of a steady state that no well shows, over √D
 # The path of a point mass, which only has to place a box.
 INSIDE, ROUGHLY, MOST_STEPS = 1e-3, 1e-3, 300  # the share of a stretch kept from its switches; tolerance; steps in it
 FARTHEST = 1e6  # a shift that no grid could follow
+FOREVER = 1e7  # the time after which a cloud has come to rest, if it ever does
 FASTEST = 1e100  # a speed whose square, and whose differences over tiny steps, do not overflow
 
 Well = tuple[Extent, Measure] | None
@@ -73,6 +78,8 @@ def tails_kind(problem: Problem) -> type[Tails]:
 
 def first_box(problem: Problem, domain: Domain, law: Law | None, times: Array | None, rtol: float) -> FirstBox:
     """Return a box for the flow from a law up to the last of `times`, or without times for the equilibrium near it."""
+    if problem.feels_law:
+        return _felt_box(problem, domain, law, times, rtol)
     crowding, problem = crowding_of(problem, domain), dilute(problem, domain)
     depth, stops = depth_for(rtol), np.empty(0)
     extent = law.extent(domain, GUESS_DEPTH if times is None else depth - START_MARGIN) if law else None
@@ -123,6 +130,52 @@ def first_box(problem: Problem, domain: Domain, law: Law | None, times: Array | 
     if problem.timed and times is not None and near is not None and not encloses(near, box):
         stops = stops_for(problem, hull(near, box), times)  # the coefficients may change only where the mass goes
     return FirstBox(box, extent, tails, settles, stops)
+
+
+def with_typical_law(problem: Problem, domain: Domain, law: Law | None) -> Problem:
+    """Return the problem with a law like its start, at which to look at all that it feels."""
+    if not problem.feels_law:
+        return problem
+    problem = copy(problem)
+    problem.typical = typical_law(domain, law, law.extent(domain, GUESS_DEPTH) if law else None)
+    return problem
+
+
+def tails_of(problem: Problem, domain: Domain, box: Array, origin: Array, m: Measure, law: Law | None) -> Tails:
+    """Return the tails under the mean field of m. Little is claimed of those that may change with the law."""
+    frozen = frozen_at(problem, m)
+    tails = tails_kind(problem)(frozen, domain, box, origin, [m], law)
+    if problem.feels_law and not is_tame(problem, domain, m, partial(force, frozen, m)):
+        tails.exact, tails.follows_law = False, True
+    return tails
+
+
+def _felt_box(problem: Problem, domain: Domain, law: Law | None, times: Array | None, rtol: float) -> FirstBox:
+    """Return a box that serves the problem frozen at the start, and frozen at where a rigid cloud comes to rest."""
+    m = problem.typical or with_typical_law(problem, domain, law).typical
+    assert m is not None
+    first = first_box(frozen_at(problem, m), domain, law, times, rtol)
+    box, tails, settles = first.box, first.tails, first.settles
+    if tails is not None:
+        if times is not None and first.extent:
+            path = cloud_path(problem, domain, m, float(times[-1]))[0]
+            spread = 2 * np.sqrt(depth_for(rtol) * problem.diffusion * times[-1]) * SIDES * (not settles)
+            box = hull(box, first.extent.box + np.column_stack([path.min(axis=0), path.max(axis=0)]) + spread)
+        if not problem.timed and (times is not None or law is None):
+            path, escapes = cloud_path(problem, domain, m, FOREVER)
+            if escapes:
+                settles &= times is None
+            else:
+                m = shifted(m, path[-1], domain)
+                last = first_box(frozen_at(problem, m), domain, None, None, rtol)
+                box, settles = hull(box, last.box) if last.settles else box, last.settles
+        box = centred(box, domain, law)
+        tails = tails_of(problem, domain, box, tails.origin, m, tails.law)
+        for f in problem.features if times is not None else ():
+            if not tails.finite_mean(f.at(0.0).given(m.expect), np.zeros(1))[0]:
+                raise InputError(f"{f.role} may be infinite at the start; give lighter tails, or a box with walls")
+    stops = stops_for(problem, box, times) if problem.timed and times is not None else first.stops
+    return FirstBox(box, first.extent, tails, settles, np.union1d(stops, first.stops))
 
 
 def _course(problem: Problem, domain: Domain, start: Extent | None, stops: Array, end: float, depth: float) -> _Course:

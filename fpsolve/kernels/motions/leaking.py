@@ -7,10 +7,10 @@ import numpy as np
 from fpsolve.arrays import Array, Indices
 from fpsolve.kernels.compiler import in_place, kernel
 from fpsolve.kernels.field import Field, apply_field
-from fpsolve.kernels.flux import Links, excess_mass, slope
+from fpsolve.kernels.flux import Links, excess_mass
 from fpsolve.kernels.motion import Room, System
-from fpsolve.kernels.motions.relaxing import FAINT, PROBE, add_response
-from fpsolve.kernels.vectors import add_multiple, largest
+from fpsolve.kernels.motions.relaxing import PROBE, Answer, allocating, changes_at, moved, set_fluxes, strength
+from fpsolve.kernels.vectors import add_multiple
 
 MOST_CHANGE = 1e3  # of the mass within one step, by a factor. Beyond it, 1 + surplus would lose its digits
 LEAST_PIVOT = 1e-290
@@ -24,6 +24,8 @@ class Faces(NamedTuple):
     weights: Array  # that extrapolate from the links between those to the link across the wall
     rate: Array
     drift: Array  # outwards
+    links: Indices  # those links, in the flattened rows
+    outwards: Array  # the sign that turns their z
 
 
 class Leaking(NamedTuple):
@@ -35,21 +37,12 @@ class Leaking(NamedTuple):
     change: Field
     growth: Array
     faces: Faces
-    reversed: Links
-    no_shift: Array
-    is_steady: bool
+    answer: Answer
 
     def rate(self, system: System, t: float, phi: Array, out: Array, couplings: Array, room: Room) -> None:
         kept = 1 + excess_mass(system.mass, system.log_mass, phi, room.excess)
         apply_field(self.change, room.excess, room.shift)
-        if self.is_steady and largest(room.shift) < FAINT:
-            slope(self.reversed, phi, self.no_shift, out, couplings, room.scratch)
-            add_exit_response(self.faces, room.shift, out)
-            add_response(system.links, phi, room.shift, out, room.excess, couplings[:0], room.scratch)
-        else:
-            slope(system.links, phi, room.shift, out, couplings, room.scratch)
-            add_multiple(out, 1.0, self.growth)
-            _subtract_exits(self.faces, room.shift, out)
+        _rate(self.answer, self.growth, self.faces, system.links, system.log_mass, phi, out, couplings, room)
         if not 1 / MOST_CHANGE < kept < MOST_CHANGE:
             out[:] = np.nan  # which shortens the step
 
@@ -60,12 +53,24 @@ def _exit_rate(rate: float, z: float) -> float:
     return rate * (z / np.expm1(z / 2) if abs(z) > 1e-100 else 2.0)
 
 
-@in_place
-def _outward_jump(faces: Faces, k: int, shift: Array) -> float:
-    jump = 0.0
-    for j in range(len(faces.weights)):
-        jump += faces.weights[j] * (shift[faces.cells[k, j]] - shift[faces.cells[k, j + 1]])
-    return jump
+@allocating
+def _rate(
+    answer: Answer,
+    growth: Array,
+    faces: Faces,
+    links: Links,
+    log_mass: Array,
+    phi: Array,
+    out: Array,
+    couplings: Array,
+    room: Room,
+) -> None:
+    changes = changes_at(answer, links, log_mass, phi, room)
+    if set_fluxes(answer, links, changes, phi, out, couplings, room.scratch):
+        add_exit_response(faces, links, answer.levers.share, changes, out)
+    else:
+        add_multiple(out, 1.0, growth)
+        _add_exits(faces, links, moved(links, answer.levers.share, changes, 1.0), -1.0, out)
 
 
 @kernel
@@ -78,18 +83,25 @@ def exit_rates(faces: Faces) -> Array:
 
 
 @in_place
-def _subtract_exits(faces: Faces, shift: Array, out: Array) -> None:
+def _add_exits(faces: Faces, old: Links, new: Links, weight: float, out: Array) -> None:
+    """Add a multiple of κ under new links. The faces are those of the old ones."""
     for k in range(len(faces.rate)):
-        out[faces.cells[k, 0]] -= _exit_rate(faces.rate[k], faces.drift[k] + _outward_jump(faces, k, shift))
+        log_ratio, push = 0.0, 0.0
+        for j in range(len(faces.weights)):
+            axis, i = divmod(faces.links[k, j], len(out))
+            log_ratio += faces.weights[j] * np.log(new.rate[axis, i] / old.rate[axis, i])
+            push += faces.weights[j] * (new.drift[axis, i] - old.drift[axis, i])
+        rate, z = faces.rate[k] * np.exp(log_ratio), faces.drift[k] + faces.outwards[k] * push
+        out[faces.cells[k, 0]] += weight * _exit_rate(rate, z)
 
 
-@in_place
-def add_exit_response(faces: Faces, shift: Array, out: Array) -> None:
-    """Add the change of −κ that is linear in a shift of U/D."""
-    for k in range(len(faces.rate)):
-        rate, z = faces.rate[k], faces.drift[k]
-        derivative = (_exit_rate(rate, z + PROBE) - _exit_rate(rate, z - PROBE)) / (2 * PROBE)
-        out[faces.cells[k, 0]] -= derivative * _outward_jump(faces, k, shift)
+@kernel
+def add_exit_response(faces: Faces, links: Links, share: Array, changes: Array, out: Array) -> None:
+    """Add the change of −κ that is linear in some changes of the links."""
+    scale, response = PROBE / strength(changes), np.zeros(len(out))
+    for way in (1.0, -1.0):
+        _add_exits(faces, links, moved(links, share, changes, way * scale), way, response)
+    add_multiple(out, -0.5 / scale, response)
 
 
 @kernel

@@ -1,0 +1,153 @@
+"""The box and the tails of a problem that feels its law, read from the problem frozen at a few laws."""
+
+from collections.abc import Callable
+from copy import copy
+from functools import partial
+
+import numpy as np
+
+from fpsolve.arrays import Array
+from fpsolve.errors import InputError
+from fpsolve.formula.compiled import Compiled
+from fpsolve.formula.functions import Function
+from fpsolve.formula.parsed import variable_names, variables
+from fpsolve.formula.separation import InseparableError, Separation
+from fpsolve.model.diffusion import trial_law
+from fpsolve.model.laws import Law
+from fpsolve.model.problem import Problem
+from fpsolve.space.extent import Extent, directions
+from fpsolve.space.grid import Domain, Measure
+from fpsolve.tails.box import outline
+from fpsolve.terms.pair_force import PairForce
+from fpsolve.terms.texts import NoFormulaError, filled_text
+
+STRAY = 1e-3  # the weight of scattered points in a typical law, so that no mean is zero by a symmetry
+FAR = np.array([1e3, 1e6])  # in spreads of the law: two distances between which a share of the pull must fade
+FADES = 0.1  # by this factor
+RAYS = 2  # their reach on the lattice
+ROUGHLY, MOST_STEPS = 1e-3, 200  # for the path of a cloud, which only has to place a box
+ESCAPED = 1e5  # in spreads: a shift that no grid could follow
+
+
+def typical_law(domain: Domain, law: Law | None, extent: Extent | None) -> Measure:
+    """Return a few points that stand for a start, or without one for any law."""
+    if law is None or extent is None:
+        return trial_law(domain)
+    own = outline(law, domain, extent)
+    others = trial_law(Domain(domain.boundaries, domain.clip(extent.box)))
+    points = tuple(np.append(x, y) for x, y in zip(own.flat_points(), others.points, strict=True))
+    return Measure(points, np.append((1 - STRAY) * own.weights, STRAY * others.weights), domain.periods)
+
+
+def frozen_at(problem: Problem, m: Measure) -> Problem:
+    """Return a problem that feels no law, and far out has the drift and the diffusion that this one has under m."""
+    if not problem.feels_law:
+        return problem
+    frozen = copy(problem.given(m))
+    frozen.typical = m
+    if problem.pair_forces:
+        pulls = [_from_afar(force, *_centre_and_spread(m)) for force in problem.pair_forces]
+        frozen.drift = tuple(_added([b, *parts]) for b, *parts in zip(frozen.drift, *pulls, strict=True))
+        frozen.pair_forces = ()
+    return frozen
+
+
+@np.errstate(all="ignore")
+def is_tame(problem: Problem, domain: Domain, m: Measure, pull: Callable[[Array], Array]) -> bool:
+    """Return whether all that the law can change is small far out, beside the `pull` at some columns of points."""
+    if problem.timed or (problem.diffusion_tensor and problem.diffusion_tensor.depends_on_law):
+        return False
+    d, (centre, spread) = domain.dimension, _centre_and_spread(m)
+    ways = directions(d, RAYS).T
+    ways = ways[:, np.isinf(np.where(ways > 0, *domain.walls.T[::-1, :, None])).any(axis=0)]
+    shares = []
+    for radius in FAR:
+        x = centre[:, None] + radius * (spread + abs(centre).max()) * ways * domain.is_unbounded[:, None]
+        x = x.clip(*domain.walls.T[..., None])
+        try:
+            terms = [pair for b in problem.drift if b.means for pair in Separation(d).terms(b).items()]
+        except InseparableError:
+            return False
+        parts = [Compiled(shape, variables(d), ())(x, ()) for shape, factor in terms if factor.symbols]
+        for K in (K for force in problem.pair_forces for K in force.functions):
+            parts += [K(*x + step[:, None]) - K(*x) for step in spread * np.eye(d)]
+        shares.append((sum(map(abs, parts)) / np.linalg.norm(pull(x), axis=0)).max())
+    return bool(shares[1] <= FADES * shares[0] < np.inf)
+
+
+def shifted(m: Measure, shift: Array, domain: Domain) -> Measure:
+    """Return a law moved by a shift, or less by a wall."""
+    x = np.array(m.points) + shift[:, None]
+    lo, hi = domain.walls.T[..., None]
+    x = np.where((lo < x) & (x < hi), x, (x.clip(lo, hi) + np.array(m.points)) / 2)
+    return Measure(tuple(x), m.weights, m.periods)
+
+
+@np.errstate(all="ignore")
+def cloud_path(problem: Problem, domain: Domain, m: Measure, end: float) -> tuple[Array, bool]:
+    """Return the shifts of a rigid cloud that moves with its mean drift, as rows, and whether it escapes."""
+    from scipy.integrate import BDF
+
+    d, (centre, spread) = domain.dimension, _centre_and_spread(m)
+    spread += abs(centre).max() + np.sqrt(problem.diffusion)
+    few = m.weights.argsort()[::-1][: 12**d // d**2]
+    weights = m.weights[few] / m.weights[few].sum()
+    own = Measure(tuple(x[few] for x in m.points), weights, m.periods)
+    carried = sum((force.velocity(own, *own.points) @ weights for force in problem.pair_forces), np.zeros(d))
+
+    def velocity(t: float, shift: Array) -> Array:
+        x = (np.array(own.points) + shift[:, None]).clip(*domain.walls.T[..., None])
+        cloud, now = Measure(tuple(x), weights, m.periods), problem.at(t)
+        try:
+            drift = [b.given(cloud.expect)(*x) for b in now.drift] or 0.0
+        except InputError:
+            return np.zeros(d)
+        mean = np.subtract(drift, now.energy.gradient(cloud, *x)) @ weights + carried
+        is_stopped = np.where(mean > 0, centre + shift >= domain.walls[:, 1], centre + shift <= domain.walls[:, 0])
+        return np.asarray(
+            np.nan_to_num(mean, posinf=0, neginf=0).clip(-1e100, 1e100) * domain.is_unbounded * ~is_stopped
+        )
+
+    path = [np.zeros(d)]
+    stepper = BDF(velocity, 0.0, path[0].copy(), end, rtol=ROUGHLY, atol=ROUGHLY * spread) if end else None
+    while stepper and stepper.status == "running" and len(path) < MOST_STEPS:
+        stepper.step()
+        if not abs(stepper.y).max() < ESCAPED * spread:
+            return np.array(path), True
+        path.append(stepper.y.copy())
+    return np.array(path), False
+
+
+def _centre_and_spread(m: Measure) -> tuple[Array, float]:
+    x, weights = np.array(m.flat_points()), m.weights.ravel()
+    centre = x @ weights
+    return centre, float(np.sqrt(((x - centre[:, None]) ** 2 @ weights).sum())) or 1.0
+
+
+def _from_afar(force: PairForce, centre: Array, spread: float) -> list[Function]:
+    """Return K(x − centre), with any pole smoothed over the spread."""
+    d = len(centre)
+    names = variable_names(d, False)
+    offsets = {name: f"{name} - ({c!r})" for name, c in zip(names, centre.tolist(), strict=True)}
+    squares = " + ".join(f"({offset})^2" for offset in offsets.values())
+    damping = f"(({squares})/({squares} + {spread**2!r}))^2" if force.pole() > 0.01 else "1"
+
+    def called(K: Function, *x: Array) -> Array:
+        return np.nan_to_num(K(*(s - c for s, c in zip(x, centre, strict=True))) * Function(damping)(*x))
+
+    try:
+        return [Function(f"{filled_text(K, offsets | {'r': f'sqrt({squares})'})}*{damping}") for K in force.functions]
+    except (NoFormulaError, InputError):
+        return [Function(partial(called, K)) for K in force.functions]
+
+
+def _added(parts: list[Function]) -> Function:
+    try:
+        if callable(parts[0].source):
+            raise NoFormulaError
+        text = " + ".join([f"({parts[0].source})", *(filled_text(f, {}) for f in parts[1:])])
+        return Function(text, parts[0].declared, role=parts[0].role, timed=True)
+    except (NoFormulaError, InputError):
+        if parts[0].timed:
+            return Function(lambda *x, t: sum(f.at(t)(*x) for f in parts), role=parts[0].role, timed=True)
+        return Function(lambda *x: sum(f(*x) for f in parts), role=parts[0].role)
