@@ -16,11 +16,13 @@ from fpsolve.model.diffusion import trial_law
 from fpsolve.model.problem import Problem
 from fpsolve.runtime.caching import cached_property
 from fpsolve.space.blur import tabulate
-from fpsolve.space.grid import Domain, Grid, hull
+from fpsolve.space.grid import Domain, Grid, Points, hull
+from fpsolve.space.lines import Feature
 from fpsolve.space.survey import Survey, survey
 from fpsolve.tails.felt import frozen_at
 from fpsolve.tails.sinks import sinks
 from fpsolve.terms.energy import form_of
+from fpsolve.terms.surveys import TIE
 
 SAME_PLACE = 1e-10  # features that two surveys put this close have not moved
 
@@ -41,6 +43,8 @@ class DrivenRegularity(Regularity):
         self._settled: dict[Function, Survey] = {}  # the surveys that hold at all times
         for t in views:
             problem.at(t).check_periodic(domain)
+        self.has_seam = any(problem.at(t).jumps_at_seam(domain) for t in views)
+        self.rough |= self.has_seam
         for f in [
             *problem.drift,
             *self.bare.drift,
@@ -104,12 +108,25 @@ class DrivenRegularity(Regularity):
 
     def course(self, f: Function, grid: Grid) -> Callable[[float], Array]:
         """Return the map from a time to a drift or a moving potential on the cells of a grid."""
-        seen, pointwise = self._settled.get(f), f.course(*grid.points)
+        seen, sides = self._settled.get(f), [f.course(*grid.points)]
+        if self.has_seam:  # a link across it lies half on each side
+            sides = [f.course(*self._wrapped(grid.points, tie)) for tie in (TIE, -TIE)]
+
+        def pointwise(t: float) -> Array:
+            return (sides[0](t) + sides[1](t)) / 2 if self.has_seam else sides[0](t)
 
         def table(t: float) -> Array:
             if seen and not seen.rough and all_finite(values := pointwise(t)):
                 return values.ravel()
-            return tabulate(f.at(t).finite, grid, seen or self._shape(f, t)._replace(rough=True))
+            shape = seen or self._shape(f, t)._replace(rough=True)
+            if not self.has_seam:
+                return tabulate(f.at(t).finite, grid, shape)
+            ends = zip(shape.features, self.domain.box[:, 1].tolist(), grid.periods, strict=True)
+            cuts = tuple(
+                (*own, Feature(hi, 0.0), *(one._replace(centre=one.centre + L) for one in own)) if L else own
+                for own, hi, L in ends
+            )
+            return tabulate(lambda *x: f.at(t).finite(*self._wrapped(x, 0.0)), grid, shape._replace(features=cuts))
 
         return table if f.timed else partial(lambda values, _: values, table(0.0))
 
@@ -121,6 +138,11 @@ class DrivenRegularity(Regularity):
     def wall_links(self, grid: Grid, t: float) -> tuple[Array | float, Array | float]:
         """Return what singular walls bring to the links: a factor on the rates, and a part of z."""
         return 1.0, 0.0
+
+    def _wrapped(self, x: Points, tie: float) -> Points:
+        """Return the points within the box. The sign of `tie` sends one on a seam to its low or its high end."""
+        axes = zip(x, self.domain.box[:, 0].tolist(), self.domain.periods, strict=True)
+        return tuple(s - L * np.floor((s - lo) / L + tie) if L else s for s, lo, L in axes)
 
     def _shape(self, f: Function, t: float) -> Survey:
         if (f, t) not in self._shapes:

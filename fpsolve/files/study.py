@@ -8,14 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fpsolve.errors import FpsolveError, InputError
+from fpsolve.errors import FpsolveError
 from fpsolve.files.report import write_report
 from fpsolve.inputs.job import Job
 from fpsolve.measures.estimate import Estimate
 from fpsolve.measures.table import aligned
 from fpsolve.model.kinetic import KineticProblem
 from fpsolve.model.populations import Populations
-from fpsolve.model.problem import Problem
 from fpsolve.output.display import Picture, picture_of
 from fpsolve.particles.sample import sample
 from fpsolve.pde.result import solved_equation
@@ -128,12 +127,11 @@ class Study:
     def _verify(self) -> None:
         from fpsolve.theory.verify import verify  # it loads SymPy
 
-        problem = self.job.problem
-        if not isinstance(problem, Problem) or problem.driven:
-            raise InputError("the theorems are about the overdamped gradient flow of one energy")
+        problem: Any = self.job.problem
         report = verify(problem, self.job.initial, q0=self.job.q0, checks=None, **self.job.stated)
         self.parts.append(Part("verify", "Theorems", repr(report), report.as_dict()))
-        self._draw("theorems", report.plot, len(report))
+        if any(check.applicable for check in report.checks):
+            self._draw("theorems", report.plot, len(report))
 
     def _sections(self) -> Iterator[tuple[str, str]]:
         yield from ((part.heading, part.text) for part in self.parts)

@@ -88,20 +88,39 @@ class Crowding:
 
     def potential(self, y: Array) -> Array:
         """Return ℓ."""
+        if self.low <= y.min() and y.max() <= self.high:
+            return self._at(1, y)
         inside = y.clip(self.low, self.high)
         return np.asarray(self._at(1, inside) + (y - inside) * np.where(y < inside, *self._slopes))
 
     def stiffness(self, y: Array) -> Array:
         """Return s."""
+        if self.low <= y.min() and y.max() <= self.high:
+            return self._at(2, y)
         s = self._at(2, y.clip(self.low, self.high))
         s[y < self.low], s[y > self.high] = self._slopes
         return s
 
     def change(self, y: Array, phi: Array) -> Array:
-        """Return ℓ(y + φ) − ℓ(y), which keeps its relative accuracy however small φ is."""
-        small = abs(phi) < SMALL * np.minimum(self._ceiling - y, 1.0)
-        near = phi * self.stiffness(y + GAUSS * phi).mean(axis=0) if small.any() else 0.0
-        return np.asarray(near if small.all() else np.where(small, near, self.potential(y + phi) - self.potential(y)))
+        """Return ℓ(y + φ) − ℓ(y)."""
+        return self.about(y)(phi)
+
+    def about(self, y: Array) -> Callable[[Array], Array]:
+        """Return φ ↦ ℓ(y + φ) − ℓ(y), which keeps its relative accuracy once φ has decayed."""
+        base, reach = self.potential(y), SMALL * np.minimum(self._ceiling - y, 1.0)
+
+        def change(phi: Array) -> Array:
+            result = self.potential(y + phi) - base
+            if len(small := np.flatnonzero(abs(phi) < reach)):
+                first, second = self.stiffness(y[small] + GAUSS * phi[small])
+                result[small] = phi[small] * (first + second) / 2
+            return result
+
+        return change
+
+    def overshoot(self, y: Array) -> Array | float:
+        """Return how far y has passed a barrier, which only the error of a step can bring about."""
+        return np.maximum(y - self.high, 0.0) if self._is_barrier else 0.0
 
     def balanced(self, potential: Array, volume: float) -> Array:
         """Return the log masses of the cells for which y + ℓ(y) + potential is constant, and which add up to one.

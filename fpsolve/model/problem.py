@@ -18,6 +18,7 @@ from fpsolve.runtime.portable import Portable
 from fpsolve.space.boundaries import ends_of, entry_named
 from fpsolve.space.grid import SIDES, Domain, Measure, scattered
 from fpsolve.terms.energy import Energy, Sum, form_of, with_overrides
+from fpsolve.terms.local import local_terms
 from fpsolve.terms.pair_force import PairForce, of_position, split_drift
 
 SEAM_POINTS = 32  # at which the two ends of a periodic axis are compared
@@ -227,26 +228,27 @@ class Problem(Portable):
             typical_size(tensor, domain)
 
     def check_periodic(self, domain: Domain) -> None:
-        """Refuse a potential, a feature or a drift that differs between the two ends of a periodic axis."""
+        """Refuse a potential, a feature or a coefficient that differs between the two ends of a periodic axis."""
         if not any(domain.periods):
             return
         if self.features:
             self.given(trial_law(domain)).check_periodic(domain)
             return
-        terms, box = self.energy.terms(), domain.completed(domain.centre[:, None] + SIDES)
-        potentials = form_of(terms).potentials
+        terms = self.energy.terms()
         sums = [[(1.0, f)] for _, term in terms for f in term.periodic_features()]
-        sums += [[(1.0, b)] for b in self.drift + self.coefficients]
-        for axis in (k for k, period in enumerate(domain.periods) if period):
-            layers = _layers(domain.dimension, axis)
-            x = [lo + (hi - lo) * s for (lo, hi), s in zip(box.tolist(), layers, strict=True)]
-            for parts in filter(None, [potentials, *sums]):
-                values = reduce(np.add, [c * f.finite(*x) for c, f in parts])
-                if abs(values[0] - values[1]).max() > MISMATCH * abs(values).max():
-                    raise InputError(
-                        f"{parts[0][1].role} is not periodic on axis {axis + 1} of the box; give the period "
-                        "to full precision, or note that a periodic force with no periodic potential is a drift"
-                    )
+        for parts in filter(None, [form_of(terms).potentials, *sums, *([(1.0, f)] for f in self.coefficients)]):
+            for axis in _seams(parts, domain):
+                raise InputError(
+                    f"{parts[0][1].role} is not periodic on axis {axis + 1} of the box; give the period "
+                    "to full precision, or note that a force with no periodic potential is a drift"
+                )
+
+    def jumps_at_seam(self, domain: Domain) -> bool:
+        """Return whether the drift differs between the two ends of a periodic axis."""
+        if not any(domain.periods):
+            return False
+        problem = self.given(trial_law(domain)) if self.features else self
+        return any(_seams([(1.0, b)], domain) for b in problem.drift)
 
     def __repr__(self) -> str:
         box = None if self.box is None else self.box.squeeze().tolist()
@@ -262,13 +264,30 @@ def gradient_flow(problem: Any, purpose: str) -> Problem:
     """Return the problem if it is the plain gradient flow of an energy, which is what `purpose` needs."""
     if not isinstance(problem, Problem):
         raise InputError(f"for {purpose} the problem must be a Problem(energy), not {problem!r:.60}")
-    if problem.driven:
-        raise InputError(f"{purpose} needs the gradient flow of one energy, but {problem.departure}")
-    if problem.mobility:
-        raise InputError(f"{purpose} needs a gradient flow with no mobility")
-    if problem.is_permeable:
-        raise InputError(f"{purpose} needs walls that no mass crosses")
+    if obstacle := beyond_gradient_flow(problem):
+        raise InputError(f"{purpose} needs {obstacle}")
     return problem
+
+
+def beyond_gradient_flow(problem: Problem) -> str | None:
+    """Return what the problem lacks to be ∂ₜm = DΔm + ∇·(m∇U[m]) with a mean field U, if anything."""
+    if problem.driven:
+        return f"the gradient flow of one energy, but {problem.departure}"
+    if problem.mobility:
+        return "a gradient flow with no mobility"
+    if local_terms(problem.energy.terms()):
+        return "an energy that is defined for particles, which a Local term is not"
+    return "walls that no mass crosses" if problem.is_permeable else None
+
+
+def _seams(parts: Sequence[tuple[float, Function]], domain: Domain) -> list[int]:
+    """Return the periodic axes between whose two ends Σ cᵢfᵢ differs."""
+    box, found = domain.completed(domain.centre[:, None] + SIDES), []
+    for axis in (k for k, period in enumerate(domain.periods) if period):
+        x = [lo + (hi - lo) * s for (lo, hi), s in zip(box.tolist(), _layers(domain.dimension, axis), strict=True)]
+        values = reduce(np.add, [c * f.finite(*x) for c, f in parts])
+        found += [axis] * bool(abs(values[0] - values[1]).max() > MISMATCH * abs(values).max())
+    return found
 
 
 @cache

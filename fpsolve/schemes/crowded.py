@@ -20,12 +20,15 @@ class Crowded:
         self.motion, self.crowding, self.targets = motion, crowding, neighbours(system.links)
         self.mean_field = reference.energy.mean_field_about(reference.mass)
         self.logs = reference.energy.log_density(reference.log_mass)
+        self.local = crowding.about(self.logs)
 
     def rate(self, system: System, t: float, phi: Array, out: Array, couplings: Array, room: Room) -> None:
+        if len(couplings):  # past a barrier the stiffness would stall the steps, so the state is reflected in it
+            phi -= 2 * self.crowding.overshoot(self.logs + phi)
         level = np.log1p(excess_mass(system.mass, system.log_mass, phi, room.excess))
 
         def change(excess: Array) -> Array:  # from φ, since m − m_ref has lost m where that is far the less
-            return applied(self.mean_field, excess) + self.crowding.change(self.logs, phi - level)
+            return applied(self.mean_field, excess) + self.local(phi - level)
 
         motion = self.motion
         if isinstance(motion, CrowdedChange):

@@ -11,12 +11,14 @@ from numpy.typing import ArrayLike
 from fpsolve.arrays import Array, finite_array, output_times
 from fpsolve.errors import ConvergenceError, InputError, NoEquilibriumError, collected_warnings
 from fpsolve.measures.estimate import Estimate
+from fpsolve.model.kinetic import KineticProblem
 from fpsolve.model.laws import as_law
-from fpsolve.model.problem import Problem, gradient_flow
+from fpsolve.model.populations import Populations
+from fpsolve.model.problem import Problem, beyond_gradient_flow, gradient_flow
 from fpsolve.output.progress import progress
 from fpsolve.output.result import recorded
 from fpsolve.pde.flow import Flow, trajectory_of
-from fpsolve.pde.requests import as_exponents, grid_domain
+from fpsolve.pde.requests import as_exponents, grid_domain, laws_of
 from fpsolve.pde.result import solution_of, solved_equation
 from fpsolve.pde.solve import solve
 from fpsolve.quantities.trajectory import Trajectory
@@ -88,8 +90,13 @@ def verify(
     derived from the energy. `rho="measured"` takes the least that is measured along the flow and at m∞.
     `q0` is the first exponent of hypercontractivity: one above 1, one below, or one of each.
     `checks` are statements of your own, by name, which are tested as well. `p` lists the exponents of `lp_decay`.
+    Where the problem is not the paper's equation, every check is "not applicable", with the reason.
     """
     table = STATEMENTS | _own_statements(checks)
+    if obstacle := _other_equation(problem):
+        laws_of(problem, initial)  # a faulty start is still an error
+        reason = f"the paper's equation is not the one posed: it needs {obstacle}"
+        return Report([Check(name, one.source, obstacle=reason, applicable=False) for name, one in table.items()])
     law = as_law(initial)
     grid_domain(gradient_flow(problem, "verify"), law)
     exponents, asked = _first_exponents(q0), None if times is None else _user_times(times)
@@ -124,6 +131,15 @@ def verify(
             observed, gap = _observed(partial(flow, "whole", ROUGH), BELOW_ONE if p is None else decaying)
     rates = Rates(promised, None if "convex" in failures else measured, gap, observed)
     return Report(list(results.values()), used, rates, notes)
+
+
+def _other_equation(problem: object) -> str | None:
+    """Return what a problem lacks to be the equation of the paper, if anything."""
+    if isinstance(problem, KineticProblem):
+        return "an overdamped flow, but the problem is kinetic"
+    if isinstance(problem, Populations):
+        return "one law, but the problem has populations"
+    return beyond_gradient_flow(problem) if isinstance(problem, Problem) else None
 
 
 def _is_measured(rho: object) -> bool:
