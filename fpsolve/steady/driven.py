@@ -158,12 +158,12 @@ class Chain:
         raise TooDeep("the wells of the steady state are too deep for the digits of floats; raise D")
 
     def _steady_on_a_line(self) -> Array:
-        """With ψ = Σz, return log of e^(−ψᵢ), times Σⱼ e^(ψⱼ)/B(zⱼ) over one lap from i if the line is closed."""
+        """With ψ = Σz, return log of e^(−ψᵢ), times Σⱼ e^(ψⱼ)/(rateⱼ B(zⱼ)) over a lap from i on a circle."""
         (z,) = self.links.drift
         psi = np.cumsum(z) - z
         if not self.links.layout[0, 2]:
             return np.asarray(-psi)
-        terms = psi - log_bernoulli(z)
+        terms = psi - log_bernoulli(z) - np.log(self.links.rate[0])
         ahead, behind = np.logaddexp.accumulate(terms[::-1])[::-1], np.logaddexp.accumulate(terms)
         return np.asarray(np.logaddexp(ahead, np.append(-np.inf, behind[:-1]) + z.sum()) - psi)
 
