@@ -5,7 +5,7 @@ has the rate a/Δx² and z = s Δlog a − ∫v/a. With a mobility A, a = AD and
 """
 
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -41,7 +41,7 @@ class Conductor:
         self._middles = [middles(grid, axis) for axis in range(grid.dimension)]
         self._drifts = list(map(regularity.course, self.problem.drift, self._middles))
         self._work = _once_unless(any(b.timed for b in self.problem.drift), self._work_at)
-        self._walls = _once_unless(self.problem.timed, partial(regularity.wall_links, grid))
+        self._walls = _once_unless(self.problem.timed, regularity.wall_links(grid))
         tensor = self.problem.diffusion_tensor
         self._medium = _once_unless(tensor.timed if tensor else self.problem.timed, self._medium_at)
 

@@ -135,9 +135,9 @@ class DrivenRegularity(Regularity):
         seen, frozen = self._settled.get(f) or self._shape(f, t)._replace(rough=True), f.at(t)
         return tabulate(lambda *x: frozen.finite(*x) ** power, grid, seen)
 
-    def wall_links(self, grid: Grid, t: float) -> tuple[Array | float, Array | float]:
-        """Return what singular walls bring to the links: a factor on the rates, and a part of z."""
-        return 1.0, 0.0
+    def wall_links(self, grid: Grid) -> Callable[[float], tuple[Array | float, Array | float]]:
+        """Return what singular walls bring to the links at a time: a factor on the rates, and a part of z."""
+        return lambda _: (1.0, 0.0)
 
     def _wrapped(self, x: Points, tie: float) -> Points:
         """Return the points within the box. The sign of `tie` sends one on a seam to its low or its high end."""

@@ -28,10 +28,11 @@ from fpsolve.space.survey import Survey, survey
 from fpsolve.tails.depth import along_rays
 from fpsolve.tails.far_field import scaled_potential
 from fpsolve.tails.sinks import sinks
-from fpsolve.tails.walls import FLAT, LINES, STEADY, Wall, powers_at, singular_walls
+from fpsolve.tails.walls import FLAT, LINES, STEADY, Wall, powers_at, quick_kappa, singular_walls
 
 AT_WALL = 1e-3  # of the box: a feature that comes so near to a singular wall is that wall
 CLEAR = 0.05  # of the box: from this distance on, the spacing has to show its functions
+SAME_POWER = 1e-9
 SMOOTH_POWER = 8.0  # a higher power of the spacing is beyond every extrapolation
 NEAR = np.array([1e-7, 1e-8])  # of the box: the distances from a wall between which the power of a start is read
 POLE = "a potential with a pole needs a diffusion that is one number; give minus its gradient as a drift"
@@ -99,7 +100,9 @@ class VaryingRegularity(DrivenRegularity):
     @np.errstate(all="ignore")
     def power_table(self, f: Function, power: float, t: float, grid: Grid) -> Array:
         seen, frozen = self._settled.get(f) or self._shape(f, t)._replace(rough=True), f.at(t)
-        walls = [wall for wall in self.walls if self.entries[wall.axis] is f and seen.rough]
+        if not seen.rough and (values := frozen(*grid.points)).min() > 0 and values.max() < np.inf:
+            return np.ravel(values**power)
+        walls = [wall for wall in self.walls if self.entries[wall.axis] is f]
 
         def wall_powers(*x: Array) -> Array:
             """Return dᵅ. It is kept out of the blur, since its powers need not be integrable."""
@@ -115,20 +118,39 @@ class VaryingRegularity(DrivenRegularity):
 
         return np.ravel(tabulate(rest, grid, seen).reshape(grid.shape) * wall_powers(*grid.points) ** power)
 
-    @np.errstate(all="ignore")
-    def wall_links(self, grid: Grid, t: float) -> tuple[Array | float, Array | float]:
-        if not (walls := [wall for wall in self.walls if not wall.feels_law and wall.low < np.inf]):
-            return 1.0, 0.0
-        logs, pushes = np.zeros((2, grid.dimension, *grid.shape))
-        problem, share = self.problem.at(t), share_of(self.problem.convention)
-        for wall in walls:
-            feet = np.array([x.take(0, wall.axis).ravel() for x in np.broadcast_arrays(*grid.points)])
-            alpha, kappa, _ = powers_at(problem, self._any_law, self.box, wall.axis, wall.end, feet)
-            terms = _mended(grid.shape[wall.axis], share * alpha, kappa)
-            for rows, term, sign in zip((logs, pushes), terms, (1, -SIDES[wall.end]), strict=True):
-                lines = np.moveaxis(rows[wall.axis], wall.axis, 0)[:-1]
-                lines += sign * np.where(np.isfinite(term), term, 0.0)[:: -int(SIDES[wall.end])].reshape(lines.shape)
-        return np.exp(logs).reshape(grid.dimension, -1), pushes.reshape(grid.dimension, -1)
+    def wall_links(self, grid: Grid) -> Callable[[float], tuple[Array | float, Array | float]]:
+        walls = [wall for wall in self.walls if not wall.feels_law and wall.low < np.inf]
+        courses = [self._powers_in_time(wall, grid) for wall in walls]
+
+        @np.errstate(all="ignore")
+        def at(t: float) -> tuple[Array, Array]:
+            logs, pushes = np.zeros((2, grid.dimension, *grid.shape))
+            for wall, course in zip(walls, courses, strict=True):
+                terms, inwards = _mended(grid.shape[wall.axis], *course(t)), -int(SIDES[wall.end])
+                for rows, term, sign in zip((logs, pushes), terms, (1, inwards), strict=True):
+                    lines = np.moveaxis(rows[wall.axis], wall.axis, 0)[:-1]
+                    lines += sign * np.where(np.isfinite(term), term, 0.0)[::inwards].reshape(lines.shape)
+            return np.exp(logs).reshape(grid.dimension, -1), pushes.reshape(grid.dimension, -1)
+
+        return at
+
+    def _powers_in_time(self, wall: Wall, grid: Grid) -> Callable[[float], tuple[Array, Array]]:
+        """Return t ↦ sα and κ on each line of cells that meets a wall."""
+        feet = np.array([x.take(0, wall.axis).ravel() for x in np.broadcast_arrays(*grid.points)])
+        setting, share = (self._any_law, self.box, (wall.axis, wall.end), feet), share_of(self.problem.convention)
+
+        def careful(t: float) -> tuple[Array, Array]:
+            alpha, kappa, _ = powers_at(self.problem.at(t), *setting)
+            return share * alpha, kappa
+
+        def quick(t: float) -> tuple[Array, Array]:
+            return first, quick_kappa(self.problem.at(t), *setting)
+
+        if not self.problem.timed:
+            return careful
+        first = careful(0.0)[0]
+        agree = all(np.allclose(quick(t), careful(t), rtol=0, atol=SAME_POWER) for t in self.views[::3])
+        return quick if agree else careful
 
     @cached_property
     def _any_law(self) -> Measure:

@@ -14,17 +14,17 @@ from fpsolve.formula.growth import Bracket
 from fpsolve.model.diffusion import share_of, trial_law
 from fpsolve.model.matrices import matrix_of
 from fpsolve.model.problem import Problem
-from fpsolve.space.grid import Domain, Measure
+from fpsolve.space.grid import SIDES, Domain, Measure
 from fpsolve.tails.rays import Rays
 from fpsolve.tails.waves import with_faded_waves
 from fpsolve.terms.energy import Energy, form_of
 from fpsolve.terms.potential import Potential
 
-STEPS = {True: 8, False: 2}  # to an octave of a ray, on a line and elsewhere
+STEPS = 16  # to an octave of a line
+GROUPED = 4  # octaves within which the ends of rays share their pieces
 OCTAVES = 12  # below one, down to which a ray is followed; and at its end, over which a power is read
 INSIDE = 0.999  # of a ray: where log a is read, which at a wall would make a well of any depth
 BOUNDED = 4.0  # the range of log a over those octaves, within which waves count as bounded
-POINTS_AT_ONCE = 2_000_000
 
 
 class RayDepth(Energy):
@@ -35,43 +35,57 @@ class RayDepth(Energy):
 
     @np.errstate(all="ignore")
     def potential(self, m: Measure, *x: Array) -> Array:
-        shape, domain = np.broadcast(*x).shape, self.domain
+        shape, domain, problem = np.broadcast(*x).shape, self.domain, self.problem.given(m)
         points = np.array(np.broadcast_arrays(*x), dtype=float).reshape(len(x), -1)
         steps = (points - domain.centre[:, None]) * domain.is_unbounded[:, None]
-        farthest = abs(steps).max(initial=1.0, where=np.isfinite(steps))
-        each = STEPS[len(x) == 1]
-        shares = 2 ** (np.arange(-each * (OCTAVES + math.ceil(math.log2(farthest))), 1) / each)
-        parts = np.array_split(np.arange(len(steps[0])), 1 + steps.size * len(shares) // POINTS_AT_ONCE)
-        depths = [self._depths(m, points[:, part] - steps[:, part], steps[:, part], shares) for part in parts]
-        return np.asarray(self.problem.diffusion * np.concatenate(depths).reshape(shape))
+        octaves = np.ceil(np.log2(np.nan_to_num(abs(steps).max(axis=0), posinf=1.0).clip(1.0))).astype(int)
+        if len(x) == 1:
+            depths = self._on_a_line(problem, m, steps[0], octaves.max(initial=0))
+        else:
+            depths = np.empty(len(octaves))
+            for group in np.unique(groups := -(-octaves // GROUPED)).tolist():
+                shares = 2.0 ** np.arange(-OCTAVES - GROUPED * group, 1)
+                own = groups == group
+                depths[own] = self._work(problem, m, (points - steps)[:, own], steps[:, own], shares)
+        if share := share_of(problem.convention):
+            depths -= share * np.log(self._resistance(problem, points - (1 - INSIDE) * steps, steps))
+        return np.asarray(problem.diffusion * depths.reshape(shape))
 
-    def _depths(self, m: Measure, feet: Array, steps: Array, shares: Array) -> Array:
-        """Sums of ΔU/a follow jumps of both. Those on all the shares and on every other are extrapolated."""
-        problem, domain = self.problem.given(m), self.domain
-        tensor, squares = problem.diffusion_tensor, steps**2 + 1e-300 * domain.is_unbounded[:, None]
-        assert tensor
-        entries = {k: f for k in domain.free if (f := tensor.entry(k, k))}
-        drift = [with_faded_waves(b, domain, domain.centre) for b in problem.drift]
+    def _on_a_line(self, problem: Problem, m: Measure, steps: Array, octaves: int) -> Array:
+        """The points share their rays, so the work is summed once up to each of some fixed distances."""
+        marks = np.append(0.0, 2 ** (np.arange(-STEPS * OCTAVES, STEPS * octaves + 1) / STEPS))
+        depths, centre = np.zeros(len(steps)), self.domain.centre[:, None]
+        for side in SIDES:
+            own = side * steps > 0
+            passed = marks.searchsorted(abs(steps[own])) - 1
+            begins = np.append(marks[:-1], marks[passed])
+            spans = np.append(np.diff(marks), abs(steps[own]) - marks[passed])
+            works = self._work(problem, m, centre + side * begins, side * spans[None], np.array([0.0, 1.0]))
+            depths[own] = np.append(0.0, works[: len(marks) - 1].cumsum())[passed] + works[len(marks) - 1 :]
+        return depths
 
-        def along(s: Array) -> Array:
-            return np.asarray(feet[:, None] + steps[:, None] * s[:, None])
-
-        def resistance(x: Array) -> Array:
-            return np.asarray(sum(squares[k] / f(*x) for k, f in entries.items()) / squares.sum(axis=0))
-
-        def work(shares: Array, heights: Array) -> Array:
-            x = along((shares[1:] + shares[:-1]) / 2)
-            pushes = sum((drift[k](*x) * steps[k] for k in domain.free if drift), np.zeros(()))
-            return np.asarray(
-                ((np.diff(heights, axis=0) - pushes * np.diff(shares)[:, None]) * resistance(x)).sum(axis=0)
-            )
-
-        ends = along(shares)
+    def _work(self, problem: Problem, m: Measure, feet: Array, steps: Array, shares: Array) -> Array:
+        """Return Σ(ΔU − bΔx)/a between shares of the steps, which follows jumps, extrapolated from halved pieces."""
+        drift = [with_faded_waves(b, self.domain, self.domain.centre) for b in problem.drift]
+        halves = np.interp(np.arange(2 * len(shares) - 1) / 2, np.arange(len(shares)), shares)
+        ends = feet[:, None] + steps[:, None] * halves[:, None]
         heights = sum((c * term.potential_far_out(m, *ends) for c, term in problem.energy.terms()), 0 * ends[0])
-        fine, coarse = work(shares, heights), work(shares[::2], heights[::2])
-        total = np.where(np.isfinite(fine + coarse), (4 * fine - np.minimum(coarse, 2 * abs(fine))) / 3, fine)
-        share = share_of(problem.convention)
-        return total - share * np.log(resistance(along(np.array([INSIDE])))[0]) if share else total
+
+        def summed(stride: int) -> Array:
+            x = (ends[:, stride::stride] + ends[:, :-stride:stride]) / 2
+            pushes = sum((drift[k](*x) * steps[k] for k in self.domain.free if drift), np.zeros(()))
+            rises = np.diff(heights[::stride], axis=0) - pushes * np.diff(halves[::stride])[:, None]
+            return np.asarray((rises * self._resistance(problem, x, steps)).sum(axis=0))
+
+        fine, coarse = summed(1), summed(2)
+        return np.where(abs(fine - coarse) < abs(fine) / 2, (4 * fine - coarse) / 3, fine)
+
+    def _resistance(self, problem: Problem, x: Array, steps: Array) -> Array:
+        """Return 1/a in the directions of the steps."""
+        assert problem.diffusion_tensor
+        squares = steps**2 + 1e-100 * self.domain.is_unbounded[:, None]
+        parts = (squares[k] / f(*x) for k in self.domain.free if (f := problem.diffusion_tensor.entry(k, k)))
+        return np.asarray(sum(parts) / squares.sum(axis=0))
 
 
 def is_diagonal(problem: Problem) -> bool:

@@ -4,6 +4,7 @@ At the distance d from such a wall a ≈ dᵅ, and the inward force v has v/a �
 density is then like dᵞ, where γ = κ − sα. A force that is stronger than that makes κ and γ infinite.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -12,11 +13,12 @@ from fpsolve.arrays import Array
 from fpsolve.errors import InputError
 from fpsolve.model.diffusion import share_of
 from fpsolve.model.problem import Problem
-from fpsolve.space.grid import SIDES, Domain, Measure, lengths, scattered
+from fpsolve.space.grid import SIDES, Domain, Measure, Side, lengths, scattered
 from fpsolve.tails.driven import force
 from fpsolve.terms.energy import form_of
 
 DISTANCES = 0.5 ** np.arange(8, 50)  # from the wall, in widths of the box
+QUICK = DISTANCES[8:11]
 STEADY, SAME = 1e-6, 1e-4  # changes with the distance: that show a limit, and that keep a value near to it
 FLAT = 0.01  # a smaller power of d is none
 LINES = 9  # across a wall, on which it is looked at
@@ -75,7 +77,7 @@ def singular_walls(problem: Problem, domain: Domain, box: Array, views: Array) -
     for axis, end in np.ndindex(box.shape):
         if not (boundary := domain.boundaries[axis][end]).is_wall:
             continue
-        seen = [[powers_at(problem.at(t), m, box, axis, end, feet) for t in views] for m in laws]
+        seen = [[powers_at(problem.at(t), m, box, (axis, end), feet) for t in views] for m in laws]
         alpha, kappa, rise = np.moveaxis(np.array(seen), 2, 0)
         if not (alpha.any() or kappa.any()) or np.isnan(alpha).all():  # there may be no diffusion along this axis
             continue
@@ -97,13 +99,25 @@ def gathers(walls: tuple[Wall, ...]) -> bool:
 
 
 @np.errstate(all="ignore")
-def powers_at(problem: Problem, m: Measure, box: Array, axis: int, end: int, feet: Array) -> Powers:
-    """Return the powers on the lines through the columns of `feet`, for a frozen problem under the law m."""
-    problem, x = problem.given(m), feet[:, None].repeat(len(DISTANCES), axis=1)
-    assert problem.diffusion_tensor and (entry := problem.diffusion_tensor.entry(axis, axis))
-    x[axis] = box[axis, end] - SIDES[end] * 2 ** np.floor(np.log2(lengths(box)[axis])) * DISTANCES[:, None]
-    d, a = abs(x[axis] - box[axis, end]), entry(*x)
-    pulls = -SIDES[end] * force(problem, m, x.reshape(len(x), -1))[axis].reshape(d.shape) * d / a
+def profile(problem: Problem, m: Measure, box: Array, side: Side, feet: Array, shares: Array) -> tuple[Array, ...]:
+    """Return d, a and dv/a at some distances on the lines through the columns of `feet`, frozen under the law m."""
+    problem, x, (axis, end) = problem.given(m), feet[:, None].repeat(len(shares), axis=1), side
+    entry = problem.diffusion_tensor and problem.diffusion_tensor.entry(axis, axis)
+    assert entry
+    x[axis] = box[side] - SIDES[end] * 2 ** math.floor(math.log2(box[axis, 1] - box[axis, 0])) * shares[:, None]
+    d, a = abs(x[axis] - box[side]), entry(*x)
+    return d, a, -SIDES[end] * force(problem, m, x.reshape(len(x), -1))[axis].reshape(d.shape) * d / a
+
+
+def quick_kappa(problem: Problem, m: Measure, box: Array, side: Side, feet: Array) -> Array:
+    """Return κ from three distances, which is right if dv/a is smooth up to the wall."""
+    return np.asarray(np.array([1 / 3, -2, 8 / 3]) @ profile(problem, m, box, side, feet, QUICK)[2])
+
+
+@np.errstate(all="ignore")
+def powers_at(problem: Problem, m: Measure, box: Array, side: Side, feet: Array) -> Powers:
+    """Return the powers on the lines through the columns of `feet`."""
+    d, a, pulls = profile(problem, m, box, side, feet, DISTANCES)
 
     def power(f: Array) -> Array:
         return _limit(np.diff(np.log(abs(f)), axis=0) / np.diff(np.log(d), axis=0))
