@@ -13,7 +13,7 @@ from fpsolve.space.derivatives import difference_weights
 from fpsolve.space.grid import Grid, open_mesh
 from fpsolve.terms.energy import form_of
 
-FALL = 0.1  # of log m in a cell beyond the box. A level edge would feed in mass for ever
+FALL = 24.0  # the least fall of log m beyond the box, over the length of that. A level edge would feed in mass for ever
 EMPTY = -300.0  # the log mass that stands for none, unless the start comes near it
 NOTHING = np.empty(0)
 SLOPE = difference_weights(1, tuple(range(-GHOSTS, GHOSTS + 1)))
@@ -65,7 +65,7 @@ class Medium:
         terms = Terms(self.spread, velocity, source, self._mobility, self._lean)
         mass = np.full(self.grid.size, 1 / self.grid.size)
         base = np.full(self.margins.size, -math.log(self.grid.size))
-        return Logarithmic(self.energy.about(mass), self.margins, terms, base, FALL)
+        return Logarithmic(self.energy.about(mass), self.margins, terms, base, FALL / min(self.grid.shape))
 
     def about(self, log_mass: Array, w: Array) -> Logarithmic:
         """Return the motion of φ about a steady state with the mean field w. Each of its terms vanishes with φ."""

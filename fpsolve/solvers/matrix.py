@@ -26,9 +26,9 @@ from fpsolve.solvers.scheme import Course
 from fpsolve.solvers.timed import after_switch, through_stops
 from fpsolve.space.grid import Grid, lengths
 from fpsolve.steady.limits import DECAYING
-from fpsolve.steady.logarithmic import LogLinearised, LogReference, steady_state
+from fpsolve.steady.logarithmic import STABLE_ORDER, LogLinearised, LogReference, steady_state
 from fpsolve.steady.resolvent import slowest_rates
-from fpsolve.tails.matrix import steady_gaussian
+from fpsolve.tails.matrix import linear_force, steady_gaussian
 
 POINTLIKE = 400.0  # the box over the spacing that shows a Gaussian start, beyond which it is blurred as a point is
 BLUR = 0.5  # the variance that is added then, over Δx²
@@ -50,6 +50,8 @@ class Matrix(Kinetic):
             and isinstance(start.law, Gaussian)
             and bool((lengths(regularity.box) > POINTLIKE * start.seen.spacing).any())
         )
+        is_gaussian = start is not None and isinstance(start.law, Dirac | Gaussian) and not self.has_field
+        self.stays_gaussian = is_gaussian and linear_force(regularity.problem, regularity.domain) is not None
         self.rules = BLURRED_TRANSPORT_RULES if self.is_blurred else TRANSPORT_RULES
 
     def spacing(self, start: Start, diffusion: float, time: float) -> Array:
@@ -70,11 +72,15 @@ class Matrix(Kinetic):
 
     def motion(self, reference: Reference, phi: Array) -> Motion:
         medium, w = Medium(reference.energy, 0.0, (phi + reference.log_mass).min()), reference.energy(reference.mass)
-        return medium.about(reference.log_mass, w) if reference.is_steady else medium.plain(w)
+        if not reference.is_steady:
+            return medium.plain(w)
+        motion = medium.about(reference.log_mass, w)
+        return motion._replace(margins=motion.margins._replace(capped=not self.stays_gaussian))
 
     def march(
         self, flow: Course, reference: Reference, links: Links, phi: Array, stepping: Stepping
     ) -> tuple[Reference, Record]:
+        stepping = stepping._replace(order=max(stepping.order, STABLE_ORDER))
         reference, record = super().march(flow, reference, links, phi, stepping)
         if (law := self._gaussian(flow.origin, reference.grid)) is None:
             return reference, record

@@ -19,11 +19,10 @@ from fpsolve.output.progress import pulse
 from fpsolve.runtime.caching import cached_property
 from fpsolve.schemes.chain import positive_factors
 from fpsolve.schemes.march import Stepping, TooCostly, links_on, march, system_of
-from fpsolve.space.grid import Grid
+from fpsolve.space.grid import Grid, open_mesh
 from fpsolve.space.interpolation import interpolate
 from fpsolve.steady.attractor import deviation, diffusion_time
 from fpsolve.steady.driven import MAGNIFIED, DrivenReference
-from fpsolve.steady.limits import FIRST_SPAN
 from fpsolve.steady.resolvent import Linearised
 
 ITERATIONS = 30
@@ -31,7 +30,9 @@ CONVERGED, ACCEPTABLE = 1e-11, 1e-8  # the size of the last Newton step; and one
 WEIGHT = 0.5  # the power of m by which the size of a step is weighted
 WILD, DEEPER = 1.5, 0.1  # a step that is too long; far below the peak it may be longer by this share of the depth
 NEAR, GAIN = 0.03, 4.0  # the factors are kept while steps are this short, and shrink by so much
-DOUBLINGS, APPROACH = 9, Stepping(1e-2, 3, patience=2000)  # of the time for which the flow is followed, and its steps
+STABLE_ORDER = 6  # steps of a lower order must be far shorter where log m is steep
+FIRST_SPAN, DOUBLINGS = 1e-4, 13  # of the time for which the flow is followed, in L²/D
+APPROACH = Stepping(1e-2, STABLE_ORDER, patience=1000)
 PROBE, LINEAR = 1e-6, 1e-30  # changes of log m for a difference quotient, and of φ
 LEAKING = 0.03  # a share of the mass that may be in the wrong well, above which extrapolation is not trusted
 HARMONICS = 2.0  # for each rate asked for: the multiples of the current's frequency among which it is looked for
@@ -48,9 +49,12 @@ class LogReference(DrivenReference):
         """Return log m on another grid, as a guess. Beyond its own box it goes on falling."""
         old = self.grid
         near = [x if L else x.clip(own[0], own[-1]) for x, own, L in zip(new.axes, old.axes, old.periods, strict=True)]
-        beyond = [abs(x - inside) / h for x, inside, h in zip(new.axes, near, old.spacing, strict=True)]
         logs = interpolate(old, self.log_mass, near).clip(self.log_mass.min(), self.log_mass.max() + 1)
-        return np.asarray(logs - 2 * sum(np.ix_(*beyond), np.zeros(new.shape)).ravel())
+        falls = np.zeros(new.shape)
+        for k, (x, h) in enumerate(zip(new.axes, old.spacing, strict=True)):
+            inner = interpolate(old, self.log_mass, [*near[:k], near[k] - h * np.sign(x - near[k]), *near[k + 1 :]])
+            falls += np.maximum(inner - logs, 1.0).reshape(new.shape) * abs(new.points[k] - open_mesh(near)[k]) / h
+        return np.asarray(logs - falls.ravel())
 
 
 def steady_state(energy: DiscreteEnergy, logs: Array, guess: Array | None) -> LogReference:

@@ -26,6 +26,7 @@ class Margins(NamedTuple):
     rows: Indices  # where in the table each row of cells along the last axis begins
     size: int
     empty: float = -np.inf  # the log mass of ghost cells that ends a fall to where no mass ever comes
+    capped: bool = False  # whether φ may not rise beyond the box, which keeps its maximum principle
     flat: bool = False  # whether values keep their last beyond the box, in place of following a parabola
 
 
@@ -75,12 +76,12 @@ def extended(margins: Margins, values: Array, base: Array, fall: float) -> Array
                         for k in range(1, GHOSTS + 1):
                             table[edge + k * step] = table[edge + periodic * (k - n) * step]
                     else:
-                        _continue(table, edge, step, base, fall, margins.empty)
+                        _continue(table, edge, step, base, fall, margins)
     return table
 
 
 @inlined
-def _continue(table: Array, edge: int, step: int, base: Array, fall: float, empty: float) -> None:
+def _continue(table: Array, edge: int, step: int, base: Array, fall: float, margins: Margins) -> None:
     last, rise = table[edge], table[edge] - table[edge - step]
     bend = rise - (table[edge - step] - table[edge - 2 * step])
     if len(base):
@@ -89,7 +90,8 @@ def _continue(table: Array, edge: int, step: int, base: Array, fall: float, empt
         ghost, value = edge + k * step, last + k * rise + k * (k + 1) / 2 * bend
         if len(base):
             value = min(value, max(NEGLIGIBLE - base[ghost], last + max(base[edge] - base[ghost], 0.0) - k * fall))
-            value = max(value, min(empty - base[ghost], last))
+            value = min(value, last) if margins.capped else value
+            value = max(value, min(margins.empty - base[ghost], last))
         table[ghost] = value
 
 
