@@ -9,7 +9,7 @@ from fpsolve.errors import InputError
 from fpsolve.model.exits import require_plain_exits
 from fpsolve.model.kinetic import KineticProblem
 from fpsolve.model.laws import Law
-from fpsolve.model.matrices import matrix_of
+from fpsolve.model.matrices import matrix_of, require_solvable
 from fpsolve.model.phase import PhaseProblem
 from fpsolve.model.populations import Populations
 from fpsolve.model.problem import Problem
@@ -63,8 +63,8 @@ class Equation:
 
     @property
     def is_reversible(self) -> bool:
-        """Whether it is a gradient flow, whose linearisation is symmetric."""
-        return self.has_free_energy and self.friction is None
+        """Whether it is a gradient flow, whose linearisation on the grid is symmetric."""
+        return self.has_free_energy and self.friction is None and not matrix_of(self.species[0])
 
     @property
     def kind(self) -> str:
@@ -94,18 +94,15 @@ class Equation:
             return departure
         if self.populations is not None:
             return "the populations feel each other, and each has its own energy; measure their norms or means"
+        if self.friction is None:
+            return "the mobility is a full matrix, for which it is not built"
         return "the problem is kinetic; its overdamped counterpart is problem.spatial"
 
 
 def refuse_unbuilt(problem: Problem) -> None:
     """Refuse what a problem can state, but grids do not solve."""
-    tensor, mobility = problem.diffusion_tensor, problem.mobility
-
-    if mobility and mobility.is_diagonal:
+    if problem.mobility and problem.mobility.is_diagonal:
         raise InputError("grids have no mobility")
-
-    if any(one and not one.is_diagonal for one in (tensor, mobility)):
-        raise InputError("grids have no matrix")
 
 
 def equation_of(problem: Any, laws: Sequence[Law] = ()) -> Equation:
@@ -125,6 +122,7 @@ def equation_of(problem: Any, laws: Sequence[Law] = ()) -> Equation:
         raise InputError(f"for the grid the problem must be a Problem(energy), not {problem!r:.60}")
     for one in equation.species:
         refuse_unbuilt(one)
+        require_solvable(one, equation.domain, isinstance(problem, Populations))
     if any(one.feels_law and (matrix_of(one) or isinstance(problem, Populations)) for one in equation.species):
         raise InputError("on grids E[...] and PairForce need one population, and a diagonal diffusion on all axes")
     if not equation.conserves_mass:

@@ -5,9 +5,11 @@ import numpy as np
 from fpsolve.arrays import Array
 from fpsolve.errors import InputError
 from fpsolve.formula.algebra import ZERO
+from fpsolve.model.diffusion import TRIAL_POINTS
 from fpsolve.model.problem import Problem
 from fpsolve.model.tensor import Tensor
-from fpsolve.space.grid import Domain
+from fpsolve.space.grid import Domain, scattered
+from fpsolve.terms.local import local_terms
 
 MATRIX = "a diffusion or a mobility that is a full matrix, or zero on an axis,"
 SINGULAR = 1e-13  # of the largest eigenvalue: a smaller one is the round-off of zero
@@ -25,14 +27,24 @@ def matrix_of(problem: Problem) -> Tensor | None:
     return tensor if lacks_axis and problem.diffusion_tensor else None
 
 
-def require_solvable(problem: Problem, domain: Domain) -> None:
+def require_solvable(problem: Problem, domain: Domain, among_others: bool) -> None:
     """Refuse what grids do not solve together with such a matrix."""
-    if not matrix_of(problem):
+    if not (tensor := matrix_of(problem)):
         return
     if domain.has_walls:
         raise InputError(f"on grids {MATRIX} needs free or periodic axes, and no walls")
-    if not problem.conserves_mass:
-        raise InputError(f"on grids {MATRIX} cannot be combined with growth")
+    others = {
+        "growth": not problem.conserves_mass,
+        "Populations": among_others,
+        "a Local energy": local_terms(problem.energy.terms()),
+        "E[...] or a PairForce": problem.feels_law,
+    }
+    for name in filter(others.get, others):
+        raise InputError(f"on grids {MATRIX} cannot be combined with {name}")
+    if problem.mobility:
+        values = np.linalg.eigvalsh(tensor(*(domain.centre[:, None] + scattered(domain.dimension, TRIAL_POINTS))))
+        if (values[:, 0] <= SINGULAR * values[:, -1]).any():
+            raise InputError("a singular mobility keeps part of the start for ever; make it positive definite")
 
 
 def diffusion_at(problem: Problem, *x: Array) -> Array:

@@ -15,6 +15,7 @@ from fpsolve.discrete.run import Run
 from fpsolve.errors import ConvergenceError, InputError
 from fpsolve.model.equation import Need, equation_of
 from fpsolve.model.kinetic import KineticProblem
+from fpsolve.model.matrices import MATRIX, matrix_of
 from fpsolve.model.populations import Populations
 from fpsolve.model.problem import Problem
 from fpsolve.output.progress import progress
@@ -80,6 +81,8 @@ def solve(
     equation, rtol, times, p = equation_of(problem, laws), tolerance(rtol), output_times(times), as_exponents(p)
     if method == "gummel" and equation.friction is not None:
         raise InputError("the transport of a kinetic flow has no Scharfetter–Gummel flux; leave the method out")
+    if method in ("gummel", "euler") and matrix_of(equation.species[0]):
+        raise InputError(f"{MATRIX} has no Scharfetter–Gummel flux; leave the method out")
     fixed = cells is not None or dt is not None or method == "euler"
     if fixed:
         refuse_fixed_grids(equation)

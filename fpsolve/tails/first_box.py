@@ -23,7 +23,7 @@ from fpsolve.tails.driven import DrivenTails, force, stand_in
 from fpsolve.tails.far_field import HEAVY
 from fpsolve.tails.felt import cloud_path, frozen_at, is_tame, shifted, typical_law
 from fpsolve.tails.leaking import LeakyTails, with_killing
-from fpsolve.tails.matrix import MatrixTails, MobilityTails, is_gaussian, matrix_stand_in
+from fpsolve.tails.matrix import MatrixTails, MobilityTails, is_gaussian, linear_force, matrix_stand_in
 from fpsolve.tails.tails import Tails
 from fpsolve.tails.varying import VaryingTails
 
@@ -33,6 +33,7 @@ GUESS_DEPTH = 12.0  # a guess only picks the equilibrium
 BULK_DEPTH = 4.0  # the part of a heavy tail that a box must hold
 WELLS_IN_TIME = 6  # moments at which the well of a problem that depends on time is located
 SHORTEST = 1e-12  # a time that stands for zero, so that a point mass gets a box
+CAUTIOUS = 1 / 8  # of the spread by diffusion, for differences of log m: they are stiff far out, and a box can grow
 NO_WELL = 6.0  # half the box of a steady state that no well shows, over √D
 # The path of a point mass, which only has to place a box.
 INSIDE, ROUGHLY, MOST_STEPS = 1e-3, 1e-3, 300  # the share of a stretch kept from its switches; tolerance; steps in it
@@ -91,6 +92,8 @@ def first_box(problem: Problem, domain: Domain, law: Law | None, times: Array | 
         return FirstBox(domain.box, extent, None, not problem.timed, stops)
 
     course = _course(problem, domain, start, stops, 0.0 if times is None else float(times[-1]), depth)
+    if matrix_of(problem) and linear_force(problem, domain) is None:
+        course = course._replace(spread=CAUTIOUS * course.spread)
     stand_in_for = matrix_stand_in if matrix_of(problem) or is_gaussian(problem) else stand_in
     frozen = [stand_in_for(with_killing(problem.at(t), domain), domain) for t in course.moments]
     m = outline(law, domain, extent) if law and extent else None
