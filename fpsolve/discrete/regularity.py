@@ -112,7 +112,8 @@ class Regularity(Surveys):
 
     @cached_property
     def wall_terms(self) -> tuple[tuple[float, Function], ...]:
-        places = ((axis, float(self.domain.box[axis, end])) for axis, end in self.domain.absorbing)
+        singular = {(wall.axis, -wall.end) for wall in self.walls}  # there it is Dm that vanishes, and not m
+        places = ((k, float(self.domain.box[k, end])) for k, end in self.domain.absorbing if (k, end) not in singular)
         return tuple((-1.0, Function(f"log(abs({'xyz'[axis]} - ({place!r})))")) for axis, place in places)
 
     @cached_property

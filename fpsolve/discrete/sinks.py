@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from fpsolve.arrays import Array
+from fpsolve.arrays import Array, Mask
 from fpsolve.discrete.forcing import DrivenRegularity
 from fpsolve.kernels.flux import Links
 from fpsolve.kernels.motions.leaking import Faces, exit_rates
@@ -33,6 +33,17 @@ class Sinks:
         self.cells, self.walls = np.ascontiguousarray(np.concatenate(rows)), np.array(walls, dtype=np.int64)
         self._links = np.minimum(self.cells[:, 1:], self.cells[:, :-1]) + grid.size * (self.walls[:, None] // 2)
         self._outwards = 2.0 * (self.walls % 2) - 1
+        self._rates, self._slopes = np.full(len(walls), np.nan), np.zeros(len(walls))
+        for wall in regularity.walls:
+            if (own := self.walls == 2 * wall.axis + wall.end).any():
+                self._vanishing(regularity, grid, wall.axis, own)
+
+    def _vanishing(self, regularity: DrivenRegularity, grid: Grid, axis: int, own: Mask) -> None:
+        """Where an Itô diffusion a vanishes, it is am that falls to zero, so Δlog a is kept out of the last link."""
+        tensor = regularity.problem.diffusion_tensor
+        assert tensor and (entry := tensor.entry(axis, axis))
+        a = 1 / regularity.power_table(entry, -1, 0.0, grid)[self.cells[own]]
+        self._rates[own], self._slopes[own] = a[:, 0] / grid.spacing[axis] ** 2, -np.diff(np.log(a)) @ self.weights
 
     def growth(self, t: float = 0.0) -> Array:
         """Return r on the cells."""
@@ -41,7 +52,8 @@ class Sinks:
     def faces(self, links: Links) -> Faces:
         rate = np.exp(np.log(links.rate.take(self._links)) @ self.weights)
         drift = self._outwards * (links.drift.take(self._links) @ self.weights)
-        return Faces(self.cells, self.weights, rate, drift, self._links, self._outwards)
+        rate = np.where(np.isnan(self._rates), rate, self._rates)
+        return Faces(self.cells, self.weights, rate, drift - self._slopes, self._links, self._outwards)
 
     def losses(self, links: Links, t: float = 0.0) -> Array:
         """Return κ − r: the rate at which each cell loses mass."""

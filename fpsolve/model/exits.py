@@ -37,14 +37,14 @@ def require_plain_exits(problem: Problem, domain: Domain, laws: Sequence[Law]) -
         if any(isinstance(law, Dirac) and law.point[axis % len(law.point)] == domain.box[side] for law in laws):
             raise InputError(f"the start lies on {place}, and is lost at once; move it inside")
         x, moved = beside(domain, side, box), beside(domain, side, box, 1 + STEP)
-        force = problem.drift[axis](*x) if problem.drift and not problem.feels_law else np.zeros(x[0].shape)
+        force = problem.drift[axis](*x) if problem.drift and not problem.drift[axis].means else np.zeros(x[0].shape)
         for c, V in potentials:
             rise = c * (V(*moved) - V(*x))
             force = force - np.where(abs(rise) > 1e-14 * abs(c * V(*x)), rise, 0.0) / (moved[axis] - x[axis])
         near, far = abs(force).max(axis=1)
         if not near <= POLE * far:
             raise InputError(f"the force is unbounded at {place}; move the wall off the pole")
-        if tensor and (entry := tensor.entry(axis, axis)) and not problem.feels_law:
+        if problem.mobility and (entry := problem.mobility.entry(axis, axis)):
             near, far = entry(*x)
             if not ((near < POLE * far) & (far < POLE * near)).all():
-                raise InputError(f"the diffusion vanishes or is unbounded at {place}; move the wall inwards")
+                raise InputError(f"the mobility vanishes or is unbounded at {place}; move the wall inwards")

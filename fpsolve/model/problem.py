@@ -300,7 +300,9 @@ def _layers(dimension: int, axis: int) -> Array:
 
 def _as_growth(source: Any) -> Function | None:
     growth = None if source is None else of_position(source, "the growth")
-    return None if growth is None or growth.node(max(growth.least_dimension, growth.dimension or 1)) == ZERO else growth
+    if growth is None or growth.timed:
+        return growth
+    return None if growth.node(max(growth.least_dimension, growth.dimension or 1)) == ZERO else growth
 
 
 def _least(functions: Sequence[Function]) -> int:

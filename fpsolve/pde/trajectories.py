@@ -42,7 +42,11 @@ def trajectories(
         if equation.has_free_energy:
             refuse_certain_collapse(solver.regularity)
         if solver.is_steady:
-            return [Trajectory(solution).solved_to_rtol(p[p != 1]) for solution in solutions(True)]
+            # Where mass is lost, the norms are seldom wanted, and are solved for when they are.
+            return [
+                Trajectory(solution).solved_to_rtol(p[(p != 1) & equation.conserves_mass])
+                for solution in solutions(True)
+            ]
     except (NoEquilibriumError, Unconverged) as error:
         no_limit = str(error)
     return [Trajectory(solution, no_limit).solved_to_rtol(p[:0]) for solution in solutions(False)]

@@ -84,7 +84,7 @@ class Growths(Informations):
     The current of m∞ adds nothing, since it has no divergence and only carries hᵖ round.
     """
 
-    name, needs, fields = "lp_growth", (Need.SEALED_WALLS,), (0, 1)
+    name, needs, fields = "lp_growth", (Need.SEALED_WALLS, Need.CONSERVATION), (0, 1)
 
     def __init__(self, path: Trajectory, moments: Indices, p: Array) -> None:
         super().__init__(path, moments, p)

@@ -1,10 +1,13 @@
 """How much mass is left, how fast it leaves through each wall, and the loss rate of the quasi-stationary law."""
 
+from functools import partial
+
 import numpy as np
 
+from fpsolve.accuracy.estimator import Outcome
 from fpsolve.accuracy.quantity import ONLY, Quantity, Reading
 from fpsolve.accuracy.solution import Solution, arranged, warn_if_short
-from fpsolve.arrays import Array, Indices
+from fpsolve.arrays import Array, Indices, Mask
 from fpsolve.discrete.run import Run
 from fpsolve.discrete.sinks import sinks_on
 from fpsolve.discrete.start import Start
@@ -165,10 +168,28 @@ def _through_walls(solution: Solution, estimate: Estimating, kind: type[Outflows
     count, d = len(solution.times), solution.domain.dimension
     if not solution.domain.absorbing:
         return Estimate(np.zeros((count, d, 2)), 0.0)
-    found = _after_zero(solution, estimate, kind(solution.rows(np.arange(count)), d), first)
+    quantity = kind(solution.rows(np.arange(count)), d)
+    found = _after_zero(solution, partial(_early_apart, solution, estimate), quantity, first)
     closed = np.array([[not end.absorbs for end in ends] for ends in solution.domain.boundaries])
     value, error = np.where(closed, 0.0, found.value), np.where(closed, 0.0, found.error)
     return Estimate(value, error, np.where(closed, "", found.reasons))
+
+
+def _early_apart(
+    solution: Solution, estimate: Estimating, quantity: Quantity, moments: Indices, wanted: Mask
+) -> Outcome:
+    """Estimate the entries that are far below their scale apart, since their logarithms would need fine grids."""
+    early = np.zeros(len(wanted), dtype=bool)
+    if wanted.any():
+        values, scales = quantity.read(solution.finest, moments[wanted])
+        early[wanted] = (values < EARLY * scales).all(axis=(1, 2))
+    value, error, causes = estimate(quantity, moments, wanted & ~early)
+    if early.any():
+        quantity.logarithmic = False
+        more = estimate(quantity, moments, early)
+        value[early], error[early] = more.value[early], more.error[early]
+        causes = np.where(early, more.causes, causes).tolist()
+    return Outcome(value, error, causes)
 
 
 def _after_zero(solution: Solution, estimate: Estimating, quantity: Quantity, first: Array) -> Estimate:

@@ -9,6 +9,7 @@ from fpsolve.discrete.energy import DiscreteEnergy
 from fpsolve.discrete.regularity import Regularity
 from fpsolve.discrete.run import Run
 from fpsolve.measures.estimate import Estimate
+from fpsolve.model.equation import Need
 from fpsolve.model.problem import Problem
 from fpsolve.model.stops import SHARP
 from fpsolve.quantities.slopes import STRIDE, Stencils, stencils
@@ -26,6 +27,8 @@ CUSP = "the coefficients are not smooth at this time, so differences cannot test
 
 class Residuals(Quantity):
     """‖∂ₜφ − what the equation gives for it‖ / ‖∂ₜφ‖ in L²(m). That is the equation, divided by m."""
+
+    name, needs = "residual", (Need.CONSERVATION,)
 
     def __init__(self, around: Stencils) -> None:
         self.around, self.rows, self.equation = around, around.rows[:, around.own], around.solution.equation

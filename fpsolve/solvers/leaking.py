@@ -71,7 +71,14 @@ def _marched(reference: Reference, phi: Array, times: Array, stepping: Stepping,
     sinks, system = sinks_on(energy.regularity, energy.grid), system_of(reference, links, None, mirrors)
     change, answer = relaxing(reference)
     motion = Leaking(change, sinks.growth() + loss_rate_of(reference), sinks.faces(links), answer)
-    return march(reference, system if steady else system._replace(smallest=1.0), phi, times, stepping, motion)
+    if not steady:
+        system, stepping = system._replace(smallest=1.0), _unfading(stepping)
+    return march(reference, system, phi, times, stepping, motion)
+
+
+def _unfading(stepping: Stepping) -> Stepping:
+    """About the uniform density φ does not decay. Steps for e^(λt) φ would lose their order at the walls."""
+    return stepping._replace(fading=0.0)
 
 
 class Draining(Changing):
@@ -86,6 +93,11 @@ class Draining(Changing):
 class TimedLeaky(Timed):
     def motion(self, reference: Reference, end: float) -> Changing:
         return Draining(reference, self.stops, end)
+
+    def march(
+        self, flow: Course, reference: Reference, links: Links, phi: Array, stepping: Stepping
+    ) -> tuple[Reference, Record]:
+        return super().march(flow, reference, links, phi, _unfading(stepping))
 
 
 @dataclass(frozen=True, eq=False)

@@ -29,6 +29,7 @@ HEAVY_START = "where mass is lost or born, the start must not have heavy tails; 
 SUPERLINEAR = 1.05  # a power of b above which the rates are discrete, so that one law attracts all light starts
 BEARABLE = 1.5  # a power of the growth that diffusion alone keeps finite; it is two that does not
 SPARE = 0.1  # between two powers, of which one is clearly the lower
+MOMENTS = [0.0, *np.geomspace(1e-3, 1e3, 25).tolist()]  # at which a growth that depends on time is looked at
 OCTAVES = 8  # over which a power is read
 FADED = 2.0**-20  # over those octaves: a killing that falls faster than 1/x² spares what wanders off
 NARROWER = 0.5  # a width below which the start is narrower than the law itself, which the stand-in gives only roughly
@@ -120,6 +121,7 @@ class LeakyTails(DrivenTails):
     @np.errstate(all="ignore")
     def _power(self, growth: Function, sign: int) -> float:
         """Return the power of the distance with which the positive part of ±r grows."""
-        values = np.fmax(sign * growth.at(0.0)(*self.rays.points(self.rays.steps)), 1e-300)
-        highest = np.maximum.accumulate(values.max(axis=0))
+        x = self.rays.points(self.rays.steps)
+        values = np.fmax([sign * growth.at(t)(*x) for t in (MOMENTS if growth.timed else [0.0])], 1e-300)
+        highest = np.maximum.accumulate(values.max(axis=(0, 1)))
         return float(np.nan_to_num(np.log2(highest[-1] / highest[-1 - OCTAVES]) / OCTAVES, nan=np.inf))

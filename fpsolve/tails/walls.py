@@ -33,6 +33,10 @@ FIELD_AT_WALL = (
     "the mean field may give the density so strong a pole at the wall at {:g} on axis {} that no grid follows it; "
     "strengthen the inward drift there"
 )
+SINGULAR_EXIT = (
+    "the diffusion is singular at the absorbing wall at {:g} on axis {}. That is solved only for an Itô diffusion that "
+    "is constant in time, and vanishes there like the distance, as does the force; move the wall inwards"
+)
 GATHERS = "there is no equilibrium: the mass gathers at a wall where the diffusion vanishes"
 
 
@@ -82,6 +86,16 @@ def singular_walls(problem: Problem, domain: Domain, box: Array, views: Array) -
         if not (alpha.any() or kappa.any()) or np.isnan(alpha).all():  # there may be no diffusion along this axis
             continue
         gamma, place = kappa - share_of(problem.convention) * alpha, float(domain.box[axis, end])
+        if boundary.absorbs:
+            if (
+                problem.convention != "ito"
+                or tensor.timed
+                or any(f.means for f in tensor.functions)
+                or (alpha != 1).any()
+                or kappa.any()
+            ):
+                raise InputError(SINGULAR_EXIT.format(place, axis + 1))
+            gamma = 0 * gamma  # am vanishes like d
         natural = (alpha > 2 - FLAT) & (rise + alpha > 2 - FLAT)
         feels_law = not np.allclose(gamma, gamma[0], rtol=0, atol=STEADY)
         if not boundary.absorbs and (~(gamma > STEADY - 1) & ~natural).any():
