@@ -26,7 +26,7 @@ from fpsolve.space.grid import Domain, Measure
 LAYER = 3.0  # standard deviations of a step: nearer to a singular wall, a and σ say nothing of its length
 FIRST_ORDER = 2.0  # by this factor steps of order one count as longer, so that their bias is in proportion to dt
 FAINT = 1e-3  # of the typical diffusion: the changes of a smaller one count for less
-NEARLY_ONE = 0.75  # the order that a·dt − b·dt^1.5 seems to have, at the steps of a cross-validation
+NEARLY_ONE = 0.75  # the order that a wall's a·dt − b·dt^1.5 seems to have, at the steps of a cross-validation
 TINY = 1e-300
 
 
@@ -38,13 +38,12 @@ class General(Dynamics):
 
     @property
     def orders(self) -> tuple[float, ...]:
-        """A bias of order one can be so small that the next term shows. At a wall that one is dt^1.5.
-
-        A rough diffusion halves the order.
-        """
+        """The least and the most. Kinks lower order two, and the term in dt can be so small that the next one shows."""
         tensors = [one.tensor for one in map(Coefficients, self.species) if not one.is_additive]
         is_smooth = all(f.smooth for tensor in tensors if tensor for f in tensor.functions)
-        return (NEARLY_ONE if self.order == 1 and self.domain.has_walls else self.order) if is_smooth else 0.5, 2
+        if not is_smooth:
+            return 0.5, 2
+        return NEARLY_ONE if self.order == 1 and self.domain.has_walls else 1, 2
 
     @np.errstate(all="ignore")
     def start(self, x: Array) -> Cloud:
@@ -72,7 +71,8 @@ class General(Dynamics):
         # What else is random in a step is seeded by the last bits of its noise, so the caller's stream fixes it too.
         rng = np.random.default_rng(np.ascontiguousarray(normal[0, :4]).view(np.uint64))
         cloud, t = self._at_middle(cloud, dt), cloud.t + dt
-        x, chances = self._stepped(self._averaged(cloud, dt, normal, rng), dt, normal, rng)
+        cloud = self._averaged(cloud, dt, normal)
+        x, chances = self._stepped(cloud, dt, normal, rng)
         log_mass, copied = cloud.log_mass + np.zeros(len(self.species)), np.zeros(x.shape[1], bool)
         for k, (one, block) in enumerate(zip(self.species, self._blocks, strict=True)):
             if not one.conserves_mass:
@@ -81,13 +81,17 @@ class General(Dynamics):
                 copied |= _resample(x[block], weights, rng)
         force, noise = self._coefficients(x, t)
         new = Cloud(x, force, cloud.overshot.copy(), t, noise, log_mass, copied)
-        plain = self._plain(cloud, new, dt)
-        size = float(np.sqrt(self._variances(cloud, new, plain).max() * dt))
-        if not stable(cloud.force * plain, force * plain, float(dt), size, new.overshot):
+        if not (np.isfinite(force).all() and self._is_stable(cloud, new, dt)):
             raise ConvergenceError(BLOW_UP)
         return new
 
-    def _averaged(self, cloud: Cloud, dt: float, normal: Array, rng: Generator) -> Cloud:
+    def _is_stable(self, old: Cloud, new: Cloud, dt: float) -> bool:
+        """Return whether a step was stable, and mark in the new cloud the particles that it overshot with."""
+        plain = self._plain(old, new, dt)
+        size = float(np.sqrt(self._variances(old, new, plain).max() * dt))
+        return bool(stable(old.force * plain, new.force * plain, float(dt), size, new.overshot))
+
+    def _averaged(self, cloud: Cloud, dt: float, normal: Array) -> Cloud:
         """Return the cloud with the coefficients that the step takes."""
         return cloud
 
@@ -252,19 +256,24 @@ class GeneralHeun(General):
 
     order: ClassVar[int] = 2
 
-    def _averaged(self, cloud: Cloud, dt: float, normal: Array, rng: Generator) -> Cloud:
+    def _averaged(self, cloud: Cloud, dt: float, normal: Array) -> Cloud:
         """Return the cloud with the means of a and σ over the two ends of Euler's step."""
         end = cloud.x + dt * cloud.force + np.sqrt(dt) * self._kicks(cloud, normal)
         predicted = np.empty(end.shape)
         if not move(end, end, 0.0, 0.0, end, self._walls, predicted):
             raise ConvergenceError(BLOW_UP)
         force, noise = self._coefficients(predicted, cloud.t + dt / 2)
-        if not stable(
-            cloud.force, force, float(dt), np.sqrt(dt * max(map(np.max, map(variances, noise)))), cloud.overshot.copy()
-        ):
+        euler = Cloud(predicted, force, cloud.overshot.copy(), noise=noise, copied=np.zeros_like(cloud.overshot))
+        if not super()._is_stable(cloud, euler, dt):
             raise ConvergenceError(BLOW_UP)
         means = tuple((first + last) / 2 for first, last in zip(cloud.noise, noise, strict=True))
-        return cloud._replace(force=(cloud.force + self._unfolded(force, end)) / 2, noise=means)
+        return cloud._replace(
+            force=(cloud.force + self._unfolded(force, end)) / 2, noise=means, overshot=euler.overshot
+        )
+
+    def _is_stable(self, old: Cloud, new: Cloud, dt: float) -> bool:
+        """Euler's step is unstable where this one is, and has shown it already."""
+        return True
 
 
 def dynamics_of(problem: Problem, domain: Domain, members: tuple[Problem, ...], order: int) -> Dynamics:

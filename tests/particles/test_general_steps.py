@@ -162,3 +162,9 @@ def test_refusals(problem, start, message):
 def test_a_replica_that_dies_out_is_an_error():
     with pytest.raises(fp.ConvergenceError, match="all the particles"):
         fp.sample(fp.Problem(None, (0, 1), boundary="absorb"), fp.Dirac(0.5), [5], 2, 0.1)
+
+
+@pytest.mark.parametrize("order", [1, 2])
+def test_unstable_steps_are_an_error(order):
+    with pytest.raises(fp.ConvergenceError, match="blew up"):
+        fp.sample(fp.Problem(fp.Potential("10*x^2"), growth=-1), fp.Dirac(3), [3], 10, 0.12, order=order)
