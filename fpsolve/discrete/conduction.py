@@ -72,7 +72,8 @@ class Conductor:
 
         inverse = on_links(-1)
         if problem.mobility:  # the plain links have it in their rates
-            return Conduction(1.0, 1.0, 0.0), inverse / problem.diffusion_at(t)
+            speed = problem.diffusion_at(t) / problem.diffusion
+            return Conduction(speed, 1 / speed, 0.0), inverse / problem.diffusion_at(t)
         gain = problem.diffusion * inverse
         if not (share := share_of(problem.convention)):
             return Conduction(1 / gain, gain, 0.0), inverse

@@ -10,18 +10,23 @@ from fpsolve.formula.functions import Function, enclosed
 from fpsolve.kernels.formulas import Tree
 from fpsolve.kernels.outer import assemble, evaluate
 from fpsolve.model.crowding import crowding_of
+from fpsolve.model.mobility import on_axes, varies, wall_powers
+from fpsolve.model.positivity import require_positive
 from fpsolve.model.problem import Problem
 from fpsolve.runtime.caching import cached_property
 from fpsolve.space.blur import tabulate
 from fpsolve.space.cusps import pole_correction
 from fpsolve.space.extent import FAINTEST, is_one_well, lumps
-from fpsolve.space.grid import Domain, Grid, Points, encloses, lengths
+from fpsolve.space.grid import SIDES, Domain, Grid, Points, encloses, lengths, scattered
 from fpsolve.space.lines import Feature
 from fpsolve.space.poles import with_poles
-from fpsolve.space.survey import Survey
+from fpsolve.space.survey import Survey, survey
 from fpsolve.tails.walls import Wall
 from fpsolve.terms.energy import MomentPart, form_of
 from fpsolve.terms.surveys import Surveys
+
+OFF_THE_WALL = 0.03  # of the box: where a mobility has a power at a wall, it is surveyed from this distance on
+POINTS = 64  # at which its size is looked at
 
 
 class Regularity(Surveys):
@@ -41,6 +46,34 @@ class Regularity(Surveys):
         self.rough = problem.is_permeable  # the link across a wall brings odd powers of the spacing
         for weight, term in self.terms:
             term.add_to_surveys(weight, self)
+        self.mobilities = self._survey_mobility()
+
+    def _survey_mobility(self) -> list[tuple[Function, Survey]]:
+        """Return the entry of a diagonal mobility on each axis, with its survey. A zero inside would trap mass."""
+        tensor, box = self.problem.mobility, self.box
+        if tensor is None or not tensor.is_diagonal:
+            return []
+        powers = wall_powers(self.problem, self.domain, box)
+        self.rough |= bool((powers % 1).any() or powers.min() < 0)
+        entries, surveys = [f for k in range(len(box)) if (f := tensor.entry(k, k))], {}
+        for f in dict.fromkeys(entries):
+            surveys[f] = Survey.plain(len(box))
+            if varies(self.problem):
+                require_positive(f, box, 0.0)
+                # By its logarithm, since a narrow dip resists however small it is; but not the power at a wall.
+                is_cut = powers.any() & ~self.domain.is_free & ~np.array(self.domain.periods, dtype=bool)[:, None]
+                inner = box - OFF_THE_WALL * lengths(box)[:, None] * SIDES * is_cut
+                enclosure = enclosed([(1.0, f)], len(box), log=True)
+                surveys[f] = seen = survey(partial(_log, f), inner, self.centre, 1.0, enclosure)
+                self.note(seen, seen.finest)
+        return [(f, surveys[f]) for f in entries]
+
+    def diffusivities(self, box: Array) -> Array:
+        """Return AD on the axes, at points scattered in a box."""
+        if not self.problem.mobility:
+            return np.full(1, self.problem.diffusion)
+        x = box[:, :1] + lengths(box)[:, None] * scattered(len(box), POINTS + 1)[:, 1:]
+        return self.problem.diffusion * on_axes(self.problem, *x)
 
     @cached_property
     def lumps(self) -> Array | None:
@@ -88,7 +121,7 @@ class Regularity(Surveys):
 
     def slowest_diffusion(self, box: Array) -> float:
         """Return the least diffusion in a box."""
-        return self.problem.diffusion
+        return float(self.diffusivities(box).min())
 
     def mean_table(self, f: Callable[..., Array], grid: Grid, seen: Survey) -> Array:
         """Return the values on the cells whose sum, weighted by the masses, is the mean of f."""
@@ -137,6 +170,10 @@ def gradient_program(moments: list[MomentPart]) -> Array | None:
     if program is None or np.isnan(evaluate(program, np.zeros(len(trees)), np.empty(len(program)))).any():
         return None
     return program
+
+
+def _log(f: Function, *x: Array) -> Array:
+    return np.log(f(*x))
 
 
 def _log_gibbs(weight: float, V: Function, *x: Array) -> Array:

@@ -10,6 +10,7 @@ from fpsolve.model.exits import require_plain_exits
 from fpsolve.model.kinetic import KineticProblem
 from fpsolve.model.laws import Law
 from fpsolve.model.matrices import matrix_of, require_solvable
+from fpsolve.model.mobility import require_mobile
 from fpsolve.model.phase import PhaseProblem
 from fpsolve.model.populations import Populations
 from fpsolve.model.problem import Problem
@@ -99,12 +100,6 @@ class Equation:
         return "the problem is kinetic; its overdamped counterpart is problem.spatial"
 
 
-def refuse_unbuilt(problem: Problem) -> None:
-    """Refuse what a problem can state, but grids do not solve."""
-    if problem.mobility and problem.mobility.is_diagonal:
-        raise InputError("grids have no mobility")
-
-
 def equation_of(problem: Any, laws: Sequence[Law] = ()) -> Equation:
     """Return the equation of a problem, in the dimension that it settles with its starts or guesses, if any."""
     law = laws[0] if laws else None
@@ -121,7 +116,7 @@ def equation_of(problem: Any, laws: Sequence[Law] = ()) -> Equation:
     else:
         raise InputError(f"for the grid the problem must be a Problem(energy), not {problem!r:.60}")
     for one in equation.species:
-        refuse_unbuilt(one)
+        require_mobile(one, equation.domain)
         require_solvable(one, equation.domain, isinstance(problem, Populations))
     if any(one.feels_law and (matrix_of(one) or isinstance(problem, Populations)) for one in equation.species):
         raise InputError("on grids E[...] and PairForce need one population, and a diagonal diffusion on all axes")

@@ -18,6 +18,7 @@ from fpsolve.optimal.form import DirichletForm, gibbs_map
 from fpsolve.optimal.places import Search, support
 from fpsolve.optimal.quotients import Minimum
 from fpsolve.optimal.search import Branch, Inequality
+from fpsolve.quantities.mobility import unseen_modes
 from fpsolve.quantities.table import DEFAULT_RTOL, Estimating
 from fpsolve.quantities.trajectory import Trajectory
 from fpsolve.solvers.search import NearestSolver
@@ -112,6 +113,8 @@ def of_equilibrium(solution: Solution, inequality: Inequality) -> Infimum:
     solver = NearestSolver(run.reference.energy.regularity.resolving(), run.reference)
     if solution.domain.dimension > 2:
         return Infimum(Estimate(math.nan, math.nan, BEYOND_TWO))
+    if reason := unseen_modes(solution):
+        return Infimum(Estimate(math.nan, math.nan, reason))
     search = Search(solution, run, 0, inequality)
     box = solution.domain.clip(hull(run.grid.box, *map(support, search.contenders)))
     solution = replace(solution, estimators=(Estimator(solver, box),), tails=None)
@@ -128,6 +131,8 @@ def of_flow(path: Trajectory, _: Estimating, inequality: Inequality) -> Estimate
     solution.equation.require(NEEDS, inequality.name)
     if solution.domain.dimension > 2 or path.no_limit:
         return Estimate(moments * math.nan, math.nan, path.no_limit or BEYOND_TWO)
+    if reason := unseen_modes(solution):
+        return Estimate(moments * math.nan, math.nan, reason)
     if not path.solver.regularity.has_field:
         once = of_equilibrium(solution, inequality).estimate
         return Estimate(np.full(len(moments), once.value), once.error, once.reason)

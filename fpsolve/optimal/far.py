@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fpsolve.arrays import Array
+from fpsolve.model.mobility import on_axes
 from fpsolve.space.grid import Domain, Measure
 from fpsolve.tails.far_field import scaled_potential
 from fpsolve.tails.tails import Tails
@@ -61,11 +62,10 @@ class FarMeasure:
     @np.errstate(all="ignore")
     def limit(self) -> Limit:
         """Return the limit at infinity. The mean slope bounds it from above, and the least slope from below."""
-        radii = self.size * 2.0 ** (self.last - STRIDE * np.arange(WINDOWS, -1, -1))
-        depths = self._lowest(radii)[1]
+        depths = self._lowest(radii := self.windows())[1]
         if depths[-1] == np.inf:
             return Limit(np.inf, np.inf)
-        slopes = np.diff(self.height(depths)) / np.diff(radii)
+        slopes = np.diff(self.height(depths)) / self.spans(radii)
         if not (slopes > 0).all():
             return Limit(0.0, np.inf)
         changes = np.diff(np.log(slopes**2))
@@ -78,6 +78,22 @@ class FarMeasure:
             return Limit(min(mean, least) * np.exp(-doubt), mean * np.exp(doubt))
         return Limit(min(mean, least), np.inf) if (changes > 0).all() else Limit(0.0, np.inf)
 
+    def windows(self) -> Array:
+        """Return the radii between which slopes are taken."""
+        return self.size * 2.0 ** (self.last - STRIDE * np.arange(WINDOWS, -1, -1))
+
+    def spans(self, radii: Array) -> Array:
+        """Return the distances between some radii, in the metric of the Dirichlet form."""
+        return np.diff(radii)
+
+    def conductances(self, radii: Array) -> Array:
+        """Return the weight of the Dirichlet form at some radii."""
+        return np.ones(np.shape(radii))
+
+    def least_mobility(self, points: Array) -> Array:
+        """Return the least weight of the Dirichlet form, in any direction, at some points."""
+        return np.asarray(on_axes(self.problem, *points).min(axis=0))
+
     @np.errstate(all="ignore")
     def floors(self) -> Floors:
         """Return the floors of all valleys, from within the bulk to far beyond any grid."""
@@ -88,7 +104,7 @@ class FarMeasure:
         slopes[np.isinf(slopes)] = np.nan
         turns = np.diff(np.sign(slopes), prepend=1.0) ** 2 == 4  # a well or a barrier lies between two radii
         slopes, quotients = np.where(turns, 0 * slopes, abs(slopes)), np.where(turns, 0.0, quotients)
-        seen = np.isfinite(slopes)
+        seen, quotients = np.isfinite(slopes), quotients * self.least_mobility(points[:, :, 1:])
         radii = np.broadcast_to(radii[1:], seen.shape)
         return Floors(points[:, :, 1:][:, seen], radii[seen], slopes[seen], quotients[seen])
 
@@ -105,15 +121,19 @@ class FarMeasure:
 
     def _least_local(self, radius: float) -> float:
         """Return the least quotient in the octave up to a radius, from the gradient of b."""
-        points, depths = self._lowest(radius * 2.0 ** -np.linspace(0, 1, LOCAL))
+        points, depths = self._lowest(radii := radius * 2.0 ** -np.linspace(0, 1, LOCAL))
         gradient = np.zeros(points.shape)
         for weight, term in self.problem.energy.terms():
             gradient += weight * np.array(np.broadcast_arrays(*term.gradient(self.m, *points)))
-        outwards = (points - self.origin[:, None]) * self.domain.is_unbounded[:, None]
-        slopes = (gradient * outwards).sum(axis=0) / np.linalg.norm(outwards, axis=0) / self.problem.diffusion
+        slopes = (gradient * self._outwards(points)).sum(axis=0) / self.problem.diffusion
         heights = self.height(depths)
         gains = np.log2(self.height(2 * depths) / heights) * heights / depths  # the derivative of a power
-        return float(np.fmin.reduce(np.maximum(slopes * gains, 0.0) ** 2, initial=np.inf))
+        return float(np.fmin.reduce(np.maximum(slopes * gains, 0.0) ** 2 * self.conductances(radii), initial=np.inf))
+
+    def _outwards(self, points: Array) -> Array:
+        """Return the change of each point with its radius."""
+        steps = (points - self.origin[:, None]) * self.domain.is_unbounded[:, None]
+        return np.asarray(steps / np.linalg.norm(steps, axis=0))
 
     def _valleys(self, radii: Array, zooms: int) -> tuple[Array, Array]:
         """Return the local minima of b at each distance from the origin, and b there, in shape (sectors, radii).

@@ -17,7 +17,7 @@ FAINT = 1e-14  # the square of an entry of an eigenvector below which Lanczos's 
 class DirichletForm(Generator):
     """E|∇f|² = ψ·`matrix` ψ for ψ = `root` f, where `root` is √m. The matrix is the generator over D.
 
-    It is the sum over neighbouring cells of √(mᵢmⱼ) (fᵢ − fⱼ)²/Δx².
+    It is the sum over neighbouring cells of √(mᵢmⱼ) (fᵢ − fⱼ)²/Δx², times the mobility if there is one.
     """
 
     def __init__(self, reference: Reference) -> None:

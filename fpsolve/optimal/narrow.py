@@ -27,9 +27,8 @@ def least_quotient(far: FarMeasure, box: Array) -> float:
     problem, least = far.problem, np.inf
     potentials = form_of(problem.energy.terms()).potentials
     enclosure = enclosed([(c / problem.diffusion, V) for c, V in potentials if V.degree is None], len(box))
-    if enclosure is None:
-        return least
-    for place in _places(enclosure, far.domain, box):
+    dips = [enclosed([(1.0, f)], len(box), log=True) for f in problem.coefficients if f.degree is None]  # of a mobility
+    for place in (place for one in filter(None, [enclosure, *dips]) for place in _places(one, far.domain, box)):
         centre = place.mean(axis=1)
         outwards = (centre - far.origin) * far.domain.is_unbounded
         distance = np.linalg.norm(outwards)
@@ -38,7 +37,8 @@ def least_quotient(far: FarMeasure, box: Array) -> float:
         depths = far.depths(points)
         slopes = np.diff(far.height(np.maximum(depths, 0.0))) / np.diff(steps)
         outside = ((points < box[:, :1]) | (points > box[:, 1:])).any(axis=0)
-        least = np.fmin.reduce(np.maximum(slopes[outside[:-1]], 0.0) ** 2, initial=least)
+        quotients = np.maximum(slopes, 0.0) ** 2 * far.least_mobility(points[:, :-1])
+        least = np.fmin.reduce(quotients[outside[:-1]], initial=least)
     return float(least)
 
 

@@ -9,8 +9,10 @@ from fpsolve.arrays import Array, Mask
 from fpsolve.discrete.energy import DiscreteEnergy
 from fpsolve.discrete.reference import Reference
 from fpsolve.discrete.run import Run
+from fpsolve.model.mobility import on_axes
 from fpsolve.optimal.far import FarMeasure, Floors, Limit
 from fpsolve.optimal.form import DirichletForm
+from fpsolve.optimal.mobile import MobileMeasure
 from fpsolve.optimal.narrow import least_quotient
 from fpsolve.optimal.search import POINCARE, RIVAL, Branch, Inequality, carried, squared_slopes
 from fpsolve.space.grid import SIDES, Grid, encloses, hull, lengths
@@ -57,7 +59,7 @@ class Search:
 
     def far_measure(self, run: Run) -> FarMeasure:
         assert self.solution.tails is not None
-        return FarMeasure(
+        return (MobileMeasure if self._regularity.mobilities else FarMeasure)(
             self.solution.tails, run.grid.measure(run.masses[self.row]), self._origin, self.inequality.height
         )
 
@@ -84,11 +86,15 @@ class Search:
     def _least(self) -> float:
         return self.branches[0].minimum.quotient if self.branches else 0.0
 
+    @property
+    def _mobility(self) -> Array:
+        return on_axes(self._regularity.problem, *self.form.grid.points)
+
     def _look_closer(self) -> None:
         """Between walls, search again if the cells are too wide for the slope at a dip."""
         grid, d = self.form.grid, len(self.form.grid)
         b = (self.form.log_mass.max() - self.form.log_mass).reshape(grid.shape)
-        dips = squared_slopes(self.inequality.height(b), grid) < self._least
+        dips = squared_slopes(self.inequality.height(b), grid) * self._mobility.min(axis=0) < self._least
         spacing = STEEP[d] / (np.sqrt(squared_slopes(b, grid)[dips].max(initial=0.0)) + 1e-300)
         if (finer := self._grid_on(grid.box, spacing)).shape != grid.shape:
             self._look_on(finer)
@@ -135,8 +141,8 @@ class Search:
         A tail of length L on the verge of binding one has a mode (π/2L)² above the edge. Otherwise that is higher.
         """
         edge, sides = self.limit.high, abs(self.form.grid.box - self._origin[:, None])
-        verge = (np.pi / 2 / sides[self.solution.domain.is_free].max()) ** 2
-        least = float(self._least / _overstated(2 * np.sqrt(edge) * spacing))
+        verge = (np.pi / 2 / sides[self.solution.domain.is_free].max()) ** 2 * self._mobility.max()
+        least = float(self._least / _overstated(2 * np.sqrt(edge / self._mobility.min()) * spacing))
         if not self.escapes(self.branches[0]):
             return min(least, self.limit.low) * (1 - WEAK)
         return math.inf if least - edge > CLEAR * verge else min(least, self.limit.low) - verge

@@ -16,6 +16,7 @@ from fpsolve.model.problem import Problem
 from fpsolve.pde.species_tails import measures_of, species_tails
 from fpsolve.quantities.complex_rates import complex_rates
 from fpsolve.quantities.kinetic_spectrum import kinetic_rates
+from fpsolve.quantities.mobility import unseen_modes
 from fpsolve.quantities.spectrum import CONTINUOUS, DISCRETE_POWER, Margin, Rates, decay_rates
 from fpsolve.tails.tails import Tails
 from fpsolve.terms.potential import Potential
@@ -55,6 +56,8 @@ def is_stable(solution: Solution) -> bool:
 
 
 def _rates(solution: Solution, count: int, pinned: Pinned | None) -> Outcome:
+    if reason := unseen_modes(solution):
+        return Outcome(np.full(count, np.nan), np.full(count, np.nan), [reason] * count)
     if solution.equation.is_reversible:
         outcome, rates = decay_rates(solution, count), Rates(count, solution.domain.dimension)
         return pinned.compare(rates, rates.rows, outcome) if pinned else outcome
@@ -80,5 +83,5 @@ def _far_fields(solution: Solution) -> list[tuple[Problem, Tails]]:
     for k, m in enumerate(measures_of(reference)):
         tails = species_tails(solution.equation, solver.of(k), None)
         frozen = Potential(partial(tails.problem.energy.potential, m))
-        far.append((populations.problem(frozen, tails.domain), tails))
+        far.append((populations.problem(frozen, tails.domain, k), tails))
     return far

@@ -14,6 +14,7 @@ from fpsolve.formula.algebra import Node
 from fpsolve.formula.evaluation import value_of
 from fpsolve.formula.functions import Function, enclosed
 from fpsolve.model.laws import Dirac, Gaussian, Gibbs
+from fpsolve.model.mobility import has_remote_wall
 from fpsolve.space.grid import SIDES, Domain, lengths, open_mesh
 from fpsolve.space.orders import Logarithm, Singularity, singularities
 from fpsolve.space.poles import VAGUE
@@ -38,6 +39,10 @@ def finite_norms(
     if regularity.walls:
         holds, fails = norms_at_walls(regularity.walls, start, regularity.has_field, times[moments], p)
         finite, infinite = finite & holds, infinite | fails
+    if has_remote_wall(regularity.problem, start.domain, start.box):
+        # Such a wall remembers the start. But without a mean field, a norm that is finite at first stays so.
+        kept = (p > 1) & (not regularity.has_field) & ~_diverges_locally(start, regularity, p)
+        finite &= (times[moments] == 0) | ((p > 0) & (p <= 1)) | kept
     if times[0] == 0 and (first := moments == 0).any():
         infinite[first] |= _diverges_locally(start, regularity, p[first])
     return finite & ~infinite, infinite

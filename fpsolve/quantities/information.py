@@ -1,6 +1,7 @@
 """Integrals of the gradient of φ = log h: the Fisher information, the dissipation and the growth of the norms.
 
 Throughout, c = (U[m] − U[m∞])/D, where U holds the fields of all species. In a kinetic flow D is the temperature.
+A mobility A enters every product of two gradients, as ∇f·A∇g.
 """
 
 from collections.abc import Sequence
@@ -14,11 +15,14 @@ from fpsolve.errors import InputError
 from fpsolve.formula.functions import Function
 from fpsolve.measures.estimate import Estimate
 from fpsolve.model.equation import Need
+from fpsolve.model.matrices import symmetric_root
+from fpsolve.model.mobility import on_axes, varies, wall_powers
 from fpsolve.quantities.functionals import Functional
 from fpsolve.quantities.integrability import start_information
 from fpsolve.quantities.table import HEAVY, Estimating, Table, open_table
 from fpsolve.quantities.trajectory import Trajectory
 from fpsolve.space.derivatives import LONG, SHORT, gradient
+from fpsolve.space.grid import open_mesh
 
 ROUGH = "the start is too rough for its information to be finite, or to show that it is"
 TENSOR = 'lp_growth needs a diffusion that is one number; use rate_of("log_norm", p)'
@@ -33,7 +37,7 @@ class Informations(Functional):
 
     def __init__(self, path: Trajectory, moments: Indices, p: Array) -> None:
         self.rows, self.p, self.reach = path.solution.rows(moments), p, path.reach(moments, p)
-        self.friction = path.solution.equation.friction
+        self.friction, self.mobility = path.solution.equation.friction, path.solver.regularity.problem.mobility
         self._side = LONG if path.solver.correctable else SHORT  # a smooth φ allows long differences
         self._products: dict[tuple[Run, int], tuple[Array, Array, Array]] = {}
 
@@ -66,6 +70,13 @@ class Informations(Functional):
             mismatch = ratio.mismatch(run.reference) if ratio and ratio.shared else 0.0
             log_mass, phi = run.reference.log_mass - mismatch, run.phi[row] + mismatch
             slopes = [gradient(run.grid, phi + a * c, reach=self._side) for a in self.fields]
+        if self.mobility:  # the product of ∇f and A∇g is that of √A∇f and √A∇g
+            d, matrices = run.grid.dimension, self.mobility(*open_mesh(self.axes(run)))
+            if self.mobility.is_diagonal:
+                roots = np.sqrt(matrices).reshape(-1, d, d)
+            else:
+                roots = symmetric_root(matrices).reshape(-1, d, d)
+            slopes = [np.einsum("nij,jn->in", roots, slope) for slope in slopes]
         return log_mass, phi, self.product(*slopes)
 
 
@@ -129,6 +140,7 @@ def information_table(path: Trajectory, p: Array, factors: Array, limit: bool = 
     """Return a table that is open where ∫|∇φ|² hᵖ dm∞, times the factor of its column, is finite and not zero."""
     table = open_table(path, lambda potential, squares: potential**2 / squares, limit, p)
     table.close(~_has_tame_drift(path)[table.moments], HEAVY)
+    table.close(~_has_tame_mobility(path)[table.moments], HEAVY)
     exponents = p[table.columns]
     if (p != 1).any() and not path.no_limit:
         finite, infinite = path.finite_at(table.moments, exponents)
@@ -136,7 +148,11 @@ def information_table(path: Trajectory, p: Array, factors: Array, limit: bool = 
         table.close(~finite & (exponents != 1), path.doubt)
     table.close(factors[table.columns] == 0, "", 0.0)
     for k in range(len(p) if path.solution.times[0] == 0 else 0):
-        if (verdict := start_information(path.solver, p[k])) != 0:
+        verdict = start_information(path.solver, p[k])
+        powers = wall_powers(path.solver.regularity.problem, path.solution.domain, path.solver.regularity.box)
+        if powers.min() < 0 or (verdict and powers.any()):  # the weight at a wall can turn the verdict
+            verdict = np.nan
+        if verdict != 0:
             table.close((table.moments == 0) & (table.columns == k), ROUGH, verdict * np.sign(factors[k]))
     return table
 
@@ -145,6 +161,14 @@ def _integrated(path: Trajectory, estimate: Estimating, kind: type[Informations]
     table = information_table(path, p, factors, limit=kind is not Dissipations)
     quantity = kind(path, table.moments, p[table.columns])
     return table.filled(estimate(quantity, table.moments, table.open), factors[table.columns])
+
+
+def _has_tame_mobility(path: Trajectory) -> Mask:
+    """Return for each time whether m integrates A², so that the weight A leaves an integral finite."""
+    tails, times, problem = path.solution.tails, path.solution.times, path.solver.regularity.problem
+    if tails is None or not varies(problem) or not (tails.heavy or any(f.degree is None for f in problem.coefficients)):
+        return np.ones(len(times), dtype=bool)
+    return tails.finite_mean(Function(lambda *x: on_axes(problem, *x).max(axis=0) ** 2), times)
 
 
 def _has_tame_drift(path: Trajectory) -> Mask:

@@ -10,6 +10,7 @@ from fpsolve.discrete.regularity import Regularity
 from fpsolve.discrete.run import Run
 from fpsolve.measures.estimate import Estimate
 from fpsolve.model.equation import Need
+from fpsolve.model.mobility import on_axes
 from fpsolve.model.problem import Problem
 from fpsolve.model.stops import SHARP
 from fpsolve.quantities.slopes import STRIDE, Stencils, stencils
@@ -68,7 +69,12 @@ class Residuals(Quantity):
         log_m = run.phi[row] + run.reference.log_mass
         if self.equation.friction is not None:
             return _kinetic(run.grid, log_m, mu, problem.diffusion, self.equation.friction)
-        speed = problem.diffusion * _spreading(run.grid, log_m, mu).sum(axis=0)
+        spreading = _spreading(run.grid, log_m, mu)
+        if problem.mobility:  # ∂(Am ∂μ)/m has A times that, and ∂A ∂μ
+            A = _mobility(run.grid, problem)
+            slopes = np.array([independent_derivatives(run.grid, row, 1)[k] for k, row in enumerate(A)])
+            spreading = A * spreading + slopes * independent_derivatives(run.grid, mu, 1)
+        speed = problem.diffusion * spreading.sum(axis=0)
         return np.asarray(speed + _carried(run, row, problem) if problem.drift else speed)
 
 
@@ -91,7 +97,11 @@ def _has_rough_force(path: Trajectory) -> bool:
     regularity, form = path.solver.regularity, path.solver.regularity.form
     functions = [V for _, V in form.potentials] + form.features
     only_kernels = form.kernels and not form.others and all(f.smooth for f in functions)
-    return regularity.rough and (regularity.problem.driven or not only_kernels)
+    return regularity.rough and (regularity.problem.driven or bool(regularity.mobilities) or not only_kernels)
+
+
+def _mobility(grid: Grid, problem: Problem) -> Array:
+    return on_axes(problem, *grid.points).reshape(grid.dimension, -1)
 
 
 def _spreading(grid: Grid, log_m: Array, mu: Array) -> Array:
@@ -112,7 +122,7 @@ def _carried(run: Run, row: int, problem: Problem) -> Array:
         divergence = sum(independent_derivatives(grid, b, 1)[axis] for axis, b in enumerate(drift))
         return np.asarray(-divergence - (drift * slopes).sum(axis=0))
     mu = reference.log_mass + reference.energy.fixed + reference.energy(reference.mass)
-    velocity = drift - problem.diffusion * independent_derivatives(grid, mu, 1)
+    velocity = drift - problem.diffusion * _mobility(grid, problem) * independent_derivatives(grid, mu, 1)
     return np.asarray(-(velocity * slopes).sum(axis=0))
 
 

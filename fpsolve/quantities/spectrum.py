@@ -13,6 +13,7 @@ from fpsolve.arrays import Array, Indices, Mask
 from fpsolve.discrete.reference import Reference
 from fpsolve.discrete.run import Run
 from fpsolve.model.crowding import dilute
+from fpsolve.model.mobility import on_axes
 from fpsolve.model.problem import Problem
 from fpsolve.solvers.search import NearestSolver
 from fpsolve.space.grid import SIDES, Grid, hull
@@ -168,6 +169,7 @@ def _effective_potential(reference: Reference, problem: Problem) -> tuple[Array,
             slope = np.minimum(abs(left), abs(right)) * (left * right < 0)
             entry = tensor and tensor.entry(axis, axis)
             speed = entry.given(m.expect)(*grid.points) / problem.diffusion if entry else 1.0
+            speed = on_axes(problem, *grid.points)[axis] if problem.mobility else speed
             height += speed * np.maximum(slope**2 / 4 - (left + right) / 2, 0) / grid.spacing[axis] ** 2
         offsets, outer = np.indices(grid.shape) - cells // 2, np.zeros(grid.shape, dtype=bool)
         for axis, end in domain.free_ends:  # the outer half of the way from the centre, or from the wall

@@ -11,6 +11,7 @@ from fpsolve.accuracy.solution import Pinned, Solution
 from fpsolve.arrays import Array, Indices, Mask
 from fpsolve.discrete.support import UNDERFLOWS, edges, underflows_in_box
 from fpsolve.model.laws import Dirac, Gaussian
+from fpsolve.model.mobility import REMOTE, has_remote_wall
 from fpsolve.quantities.finiteness import finite_norms
 from fpsolve.quantities.observables import Bulk, Norms
 from fpsolve.runtime.caching import cached_property
@@ -51,6 +52,8 @@ class Trajectory:
         """Why the tails leave open whether a norm is finite."""
         if self.solver.regularity.walls:
             return AT_A_WALL
+        if has_remote_wall(self.solver.regularity.problem, self.solution.domain, self.solver.regularity.box):
+            return REMOTE
         return NEAR_THRESHOLD if self.solution.tails is None else self.solution.tails.doubt
 
     @cached_property
@@ -109,7 +112,7 @@ class Trajectory:
             # Tails that are known only roughly leave most norms open, which is no news to warn of.
             rough = self.solution.tails is not None and not self.solution.tails.exact
             rough |= bool(self.solver.regularity.walls)
-            self.causes = [cause for cause in causes if not (rough and cause == self.doubt)]
+            self.causes = [cause for cause in causes if not (rough and cause == self.doubt) and cause != REMOTE]
             known[:] = np.isfinite(value).reshape(len(known), -1).any(axis=1)
         self.causes += self.bulk((~known).nonzero()[0])
         for estimator in self.solution.estimators[:-1]:

@@ -9,12 +9,14 @@ import numpy as np
 
 from fpsolve.arrays import Array, Indices
 from fpsolve.discrete.energy import DiscreteEnergy
+from fpsolve.discrete.mobility import on_links
 from fpsolve.discrete.reference import Gains, Reference
 from fpsolve.errors import ConvergenceError
 from fpsolve.kernels.flux import Links, gibbs_links, jumps
 from fpsolve.kernels.motion import Motion, System
 from fpsolve.kernels.step import Workspace, workspace
 from fpsolve.kernels.stepper import Plan, Record, advance, new_record
+from fpsolve.model.mobility import on_axes, varies
 from fpsolve.output.progress import pulse
 from fpsolve.runtime.threads import allowed_threads
 from fpsolve.schemes.crowded import with_crowding
@@ -82,7 +84,9 @@ def links_on(energy: DiscreteEnergy, potential: Array) -> Links:
     for axis, share in enumerate(shares):
         if share not in (0, 1):
             links.rate[axis].reshape(grid.shape).swapaxes(0, axis)[-1] *= share
-    return links
+    return (
+        links._replace(rate=links.rate * on_links(energy.regularity, grid)) if energy.regularity.mobilities else links
+    )
 
 
 def system_of(
@@ -188,11 +192,14 @@ def symmetries(reference: Reference, phi: Array, links: Links) -> tuple[Mirror, 
         return bool((abs(values[order] - image) <= slack + slack[order]).all())
 
     found, start = [], phi + reference.log_mass
-    peak = start.argmax()
+    peak, problem = start.argmax(), energy.regularity.problem
+    mobilities = np.log(on_axes(problem, *grid.points)).reshape(grid.dimension, -1) if varies(problem) else ()
     for count in range(1, grid.dimension + 1):
         for mirror in itertools.combinations(range(grid.dimension), count):
             (order,) = _permutations(grid.shape, (mirror,))
             if abs(start[peak] - start[order[peak]]) > PLAINLY_ASYMMETRIC or not keeps(order, start, start):
+                continue
+            if not all(keeps(order, A, A) for A in mobilities):
                 continue
             probe = tilt(grid) * reference.mass
             probe = reference.mass + PROBE_TILT * (probe - probe.sum() * reference.mass)

@@ -19,6 +19,7 @@ from fpsolve.kernels.flux import Links
 from fpsolve.kernels.norms import VANISHED
 from fpsolve.kernels.vectors import saturated_size
 from fpsolve.model.laws import Dirac
+from fpsolve.model.mobility import varies
 from fpsolve.runtime.caching import cached_property
 from fpsolve.schemes.march import Mirror, Stepping, links_of, tilt
 from fpsolve.schemes.richardson import Rules
@@ -81,13 +82,15 @@ class FlowSolver(SteadySolver):
 
     @property
     def correctable(self) -> bool:
+        if varies(self.regularity.problem):  # the correction has one rate for each axis
+            return False
         if self.plain or not self.scheme.is_gradient:
             return False
         return self.smooth_start and self.is_steady and self.times[-1] > 0 and not self.in_family
 
     @property
     def diffused(self) -> float:
-        return math.sqrt(self.regularity.problem.diffusion * self.times[-1])
+        return math.sqrt(self.regularity.diffusivities(self.regularity.box).max() * self.times[-1])
 
     @property
     def rivals(self) -> list[Self]:

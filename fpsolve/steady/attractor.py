@@ -68,7 +68,8 @@ def departure(reference: Reference, phi: Array, mass: Array) -> float:
 
 def diffusion_time(reference: Reference) -> float:
     """Return L²/D for the diagonal L of the box."""
-    return float(sum((hi - lo) ** 2 for lo, hi in reference.grid.box.tolist()) / reference.energy.diffusion)
+    diffusion = np.median(reference.energy.regularity.diffusivities(reference.grid.box))
+    return float(sum((hi - lo) ** 2 for lo, hi in reference.grid.box.tolist()) / diffusion)
 
 
 def _is_nearer(near: Reference, reference: Reference, phi: Array) -> bool:

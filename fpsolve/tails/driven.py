@@ -9,6 +9,7 @@ from fpsolve.arrays import Array, Indices, Mask
 from fpsolve.formula.functions import Function
 from fpsolve.formula.growth import LAST_OCTAVE, Bracket
 from fpsolve.model.laws import Gaussian, Law
+from fpsolve.model.mobility import on_axes, varies
 from fpsolve.model.problem import Problem
 from fpsolve.space.grid import Domain, Measure
 from fpsolve.tails.depth import along_rays, diffusion_powers, is_diagonal
@@ -35,15 +36,17 @@ SAFE_POWER, SAFE_POWER_AT_LIMIT = 1.5, 0.3
 
 
 def force(problem: Problem, m: Measure, x: Array) -> Array:
-    """Return b − ∇U[m] at the columns of x."""
-    return np.asarray(np.subtract([b(*x) for b in problem.drift] or 0.0, problem.energy.gradient(m, *x)))
+    """Return b − A∇U[m] at the columns of x, for a diagonal mobility A."""
+    gradient = np.array(problem.energy.gradient(m, *x))
+    pull = on_axes(problem, *x) * gradient if problem.mobility else gradient
+    return np.asarray(np.subtract([b(*x) for b in problem.drift] or 0.0, pull))
 
 
 @np.errstate(all="ignore")
 def linear_part(problem: Problem, domain: Domain) -> tuple[Array, Array] | None:
     """Return A and c if the force is c − Ax on the whole space, with the same A under every measure."""
     d = domain.dimension
-    if len(domain.lines) < d or any(f.degree is None for f in problem.functions):
+    if len(domain.lines) < d or problem.mobility or any(f.degree is None for f in problem.functions):
         return None
     rng, fits = np.random.default_rng(0), []
     for size in FIT_SIZES:
@@ -78,7 +81,7 @@ def stand_in(problem: Problem, domain: Domain) -> Problem:
         return problem
     centre, free = domain.centre, domain.free
     # Panels that shrink towards the centre resolve the drift at every distance, however far out the ray ends.
-    polynomial = all(b.degree is not None and b.degree < 2 * NODES for b in problem.drift)
+    polynomial = not problem.mobility and all(b.degree is not None and b.degree < 2 * NODES for b in problem.drift)
     edges = np.append(0.0, 4.0 ** np.arange(0 if polynomial else -PANELS, 1))
     nodes, weights = np.polynomial.legendre.leggauss(NODES)
     halves = np.diff(edges)[:, None] / 2
@@ -89,7 +92,8 @@ def stand_in(problem: Problem, domain: Domain) -> Problem:
         total = np.zeros(np.broadcast(*x).shape)
         for s, weight in rule:
             point = [centre[k] + s * (q - centre[k]) if k in free else q for k, q in enumerate(x)]
-            total -= weight * sum(drift[k](*point) * (x[k] - centre[k]) for k in free)
+            A = on_axes(problem, *point) if problem.mobility else np.ones(len(x))
+            total -= weight * sum(drift[k](*point) / A[k] * (x[k] - centre[k]) for k in free)
         return total
 
     result = copy(problem)
@@ -111,7 +115,7 @@ class DrivenTails(Tails):
         super().__init__(stand_in(problem, domain), domain, box, origin, measures, law)
         self.linear = linear_part(problem, domain) if domain.dimension > 1 and not is_diagonal(problem) else None
         self.exact = not problem.timed and (self.linear is not None or (domain.dimension == 1 and not self.may_vary))
-        self.exact &= not is_diagonal(problem)
+        self.exact &= not is_diagonal(problem) and not (problem.drift and varies(problem))
 
     @property
     def formulas(self) -> tuple[Function, ...] | None:

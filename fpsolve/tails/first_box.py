@@ -13,6 +13,7 @@ from fpsolve.errors import InputError
 from fpsolve.model.crowding import crowding_of, dilute
 from fpsolve.model.laws import Law
 from fpsolve.model.matrices import matrix_of
+from fpsolve.model.mobility import on_axes
 from fpsolve.model.problem import Problem
 from fpsolve.model.stops import stops_for, views_for
 from fpsolve.space.extent import Extent
@@ -24,6 +25,7 @@ from fpsolve.tails.far_field import HEAVY
 from fpsolve.tails.felt import cloud_path, frozen_at, is_tame, shifted, typical_law
 from fpsolve.tails.leaking import LeakyTails, with_killing
 from fpsolve.tails.matrix import MatrixTails, MobilityTails, is_gaussian, linear_force, matrix_stand_in
+from fpsolve.tails.mobile import DrivenMobileTails, MobileTails
 from fpsolve.tails.tails import Tails
 from fpsolve.tails.varying import VaryingTails
 
@@ -74,6 +76,8 @@ def tails_kind(problem: Problem) -> type[Tails]:
         return MatrixTails if problem.driven else MobilityTails
     if is_diagonal(problem):
         return MatrixTails if is_gaussian(problem) else VaryingTails
+    if problem.mobility:
+        return DrivenMobileTails if problem.driven else MobileTails
     return DrivenTails if problem.driven else Tails
 
 
@@ -188,6 +192,8 @@ def _course(problem: Problem, domain: Domain, start: Extent | None, stops: Array
         views = views_for(stops, end)
         heat = float(np.trapezoid([problem.diffusion_at(t) for t in views], views))
         moments = views[:: 1 + len(views) // WELLS_IN_TIME].tolist()
+    if problem.mobility and start:
+        heat *= float(on_axes(problem, *np.column_stack([start.mode, start.box.mean(axis=1)])).max()) or 1.0
     shifts = _travels(problem, domain, start.mode, stops, end) if start and problem.driven else 0.0
     return _Course(shifts, 2 * np.sqrt(depth * (heat or SHORTEST * problem.diffusion)) * SIDES, moments)
 

@@ -113,12 +113,18 @@ class Tails(FarField):
     @np.errstate(all="ignore")
     def own_widths(self, times: Array) -> Bracket:
         """Return `widths` for a start whose tails are known."""
-        pulls = self._pulls
-        steady = not self.rays.on_a_line and is_constant(pulls)
+        steady = not self.rays.on_a_line and is_constant(self._pulls)
         if steady and len(self.domain.free) == self.domain.dimension:
             exact = gaussian_widths(self.rays, self.a, self.b, times, lambda B: self.problem.diffusion * B)
             if exact is not None:
                 return exact
+        return self.widths_along_rays(times)
+
+    @np.errstate(all="ignore")
+    def widths_along_rays(self, times: Array) -> Bracket:
+        """Return bounds on w from the `curvature` on each ray."""
+        pulls = self._pulls
+        steady = not self.rays.on_a_line and is_constant(pulls)
         width, kappa = self.start_width, self.curvature if self.rays.on_a_line else pooled(self.curvature)
         bounds = np.array(relaxed(width, kappa, pulls[0], times))
         if len(pulls) > 1:  # the pull is known better as time goes on
