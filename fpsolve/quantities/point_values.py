@@ -71,7 +71,7 @@ def density_at(solution: Solution, estimate: Estimating, points: Array) -> Estim
     clearance = solution.estimators[-1].solver.regularity.clearance(x)
     blurred = near & (clearance < NEAREST[domain.dimension] * lengths(box)[:, None]).any(axis=0)
     value[np.ix_(times > 0, blurred)] = error[np.ix_(times > 0, blurred)] = np.nan
-    reasons[np.ix_(times > 0, blurred)], near = BLURRED, near & ~blurred
+    near = near & ~blurred
     later, smooth = moments[times > 0], solution.estimators[-1].solver.smooth_start
     at_point = bool(times[0] == 0) and start is not None and isinstance(start.law, Dirac)
     for chosen, wanted in ((moments[times == 0][at_point:], inside), (later, near)):
@@ -85,6 +85,7 @@ def density_at(solution: Solution, estimate: Estimating, points: Array) -> Estim
             found, bound, causes = estimate(densities, chosen)
             value[np.ix_(chosen, wanted)], error[np.ix_(chosen, wanted)] = found[:, 0], bound[:, 0]
             reasons[chosen] = np.where(np.isnan(value[chosen]), np.array(causes)[:, None], "")
+    reasons[np.ix_(times > 0, blurred)] = BLURRED
     with np.errstate(all="ignore"):
         poles = np.tile(run.reference.energy.regularity.potential(tuple(x)) == -np.inf, (len(times), 1))
         if times[0] == 0 and start is not None:

@@ -27,7 +27,7 @@ LEAST_UNKNOWN = -0.5  # a γ that the links cannot allow for leaves errors h^(1 
 
 STICKY = (
     "the mass reaches the wall at {:g} on axis {} and stays on it, where it has no density{}; "
-    'make that wall "absorb", or let the drift point inwards there'
+    'make that wall "absorb", or strengthen the inward drift there'
 )
 FIELD_AT_WALL = (
     "the mean field may give the density so strong a pole at the wall at {:g} on axis {} that no grid follows it; "
