@@ -15,7 +15,7 @@ from fpsolve.formula.functions import Function
 from fpsolve.model.laws import Law
 from fpsolve.model.problem import Problem
 from fpsolve.space.extent import locate
-from fpsolve.space.grid import SIDES, Domain, Measure
+from fpsolve.space.grid import SIDES, Domain, Measure, lengths, scattered
 from fpsolve.tails.driven import DrivenTails, force
 from fpsolve.tails.far_field import HEAVY
 from fpsolve.terms.potential import Potential
@@ -30,6 +30,7 @@ SUPERLINEAR = 1.05  # a power of b above which the rates are discrete, so that o
 BEARABLE = 1.5  # a power of the growth that diffusion alone keeps finite; it is two that does not
 SPARE = 0.1  # between two powers, of which one is clearly the lower
 MOMENTS = [0.0, *np.geomspace(1e-3, 1e3, 25).tolist()]  # at which a growth that depends on time is looked at
+RADII, PROBES, UNBOUNDED = (1e4, 1e8), 64, 10.0  # a killing that gains this factor between those has no bound
 OCTAVES = 8  # over which a power is read
 FADED = 2.0**-20  # over those octaves: a killing that falls faster than 1/x² spares what wanders off
 NARROWER = 0.5  # a width below which the start is narrower than the law itself, which the stand-in gives only roughly
@@ -40,6 +41,10 @@ def with_killing(problem: Problem, domain: Domain) -> Problem:
     if problem.growth is None or not domain.free:
         return problem
     growth, result = problem.growth.at(0.0), copy(problem)
+    with np.errstate(all="ignore"):
+        near, far = (-growth(*_within(domain, radius)) for radius in RADII)
+    if not np.nanmax(far) > UNBOUNDED * np.nanmax(abs(near)):  # a bounded killing confines nothing for certain
+        return problem
     best = locate(lambda *x: -growth(*x), domain, 1.0)
     centre = domain.centre if best is None else best.mode
 
@@ -48,9 +53,14 @@ def with_killing(problem: Problem, domain: Domain) -> Problem:
         top = growth(*(centre[k] if k in domain.free else s for k, s in enumerate(x)))
         return np.asarray(np.sqrt(problem.diffusion * squares * np.maximum(top - growth(*x), 0.0)) / 2)
 
-    if best is not None or growth.degree is not None and growth.degree > 1:
-        result.energy = problem.energy + Potential(confining)
+    result.energy = problem.energy + Potential(confining)
     return result
+
+
+def _within(domain: Domain, radius: float) -> Array:
+    """Return, as columns, points of the domain that reach so far from its centre along the free axes."""
+    box = domain.clip(domain.centre[:, None] + radius * SIDES)
+    return box[:, :1] + lengths(box)[:, None] * scattered(domain.dimension, PROBES + 1)[:, 1:]
 
 
 class LeakyTails(DrivenTails):
@@ -76,7 +86,8 @@ class LeakyTails(DrivenTails):
 
     @property
     def confined(self) -> bool:
-        return super().confined and bool(self.b.power.min() > SUPERLINEAR) and not self._outgrown
+        is_discrete = self.stiffness.min() > SUPERLINEAR and self.b.power.min() >= HEAVY
+        return super().confined and bool(is_discrete) and not self._outgrown
 
     @np.errstate(all="ignore")
     def is_lost_soon(self) -> bool | None:
