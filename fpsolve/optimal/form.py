@@ -6,8 +6,10 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from fpsolve.arrays import Array
+from fpsolve.discrete.energy import DiscreteEnergy
 from fpsolve.discrete.reference import Reference
 from fpsolve.discrete.run import Run
+from fpsolve.errors import InputError
 from fpsolve.runtime.caching import cached_property
 from fpsolve.steady.generator import STEEPEST, Generator
 
@@ -74,4 +76,11 @@ def gibbs_map(run: Run, row: int) -> Reference:
     energy = run.reference.energy
     if not energy.has_field:
         return Reference(energy, np.zeros(run.grid.size))
-    return Reference(energy, energy(run.masses[row]), frozen=True)
+    return gibbs_map_of(energy, run.masses[row], at_rest=not run.phi[row].any())
+
+
+def gibbs_map_of(energy: DiscreteEnergy, mass: Array, at_rest: bool) -> Reference:
+    """Return m̂ for some masses. If they are `at_rest`, the local terms are solved for, which keeps their tails."""
+    if energy.crowding and not at_rest and energy.regularity.domain.free and energy.crowding.dilute_stiffness:
+        raise InputError("under a local energy like m log m the tails of the Gibbs map are unknown; give walls")
+    return Reference(energy, energy.mean_field(mass)) if at_rest else Reference(energy, energy(mass), frozen=True)

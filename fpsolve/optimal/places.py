@@ -11,7 +11,7 @@ from fpsolve.discrete.reference import Reference
 from fpsolve.discrete.run import Run
 from fpsolve.model.mobility import on_axes
 from fpsolve.optimal.far import FarMeasure, Floors, Limit
-from fpsolve.optimal.form import DirichletForm
+from fpsolve.optimal.form import DirichletForm, gibbs_map_of
 from fpsolve.optimal.mobile import MobileMeasure
 from fpsolve.optimal.narrow import least_quotient
 from fpsolve.optimal.search import POINCARE, RIVAL, Branch, Inequality, carried, squared_slopes
@@ -165,11 +165,12 @@ class Search:
         return Grid(box, cells.astype(int).tolist(), run.grid.periods)
 
     def _look_on(self, grid: Grid) -> None:
-        energy, field = DiscreteEnergy(self._regularity, grid), np.zeros(grid.size)
+        energy = DiscreteEnergy(self._regularity, grid)
+        reference = Reference(energy, np.zeros(grid.size))
         if energy.has_field:
             mass = np.maximum(carried(self.run.grid, self.run.masses[self.row], grid), 0.0)
-            field = energy(mass / mass.sum())
-        self.form = DirichletForm(Reference(energy, field, frozen=True))
+            reference = gibbs_map_of(energy, mass / mass.sum(), at_rest=not self.run.phi[self.row].any())
+        self.form = DirichletForm(reference)
         self.branches = self.inequality.branches(self.form)
 
 

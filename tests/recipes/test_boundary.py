@@ -85,7 +85,7 @@ def test_what_would_miss_the_membrane_is_refused(flow):
         fp.sample(PROBLEM, fp.Density(START), TIMES, particles=100, dt=0.01)
     with pytest.raises(fp.InputError, match="no drift"):
         fp.Problem(None, (-1, 1), boundary="membrane(1)", drift="1")
-    for ask in (lambda: fp.verify(PROBLEM, fp.Density(START)), flow.dissipation, lambda: flow.lp_growth(2)):
+    for ask in (lambda: fp.constants(PROBLEM), flow.dissipation, lambda: flow.lp_growth(2)):
         with pytest.raises(fp.InputError, match="walls that no mass crosses"):
             ask()
 

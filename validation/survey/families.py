@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from validation.survey import (
     constants,
+    crowds,
     diffusions,
     divergences,
     dynamics,
@@ -42,6 +43,9 @@ FAMILIES = {
     "pearson": Family(diffusions.pearson, 2, 1e-7),
     "pearson2d": Family(diffusions.pearson_plane, 1, 1e-5),
     "layers": Family(diffusions.layers, 2, 1e-6),
+    "local": Family(crowds.line, 2, 1e-7),
+    "local2d": Family(crowds.torus, 1, 1e-6),
+    "seams": Family(crowds.seam, 1, 1e-7),
     "rotation": Family(dynamics.rotation, 1, 1e-5),
     "kinetic": Family(dynamics.kinetic, 1, 1e-5),
     "game": Family(dynamics.game, 2, 1e-6),
