@@ -1,5 +1,6 @@
 """Energies of the density at each point."""
 
+import re
 from collections.abc import Iterable
 from typing import Any, Self
 
@@ -31,6 +32,7 @@ class Local(Energy):
     def __init__(self, g: FunctionLike, /, **constants: float) -> None:
         if "m" in constants:
             raise InputError("m is the density in a Local energy; give the constant another name")
+        text = g if isinstance(g, str) else None
         if isinstance(g, str):
             names = {name: symbol(name) for name in constants}
             parse(g, names | {"m": variables(1)[0]}, ROLE)  # so that a fault is named in the user's own letters
@@ -41,6 +43,7 @@ class Local(Energy):
                 f"{ROLE} needs two exact derivatives, but this callable cannot be read as a formula; "
                 'write it with NumPy\'s functions, or as text such as "m^2"'
             )
+        self.formula = text or re.sub(r"\bu1\b", "m", str(self.g.source))
 
     @property
     def node(self) -> Node:
@@ -48,10 +51,6 @@ class Local(Energy):
         node = self.g.node(1)
         assert node is not None
         return node
-
-    @property
-    def formula(self) -> str:
-        return str(self.g.source).replace("(u1)", "m").replace("u1", "m")
 
     def value(self, m: Measure) -> float:
         if m.grid is None:

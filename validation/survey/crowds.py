@@ -112,7 +112,7 @@ def _exercise(dice: Dice, rtol: float, problem: str, flows: list, start: str, ti
 def seam(dice: Dice, rtol: float) -> Exercise:
     """A drift that jumps where the ends of a periodic box meet, so that the density has a kink there."""
     d, times, lo, hi = dice.diffusion(), dice.times(), -dice.uniform(1, 3), dice.uniform(1, 3)
-    drift = f"{typed(d * dice.uniform(-1, 1))} + {typed(d * dice.signed(0.3, 1))}*x + {typed(d * dice.uniform(0, 1))}*sin(x)"
+    drift = f"{d}*({dice.uniform(-1, 1)} + {dice.signed(0.3, 1)}*x + {dice.uniform(0, 1)}*sin(x))"
     start = f"{dice.signed(0.3, 1.5)}*cos(2*pi*x/({hi} - {lo}) + {dice.uniform(0, 3)})"
     problem = f"fp.Problem(None, ({lo}, {hi}), {d}, 'periodic', drift={dice.spell(drift)})"
     flows = [_Joined(reflecting_axis(lo, hi, n), d, drift) for n in (48, 64)]
