@@ -63,10 +63,10 @@ def _rates(solution: Solution, count: int, pinned: Pinned | None) -> Outcome:
         return pinned.compare(rates, rates.rows, outcome) if pinned else outcome
     far = _far_fields(solution)
     if any(wall.is_natural for wall in solution.estimators[0].solver.regularity.walls):
-        problem = solution.equation.species[0]
+        return Outcome(np.full(count, np.nan, dtype=complex), np.full(count, np.nan), [NATURAL_WALL] * count)
+    problem = solution.equation.species[0]
     if matrix_of(problem) and not problem.mobility and all(f.degree is not None for f in problem.functions):
         return complex_rates(solution, count, [], pinned)  # polynomials hide no far well, and wider boxes test the rest
-    return Outcome(np.full(count, np.nan, dtype=complex), np.full(count, np.nan), [NATURAL_WALL] * count)
     if all(tails.confined and (tails.stiffness > DISCRETE_POWER).all() for _, tails in far):
         return complex_rates(solution, count, [problem for problem, _ in far], pinned)
     return Outcome(np.full(count, np.nan, dtype=complex), np.full(count, np.nan), [CONTINUOUS] * count)
