@@ -135,11 +135,19 @@ class DrivenTails(Tails):
 
     @property
     def stiffness(self) -> Array:
-        """A lower bound, on each ray, on the power of b in a flow of constant diffusion that relaxes as fast."""
-        powers = (
-            diffusion_powers(self.given.given(self.measures[-1]), self.rays).low if is_diagonal(self.given) else 0.0
-        )
-        return np.asarray(self.b.power - self.b.doubt + powers / 2)
+        """For a diffusion a it is the growth of a|∇b|² that makes the rates discrete."""
+        return np.asarray(super().stiffness + self._diffusion_power / 2)
+
+    @property
+    def pulls_from_infinity(self) -> bool:
+        """Whether the pull a|∇b| clearly grows faster than linearly."""
+        return bool((super().stiffness + self._diffusion_power > SUPERLINEAR).all())
+
+    @property
+    def _diffusion_power(self) -> Array | float:
+        if not is_diagonal(self.given):
+            return 0.0
+        return diffusion_powers(self.given.given(self.measures[-1]), self.rays).low
 
     def require_confined(self) -> None:
         """Refuse only what is certain. Elsewhere the search for a box decides."""
@@ -161,7 +169,7 @@ class DrivenTails(Tails):
         if self.exact:
             return super().finite_norms(times, rows, p)
         # A pull that grows faster than linearly forgets the start's tails at once.
-        steep = not self.may_vary and bool((self.stiffness > SUPERLINEAR).all())
+        steep = not self.may_vary and self.pulls_from_infinity
         return (p > 0) & ((p <= 1) | (steep & (times[rows] > 0))), np.zeros(len(p), dtype=bool)
 
     def infinite_limit_mean(self, f: Function) -> float:

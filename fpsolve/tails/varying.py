@@ -13,7 +13,7 @@ from fpsolve.model.laws import Dirac, Law
 from fpsolve.model.problem import Problem
 from fpsolve.space.grid import Domain, Measure
 from fpsolve.tails.depth import diffusion_powers, has_field
-from fpsolve.tails.driven import SAFE_POWER, SUPERLINEAR, UNSHOWN, DrivenTails
+from fpsolve.tails.driven import SAFE_POWER, UNSHOWN, DrivenTails
 from fpsolve.tails.far_field import LOGARITHMIC, UNCONFINED
 from fpsolve.tails.tails import NO_GAIN, Tails
 
@@ -52,7 +52,7 @@ class VaryingTails(DrivenTails):
         if self._knows_limit and self._contracts:
             judge_norms((*self.widths(times),), rows, p, finite, infinite)
         # From a point h is bounded later, by Harnack's inequality. So it is if mass comes in from infinity at once.
-        steep = (self.stiffness > SUPERLINEAR).all() and (self.b.power - self.b.doubt > LOGARITHMIC).all()
+        steep = self.pulls_from_infinity and (self.b.power - self.b.doubt > LOGARITHMIC).all()
         bounded = self._contracts and (isinstance(self.law, Dirac) or bool(steep))
         return (finite & (p != 0)) | ((p > 0) & ((p <= 1) | (later & bounded))), infinite & ~later
 
