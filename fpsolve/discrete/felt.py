@@ -14,6 +14,7 @@ from fpsolve.discrete.conduction import Conduction, middles
 from fpsolve.discrete.energy import DiscreteEnergy, applied, linear_field
 from fpsolve.discrete.forcing import DrivenRegularity
 from fpsolve.discrete.increments import Increments
+from fpsolve.discrete.reference import Reference
 from fpsolve.errors import InputError
 from fpsolve.formula.algebra import ZERO, Node
 from fpsolve.formula.compiled import Compiled
@@ -32,6 +33,7 @@ from fpsolve.space.convolution import Convolution, convolution
 from fpsolve.space.grid import Grid
 
 CANCELLED = 1e-11  # the relative error at which a formula that was multiplied out is given up
+FADED, FEW_CELLS = 0.1, 2.0  # of its typical size, a diffusion that may be vanishing with so narrow a law
 ASYMMETRY = 1e-13  # relative: the round-off of sums over all cells
 
 Tabulator = Callable[[Grid], Array]
@@ -71,9 +73,18 @@ class Felt:
                 f"the drift or the diffusion is no finite number under the law at t = {t:.3g}; "
                 "see that no E[...] overflows, or underflows in a denominator"
             )
-        if self.diffuses and felt[self.size // 2 :].min() < NEGATIVE:
-            raise InputError(f"the diffusion is negative under the law at t = {t:.3g}; make it zero or more")
+        if self.diffuses and felt[self.size // 2 :].min() < NEGATIVE / 2:  # steps halt at twice this
+            raise InputError(f"the diffusion turns negative under the law at t = {t:.3g}; make it zero or more")
         return felt
+
+    def keeps_density(self, mass: Array) -> bool:
+        """Return False for a state whose diffusion is negative, or has faded as it shrank to the size of the cells."""
+        grid = self.grid
+        for axis, a in enumerate(self(mass)[self.size // 2 :].reshape(-1, grid.size) if self.diffuses else ()):
+            cells = np.indices(grid.shape)[axis].ravel()
+            if a.min() < NEGATIVE or (a @ mass < FADED and (cells - cells @ mass) ** 2 @ mass < FEW_CELLS**2):
+                return False
+        return True
 
     @cached_property
     def field(self) -> Field:
@@ -200,3 +211,10 @@ class Felt:
 def felt_of(energy: DiscreteEnergy) -> Felt:
     """Return the map on the grid of an energy. An iteration for the steady state asks for it many times."""
     return Felt(energy.regularity, energy.grid)  # type: ignore[arg-type]
+
+
+def refuse_if_meaningless(reference: Reference, phi: Array, t: float) -> None:
+    """Refuse a flow whose drift or diffusion has no meaning under m = m_ref e^φ."""
+    if reference.energy.regularity.problem.features:
+        mass = np.exp((logs := phi + reference.log_mass) - logs.max())
+        felt_of(reference.energy).checked(mass / mass.sum(), t)

@@ -19,7 +19,6 @@ from fpsolve.space.blur import tabulate
 from fpsolve.space.grid import Domain, Grid, Points, hull
 from fpsolve.space.lines import Feature
 from fpsolve.space.survey import Survey, survey
-from fpsolve.tails.felt import frozen_at
 from fpsolve.tails.sinks import sinks
 from fpsolve.terms.energy import form_of
 from fpsolve.terms.surveys import TIE
@@ -101,7 +100,7 @@ class DrivenRegularity(Regularity):
     def lumps(self) -> Array | None:
         boxes = [
             super().lumps,
-            None if self.problem.timed else sinks(frozen_at(self.problem, self.law), self.domain, self.box),
+            None if self.problem.timed else sinks(self.problem.given(self.law), self.domain, self.box),
         ]
         found = [box for box in boxes if box is not None]
         return hull(*found) if found else None

@@ -8,6 +8,7 @@ from fpsolve.formula.parsed import variables
 
 MOST_TERMS, HIGHEST_POWER = 40, 8
 JUMPS, KINKS = ("step", "sign"), ("abs", "min", "max")
+BOUNDED = (*JUMPS, "sin", "cos", "tanh", "atan", "erf", "erfc")
 
 Terms = dict[Node, Node]  # gⱼ(u) for each fⱼ(x)
 
@@ -17,15 +18,22 @@ class InseparableError(Exception):
 
 
 class Separation:
-    """Separates formulas in one dimension. `moments` has the symbol of each ∫fⱼ dm, and the E[f] that it came from."""
+    """Separates formulas in one dimension. `moments` has the symbol of each ∫fⱼ dm, and the E[f] that it came from.
 
-    def __init__(self, dimension: int) -> None:
+    If only `sizes` matter, a bounded function of the position and a mean passes for a factor gⱼ.
+    """
+
+    def __init__(self, dimension: int, sizes: bool = False) -> None:
+        self.sizes = sizes
         self.dimension, self.axes = dimension, frozenset(variables(dimension))
         self.moments: dict[Node, tuple[Node, Function]] = {}
 
     def terms(self, f: Function) -> Terms:
         """Return the terms of a formula. Nested means are multiplied out too, as in E[(x − E[x])²]."""
-        node, means = f.node(self.dimension), {name: self._mean(g) for name, g in f.mean_symbols.items()}
+        node, means = (
+            f.node(self.dimension),
+            {name: name if self.sizes else self._mean(g) for name, g in f.mean_symbols.items()},
+        )
         assert node
         return self._split(rebuilt(node, lambda part: means.get(part, part)))
 
@@ -47,6 +55,8 @@ class Separation:
             return reduce(_multiplied, map(self._split, node.args))
         if node.kind == "power" and node.args[1].exact in range(HIGHEST_POWER + 1):
             return reduce(_multiplied, [self._split(node.args[0])] * int(node.args[1].value))
+        if self.sizes and node.kind in BOUNDED:
+            return {ONE: symbol(f"bounded {hash(node)}")}
         raise InseparableError
 
 

@@ -30,6 +30,7 @@ def trajectories(
     solver, box, tails = flow_solver(equation, laws, times, rtol)
     no_limit = TIMED if not equation.is_autonomous else tails.refusal if tails and not solver.is_steady else UNCONFINED
     no_limit = GATHERS if equation.is_autonomous and gathers(solver.regularity.walls) else no_limit
+    no_limit = (tails.no_limit if tails and equation.is_autonomous else "") or no_limit
 
     def solutions(is_steady: bool) -> list[Solution]:
         chosen = replace(solver, plain=plain, is_steady=is_steady)

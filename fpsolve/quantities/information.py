@@ -23,6 +23,7 @@ from fpsolve.quantities.table import HEAVY, Estimating, Table, open_table
 from fpsolve.quantities.trajectory import Trajectory
 from fpsolve.space.derivatives import LONG, SHORT, gradient
 from fpsolve.space.grid import open_mesh
+from fpsolve.tails.felt import frozen_at
 
 ROUGH = "the start is too rough for its information to be finite, or to show that it is"
 TENSOR = 'lp_growth needs a diffusion that is one number; use rate_of("log_norm", p)'
@@ -174,7 +175,8 @@ def _has_tame_mobility(path: Trajectory) -> Mask:
 def _has_tame_drift(path: Trajectory) -> Mask:
     """Return for each time whether ∫|b|² dm is finite. The tails of m∞ do not show a drift that runs round them."""
     tails, times = path.solution.tails, path.solution.times
-    drift = path.solution.equation.species[0].drift
+    problem = path.solution.equation.species[0]
+    drift = frozen_at(problem, tails.measures[-1]).drift if tails else ()
     if tails is None or path.no_limit or (not tails.heavy and all(b.degree is not None for b in drift)) or not drift:
         return np.ones(len(times), dtype=bool)
     return tails.finite_mean(Function(lambda *x: sum(b(*x) ** 2 for b in drift)), times)

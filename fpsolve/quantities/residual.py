@@ -20,6 +20,7 @@ from fpsolve.space.derivatives import independent_derivatives
 from fpsolve.space.grid import Grid
 
 RESIDUAL_RTOL = 1e-4  # the tolerance below which finer grids gain nothing
+FELT = "the differences that test the equation leave out E[...] and PairForce; use cross_validate"
 ROUGH = "the force is not smooth, so differences cannot test the equation"
 TENSOR = "the differences that test the equation need a diffusion that is one number"
 AGREEING = 1e-4  # how near a fine and a crude difference in time must be, for their gap to bound the error
@@ -84,6 +85,7 @@ def residual(path: Trajectory, _: Estimating) -> Estimate:
     table.close(solution.times == 0, "the equation holds at positive times")
     table.close(not path.no_limit and solution.finest.starts_at_limit, "the start is the equilibrium")
     table.close(bool(solution.equation.species[0].diffusion_tensor), TENSOR)
+    table.close(solution.equation.species[0].feels_law, FELT)
     table.close(_has_rough_force(path), ROUGH)
     rtol = max(solution.rtol, RESIDUAL_RTOL)
     residuals = Residuals(around)

@@ -244,6 +244,8 @@ def _is_gaussian(path: Trajectory) -> bool:
     """Return whether the flow is Gaussian at every positive time, so that log h has one peak at most."""
     equation = path.solution.equation
     functions = [f for problem in equation.species for f in problem.energy.functions]
+    if any(problem.pair_forces for problem in equation.species):
+        return False
     linear = all(f.degree is not None and f.degree <= 2 for f in functions)
     linear &= all(b.degree is not None and b.degree <= 1 for problem in equation.species for b in problem.drift or ())
     return linear and isinstance(path.solver.origin.law, Gaussian | Dirac) and not equation.domain.has_walls

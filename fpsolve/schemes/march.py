@@ -9,6 +9,7 @@ import numpy as np
 
 from fpsolve.arrays import Array, Indices
 from fpsolve.discrete.energy import DiscreteEnergy
+from fpsolve.discrete.felt import refuse_if_meaningless
 from fpsolve.discrete.mobility import on_links
 from fpsolve.discrete.reference import Gains, Reference
 from fpsolve.errors import ConvergenceError
@@ -27,6 +28,7 @@ from fpsolve.space.interpolation import lagrange_weights
 ATTEMPTS_PER_CALL = 2_000_000  # times cells; between calls Python can notice Ctrl-C
 MAX_ATTEMPTS = 400_000
 TIGHTEST = 3e-13  # the tolerance of a step below which round-off takes over
+STALLED = 100  # attempts that gain no more time than round-off
 MANY_TIMES = 40
 OVERSHOOT = 3.0  # in log m: far more than a cell that the steps resolve can peak between two of them
 SHARED_FROM, MOST_THREADS = 5000, 3  # cells; with more threads the longest sequence would still set the time
@@ -158,7 +160,8 @@ def step_through(
     first_step = np.inf if replay else times[0] * stepping.opening
     record = new_record(0.0, first_step, phi + reference.log_mass, len(times), chunk, system.species)
     motion, ends, surpluses = with_crowding(motion or reference.motion(), reference, system), [], []
-    work = workspace_for(reference, motion, system, stepping)
+    work, now = workspace_for(reference, motion, system, stepping), 0.0
+    refuse_if_meaningless(reference, phi, now)
     for attempts in itertools.count(chunk, chunk):
         taken = advance(motion, system, plan, phi, record, work)
         ends.append(record.step_ends[:taken].copy())
@@ -166,7 +169,9 @@ def step_through(
         if record.clock["stop"] == len(stops):
             break
         pulse()
-        if attempts > allowed:
+        before, now = now, float(record.clock["time"])
+        if attempts > allowed or (chunk > STALLED and 0 <= now - before < ROUND_OFF * STALLED * now):
+            refuse_if_meaningless(reference, phi, now)
             raise TooCostly(f"the time steps are too short to get beyond t = {record.clock['time']:.3g}")
     return record._replace(step_ends=np.concatenate(ends), surpluses=np.concatenate(surpluses))
 

@@ -19,7 +19,7 @@ from fpsolve.solvers.scheme import TRANSPORT_TRIAL_CELLS, Course, Scheme, unless
 from fpsolve.space.grid import Grid
 from fpsolve.space.interpolation import interpolate_within
 from fpsolve.steady.driven import DrivenReference, driven_links, relaxing, reversed_links, steady_state, whole_field
-from fpsolve.steady.limits import attracts, limit_from, plainly, uniform_reference
+from fpsolve.steady.limits import FAMILY, attracts, is_neutral, limit_from, plainly, uniform_reference
 
 PUSH = 0.3  # of log m, away from an unstable steady state
 LOOKS = 5  # snapshots under which the links are looked at
@@ -40,6 +40,8 @@ class Driven(Scheme):
         if stable and energy.has_field and not attracts(reference):
             with suppress(NoEquilibriumError):  # a flow that cycles leaves only the unstable state
                 return limit_from(energy, reference.log_mass + PUSH * tilt(energy.grid))
+            if energy.regularity.problem.feels_law and energy.regularity.domain.free and is_neutral(reference):
+                raise NoEquilibriumError(f"{FAMILY}; give equilibrium a guess")
         return reference
 
     def guess(self, energy: DiscreteEnergy, mass: Array) -> Array:

@@ -211,6 +211,8 @@ def near_steady_state(
     reference.residual += MAGNIFIED * (deviation(misfit[0], mass) + np.sqrt(misfit[1:] ** 2 @ mass).sum())
     if strength == 1:  # until then, it is the next guess
         reference.w = reference.w[:size]
+        if len(w) > size and not felt_of(energy).keeps_density(mass):
+            return None
     return reference
 
 

@@ -31,7 +31,7 @@ DECAYING = 1e-6  # a rate below this share of the next ones may be the zero of a
 STRETCHES, LONGER = 40, 1.25  # of time, each so much longer than the last, in which a kinetic flow must settle
 ODD = -0.99  # the correlation of a mode with its mirror image below which a symmetric flow cannot excite it
 DRIVEN_STEPS, KINETIC_STEPS = Stepping(1e-4, 4), LOOSE._replace(tolerance=1e-3, budget=2e8)
-RESTLESS = "the flow does not settle in a stable steady state: it may cycle, travel, or rest on an unstable one"
+RESTLESS = "the flow does not settle in a stable steady state: it may cycle, travel, or rest on a saddle or a family"
 FAMILY = "the equilibria form a family, and these grids cannot pick the limit"
 
 March = Callable[[Reference, Array, Array, Stepping], Array]  # gives φ at the last of some times
@@ -95,6 +95,12 @@ def attracts(reference: Reference) -> bool:
     """Return whether every small change of a steady state decays."""
     rates = slowest_rates(reference, 2)[0]
     return bool(rates.real.min() > DECAYING * abs(rates).max())
+
+
+def is_neutral(reference: Reference) -> bool:
+    """Return whether the slowest change of a steady state neither grows nor decays, as in a family."""
+    rates = slowest_rates(reference, 2)[0]
+    return bool(abs(rates[rates.real.argmin()]) <= DECAYING * abs(rates).max())
 
 
 def uniform_reference(energy: DiscreteEnergy) -> Reference:

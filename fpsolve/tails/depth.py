@@ -94,7 +94,8 @@ def is_diagonal(problem: Problem) -> bool:
 
 
 def has_field(problem: Problem) -> bool:
-    return problem.feels_law or not form_of(problem.energy.terms()).is_linear
+    """Return whether a problem has a mean field, or stands for one that was frozen at a `typical` law."""
+    return problem.feels_law or problem.typical is not None or not form_of(problem.energy.terms()).is_linear
 
 
 def along_rays(problem: Problem, domain: Domain) -> Problem:

@@ -60,6 +60,7 @@ class FarField:
     """
 
     follows_law = False  # whether the problem stands for one whose drift or diffusion far out depends on the law
+    no_limit = ""  # why that one has no steady state, though this one may
 
     def __init__(
         self,
@@ -87,7 +88,7 @@ class FarField:
     @property
     def confined(self) -> bool:
         """Whether exp(−b) certainly has a finite integral, and no wall pushes the mass off for ever."""
-        return bool(self._decay.low > 0) and not self._leaves_the_wall
+        return bool(self._decay.low > 0) and not (self._leaves_the_wall or self.no_limit)
 
     @property
     def refusal(self) -> str:

@@ -14,6 +14,7 @@ from fpsolve.formula.parsed import variable_names, variables
 from fpsolve.formula.separation import InseparableError, Separation
 from fpsolve.model.diffusion import trial_law
 from fpsolve.model.laws import Law
+from fpsolve.model.positivity import require_positive
 from fpsolve.model.problem import Problem
 from fpsolve.space.extent import Extent, directions
 from fpsolve.space.grid import Domain, Measure
@@ -65,7 +66,7 @@ def is_tame(problem: Problem, domain: Domain, m: Measure, pull: Callable[[Array]
         x = centre[:, None] + radius * (spread + abs(centre).max()) * ways * domain.is_unbounded[:, None]
         x = x.clip(*domain.walls.T[..., None])
         try:
-            terms = [pair for b in problem.drift if b.means for pair in Separation(d).terms(b).items()]
+            terms = [pair for b in problem.drift if b.means for pair in Separation(d, sizes=True).terms(b).items()]
         except InseparableError:
             return False
         parts = [Compiled(shape, variables(d), ())(x, ()) for shape, factor in terms if factor.symbols]
@@ -73,6 +74,25 @@ def is_tame(problem: Problem, domain: Domain, m: Measure, pull: Callable[[Array]
             parts += [K(*x + step[:, None]) - K(*x) for step in spread * np.eye(d)]
         shares.append((sum(map(abs, parts)) / np.linalg.norm(pull(x), axis=0)).max())
     return bool(shares[1] <= FADES * shares[0] < np.inf)
+
+
+def loses_diffusion(frozen: Problem, box: Array) -> bool:
+    """Return whether a diffusion that was frozen at a law has a zero in a box."""
+    tensor = frozen.diffusion_tensor
+    try:
+        for f in filter(None, (tensor.entry(k, k) for k in range(len(box)))) if tensor else ():
+            require_positive(f.at(0.0), box, 0.0)
+    except InputError:
+        return True
+    return False
+
+
+def with_mean_diffusion(frozen: Problem, m: Measure) -> Problem:
+    """Return a frozen problem with one number for its diffusion: the largest mean of an entry."""
+    assert frozen.diffusion_tensor
+    plain = copy(frozen)
+    plain.set_diffusion(max(abs(m.expect(f)) for f in frozen.diffusion_tensor.functions) or frozen.diffusion)
+    return plain
 
 
 def shifted(m: Measure, shift: Array, domain: Domain) -> Measure:

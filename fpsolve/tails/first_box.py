@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fpsolve.arrays import Array
-from fpsolve.errors import InputError
+from fpsolve.errors import InputError, NoEquilibriumError
 from fpsolve.model.crowding import crowding_of, dilute
 from fpsolve.model.laws import Law
 from fpsolve.model.matrices import matrix_of
@@ -22,7 +22,15 @@ from fpsolve.tails.box import centred, depth_for, filled, outline, well, within_
 from fpsolve.tails.depth import is_diagonal
 from fpsolve.tails.driven import DrivenTails, force, stand_in
 from fpsolve.tails.far_field import HEAVY
-from fpsolve.tails.felt import cloud_path, frozen_at, is_tame, shifted, typical_law
+from fpsolve.tails.felt import (
+    cloud_path,
+    frozen_at,
+    is_tame,
+    loses_diffusion,
+    shifted,
+    typical_law,
+    with_mean_diffusion,
+)
 from fpsolve.tails.leaking import LeakyTails, with_killing
 from fpsolve.tails.matrix import MatrixTails, MobilityTails, is_gaussian, linear_force, matrix_stand_in
 from fpsolve.tails.mobile import DrivenMobileTails, MobileTails
@@ -40,6 +48,8 @@ NO_WELL = 6.0  # half the box of a steady state that no well shows, over √D
 # The path of a point mass, which only has to place a box.
 INSIDE, ROUGHLY, MOST_STEPS = 1e-3, 1e-3, 300  # the share of a stretch kept from its switches; tolerance; steps in it
 FARTHEST = 1e6  # a shift that no grid could follow
+DEGENERATE = "no steady density is certain: the diffusion vanishes at a place that the law sets, where mass may gather"
+ESCAPING = "no steady state is certain: the drift carries the law off without bound"
 FOREVER = 1e7  # the time after which a cloud has come to rest, if it ever does
 FASTEST = 1e100  # a speed whose square, and whose differences over tiny steps, do not overflow
 
@@ -151,9 +161,11 @@ def with_typical_law(problem: Problem, domain: Domain, law: Law | None) -> Probl
 def tails_of(problem: Problem, domain: Domain, box: Array, origin: Array, m: Measure, law: Law | None) -> Tails:
     """Return the tails under the mean field of m. Little is claimed of those that may change with the law."""
     frozen = frozen_at(problem, m)
-    tails = tails_kind(problem)(frozen, domain, box, origin, [m], law)
-    if problem.feels_law and not is_tame(problem, domain, m, partial(force, frozen, m)):
-        tails.exact, tails.follows_law = False, True
+    if not problem.feels_law or is_tame(problem, domain, m, partial(force, frozen, m)):
+        return tails_kind(frozen)(frozen, domain, box, origin, [m], law)
+    kind = VaryingTails if problem.diffusion_tensor and problem.conserves_mass else tails_kind(problem)
+    tails = kind(frozen, domain, box, origin, [m], law)
+    tails.exact, tails.follows_law = False, True
     return tails
 
 
@@ -161,23 +173,31 @@ def _felt_box(problem: Problem, domain: Domain, law: Law | None, times: Array | 
     """Return a box that serves the problem frozen at the start, and frozen at where a rigid cloud comes to rest."""
     m = problem.typical or with_typical_law(problem, domain, law).typical
     assert m is not None
-    first = first_box(frozen_at(problem, m), domain, law, times, rtol)
+    frozen, tensor = frozen_at(problem, m), problem.diffusion_tensor
+    diffuses = bool(tensor and tensor.depends_on_law)
+    first = first_box(with_mean_diffusion(frozen, m) if diffuses else frozen, domain, law, times, rtol)
     box, tails, settles = first.box, first.tails, first.settles
+    if is_degenerate := diffuses and loses_diffusion(frozen, box):
+        if times is None:
+            raise NoEquilibriumError(DEGENERATE)
+        settles = False
+    no_limit = DEGENERATE * is_degenerate
     if tails is not None:
         if times is not None and first.extent:
             path = cloud_path(problem, domain, m, float(times[-1]))[0]
             spread = 2 * np.sqrt(depth_for(rtol) * problem.diffusion * times[-1]) * SIDES * (not settles)
             box = hull(box, first.extent.box + np.column_stack([path.min(axis=0), path.max(axis=0)]) + spread)
-        if not problem.timed and (times is not None or law is None):
+        if not (problem.timed or is_degenerate) and (times is not None or law is None):
             path, escapes = cloud_path(problem, domain, m, FOREVER)
             if escapes:
-                settles &= times is None
+                settles, no_limit = settles and times is None, ESCAPING
             else:
                 m = shifted(m, path[-1], domain)
                 last = first_box(frozen_at(problem, m), domain, None, None, rtol)
                 box, settles = hull(box, last.box) if last.settles else box, last.settles
         box = centred(box, domain, law)
         tails = tails_of(problem, domain, box, tails.origin, m, tails.law)
+        tails.no_limit = "" if settles else no_limit
         for f in problem.features if times is not None else ():
             if not tails.finite_mean(f.at(0.0).given(m.expect), np.zeros(1))[0]:
                 raise InputError(f"{f.role} may be infinite at the start; give lighter tails, or a box with walls")
