@@ -37,7 +37,6 @@ def require_solvable(problem: Problem, domain: Domain, among_others: bool) -> No
         "growth": not problem.conserves_mass,
         "Populations": among_others,
         "a Local energy": local_terms(problem.energy.terms()),
-        "E[...] or a PairForce": problem.feels_law,
     }
     for name in filter(others.get, others):
         raise InputError(f"on grids {MATRIX} cannot be combined with {name}")

@@ -4,7 +4,10 @@ import numpy as np
 
 from fpsolve.accuracy.quantity import ONLY, Quantity, Reading
 from fpsolve.arrays import Array, Indices
+from fpsolve.discrete.medium import Medium
+from fpsolve.discrete.reference import Reference
 from fpsolve.discrete.run import Run
+from fpsolve.model.matrices import matrix_of
 from fpsolve.quantities.observables import largest_nearby
 from fpsolve.schemes.march import links_of
 from fpsolve.space.grid import Grid
@@ -25,6 +28,8 @@ class Currents(Quantity):
         self.grid, self.shape = grid, (grid.dimension, *grid.shape) if grid.dimension > 1 else ()
 
     def read(self, run: Run, entries: Indices) -> Reading:
+        if matrix_of(run.reference.energy.regularity.problem):
+            return self._field(run.grid, *_under_matrix(run.reference))
         reference, grid, chain = run.reference, run.grid, Chain(links_of(run.reference))
         area = grid.cell_volume / np.array(grid.spacing)[:, None]
         forward, imbalance = np.exp(chain.log_rates[0] + reference.log_mass) / area, chain.links.imbalance
@@ -33,12 +38,14 @@ class Currents(Quantity):
             link = abs(imbalance[0]).argmax()
             return Reading(flux[0, [link]], np.maximum(abs(flux[0, [link]]), BALANCED * forward[0, link]))
         centred = (flux + np.take_along_axis(flux, chain.targets[1], axis=1)) / 2
+        return self._field(grid, centred, abs(flux).max(), abs(forward * chain.links.drift).max())
+
+    def _field(self, grid: Grid, centred: Array, largest: float, diffusive: float) -> Reading:
         values = interpolate(grid, centred, self.grid.axes).reshape(1, *self.shape)
         for x, (lo, hi) in zip(self.grid.points, grid.box, strict=True):
             values *= (lo <= x) & (x <= hi)
         # Where next to nothing flows, the measure is what diffusion alone would carry.
-        diffusive = abs(forward * chain.links.drift).max()
-        return Reading(values, np.full((1,) * values.ndim, max(abs(flux).max(), DIFFUSIVE * diffusive)))
+        return Reading(values, np.full((1,) * values.ndim, max(largest, DIFFUSIVE * diffusive)))
 
     def floor(self, run: Run, reading: Reading) -> Array:
         links = links_of(run.reference)
@@ -47,3 +54,11 @@ class Currents(Quantity):
 
     def smoothed(self, errors: Array) -> Array:
         return largest_nearby(errors, self.shape[1:]) if self.shape else errors
+
+
+def _under_matrix(reference: Reference) -> tuple[Array, float, float]:
+    """Return J at the cell centres, its largest size, and that of the flux of the drift."""
+    medium, grid = Medium(reference.energy), reference.grid
+    density = reference.mass * np.array(grid.spacing)[:, None] / grid.cell_volume
+    flux = density * medium.velocity(reference.log_mass, reference.w)
+    return flux, abs(flux).max(), abs(density * medium.drift).max()

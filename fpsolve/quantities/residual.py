@@ -10,6 +10,7 @@ from fpsolve.discrete.regularity import Regularity
 from fpsolve.discrete.run import Run
 from fpsolve.measures.estimate import Estimate
 from fpsolve.model.equation import Need
+from fpsolve.model.matrices import matrix_of
 from fpsolve.model.mobility import on_axes
 from fpsolve.model.problem import Problem
 from fpsolve.model.stops import SHARP
@@ -84,7 +85,7 @@ def residual(path: Trajectory, _: Estimating) -> Estimate:
     table = Table(len(solution.times))
     table.close(solution.times == 0, "the equation holds at positive times")
     table.close(not path.no_limit and solution.finest.starts_at_limit, "the start is the equilibrium")
-    table.close(bool(solution.equation.species[0].diffusion_tensor), TENSOR)
+    table.close(bool(solution.equation.species[0].diffusion_tensor or matrix_of(solution.equation.species[0])), TENSOR)
     table.close(solution.equation.species[0].feels_law, FELT)
     table.close(_has_rough_force(path), ROUGH)
     rtol = max(solution.rtol, RESIDUAL_RTOL)

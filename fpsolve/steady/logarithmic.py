@@ -28,10 +28,11 @@ from fpsolve.steady.resolvent import Linearised
 ITERATIONS = 30
 CONVERGED, ACCEPTABLE = 1e-11, 1e-8  # the size of the last Newton step; and one at which round-off may stall them
 WEIGHT = 0.5  # the power of m by which the size of a step is weighted
-WILD, DEEPER = 1.5, 0.1  # a step that is too long; far below the peak it may be longer by this share of the depth
+WILD, DEEPER = 1.5, 0.1  # the longest step; far below the peak it may be longer by this share of the depth
+SHRINKING = 0.8  # steps that shrink less have set out too far from the steady state
 NEAR, GAIN = 0.03, 4.0  # the factors are kept while steps are this short, and shrink by so much
 STABLE_ORDER = 6  # steps of a lower order must be far shorter where log m is steep
-FIRST_SPAN, DOUBLINGS = 1e-4, 13  # of the time for which the flow is followed, in L²/D
+FIRST_SPAN, LONGER, STRETCHES = 3e-4, 3.0, 8  # the flow is followed for such a share of L²/D, and then ever longer
 APPROACH = Stepping(1e-2, STABLE_ORDER, patience=1000)
 PROBE, LINEAR = 1e-6, 1e-30  # changes of log m for a difference quotient, and of φ
 LEAKING = 0.03  # a share of the mass that may be in the wrong well, above which extrapolation is not trusted
@@ -65,8 +66,8 @@ def steady_state(energy: DiscreteEnergy, logs: Array, guess: Array | None) -> Lo
     phi, span = np.maximum(logs - log_sum(logs), EMPTY) - uniform.log_mass, FIRST_SPAN * diffusion_time(uniform)
     system = system_of(uniform, uniform.links, None, ())._replace(smallest=1.0)
     with suppress(TooCostly):
-        for doublings in range(DOUBLINGS):
-            march(uniform, system, phi, np.array([span * 2**doublings]), APPROACH, medium.plain(uniform.w))
+        for stretch in range(STRETCHES):
+            march(uniform, system, phi, np.array([span * LONGER**stretch]), APPROACH, medium.plain(uniform.w))
             if found := _near(medium, phi, energy(np.exp(phi + uniform.log_mass))):
                 return found
     raise Unconverged(NOT_FOUND)
@@ -147,7 +148,7 @@ def steady_logs(motion: Logarithmic, grid: Grid, psi: Array) -> tuple[Array, flo
         depth, step = psi.max() - psi, factors.solve(rate(psi)) * (cells != peak)
         step = step.clip(-WILD - DEEPER * depth, WILD + DEEPER * depth)
         before, size, psi = size, float(abs(step * np.exp(-WEIGHT * depth)).max()), psi + step
-        if not size < WILD:
+        if not size < max(min(SHRINKING * before, 1.0), ACCEPTABLE):
             break
         if size < CONVERGED or ACCEPTABLE > size > before / 2:
             return psi, size + _misplaced(psi, factors.solve(1.0 * (cells == peak), "T"), grid)

@@ -11,6 +11,7 @@ from fpsolve.formula.growth import Bracket
 from fpsolve.model.laws import Gaussian, Law
 from fpsolve.model.matrices import MATRIX, diffusion_at, matrix_of
 from fpsolve.model.problem import Problem
+from fpsolve.runtime.caching import cached_property
 from fpsolve.space.extent import directions
 from fpsolve.space.grid import Domain, Measure
 from fpsolve.tails.driven import UNDAMPED, WIDTH_DOUBT, DrivenTails, force, linear_part, stand_in
@@ -86,7 +87,7 @@ def matrix_stand_in(problem: Problem, domain: Domain) -> Problem:
 @np.errstate(all="ignore")
 def require_light(tails: Tails, problem: Problem) -> None:
     """Refuse tails like a power. A noise that grows far out makes them, unless the pull grows faster."""
-    if matrix_of(problem) and tails.heavy and not (tails.law is None and problem.driven):
+    if matrix_of(problem) and tails.heavy:
         raise InputError(HEAVY_TAILS)
     domain, tensor = tails.domain, problem.diffusion_tensor
     if tensor is None or not tensor.varies_in_space:
@@ -111,6 +112,11 @@ class MatrixTails(DrivenTails):
         Tails.__init__(self, matrix_stand_in(problem, domain), domain, box, origin, measures, law)
         self.exact = self.linear is not None and not problem.timed
         require_light(self, problem)
+
+    @cached_property
+    def heavy(self) -> bool:
+        """A stand-in that does not confine, as that of an oscillator, says nothing of the steady state."""
+        return super().heavy and (self.law is not None or self.confined)
 
     def own_widths(self, times: Array) -> Bracket:
         if self.linear is None or self.limit is None or self.law is None:
