@@ -87,7 +87,9 @@ class _Driven:
 
 def plain_system(reference: Reference, phi: Array, mirrors: tuple[Mirror, ...]) -> System:
     """Return the scheme about the uniform density, for coefficients that are constant in time."""
-    gains = gains_at(reference.energy, np.exp(phi + reference.log_mass))
+    tensor = reference.energy.regularity.problem.diffusion_tensor
+    # Gains are those of a diffusion that is the same everywhere. Taken implicitly under another, they upset the steps.
+    gains = None if tensor and tensor.varies_in_space else gains_at(reference.energy, np.exp(phi + reference.log_mass))
     return system_of(reference, links_of(reference), gains, mirrors)._replace(smallest=1.0)
 
 

@@ -24,6 +24,7 @@ STEPS = 16  # to an octave of a line
 GROUPED = 4  # octaves within which the ends of rays share their pieces
 OCTAVES = 12  # below one, down to which a ray is followed; and at its end, over which a power is read
 INSIDE = 0.999  # of a ray: where log a is read, which at a wall would make a well of any depth
+WAVE_SAMPLES = 64  # in the last octave
 BOUNDED = 4.0  # the range of log a over those octaves, within which waves count as bounded
 
 
@@ -84,7 +85,8 @@ class RayDepth(Energy):
         """Return 1/a in the directions of the steps."""
         assert problem.diffusion_tensor
         squares = steps**2 + 1e-100 * self.domain.is_unbounded[:, None]
-        parts = (squares[k] / f(*x) for k in self.domain.free if (f := problem.diffusion_tensor.entry(k, k)))
+        entries = {k: f for k in self.domain.free if (f := problem.diffusion_tensor.entry(k, k))}
+        parts = (squares[k] / with_faded_waves(f, self.domain, self.domain.centre)(*x) for k, f in entries.items())
         return np.asarray(sum(parts) / squares.sum(axis=0))
 
 
@@ -117,6 +119,16 @@ def diffusion_powers(problem: Problem, rays: Rays) -> Bracket:
     powers = changes.mean(axis=-1) / math.log(2)
     powers[(np.ptp(logs, axis=-1) < BOUNDED) & (changes.min(axis=-1) < 0) & (changes.max(axis=-1) > 0)] = 0.0
     return Bracket(np.nan_to_num(powers.min(axis=0), nan=-np.inf), np.nan_to_num(powers.max(axis=0), nan=np.inf))
+
+
+@np.errstate(all="ignore")
+def waviness(problem: Problem, rays: Rays) -> float:
+    """Return the factor by which the diffusion strays from a power far out. The depth is in doubt by as much."""
+    assert problem.diffusion_tensor
+    x = rays.points(rays.steps[:, -1:] * np.geomspace(0.5, 1, WAVE_SAMPLES)[:, None])
+    logs = np.log([f(*x) for k in rays.free if (f := problem.diffusion_tensor.entry(k, k))])
+    line = np.linspace(logs[..., 0], logs[..., -1], WAVE_SAMPLES, axis=-1)
+    return float(np.exp(np.nan_to_num(np.ptp(logs - line, axis=-1)).max()))
 
 
 def _frozen(depth: RayDepth, m: Measure, *x: Array) -> Array:

@@ -11,8 +11,9 @@ from fpsolve.formula.growth import Bracket
 from fpsolve.kernels.tails import judge_norms
 from fpsolve.model.laws import Dirac, Law
 from fpsolve.model.problem import Problem
+from fpsolve.runtime.caching import cached_property
 from fpsolve.space.grid import Domain, Measure
-from fpsolve.tails.depth import diffusion_powers, has_field
+from fpsolve.tails.depth import diffusion_powers, has_field, waviness
 from fpsolve.tails.driven import SAFE_POWER, UNSHOWN, DrivenTails
 from fpsolve.tails.far_field import LOGARITHMIC, UNCONFINED
 from fpsolve.tails.tails import NO_GAIN, Tails
@@ -43,6 +44,15 @@ class VaryingTails(DrivenTails):
         if self._knows_limit and (self._contracts or len(self.measures[-1].weights) > 1):
             Tails.require_confined(self)
 
+    @cached_property
+    def _waviness(self) -> float:
+        return waviness(self.given.given(self.measures[-1]), self.rays)
+
+    @cached_property
+    def _first_width(self) -> Bracket:
+        low, high = super()._first_width
+        return Bracket(low / self._waviness, high * self._waviness)
+
     def own_widths(self, times: Array) -> Bracket:
         return self.rough_widths(times, steady=self._contracts and self._knows_limit, linear=False)
 
@@ -57,7 +67,8 @@ class VaryingTails(DrivenTails):
         return (finite & (p != 0)) | ((p > 0) & ((p <= 1) | (later & bounded))), infinite & ~later
 
     def infinite_limit_mean(self, f: Function) -> float:
-        return Tails.infinite_limit_mean(self, f) if self._knows_limit and self._contracts else math.nan
+        is_known = self._knows_limit and self._contracts and self._waviness < 1 + FLAT
+        return Tails.infinite_limit_mean(self, f) if is_known else math.nan
 
     @np.errstate(all="ignore")
     def finite_mean(self, f: Function, times: Array) -> Mask:
