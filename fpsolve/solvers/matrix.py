@@ -26,7 +26,7 @@ from fpsolve.solvers.scheme import Course
 from fpsolve.solvers.timed import after_switch, through_stops
 from fpsolve.space.grid import Grid, lengths
 from fpsolve.steady.limits import DECAYING
-from fpsolve.steady.logarithmic import STABLE_ORDER, LogLinearised, LogReference, steady_state
+from fpsolve.steady.logarithmic import FROZEN, STABLE_ORDER, LogLinearised, LogReference, steady_state
 from fpsolve.steady.resolvent import slowest_rates
 from fpsolve.tails.matrix import linear_force, steady_gaussian
 
@@ -34,6 +34,7 @@ POINTLIKE = 400.0  # the box over the spacing that shows a Gaussian start, beyon
 BLUR = 0.5  # the variance that is added then, over Δx²
 IN_A_BOX = 12.0  # standard deviations of a first guess at a steady state
 NO_LIMIT = f"with a mean field, {MATRIX} leaves open which steady state a flow ends in; try equilibrium(problem)"
+TOO_FAINT = "parts of the steady state are too faint to measure a flow against; try equilibrium(problem)"
 UNSTABLE = "the steady state that was found is unstable; give a guess near another, or near this one to keep it"
 
 
@@ -141,7 +142,10 @@ class DrivenMatrix(Matrix):
     def first_limit(self, reference: Reference, phi: Array, mirrors: tuple[Mirror, ...]) -> Reference:
         if reference.energy.has_field:
             raise NoEquilibriumError(NO_LIMIT)
-        return self.steady(reference.energy, np.zeros(len(phi)), False)
+        limit = self.steady(reference.energy, np.zeros(len(phi)), False)
+        if all(reference.grid.periods) and np.ptp(limit.log_mass) > FROZEN / 2:
+            raise NoEquilibriumError(TOO_FAINT)
+        return limit
 
     def other_limit(self, flow: Course, runs: Sequence[Run]) -> Reference | None:
         return None

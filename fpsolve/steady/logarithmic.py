@@ -29,6 +29,7 @@ ITERATIONS = 30
 CONVERGED, ACCEPTABLE = 1e-11, 1e-8  # the size of the last Newton step; and one at which round-off may stall them
 WEIGHT = 0.5  # the power of m by which the size of a step is weighted
 WILD, DEEPER = 1.5, 0.1  # the longest step; far below the peak it may be longer by this share of the depth
+FROZEN = 60.0  # the depth below the peak beyond which Newton's steps go astray, and no mean can tell
 SHRINKING = 0.8  # steps that shrink less have set out too far from the steady state
 NEAR, GAIN = 0.03, 4.0  # the factors are kept while steps are this short, and shrink by so much
 STABLE_ORDER = 6  # steps of a lower order must be far shorter where log m is steep
@@ -130,22 +131,23 @@ def _colours(n: int, periodic: bool) -> list[Indices]:
 def steady_logs(motion: Logarithmic, grid: Grid, psi: Array) -> tuple[Array, float]:
     """Return log m up to a constant, and its doubt. It solves ψ′ = λ, where λ is the scheme's own gain of mass.
 
-    ψ is held at its peak, whose column of the Jacobian is given to λ.
+    ψ is held at its peak, whose column of the Jacobian is given to λ. Cells with next to no mass keep their guess.
     """
-    from scipy.sparse import csc_array
+    from scipy.sparse import csc_array, diags_array
 
     rate, cells, size, factors = partial(slope_of, motion), np.arange(grid.size), np.inf, None
     for _ in range(ITERATIONS):
         pulse()
         psi = psi - log_sum(psi) + np.log(grid.size)
         if factors is None:
-            peak = int(psi.argmax())
+            peak, free = int(psi.argmax()), 1.0 * (psi > psi.max() - FROZEN)
             gain = csc_array((np.ones(grid.size), (cells, 0 * cells + peak)), (grid.size,) * 2)
             try:
-                factors = positive_factors(gain - jacobian(rate, grid, psi, PROBE) * (cells != peak))
+                matrix = gain - jacobian(rate, grid, psi, PROBE) * (cells != peak)
+                factors = positive_factors(diags_array(free) @ matrix + diags_array(1 - free))
             except RuntimeError:  # it is singular
                 break
-        depth, step = psi.max() - psi, factors.solve(rate(psi)) * (cells != peak)
+        depth, step = psi.max() - psi, factors.solve(free * rate(psi)) * (cells != peak)
         step = step.clip(-WILD - DEEPER * depth, WILD + DEEPER * depth)
         before, size, psi = size, float(abs(step * np.exp(-WEIGHT * depth)).max()), psi + step
         if not size < max(min(SHRINKING * before, 1.0), ACCEPTABLE):

@@ -11,7 +11,6 @@ from fpsolve.formula.growth import Bracket
 from fpsolve.model.laws import Gaussian, Law
 from fpsolve.model.matrices import MATRIX, diffusion_at, matrix_of
 from fpsolve.model.problem import Problem
-from fpsolve.runtime.caching import cached_property
 from fpsolve.space.extent import directions
 from fpsolve.space.grid import Domain, Measure
 from fpsolve.tails.driven import UNDAMPED, WIDTH_DOUBT, DrivenTails, force, linear_part, stand_in
@@ -24,6 +23,7 @@ from fpsolve.terms.potential import Potential
 FLAT = 1e-10  # the least eigenvalue of a matrix of correlations, below which the noise misses a direction
 FAR = (1e3, 1e4)  # radii at which the growth of the diffusion is read
 GROWING, LIGHT = 1.5, 5.0  # factors between those radii: of a diffusion that grows, and of −log m in a light tail
+NO_LIMIT = f"{MATRIX} gives a driven flow its limit only under a linear force; try equilibrium(problem)"
 HEAVY_TAILS = f"on grids {MATRIX} needs light tails: a start that has them, and a pull that outgrows the noise"
 
 
@@ -113,7 +113,16 @@ class MatrixTails(DrivenTails):
         self.exact = self.linear is not None and not problem.timed
         require_light(self, problem)
 
-    @cached_property
+    @property
+    def may_settle(self) -> bool:
+        """Only a Gaussian steady state is known far enough out to measure a flow against."""
+        return self.exact and self.confined
+
+    @property
+    def refusal(self) -> str:
+        return super().refusal if self.exact else NO_LIMIT
+
+    @property
     def heavy(self) -> bool:
         """A stand-in that does not confine, as that of an oscillator, says nothing of the steady state."""
         return super().heavy and (self.law is not None or self.confined)
