@@ -7,9 +7,13 @@ import numpy as np
 
 from fpsolve.arrays import Array
 from fpsolve.discrete.energy import DiscreteEnergy
+from fpsolve.discrete.forcing import DrivenRegularity
 from fpsolve.discrete.regularity import Regularity, gradient_program
+from fpsolve.discrete.varying import VaryingRegularity
+from fpsolve.errors import InputError
 from fpsolve.formula.functions import Function
 from fpsolve.model.populations import Alike, Populations
+from fpsolve.model.problem import Problem
 from fpsolve.runtime.caching import cached_property
 from fpsolve.space.convolution import between_species, convolution
 from fpsolve.space.grid import Domain, Grid, Measure
@@ -23,9 +27,15 @@ class SpeciesRegularity(Regularity):
     def __init__(self, populations: Populations, domain: Domain, box: Array) -> None:
         parts = [populations.split(k) for k in range(len(populations))]
         self.populations = populations
-        self.regularities = [Regularity(populations.problem(solitary, domain), domain, box) for solitary, _ in parts]
+        self.regularities = [
+            _regularity(populations.problem(solitary, domain, k), domain, box) for k, (solitary, _) in enumerate(parts)
+        ]
         self.shared = [(k, c, term) for k, (_, shared) in enumerate(parts) for c, term in shared.terms()]
-        own = [(c, Alike(term, populations, k)) for k, c, term in self.shared if not term.is_linear_coupling]
+        own = [
+            (c * populations.diffusion / populations.members[k].diffusion, Alike(term, populations, k))
+            for k, c, term in self.shared
+            if not term.is_linear_coupling
+        ]
         super().__init__(populations.problem(Sum(own), domain), domain, box)
         for regularity in self.regularities:
             self.spacing, self.rough = np.minimum(self.spacing, regularity.spacing), self.rough or regularity.rough
@@ -33,9 +43,12 @@ class SpeciesRegularity(Regularity):
             regularity.jumps_in_time = self.jumps_in_time = self.jumps_in_time or any(
                 other.jumps_in_time for other in self.regularities
             )
-        for _, c, term in self.shared:
+        for k, c, term in self.shared:
             if term.is_linear_coupling:
-                term.add_to_surveys(c / populations.diffusion, self)
+                term.add_to_surveys(c / populations.members[k].diffusion, self)
+
+    def diffusivities(self, box: Array) -> Array:
+        return np.array([min(np.median(one.diffusivities(box)) for one in self.regularities)])
 
     def covering(self, box: Array) -> "SpeciesRegularity":
         return self if self.surveyed(box) else SpeciesRegularity(self.populations, self.domain, box)
@@ -46,7 +59,7 @@ class SpeciesRegularity(Regularity):
 
 
 class SpeciesEnergy(DiscreteEnergy):
-    """Uₖ/D = fixedₖ + fieldₖ(m₀, m₁, …) for all k at once. Each population has mass one."""
+    """Uₖ/Dₖ = fixedₖ + fieldₖ(m₀, m₁, …) for all k at once. Each population has mass one."""
 
     regularity: SpeciesRegularity
 
@@ -61,7 +74,9 @@ class SpeciesEnergy(DiscreteEnergy):
         for k, one in enumerate(self.energies):
             self._add_solitary(k, one)
         self._add_couplings()
-        if own := [(k, c / self.diffusion, term) for k, c, term in regularity.shared if not term.is_linear_coupling]:
+        if own := [
+            (k, c / self.energies[k].diffusion, term) for k, c, term in regularity.shared if not term.is_linear_coupling
+        ]:
             self.parts.nonlinear.append(partial(self._own_terms, own))
         self.assemble()
 
@@ -88,7 +103,7 @@ class SpeciesEnergy(DiscreteEnergy):
         couplings = [Coupling(regularity, grid) for _ in self._units]
         for k, c, term in regularity.shared:
             if term.is_linear_coupling:
-                term.add_to_coupling(c / self.diffusion, couplings[k])
+                term.add_to_coupling(c / self.energies[k].diffusion, couplings[k])
         felt: dict[tuple[Function, int | None], Array] = {}
         for unit, coupling in zip(self._units, couplings, strict=True):
             for shape, probe, of in coupling.products:
@@ -110,6 +125,18 @@ class SpeciesEnergy(DiscreteEnergy):
         for k, weight, term in terms:
             field[k] += weight * own_field(term, measures[k], self.grid)
         return field.ravel()
+
+
+def _regularity(problem: Problem, domain: Domain, box: Array) -> Regularity:
+    """Return the regularity of one population, which looks at its drift and its diffusion too."""
+    if not problem.driven:
+        return Regularity(problem, domain, box)
+    regularity = (VaryingRegularity if problem.diffusion_tensor else DrivenRegularity)(
+        problem, domain, box, np.zeros(1)
+    )
+    if regularity.walls:
+        raise InputError("on grids the diffusion of a population must be positive, and its drift finite, at the walls")
+    return regularity
 
 
 def _in_block(part: Callable[[Array], Array], k: int, size: int, mass: Array) -> Array:

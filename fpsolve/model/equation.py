@@ -124,6 +124,8 @@ def equation_of(problem: Any, laws: Sequence[Law] = ()) -> Equation:
         if isinstance(problem, Populations):
             raise InputError("populations on the grid must keep their mass; leave out growth and absorbing walls")
         require_plain_exits(equation.species[0], equation.domain, laws)
+    if equation.populations is not None and not equation.is_autonomous:
+        raise InputError("on grids populations cannot depend on time; use sample")
     if equation.populations is not None or equation.friction is not None:
         energies = problem.energies if equation.populations is not None else [problem.energy]
         if any(local_terms(energy.terms()) for energy in energies):

@@ -7,6 +7,7 @@ import numpy as np
 from fpsolve.arrays import Array
 from fpsolve.model.mobility import on_axes, varies
 from fpsolve.optimal.far import FarMeasure, Limit
+from fpsolve.space.grid import SIDES
 
 NODES = 48  # of Gauss's rule for the length of a window, in log r
 ANGLES = np.linspace(0, 2 * np.pi, 129)  # at which the extremes of A on a circle are sought
@@ -46,7 +47,7 @@ class MobileMeasure(FarMeasure):
         if self.stretch is not None:
             return super().conductances(radii)
         if self.end is not None:
-            return np.asarray(on_axes(self.problem, self.origin[0] + (2 * self.end - 1) * radii)[0])
+            return np.asarray(on_axes(self.problem, self.origin[0] + SIDES[self.end] * radii)[0])
         angles = ANGLES.reshape(-1, *[1] * np.ndim(radii)) + 0 * radii
         values = on_axes(self.problem, *self._within(self._points(radii, angles)))[list(self.domain.free)]
         return np.asarray(self.extreme.reduce(values, axis=(0, 1)))

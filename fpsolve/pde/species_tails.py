@@ -12,8 +12,10 @@ from fpsolve.formula.functions import Function
 from fpsolve.formula.growth import Bracket
 from fpsolve.model.equation import Equation
 from fpsolve.model.laws import Law
+from fpsolve.model.mobility import varies
 from fpsolve.solvers.steady import SteadySolver
 from fpsolve.space.grid import Measure
+from fpsolve.tails.first_box import tails_kind
 from fpsolve.tails.tails import Tails
 
 MOVING_TAILS = "the mean field may change the tails, so the norm may be infinite; give a box with walls"
@@ -59,11 +61,12 @@ def species_tails(equation: Equation, solver: SteadySolver, law: Law | None) -> 
     origin = solver.start.extent.mode if law and solver.start else peak
     setting = equation.domain, solver.target.grid.box, origin, [m], law
     problem = equation.species[k]
-    tails = Tails(problem, *setting)
+    tails = tails_kind(problem)(problem, *setting)
     if tails.heavy:
         raise InputError(HEAVY)
     steady = law is None or (not Tails(solver.regularity.problem, *setting).may_vary and _leave_alone(shared, k, tails))
-    return tails if steady else _MovingTails(problem, *setting)
+    steady &= law is None or not (varies(problem) or problem.diffusion_tensor)  # which may magnify the cross terms
+    return tails if steady else _MovingTails(tails.problem, *setting)
 
 
 @np.errstate(all="ignore")

@@ -122,19 +122,19 @@ def fisher(path: Trajectory, estimate: Estimating) -> Estimate:
 
 
 def dissipation(path: Trajectory, estimate: Estimating) -> Estimate:
-    diffusion = path.solution.equation.species[0].diffusion
+    diffusion = path.solver.regularity.problem.diffusion
     return _integrated(path, estimate, Dissipations, np.ones(1), np.full(1, diffusion**2))
 
 
 def lp_growth(path: Trajectory, estimate: Estimating, p: Array) -> Estimate:
-    if path.solution.equation.species[0].diffusion_tensor:
+    if path.solver.regularity.problem.diffusion_tensor:
         raise InputError(TENSOR)
-    return _integrated(path, estimate, Growths, p, (1 - p) * path.solution.equation.species[0].diffusion)
+    return _integrated(path, estimate, Growths, p, (1 - p) * path.solver.regularity.problem.diffusion)
 
 
 def entropy_growth(path: Trajectory, estimate: Estimating) -> Estimate:
     """Return −D∫∇φ·∇(φ + c) dm, which is d/dt H(m|m∞): the limit of `lp_growth` over p − 1 at p = 1."""
-    return _integrated(path, estimate, Growths, np.ones(1), np.full(1, -path.solution.equation.species[0].diffusion))
+    return _integrated(path, estimate, Growths, np.ones(1), np.full(1, -path.solver.regularity.problem.diffusion))
 
 
 def information_table(path: Trajectory, p: Array, factors: Array, limit: bool = True) -> Table:
@@ -175,7 +175,7 @@ def _has_tame_mobility(path: Trajectory) -> Mask:
 def _has_tame_drift(path: Trajectory) -> Mask:
     """Return for each time whether ∫|b|² dm is finite. The tails of m∞ do not show a drift that runs round them."""
     tails, times = path.solution.tails, path.solution.times
-    problem = path.solution.equation.species[0]
+    problem = path.solver.regularity.problem
     drift = frozen_at(problem, tails.measures[-1]).drift if tails else ()
     if tails is None or path.no_limit or (not tails.heavy and all(b.degree is not None for b in drift)) or not drift:
         return np.ones(len(times), dtype=bool)

@@ -61,7 +61,8 @@ class Residuals(Quantity):
 
     def _speed(self, run: Run, row: int) -> Array:
         """Return ∂ₜφ by the equation, with the coefficients of just before that time."""
-        problem, times = self.equation.species[0], self.around.solution.times
+        solution = self.around.solution
+        problem, times = self.equation.species[solution.estimators[-1].solver.index], solution.times
         if problem.timed:
             problem = problem.at(max(times[row] - 2 * SHARP * times[-1], times[row - 1]))
             energy = DiscreteEnergy(Regularity(problem, self.equation.domain, run.grid.box), run.grid)
@@ -124,7 +125,7 @@ def _carried(run: Run, row: int, problem: Problem) -> Array:
     if not reference.is_steady:
         divergence = sum(independent_derivatives(grid, b, 1)[axis] for axis, b in enumerate(drift))
         return np.asarray(-divergence - (drift * slopes).sum(axis=0))
-    mu = reference.log_mass + reference.energy.fixed + reference.energy(reference.mass)
+    mu = reference.log_mass + reference.energy.fixed + reference.w
     velocity = drift - problem.diffusion * _mobility(grid, problem) * independent_derivatives(grid, mu, 1)
     return np.asarray(-(velocity * slopes).sum(axis=0))
 

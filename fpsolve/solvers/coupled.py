@@ -19,7 +19,7 @@ from fpsolve.solvers.flow import FlowSolver
 from fpsolve.solvers.scheme import Scheme, unless_same
 from fpsolve.solvers.steady import NO_STEPS
 from fpsolve.space.grid import Grid
-from fpsolve.steady.nash import SpeciesReference, downstream, fixed_point, species_limit
+from fpsolve.steady.nash import SpeciesReference, downstream, fixed_point, links_under, species_limit
 
 FOREVER = np.array([np.inf])  # the times of an equilibrium
 
@@ -159,7 +159,7 @@ class SpeciesSolver(FlowSolver):
         energy, links = _of_all(reference.energy), reference.links()
         masses = reference.mass if self.is_steady else self._start_masses(energy)
         # The curvature of U/D gives a width even on a grid that is too coarse to show it.
-        slopes, widths = jumps(links.layout, energy.fixed + energy(masses)), []
+        slopes, widths = links_under(energy, energy(masses)).drift, []
         for axis, h in enumerate(grid.spacing):
             inside = links.rate[axis] > 0
             bends = abs(jumps(links.layout, slopes[axis])[axis]) * inside * np.roll(inside, -links.layout[axis, 1])

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, singledispatch
 from typing import Any
 
 import numpy as np
@@ -80,6 +80,7 @@ def _units(energy: DiscreteEnergy) -> Array:
     return units.repeat(grid.size)[: felt_of(energy).size]
 
 
+@singledispatch
 def levers_of(reference: Reference) -> Levers:
     """Return how the links about a reference answer a change of the law."""
     energy, links = reference.energy, links_of(reference)

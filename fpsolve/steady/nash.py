@@ -1,4 +1,4 @@
-"""The fixed point mₖ ∝ exp(−Uₖ[m₀, m₁, …]/D) of several populations, and the flow about it.
+"""The fixed point mₖ ∝ exp(−Uₖ[m₀, m₁, …]/Dₖ) of several populations, and the flow about it.
 
 The field is not symmetric, so no free energy falls. Only the flow itself shows which fixed point attracts it.
 """
@@ -15,9 +15,12 @@ from fpsolve.discrete.species import SpeciesEnergy
 from fpsolve.errors import NoEquilibriumError
 from fpsolve.kernels.anderson import anderson
 from fpsolve.kernels.flux import Links, jumps
-from fpsolve.schemes.march import Stepping, TooCostly, links_of, march, system_of, tilt
+from fpsolve.kernels.motion import Motion
+from fpsolve.kernels.motions.relaxing import Levers
+from fpsolve.schemes.march import Stepping, TooCostly, links_of, links_on, march, system_of, tilt
 from fpsolve.space.interpolation import interpolate
 from fpsolve.steady.attractor import attractor, diffusion_time, same_limit
+from fpsolve.steady.driven import DrivenReference, balanced, driven_links, levers_of, relaxing
 from fpsolve.steady.homotopy import turned_on
 
 PUSH, HOME = 1e-3, 1e-7  # a flow has a limit if, pushed by the first either way, it comes within the second of one
@@ -35,26 +38,41 @@ AGREED = 100 * HOME  # the distance within which two flows have one limit
 
 
 class SpeciesReference(Reference):
-    """One density mₖ ∝ exp(−fixedₖ − wₖ) for each population. If `is_steady`, they are a fixed point."""
+    """One density mₖ ∝ exp(−fixedₖ − wₖ) for each population. If `is_steady`, they are a fixed point.
+
+    A population with a drift has the steady state under wₖ in its place.
+    """
 
     energy: SpeciesEnergy
 
     def __init__(self, energy: SpeciesEnergy, w: Array, residual: float = 0.0, is_steady: bool = True) -> None:
         self.energy = energy
         self.grid, self.w, self.residual, self.is_steady = energy.grid, w, residual, is_steady
-        pairs = zip(energy.energies, energy.rows(w), strict=True)
-        self.references = [Reference(one, row, residual, is_steady) for one, row in pairs]
+        self.references = list(map(self._member, energy.energies, energy.rows(w)))
+        self.residual = max(reference.residual for reference in self.references)
         self.potential, self.mass = energy.fixed + w, np.concatenate([reference.mass for reference in self.references])
         self.log_mass = np.concatenate([reference.log_mass for reference in self.references])
+        for k, (one, reference) in enumerate(zip(energy.energies, self.references, strict=True)):
+            if one.regularity.problem.driven and not is_steady:  # its links need the field of all
+                links = driven_links(one, energy.rows(energy(self.mass))[k])
+                self.references[k] = DrivenReference(one, reference.log_mass, links, 0.0, False)
+
+    def _member(self, energy: DiscreteEnergy, w: Array) -> Reference:
+        if not (self.is_steady and energy.regularity.problem.driven and np.isfinite(w).all()):
+            return Reference(energy, w, self.residual, self.is_steady)
+        reference = balanced(energy, driven_links(energy, w))
+        reference.w, reference.residual = w, reference.residual + self.residual
+        return reference
+
+    def motion(self) -> Motion:  # type: ignore[override]
+        return relaxing(self) if any(isinstance(one, DrivenReference) for one in self.references) else super().motion()
 
     def links(self) -> Links:
         """Return the links of all populations. The layout lists the axes of space alone, so none joins two."""
-        layout, rate, *_ = links_of(self.references[0])
-        rate = np.tile(rate, self.energy.count)
         if self.is_steady:
-            return Links(layout, rate, jumps(layout, self.potential), np.zeros(rate.shape))
-        potential = self.energy.fixed + self.energy(self.mass)
-        return Links(layout, rate, jumps(layout, potential), jumps(layout, potential + self.log_mass))
+            return _joined([links_of(reference) for reference in self.references])
+        links = links_under(self.energy, self.energy(self.mass))
+        return links._replace(imbalance=links.drift + jumps(links.layout, self.log_mass))
 
     def carried_to(self, energy: DiscreteEnergy) -> Array:
         whole = self.energy.rows(self.w + self.energy.moved)
@@ -103,6 +121,25 @@ class SpeciesReference(Reference):
 @links_of.register
 def _(reference: SpeciesReference) -> Links:
     return reference.links()
+
+
+@levers_of.register
+def _(reference: SpeciesReference) -> Levers:
+    gain = np.hstack([levers_of(one).gain for one in reference.references])
+    return Levers(gain, *[np.empty((len(gain), 0))] * 3)
+
+
+def links_under(energy: SpeciesEnergy, w: Array) -> Links:
+    """Return the links of all populations under a mean field."""
+    pairs = zip(energy.energies, energy.rows(w), strict=True)
+    return _joined(
+        [driven_links(e, row) if e.regularity.problem.driven else links_on(e, e.fixed + row) for e, row in pairs]
+    )
+
+
+def _joined(links: list[Links]) -> Links:
+    layouts, *parts = zip(*links, strict=True)
+    return Links(layouts[0], *map(np.hstack, parts))
 
 
 def fixed_point(energy: SpeciesEnergy, guess: Array) -> SpeciesReference:

@@ -55,6 +55,8 @@ def monotonicity(populations: Populations, around: Any = None) -> Monotonicity:
     """
     if not isinstance(populations, Populations):
         raise InputError(f"monotonicity needs Populations([...]), not {populations!r:.60}")
+    if any(one.driven for one in populations.members):
+        raise InputError("monotonicity needs populations that each descend their own energy, with no drift")
     laws = [] if around is None else populations.laws(around)
     domain, count = populations.domain(laws), len(populations)
     if np.isfinite(domain.box).all() and domain.dimension <= 3:
@@ -84,6 +86,7 @@ def _least(reference: SpeciesReference) -> float:
     zero_mass = np.kron(np.eye(count), np.eye(cells) - 1 / cells)
     # The tiny amplitude linearises a nonlinear field.
     responses = np.array([applied(change, 1e-12 * row) for row in zero_mass]) * 1e12
-    weighted = responses * np.repeat(energy.regularity.populations.weights, cells)
+    diffusions = [one.diffusion for one in energy.energies]  # the fields are Uₖ/Dₖ
+    weighted = responses * np.repeat(np.multiply(energy.regularity.populations.weights, diffusions), cells)
     form, size = weighted @ zero_mass, np.linalg.norm(weighted)
     return float(np.linalg.eigvalsh(form + form.T)[0] / (2 * size)) if size else 0.0
