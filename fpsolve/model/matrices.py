@@ -23,7 +23,7 @@ def matrix_of(problem: Problem) -> Tensor | None:
     if tensor is None or not tensor.is_diagonal:
         return tensor
     d = tensor.dimension or 0
-    lacks_axis = any((f := tensor.entry(k, k)) is None or f.node(d) == ZERO for k in range(d))
+    lacks_axis = any((f := tensor.entry(k, k)) is None or (not f.timed and f.node(d) == ZERO) for k in range(d))
     return tensor if lacks_axis and problem.diffusion_tensor else None
 
 

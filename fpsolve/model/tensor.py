@@ -49,7 +49,7 @@ class Tensor(Portable):
             return self.functions[i * self.rank] if i == j else None
         assert self.dimension
         f = self.functions[i * self.dimension + j]
-        return None if i != j and f.node(self.dimension) == ZERO else f
+        return None if i != j and not f.timed and f.node(self.dimension) == ZERO else f
 
     def at(self, t: float) -> "Tensor":
         """Return the tensor frozen at a time."""
