@@ -85,7 +85,12 @@ class Regularity(Surveys):
         wells = enclosure.wells(self.box, self.domain.walls, self.box, FAINTEST) if enclosure else None
         if is_one_well(wells, self.box) and not any(callable(V.source) for _, V in potentials):
             return None
-        return lumps(lambda *x: sum((c * V(*x) for c, V in potentials), 0 * sum(x)), self.domain, self.box, wells)
+        return lumps(
+            lambda *x: sum((c * V(*x) for c, V in potentials), np.zeros(np.broadcast(*x).shape)),
+            self.domain,
+            self.box,
+            wells,
+        )
 
     def covering(self, box: Array) -> "Regularity":
         """Return a regularity whose survey takes in the box, and is not far coarser than it."""

@@ -3,12 +3,15 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
+from typing import Any
 
 import numpy as np
 
 from fpsolve.arrays import Array
 from fpsolve.discrete.energy import DiscreteEnergy
+from fpsolve.discrete.forcing import DrivenRegularity
 from fpsolve.discrete.reference import Reference
+from fpsolve.discrete.regularity import Regularity
 from fpsolve.discrete.run import Run
 from fpsolve.discrete.sinks import sinks_on
 from fpsolve.errors import NoEquilibriumError
@@ -25,6 +28,7 @@ from fpsolve.solvers.timed import Changing, Timed
 from fpsolve.space.grid import lengths
 from fpsolve.space.interpolation import lagrange_weights
 from fpsolve.steady.driven import relaxing, reversed_links, steady_state
+from fpsolve.steady.havens import havens
 from fpsolve.steady.limits import attracts, limit_from
 from fpsolve.steady.quasi import QuasiStationary, loss_rate_of
 
@@ -36,6 +40,9 @@ FOLDS, MOST_FOLDS = 1.0, 50.0  # e-folds of the mass on one panel of that rule, 
 
 class Leaky(Driven):
     """The fluxes with exits and growth, about the quasi-stationary law or else the uniform density."""
+
+    def havens(self, regularity: Regularity) -> Array | None:
+        return havens(regularity, (0.0,))
 
     def steady(self, energy: DiscreteEnergy, guess: Array, stable: bool) -> Reference:
         reference = steady_state(energy, guess, QuasiStationary)
@@ -91,6 +98,12 @@ class Draining(Changing):
 
 
 class TimedLeaky(Timed):
+    """The same with the coefficients of each moment."""
+
+    def havens(self, regularity: Regularity) -> Array | None:
+        assert isinstance(regularity, DrivenRegularity)
+        return havens(regularity, tuple(regularity.views.tolist())) if regularity.problem.growth else None
+
     def motion(self, reference: Reference, end: float) -> Changing:
         return Draining(reference, self.stops, end)
 
@@ -208,7 +221,7 @@ class LeakySolver(FlowSolver):
 
     def run_about(self, reference: Reference, stepping: Stepping, nudge: float) -> LeakyRun:
         run = super()._run_about(reference, stepping, nudge)
-        parts = {f.name: getattr(run, f.name) for f in fields(run)} | {"surpluses": 0.0}
+        parts: dict[str, Any] = {f.name: getattr(run, f.name) for f in fields(run)} | {"surpluses": 0.0}
         return LeakyRun(
             **parts, solver=self, stepping=stepping, nudge=nudge, log_masses=np.log1p(run.surpluses).cumsum()
         )

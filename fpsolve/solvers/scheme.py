@@ -55,6 +55,10 @@ class Scheme:
         """Return the spacing that resolves what is left of the start at a time."""
         return start.ripple_spacing(math.sqrt(diffusion * time))
 
+    def havens(self, regularity: Regularity) -> Array | None:
+        """Return a box that every grid must cover for this dynamics, beyond the wells and the lumps of the start."""
+        return None
+
     def blurs(self, regularity: Regularity, start: Start, coarsest: Grid) -> bool:
         """Return whether the start is blurred on a sequence of grids."""
         return start.needs_blur(coarsest)

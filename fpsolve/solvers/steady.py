@@ -94,7 +94,8 @@ class SteadySolver:
     @property
     def lumps(self) -> list[Array]:
         """Boxes that every grid must cover, lest all of them miss a lump of the start or a well alike."""
-        return [box for box in (self.regularity.lumps, self.start and self.start.lumps) if box is not None]
+        boxes = self.regularity.lumps, self.start and self.start.lumps, self.scheme.havens(self.regularity)
+        return [box for box in boxes if box is not None]
 
     @property
     def rivals(self) -> list[Self]:

@@ -97,7 +97,8 @@ def occupation(links: Links, losses: Array, start: Array) -> tuple[Array, float]
     chain, size = Chain(links), len(start)
     if _is_line(links):
         times = start.copy()
-        eliminate(*np.exp(chain.log_rates[:, 0]), losses, times, True)
+        up, down = np.exp(chain.log_rates[:, 0])
+        eliminate(up, down, losses, times, True)
         return times, EPSILON * (size + abs(links.drift).sum())
     flat, drain = np.zeros(size), np.zeros(size)
     peak = int(chain.factors(flat, losses + LEAK * chain.leaving.max()).solve(start).argmax())
@@ -116,6 +117,8 @@ class _Conditioned(Linearised):
 
     Its rates are those of A less the loss rate. A mean field acts through the true links and the walls.
     """
+
+    state: QuasiStationary
 
     def __init__(self, state: QuasiStationary) -> None:
         links = reversed_links(state.links)

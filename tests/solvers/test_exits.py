@@ -71,6 +71,20 @@ def test_rare_exits_keep_their_digits():
     assert_holds(fp.solve(problem, fp.Dirac(0), [50.0]).outflow(), 0.5 / time, 1e-6)
 
 
+@pytest.mark.parametrize(
+    "stated",
+    [
+        {"energy": WELL, "growth": "100*exp(-(x - 12)^2)"},
+        {"energy": fp.Potential("5*x^2 - 500*exp(-(x - 15)^2)"), "box": (-0.2, np.inf), "boundary": "absorb"},
+    ],
+)
+def test_a_far_place_that_outlasts_the_bulk(stated):
+    ends = [(stated.get("boundary", "reflect"), "reflect")]
+    walled = fp.Problem(**stated | {"box": (stated.get("box", [-8])[0], 20), "boundary": ends})
+    truth = fp.equilibrium(walled, rtol=1e-4).loss_rate()
+    assert_holds(fp.equilibrium(fp.Problem(**stated), rtol=1e-4).loss_rate(), truth.value, 1e-4, truth.error)
+
+
 def test_a_square_and_a_cube():
     n = np.arange(1, 200, 2)
     centre = 1 / 8 - 4 / np.pi**3 * ((-1) ** (n // 2) / (n**3 * np.cosh(n * np.pi / 2))).sum()
