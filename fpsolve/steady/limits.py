@@ -63,6 +63,7 @@ class _Driven:
     def __init__(self, uniform: Reference, mirrors: tuple[Mirror, ...], advance: Advance, balance: Balance) -> None:
         self.uniform, self.mirrors, self.advance, self.balance = uniform, mirrors, advance, balance
         self.doublings = self.steps = 0
+        self.repelling: Reference | None = None  # the last state that was found not to attract
 
     def step(self, reference: Reference, phi: Array) -> Array:
         if self.doublings == DOUBLINGS or self.steps > CYCLING:
@@ -82,7 +83,12 @@ class _Driven:
     def limit(self, reference: Reference, phi: Array) -> Reference | None:
         mass = np.exp(phi + reference.log_mass)
         distance = deviation(reference.energy(mass) - reference.w, mass) + abs(reference.mass - mass).sum()
-        return reference if reference.is_steady and distance < CAPTURED and attracts(reference) else None
+        if not (reference.is_steady and distance < CAPTURED) or reference is self.repelling:
+            return None
+        if attracts(reference):
+            return reference
+        self.repelling = reference
+        return None
 
 
 def plain_system(reference: Reference, phi: Array, mirrors: tuple[Mirror, ...]) -> System:

@@ -27,6 +27,8 @@ FAR = np.array([1e3, 1e6])  # in spreads of the law: two distances between which
 FADES = 0.1  # by this factor
 RAYS = 2  # their reach on the lattice
 ROUGHLY, MOST_STEPS = 1e-3, 200  # for the path of a cloud, which only has to place a box
+SLIDES, UNHELD = (-30.0, -1.0, 1.0, 30.0), 1e-11  # shifts in spreads, and a relative change that is round-off
+FASTEST = 1e100  # a speed whose differences over tiny steps do not overflow
 ESCAPED = 1e5  # in spreads: a shift that no grid could follow
 
 
@@ -103,39 +105,56 @@ def shifted(m: Measure, shift: Array, domain: Domain) -> Measure:
     return Measure(tuple(x), m.weights, m.periods)
 
 
-@np.errstate(all="ignore")
-def cloud_path(problem: Problem, domain: Domain, m: Measure, end: float) -> tuple[Array, bool]:
-    """Return the shifts of a rigid cloud that moves with its mean drift, as rows, and whether it escapes."""
-    from scipy.integrate import BDF
+class Cloud:
+    """A law that keeps its shape, and moves with its mean drift. It only has to place a box."""
 
-    d, (centre, spread) = domain.dimension, _centre_and_spread(m)
-    spread += abs(centre).max() + np.sqrt(problem.diffusion)
-    few = m.weights.argsort()[::-1][: 12**d // d**2]
-    weights = m.weights[few] / m.weights[few].sum()
-    own = Measure(tuple(x[few] for x in m.points), weights, m.periods)
-    carried = sum((force.velocity(own, *own.points) @ weights for force in problem.pair_forces), np.zeros(d))
+    def __init__(self, problem: Problem, domain: Domain, m: Measure) -> None:
+        self.problem, self.domain, d = problem, domain, domain.dimension
+        self.centre, spread = _centre_and_spread(m)
+        self.size = spread + abs(self.centre).max() + np.sqrt(problem.diffusion)
+        few = m.weights.argsort()[::-1][: max(12**d // d**2, 2)]
+        self.m = own = Measure(tuple(x[few] for x in m.points), m.weights[few] / m.weights[few].sum(), m.periods)
+        self.carried = sum((K.velocity(own, *own.points) @ own.weights for K in problem.pair_forces), np.zeros(d))
 
-    def velocity(t: float, shift: Array) -> Array:
-        x = (np.array(own.points) + shift[:, None]).clip(*domain.walls.T[..., None])
-        cloud, now = Measure(tuple(x), weights, m.periods), problem.at(t)
+    @np.errstate(all="ignore")
+    def drifts(self, t: float, shift: Array) -> Array:
+        """Return b − ∇U at the points of the shifted cloud, without the pair forces, which no shift changes."""
+        x = (np.array(self.m.points) + shift[:, None]).clip(*self.domain.walls.T[..., None])
+        cloud, now = Measure(tuple(x), self.m.weights, self.m.periods), self.problem.at(t)
         try:
-            drift = [b.given(cloud.expect)(*x) for b in now.drift] or 0.0
+            return np.asarray(
+                np.subtract([b.given(cloud.expect)(*x) for b in now.drift] or 0.0, now.energy.gradient(cloud, *x))
+            )
         except InputError:
-            return np.zeros(d)
-        mean = np.subtract(drift, now.energy.gradient(cloud, *x)) @ weights + carried
-        is_stopped = np.where(mean > 0, centre + shift >= domain.walls[:, 1], centre + shift <= domain.walls[:, 0])
-        return np.asarray(
-            np.nan_to_num(mean, posinf=0, neginf=0).clip(-1e100, 1e100) * domain.is_unbounded * ~is_stopped
-        )
+            return np.full(x.shape, np.nan)
 
-    path = [np.zeros(d)]
-    stepper = BDF(velocity, 0.0, path[0].copy(), end, rtol=ROUGHLY, atol=ROUGHLY * spread) if end else None
-    while stepper and stepper.status == "running" and len(path) < MOST_STEPS:
-        stepper.step()
-        if not abs(stepper.y).max() < ESCAPED * spread:
-            return np.array(path), True
-        path.append(stepper.y.copy())
-    return np.array(path), False
+    def slides(self) -> bool:
+        """Return whether nothing holds it along some line, so that any steady state is one of a family."""
+        tensor, ways = self.problem.diffusion_tensor, np.eye(self.domain.dimension)
+        if not self.problem.conserves_mass or (tensor and tensor.varies_in_space):
+            return False
+        here = self.drifts(0.0, 0 * self.centre)
+        changes = ([self.drifts(0.0, s * self.size * ways[k]) - here for s in SLIDES] for k in self.domain.lines)
+        return any(np.abs(change).max() <= UNHELD * abs(here).max() for change in changes)
+
+    @np.errstate(all="ignore")
+    def path(self, end: float) -> tuple[Array, bool]:
+        """Return its shifts up to a time, as rows, and whether it escapes."""
+        from scipy.integrate import BDF
+
+        def velocity(t: float, shift: Array) -> Array:
+            mean, (lo, hi) = self.drifts(t, shift) @ self.m.weights + self.carried, self.domain.walls.T
+            moves = self.domain.is_unbounded & np.where(mean > 0, self.centre + shift < hi, self.centre + shift > lo)
+            return np.asarray(np.nan_to_num(mean, posinf=0, neginf=0).clip(-FASTEST, FASTEST) * moves)
+
+        path = [0 * self.centre]
+        stepper = BDF(velocity, 0.0, path[0].copy(), end, rtol=ROUGHLY, atol=ROUGHLY * self.size) if end else None
+        while stepper and stepper.status == "running" and len(path) < MOST_STEPS:
+            stepper.step()
+            if not abs(stepper.y).max() < ESCAPED * self.size:
+                return np.array(path), True
+            path.append(stepper.y.copy())
+        return np.array(path), False
 
 
 def _centre_and_spread(m: Measure) -> tuple[Array, float]:

@@ -23,7 +23,6 @@ from fpsolve.tails.depth import is_diagonal
 from fpsolve.tails.driven import DrivenTails, force, stand_in
 from fpsolve.tails.far_field import HEAVY
 from fpsolve.tails.felt import (
-    cloud_path,
     frozen_at,
     is_tame,
     loses_diffusion,
@@ -49,6 +48,7 @@ NO_WELL = 6.0  # half the box of a steady state that no well shows, over √D
 INSIDE, ROUGHLY, MOST_STEPS = 1e-3, 1e-3, 300  # the share of a stretch kept from its switches; tolerance; steps in it
 FARTHEST = 1e6  # a shift that no grid could follow
 DEGENERATE = "no steady density is certain: the diffusion vanishes at a place that the law sets, where mass may gather"
+SLIDING = "no limit is given: the forces are the same after a shift, so any steady state is one of a family"
 ESCAPING = "no steady state is certain: the drift carries the law off without bound"
 FOREVER = 1e7  # the time after which a cloud has come to rest, if it ever does
 FASTEST = 1e100  # a speed whose square, and whose differences over tiny steps, do not overflow
@@ -183,12 +183,15 @@ def _felt_box(problem: Problem, domain: Domain, law: Law | None, times: Array | 
         settles = False
     no_limit = DEGENERATE * is_degenerate
     if tails is not None:
+        cloud = Cloud(problem, domain, m)
+        if times is not None and not problem.timed and cloud.slides():
+            settles, no_limit = False, no_limit or SLIDING
         if times is not None and first.extent:
-            path = cloud_path(problem, domain, m, float(times[-1]))[0]
+            path = cloud.path(float(times[-1]))[0]
             spread = 2 * np.sqrt(depth_for(rtol) * problem.diffusion * times[-1]) * SIDES * (not settles)
             box = hull(box, first.extent.box + np.column_stack([path.min(axis=0), path.max(axis=0)]) + spread)
-        if not (problem.timed or is_degenerate) and (times is not None or law is None):
-            path, escapes = cloud_path(problem, domain, m, FOREVER)
+        if not (problem.timed or no_limit) and (times is not None or law is None):
+            path, escapes = cloud.path(FOREVER)
             if escapes:
                 settles, no_limit = settles and times is None, ESCAPING
             else:
