@@ -23,6 +23,7 @@ from fpsolve.tails.depth import is_diagonal
 from fpsolve.tails.driven import DrivenTails, force, stand_in
 from fpsolve.tails.far_field import HEAVY
 from fpsolve.tails.felt import (
+    Cloud,
     frozen_at,
     is_tame,
     loses_diffusion,
