@@ -20,9 +20,12 @@ from fpsolve.space.grid import Grid
 from fpsolve.space.interpolation import interpolate_within
 from fpsolve.steady.driven import DrivenReference, driven_links, relaxing, reversed_links, steady_state, whole_field
 from fpsolve.steady.limits import FAMILY, attracts, is_neutral, limit_from, plainly, uniform_reference
+from fpsolve.steady.resolvent import slowest_rates
+from fpsolve.tails.walls import require_followed
 
 PUSH = 0.3  # of log m, away from an unstable steady state
 LOOKS = 5  # snapshots under which the links are looked at
+CREEPING, SLOW = 0.7, 0.1  # a rate that is all error falls to 0.4 over three levels, and is far below the next
 BEYOND = 1e-30  # of the masses at the edge of a box
 
 
@@ -42,7 +45,7 @@ class Driven(Scheme):
                 return limit_from(energy, reference.log_mass + PUSH * tilt(energy.grid))
             if energy.regularity.problem.feels_law and energy.regularity.domain.free and is_neutral(reference):
                 raise NoEquilibriumError(f"{FAMILY}; give equilibrium a guess")
-        return reference
+        return _followed(reference, reference.log_mass[None], True)
 
     def guess(self, energy: DiscreteEnergy, mass: Array) -> Array:
         return whole_field(energy, energy.mean_field(mass), mass)
@@ -68,6 +71,8 @@ class Driven(Scheme):
 
     def other_limit(self, flow: Course, runs: Sequence[Run]) -> Reference | None:
         reference = runs[-1].reference
+        if reference.energy.regularity.problem.diffusion_tensor and not flow.mirrors and _creeps(runs):
+            raise NoEquilibriumError(FAMILY)
         return unless_same(limit_from(reference.energy, runs[-1].phi[-1] + reference.log_mass, flow.mirrors), reference)
 
     def march(
@@ -76,10 +81,27 @@ class Driven(Scheme):
         if not reference.is_steady:
             start = phi.copy()
             record = plainly(reference, phi, flow.times, stepping, flow.mirrors)
+            _followed(reference, np.vstack([start, record.snapshots]) + reference.log_mass, False)
             return strained(reference, np.vstack([start, record.snapshots])), record
         motion = relaxing(reference) if reference.energy.has_field else None
         system = system_of(reference, links if motion else reversed_links(links), None, flow.mirrors)
-        return reference, march(reference, system, phi, flow.times, stepping, motion)
+        start, record = phi.copy(), march(reference, system, phi, flow.times, stepping, motion)
+        return _followed(reference, np.vstack([start, record.snapshots]) + reference.log_mass, False), record
+
+
+def _followed(reference: Reference, log_masses: Array, is_steady: bool) -> Reference:
+    """Return the reference, once the singular walls are known to bear some laws on its grid."""
+    regularity, grid = reference.energy.regularity, reference.grid
+    for logs in log_masses[:: 1 + len(log_masses) // LOOKS] if any(w.feels_law for w in regularity.walls) else ():
+        mass = np.exp(logs - logs.max())
+        require_followed(regularity.walls, regularity.problem, grid.measure(mass / mass.sum()), grid.box, is_steady)
+    return reference
+
+
+def _creeps(runs: Sequence[Run]) -> bool:
+    """Return whether the slowest rate falls with the spacing, so that only the grids single out the steady state."""
+    coarse, fine = (np.sort(abs(slowest_rates(run.reference, 2)[0])) for run in (runs[0], runs[-1]))
+    return bool(fine[0] < CREEPING * coarse[0] and fine[0] < SLOW * fine[-1])
 
 
 def strained(uniform: Reference, rows: Array) -> Reference:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fpsolve.arrays import Array
-from fpsolve.errors import InputError
+from fpsolve.errors import InputError, NoEquilibriumError
 from fpsolve.model.diffusion import share_of
 from fpsolve.model.problem import Problem
 from fpsolve.space.grid import SIDES, Domain, Measure, Side, lengths, scattered
@@ -98,18 +98,29 @@ def singular_walls(problem: Problem, domain: Domain, box: Array, views: Array) -
             gamma = 0 * gamma  # am vanishes like d
         natural = (alpha > 2 - FLAT) & (rise + alpha > 2 - FLAT)
         feels_law = not np.allclose(gamma, gamma[0], rtol=0, atol=STEADY)
-        if not boundary.absorbs and (~(gamma > STEADY - 1) & ~natural).any():
+        # Which laws occur is seen on the grids, by `require_followed`. Where that does not look, all count.
+        judged = gamma.max(axis=0) if problem.conserves_mass and not problem.timed else gamma
+        if not boundary.absorbs and (~(judged > STEADY - 1) & ~natural).any():
             raise InputError(STICKY.format(place, axis + 1, " under some laws" * feels_law))
-        if feels_law and ((gamma < LEAST_UNKNOWN) & ~natural).any():
+        if feels_law and ((judged < LEAST_UNKNOWN) & ~natural).any():
             raise InputError(FIELD_AT_WALL.format(place, axis + 1))
         extremes = map(float, (alpha.max(), gamma.min(), gamma.max(), rise.min()))
         walls.append(Wall(axis, end, place, *extremes, bool(natural.any()), feels_law))  # type: ignore[call-arg]
     return tuple(walls)
 
 
+def require_followed(walls: tuple[Wall, ...], problem: Problem, m: Measure, box: Array, is_steady: bool) -> None:
+    """Refuse a law whose mean field gives the density too strong a pole at a wall."""
+    feet = box[:, :1] + lengths(box)[:, None] * scattered(len(box), LINES + 1)[:, 1:]
+    for wall in (wall for wall in walls if wall.feels_law and (is_steady or not wall.is_natural)):
+        alpha, kappa, _ = powers_at(problem, m, box, (wall.axis, wall.end), feet)
+        if (kappa - share_of(problem.convention) * alpha < LEAST_UNKNOWN).any():
+            raise (NoEquilibriumError if is_steady else InputError)(FIELD_AT_WALL.format(wall.place, wall.axis + 1))
+
+
 def gathers(walls: tuple[Wall, ...]) -> bool:
     """Return whether dᵞ cannot be integrated at a wall that the mass nears for ever."""
-    return any(wall.is_natural and not wall.low > STEADY - 1 for wall in walls)
+    return any(wall.is_natural and not (wall.high if wall.feels_law else wall.low) > STEADY - 1 for wall in walls)
 
 
 @np.errstate(all="ignore")
