@@ -21,7 +21,7 @@ PRESSURES = {
     "-(1 + m)*log(1 + m)": "log(1 + m) - m",
     "m*log(m)": "m",
 }
-TOLERANCES, STEP = (1e-11, 1e-12), 1e-5  # of the steps at the two levels, and of the differences for a Jacobian
+TOLERANCES, STEP = (1e-11, 1e-12), 1e-6  # of the steps at the two levels, and of the differences for a Jacobian
 
 
 class CrowdedLine:
@@ -38,7 +38,7 @@ class CrowdedLine:
         return self.inflow @ (m * (self.velocity - self.pull @ m) - spreading)
 
     def jacobian(self, m: Array, t: float = 0.0) -> Array:
-        stiffness = (self.pressure(m * (1 + STEP)) - self.pressure(m * (1 - STEP))) / (2 * STEP * m + 1e-300)
+        stiffness = (self.pressure(m + STEP) - self.pressure(m - STEP)) / (2 * STEP)
         carried = np.diag(self.velocity - self.pull @ m) - m[:, None] * self.pull
         return self.inflow @ (carried - self.axis.slope * (self.diffusion + stiffness))
 
