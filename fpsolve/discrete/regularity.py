@@ -44,6 +44,8 @@ class Regularity(Surveys):
         self.has_field = not self.form.is_linear
         self.jumps_in_time = not all(term.is_smooth_in_law() for _, term in self.terms)  # whether φ′ may
         self.rough = problem.is_permeable  # the link across a wall brings odd powers of the spacing
+        if self.crowding and any(end.absorbs for ends in domain.boundaries for end in ends):
+            self.rough = True  # m vanishes there, and g′(m) like any power of it
         for weight, term in self.terms:
             term.add_to_surveys(weight, self)
         self.mobilities = self._survey_mobility()

@@ -7,11 +7,11 @@ import numpy as np
 
 from fpsolve.arrays import Array
 from fpsolve.discrete.energy import DiscreteEnergy
-from fpsolve.discrete.reference import Reference, Unconverged
+from fpsolve.discrete.reference import LINEAR, Reference, Unconverged
 from fpsolve.discrete.sinks import sinks_on
 from fpsolve.kernels.flux import Links
 from fpsolve.kernels.motions.leaking import add_exit_response, eliminate, principal_mode
-from fpsolve.kernels.motions.relaxing import add_response
+from fpsolve.kernels.motions.relaxing import add_response, link_changes
 from fpsolve.schemes.march import tilt
 from fpsolve.steady.driven import (
     EPSILON,
@@ -24,6 +24,7 @@ from fpsolve.steady.driven import (
     TooDeep,
     reversed_links,
 )
+from fpsolve.steady.generator import LEAST_ROOT
 from fpsolve.steady.resolvent import Linearised, linearised
 
 SHIFTS, SOLVES = 60, 12  # factorisations of the inverse iteration, and solves with each
@@ -135,9 +136,12 @@ class _Conditioned(Linearised):
             return super()._response(u)
         links, share, changes = self.state.links, self.levers.share, self._changes(self.root * u)
         phi, change = np.zeros((2, len(u)))
+        if crowded := self.state.energy.crowding is not None:  # their part in the matrix is then only a preconditioner
+            shift = self.stiffness * (u / np.maximum(self.root, LEAST_ROOT) - self._ratio * self.root @ u)
+            changes = changes + link_changes(links, self.levers, LINEAR * shift, np.empty(0)) / LINEAR
         add_exit_response(self._faces, links, share, changes, change)
         add_response(links, share, changes, phi, change)
-        return np.asarray(self.root * change)
+        return np.asarray(self.root * change + (self.local_part @ u if crowded else 0.0))
 
 
 @linearised.register

@@ -67,12 +67,23 @@ class Linearised:
         shares = both_ways(targets, 1 - self.imbalance / 2, 1 + self.imbalance / 2)
         log_mean = both_ways(targets, self.log_mean, self.log_mean)
         rates, scaled = (shares * np.exp(log_mean - scale) for scale in (logs, (logs + logs[targets]) / 2))
-        matrix, energy = generator(targets, rates, scaled), self.reference.energy
-        if not energy.crowding:
-            return matrix
-        # Local terms shift U/D by s δm/m, which drives S times its jump over each link.
+        matrix = generator(targets, rates, scaled)
+        return (matrix + self.local_part).tocsc() if self.state.energy.crowding else matrix
+
+    @cached_property
+    def stiffness(self) -> Array:
+        """The s of the local terms."""
+        energy = self.state.energy
+        assert energy.crowding is not None
+        return energy.crowding.stiffness(energy.log_density(self.state.log_mass))
+
+    @cached_property
+    def local_part(self) -> Any:
+        """The local terms' share of A. They shift U/D by s δm/m, which drives S times its jump over each link."""
+        logs, targets = self.reference.log_mass, self.targets
+        log_mean = both_ways(targets, self.log_mean, self.log_mean)
         spreading = generator(targets, *(np.exp(log_mean - scale) for scale in (logs, (logs + logs[targets]) / 2)))
-        return (matrix + spreading * energy.crowding.stiffness(energy.log_density(logs))).tocsc()
+        return spreading * self.stiffness
 
     @cached_property
     def coupling(self) -> float:

@@ -94,9 +94,9 @@ def tails_kind(problem: Problem) -> type[Tails]:
 
 def first_box(problem: Problem, domain: Domain, law: Law | None, times: Array | None, rtol: float) -> FirstBox:
     """Return a box for the flow from a law up to the last of `times`, or without times for the equilibrium near it."""
+    crowding, problem = crowding_of(problem, domain), dilute(problem, domain)
     if problem.feels_law:
         return _felt_box(problem, domain, law, times, rtol)
-    crowding, problem = crowding_of(problem, domain), dilute(problem, domain)
     depth, stops = depth_for(rtol), np.empty(0)
     extent = law.extent(domain, GUESS_DEPTH if times is None else depth - START_MARGIN) if law else None
     start, near = (None, None) if times is None else (extent, domain.box)

@@ -71,6 +71,22 @@ def test_a_stiff_flow_with_an_interaction_matches_collocation(drift):
     holds(flow.equilibrium.spectrum(2), line.spectrum(line.steady(path[-1]), 2), slack=1e-8)
 
 
+def test_the_rates_of_a_quasi_stationary_law_match_collocation():
+    axis = reflecting_axis(-2, 3, 40)
+    x, weights, slope = axis.nodes, axis.weights[1:-1], axis.slope
+
+    def rate(t, inner):
+        m = np.pad(inner / (weights @ inner), 1)
+        change = (slope @ (slope @ (m + 2 * m**2) + x * m) - 0.3 * x**2 * m)[1:-1]
+        return change - (weights @ change) * m[1:-1]
+
+    start = ((x + 2) * (3 - x))[1:-1]
+    rest = solve_ivp(rate, (0, 20), start / (weights @ start), "LSODA", rtol=1e-11, atol=1e-12).y[:, -1]
+    jacobian = [(rate(0, rest + step) - rate(0, rest - step)) / 2e-6 for step in 1e-6 * np.eye(len(rest))]
+    state = fp.equilibrium(fp.Problem(WELL + fp.Local("2*m^2"), (-2, 3), boundary="absorb", growth="-0.3*x^2"))
+    holds(state.spectrum(2), np.sort(-np.linalg.eigvals(jacobian).real)[1:3], slack=1e-8)
+
+
 def test_the_steps_are_implicit_so_finer_grids_need_no_more_of_them(monkeypatch):
     from fpsolve.schemes.crowded import Crowded
 
@@ -157,6 +173,8 @@ def solved(g, start=START, **options):
         (lambda: solved("x*m^2"), "unknown symbol 'x'"),
         (lambda: solved(lambda m: np.asarray(m, float) ** 2), "cannot be read as a formula"),
         (lambda: solved("-m^2/9", diffusion="1 + t"), "must be convex"),
+        (lambda: solved("m*log(m)", growth="-x^2"), "mass is lost"),
+        (lambda: solved("m^2", drift="E[x]/2"), "cannot be combined"),
         (lambda: fp.sample(POROUS, START, [1], 100, 0.1), "needs a density"),
         (lambda: fp.equilibrium(fp.KineticProblem(POROUS.energy)), "one overdamped species"),
         (lambda: fp.equilibrium(fp.Populations([POROUS.energy, WELL])), "Local"),
