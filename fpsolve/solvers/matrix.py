@@ -25,6 +25,7 @@ from fpsolve.solvers.kinetic import Kinetic
 from fpsolve.solvers.scheme import Course
 from fpsolve.solvers.timed import after_switch, through_stops
 from fpsolve.space.grid import Grid, lengths
+from fpsolve.steady.attractor import LOOSE
 from fpsolve.steady.limits import DECAYING
 from fpsolve.steady.logarithmic import FROZEN, STABLE_ORDER, LogLinearised, LogReference, steady_state
 from fpsolve.steady.resolvent import slowest_rates
@@ -32,6 +33,7 @@ from fpsolve.tails.matrix import linear_force, steady_gaussian
 
 POINTLIKE = 400.0  # the box over the spacing that shows a Gaussian start, beyond which it is blurred as a point is
 BLUR = 0.5  # the variance that is added then, over Δx²
+BLURRED_TOLERANCE = 1e-6  # the loosest of a step then: extrapolating the blur away magnifies its errors
 IN_A_BOX = 12.0  # standard deviations of a first guess at a steady state
 NO_LIMIT = f"with a mean field, {MATRIX} leaves open which steady state a flow ends in; try equilibrium(problem)"
 TOO_FAINT = "parts of the steady state are too faint to measure a flow against; try equilibrium(problem)"
@@ -82,6 +84,8 @@ class Matrix(Kinetic):
         self, flow: Course, reference: Reference, links: Links, phi: Array, stepping: Stepping
     ) -> tuple[Reference, Record]:
         stepping = stepping._replace(order=max(stepping.order, STABLE_ORDER))
+        if self.is_blurred and stepping.tolerance < LOOSE.tolerance:
+            stepping = stepping._replace(tolerance=min(stepping.tolerance, BLURRED_TOLERANCE))
         reference, record = super().march(flow, reference, links, phi, stepping)
         if (law := self._gaussian(flow.origin, reference.grid)) is None:
             return reference, record
@@ -143,7 +147,7 @@ class DrivenMatrix(Matrix):
         if reference.energy.has_field:
             raise NoEquilibriumError(NO_LIMIT)
         limit = self.steady(reference.energy, np.zeros(len(phi)), False)
-        if all(reference.grid.periods) and np.ptp(limit.log_mass) > FROZEN / 2:
+        if all(reference.grid.periods) and (np.ptp(limit.log_mass) > FROZEN / 2 or limit.residual >= 1):
             raise NoEquilibriumError(TOO_FAINT)
         return limit
 

@@ -30,6 +30,7 @@ CONVERGED, ACCEPTABLE = 1e-11, 1e-8  # the size of the last Newton step; and one
 WEIGHT = 0.5  # the power of m by which the size of a step is weighted
 WILD, DEEPER = 1.5, 0.1  # the longest step; far below the peak it may be longer by this share of the depth
 FROZEN = 60.0  # the depth below the peak beyond which Newton's steps go astray, and no mean can tell
+TRIAL_SIZE = 1200  # the most cells of a grid that only looks for a box
 SHRINKING = 0.8  # steps that shrink less have set out too far from the steady state
 NEAR, GAIN = 0.03, 4.0  # the factors are kept while steps are this short, and shrink by so much
 STABLE_ORDER = 6  # steps of a lower order must be far shorter where log m is steep
@@ -71,6 +72,8 @@ def steady_state(energy: DiscreteEnergy, logs: Array, guess: Array | None) -> Lo
             march(uniform, system, phi, np.array([span * LONGER**stretch]), APPROACH, medium.plain(uniform.w))
             if found := _near(medium, phi, energy(np.exp(phi + uniform.log_mass))):
                 return found
+    if len(phi) <= TRIAL_SIZE:
+        return LogReference(energy, phi, 1.0, True)  # with no digit, but it shows where the box should be
     raise Unconverged(NOT_FOUND)
 
 
