@@ -117,6 +117,8 @@ def first_box(problem: Problem, domain: Domain, law: Law | None, times: Array | 
         wells = [
             found and filled(one, domain, depth, found, crowding) for one, found in zip(frozen, wells, strict=True)
         ]
+    if (matrix := matrix_of(problem)) and matrix.is_diagonal and linear_force(problem, domain) is None:
+        wells = [None]  # the stand-in spreads far along an axis that has no noise
     if start and m:
         box, origin = course.holding(start.box, wells), start.mode
     elif wells[0]:
