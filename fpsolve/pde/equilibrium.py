@@ -113,7 +113,10 @@ class Equilibrium(Result, Solved):
         return self._spectra[int(k)]
 
     def poincare(self) -> Estimate:
-        """Return λ = inf E|∇f|²/Var f under m∞, with the mean field frozen. The standard Gaussian has 1."""
+        """Return λ = inf E|∇f|²/Var f under m∞, with the mean field frozen. The standard Gaussian has 1.
+
+        With a mobility A, here and in `log_sobolev`, |∇f|² is ∇f·A∇f.
+        """
         return self._infimum(POINCARE).estimate
 
     def log_sobolev(self) -> Estimate:

@@ -150,7 +150,7 @@ class FlowMeasures(Result):
         return self._measured(functionals.functional, kind)
 
     def fisher(self) -> Estimate:
-        """Return ∫|∇log h|² dm. For a kinetic flow the gradient is in both x and v."""
+        """Return ∫|∇log h|² dm, weighted by any mobility. For a kinetic flow the gradient is in both x and v."""
         return self._measured(information.fisher)
 
     def dissipation(self) -> Estimate:

@@ -86,7 +86,9 @@ def residual(path: Trajectory, _: Estimating) -> Estimate:
     table = Table(len(solution.times))
     table.close(solution.times == 0, "the equation holds at positive times")
     table.close(not path.no_limit and solution.finest.starts_at_limit, "the start is the equilibrium")
-    table.close(bool(solution.equation.species[0].diffusion_tensor or matrix_of(solution.equation.species[0])), TENSOR)
+    table.close(
+        bool(path.solver.regularity.problem.diffusion_tensor or matrix_of(solution.equation.species[0])), TENSOR
+    )
     table.close(solution.equation.species[0].feels_law, FELT)
     table.close(_has_rough_force(path), ROUGH)
     rtol = max(solution.rtol, RESIDUAL_RTOL)

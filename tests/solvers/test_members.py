@@ -32,7 +32,7 @@ def test_each_has_its_own_diffusion_drift_and_mobility(tmp_path):
         growth, rate = flows[k].lp_growth(0.5), flows[k].rate_of("log_norm", 0.5)
         assert np.all(abs(growth.value - rate.value) <= growth.error + rate.error)
         assert np.all(flows[k].residual().value < 1e-3)
-    fp.save(flows[1], tmp_path / "flow.nc")
+    flows[1].save(tmp_path / "flow.nc")
     assert [one.diffusion for one in fp.load(tmp_path / "flow.nc").problem.members] == [0.5, 2]
 
 
