@@ -26,6 +26,7 @@ class Need(Enum):
 
     FREE_ENERGY = "a free energy"
     REVERSIBILITY = "the overdamped gradient flow of one energy"
+    LINKS = "a mobility that acts along the axes"
     SEALED_WALLS = "walls that no mass crosses"
     CONSERVATION = "a flow that keeps its mass"
 
@@ -79,6 +80,7 @@ class Equation:
         has = {
             Need.FREE_ENERGY: self.has_free_energy,
             Need.REVERSIBILITY: self.is_reversible,
+            Need.LINKS: not matrix_of(self.species[0]),
             Need.SEALED_WALLS: not self.species[0].is_permeable,
             Need.CONSERVATION: self.conserves_mass,
         }

@@ -25,7 +25,7 @@ from fpsolve.solvers.search import NearestSolver
 from fpsolve.space.grid import hull
 from fpsolve.steady.attractor import LOOSE
 
-NEEDS = (Need.FREE_ENERGY, Need.SEALED_WALLS)
+NEEDS = (Need.FREE_ENERGY, Need.SEALED_WALLS, Need.LINKS)
 BEYOND_TWO = "sharp constants are measured in one and two dimensions"
 UNSETTLED = (
     "the slope of the potential has no limit far out, so mass that escapes may do better than any that was found"

@@ -75,6 +75,9 @@ def test_a_mobility_changes_the_flow_and_not_its_limit():
     flow = fp.solve(fp.Problem(fp.Potential("x^2/2 + y^2"), mobility=FULL), fp.Gaussian([1, 0], 0.4), [1])
     law = gaussian_at(FULL @ H, FULL, [1, 0], 0.4 * np.eye(2), 1)
     assert_holds(flow.log_norm(2), np.array([log_norm(*law, np.linalg.inv(H))]))
+    gap = H - np.linalg.inv(law[1])
+    squares = gap @ law[1] @ gap + np.outer(H @ law[0], H @ law[0])
+    assert_holds(flow.fisher(), np.trace(FULL @ squares)[None])
     assert_holds(flow.equilibrium.spectrum(1), np.linalg.eigvals(FULL @ H).min(keepdims=True))
 
 
@@ -113,3 +116,10 @@ def test_a_varying_matrix_agrees_with_fourier_collocation(kind):
 def test_what_is_not_solved_is_refused(options, start, message):
     with pytest.raises(fp.InputError, match=message):
         fp.solve(fp.Problem(fp.Potential("(x^2 + y^2)/2"), **options), start or fp.Gaussian([0, 0], 0.1), [1])
+
+
+def test_sharp_constants_do_not_take_the_diagonal_for_the_mobility():
+    state = fp.equilibrium(fp.Problem(fp.Potential("x^2/2 + y^2"), mobility=FULL))
+    for constant in (state.poincare, state.log_sobolev, lambda: state.hypercontractivity(2, 1)):
+        with pytest.raises(fp.InputError, match="full matrix"):
+            constant()
