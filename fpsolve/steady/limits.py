@@ -27,6 +27,8 @@ from fpsolve.steady.resolvent import slowest_rates
 DOUBLINGS, FIRST_SPAN = 12, 1 / 400  # of the time for which a driven flow is followed, and its start in L²/D
 CYCLING = 400  # a flow that takes more steps while its time doubles is not coming to rest
 CAPTURED = 0.02  # a driven flow this near a stable steady state, in its field and its mass, ends in it
+AT_REST = 1e-3  # the same distance, for a state that need not be stable
+GRID_RATE = 0.02  # of the next rate: what a coarse grid can make of a zero one
 DECAYING = 1e-6  # a rate below this share of the next ones may be the zero of a family
 STRETCHES, LONGER = 40, 1.25  # of time, each so much longer than the last, in which a kinetic flow must settle
 ODD = -0.99  # the correlation of a mode with its mirror image below which a symmetric flow cannot excite it
@@ -83,12 +85,24 @@ class _Driven:
     def limit(self, reference: Reference, phi: Array) -> Reference | None:
         mass = np.exp(phi + reference.log_mass)
         distance = deviation(reference.energy(mass) - reference.w, mass) + abs(reference.mass - mass).sum()
+        if reference.is_steady and distance < AT_REST and self._is_held_by_symmetry(reference):
+            return reference
         if not (reference.is_steady and distance < CAPTURED) or reference is self.repelling:
             return None
         if attracts(reference):
             return reference
         self.repelling = reference
         return None
+
+    def _is_held_by_symmetry(self, reference: Reference) -> bool:
+        """Return whether the state at which a symmetric flow rests is one of a family, as a conserved mean makes.
+
+        A varying diffusion conserves it only up to the error of the grid, so its rate is small, and of either sign.
+        """
+        if not (self.mirrors and reference.energy.regularity.problem.diffusion_tensor):
+            return False
+        slowest, second = np.sort(slowest_rates(reference, 2)[0].real)[:2]
+        return bool(abs(slowest) < GRID_RATE * second)
 
 
 def plain_system(reference: Reference, phi: Array, mirrors: tuple[Mirror, ...]) -> System:
