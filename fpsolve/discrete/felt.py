@@ -28,7 +28,7 @@ from fpsolve.kernels.motions.relaxing import NEGATIVE, Levers, link_changes, mov
 from fpsolve.kernels.outer import assemble
 from fpsolve.model.diffusion import share_of
 from fpsolve.runtime.caching import cached_property
-from fpsolve.space.blur import tabulate
+from fpsolve.space.blur import tabulate, tabulator
 from fpsolve.space.convolution import Convolution, convolution
 from fpsolve.space.grid import Grid
 
@@ -51,6 +51,7 @@ class Felt:
         self._parts = [(k, b) for k, b in enumerate(self.problem.drift) if b.means]
         self._parts += [(d + k, f) for k in range(d) if tensor and self.diffuses and (f := tensor.entry(k, k))]
         self._middles = [middles(grid, axis) for axis in range(d if self.size else 0)]
+        self._tabulators: dict[tuple[Function, Grid], Callable[[Function], Array]] = {}
         self._tables: dict[Function, Array] = {}  # of the features that depend on neither time nor law
         ways = [self._convolution(k) for k in range(d) if self.problem.pair_forces]
         self._pairs = linear_field(grid.size, ways, [], [])
@@ -147,7 +148,7 @@ class Felt:
         def mean(f: Function) -> float:
             if f.timed or f.means:
                 if (key := (f.source, *f.declared.items())) not in means:
-                    means[key] = float(mass @ tabulate(frozen(f), self.grid, self.regularity.seen_at(f, t)))
+                    means[key] = float(mass @ self._table(f, frozen(f), t, self.grid))
                 return means[key]
             if f not in self._tables:
                 self._tables[f] = tabulate(f.finite, self.grid, self.regularity.seen_at(f, t))
@@ -155,8 +156,17 @@ class Felt:
 
         result = np.zeros(self.size)
         for row, f in self._parts:
-            result += self._rows(row, partial(tabulate, frozen(f), seen=self.regularity.seen_at(f, t)))
+            result += self._rows(row, partial(self._table, f, frozen(f), t))
         return result
+
+    def _table(self, f: Function, frozen: Function, t: float, on: Grid) -> Array:
+        """Return a function, frozen at a time and a law, on the cells or on the middles of links."""
+        seen = self.regularity.seen_at(f, t)
+        if not seen.rough or f.timed or _has_pole(f, on.dimension):
+            return tabulate(frozen, on, seen)
+        if (f, on) not in self._tabulators:
+            self._tabulators[f, on] = tabulator(on, seen)
+        return self._tabulators[f, on](frozen)
 
     def _rows(self, row: int, table: Tabulator) -> Array:
         """Return what one function adds to the result. It is linear in the function."""
@@ -218,3 +228,14 @@ def refuse_if_meaningless(reference: Reference, phi: Array, t: float) -> None:
     if reference.energy.regularity.problem.features:
         mass = np.exp((logs := phi + reference.log_mass) - logs.max())
         felt_of(reference.energy).checked(mass / mass.sum(), t)
+
+
+@lru_cache(16)
+def _has_pole(f: Function, dimension: int) -> bool:
+    """Return whether a formula divides by the position, or takes its logarithm."""
+
+    def within(node: Node) -> bool:
+        divides = node.kind in ("log", "tan", "atanh") or (node.kind == "power" and (node.args[1].exact or -1) < 0)
+        return (divides and bool(node.symbols & set(variables(dimension)))) or any(map(within, node.args))
+
+    return within(f.node(dimension) or ZERO)

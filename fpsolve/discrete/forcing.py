@@ -19,6 +19,7 @@ from fpsolve.space.blur import tabulate
 from fpsolve.space.grid import Domain, Grid, Points, hull
 from fpsolve.space.lines import Feature
 from fpsolve.space.survey import Survey, survey
+from fpsolve.tails.felt import weighted_places
 from fpsolve.tails.sinks import sinks
 from fpsolve.terms.energy import form_of
 from fpsolve.terms.surveys import TIE
@@ -102,6 +103,8 @@ class DrivenRegularity(Regularity):
             super().lumps,
             None if self.problem.timed else sinks(self.problem.given(self.law), self.domain, self.box),
         ]
+        if self.problem.features and not np.isnan(places := weighted_places(self.problem, self.domain, self.law)).all():
+            boxes.append(places)
         found = [box for box in boxes if box is not None]
         return hull(*found) if found else None
 

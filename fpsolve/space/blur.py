@@ -140,6 +140,22 @@ def tabulate(f: Callable[..., Array], grid: Grid, seen: Survey) -> Array:
     return spread(grid, rule, f(*open_mesh(rule.nodes))) / grid.cell_volume
 
 
+def tabulator(grid: Grid, seen: Survey) -> Callable[[Callable[..., Array]], Array]:
+    """Return `tabulate` for many functions that have no pole. The rule and its shares are found once."""
+    if not seen.rough:
+        return lambda f: f(*grid.points).ravel()
+    rule = quadrature(grid, seen.features)
+    sharings = [_sharing(grid, axis, x, w) for axis, (x, w) in enumerate(zip(rule.nodes, rule.weights, strict=True))]
+
+    def table(f: Callable[..., Array]) -> Array:
+        values = f(*open_mesh(rule.nodes))
+        for sharing in sharings:
+            values = (sharing @ values.reshape(sharing.shape[1], -1)).T
+        return np.ravel(values) / grid.cell_volume
+
+    return table
+
+
 def _sharing(grid: Grid, axis: int, x: Array, weights: Array) -> Any:
     from scipy.sparse import csc_array
 

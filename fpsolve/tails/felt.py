@@ -17,7 +17,7 @@ from fpsolve.model.laws import Law
 from fpsolve.model.positivity import require_positive
 from fpsolve.model.problem import Problem
 from fpsolve.space.extent import Extent, directions
-from fpsolve.space.grid import Domain, Measure
+from fpsolve.space.grid import SIDES, Domain, Grid, Measure, hull
 from fpsolve.tails.box import outline
 from fpsolve.terms.pair_force import PairForce
 from fpsolve.terms.texts import NoFormulaError, filled_text
@@ -29,6 +29,8 @@ RAYS = 2  # their reach on the lattice
 ROUGHLY, MOST_STEPS = 1e-3, 200  # for the path of a cloud, which only has to place a box
 SLIDES, UNHELD = (-30.0, -1.0, 1.0, 30.0), 1e-11  # shifts in spreads, and a relative change that is round-off
 FASTEST = 1e100  # a speed whose differences over tiny steps do not overflow
+SEARCHED, MARGIN = 40.0, 3.0  # in spreads: how far a bump of a feature is sought, and the room it gets
+SAMPLES, WIDENINGS = {1: 4000, 2: 300, 3: 50}, (1.0, 2.0, 4.0)  # on each axis; of the law, as a flow may spread it
 ESCAPED = 1e5  # in spreads: a shift that no grid could follow
 
 
@@ -95,6 +97,29 @@ def with_mean_diffusion(frozen: Problem, m: Measure) -> Problem:
     plain = copy(frozen)
     plain.set_diffusion(max(abs(m.expect(f)) for f in frozen.diffusion_tensor.functions) or frozen.diffusion)
     return plain
+
+
+@np.errstate(all="ignore")
+def weighted_places(problem: Problem, domain: Domain, m: Measure) -> Array:
+    """Return a box around the far bumps of any f that can decide E[f] from the tails of laws like m, or else NaN.
+
+    Under the weights exp(−αg) of consensus-based optimisation they do, and a wider box need not show it.
+    """
+    d, (centre, spread) = domain.dimension, _centre_and_spread(m)
+    spread, box = max(spread, np.sqrt(problem.diffusion)), np.full((d, 2), np.nan)
+    for f in (f for f in problem.features if f.degree is None and domain.free):
+        reach = domain.clip(centre[:, None] + SEARCHED * spread * SIDES)
+        x = np.array(np.broadcast_arrays(*Grid(reach, [SAMPLES[d]] * d, domain.periods).points)).reshape(d, -1)
+        frozen = f.at(0.0).given(m.expect)
+        logs = np.nan_to_num(np.log(abs(frozen(*x))), nan=-np.inf, posinf=np.inf, neginf=-np.inf)
+        steps = (x - centre[:, None]) * domain.is_unbounded[:, None] / spread
+        for widening in WIDENINGS:
+            k = (logs - (steps**2).sum(axis=0) / (2 * widening**2)).argmax()
+            distance = np.linalg.norm(steps[:, k])
+            farther = (x[:, k] + SEARCHED * spread * steps[:, k] / distance).clip(*domain.walls.T)
+            if distance > MARGIN and not np.log(abs(frozen(*farther))) > logs[k] + 1:  # steady growth shows in any box
+                box = hull(box, x[:, [k]] + MARGIN * spread * SIDES)
+    return np.where(domain.is_free, box.clip(*domain.walls.T[..., None]), np.nan)
 
 
 def shifted(m: Measure, shift: Array, domain: Domain) -> Measure:

@@ -29,6 +29,7 @@ from fpsolve.tails.felt import (
     loses_diffusion,
     shifted,
     typical_law,
+    weighted_places,
     with_mean_diffusion,
 )
 from fpsolve.tails.leaking import LeakyTails, with_killing
@@ -186,7 +187,7 @@ def _felt_box(problem: Problem, domain: Domain, law: Law | None, times: Array | 
         settles = False
     no_limit = DEGENERATE * is_degenerate
     if tails is not None:
-        cloud = Cloud(problem, domain, m)
+        cloud = Cloud(dilute(problem, domain), domain, m)
         if times is not None and not problem.timed and cloud.slides():
             settles, no_limit = False, no_limit or SLIDING
         if times is not None and first.extent:
@@ -201,8 +202,8 @@ def _felt_box(problem: Problem, domain: Domain, law: Law | None, times: Array | 
                 m = shifted(m, path[-1], domain)
                 last = first_box(frozen_at(problem, m), domain, None, None, rtol)
                 box, settles = hull(box, last.box) if last.settles else box, last.settles
-        box = centred(box, domain, law)
-        tails = tails_of(problem, domain, box, tails.origin, m, tails.law)
+        box = centred(hull(box, weighted_places(problem, domain, m)), domain, law)
+        tails = tails_of(dilute(problem, domain), domain, box, tails.origin, m, tails.law)
         tails.no_limit = "" if settles else no_limit
         for f in problem.features if times is not None else ():
             if not tails.finite_mean(f.at(0.0).given(m.expect), np.zeros(1))[0]:
