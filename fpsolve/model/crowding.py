@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from fpsolve.arrays import Array
+from fpsolve.arrays import Array, Mask
 from fpsolve.errors import InputError, NoEquilibriumError
 from fpsolve.formula.algebra import Node
 from fpsolve.formula.elementary import derivative
@@ -180,7 +180,7 @@ class Crowding:
             total += weight * formula((m,))
         return total
 
-    def _is_valid(self, y: Array) -> Array:
+    def _is_valid(self, y: Array) -> Mask:
         g, potential, s = (self._at(order, y) for order in range(3))
         return np.asarray(np.isfinite(g) & np.isfinite(potential) & np.isfinite(s) & (s > -1))
 
