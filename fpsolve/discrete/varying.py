@@ -179,7 +179,7 @@ class VaryingRegularity(DrivenRegularity):
             width = lengths(self.box)[wall.axis]
             inner[wall.axis, wall.end] -= SIDES[wall.end] * CLEAR * width
             features[wall.axis] = tuple(
-                f for f in features[wall.axis] if wall.distance(f.centre) - f.radius > AT_WALL * width
+                f for f in features[wall.axis] if abs(f.centre - wall.place) - f.radius > AT_WALL * width
             )
         inside = look(inner, self.centre)
         joined = tuple(tuple(own or more) for own, more in zip(features, inside.features, strict=True))
