@@ -17,6 +17,8 @@ from fpsolve.tails.far_field import UNCONFINED, formulas_of
 from fpsolve.tails.tails import NO_GAIN, Tails
 from fpsolve.tails.waves import with_faded_waves
 from fpsolve.tails.widths import covariance_flow, is_steep
+from fpsolve.terms.energy import Sum
+from fpsolve.terms.local import local_terms
 from fpsolve.terms.potential import Potential
 
 UNSHOWN = "no steady state is certain, since the force does not pull inwards on all sides; try equilibrium(problem)"
@@ -36,8 +38,10 @@ SAFE_POWER, SAFE_POWER_AT_LIMIT = 1.5, 0.3
 
 
 def force(problem: Problem, m: Measure, x: Array) -> Array:
-    """Return b − A∇U[m] at the columns of x, for a diagonal mobility A."""
-    gradient = np.array(problem.energy.gradient(m, *x))
+    """Return b − A∇U[m] at the columns of x, for a diagonal mobility A. Local terms count as diffusion."""
+    terms = problem.energy.terms()
+    energy = Sum([pair for pair in terms if not local_terms([pair])]) if local_terms(terms) else problem.energy
+    gradient = np.array(energy.gradient(m, *x))
     pull = on_axes(problem, *x) * gradient if problem.mobility else gradient
     return np.asarray(np.subtract([b(*x) for b in problem.drift] or 0.0, pull))
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from validation.survey import (
+    combinations,
     constants,
     crowds,
     diffusions,
@@ -80,6 +81,7 @@ FAMILIES = {
     "poles": Family(shared_errors.poles, 3, 1e-6),
     "power_tails": Family(shared_errors.power_tails, 2, 1e-6),
     "cold_starts": Family(shared_errors.cold_starts, 1, 1e-6),
+    "combinations": Family(combinations.combinations, 6, 1e-6),
     "potentials": Family(constants.potentials, 3),
     "mean_fields": Family(constants.mean_fields, 3),
     "metastable": Family(phases.metastable, 1, 1e-6),
