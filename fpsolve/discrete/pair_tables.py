@@ -180,7 +180,7 @@ def _polar_rule(d: int) -> tuple[Array, Array]:
     if d == 3:
         z, dz = gauss(ANGLES[d] // 2)
         ways = np.vstack([np.kron(ways, np.sqrt(1 - z**2)), np.tile(z, ANGLES[d])])
-        shares = np.kron(shares, dz)
+        shares = np.outer(shares, dz).ravel()
     return (r[:, None] * ways[:, None]).reshape(d, -1), np.outer(dr * r ** (d - 1) * _window(r), shares)
 
 

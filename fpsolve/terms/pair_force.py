@@ -73,7 +73,7 @@ class PairForce(Portable):
         return both
 
     def __radd__(self, other: Any) -> "PairForce":
-        return self if isinstance(other, int) and other == 0 else self + other  # where sum() starts
+        return self if isinstance(other, int) and other == 0 else self.__add__(other)  # where sum() starts
 
     def __mul__(self, factor: float) -> "PairForce":
         if not isinstance(factor, numbers.Real):
@@ -89,10 +89,10 @@ class PairForce(Portable):
         return self * -1
 
     def __sub__(self, other: Any) -> "PairForce":
-        return self + _times(-1, other)
+        return self.__add__(_times(-1, other))
 
     def __rsub__(self, other: Any) -> "PairForce":
-        return -self + other
+        return (-self).__add__(other)
 
     def __repr__(self) -> str:
         sources = [K.source for K in self.functions]
