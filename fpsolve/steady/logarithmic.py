@@ -11,7 +11,7 @@ import numpy as np
 from fpsolve.arrays import Array, Indices
 from fpsolve.discrete.energy import DiscreteEnergy
 from fpsolve.discrete.medium import EMPTY, Medium
-from fpsolve.discrete.reference import Reference, Unconverged
+from fpsolve.discrete.reference import Reference, Unconverged, responses
 from fpsolve.discrete.run import log_sum
 from fpsolve.kernels.anderson import anderson
 from fpsolve.kernels.motions.logarithmic import GHOSTS, Logarithmic, log_slope
@@ -209,6 +209,5 @@ class LogLinearised(Linearised):
     def _response(self, u: Array) -> Array:
         if np.iscomplexobj(u):
             return np.asarray(self._response(u.real) + 1j * self._response(u.imag))
-        return np.asarray(
-            self.root * slope_of(self.motion, np.zeros(len(u)), LINEAR * self._field(self.root * u)) / LINEAR
-        )
+        (change,) = responses(self.reference.energy, self.reference.mass, (self.root * u)[None])
+        return np.asarray(self.root * slope_of(self.motion, np.zeros(len(u)), LINEAR * change) / LINEAR)
