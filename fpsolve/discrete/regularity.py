@@ -10,7 +10,7 @@ from fpsolve.formula.functions import Function, enclosed
 from fpsolve.kernels.formulas import Tree
 from fpsolve.kernels.outer import assemble, evaluate
 from fpsolve.model.crowding import crowding_of
-from fpsolve.model.mobility import on_axes, varies, wall_powers
+from fpsolve.model.mobility import on_axes, powers_at_walls, varies, wall_powers
 from fpsolve.model.positivity import require_positive
 from fpsolve.model.problem import Problem
 from fpsolve.runtime.caching import cached_property
@@ -26,6 +26,7 @@ from fpsolve.terms.energy import MomentPart, form_of
 from fpsolve.terms.surveys import Surveys
 
 OFF_THE_WALL = 0.03  # of the box: where a mobility has a power at a wall, it is surveyed from this distance on
+SMOOTH_POWER = 6.0  # a density that vanishes faster at a wall brings no error that extrapolation sees
 POINTS = 64  # at which its size is looked at
 
 
@@ -57,6 +58,11 @@ class Regularity(Surveys):
             return []
         powers = wall_powers(self.problem, self.domain, box)
         self.rough |= bool((powers % 1).any() or powers.min() < 0)
+        if powers.any():  # where m∞ is like dᵞ the cells err by h^(1 + γ), and by the next power
+            gammas = powers_at_walls(lambda *x: -self.potential(x)[None], self.domain, box, corners=False)
+            gammas = np.unique(gammas[(gammas > -1) & (gammas < SMOOTH_POWER) & (gammas % 1 > 0)].round(4))[:2]
+            self.error_powers = tuple(sorted({round(k + float(gamma), 4) for gamma in gammas for k in (1, 2)}))
+            self.rough |= bool(self.error_powers)
         entries, surveys = [f for k in range(len(box)) if (f := tensor.entry(k, k))], {}
         for f in dict.fromkeys(entries):
             surveys[f] = Survey.plain(len(box))

@@ -1,5 +1,6 @@
 """The size of a mobility at some points, and the power with which it vanishes at a wall."""
 
+from collections.abc import Callable
 from itertools import product
 
 import numpy as np
@@ -37,11 +38,20 @@ def wall_powers(problem: Problem, domain: Domain, box: Array) -> Array:
     """Return the powers α of A ≈ distanceᵅ, for each entry, at some points of the walls and at their corners."""
     if not (varies(problem) and domain.has_walls):
         return np.zeros(1)
+    return powers_at_walls(lambda *x: np.log(on_axes(problem, *x)), domain, box, corners=True)
+
+
+@np.errstate(all="ignore")
+def powers_at_walls(logs: Callable[..., Array], domain: Domain, box: Array, corners: bool) -> Array:
+    """Return the same for any functions, whose logarithms are the rows of `logs`."""
     shares = np.array(list(product(SHARES, repeat=len(box))))
     is_wall = ~domain.is_free & ~np.array(domain.periods, dtype=bool)[:, None]
     inwards = 1.0 * ((shares == 0) & is_wall[:, 0]) - ((shares == 1) & is_wall[:, 1])
-    points = box[:, 0] + lengths(box) * (shares + NEAR[:, None, None] * inwards)[:, inwards.any(axis=1)]
-    far, near = np.log(on_axes(problem, *np.moveaxis(points, -1, 0))).swapaxes(0, 1)
+    walls = abs(inwards).sum(axis=1)
+    points = (
+        box[:, 0] + lengths(box) * (shares + NEAR[:, None, None] * inwards)[:, (walls == 1) | ((walls > 1) & corners)]
+    )
+    far, near = logs(*np.moveaxis(points, -1, 0)).swapaxes(0, 1)
     powers = np.nan_to_num((far - near) / np.log(NEAR[0] / NEAR[1]), nan=np.inf, posinf=np.inf).ravel()
     return np.where(abs(powers - powers.round()) < WHOLE, powers.round(), powers)
 
