@@ -214,8 +214,8 @@ def crowding_of(problem: Problem, domain: Domain) -> Crowding | None:
         raise InputError("m g″(m) has no limit as m falls to zero, so the tails are unknown; give a box with walls")
     if domain.free and abs(crowding.energy(LOGS[:1])[0]) > SETTLED**2:
         raise InputError("the local energy is infinite on an unbounded domain unless g(0) = 0; subtract that value")
-    if problem.feels_law:
-        raise InputError("a Local energy cannot be combined with E[...] or PairForce; use Moments or Interaction")
+    if problem.feels_law and (domain.free or problem.diffusion_tensor and problem.diffusion_tensor.depends_on_law):
+        raise InputError("a Local energy goes with E[...] or PairForce only in the drift, and on a bounded box")
     if not problem.conserves_mass and crowding.dilute_stiffness:
         raise InputError("where mass is lost, a local energy must have no part like m log m; add that to the diffusion")
     varies = problem.diffusion_tensor or not isinstance(problem.schedule, float)

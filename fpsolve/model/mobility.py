@@ -62,9 +62,9 @@ def require_mobile(problem: Problem, domain: Domain) -> None:
         return
     if not on_axes(problem, *domain.centre[:, None]).all() and not varies(problem):
         raise InputError("the mobility is zero on an axis, so the flow never reaches m∞; make it positive")
-    if not problem.conserves_mass:
-        raise InputError(f"on grids a mobility cannot be combined with absorbing walls or growth; {AS_DIFFUSION}")
     box = domain.completed(domain.centre[:, None] + SIDES)
+    if not problem.conserves_mass and (domain.free or wall_powers(problem, domain, box).any()):
+        raise InputError(f"where mass is lost, a mobility must be positive and finite on a bounded box; {AS_DIFFUSION}")
     if (problem.drift or problem.feels_law) and problem.driven and wall_powers(problem, domain, box).any():
         raise InputError(f"with a drift, a mobility may not vanish or be infinite at a wall; {AS_DIFFUSION}")
 

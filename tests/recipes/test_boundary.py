@@ -83,7 +83,7 @@ def test_it_stands_in_a_problem_file(tmp_path):
 def test_what_would_miss_the_membrane_is_refused(flow):
     with pytest.raises(fp.InputError, match=r'particles have no rule for the boundary "membrane\(0.7\)"'):
         fp.sample(PROBLEM, fp.Density(START), TIMES, particles=100, dt=0.01)
-    with pytest.raises(fp.InputError, match="no drift"):
+    with pytest.raises(fp.InputError, match="only for a gradient flow"):
         fp.Problem(None, (-1, 1), boundary="membrane(1)", drift="1")
     for ask in (lambda: fp.constants(PROBLEM), flow.dissipation, lambda: flow.lp_growth(2)):
         with pytest.raises(fp.InputError, match="walls that no mass crosses"):

@@ -174,7 +174,7 @@ def solved(g, start=START, **options):
         (lambda: solved(lambda m: np.asarray(m, float) ** 2), "cannot be read as a formula"),
         (lambda: solved("-m^2/9", diffusion="1 + t"), "must be convex"),
         (lambda: solved("m*log(m)", growth="-x^2"), "mass is lost"),
-        (lambda: solved("m^2", drift="E[x]/2"), "cannot be combined"),
+        (lambda: solved("m^2", drift="E[x]/2"), "on a bounded box"),
         (lambda: fp.sample(POROUS, START, [1], 100, 0.1), "needs a density"),
         (lambda: fp.equilibrium(fp.KineticProblem(POROUS.energy)), "one overdamped species"),
         (lambda: fp.equilibrium(fp.Populations([POROUS.energy, WELL])), "Local"),

@@ -12,7 +12,7 @@ from validation.survey.diffusions import SHARES
 from validation.survey.questions import Exercise, Value
 
 START, MEAN = "(1 - x^2)^2*exp({}*x)", "E[sin(2*x)]"
-STEP, NUDGE = 1e-30, 1e-6  # of the complex-step derivative, and of the differences for the Jacobian
+STEP, NUDGE = 1e-30, 1e-4  # of the complex-step derivative, and of the differences for the Jacobian
 SETTLED = 60.0  # a time by which these flows have reached their limits
 
 
@@ -34,7 +34,7 @@ class Terms:
 
 
 def galerkin(terms: Terms, start: str, times: list[float], n: int) -> Array:
-    """Return E x, E x², ∫m and the loss rate at each time, from d/dt ∫mψ = ∫Jψ′ + ∫rmψ for the normalised law."""
+    """Return E x, E x², ∫m, the loss rate and the slowest rate at each time, from d/dt ∫mψ = ∫Jψ′ + ∫rmψ."""
     x, w = legendre.leggauss(n + 16)
     ends = legendre.legvander(np.array([-1.0, 1.0])[list(terms.absorbs)], n)
     scaled = np.diag(np.sqrt(np.arange(n + 1) + 0.5))
@@ -63,14 +63,16 @@ def galerkin(terms: Terms, start: str, times: list[float], n: int) -> Array:
         return np.append(change - total @ change * c, total @ change)
 
     def jacobian(t: float, state: Array) -> Array:  # SciPy's own steps would be too short for the faint modes
-        return (np.array([rate(t, one) for one in state + NUDGE * np.eye(len(state))]) - rate(t, state)).T / NUDGE
+        steps = NUDGE * np.eye(len(state))
+        return np.array([rate(t, state + step) - rate(t, state - step) for step in steps]).T / (2 * NUDGE)
 
     first = w * function(start)(x) @ values
     first = np.append(first / (total @ first), 0.0)
     states = solve_ivp(rate, (0, times[-1]), first, "LSODA", times, rtol=1e-10, atol=1e-11, jac=jacobian).y
     laws = values @ (states[:-1] / (total @ states[:-1]))
     losses = [-rate(t, state)[-1] for t, state in zip(times, states.T, strict=True)]
-    return np.array([w * x @ laws, w * x**2 @ laws, np.exp(states[-1]), losses])
+    rates = [-np.sort_complex(np.linalg.eigvals(jacobian(*one)))[-3] for one in zip(times, states.T, strict=True)]
+    return np.array([w * x @ laws, w * x**2 @ laws, np.exp(states[-1]), losses, np.where(np.isreal(rates), np.real(rates), np.nan)])
 
 
 def _drawn(dice: Dice) -> tuple[Terms, list[str]]:
@@ -130,4 +132,5 @@ def combinations(dice: Dice, rtol: float) -> Exercise:
         state = f"fp.equilibrium(problem, rtol={rtol})"
         questions.append(Value(f"{state}.expect('x')", fine[0, -1], doubt[0, -1], 0.3))
         questions += [Value(f"{state}.loss_rate()", fine[3, -1], doubt[3, -1], 0.1)] * leaks
+        questions.append(Value(f"{state}.spectrum(1)", fine[4, -1], doubt[4, -1]))
     return Exercise(setup, questions)
