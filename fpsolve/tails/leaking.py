@@ -102,7 +102,10 @@ class LeakyTails(DrivenTails):
         if problem.diffusion_tensor or problem.mobility or (killing[:, 1] > FADED * killing[:, 0]).any():
             return None
         if domain.dimension == 1:  # the mass returns in a finite mean time just if e⁻ᵇ has a finite integral
-            return False if self.b.gain.min() < (1 - SPARE**3) * np.log(2) else None
+            # The force itself must show it: the stand-in integrates a slowly fading one only roughly.
+            x = np.array(self.rays.points(self.rays.steps[:, -1 - OCTAVES :])).reshape(1, -1)
+            powers = -force(problem, self.measures[-1], x) * (x - self.origin[:, None]) / problem.diffusion
+            return False if powers.max() < 1 - SPARE**3 else None
         # Beyond a line, only a force that is the same everywhere decides it.
         x = np.array(self.rays.points(self.rays.steps)).reshape(domain.dimension, -1)
         pulls = force(problem, self.measures[-1], np.hstack([x, self.origin[:, None]]))

@@ -151,3 +151,9 @@ def test_a_saved_flow_keeps_its_losses(tmp_path):
 def test_refusals(call, cause):
     with pytest.raises(fp.InputError, match=cause):
         call()
+
+
+@pytest.mark.parametrize(("a", "is_infinite"), [(0.5, True), (1.5, False), (3, False)])
+def test_a_bessel_exit_time_is_infinite_only_under_a_weak_pull(a, is_infinite):
+    problem = fp.Problem(None, (1, np.inf), 1, "absorb", drift=f"-{a}/x")  # T = (x² − 1)/(2a − 2) for a > 1
+    assert np.isinf(fp.exit_time(problem, fp.Dirac(2)).value) == is_infinite

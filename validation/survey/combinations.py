@@ -72,7 +72,9 @@ def galerkin(terms: Terms, start: str, times: list[float], n: int) -> Array:
     laws = values @ (states[:-1] / (total @ states[:-1]))
     losses = [-rate(t, state)[-1] for t, state in zip(times, states.T, strict=True)]
     rates = [-np.sort_complex(np.linalg.eigvals(jacobian(*one)))[-3] for one in zip(times, states.T, strict=True)]
-    return np.array([w * x @ laws, w * x**2 @ laws, np.exp(states[-1]), losses, np.where(np.isreal(rates), np.real(rates), np.nan)])
+    return np.array(
+        [w * x @ laws, w * x**2 @ laws, np.exp(states[-1]), losses, np.where(np.isreal(rates), np.real(rates), np.nan)]
+    )
 
 
 def _drawn(dice: Dice) -> tuple[Terms, list[str]]:
