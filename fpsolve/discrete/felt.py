@@ -57,7 +57,7 @@ class Felt:
         self._pairs = linear_field(grid.size, ways, [], [])
         if any(map(callable, ways)):
             fields = [linear_field(grid.size, [way], [], []) for way in ways]
-            self._pairs = lambda mass: sum(applied(one, mass, self.size) for one in fields)
+            self._pairs = lambda mass: np.sum([applied(one, mass, self.size) for one in fields], axis=0)
         if isinstance(self._pairs, Matrices) and len(self._pairs.stages) == 2:  # which stands for one row of result
             stages = np.vstack([self._pairs.stages, (ADD, 1, 1)])
             self._pairs = self._pairs._replace(stages=stages, blocks=np.append(self._pairs.blocks, 0.0))
@@ -121,8 +121,8 @@ class Felt:
 
     def levers(self, bare: Links, conduction: Conduction) -> Levers:
         """Return the levers of the links that have no share of this field."""
-        is_open, spacing = bare.rate > 0, np.array(self.grid.spacing)[:, None]
-        return Levers(is_open * conduction.gain, is_open * spacing * conduction.inverse, 0.0 * is_open, 1.0 * is_open)
+        is_open, spacing = (bare.rate > 0).astype(float), np.array(self.grid.spacing)[:, None]
+        return Levers(is_open * conduction.gain, is_open * spacing * conduction.inverse, 0 * is_open, is_open)
 
     def applied(self, bare: Links, conduction: Conduction, felt: Array, strict: bool = False) -> tuple[Links, Levers]:
         """Return the links under some v and a/D, and their levers. A negative a is zero, or if `strict` NaN."""

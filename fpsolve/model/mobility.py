@@ -53,7 +53,7 @@ def powers_at_walls(logs: Callable[..., Array], domain: Domain, box: Array, corn
     )
     far, near = logs(*np.moveaxis(points, -1, 0)).swapaxes(0, 1)
     powers = np.nan_to_num((far - near) / np.log(NEAR[0] / NEAR[1]), nan=np.inf, posinf=np.inf).ravel()
-    return np.where(abs(powers - powers.round()) < WHOLE, powers.round(), powers)
+    return np.asarray(np.where(abs(powers - powers.round()) < WHOLE, powers.round(), powers))
 
 
 def require_mobile(problem: Problem, domain: Domain) -> None:

@@ -85,7 +85,7 @@ def levers_of(reference: Reference) -> Levers:
     """Return how the links about a reference answer a change of the law."""
     energy, links = reference.energy, links_of(reference)
     if not isinstance(energy.regularity, DrivenRegularity):
-        return Levers(1.0 * (links.rate > 0), *[np.empty((len(links.rate), 0))] * 3)
+        return Levers((links.rate > 0).astype(float), *[np.empty((len(links.rate), 0))] * 3)
     felt, conduction = felt_of(energy), conduction_on(energy.regularity, energy.grid)
     if not (felt.diffuses and reference.is_steady):
         return felt.levers(links, conduction)

@@ -64,7 +64,7 @@ class SpeciesReference(Reference):
         reference.w, reference.residual = w, reference.residual + self.residual
         return reference
 
-    def motion(self) -> Motion:  # type: ignore[override]
+    def motion(self) -> Motion:
         return relaxing(self) if any(isinstance(one, DrivenReference) for one in self.references) else super().motion()
 
     def links(self) -> Links:

@@ -86,18 +86,21 @@ def stand_in(problem: Problem, domain: Domain) -> Problem:
     centre, free = domain.centre, domain.free
     # Panels that shrink towards the centre resolve the drift at every distance, however far out the ray ends.
     polynomial = not problem.mobility and all(b.degree is not None and b.degree < 2 * NODES for b in problem.drift)
-    edges = np.append(0.0, 4.0 ** np.arange(0 if polynomial else -PANELS, 1))
     nodes, weights = np.polynomial.legendre.leggauss(NODES)
-    halves = np.diff(edges)[:, None] / 2
-    rule = list(zip(np.ravel(edges[:-1, None] + halves * (nodes + 1)), np.ravel(halves * weights), strict=True))
     drift = [with_faded_waves(b, domain, centre) for b in problem.drift]
 
     def work(*x: Array) -> Array:
+        reach = max((np.nan_to_num(abs(x[k] - centre[k])).max(initial=1.0) for k in free), default=1.0)
+        edges = np.append(0.0, 4.0 ** np.arange(0 if polynomial else -PANELS - int(np.log2(reach) / 2), 1))
         total = np.zeros(np.broadcast(*x).shape)
-        for s, weight in rule:
-            point = [centre[k] + s * (q - centre[k]) if k in free else q for k, q in enumerate(x)]
-            A = on_axes(problem, *point) if problem.mobility else np.ones(len(x))
-            total -= weight * sum(drift[k](*point) / A[k] * (x[k] - centre[k]) for k in free)
+        for low, half in zip(edges, np.diff(edges) / 2, strict=False):
+            s = (low + half * (nodes + 1)).reshape(-1, *[1] * total.ndim)
+            point = np.broadcast_arrays(
+                s, *(centre[k] + s * (q - centre[k]) if k in free else q for k, q in enumerate(x))
+            )
+            A = on_axes(problem, *point[1:]) if problem.mobility else np.ones(len(x))
+            pulls = sum((drift[k](*point[1:]) / A[k] * (x[k] - centre[k]) for k in free), 0 * point[0])
+            total -= half * np.tensordot(weights, pulls, 1)
         return total
 
     result = copy(problem)

@@ -17,7 +17,7 @@ from fpsolve.space.grid import SIDES, Domain, Measure, Side, lengths, scattered
 from fpsolve.tails.driven import force
 from fpsolve.terms.energy import form_of
 
-DISTANCES = 0.5 ** np.arange(8, 50)  # from the wall, in widths of the box
+DISTANCES = np.exp2(-np.arange(8.0, 50.0))  # from the wall, in widths of the box
 QUICK = DISTANCES[8:11]
 STEADY, SAME = 1e-6, 1e-4  # changes with the distance: that show a limit, and that keep a value near to it
 FLAT = 0.01  # a smaller power of d is none
@@ -104,8 +104,8 @@ def singular_walls(problem: Problem, domain: Domain, box: Array, views: Array) -
             raise InputError(STICKY.format(place, axis + 1, " under some laws" * feels_law))
         if feels_law and ((judged < LEAST_UNKNOWN) & ~natural).any():
             raise InputError(FIELD_AT_WALL.format(place, axis + 1))
-        extremes = map(float, (alpha.max(), gamma.min(), gamma.max(), rise.min()))
-        walls.append(Wall(axis, end, place, *extremes, bool(natural.any()), feels_law))  # type: ignore[call-arg]
+        extremes = float(alpha.max()), float(gamma.min()), float(gamma.max()), float(rise.min())
+        walls.append(Wall(axis, end, place, *extremes, bool(natural.any()), feels_law))
     return tuple(walls)
 
 
