@@ -17,6 +17,7 @@ from fpsolve.solvers.flow import FlowSolver
 from fpsolve.solvers.steady import SteadySolver
 from fpsolve.space.grid import SIDES, Grid, lengths
 
+RUNS_AWAY = "no equilibrium was found: the mass runs to the wall of every box; if one lies far off, give a guess"
 TAIL_SHARE = 0.001  # of rtol: the share of an integrand that may lie outside the box, on each side
 ROUNDS, RUNAWAY = 20, 6  # trials in all, and those that an equilibrium may stay pressed to a wall
 FARTHEST = {1: 12.0, 2: 4.0, 3: 2.5}  # times the first box; cells grow like its square on each axis
@@ -71,7 +72,7 @@ def sequences(
         # An equilibrium that stays pressed to the wall as the box grows is only the wall's doing.
         hurried = not confined and pressed(trial)
         if (escapes := escapes + hurried) > RUNAWAY:
-            raise NoEquilibriumError("there is no equilibrium to end in: the mass runs to the wall of every box")
+            raise NoEquilibriumError(RUNS_AWAY)
         need = needs(trial, quantity, entries, TAIL_SHARE * rtol)
         most = min(affordable_cells(d, MORE_STEPS * len(trial.step_ends) * stepping.evaluations), quantity.most_cells)
         finest = NEXT_TRIAL * grid.size > most / 2

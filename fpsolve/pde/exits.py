@@ -29,6 +29,8 @@ CELLS = {1: 400, 2: 40, 3: 14}  # on each axis, for a look at the growth or at a
 SAFETY, TAIL_SHARE = 10.0, 0.1  # the time that survivors have left, in units of 1/λ; and its share of rtol
 LATER = 4.0 ** np.arange(8)  # multiples of a horizon, at which a problem that depends on time is frozen
 HORIZONS = 4
+FADING = 1e-9  # of the first loss rate: a later one this small may be on its way to zero
+LATEST = (1e8, 1e16, 1e40)  # more such multiples, which show a loss that fades however slowly
 BIRTHS = "an exit time needs a growth that is nowhere positive; with births, ask the flow for its survival"
 NEVER = "some of the mass is never lost, or too late for a mean"
 UNKNOWN = "the mass may wander off, so the mean may be infinite; add walls, or ask the flow for its survival"
@@ -75,12 +77,12 @@ def _from_the_flow(equation: Equation, laws: Sequence[Law], box: Array, rtol: fl
     problem, folds = equation.species[0], np.log(SAFETY**2 / (TAIL_SHARE * rtol))
     grid = Grid(box, [CELLS[len(box)]] * len(box), equation.domain.periods)
 
-    def rate_at(t: float) -> float:
+    def rate_at(t: float, if_unknown: float = 0.0) -> float:
         try:
             solver, wide = steady_solver(equation_of(problem.at(t), laws), laws, rtol, False)
             return loss_rate_of(solver.reference_on(Grid(wide, grid.shape, grid.periods)))
         except (NoEquilibriumError, ConvergenceError, InputError):
-            return 0.0
+            return if_unknown
 
     if not (first := max(map(rate_at, [0.0, 1.0] if problem.timed else [0.0]))) > 0:
         return Estimate(np.nan, np.nan, LINGERING)
@@ -88,7 +90,12 @@ def _from_the_flow(equation: Equation, laws: Sequence[Law], box: Array, rtol: fl
     for _ in range(HORIZONS):
         for t in np.linspace(0, horizon, CELLS[2]).tolist():
             _refuse_births(problem, grid, t)
-        if not (rate := min(map(rate_at, (horizon * LATER).tolist())) if problem.timed else first) > 0:
+        rate = first
+        if problem.timed:
+            with np.errstate(all="ignore"):  # a coefficient that grows may overflow so late
+                latest = [rate_at(horizon * multiple, np.inf) for multiple in LATEST]
+            rate = float(np.fmin.reduce([*map(rate_at, (horizon * LATER).tolist()), *latest]))
+        if not rate > FADING * first:
             break
         times = np.array([horizon])
         solver, wide, tails = flow_solver(equation, laws, times, rtol)

@@ -157,3 +157,8 @@ def test_refusals(call, cause):
 def test_a_bessel_exit_time_is_infinite_only_under_a_weak_pull(a, is_infinite):
     problem = fp.Problem(None, (1, np.inf), 1, "absorb", drift=f"-{a}/x")  # T = (x² − 1)/(2a − 2) for a > 1
     assert np.isinf(fp.exit_time(problem, fp.Dirac(2)).value) == is_infinite
+
+
+def test_a_killing_that_fades_slowly_leaves_no_finite_mean():
+    problem = fp.Problem(fp.Potential("x^2/2"), growth="-1/(1 + (t/1000)^2)")  # e^(−500π) of the mass survives
+    assert not np.isfinite(fp.exit_time(problem, fp.Gaussian(0, 1), rtol=1e-3).value)
