@@ -34,7 +34,7 @@ STRETCHES, LONGER = 40, 1.25  # of time, each so much longer than the last, in w
 ODD = -0.99  # the correlation of a mode with its mirror image below which a symmetric flow cannot excite it
 DRIVEN_STEPS, KINETIC_STEPS = Stepping(1e-4, 4), LOOSE._replace(tolerance=1e-3, budget=2e8)
 RESTLESS = "the flow does not settle in a stable steady state: it may cycle, travel, or rest on a saddle or a family"
-FAMILY = "the equilibria form a family, and these grids cannot pick the limit"
+FAMILY = "these grids cannot pick the limit: to them the slowest rate is zero, as in a family of equilibria"
 
 March = Callable[[Reference, Array, Array, Stepping], Array]  # gives φ at the last of some times
 Advance = Callable[[Reference, Array, Array, Stepping, tuple[Mirror, ...]], Record]  # steps φ in place

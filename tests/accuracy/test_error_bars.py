@@ -168,10 +168,11 @@ def test_the_verdict(many, few, passed):
     assert report.endswith("Passed" if passed else "FAILED")
 
 
-def test_each_hundred_trials_hold_every_family():
-    places = [family_of(index) for index in range(100, 200)]
+def test_each_round_of_trials_holds_every_family():
+    count = sum(family.share for family in FAMILIES.values())
+    places = [family_of(index) for index in range(count, 2 * count)]
     assert {name for name, _ in places} == set(FAMILIES)
-    assert [index_of(*place) for place in places] == list(range(100, 200))
+    assert [index_of(*place) for place in places] == list(range(count, 2 * count))
 
 
 def test_a_slow_trial_is_given_up_and_the_next_is_run():

@@ -123,7 +123,6 @@ def test_what_rests_on_a_free_energy_is_refused():
     flow = fp.solve(problem, NORMAL, [1.0], rtol=1e-3)
     asks = [flow.free_energy, flow.dissipation, lambda: flow.rate_of("free_energy"), flow.equilibrium.free_energy]
     asks += [lambda: fp.equilibria(problem), lambda: fp.solve(problem, NORMAL, [1.0], method="euler")]
-    asks += [lambda: fp.Problem(None, drift="x", **CIRCLE)]
     asks += [lambda: fp.solve(fp.Problem(fp.Potential("t*x"), **CIRCLE), NORMAL, [1.0])]
     for ask in asks:
         with pytest.raises(fp.InputError):

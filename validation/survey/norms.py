@@ -168,7 +168,7 @@ def _kinked(dice: Dice, blank: Case) -> Draw:
     return case, partial(reference_log_norm, half)
 
 
-# Each with its share of a hundred problems.
+# Each with its number of problems in a round of all families.
 FLOWS = {
     "gaussian1d": (partial(_gaussian, dimension=1), 6),
     "gaussian2d": (partial(_gaussian, dimension=2), 2),
