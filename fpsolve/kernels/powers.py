@@ -59,6 +59,16 @@ def _ends_early(f: Array, last: int) -> bool:
     return not (abs(f[-1]) < HUGE or f[(last + 1) % len(f)] < 0 or f[last] - f[0] > 4 * UNDERFLOW)
 
 
+@inlined
+def _explodes(f: Array, last: int, rises: Array) -> bool:
+    """Return whether f outgrows every power and then overflows, as exp(x²) does.
+
+    That takes it so few octaves that the earlier rises still show its wells, and say nothing of its tail.
+    """
+    earlier = max(abs(rises[0]), abs(rises[1]), abs(rises[2]))
+    return bool(last + 1 < len(f) and not f[last + 1] < 0 and rises[3] > max(2.0**STEEPEST * earlier, UNDERFLOW))
+
+
 @kernel
 def fit_far(values: Array, growth: Array) -> bool:
     """Fit the last octaves of each row, and return whether some row ends early and needs `fit_near`."""
@@ -67,6 +77,8 @@ def fit_far(values: Array, growth: Array) -> bool:
         f = values[ray]
         last = _last_rises(f, rises, 0)
         growth[0, ray], growth[1, ray], growth[2, ray] = _fitted(rises, 1.0)
+        if _explodes(f, last, rises):
+            growth[0, ray], growth[1, ray] = STEEPEST, min(growth[1, ray], 1.0)
         growth[3, ray] = FIRST_OCTAVE + last
         early |= _ends_early(f, last) or _is_nowhere_finite(f)
     return early
