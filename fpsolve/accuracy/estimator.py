@@ -1,5 +1,6 @@
 """Estimating quantities, each on sequences of grids that suit it."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,8 @@ from fpsolve.accuracy.refinement import Attempt, best_attempt
 from fpsolve.accuracy.trial import spilling
 from fpsolve.accuracy.underflow import underflowed
 from fpsolve.arrays import Array, Indices
-from fpsolve.discrete.run import Run
+from fpsolve.discrete.dense import MANY_TIMES
+from fpsolve.discrete.run import AT_ONCE, Run
 from fpsolve.discrete.support import UNDERFLOWS
 from fpsolve.errors import NoEquilibriumError
 from fpsolve.solvers.steady import SteadySolver
@@ -31,7 +33,11 @@ NO_BOX = "no box within the work limit holds the integrand"
 NO_CONVERGENCE = "the grids within the work limit show no convergence"
 LUMP_MARGIN, NEW_MARGIN = 0.1, 0.2  # of a box: around the lumps, and around the base grid for what spills from it
 HELD_SHARE = 0.1  # of rtol: an integrand with less than this at the walls is held by the base grid
+PILOTS = 24  # times that stand for very many while the base grids are chosen: half evenly spread, half early
+TO_A_TRIAL = 8  # the cells of a usual grid, over those of a first trial
 MOST_TARGETS = 3  # changes of the equilibrium aimed at
+
+Foothold = tuple[GridSequence, int]  # and the level at which refinement goes on
 
 
 class Outcome(NamedTuple):
@@ -57,7 +63,7 @@ class Estimator:
 
     def __init__(self, solver: SteadySolver, box: Array) -> None:
         self.solver, self.box, self.changes = solver, box, 0
-        self.base: tuple[GridSequence, int] | None = None
+        self.base: Foothold | None = None
         self.wants_base = True
 
     @property
@@ -67,17 +73,44 @@ class Estimator:
         return self.base[0].run(self.base[1])
 
     def estimate(self, quantity: Quantity, entries: Indices, rtol: float, outcome: Outcome) -> None:
-        """Fill in those entries of the outcome that can be settled."""
+        """Fill in those entries of the outcome that can be settled.
+
+        Very many times are taken in blocks, from the last to the first. Each begins on the grids of the one before.
+        """
+        if self.base is None and len(blocks := self._blocks(quantity, entries)) > 1:
+            self._settle(quantity, _pilots(quantity, entries), rtol, outcome, None)
+            if self.base is None:
+                for entry in entries.tolist():
+                    outcome.causes[entry] = outcome.causes[blocks[0][-1]]
+                return
+            outcome.value[entries] = outcome.error[entries] = np.nan
+        foothold = self.base
+        for block in self._blocks(quantity, entries):
+            foothold = self._settle(quantity, block, rtol, outcome, foothold)
+
+    def _blocks(self, quantity: Quantity, entries: Indices) -> list[Indices]:
+        if not quantity.windowed or len(entries) <= MANY_TIMES:
+            return [entries]
+        d, (rows, places) = len(self.box), np.unique(quantity.rows[entries], return_inverse=True)
+        cells = self.finest.grid.size if self.base else TO_A_TRIAL * self.solver.trial_cells[d] ** d
+        count = math.ceil(len(rows) / max(AT_ONCE // max(cells, math.prod(quantity.shape)), MANY_TIMES))
+        return [entries[places * count // len(rows) == k] for k in reversed(range(count))]
+
+    def _settle(
+        self, quantity: Quantity, entries: Indices, rtol: float, outcome: Outcome, foothold: Foothold | None
+    ) -> Foothold | None:
+        """Settle some entries, on the grids of a foothold as far as these hold them. Return the last grids used."""
         solver, box = self.solver, self.box
         if not quantity.heavy and (lumps := solver.lumps):
             quantity.cover(held := hull(*lumps))
             margin = LUMP_MARGIN * lengths(hull(box, held))[:, None]
             box = solver.regularity.domain.clip(hull(box, held + margin * SIDES))
-        if self.base is not None and len(entries):
-            run = self.finest
+        if foothold is not None and len(entries):
+            run = foothold[0].run(foothold[1])
             kept = ~spilling(run, quantity, entries, HELD_SHARE * rtol).any(axis=(1, 2))
             if kept.any():
-                attempt = best_attempt(*self.base, quantity, entries[kept], rtol)
+                attempt = best_attempt(*foothold, quantity, entries[kept], rtol)
+                foothold = attempt[:2] if attempt else foothold
                 _record(outcome, quantity, entries[kept], attempt, rtol)
             entries = entries[~kept]
             box = solver.regularity.domain.clip(run.grid.box + NEW_MARGIN * np.diff(run.grid.box) * SIDES)
@@ -86,9 +119,11 @@ class Estimator:
                 attempt = best_attempt(sequence, sequence.first_level, quantity, served, rtol)
                 if self.base is None and self.wants_base and attempt is not None:
                     if self._retarget(attempt):
-                        return self.estimate(quantity, entries, rtol, outcome)
+                        return self._settle(quantity, entries, rtol, outcome, None)
                     self.base, self.solver = (attempt.sequence, attempt.level), attempt.sequence.solver
+                foothold = attempt[:2] if attempt else foothold
                 _record(outcome, quantity, served, attempt, rtol)
+        return foothold
 
     def _retarget(self, attempt: Attempt) -> bool:
         """Change the solver, and say so, if the finest grids show that it aimed at the wrong equilibrium."""
@@ -100,6 +135,12 @@ class Estimator:
         if self.changes > MOST_TARGETS:
             raise NoEquilibriumError("the grids disagree on which equilibrium the flow ends in")
         return True
+
+
+def _pilots(quantity: Quantity, entries: Indices) -> Indices:
+    rows = np.unique(quantity.rows[entries])
+    places = np.r_[np.linspace(1, len(rows), PILOTS // 2), np.geomspace(1, len(rows), PILOTS // 2)]
+    return np.asarray(entries[np.isin(quantity.rows[entries], rows[places.round().astype(int) - 1])])
 
 
 def _record(outcome: Outcome, quantity: Quantity, entries: Indices, attempt: Attempt | None, rtol: float) -> None:

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from fpsolve.arrays import Array
+from fpsolve.discrete.dense import cut
 from fpsolve.discrete.run import Run
 from fpsolve.schemes.discretisation import Discretisation
-from fpsolve.schemes.march import Stepping, cut
+from fpsolve.schemes.march import Stepping
 from fpsolve.solvers.steady import SteadySolver
 from fpsolve.space.grid import SIDES, Domain, Grid
 from fpsolve.steady.near_critical import Displacement

@@ -32,6 +32,7 @@ class Quantity:
     rough = False  # whether it brings other errors than even powers of the spacing
     pointwise = True  # whether reading it adds no error of low order, so that the corrected scheme is of use
     heavy = False  # whether its error falls only like a power of the size of the box
+    windowed = False  # whether it reads a run through `Run.window`, so that many entries are best taken in blocks
     most_growth = np.inf  # of the box, for the runs from which such an error is extrapolated
     spacing: Array | float = np.inf  # what the finest grid must reach
     most_cells = np.inf  # a limit of its own, if reading it costs more than a run
@@ -52,7 +53,8 @@ class Quantity:
 
     def integrands(self, run: Run, entries: Indices) -> Array:
         """Return, for each entry, in proportion, how much each point of `self.axes(run)` matters."""
-        return run.masses[self.rows[entries]]
+        run, rows = run.window(self.rows[entries])
+        return run.masses[rows]
 
     def axes(self, run: Run) -> Sequence[Array]:
         return run.grid.axes

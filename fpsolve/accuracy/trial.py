@@ -41,10 +41,11 @@ def needs(run: Run, quantity: Quantity, entries: Indices, share: float) -> Needs
     weights = quantity.integrands(run, entries)
     reach = _supports(run, quantity, entries, weights, share)
     spills = spilling(run, quantity, entries, share) if quantity.heavy else _at_walls(run, reach)
-    phi = run.phi
+    window, rows = run.window(quantity.rows[entries])
+    phi = window.phi
     if weights.shape[1] != run.grid.size:
         weights, phi = np.tile(reference.mass, (len(entries), 1)), 0 * phi
-    slopes, bends = typical_differences(links, phi, quantity.rows[entries], quantity.exponents(entries), weights)
+    slopes, bends = typical_differences(links, phi, rows, quantity.exponents(entries), weights)
     if len(run.step_ends):
         # On its way the mass may meet stronger drifts. A geometric mean discounts brief slides down steep walls.
         path = np.exp(run.envelope)

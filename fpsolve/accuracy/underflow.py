@@ -21,7 +21,8 @@ def underflowed(start: Start | None, run: Run, quantity: Quantity, entries: Indi
     lost = np.zeros(len(entries), dtype=bool)
     if start is None or not is_sampled(start.law) or (run.exact is None and not len(run.step_ends)):
         return lost
-    if (run.frame.phi + run.frame.log_mass).min() > MARGIN - FAINT or (depth := edges(start).depth) == np.inf:
+    frame = run.window(quantity.rows[entries])[0].frame
+    if (frame.phi + frame.log_mass).min() > MARGIN - FAINT or (depth := edges(start).depth) == np.inf:
         return lost
 
     def lowered(phi: Array, log_mass: Array) -> Array:

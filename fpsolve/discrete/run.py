@@ -1,13 +1,14 @@
 """What one grid says: a reference density, and φ = log(m / m_ref) at some times."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from fpsolve.arrays import Array
+from fpsolve.arrays import Array, Indices
+from fpsolve.discrete.dense import Dense, Stencil
 from fpsolve.discrete.energy import applied
 from fpsolve.discrete.ratio import Ratio
 from fpsolve.discrete.reference import NEUTRAL, Reference
@@ -20,6 +21,8 @@ from fpsolve.space.interpolation import interpolate
 STEP_ROUND_OFF = 4e-15  # relative; that of many steps adds up at random
 FIRST_STEPS = 4  # the round-off of the reference and the start counts as so many steps
 CONVERGED = 1e-14  # a residual this small is round-off, and is not divided by the margin
+OVERSHOOT = 3.0  # in log m: far more than a cell that the steps resolve can peak between two of them
+AT_ONCE = 250_000  # numbers of φ, over all times, that are worth keeping; more are interpolated when they are read
 AT_EQUILIBRIUM = 1e-11  # a smaller departure is the round-off of a start that is m∞ itself
 
 
@@ -69,6 +72,47 @@ class Run:
         surpluses, error = record.surpluses[:, 0], float(record.clock["largest_error"])
         return Run(reference, snapshots, record.envelope, record.step_ends, departure, surpluses, error)
 
+    def between(self, stencil: Stencil, **changes: Any) -> Self:
+        """Return this run, whose rows are at the knots of a stencil, with rows at its times."""
+        dense = Dense(stencil, self.phi, self.envelope + OVERSHOOT - self.reference.log_mass)
+        return replace(self, phi=dense, **changes)  # type: ignore[arg-type]
+
+    @property
+    def dense(self) -> Dense | None:
+        """What φ is interpolated from, if it is."""
+        return rows if isinstance(rows := vars(self)["phi"], Dense) else None
+
+    @property
+    def is_long(self) -> bool:
+        """Whether φ at all times is too large to keep, so that it is best read through a `window`."""
+        return (dense := self.dense) is not None and len(dense.stencil.times) * self.grid.size > AT_ONCE
+
+    def window(self, rows: Indices) -> tuple["Run", Indices]:
+        """Return a run that has some rows of this one, and where they are in it."""
+        if (dense := self.dense) is None or not self.is_long:
+            return self, rows
+        distinct, places = np.unique(rows, return_inverse=True)
+        return replace(self, phi=dense.at(distinct)), places
+
+    def windows(self) -> Iterator["Run"]:
+        """Yield runs that have all rows of this one in turn."""
+        if (dense := self.dense) is None or not self.is_long:
+            yield self
+            return
+        count, most = len(dense.stencil.times), max(AT_ONCE // self.grid.size, 1)
+        for first in range(0, count, most):
+            yield replace(self, phi=dense.at(slice(first, first + most)))
+
+    @property
+    def last_phi(self) -> Array:
+        """φ at the last time."""
+        return np.asarray((self.dense.at_knots if self.dense else self.phi)[-1])
+
+    @cached_property
+    def totals(self) -> Array:
+        """The mass of each row."""
+        return np.concatenate([run.masses.sum(axis=1) for run in self.windows()])
+
     @property
     def grid(self) -> Grid:
         return self.reference.grid
@@ -109,14 +153,14 @@ class Run:
         It is the mass of the row times Π (1 + surplus) over the steps so far, with a share of a step under way.
         """
         factors = np.cumprod(1 + self.surpluses * np.ones(len(self.step_ends)))
-        return np.asarray(self.masses.sum(axis=1) * np.interp(times, [0.0, *self.step_ends], [1.0, *factors]))
+        return np.asarray(self.totals * np.interp(times, [0.0, *self.step_ends], [1.0, *factors]))
 
     @property
     def mass_error(self) -> float:
         """A bound on |kept_mass − 1| at all times, to first order. Rows between steps have an error of their own."""
         if not len(self.step_ends):
             return 0.0
-        return float(abs(np.cumsum(self.surpluses)).max() + abs(self.masses.sum(axis=1) - 1).max())
+        return float(abs(np.cumsum(self.surpluses)).max() + abs(self.totals - 1).max())
 
     @property
     def noise(self) -> float:
@@ -129,6 +173,20 @@ class Run:
     def log_density(self, axes: Sequence[Array]) -> Array:
         """Return log m on the tensor product of `axes`, flattened, time first."""
         return self.exact(axes) if self.exact else log_density_at(self.reference, self.phi, axes)
+
+
+class _Rows:
+    """`Run.phi`, which interpolates dense output when it is first read."""
+
+    def __get__(self, run: Run | None, owner: type | None = None) -> Any:
+        rows = self if run is None else vars(run)["phi"]
+        return rows.whole if isinstance(rows, Dense) else rows
+
+    def __set__(self, run: Run, rows: Array | Dense) -> None:
+        vars(run)["phi"] = rows
+
+
+Run.phi = _Rows()  # type: ignore[assignment]  # within the class it would count as a default
 
 
 def log_density_at(reference: Reference, phi: Array, axes: Sequence[Array]) -> Array:

@@ -31,7 +31,7 @@ class Discrepancy(Quantity):
     logarithmic = True
 
     def axes(self, run: Run) -> Sequence[Array]:
-        return run.frame.axes
+        return run.nodes.axes if run.nodes else run.grid.axes
 
     def floor(self, run: Run, reading: Reading) -> Array:
         # A start within round-off of the equilibrium leaves no relative accuracy to keep.
@@ -45,16 +45,19 @@ class Discrepancy(Quantity):
 class Norms(Discrepancy):
     """log‖h‖_p / (p − 1), for pairs of a row and an exponent. At p = 1 it is the relative entropy."""
 
+    windowed = True
+
     def __init__(self, rows: Indices, p: Array) -> None:
         self.rows, self.p = rows, p
 
     def read(self, run: Run, entries: Indices) -> Reading:
-        values = norm_ratios(*(self._slices(run, entries) or run.frame)[1:], self.rows[entries], self.p[entries])
+        run, rows = run.window(self.rows[entries])
+        values = norm_ratios(*(self._slices(run, entries) or run.frame)[1:], rows, self.p[entries])
         return Reading(values, values)
 
     def integrands(self, run: Run, entries: Indices) -> Array:
-        slices = self._slices(run, entries)
-        parts = norm_integrands(*(slices or run.frame)[1:], self.rows[entries], self.p[entries])
+        (run, rows), slices = run.window(self.rows[entries]), self._slices(run, entries)
+        parts = norm_integrands(*(slices or run.frame)[1:], rows, self.p[entries])
         parts = slices.gathered(parts, run.frame.axes) if slices else parts
         if (lost := shapeless(run, parts)).any():
             parts[lost] = np.exp(run.frame.log_mass)
@@ -71,6 +74,8 @@ class Norms(Discrepancy):
 class Means(Quantity):
     """∫f dm, for pairs of a row and a function. Errors count against the spread of f, or ∫|f| dm if less."""
 
+    windowed = True
+
     def __init__(
         self, rows: Indices, columns: Indices, functions: Sequence[Function], box: Array, regularity: Regularity
     ) -> None:
@@ -82,7 +87,8 @@ class Means(Quantity):
         self._torn = False  # whether a function is not smooth where a periodic axis closes
 
     def read(self, run: Run, entries: Indices) -> Reading:
-        table, pairs = self.table(run.grid), (self.rows[entries], self.columns[entries])
+        run, rows = run.window(self.rows[entries])
+        table, pairs = self.table(run.grid), (rows, self.columns[entries])
         means, sizes = row_products(run.masses, table), row_products(run.masses, abs(table))
         # Moments about a mean from the same flow keep their digits far from the origin.
         squares = row_products(run.masses, (table - means[-1, :, None]) ** 2)
@@ -92,7 +98,7 @@ class Means(Quantity):
     def integrands(self, run: Run, entries: Indices) -> Array:
         sizes = abs(self.table(run.grid))
         sizes[[f.degree == 0 for f in self.functions]] = 1.0
-        return np.asarray(run.masses[self.rows[entries]] * sizes[self.columns[entries]])
+        return np.asarray(super().integrands(run, entries) * sizes[self.columns[entries]])
 
     def remainder(self, first: Run, last: Run, entries: Indices, unseen: Mask) -> Array:
         errors = np.zeros(len(entries))
@@ -107,7 +113,7 @@ class Means(Quantity):
         if finest.exact or np.isinf(self.spacing).all():
             return False
         rows, detail = self.rows[entries], np.array([self.surveys[k].spacing for k in self.columns[entries]])
-        before, last = (_local_variances(run, rows) for run in (coarser, finest))
+        before, last = (_local_variances(*run.window(rows)) for run in (coarser, finest))
         added = (before - last) / (np.divide(coarser.grid.spacing, finest.grid.spacing) - 1 + 1e-300)
         return np.asarray(((added > SMEARED * last) & (added > detail**2)).any(axis=1))
 
@@ -127,11 +133,13 @@ class Means(Quantity):
 class Bulk(Quantity):
     """The mean and the standard deviation on each axis, with errors relative to the latter."""
 
+    windowed = True
+
     def __init__(self, rows: Indices, dimension: int) -> None:
         self.rows, self.shape = rows, (2, dimension)
 
     def read(self, run: Run, entries: Indices) -> Reading:
-        x, masses = self._coordinates(run), run.masses[self.rows[entries]]
+        x, masses = self._coordinates(run), super().integrands(run, entries)
         means = masses @ x.T
         spreads = np.sqrt(np.einsum("gn,gdn->gd", masses, (x - means[:, :, None]) ** 2))
         return Reading(np.stack([means, spreads], axis=1), spreads[:, None])
@@ -139,7 +147,7 @@ class Bulk(Quantity):
     def integrands(self, run: Run, entries: Indices) -> Array:
         (means, spreads), x = np.moveaxis(self.read(run, entries).values, 1, 0), self._coordinates(run)
         distances = (x - means[:, :, None]) / np.maximum(spreads, run.grid.spacing)[:, :, None]
-        return np.asarray(run.masses[self.rows[entries]] * (1 + (distances**2).sum(axis=1)))
+        return np.asarray(super().integrands(run, entries) * (1 + (distances**2).sum(axis=1)))
 
     @staticmethod
     def _coordinates(run: Run) -> Array:
@@ -149,12 +157,15 @@ class Bulk(Quantity):
 class Densities(Quantity):
     """m at the cell centres of a given grid, with errors relative to its peak."""
 
+    windowed = True
+
     def __init__(self, rows: Indices, grid: Grid) -> None:
         self.rows, self.grid, self.shape = rows, grid, grid.shape
 
     def read(self, run: Run, entries: Indices) -> Reading:
-        logs = run.log_density(self.grid.axes)[self.rows[entries]].reshape(-1, *self.shape)
-        peaks = run.masses[self.rows[entries]].max(axis=1).reshape(-1, *[1] * len(self.shape)) / run.grid.cell_volume
+        run, rows = run.window(self.rows[entries])
+        logs = run.log_density(self.grid.axes)[rows].reshape(-1, *self.shape)
+        peaks = run.masses[rows].max(axis=1).reshape(-1, *[1] * len(self.shape)) / run.grid.cell_volume
         # Next to a steep front in the far tails the interpolant can overshoot wildly.
         values = np.exp(logs if run.exact else np.minimum(logs, np.log(4 * peaks)))
         for x, (lo, hi) in zip(self.grid.points, run.grid.box, strict=True):

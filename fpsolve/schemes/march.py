@@ -23,14 +23,11 @@ from fpsolve.runtime.threads import allowed_threads
 from fpsolve.schemes.crowded import with_crowding
 from fpsolve.schemes.discretisation import GUMMEL, Discretisation
 from fpsolve.space.grid import Grid
-from fpsolve.space.interpolation import lagrange_weights
 
 ATTEMPTS_PER_CALL = 2_000_000  # times cells; between calls Python can notice Ctrl-C
 MAX_ATTEMPTS = 400_000
 TIGHTEST = 3e-13  # the tolerance of a step below which round-off takes over
 STALLED = 100  # attempts that gain no more time than round-off
-MANY_TIMES = 40
-OVERSHOOT = 3.0  # in log m: far more than a cell that the steps resolve can peak between two of them
 SHARED_FROM, MOST_THREADS = 5000, 3  # cells; with more threads the longest sequence would still set the time
 ROUND_OFF = 4e-15  # the relative difference that rounding leaves between a value and its mirror image
 CANCELLED = 10.0  # the size allowed for terms that have cancelled in such a value
@@ -123,33 +120,8 @@ def march(
 ) -> Record:
     """Step φ to the last of the positive `times`, in place. The record has φ at each, and the ends of all steps.
 
-    Steps end on the times, unless these far outnumber the steps. Then φ is interpolated between steps.
     The `motion` is that of `reference` unless it is given.
     """
-    ends = stepping.schedule
-    if ends is None and len(times) > MANY_TIMES:
-        free = step_through(reference, system, phi.copy(), times[[0, -1]], stepping, motion).step_ends
-        if 2 * max(len(free), MANY_TIMES / 2) < len(times):
-            pieces = -(-MANY_TIMES // 2 // len(free))
-            ends = cut(free, np.arange(1, pieces + 1) / pieces)
-    if ends is None or len(times) <= MANY_TIMES or np.array_equal(ends[ends.searchsorted(times)], times):
-        return step_through(reference, system, phi, times, stepping, motion)
-    record = step_through(reference, system, phi, ends, stepping._replace(schedule=ends), motion)
-    # Where φ leaps in the far tails the polynomial can overshoot until m overflows, so the envelope limits it.
-    highest = record.envelope + OVERSHOOT - reference.log_mass
-    return record._replace(snapshots=np.minimum(lagrange_weights(ends, times) @ record.snapshots, highest))
-
-
-def cut(ends: Array, shares: Array) -> Array:
-    """Return the ends of steps that are each cut at some shares of their length, the last of which is one."""
-    places = (np.arange(len(ends))[:, None] + shares).ravel()
-    return np.asarray(np.interp(places, np.arange(len(ends) + 1.0), [0.0, *ends.tolist()]))
-
-
-def step_through(
-    reference: Reference, system: System, phi: Array, times: Array, stepping: Stepping, motion: Motion | None
-) -> Record:
-    """March with a step that ends on each of the times."""
     replay, size = stepping.schedule is not None, len(phi)
     stops = times if stepping.schedule is None else stepping.schedule
     plan = Plan(
@@ -174,6 +146,9 @@ def step_through(
             refuse_if_meaningless(reference, phi, now)
             raise TooCostly(f"the time steps are too short to get beyond t = {record.clock['time']:.3g}")
     return record._replace(step_ends=np.concatenate(ends), surpluses=np.concatenate(surpluses))
+
+
+step_through = march
 
 
 def workspace_for(reference: Reference, motion: Motion, system: System, stepping: Stepping) -> Workspace:

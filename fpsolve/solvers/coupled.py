@@ -7,7 +7,8 @@ from typing import Any, Self, cast
 
 import numpy as np
 
-from fpsolve.arrays import Array
+from fpsolve.arrays import Array, Indices
+from fpsolve.discrete.dense import Stencil
 from fpsolve.discrete.energy import DiscreteEnergy, applied
 from fpsolve.discrete.reference import Reference
 from fpsolve.discrete.run import Run, excess
@@ -58,6 +59,13 @@ class PopulationRun(Run):
     @property
     def species(self) -> Sequence[Run]:
         return self.everyone
+
+    def between(self, stencil: Stencil, **changes: Any) -> Self:
+        return super().between(stencil, everyone=[run.between(stencil) for run in self.everyone])
+
+    def window(self, rows: Indices) -> tuple[Run, Indices]:
+        run, places = super().window(rows)
+        return (run if run is self else replace(run, everyone=[one.window(rows)[0] for one in self.everyone])), places  # type: ignore[call-arg]
 
     def field_change(self, row: int) -> Array:
         """Return the change of this population's U/D that all of them make."""
@@ -120,7 +128,7 @@ class SpeciesSolver(FlowSolver):
     def reference_on(self, grid: Grid, stable: bool = False) -> SpeciesReference:
         return cast(SpeciesReference, super().reference_on(grid))
 
-    def run(self, grid: Grid, stepping: Stepping, nudge: float = 0.0) -> Run:
+    def _stepped(self, grid: Grid, stepping: Stepping, nudge: float) -> Run:
         arrays = (grid.box, self.times, stepping.schedule)
         key = (
             *(None if array is None else array.tobytes() for array in arrays),

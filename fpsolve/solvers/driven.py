@@ -73,7 +73,9 @@ class Driven(Scheme):
         reference = runs[-1].reference
         if reference.energy.regularity.problem.diffusion_tensor and not flow.mirrors and _creeps(runs):
             raise NoEquilibriumError(FAMILY)
-        return unless_same(limit_from(reference.energy, runs[-1].phi[-1] + reference.log_mass, flow.mirrors), reference)
+        return unless_same(
+            limit_from(reference.energy, runs[-1].last_phi + reference.log_mass, flow.mirrors), reference
+        )
 
     def march(
         self, flow: Course, reference: Reference, links: Links, phi: Array, stepping: Stepping

@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 
 from fpsolve.arrays import Array
+from fpsolve.discrete.dense import MANY_TIMES, schedule_for, stencil_for
 from fpsolve.discrete.ratio import Ratio
 from fpsolve.discrete.reference import NEUTRAL, Reference
 from fpsolve.discrete.run import Frame, Run, log_sum, start_nodes
@@ -95,6 +96,24 @@ class FlowSolver(SteadySolver):
     @property
     def rivals(self) -> list[Self]:
         return [replace(self, start=self.origin._replace(law=law)) for law in self.origin.law.rivals]
+
+    def run(self, grid: Grid, stepping: Stepping, nudge: float = 0.0) -> Run:
+        """Solve on one grid. Steps end on the times, unless these far outnumber them. Then φ is interpolated."""
+        times, stops = self.times, self.scheme.stops
+        if len(times) <= MANY_TIMES or self.regularity.jumps_in_time:
+            return self._stepped(grid, stepping, nudge)
+        schedule = stepping.schedule
+        if schedule is None:
+            free = replace(self, times=times[[0, -1]])._stepped(grid, stepping, nudge).step_ends
+            schedule = schedule_for(free, times, stops)
+        if schedule is None or (stencil := stencil_for(schedule, times, stops)) is None:
+            return self._stepped(grid, stepping, nudge)
+        at_knots = replace(self, times=stencil.knots)._stepped(grid, stepping._replace(schedule=schedule), nudge)
+        return at_knots.between(stencil)
+
+    def _stepped(self, grid: Grid, stepping: Stepping, nudge: float) -> Run:
+        """Solve with a step that ends on each time."""
+        return super().run(grid, stepping, nudge)
 
     def prepared(self, coarsest: Grid) -> Self:
         blurred = self.scheme.blurs(self.regularity, self.origin, coarsest)

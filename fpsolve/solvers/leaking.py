@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from fpsolve.arrays import Array
+from fpsolve.discrete.dense import Stencil
 from fpsolve.discrete.energy import DiscreteEnergy
 from fpsolve.discrete.forcing import DrivenRegularity
 from fpsolve.discrete.reference import Reference
@@ -20,13 +21,12 @@ from fpsolve.kernels.motions.leaking import MOST_CHANGE, Leaking
 from fpsolve.kernels.stepper import Record
 from fpsolve.model.laws import Dirac
 from fpsolve.runtime.caching import cached_property
-from fpsolve.schemes.march import MANY_TIMES, Mirror, Stepping, links_of, march, system_of, tilt
+from fpsolve.schemes.march import Mirror, Stepping, links_of, march, system_of, tilt
 from fpsolve.solvers.driven import PUSH, Driven
 from fpsolve.solvers.flow import FlowSolver
 from fpsolve.solvers.scheme import Course, unless_same
 from fpsolve.solvers.timed import Changing, Timed
 from fpsolve.space.grid import lengths
-from fpsolve.space.interpolation import lagrange_weights
 from fpsolve.steady.driven import relaxing, reversed_links, steady_state
 from fpsolve.steady.havens import havens
 from fpsolve.steady.limits import attracts, limit_from
@@ -59,7 +59,7 @@ class Leaky(Driven):
     def other_limit(self, flow: Course, runs: Sequence[Run]) -> Reference | None:
         reference = runs[-1].reference
         return unless_same(
-            self._limit(reference.energy, runs[-1].phi[-1] + reference.log_mass, flow.mirrors), reference
+            self._limit(reference.energy, runs[-1].last_phi + reference.log_mass, flow.mirrors), reference
         )
 
     def march(
@@ -124,17 +124,20 @@ class LeakyRun(Run):
         kw_only=True
     )  # log ∫m + λt at the ends of the steps, where λ is the reference's loss rate
 
+    def between(self, stencil: Stencil, **changes: Any) -> Self:
+        return super().between(stencil, solver=replace(self.solver, times=stencil.times))
+
     @cached_property
     def survival(self) -> Array:
         """∫m at each time."""
         times, ends = self.solver.times, self.step_ends
-        places = ends.searchsorted(times).clip(0, len(ends) - 1)
-        on_ends = len(times) <= MANY_TIMES or isinstance(self.solver.scheme, Timed) or (ends[places] == times).all()
-        logs = self.log_masses[places] if on_ends else lagrange_weights(ends, times) @ self.log_masses
+        stencil = self.dense and self.dense.stencil
+        logs = self.log_masses[ends.searchsorted(stencil.knots if stencil else times).clip(0, len(ends) - 1)]
+        logs = stencil(logs) if stencil else logs
         return np.asarray(np.exp(logs - loss_rate_of(self.reference) * times))
 
     def kept_mass(self, times: Array) -> Array:
-        return np.asarray(self.survival * self.masses.sum(axis=1))
+        return np.asarray(self.survival * self.totals)
 
     @cached_property
     def outflow(self) -> Array:

@@ -49,6 +49,7 @@ class Scheme:
     is_autonomous: ClassVar = True
     has_gibbs_states: ClassVar = True  # if not, the search for the limit begins about the uniform density
     trial_cells: ClassVar = TRIAL_CELLS
+    stops: Array = np.empty(0)  # times at which the coefficients may jump
     rules: Rules | None = None  # of extrapolation, if its errors have other powers than even ones
 
     def spacing(self, start: Start, diffusion: float, time: float) -> Array | float:
@@ -104,7 +105,7 @@ class Scheme:
         reference = runs[-1].reference
         if reference.grid.size > FEW_CELLS and reference.energy.convex:
             return None
-        limit = follow(reference, runs[-1].phi[-1], flow.times[-1], flow.mirrors, LOOSE, _mild_gains(flow))
+        limit = follow(reference, runs[-1].last_phi, flow.times[-1], flow.mirrors, LOOSE, _mild_gains(flow))
         if limit.met_saddle:
             for run, push in zip(runs, (ROUND_OFF_PUSH, -ROUND_OFF_PUSH), strict=False):
                 phi = flow.begin(run.reference)[1] + push * tilt(run.grid)

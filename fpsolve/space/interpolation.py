@@ -1,4 +1,4 @@
-"""Carrying smooth functions from a grid, or from the ends of time steps, to other points."""
+"""Carrying smooth functions from a grid to other points."""
 
 import math
 from collections.abc import Sequence
@@ -10,8 +10,6 @@ from fpsolve.kernels.stencils import interpolate_rows
 from fpsolve.space.grid import Grid, open_mesh
 
 AT_ONCE = 2048  # scattered points, whose weights then stay in the cache
-NODES = 8  # of a local interpolant in time
-OFF_NODE = 1e-100  # keeps the barycentric formula finite at a node, and changes nothing elsewhere
 
 
 def interpolate(grid: Grid, values: Array, axes: Sequence[Array]) -> Array:
@@ -71,16 +69,3 @@ def ceiling(grid: Grid, logs: Array, pieces: Sequence[int]) -> Array:
         around = (np.arange(n) + np.array([[-1], [0], [1]])) % n
         table = table.take(around, axis).max(axis).repeat(count, axis)
     return table.reshape(*logs.shape[:-1], -1)
-
-
-def lagrange_weights(nodes: Array, places: Array, width: int = NODES) -> Array:
-    """Return the matrix that takes values at increasing nodes to their local interpolant at the places."""
-    first = np.clip(nodes.searchsorted(places) - width // 2, 0, len(nodes) - width)
-    columns, rows = first[:, None] + np.arange(width), np.arange(len(places))[:, None]
-    windows, own = np.lib.stride_tricks.sliding_window_view(nodes, width), np.eye(width)
-    spans = (windows[:, :, None] - windows[:, None, :]) / nodes[-1] + own
-    gaps = (places[:, None] - nodes[columns]) / nodes[-1] + OFF_NODE
-    weights = 1 / (spans.prod(axis=2)[first] * gaps)
-    matrix = np.zeros((len(places), len(nodes)))
-    matrix[rows, columns] = weights / weights.sum(axis=1, keepdims=True)
-    return matrix
