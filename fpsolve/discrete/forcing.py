@@ -40,7 +40,7 @@ class DrivenRegularity(Regularity):
         self.terms = [pair for pair in self.terms if not any(V.timed for _, V in form_of([pair]).potentials)]
         self.form = form_of(self.terms)
         self._shapes: dict[tuple[Function, float], Survey] = {}
-        self._settled: dict[Function, Survey] = {}  # the surveys that hold at all times
+        self.settled: dict[Function, Survey] = {}  # the surveys that hold at all times
         for t in views:
             problem.at(t).check_periodic(domain)
         self.has_seam = any(problem.at(t).jumps_at_seam(domain) for t in views)
@@ -56,7 +56,7 @@ class DrivenRegularity(Regularity):
             for one in seen:
                 self.note(one, one.finest)
             if all(_alike(one, seen[0]) for one in seen):
-                self._settled[f] = seen[0]
+                self.settled[f] = seen[0]
             if f.means:
                 self._note_breaks(f)
         self.kernels = [[PairKernel(K, domain, box) for K in force.functions] for force in problem.pair_forces]
@@ -73,12 +73,12 @@ class DrivenRegularity(Regularity):
         self.jumps_in_time |= any(of_law for _, of_law in jumps | kinks)
         if any(of_place for of_place, _ in jumps | kinks):
             self.rough = True
-            if f in self._settled:
-                self._settled[f] = self._settled[f]._replace(rough=True)
+            if f in self.settled:
+                self.settled[f] = self.settled[f]._replace(rough=True)
 
     def seen_at(self, f: Function, t: float) -> Survey:
         """Return the survey by which a function is put on the cells at a time."""
-        return self._settled.get(f) or self._shape(f, t)._replace(rough=True)
+        return self.settled.get(f) or self._shape(f, t)._replace(rough=True)
 
     def typical_masses(self, grid: Grid) -> Array:
         """Return masses that have no symmetry, and lie about where the typical law does."""
@@ -110,7 +110,7 @@ class DrivenRegularity(Regularity):
 
     def course(self, f: Function, grid: Grid) -> Callable[[float], Array]:
         """Return the map from a time to a drift or a moving potential on the cells of a grid."""
-        seen, sides = self._settled.get(f), [f.course(*grid.points)]
+        seen, sides = self.settled.get(f), [f.course(*grid.points)]
         if self.has_seam:  # a link across it lies half on each side
             sides = [f.course(*self._wrapped(grid.points, tie)) for tie in (TIE, -TIE)]
 
@@ -134,7 +134,7 @@ class DrivenRegularity(Regularity):
 
     def power_table(self, f: Function, power: float, t: float, grid: Grid) -> Array:
         """Return a power of a diffusion or a mobility on the cells. It is the power that is blurred, if f is rough."""
-        seen, frozen = self._settled.get(f) or self._shape(f, t)._replace(rough=True), f.at(t)
+        seen, frozen = self.settled.get(f) or self._shape(f, t)._replace(rough=True), f.at(t)
         return tabulate(lambda *x: frozen.finite(*x) ** power, grid, seen)
 
     def wall_links(self, grid: Grid) -> Callable[[float], tuple[Array | float, Array | float]]:

@@ -99,7 +99,7 @@ class VaryingRegularity(DrivenRegularity):
 
     @np.errstate(all="ignore")
     def power_table(self, f: Function, power: float, t: float, grid: Grid) -> Array:
-        seen, frozen = self._settled.get(f) or self._shape(f, t)._replace(rough=True), f.at(t)
+        seen, frozen = self.settled.get(f) or self._shape(f, t)._replace(rough=True), f.at(t)
         if not seen.rough and (values := frozen(*grid.points)).min() > 0 and values.max() < np.inf:
             return np.ravel(values**power)
         walls = [wall for wall in self.walls if self.entries[wall.axis] is f]

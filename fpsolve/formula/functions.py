@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
 import numpy as np
@@ -14,10 +14,11 @@ from fpsolve.arrays import Array, all_finite, finite_array
 from fpsolve.errors import InputError
 from fpsolve.formula.algebra import Node
 from fpsolve.formula.callables import agree, arity, at_times, evaluated, parameters, trial_points
+from fpsolve.formula.compiled import Compiled
 from fpsolve.formula.differences import numerical_gradient
 from fpsolve.formula.enclosure import Enclosure, enclosure_of
 from fpsolve.formula.evaluation import evaluator, tree_of
-from fpsolve.formula.parsed import Parsed, parsed, variable_names, variables
+from fpsolve.formula.parsed import Parsed, is_linear, parsed, variable_names, variables
 from fpsolve.formula.parser import MAX_DEPTH, MAX_LENGTH
 from fpsolve.formula.tokens import NAME, means_in, names_in
 from fpsolve.formula.tracing import formula_of
@@ -196,6 +197,21 @@ class Function:
             return np.reshape([self.at(one)(*points) for one in t.flat], t.shape + shape)
 
         return values
+
+    def in_time(self, dimension: int, first: int) -> tuple[Tree, list[Callable[..., Array]], bool]:
+        """Return a timed formula as a tree, its largest parts that lack t, and whether it is linear in those.
+
+        In the tree they are tables, numbered from `first`.
+        """
+        assert self._formula
+        (node, parts), t = self._formula.in_time(self._values[:-1], dimension), self._formula.constants[-1]
+        leaves: dict[Node, Tree] = {t: ("time",)} | {name: ("table", first + k) for k, name in enumerate(parts)}
+
+        def values(part: Compiled, *x: Array) -> Array:
+            points, shape = self._points(x)
+            return _filled(part(points, ()), points, shape)
+
+        return tree_of(node, leaves), [partial(values, part) for part in parts.values()], is_linear(node, t)
 
     @property
     def kinetic(self) -> bool:

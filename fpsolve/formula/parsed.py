@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import cache, lru_cache
 
 from fpsolve.errors import InputError
-from fpsolve.formula.algebra import Node, call, number, rebuilt, symbol, total
+from fpsolve.formula.algebra import Node, call, number, product, rebuilt, symbol, total
 from fpsolve.formula.compiled import Compiled
 from fpsolve.formula.elementary import derivative
 from fpsolve.formula.evaluation import Evaluator, evaluator
@@ -37,6 +37,30 @@ def cartesian(node: Node, dimension: int) -> Node:
     return rebuilt(node, lambda part: radius if part == RADIUS else part)
 
 
+def staged(whole: Node, t: Node) -> tuple[Node, dict[Node, Node]]:
+    """Return an expression with a symbol for each of its largest parts that lack t, and those symbols."""
+    names = dict[Node, Node]()
+
+    def within(node: Node) -> Node:
+        if node == t or not node.symbols:
+            return node
+        if t not in node.symbols:
+            return names.setdefault(node, symbol(f"part{len(names)}"))
+        join = {"sum": total, "product": product}.get(node.kind)
+        still = [part for part in node.args if join and t not in part.symbols]
+        parts = [part for part in node.args if part not in still] + ([join(*still)] if join and still else [])
+        return Node(node.kind, tuple(map(within, parts)))
+
+    return within(whole), names
+
+
+def is_linear(node: Node, t: Node) -> bool:
+    """Return whether a `staged` expression is a sum of its parts, each times a function of t."""
+    varying = [part for part in node.args if part.symbols - {t}]
+    allowed = len(varying) if node.kind == "sum" else node.kind == "product"
+    return len(varying) <= allowed and all(is_linear(part, t) for part in varying)
+
+
 class Parsed:
     """A parsed text, and whatever has been derived from it. Constants stay symbols, so sweeps share it."""
 
@@ -55,6 +79,7 @@ class Parsed:
         # These take the values of the constants.
         self.filled = lru_cache(64)(self._filled)
         self.tree = lru_cache(64)(lambda values, dimension: cartesian(self.filled(values), dimension))
+        self.in_time = lru_cache(64)(self._in_time)
         self.smooth = lru_cache(64)(lambda values: is_smooth(self.filled(values)) or None)
         self.degree = lru_cache(64)(lambda values: total_degree(self.filled(values)))
         self.frequency = lru_cache(64)(lambda values: highest_frequency(self.filled(values)))
@@ -68,19 +93,14 @@ class Parsed:
 
     def _staged(self, dimension: int) -> tuple[list[Compiled], Evaluator]:
         """Return the largest parts that lack the last constant, and the formula in that constant and those parts."""
-        last, names = self.constants[-1], dict[Node, Node]()
-
-        def staged(node: Node) -> Node:
-            if node == last or not node.symbols:
-                return node
-            if last not in node.symbols:
-                return names.setdefault(node, symbol(f"part{len(names)}"))
-            still = [part for part in node.args if node.kind == "sum" and last not in part.symbols]
-            parts = [part for part in node.args if part not in still] + [total(*still)] * bool(still)
-            return Node(node.kind, tuple(map(staged, parts)))
-
-        outer = evaluator(staged(self._cartesian(dimension)), [*names.values(), last])
+        node, names = staged(self._cartesian(dimension), self.constants[-1])
+        outer = evaluator(node, [*names.values(), self.constants[-1]])
         return [Compiled(part, variables(dimension), self.constants) for part in names], outer
+
+    def _in_time(self, values: tuple[float, ...], dimension: int) -> tuple[Node, dict[Node, Compiled]]:
+        """Return the same as a tree, with all other constants filled in, and the parts by their symbols."""
+        node, names = staged(rebuilt(self.tree(values, dimension), without_overflow), self.constants[-1])
+        return node, {name: Compiled(part, variables(dimension), ()) for part, name in names.items()}
 
     def _log(self, dimension: int) -> Evaluator:
         return log_evaluator(self._cartesian(dimension), (*variables(dimension), *self.constants))

@@ -154,7 +154,7 @@ step_through = march
 def workspace_for(reference: Reference, motion: Motion, system: System, stepping: Stepping) -> Workspace:
     """Return room for the threads that share the sequences of a step. Users' own code is never run by several."""
     safe = reference.energy.built_in and (isinstance(motion, tuple) or callable(motion))  # any other may keep a state
-    shared = safe and len(system.mass) >= SHARED_FROM
+    shared = safe and not getattr(motion, "keeps_state", False) and len(system.mass) >= SHARED_FROM
     return workspace(system, stepping.order, min(allowed_threads(), MOST_THREADS) if shared else 1)
 
 

@@ -85,9 +85,9 @@ class FlowSolver(SteadySolver):
     def correctable(self) -> bool:
         if varies(self.regularity.problem):  # the correction has one rate for each axis
             return False
-        if self.plain or not self.scheme.is_gradient:
+        if self.plain or not self.scheme.corrects(self.regularity, self.is_steady):
             return False
-        return self.smooth_start and self.is_steady and self.times[-1] > 0 and not self.in_family
+        return super().smooth_start and self.times[-1] > 0 and not self.in_family
 
     @property
     def diffused(self) -> float:

@@ -45,7 +45,7 @@ class Course(Protocol):
 class Scheme:
     """Scharfetter–Gummel fluxes about a Gibbs state. Each other dynamics replaces what differs for it."""
 
-    is_gradient: ClassVar = True  # only then is there a deferred correction, and a flow is followed within a family
+    is_gradient: ClassVar = True  # only then is a flow followed within a family
     is_autonomous: ClassVar = True
     has_gibbs_states: ClassVar = True  # if not, the search for the limit begins about the uniform density
     trial_cells: ClassVar = TRIAL_CELLS
@@ -55,6 +55,10 @@ class Scheme:
     def spacing(self, start: Start, diffusion: float, time: float) -> Array | float:
         """Return the spacing that resolves what is left of the start at a time."""
         return start.ripple_spacing(math.sqrt(diffusion * time))
+
+    def corrects(self, regularity: Regularity, is_steady: bool) -> bool:
+        """Return whether `march` can take the deferred correction."""
+        return self.is_gradient and is_steady
 
     def havens(self, regularity: Regularity) -> Array | None:
         """Return a box that every grid must cover for this dynamics, beyond the wells and the lumps of the start."""

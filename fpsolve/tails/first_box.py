@@ -37,6 +37,7 @@ from fpsolve.tails.matrix import MatrixTails, MobilityTails, is_gaussian, linear
 from fpsolve.tails.mobile import DrivenMobileTails, MobileTails
 from fpsolve.tails.tails import Tails
 from fpsolve.tails.varying import VaryingTails
+from fpsolve.terms.energy import form_of
 
 # Depths below the peak, in log m.
 START_MARGIN = 6.0  # a start is followed this much less deep than m∞, since a flow soon forgets its far tails
@@ -121,6 +122,8 @@ def first_box(problem: Problem, domain: Domain, law: Law | None, times: Array | 
     if (matrix := matrix_of(problem)) and matrix.is_diagonal and linear_force(problem, domain) is None:
         wells = [None]  # the stand-in spreads far along an axis that has no noise
     if start and m:
+        if problem.driven and times is not None and not _is_held(problem, start, m, course, wells, stops, times[-1]):
+            course = course._replace(shifts=_travels(problem, domain, start.mode, stops, float(times[-1])))
         box, origin = course.holding(start.box, wells), start.mode
     elif wells[0]:
         box, origin = wells[0][0].box, wells[0][0].mode
@@ -221,8 +224,26 @@ def _course(problem: Problem, domain: Domain, start: Extent | None, stops: Array
         moments = views[:: 1 + len(views) // WELLS_IN_TIME].tolist()
     if problem.mobility and start:
         heat *= float(on_axes(problem, *np.column_stack([start.mode, start.box.mean(axis=1)])).max()) or 1.0
-    shifts = _travels(problem, domain, start.mode, stops, end) if start and problem.driven else 0.0
-    return _Course(shifts, 2 * np.sqrt(depth * (heat or SHORTEST * problem.diffusion)) * SIDES, moments)
+    return _Course(0.0, 2 * np.sqrt(depth * (heat or SHORTEST * problem.diffusion)) * SIDES, moments)
+
+
+@np.errstate(all="ignore")
+def _is_held(
+    problem: Problem, start: Extent, m: Measure, course: _Course, wells: Sequence[Well], stops: Array, end: float
+) -> bool:
+    """Return whether moving potentials always pull inwards at the sides of the wells, so that no path is needed."""
+    box = course.holding(start.box, wells)
+    if problem.drift or problem.coefficients or not (all(wells) and encloses(start.box + course.spread, box)):
+        return False
+    axes, ends = np.eye(len(box)), np.concatenate([[0.0], stops, [end]])
+    times = np.concatenate([views_for(stops, end), (ends[:-1] + ends[1:]) / 2])
+    outward = np.hstack([-axes, axes])
+    x = np.where(outward, box.T.ravel(), start.mode[:, None])
+    step, pull = INSIDE * lengths(box).min(), (force(problem, m, x) * outward).sum(axis=0)
+    for c, V in form_of(problem.energy.terms()).potentials:
+        rises = V.course(*x)(times) - V.course(*(x - step * outward))(times)
+        pull = pull - c * (rises - rises[0]) / step
+    return bool((pull[..., (outward * np.equal(m.periods, 0)[:, None]).any(axis=0)] < 0).all())
 
 
 @np.errstate(all="ignore")
