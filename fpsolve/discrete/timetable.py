@@ -44,8 +44,10 @@ class Timetable:
 
     def on(self, grid: Grid) -> Formulas:
         rows, read = np.zeros((len(self._rows), grid.size)), set(self.outputs)
-        for k, values in [*enumerate((part.table(grid) for part in self.parts), 1), *self.numbers.items()]:
-            rows[k] = values
+        for k, part in enumerate(self.parts, 1):
+            rows[k] = part.table(grid)
+        for k, number in self.numbers.items():
+            rows[k] = number
         read.update(k for _, *operands, result in self.program if result in self._varying for k in operands)
         program = [
             (*one, *(grid.size if one[-1] in wide else 1 for wide in (self._varying, read))) for one in self.program

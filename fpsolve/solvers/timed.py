@@ -21,6 +21,11 @@ from fpsolve.solvers.driven import Driven
 from fpsolve.solvers.scheme import Course
 from fpsolve.steady.driven import DrivenReference
 
+__all__ = ["Changing", "Timed", "after_switch", "through_stops"]
+
+# The many steps of a long flow each have a tight tolerance, at which this order halves the work.
+LONG_ORDER, LONG_TOLERANCES = 8, (1e-11, 1e-7)  # at a still tighter one its round-off would show
+
 
 class Timed(Driven):
     """The fluxes of each moment, about the uniform density. Steps end on the `stops`, where coefficients may jump."""
@@ -65,6 +70,8 @@ class Timed(Driven):
             assert isinstance(energy.regularity, DrivenRegularity)
             moving = np.mean([given.formulas.at(t)[1] for t in energy.regularity.views], axis=0)
             about, given = Reference(energy, moving, is_steady=False), given._replace(strain=np.empty(0))
+            if LONG_TOLERANCES[0] < stepping.tolerance < LONG_TOLERANCES[1]:
+                stepping = stepping._replace(order=LONG_ORDER)
         links, offset = links_on(energy, about.potential), about.log_mass - uniform.log_mass
         if len(given.push):
             links = links._replace(rate=conduction_on(energy.regularity, energy.grid).applied(links).rate)

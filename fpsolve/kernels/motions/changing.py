@@ -56,7 +56,10 @@ class Evolving(NamedTuple):
     change: Field  # the mean field of the masses themselves
     coefficients: Coefficients
 
-    keeps_state = True  # in the rows of its formulas, so threads cannot share it
+    @property
+    def keeps_state(self) -> bool:
+        """It does, in the rows of its formulas, so threads cannot share it."""
+        return True
 
     def rate(self, system: System, t: float, phi: Array, out: Array, couplings: Array, room: Room) -> None:
         given = self.coefficients
