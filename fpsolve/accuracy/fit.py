@@ -105,9 +105,9 @@ def _next_grid(solver: SteadySolver, trial: Run, need: Needs, most: float, fines
     reach = np.minimum(inner, old) if coarseness.max() > RESOLVED else old
     spills = need.spills[(coarseness < BLURRED) | finest | hurried].any(axis=0)
     reach = reach + GROWTH * reach.sum(axis=1)[:, None] * spills
-    box = _centred(reach * SIDES, grid.box, solver)
+    box = centred(reach * SIDES, grid.box, solver)
     if hurried:  # grow fast, and leave the resolution for later
-        box = _centred((old + 2 * np.maximum(box * SIDES - old, 0)) * SIDES, grid.box, solver)
+        box = centred((old + 2 * np.maximum(box * SIDES - old, 0)) * SIDES, grid.box, solver)
         return Grid(box, grid.shape, grid.periods)
     coarsest = lengths(box) / solver.trial_cells[len(box)]
     cells = lengths(box) / np.clip(need.spacing.min(axis=0), spacing / MOST_ZOOM, coarsest)
@@ -115,7 +115,7 @@ def _next_grid(solver: SteadySolver, trial: Run, need: Needs, most: float, fines
     return Grid(box, [2 * max(math.ceil(n / 2), 4) for n in cells.tolist()], grid.periods)
 
 
-def _centred(box: Array, old: Array, solver: SteadySolver) -> Array:
+def centred(box: Array, old: Array, solver: SteadySolver) -> Array:
     """Give a box the domain's own ends, and the old centre on each free axis that a symmetry of the flow reverses."""
     box = solver.regularity.domain.clip(box)
     for axis in {k for mirror in (solver.mirrors if isinstance(solver, FlowSolver) else ()) for k in mirror}:
@@ -130,7 +130,7 @@ def _sequence(
 ) -> GridSequence:
     """Return the grids for some needs: of a high order if the solver has one, with the plain ones to fall back on."""
     reach = need.reach.max(axis=0) + [[OFF_THE_WALL * h] for h in trial.grid.spacing]
-    box, steps = _centred(reach * SIDES, trial.grid.box, solver), len(trial.step_ends)
+    box, steps = centred(reach * SIDES, trial.grid.box, solver), len(trial.step_ends)
     d, sides = len(box), lengths(box)
     first_level = FIRST_LEVEL + sum(rtol < bound for bound in STRICTER) + (d == 1 and steps > 0)
     fine = np.minimum(solver.spacing, quantity.spacing)

@@ -33,6 +33,7 @@ class Quantity:
     pointwise = True  # whether reading it adds no error of low order, so that the corrected scheme is of use
     heavy = False  # whether its error falls only like a power of the size of the box
     windowed = False  # whether it reads a run through `Run.window`, so that many entries are best taken in blocks
+    searched = False  # whether the place of its integrand depends on its value
     most_growth = np.inf  # of the box, for the runs from which such an error is extrapolated
     spacing: Array | float = np.inf  # what the finest grid must reach
     most_cells = np.inf  # a limit of its own, if reading it costs more than a run
@@ -61,6 +62,14 @@ class Quantity:
 
     def exponents(self, entries: Indices) -> Array:
         """Return for each entry the p for which its integrand is like hᵖm∞."""
+        return np.ones(len(entries))
+
+    def unexplored(self, entries: Indices, box: Array) -> Mask:
+        """Return for each entry, axis and side whether its integrand, as last read, may peak again beyond a box."""
+        return np.zeros((len(entries), *box.shape), dtype=bool)
+
+    def conditions(self, entries: Indices) -> Array:
+        """Return by how much each entry magnifies a relative error of φ, as far as earlier readings show."""
         return np.ones(len(entries))
 
     def floor(self, run: Run, reading: Reading) -> Array:

@@ -7,6 +7,7 @@ from fpsolve.kernels.compiler import inlined, kernel
 from fpsolve.kernels.vectors import exponentials, gibbs_weights, total
 
 VANISHED = -1e200  # stands for the logarithm of a mass of zero, so that sums over φ stay numbers
+OVERSTEP, NUDGE = 1.2, 1e-3  # of a Newton step, so that it brackets the root; of log s, for a slope
 
 
 @inlined
@@ -69,15 +70,17 @@ def norm_integrands(log_mass: Array, phi: Array, rows: Indices, exponents: Array
 
 
 @kernel
-def sharp_distance(log_mass: Array, phi: Array, side: float, bound: float) -> float:
+def sharp_distance(log_mass: Array, phi: Array, side: float, bound: float, guess: float, stride: float) -> float:
     """Return the s > 0 at which |log‖h‖_q| = bound for q = 1 + side × s, or infinity if there is none.
 
-    The gap log|log‖h‖_q| − log(bound) grows with log s. It is bracketed, then closed by the Illinois method.
+    The gap log|log‖h‖_q| − log(bound) grows with log s. It is bracketed from a guess, in steps of `stride` times
+    the gap that double, then closed by the Illinois method.
     """
     if (side * phi).max() <= bound:
         return np.inf
     spare = np.empty(len(phi))
-    a = b = u = gap_a = gap_b = 0.0
+    a = b = gap_a = gap_b = 0.0
+    u = np.log(guess)
     for attempt in range(300):
         gap = u + np.log(divergences(log_mass, phi, 1 + side * np.exp(u), spare) / bound)
         if abs(gap) < 2e-15 or not abs(u) < 600:
@@ -88,9 +91,23 @@ def sharp_distance(log_mass: Array, phi: Array, side: float, bound: float) -> fl
             a, gap_a = b, gap_b
         b, gap_b = u, gap
         if gap_a * gap_b >= 0:
-            u = b - np.sign(gap) * min(abs(gap) + 0.1 * 2.0**attempt, 30.0)
+            u = b - np.sign(gap) * min(abs(gap) * stride * 2.0**attempt, 30.0)
         elif abs(a - b) > 2e-15 * max(abs(b), 1.0):
             u = b - gap_b * (b - a) / (gap_b - gap_a)
         else:
             break
     return float(np.exp(u)) if u < 600 else np.inf
+
+
+@kernel
+def sharp_distances(
+    log_mass: Array, phi: Array, rows: Indices, side: float, bounds: Array, guesses: Array, conditions: Array
+) -> None:
+    """Replace guesses of `sharp_distance`, and of d log s/d log(bound), for pairs of a row of φ and a bound."""
+    spare = np.empty(len(log_mass))
+    for k, row in enumerate(rows):
+        s = guesses[k] = sharp_distance(log_mass, phi[row], side, bounds[k], guesses[k], OVERSTEP * conditions[k])
+        if s < np.inf:
+            s *= np.exp(NUDGE)
+            rise = np.log(s * divergences(log_mass, phi[row], 1 + side * s, spare) / bounds[k])
+            conditions[k] = NUDGE / max(rise, 1e-15)

@@ -59,6 +59,24 @@ def curvatures(b: Array, radii: Array, lengths: Array, far: Array, powers: Array
     return kappa
 
 
+@inlined
+def _steep_stretch(x: Array, b: Array, centre: Array, i: int, stretch: float) -> float:
+    """Return how many times as far from a centre as point i of a ray the mean force b/|x − centre| is `stretch` times
+    as strong, if that is less. The likeliest path up a well keeps ẋ² − |∇U|², so it is the force that grows so much.
+    """
+    own = 0.0
+    for j in range(i, len(b)):
+        distance = 0.0
+        for axis in range(len(x)):
+            distance += (x[axis, j] - centre[axis]) ** 2
+        distance = math.sqrt(distance)
+        if j == i:
+            own = distance
+        elif distance > own > 0 and b[j] * own > stretch * b[i] * distance:
+            return min(distance / own, stretch)
+    return stretch
+
+
 @kernel
 def box_feeders(
     x: Array,
@@ -78,7 +96,8 @@ def box_feeders(
     below the largest share, or below exp(−p × floor) if `floor` is a number. Boxes start as NaN.
 
     Where that share peaks, the box also takes in where it is added: p e^(−κt)/(1 + c) times as far from the floor of
-    the well. A faint bump of the start can put a second peak of the integrand there, behind a valley.
+    the well, or if that is nearer, where the force is so many times as strong. A faint bump of the start can put a
+    second peak of the integrand there, behind a valley.
     The second mask says whether such a bump is at one of the points that are `beyond`.
     """
     rays, count = a.shape
@@ -114,9 +133,12 @@ def box_feeders(
                     peaks = 0 < i < count - 1 and heights[ray, i - 1] > heights[ray, i] <= heights[ray, i + 1]
                     counts = peaks and heights[ray, i] <= least + depth / p[k] and stretches[ray, i] > 1
                     detached[k] |= peaks and beyond[ray, i] and ridge > heights[ray, i] + 1 / p[k]
+                    stretch = stretches[ray, i]
+                    if counts and not math.isnan(floor):
+                        stretch = _steep_stretch(x[:, ray], b[ray], x[:, low_ray, low], i, stretch)
                     for axis in range(len(x)):
                         place, centre = x[axis, ray, i], x[axis, low_ray, low]
-                        for end in (place, centre + stretches[ray, i] * (place - centre) if counts else place):
+                        for end in (place, centre + stretch * (place - centre) if counts else place):
                             if not boxes[k, axis, 0] <= end:
                                 boxes[k, axis, 0] = end
                             if not boxes[k, axis, 1] >= end:

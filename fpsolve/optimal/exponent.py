@@ -154,7 +154,7 @@ def _gain(semigroup: Semigroup, q0: float, root: Array) -> Gain:
     phi = normalised(2 / q0 * logs)
     later = semigroup(phi)
     bound = (q0 - 1) * divergences(log_mass, phi, q0, spare)
-    excess = sharp_distance(log_mass, later, 1.0, bound) if bound > 0 else math.nan
+    excess = sharp_distance(log_mass, later, 1.0, bound, 1.0, 1.0) if bound > 0 else math.nan
     dual = normalised((1 + excess) * later)
     entropy = divergences(log_mass, dual, 1.0, spare)
     alpha, beta = normalised(q0 * phi), normalised(phi + semigroup(normalised(excess * later)))

@@ -3,14 +3,16 @@
 import numpy as np
 
 from fpsolve.accuracy.estimator import Outcome
+from fpsolve.accuracy.extrapolation import ATTAINABLE
 from fpsolve.accuracy.quantity import Quantity, Reading
 from fpsolve.accuracy.solution import Solution, arranged
 from fpsolve.arrays import Array, Indices, Mask
 from fpsolve.discrete.run import Run
-from fpsolve.kernels.norms import norm_integrands, sharp_distance
+from fpsolve.kernels.norms import norm_integrands, sharp_distances
 from fpsolve.measures.estimate import Estimate
 from fpsolve.quantities.table import Estimating
 from fpsolve.quantities.trajectory import Trajectory
+from fpsolve.space.grid import SIDES
 
 FARTHEST = 1e30  # stands in for an infinite exponent
 TIE = {1: 1e-3, 2: 0.02, 3: 0.05}  # by dimension: the relative gap between sup log h and a bound that is left undecided
@@ -19,7 +21,9 @@ NEAR_INFINITE = "the exponent is too near the one at which the norm may become i
 BOX_SAFETY = 8.0  # the least error of a supremum, over the change that a wider box makes
 OF_THE_GAP = 0.7  # the share of its distance from the bound to which a supremum is needed
 LEVELLING, PEAKING = 0.5, 0.03  # the largest relative errors of a supremum that h levels off to, and of a peak
+STEEP, RIM = 3.0, 0.05  # the least power under which the level is extrapolated, and from what share of the box
 WORTH_A_LOOK = 1.2  # a supremum on the first grids that is this many times the bound is taken to exceed it
+MOST_MAGNIFIED = 500.0  # φ is solved for at most so many times more finely than rtol
 
 HUGE = 1e6  # an exponent whose integrand peaks where h does
 SAME_TIME = 1e-14  # relative: 3 × 0.1 is the time 0.3
@@ -30,20 +34,46 @@ OTHER_BOUND = "try q0 = 0.5, or a t0 after entry_time(q0)"
 class Excursions(Quantity):
     """|q* − 1|, for pairs of a row and a bound on |log‖h‖_q|. `side` is the sign of q − 1."""
 
-    logarithmic = True
+    logarithmic = searched = windowed = True
 
-    def __init__(self, rows: Indices, bounds: Array, side: float) -> None:
-        self.rows, self.bounds, self.side = rows, bounds, side
-        self._last = np.ones(len(rows))
+    def __init__(self, path: Trajectory, moments: Indices, bounds: Array, side: float) -> None:
+        self.path, self.moments, self.rows = path, moments, path.solution.rows(moments)
+        self.bounds, self.side, count = bounds, side, len(moments)
+        # Each search begins where the last one ended, on whatever grid that was.
+        self._last, self._conditions, self._read = np.ones(count), np.ones(count), np.arange(count)
+        self.explored = np.full(count, not (side > 0 and path.may_be_bumpy))  # whether no peak can lie further out
 
     def read(self, run: Run, entries: Indices) -> Reading:
-        pairs = zip(self.rows[entries], self.bounds[entries], strict=True)
-        values = np.array([sharp_distance(run.reference.log_mass, run.phi[row], self.side, b) for row, b in pairs])
-        self._last[entries] = np.where(values < np.inf, values, self._last[entries])
-        return Reading(np.where(values < np.inf, values, np.nan), values)
+        self._read = entries
+        values = self._distances(*run.window(self.rows[entries]), entries)
+        return Reading(values, np.nan_to_num(values, nan=np.inf))
+
+    def _distances(self, run: Run, rows: Indices, entries: Indices) -> Array:
+        values, conditions = self._last[entries], self._conditions[entries]
+        sharp_distances(run.reference.log_mass, run.phi, rows, self.side, self.bounds[entries], values, conditions)
+        found = (values > 0) & (values < np.inf)
+        self._last[entries], self._conditions[entries] = np.where(found, [values, conditions], [[HUGE], [1.0]])
+        return np.where(found, values, np.nan)
+
+    def unexplored(self, entries: Indices, box: Array) -> Mask:
+        beyond = super().unexplored(entries, box)
+        if self.side > 0 and self.path.may_be_bumpy:
+            reach = self.path.reach(self.moments[entries], self.exponents(entries))
+            beyond = beyond if reach is None else (reach * SIDES > box * SIDES) & self.path.solution.domain.is_free
+            self.explored[entries] = ~beyond.any(axis=(1, 2))
+        return beyond
+
+    def conditions(self, entries: Indices) -> Array:
+        return np.minimum(self._conditions[entries], MOST_MAGNIFIED)
+
+    def floor(self, run: Run, reading: Reading) -> Array:
+        # Just before q* becomes infinite it magnifies errors without limit, and φ is not solved for ever more finely.
+        least = max(run.noise, self.path.solution.rtol / (MOST_MAGNIFIED * ATTAINABLE))
+        return np.asarray(abs(reading.values) * self._conditions[self._read] * least)
 
     def integrands(self, run: Run, entries: Indices) -> Array:
-        distances, rows = self.read(run, entries).values, self.rows[entries]
+        run, rows = run.window(self.rows[entries])
+        distances = self._distances(run, rows, entries)
         q = 1 + self.side * np.nan_to_num(distances, nan=FARTHEST)
         parts, rim = norm_integrands(run.reference.log_mass, run.phi, rows, q), np.zeros(run.grid.shape, dtype=bool)
         for axis, end in run.reference.energy.regularity.domain.free_ends:
@@ -65,7 +95,7 @@ class Extremes(Quantity):
     None, and the box has to hold the point where h peaks.
     """
 
-    rough = True
+    rough = windowed = True
 
     def __init__(self, rows: Indices, bound: float, side: float, power: float | None) -> None:
         self.rows, self.bound, self.side, self.power = rows, bound, side, power
@@ -76,17 +106,34 @@ class Extremes(Quantity):
         return BOX_SAFETY if self.power is None else BOX_SAFETY * max(1.0, 2 / max(self.power - 2, 0.01))
 
     def read(self, run: Run, entries: Indices) -> Reading:
+        run, rows = run.window(self.rows[entries])
         # How far beyond the bound it lies is of no interest.
-        values = np.minimum((self.side * run.phi[self.rows[entries]]).max(axis=1), self.bound)
+        values = np.minimum(self._levelled(run, self.side * run.phi[rows]).max(axis=1), self.bound)
         enough = np.maximum(OF_THE_GAP * abs(self.bound - values), TIE[run.grid.dimension] * values)
         return Reading(
             values, np.minimum(enough, (LEVELLING if self.power else PEAKING) * values + 1e-100) / EXTREME_RTOL
         )
 
+    def _levelled(self, run: Run, heights: Array) -> Array:
+        """Raise the heights near the rim to the level H + x ∂ₓH/(a − 2) that they tend to, so a small box will do."""
+        table = heights.reshape(-1, *run.grid.shape)
+        raised = table.copy()
+        for axis, end in run.reference.energy.regularity.domain.free_ends if (self.power or 0) >= STEEP else ():
+            n, outward = run.grid.shape[axis], slice(None, None, -1 if end == 0 else 1)
+            lines, target = (np.moveaxis(part, axis + 1, -1)[..., outward] for part in (table, raised))
+            x, centre = run.grid.axes[axis], run.reference.mass.reshape(run.grid.shape)
+            centre = np.moveaxis(centre, axis, 0).reshape(n, -1).sum(axis=1) @ x
+            band = np.arange(n - max(round(RIM * n), 2), n - 1)
+            cells = abs(x[outward][band] - centre) / run.grid.spacing[axis]
+            rises = np.maximum(lines[..., band + 1] - lines[..., band - 1], 0) / 2
+            target[..., band] += rises * cells / ((self.power or 0) - 2)
+        return raised.reshape(heights.shape)
+
     def integrands(self, run: Run, entries: Indices) -> Array:
         if self.power:
             return super().integrands(run, entries)
-        heights = self.side * run.phi[self.rows[entries]]
+        run, rows = run.window(self.rows[entries])
+        heights = self.side * run.phi[rows]
         return np.asarray(heights >= heights.max(axis=1, keepdims=True), dtype=float)
 
 
@@ -94,8 +141,9 @@ def unbounded_exponents(path: Trajectory, moments: Indices, bound: float, side: 
     """Return for each of these positive times whether no exponent at all reaches the bound."""
     solution = path.solution
     run, tails, rows = solution.finest, solution.tails, solution.rows(moments)
-    heights = side * run.phi[rows]
-    possible = heights.max(axis=1) < WORTH_A_LOOK * bound
+    tops = [(heights.max(axis=1), heights.argmax(axis=1)) for heights in (side * part.phi for part in run.windows())]
+    highest, places = (np.concatenate(parts)[rows] for parts in zip(*tops, strict=True))
+    possible = highest < WORTH_A_LOOK * bound
     power: float | None = np.inf
     if tails is not None and not relaxes_along_rays(solution):
         # A flow that turns its tails round keeps h bounded only where they are all narrower, or all wider.
@@ -109,7 +157,7 @@ def unbounded_exponents(path: Trajectory, moments: Indices, bound: float, side: 
         if (high < 0).any():
             possible[:] = False
         elif (low <= 0).any():  # tails like those of m∞: h is bounded only if it is seen to be
-            peaks = np.array(np.unravel_index(heights.argmax(axis=1), run.grid.shape)).T
+            peaks = np.array(np.unravel_index(places, run.grid.shape)).T
             for axis, end in solution.domain.free_ends:
                 possible &= peaks[:, axis] != end % run.grid.shape[axis]
     extremes = Extremes(rows, bound, side, power)
@@ -159,12 +207,14 @@ def sharp_exponents(
     """Return q* at positive times, for a bound on |log‖h‖_q| that is known to within `doubt`."""
     solution, endless = path.solution, unbounded_exponents(path, moments, bound - doubt, side)
     twice = np.tile(moments, 2)
-    distances = Excursions(solution.rows(twice), np.repeat([bound - doubt, bound + doubt], len(moments)), side)
+    bounds = np.repeat([bound - doubt, bound + doubt], len(moments))
+    distances = Excursions(path, twice, bounds, side)
     value, error, causes = estimate(distances, twice, np.tile(~endless, 2))
-    if side > 0 and path.may_be_bumpy and (found := np.isfinite(value)).any():
-        distances.reach = path.reach(twice, np.where(found, 1 + value, 1.0))
-        value, error, again = estimate(distances, twice, found)
-        causes = [new if known else old for new, old, known in zip(again, causes, found, strict=True)]
+    if (unseen := np.isfinite(value) & ~distances.explored).any():
+        distances.reach, distances.searched = path.reach(twice, np.where(unseen, 1 + value, 1.0)), False
+        again = estimate(distances, twice, unseen)
+        value[unseen], error[unseen] = again.value[unseen], again.error[unseen]
+        causes = np.where(unseen, again.causes, causes).tolist()
     (near, far), errors = value.reshape(2, -1), error.reshape(2, -1)
     distance = np.where(endless, np.inf, (near + far) / 2)
     error = np.where(endless, 0.0, abs(far - near) / 2 + errors.max(axis=0) + np.finfo(float).eps)
