@@ -11,7 +11,8 @@ import numpy as np
 from numba.extending import overload
 
 from fpsolve.arrays import Array, Indices
-from fpsolve.kernels.compiler import OPTIONS, UNCOUNTED, F, in_place, kernel, spliced
+from fpsolve.kernels.compiler import OPTIONS, UNCOUNTED, F, in_place, kernel, spliced, unsigned
+from fpsolve.kernels.lanes import LANES, load, store
 from fpsolve.kernels.outer import evaluate, gradient_change
 from fpsolve.kernels.vectors import add_multiple, dot
 
@@ -20,8 +21,6 @@ SLIDE = 0  # convolve along a line
 TURN = 1  # multiply the first axis by a matrix, and move it to the end; doing so on each axis restores the order
 SCALE = 2  # multiply each entry by its own number
 ADD = 3  # add the result, times one number for each species, to their fields, and begin again from the masses
-
-UNSHARED = 2**18  # the most multiplications in a product of matrices that OpenBLAS does on the caller's thread
 
 
 class Matrices(NamedTuple):
@@ -93,14 +92,22 @@ def _add_stages(stages: Indices, blocks: Array, mass: Array, out: Array) -> None
 
 @kernel
 def turned(values: Array, matrix: Array) -> Array:
-    """Return valuesᵀ × matrix, in strips. BLAS's threads would change the last bits, and compete with ours."""
-    count, width = values.shape[1], max(UNSHARED // matrix.size, 1)
-    if count <= width:
-        return np.dot(values.T, matrix)  # type: ignore[no-any-return]
-    product = np.empty((count, matrix.shape[1]))
-    for first in range(0, count, width):
-        strip = values[:, first : first + width].copy()
-        np.dot(strip.T, matrix, product[first : first + width])
+    """Return valuesᵀ × matrix, six rows at a time. BLAS takes longer to begin, and its threads change the last bits."""
+    (depth, count), columns = values.shape, matrix.shape[1]
+    product, flat = np.empty((count, columns)), values.reshape(-1)
+    for i in range(0, count, 6):
+        last = count - 1  # which stands in for the rows beyond it
+        rows = (i, min(i + 1, last), min(i + 2, last), min(i + 3, last), min(i + 4, last), min(i + 5, last))
+        for j in range(0, columns, LANES):
+            n = columns - j
+            a = b = c = d = e = f = load(matrix, 0, 0)
+            for k in range(depth):
+                part, at = load(matrix, k * columns + j, n), k * count
+                a, b = a + flat[unsigned(at + rows[0])] * part, b + flat[unsigned(at + rows[1])] * part
+                c, d = c + flat[unsigned(at + rows[2])] * part, d + flat[unsigned(at + rows[3])] * part
+                e, f = e + flat[unsigned(at + rows[4])] * part, f + flat[unsigned(at + rows[5])] * part
+            for r, sums in enumerate((a, b, c, d, e, f)):
+                store(product, rows[r] * columns + j, n, sums)
     return product
 
 

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from fpsolve.arrays import Array, Indices
 from fpsolve.kernels.compiler import in_place, unsigned
+from fpsolve.kernels.lanes import LANES, load, store
 from fpsolve.kernels.vectors import add_multiple, assign_multiple, dot
 
 
@@ -45,7 +46,7 @@ def substitute(layout: Indices, factors: Factors, probes: Array, x: Array) -> No
         chain = factors.chains[axis]
         if len(factors.blends):
             _blend(layout[axis], factors.blends[0, axis], factors.blends[1, axis], x, factors.spare)
-        _sweep(layout[axis, 1], chain, x)
+        _sweep(layout[axis, 0], layout[axis, 1], chain, x)
         if layout[axis, 2]:
             _close_loops(layout[axis, 0], layout[axis, 1], chain[3], x)
     for k in range(len(probes)):
@@ -60,7 +61,7 @@ def _factorise_axis(layout: Indices, chain: Array, cuts: Array) -> None:
     """
     cells, stride, size = layout[0], layout[1], len(cuts)
     pivots, below, above, loop = chain[0], chain[1], chain[2], chain[3]
-    last, step = (cells - 1) * stride, unsigned(stride)
+    last = (cells - 1) * stride
     # Each line is cut open at the link that wraps around; a rank-one correction closes it again.
     for line in range(0, size, cells * stride):
         for i in range(line, line + stride):
@@ -68,19 +69,23 @@ def _factorise_axis(layout: Indices, chain: Array, cuts: Array) -> None:
             below[i] = above[i + last] = 0.0
     if stride == 1:
         # With s/pivot kept as a fraction, no division has to wait for the one before.
-        top, bottom = 1.0, 1.0
-        for i in range(size):
-            top, before = bottom + below[i] * top, bottom
-            bottom = top + above[i] * before
-            pivots[i] = before / bottom
-            if not 1e-60 < bottom < 1e60:
+        for line in range(0, size, cells):
+            top, bottom, i, end = 1.0, 1.0, line, line + cells
+            while i < end:
                 top, bottom = top / bottom, 1.0
+                while i < end and 1e-60 < bottom < 1e60:
+                    top, before = bottom + below[unsigned(i)] * top, bottom
+                    bottom = top + above[unsigned(i)] * before
+                    pivots[unsigned(i)] = before / bottom
+                    i += 1
     else:
         for row in range(0, size, stride):
-            for i in range(unsigned(row), unsigned(row + stride)):
-                row_sum = 1 + below[i] * loop[i - step] if row else 1.0
-                pivots[i] = 1 / (row_sum + above[i])
-                loop[i] = row_sum * pivots[i]
+            for i in range(row, row + stride, LANES):
+                n = row + stride - i
+                row_sum = 1.0 + load(below, i, n) * load(loop, max(i - stride, 0), n if row else 0)
+                pivot = 1.0 / (row_sum + load(above, i, n))
+                store(pivots, i, n, pivot)
+                store(loop, i, n, row_sum * pivot)
     for i in range(size):
         below[i] *= pivots[i]
         above[i] *= pivots[i]
@@ -90,12 +95,7 @@ def _factorise_axis(layout: Indices, chain: Array, cuts: Array) -> None:
     for line in range(0, size, cells * stride):
         for i in range(line, line + stride):
             loop[i], loop[i + last] = cuts[i], cuts[i + last]
-    _sweep(stride, chain, loop)
-    for line in range(0, size, cells * stride):
-        for i in range(line, line + stride):
-            divisor = 1 + loop[i] - loop[i + last]
-            for j in range(i, i + last + 1, stride):
-                loop[j] /= divisor
+    _sweep(cells, stride, chain, loop)
 
 
 @in_place
@@ -114,41 +114,48 @@ def _blend(layout: Indices, upper: Array, lower: Array, x: Array, old: Array) ->
 
 
 @in_place
-def _sweep(stride: int, chain: Array, x: Array) -> None:
+def _sweep(cells: int, stride: int, chain: Array, x: Array) -> None:
     """Run the two recurrences of the open lines. Their multipliers are zero from one line to the next."""
     pivots, below, above, size = chain[0], chain[1], chain[2], len(x)
     if stride == 1:
         # Two cells at a time, the second straight from the value before the first, halves the wait.
-        carried, one, odd = 0.0, unsigned(1), size % 2
-        for pair in range(size // 2):
-            i = unsigned(2 * pair)
-            first, second = x[i] * pivots[i], x[i + one] * pivots[i + one]
-            x[i] = first + below[i] * carried
-            carried = x[i + one] = (second + below[i + one] * first) + below[i + one] * below[i] * carried
-        if odd:
-            carried = x[-1] = x[-1] * pivots[-1] + below[-1] * carried
-        for pair in range(size // 2 - 1, -1, -1):
-            i = unsigned(2 * pair)
-            first, second = x[i + one], x[i]
-            x[i + one] = first + above[i + one] * carried
-            carried = x[i] = (second + above[i] * first) + above[i] * above[i + one] * carried
+        for line in range(0, size, cells):
+            carried, one, end = 0.0, unsigned(1), unsigned(line + cells - 1)
+            for pair in range(cells // 2):
+                i = unsigned(line + 2 * pair)
+                first, second = x[i] * pivots[i], x[i + one] * pivots[i + one]
+                x[i] = first + below[i] * carried
+                carried = x[i + one] = (second + below[i + one] * first) + below[i + one] * below[i] * carried
+            if cells % 2:
+                carried = x[end] = x[end] * pivots[end] + below[end] * carried
+            for pair in range(cells // 2 - 1, -1, -1):
+                i = unsigned(line + 2 * pair)
+                first, second = x[i + one], x[i]
+                x[i + one] = first + above[i + one] * carried
+                carried = x[i] = (second + above[i] * first) + above[i] * above[i + one] * carried
         return
-    step = unsigned(stride)
-    for i in range(stride):
-        x[i] *= pivots[i]
-    for row in range(stride, size, stride):
-        for i in range(unsigned(row), unsigned(row + stride)):
-            x[i] = x[i] * pivots[i] + below[i] * x[i - step]
+    for row in range(0, size, stride):
+        for i in range(row, row + stride, LANES):
+            n = row + stride - i
+            before = load(x, max(i - stride, 0), n if row else 0)
+            store(x, i, n, load(x, i, n) * load(pivots, i, n) + load(below, i, n) * before)
     for row in range(size - 2 * stride, -1, -stride):
-        for i in range(unsigned(row), unsigned(row + stride)):
-            x[i] += above[i] * x[i + step]
+        for i in range(row, row + stride, LANES):
+            n = row + stride - i
+            store(x, i, n, load(x, i, n) + load(above, i, n) * load(x, i + stride, n))
 
 
 @in_place
 def _close_loops(cells: int, stride: int, loop: Array, x: Array) -> None:
+    """Subtract from each line its multiple (x₀ − xₙ)/(1 + loop₀ − loopₙ) of the periodic correction."""
     last = (cells - 1) * stride
     for line in range(0, len(x), cells * stride):
-        for i in range(line, line + stride):
-            gap = x[i] - x[i + last]
-            for j in range(unsigned(i), unsigned(i + last + 1), unsigned(stride)):
-                x[j] -= gap * loop[j]
+        if stride == 1:
+            gap = (x[line] - x[line + last]) / (1 + loop[line] - loop[line + last])
+            add_multiple(x[line : line + cells], -gap, loop[line:])
+            continue
+        for i in range(line, line + stride, LANES):
+            n = line + stride - i
+            gaps = (load(x, i, n) - load(x, i + last, n)) / (1.0 + load(loop, i, n) - load(loop, i + last, n))
+            for j in range(i, i + last + 1, stride):
+                store(x, j, n, load(x, j, n) - gaps * load(loop, j, n))
