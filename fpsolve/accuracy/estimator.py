@@ -128,7 +128,7 @@ class Estimator:
     def _retarget(self, attempt: Attempt) -> bool:
         """Change the solver, and say so, if the finest grids show that it aimed at the wrong equilibrium."""
         sequence = attempt.sequence
-        better = sequence.solver.retargeted([sequence.run(k) for k in range(attempt.level - 2, attempt.level + 1)])
+        better = sequence.solver.retargeted([sequence.run(attempt.level - 2), sequence.run(attempt.level)])
         if better is None:
             return False
         self.solver, self.changes = better, self.changes + 1

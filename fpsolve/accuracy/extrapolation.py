@@ -1,6 +1,6 @@
 """A quantity's limit over the levels of a grid sequence, and the parts of its error."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from fpsolve.accuracy.heavy import beyond_the_box
 from fpsolve.accuracy.quantity import Quantity, Reading
 from fpsolve.arrays import Array, Indices
 from fpsolve.discrete.run import Run
+from fpsolve.kernels.convergence import settled_bounds
 from fpsolve.schemes.richardson import rough_rules
 from fpsolve.steady.near_critical import Displacement, slope_doubt
 
@@ -46,7 +47,8 @@ class Extrapolation:
     ) -> None:
         self.sequence, self.level, self.quantity, self.entries, self._known = sequence, level, quantity, entries, known
         finest, levels = sequence.run(level), range(max(0, level - sequence.space.lower_levels), level + 1)
-        values = np.array([self._read(sequence.run, k).values.ravel() for k in levels])
+        solved = self._solved(levels)
+        values = np.array([self._read(sequence.run, k).values.ravel() for k in solved])
         last = self._read(sequence.run, level)
         shape, noise = last.values.shape, quantity.floor(finest, last)
         scale = last.scale if last.scale.shape == shape else np.broadcast_to(last.scale, shape).copy()
@@ -57,7 +59,7 @@ class Extrapolation:
         if any(finest.grid.spacing > np.minimum(sequence.solver.spacing, quantity.spacing)):
             error[:] = np.inf  # every grid may have missed the same feature
         error = error.reshape(shape)
-        error[quantity.is_washed_out(sequence.run(level - 1), finest, entries)] = np.inf
+        error[quantity.is_washed_out(sequence.run(max(set(solved) - {level})), finest, entries)] = np.inf
         self.value, self.grid_error = value.reshape(shape), self._tidied(error)
         scale = np.fmin(abs(self.value) if quantity.logarithmic else scale, LARGE)
         self._scale, self._noise = scale, noise
@@ -109,6 +111,10 @@ class Extrapolation:
             self.grid_error = self.grid_error + (self._leaning_error(slope) if reference.doubts else np.inf)
             return np.zeros(self.value.shape)
         return self._leaning_error(0.0)
+
+    def _solved(self, levels: range) -> Sequence[int]:
+        """Return the level whose run stands for each of these."""
+        return levels
 
     def _leaning_error(self, slope: float) -> Array:
         """Bound what moving a critical equilibrium changes, as far as round-off and an error of its slope allow."""
@@ -177,3 +183,28 @@ class Agreement(Extrapolation):
 
     def _coarse_widening(self) -> Array:
         return self._change(self.sequence.widened, self._control_level(self.sequence.widened, self.level - 1))
+
+
+class Glance(Extrapolation):
+    """The same from three runs: the finest grid, that two levels down, and between them one that is `bettered`.
+
+    The change from that to the finest holds the errors of grid, steps and box together. The bound cannot tell them
+    apart, so it serves only where it is small enough as it stands. `grid_error` is what the outer two runs show.
+    """
+
+    def error(self) -> Array | None:
+        """Bound all errors together, or return None if that is not within the error allowed."""
+        sequence, level, finest = self.sequence, self.level, self.sequence.run(self.level)
+        own = OWN_AGREEING * self._own_error(finest)
+        if finest.reference.doubts or not self.loads(own + self.grid_error).max() < ALL_BUT:
+            return None
+        lowest, middle = self._read(sequence.run, level - 2).values, self._read(sequence.bettered, level - 1).values
+        settled = settled_bounds(np.array([lowest, middle, self.value]).reshape(3, -1), self._noise.ravel())
+        change = self._tidied(abs(middle - self.value))
+        error = np.maximum(self._tidied(settled.reshape(own.shape)), self.grid_error)
+        error += own + (self.quantity.box_safety - 1) * change
+        is_held = (self.quantity.box_safety * change <= HELD * self.worthwhile).all()
+        return error if is_held and self.loads(error).max() <= 1 else None
+
+    def _solved(self, levels: range) -> Sequence[int]:
+        return levels[0], self.level, self.level

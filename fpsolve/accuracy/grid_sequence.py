@@ -77,8 +77,7 @@ class GridSequence:
         """Return the run of a level with each time step cut in two."""
         if ("halved", level) not in self._runs:
             run = self.run(level)
-            halves = cut(run.step_ends, TOWARDS_THE_ENDS if self.jumps_in_time else HALVES)
-            stepping = self.stepping._replace(schedule=halves, fading=self.stepping.fading / 2, budget=np.inf)
+            stepping = self._halving(run.step_ends)
             self._runs["halved", level] = self.solver.run(run.grid, stepping, self._nudge(level, halved=True))
         return self._runs["halved", level]
 
@@ -88,6 +87,20 @@ class GridSequence:
             grid, stepping = self._wider(level, self.space.widening), self._following(self.run(level).step_ends)
             self._runs["widened", level] = self.solver.run(grid, stepping, self._nudge(level))
         return self._runs["widened", level]
+
+    def bettered(self, level: int) -> Run:
+        """Return a run of a level in a wider box and with better steps, which shows both errors at once.
+
+        The steps have one order more, which gains about as much as halving them, for two thirds of the work. They are
+        halved where outputs are interpolated, since only that shows the error of the interpolation.
+        """
+        if ("bettered", level) not in self._runs:
+            leader = self.run(self.leader)
+            ends, order = leader.step_ends, self.stepping.order + 1
+            stepping = self._halving(ends) if leader.dense else self._following(ends)._replace(order=order)
+            grid = self._wider(level, self.space.widening)
+            self._runs["bettered", level] = self.solver.run(grid, stepping, self._nudge(level))
+        return self._runs["bettered", level]
 
     def displaced(self, level: int, displacement: Displacement) -> Run:
         """Return the run of a level about its critical equilibrium moved as far as that is in doubt."""
@@ -122,6 +135,10 @@ class GridSequence:
             if name not in self._runs:
                 self._runs[name] = self.solver.run(self._wider(level, (growth - 1) / 2), stepping)
         return [self._runs[name] for name in names]
+
+    def _halving(self, step_ends: Array) -> Stepping:
+        halves = cut(step_ends, TOWARDS_THE_ENDS if self.jumps_in_time else HALVES)
+        return self.stepping._replace(schedule=halves, fading=self.stepping.fading / 2, budget=np.inf)
 
     def _following(self, step_ends: Array) -> Stepping:
         return self.stepping._replace(schedule=step_ends, budget=FOLLOWING_BUDGET * self.stepping.budget)

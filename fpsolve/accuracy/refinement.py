@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fpsolve.accuracy.extrapolation import Agreement, Extrapolation, Readings
+from fpsolve.accuracy.extrapolation import Agreement, Extrapolation, Glance, Readings
 from fpsolve.accuracy.grid_sequence import GridSequence
 from fpsolve.accuracy.quantity import Quantity
 from fpsolve.accuracy.trial import spilling
@@ -66,6 +66,8 @@ class Refinement:
         with suppress(TooCostly), np.errstate(all="ignore"):
             for _ in range(MOST_ROUNDS):
                 pulse()
+                if self._settle_at_a_glance(known):
+                    break
                 estimate = judge(self.sequence, self.level, self.quantity, self.entries, self.rtol, known)
                 loads = estimate.loads(estimate.grid_error)
                 if not self.sequence.space.can_converge(self.level, loads.max()):
@@ -73,6 +75,18 @@ class Refinement:
                 if not (self._mend_grid(loads) or self._mend_any(estimate)):
                     break
         return self.best
+
+    def _settle_at_a_glance(self, known: Readings) -> bool:
+        """Try the cheapest bound of a smooth flow, until separate control runs have been needed."""
+        sequence = self.sequence
+        if self.best or not (sequence.space.high_order and sequence.solver.smooth_start) or sequence.jumps_in_time:
+            return False
+        glance = Glance(sequence, self.level, self.quantity, self.entries, self.rtol, known)
+        if self._mass_load() or (error := glance.error()) is None:
+            return False
+        loads = np.outer([1.0, 0.0, 0.0, 0.0], glance.loads(error))
+        self.best = Attempt(sequence, self.level, glance.value, error, glance.worthwhile, glance.asked, loads)
+        return True
 
     def _mend_grid(self, loads: Array) -> bool:
         """Go on without control runs, which cost more than a level, until the grids agree or have long failed to."""

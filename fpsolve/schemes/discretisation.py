@@ -47,11 +47,11 @@ class Corrected(Discretisation):
 
     GROWTH = 1.2  # from one grid to the next; a quarter more cells gain about a digit
     # Cells to a width on the coarsest grid, at the tolerance USUAL. On a line, more cells cost less than another grid.
-    DENSITY, USUAL = {1: 1.8, 2: 1.2, 3: 1.1}, 1e-6
+    DENSITY, USUAL = {1: 1.9, 2: 1.36, 3: 1.15}, 1e-6
     DENSITY_POWER = 0.09  # a digit costs 10^0.09, or a quarter more cells
     TO_A_FEATURE = 0.72  # cells to the spacing that the finest grid must reach, which is two levels up
     FEWEST_WIDTHS = 13  # in a box, so that the long differences have room
-    STEP_SHARE, JUMPING_SHARE = 2.5, 0.2  # of rtol for a step: its estimate is too high, unless φ′ jumps in time
+    STEP_SHARE, JUMPING_SHARE = 1.25, 0.2  # of rtol for a step: its estimate is too high, unless φ′ jumps in time
     LOOSEST = 2e-3  # tolerance of a step, beyond which its estimate is not to be trusted
     FEW_STEPS = 7  # of a trial run, beyond which the errors of the steps add up, like this power of their number:
     ADDING_UP = 1.5
