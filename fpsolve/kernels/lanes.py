@@ -16,7 +16,7 @@ _FLOATS, _INDEX = ir.VectorType(ir.DoubleType(), LANES), ir.IntType(64)
 _ZEROS, _ALIGNMENT = _FLOATS([0.0] * LANES), ir.IntType(32)(8)
 
 
-class _Lanes(types.Type):  # type: ignore[misc]
+class _Lanes(types.Type):
     pass
 
 
