@@ -8,7 +8,7 @@ import numpy as np
 
 from fpsolve.accuracy.grid_sequence import BUDGET, GridSequence, affordable_cells
 from fpsolve.accuracy.quantity import Quantity
-from fpsolve.accuracy.trial import Needs, needs, pressed
+from fpsolve.accuracy.trial import STRAIGHT, Needs, needs, pressed
 from fpsolve.arrays import Array, Indices
 from fpsolve.discrete.run import Run
 from fpsolve.errors import NoEquilibriumError
@@ -16,6 +16,7 @@ from fpsolve.schemes.march import TIGHTEST, Stepping, TooCostly
 from fpsolve.solvers.flow import FlowSolver
 from fpsolve.solvers.steady import SteadySolver
 from fpsolve.space.grid import SIDES, Grid, lengths
+from fpsolve.steady.clusters import bends
 
 RUNS_AWAY = "no equilibrium was found: the mass runs to the wall of every box; if one lies far off, give a guess"
 TAIL_SHARE = 0.001  # of rtol: the share of an integrand that may lie outside the box, on each side
@@ -37,6 +38,8 @@ OFF_THE_WALL = 0.05  # cells: a reach that ended exactly on the wall would count
 FIRST_LEVEL, STRICTER = 3, (3e-5, 1e-7)  # the level at which refinement begins, and tolerances that each need one more
 FEWEST_UNITS, ROUNDING = 3, 0.2  # of the coarsest grid; so much of a unit is not worth another
 UNBLURRED = 1.8  # the spacing up to which a start needs no blur, over that which shows it
+TRIAL_WIDTHS = 1.5  # the spacing of a corrected trial, over the width of the equilibrium
+FRONT_STEPS, MOST_TRIED = 100, 2000  # the steps that such a trial takes as a rule, and at most
 
 
 def stepping_for(rtol: float, exponents: Array, dimension: int, smooth_start: bool = False) -> Stepping:
@@ -66,7 +69,7 @@ def sequences(
         stepping = stepping_for(rtol, quantity.exponents(entries), d, solver.smooth_start)
         crude = stepping._replace(tolerance=TRIAL_TOLERANCE, order=TRIAL_ORDER, opening=TRIAL_OPENING)
         try:
-            trial = solver.run(grid, crude)
+            trial = (solver.needs_high_order and _corrected_trial(solver, grid, crude)) or solver.run(grid, crude)
         except TooCostly:
             return
         # An equilibrium that stays pressed to the wall as the box grows is only the wall's doing.
@@ -77,11 +80,12 @@ def sequences(
         most = min(affordable_cells(d, MORE_STEPS * len(trial.step_ends) * stepping.evaluations), quantity.most_cells)
         finest = NEXT_TRIAL * grid.size > most / 2
         # A coarse trial blurs a narrow density, and misplaces an integrand that lies far out on a slope.
+        plain_need, need = need, need._replace(spacing=need.width) if solver.needs_high_order else need
         served = ~need.spills.any(axis=(1, 2)) & ((_coarseness(grid, need) < RESOLVED) | finest)
         some, every = bool(served.any()), bool(served.all())
         waited += some
         if every or (some and waited > WAITING):
-            yield _sequence(solver, trial, need.of(served), quantity, most, rtol, stepping), entries[served]
+            yield _sequence(solver, trial, plain_need.of(served), quantity, most, rtol, stepping), entries[served]
             if every:
                 return
             entries, need, waited = entries[~served], need.of(~served), 0
@@ -90,6 +94,20 @@ def sequences(
                 return
             waited = WAITING + 1
         grid = _next_grid(solver, trial, need, most / 2, finest, hurried)
+
+
+def _corrected_trial(solver: SteadySolver, grid: Grid, crude: Stepping) -> Run | None:
+    """Return a trial by the corrected scheme, on cells that show the equilibrium, or None if it breaks down."""
+    assert solver.target is not None and solver.start is not None and solver.high_order is not None
+    box, widths = solver.with_margins(grid.box), solver.target.grid.spacing / (bends(solver.target) + STRAIGHT)
+    spacing = np.minimum(np.minimum(grid.spacing, TRIAL_WIDTHS * widths), UNBLURRED * solver.start.seen.spacing)
+    cells = [2 * math.ceil(n / 2) for n in (lengths(box) / spacing).tolist()]
+    if math.prod(cells) > affordable_cells(len(box), FRONT_STEPS * crude.evaluations):
+        return None
+    try:
+        return solver.run(Grid(box, cells, grid.periods), crude._replace(space=solver.high_order, patience=MOST_TRIED))
+    except TooCostly:
+        return None
 
 
 def _coarseness(grid: Grid, need: Needs) -> Array:
@@ -148,10 +166,12 @@ def _sequence(
     space = (replace(solver, blurred=False) if starved else plain.solver).high_order
     if quantity.heavy or space is None:
         return plain
+    box = solver.with_margins(box)
+    sides = lengths(box)
     cells = space.first_cells(sides, need.width.min(axis=0), fine, rtol)
-    if starved and solver.start is not None:
+    if (starved or solver.needs_high_order) and solver.start is not None:
         cells = np.maximum(cells, sides / (UNBLURRED * solver.start.seen.spacing))
-    effort = LAST_RESORT if starved else 1.0
+    effort = LAST_RESORT if starved or solver.needs_high_order else 1.0
     stepping = stepping._replace(
         space=space,
         tolerance=max(space.step_tolerance(rtol, steps, plain.jumps_in_time), TIGHTEST),
@@ -160,6 +180,6 @@ def _sequence(
     )
     counts = tuple(map(math.ceil, cells.tolist()))
     first = GridSequence(plain.solver, box, counts, space.lower_levels, stepping, plain, effort)
-    if starved:
+    if starved or solver.needs_high_order:
         first = replace(first, solver=solver.prepared(first.grid(0)))
     return first if first.solver.high_order and first.affords(first.first_level, 2 * steps) else plain

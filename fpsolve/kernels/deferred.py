@@ -38,6 +38,7 @@ class Correction(NamedTuple):
     cells: Indices
     drift: Array  # z
     fitting: Array  # (z/2) coth(z/2) − 1
+    parabolic: bool = False  # whether φ goes on as a parabola; a quartic makes long steps unstable at a fast outflow
 
 
 PLAIN = Correction(np.empty((0, 0), np.int64), np.empty((0, 0)), np.empty((0, 0)))
@@ -58,7 +59,7 @@ def correction_for(layout: Indices, potential: Array) -> tuple[Indices, Array, A
         padded = np.empty(size + 2 * REACH * lines)
         for i in range(size):
             padded[REACH * lines + i] = potential[cells[axis, i]]
-        _pad(padded, size, lines, layout[axis, 2])
+        _pad(padded, size, lines, layout[axis, 2], False)
         _differentiate(padded, lines, drift[axis])
         for i in range(size):
             fitting[axis, i] = _fitted(drift[axis, i]) - 1
@@ -85,8 +86,8 @@ def corrected_slope(
         for i in range(size):
             cell = unsigned(cells[i] if axis else i)
             inner_phi[i], inner_mu[i] = phi[cell], phi[cell] + shift[cell]
-        _pad(long_phi, size, lines, periodic)
-        _pad(long_mu, size, lines, periodic)
+        _pad(long_phi, size, lines, periodic, terms.parabolic)
+        _pad(long_mu, size, lines, periodic, terms.parabolic)
         _differentiate(long_phi, lines, speed)
         for i in range(unsigned(size)):
             middle, first, second, highest = i + unsigned(REACH) * s, 0.0, 0.0, 0.0
@@ -146,8 +147,8 @@ def _differentiate(padded: Array, lines: int, out: Array) -> None:
 
 
 @in_place
-def _pad(padded: Array, size: int, lines: int, periodic: int) -> None:
-    """Continue each line beyond both ends: round its period, or else as the quartic through its last five cells."""
+def _pad(padded: Array, size: int, lines: int, periodic: int, parabolic: bool) -> None:
+    """Continue each line beyond both ends: round its period, or else as the parabola or quartic through its last cells."""
     for k in range(REACH):
         for row, inward in (((REACH - 1 - k) * lines, lines), (size + (REACH + k) * lines, -lines)):
             if periodic:
@@ -162,4 +163,4 @@ def _pad(padded: Array, size: int, lines: int, periodic: int) -> None:
                     padded[unsigned(j + 3 * inward)],
                 )
                 d, e = padded[unsigned(j + 4 * inward)], padded[unsigned(j + 5 * inward)]
-                padded[unsigned(j)] = 5 * (a - d) + (10 * (c - b) + e)
+                padded[unsigned(j)] = 3 * (a - b) + c if parabolic else 5 * (a - d) + (10 * (c - b) + e)

@@ -58,11 +58,13 @@ class Corrected(Discretisation):
     # A run that takes more steps than these, for the trial's and for a tolerance below CRUDE, is not smooth after all.
     SPARE_STEPS, CRUDE, STEPS_POWER = 10, 1e-2, 1 / 9
 
+    parabolic = False  # how φ goes on beyond a free edge
+
     def cells(self, level: int) -> float:
         return self.GROWTH**level
 
     def correction(self, layout: Indices, potential: Array) -> Correction:
-        return Correction(*correction_for(layout, potential))
+        return Correction(*correction_for(layout, potential), self.parabolic)
 
     def limit(
         self, levels: range, values: Array, noise: Array, scale: Array, rules: Rules, logarithmic: bool
@@ -86,4 +88,11 @@ class Corrected(Discretisation):
         return round(float((self.SPARE_STEPS + 2 * trial_steps) * max(self.CRUDE / rtol, 1.0) ** self.STEPS_POWER))
 
 
-GUMMEL, CORRECTED = Discretisation(), Corrected()
+class Outflowing(Corrected):
+    """The same where changes of φ leave the box fast: under a tapered start, or about a point."""
+
+    parabolic = True
+    FEW_STEPS = 60  # most steps follow a front where nothing has weight, and their errors do not add up
+
+
+GUMMEL, CORRECTED, OUTFLOWING = Discretisation(), Corrected(), Outflowing()

@@ -8,13 +8,14 @@ from typing import Self
 
 import numpy as np
 
-from fpsolve.arrays import Array
+from fpsolve.arrays import Array, Mask
 from fpsolve.discrete.dense import MANY_TIMES, schedule_for, stencil_for
 from fpsolve.discrete.ratio import Ratio
 from fpsolve.discrete.reference import NEUTRAL, Reference
 from fpsolve.discrete.run import Frame, Run, log_sum, start_nodes
 from fpsolve.discrete.slices import sliced
 from fpsolve.discrete.start import Start
+from fpsolve.discrete.taper import steep_sides, tapered, with_margins
 from fpsolve.errors import InputError
 from fpsolve.kernels.flux import Links
 from fpsolve.kernels.norms import VANISHED
@@ -22,6 +23,7 @@ from fpsolve.kernels.vectors import saturated_size
 from fpsolve.model.laws import Dirac
 from fpsolve.model.mobility import varies
 from fpsolve.runtime.caching import cached_property
+from fpsolve.schemes.discretisation import OUTFLOWING, Corrected
 from fpsolve.schemes.march import Mirror, Stepping, links_of, tilt
 from fpsolve.schemes.richardson import Rules
 from fpsolve.solvers.steady import NO_STEPS, SteadySolver
@@ -48,6 +50,7 @@ class FlowSolver(SteadySolver):
     is_steady: bool = True
     mirrors: tuple[Mirror, ...] = ()
     plain: bool = False  # whether the caller wants the Scharfetter–Gummel scheme with no correction
+    steep: Mask | None = None  # the sides, if any, on which corrected grids taper the start
 
     @property
     def origin(self) -> Start:
@@ -88,6 +91,17 @@ class FlowSolver(SteadySolver):
         if self.plain or not self.scheme.corrects(self.regularity, self.is_steady):
             return False
         return super().smooth_start and self.times[-1] > 0 and not self.in_family
+
+    @property
+    def needs_high_order(self) -> bool:
+        return self.steep is not None and replace(self, blurred=self.origin.seen.rough).correctable
+
+    @property
+    def high_order(self) -> Corrected | None:
+        return OUTFLOWING if self.needs_high_order else super().high_order
+
+    def with_margins(self, box: Array) -> Array:
+        return box if self.steep is None else with_margins(box, self.steep)
 
     @property
     def diffused(self) -> float:
@@ -168,7 +182,14 @@ class FlowSolver(SteadySolver):
         links, phi = solver.begin(reference)
         mirrors = scheme.symmetries(reference, phi, links)
         target = scheme.first_limit(reference, phi, mirrors) if self.is_steady else reference
-        return replace(solver, target=target, mirrors=mirrors)
+        return replace(solver, target=target, mirrors=mirrors, steep=self._steep_sides(target))
+
+    def _steep_sides(self, target: Reference) -> Mask | None:
+        if self.origin.seen.rough or not (self.is_steady and self.regularity.domain.free):
+            return None
+        phi = self._log_start(target.grid, None, False) - target.log_mass
+        steep = steep_sides(self.regularity.domain, target.grid, -target.log_mass, phi)
+        return steep if steep.any() else None
 
     def _require_bounded_start(self, grid: Grid) -> None:
         """Refuse a start with a point mass or a pole, and one that leaves the range of the local energy."""
@@ -192,6 +213,7 @@ class FlowSolver(SteadySolver):
     def _run_about(self, reference: Reference, stepping: Stepping, nudge: float) -> Run:
         if stepping.space.high_order:  # its differences need no softening, and would see a kink in it
             links, phi = links_of(reference), self._log_start(reference.grid, None, False) - reference.log_mass
+            phi = phi if self.steep is None else tapered(reference.grid, -reference.log_mass, phi, self.steep)
         else:
             links, phi = self.begin(reference)
         self._require_in_range(reference, phi, moving=False)

@@ -82,6 +82,15 @@ class SteadySolver:
         return CORRECTED if self.correctable else None
 
     @property
+    def needs_high_order(self) -> bool:
+        """Whether plain grids are so far from their limit that even the trials need the corrected scheme."""
+        return False
+
+    def with_margins(self, box: Array) -> Array:
+        """Return the box that corrected grids need, in order to hold all that lies in this one."""
+        return box
+
+    @property
     def spacing(self) -> Array:
         """A spacing on each axis that the finest grid must reach, lest all grids miss a feature alike."""
         return self.regularity.spacing

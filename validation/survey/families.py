@@ -20,6 +20,7 @@ from validation.survey import (
     norms,
     phases,
     shared_errors,
+    starts,
 )
 from validation.survey.dice import Dice
 from validation.survey.questions import Exercise
@@ -81,6 +82,7 @@ FAMILIES = {
     "poles": Family(shared_errors.poles, 3, 1e-6),
     "power_tails": Family(shared_errors.power_tails, 2, 1e-6),
     "cold_starts": Family(shared_errors.cold_starts, 1, 1e-6),
+    "wide_starts": Family(starts.wide_starts, 1, 1e-7),
     "combinations": Family(combinations.combinations, 6, 1e-6),
     "potentials": Family(constants.potentials, 3),
     "mean_fields": Family(constants.mean_fields, 3),
