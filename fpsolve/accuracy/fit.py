@@ -62,14 +62,14 @@ def sequences(
     grid = Grid(box, [solver.trial_cells[d]] * d, solver.regularity.domain.periods)
     if quantity.reach is not None:  # leave out at once what is beyond any grid
         entries = entries[~(lengths(quantity.reach[entries]) >= FARTHEST[d] * lengths(box)).any(axis=1)]
-    for _ in range(ROUNDS if len(entries) else 0):
+    for done in range(ROUNDS if len(entries) else 0):
         grid = solver.first_grid(grid)
         solver = solver.targeted(grid)
         grid = solver.trial_grid(grid)
         stepping = stepping_for(rtol, quantity.exponents(entries), d, solver.smooth_start)
         crude = stepping._replace(tolerance=TRIAL_TOLERANCE, order=TRIAL_ORDER, opening=TRIAL_OPENING)
         try:
-            trial = (solver.needs_high_order and _corrected_trial(solver, grid, crude)) or solver.run(grid, crude)
+            trial = _corrected_trial(solver, grid, crude, done == 0) or solver.run(grid, crude)
         except TooCostly:
             return
         # An equilibrium that stays pressed to the wall as the box grows is only the wall's doing.
@@ -96,11 +96,18 @@ def sequences(
         grid = _next_grid(solver, trial, need, most / 2, finest, hurried)
 
 
-def _corrected_trial(solver: SteadySolver, grid: Grid, crude: Stepping) -> Run | None:
-    """Return a trial by the corrected scheme, on cells that show the equilibrium, or None if it breaks down."""
-    assert solver.target is not None and solver.start is not None and solver.high_order is not None
-    box, widths = solver.with_margins(grid.box), solver.target.grid.spacing / (bends(solver.target) + STRAIGHT)
-    spacing = np.minimum(np.minimum(grid.spacing, TRIAL_WIDTHS * widths), UNBLURRED * solver.start.seen.spacing)
+def _corrected_trial(solver: SteadySolver, grid: Grid, crude: Stepping, first: bool) -> Run | None:
+    """Return a trial by the corrected scheme, on cells that show the equilibrium, if one is needed and succeeds.
+
+    Later trials have the margins of the first.
+    """
+    if not solver.needs_high_order:
+        return None
+    assert solver.target is not None and solver.high_order is not None
+    box = solver.with_margins(grid.box) if first else grid.box
+    widths = solver.target.grid.spacing / (bends(solver.target) + STRAIGHT)
+    spacing = np.minimum(grid.spacing, TRIAL_WIDTHS * np.minimum(widths, solver.early_widths))
+    spacing = np.minimum(spacing, _showing_start(solver))
     cells = [2 * math.ceil(n / 2) for n in (lengths(box) / spacing).tolist()]
     if math.prod(cells) > affordable_cells(len(box), FRONT_STEPS * crude.evaluations):
         return None
@@ -108,6 +115,15 @@ def _corrected_trial(solver: SteadySolver, grid: Grid, crude: Stepping) -> Run |
         return solver.run(Grid(box, cells, grid.periods), crude._replace(space=solver.high_order, patience=MOST_TRIED))
     except TooCostly:
         return None
+
+
+def _showing_start(solver: SteadySolver) -> Array | float:
+    """Return the spacing up to which the corrected scheme can take the start as it is."""
+    return (
+        np.inf
+        if solver.start is None or (solver.blurred and solver.can_open)
+        else UNBLURRED * solver.start.seen.spacing
+    )
 
 
 def _coarseness(grid: Grid, need: Needs) -> Array:
@@ -163,14 +179,14 @@ def _sequence(
     # Plain grids that the work limit has coarsened may never show their order. A high order is then the only hope,
     # and it may resolve a start that the plain grids have to blur.
     starved = shrink < 1 and d > 1
-    space = (replace(solver, blurred=False) if starved else plain.solver).high_order
+    space = plain.solver.high_order or (replace(solver, blurred=False).high_order if starved else None)
     if quantity.heavy or space is None:
         return plain
     box = solver.with_margins(box)
     sides = lengths(box)
-    cells = space.first_cells(sides, need.width.min(axis=0), fine, rtol)
-    if (starved or solver.needs_high_order) and solver.start is not None:
-        cells = np.maximum(cells, sides / (UNBLURRED * solver.start.seen.spacing))
+    cells = space.first_cells(sides, np.minimum(need.width.min(axis=0), plain.solver.early_widths), fine, rtol)
+    if starved or solver.needs_high_order:
+        cells = np.maximum(cells, sides / _showing_start(plain.solver))
     effort = LAST_RESORT if starved or solver.needs_high_order else 1.0
     stepping = stepping._replace(
         space=space,

@@ -16,15 +16,19 @@ from fpsolve.space.grid import SIDES, Domain, Grid, lengths
 HIGH = 150.0  # of U/D above its least value: up to there, φ can be continued beyond an edge where mass flows in
 STIFFENING = 0.3  # U‴/U″ times the distance from the peak, which is k − 2 for U = xᵏ. In a parabola φ is one too
 LEFT = 0.3  # φ′ over U′/D at a tapered edge; below ½ nothing flows in
+FRONT = 1.5  # the width of a peak that needs the same cells as the front, over √(D/U″)
 WIDTH, MARGIN = 0.045, 0.13  # w, as a share of the box; and the share added to a box, beyond which g < 1 as a rule
+
+
+def is_high(potential: Array) -> bool:
+    """Return whether a potential U/D rises so far that a side may be steep."""
+    return bool(potential.max() - potential.min() > HIGH)
 
 
 def steep_sides(domain: Domain, grid: Grid, potential: Array, phi: Array) -> Mask:
     """Return, in shape (d, 2), the free ends at which mass slides in down a wall that is steeper than a parabola."""
     steep = np.zeros(domain.is_free.shape, dtype=bool)
     lowest = potential.min()
-    if potential.max() - lowest < HIGH:
-        return steep
     peak = np.unravel_index(potential.argmin(), grid.shape)
     for axis, end in domain.free_ends:
         u, own = (_from_edge(values, grid, axis, end) for values in (potential, phi))
@@ -35,6 +39,15 @@ def steep_sides(domain: Domain, grid: Grid, potential: Array, phi: Array) -> Mas
         flows_in = 2 * (own[0] - own[1]) > u[0] - u[1] > 0
         steep[axis, end] = flows_in and u[0] - lowest > HIGH and (bends[0] - bends[1]) * cells > STIFFENING * bends[1]
     return steep
+
+
+def front_widths(grid: Grid, potential: Array, phi: Array, steep: Mask) -> Array:
+    """Return for each steep axis the width √(D/U″) of the front that the start slides into, with U″ in its mean square."""
+    logs, widths = phi - potential, np.full(grid.dimension, np.inf)
+    for axis in np.flatnonzero(steep.any(axis=1)).tolist():
+        bends, masses = np.diff(_from_edge(potential, grid, axis, 0), 2, 0), _from_edge(logs, grid, axis, 0)[1:-1]
+        widths[axis] = FRONT * grid.spacing[axis] / np.average(bends**2, weights=np.exp(masses - masses.max())) ** 0.25
+    return widths
 
 
 def with_margins(box: Array, steep: Mask) -> Array:

@@ -92,7 +92,8 @@ class Outflowing(Corrected):
     """The same where changes of φ leave the box fast: under a tapered start, or about a point."""
 
     parabolic = True
-    FEW_STEPS = 60  # most steps follow a front where nothing has weight, and their errors do not add up
+    STEP_SHARE = 1.0  # the first steps move the mass fast, and lose some
+    FEW_STEPS = 100  # most steps follow a front where nothing has weight, and their errors do not add up
 
 
 GUMMEL, CORRECTED, OUTFLOWING = Discretisation(), Corrected(), Outflowing()

@@ -57,6 +57,7 @@ class Stepping(NamedTuple):
     slack: float = 20.0  # by how much a step of the schedule may exceed the tolerance
     space: Discretisation = GUMMEL
     patience: int = MAX_ATTEMPTS  # steps that may be tried
+    begin: float = 0.0  # the time of the φ that is given
 
     @property
     def evaluations(self) -> int:
@@ -123,17 +124,19 @@ def march(
     The `motion` is that of `reference` unless it is given.
     """
     replay, size = stepping.schedule is not None, len(phi)
-    stops = times if stepping.schedule is None else stepping.schedule
+    stops = times if stepping.schedule is None else stepping.schedule[stepping.schedule > stepping.begin]
     plan = Plan(
         stops, times, np.array(stepping.exponents), stepping.tolerance, stepping.fading, stepping.slack * replay
     )
     allowed = min(stepping.budget / (size * stepping.evaluations), stepping.patience) + 2 * len(stops)
     chunk = max(min(ATTEMPTS_PER_CALL // (size * stepping.evaluations), int(allowed) + 1), 2)
     first_step = np.inf if replay else times[0] * stepping.opening
-    record = new_record(0.0, first_step, phi + reference.log_mass, len(times), chunk, system.species)
+    record = new_record(stepping.begin, first_step, phi + reference.log_mass, len(times), chunk, system.species)
     motion, ends, surpluses = with_crowding(motion or reference.motion(), reference, system), [], []
     work, now = workspace_for(reference, motion, system, stepping), 0.0
     refuse_if_meaningless(reference, phi, now)
+    if stepping.begin:  # what came before counts as one step
+        ends, surpluses = [np.array([stepping.begin])], [np.zeros((1, system.species))]
     for attempts in itertools.count(chunk, chunk):
         taken = advance(motion, system, plan, phi, record, work)
         ends.append(record.step_ends[:taken].copy())

@@ -15,7 +15,7 @@ from fpsolve.discrete.reference import NEUTRAL, Reference
 from fpsolve.discrete.run import Frame, Run, log_sum, start_nodes
 from fpsolve.discrete.slices import sliced
 from fpsolve.discrete.start import Start
-from fpsolve.discrete.taper import steep_sides, tapered, with_margins
+from fpsolve.discrete.taper import front_widths, is_high, steep_sides, tapered, with_margins
 from fpsolve.errors import InputError
 from fpsolve.kernels.flux import Links
 from fpsolve.kernels.norms import VANISHED
@@ -25,7 +25,9 @@ from fpsolve.model.mobility import varies
 from fpsolve.runtime.caching import cached_property
 from fpsolve.schemes.discretisation import OUTFLOWING, Corrected
 from fpsolve.schemes.march import Mirror, Stepping, links_of, tilt
+from fpsolve.schemes.opening import has_opening, opened, variances_of
 from fpsolve.schemes.richardson import Rules
+from fpsolve.solvers.scheme import GRADIENT
 from fpsolve.solvers.steady import NO_STEPS, SteadySolver
 from fpsolve.space.grid import Grid, hull, open_mesh
 from fpsolve.steady.clusters import gathered, resolving
@@ -51,6 +53,7 @@ class FlowSolver(SteadySolver):
     mirrors: tuple[Mirror, ...] = ()
     plain: bool = False  # whether the caller wants the Scharfetter–Gummel scheme with no correction
     steep: Mask | None = None  # the sides, if any, on which corrected grids taper the start
+    front: Array | float = np.inf  # the widths of the front that slides down them
 
     @property
     def origin(self) -> Start:
@@ -98,7 +101,22 @@ class FlowSolver(SteadySolver):
 
     @property
     def high_order(self) -> Corrected | None:
-        return OUTFLOWING if self.needs_high_order else super().high_order
+        opens = self.blurred and self.can_open and replace(self, blurred=False).correctable
+        return OUTFLOWING if opens or self.needs_high_order else super().high_order
+
+    @property
+    def can_open(self) -> bool:
+        domain, problem = self.regularity.domain, self.regularity.problem
+        is_simple = self.scheme is GRADIENT and not (self.regularity.crowding or varies(problem))
+        is_built_in = self.target is not None and self.target.energy.built_in  # weights are not a law
+        return is_simple and is_built_in and len(domain.lines) == domain.dimension and has_opening(self.origin.law)
+
+    @property
+    def early_widths(self) -> Array | float:
+        if not (self.blurred and self.can_open):
+            return self.front
+        spreads = variances_of(self.origin.law) + 2 * self.regularity.problem.diffusion * self.times[0]
+        return np.asarray(np.minimum(self.front, np.sqrt(spreads / 2)))  # that of m²; a trial has blurred it
 
     def with_margins(self, box: Array) -> Array:
         return box if self.steep is None else with_margins(box, self.steep)
@@ -182,14 +200,17 @@ class FlowSolver(SteadySolver):
         links, phi = solver.begin(reference)
         mirrors = scheme.symmetries(reference, phi, links)
         target = scheme.first_limit(reference, phi, mirrors) if self.is_steady else reference
-        return replace(solver, target=target, mirrors=mirrors, steep=self._steep_sides(target))
+        steep, front = self._slide(target)
+        return replace(solver, target=target, mirrors=mirrors, steep=steep, front=front)
 
-    def _steep_sides(self, target: Reference) -> Mask | None:
-        if self.origin.seen.rough or not (self.is_steady and self.regularity.domain.free):
-            return None
-        phi = self._log_start(target.grid, None, False) - target.log_mass
-        steep = steep_sides(self.regularity.domain, target.grid, -target.log_mass, phi)
-        return steep if steep.any() else None
+    def _slide(self, target: Reference) -> tuple[Mask | None, Array | float]:
+        """Return the steep sides, and the widths of the front."""
+        grid, potential, domain = target.grid, -target.log_mass, self.regularity.domain
+        if self.origin.seen.rough or not (self.is_steady and domain.free and is_high(potential)):
+            return None, np.inf
+        phi = self._log_start(grid, None, False) + potential
+        steep = steep_sides(domain, grid, potential, phi)
+        return (steep, front_widths(grid, potential, phi, steep)) if steep.any() else (None, np.inf)
 
     def _require_bounded_start(self, grid: Grid) -> None:
         """Refuse a start with a point mass or a pole, and one that leaves the range of the local energy."""
@@ -211,9 +232,9 @@ class FlowSolver(SteadySolver):
         return showing(Grid(self.regularity.domain.clip(box), grid.shape, grid.periods), widths) or grid
 
     def _run_about(self, reference: Reference, stepping: Stepping, nudge: float) -> Run:
-        if stepping.space.high_order:  # its differences need no softening, and would see a kink in it
-            links, phi = links_of(reference), self._log_start(reference.grid, None, False) - reference.log_mass
-            phi = phi if self.steep is None else tapered(reference.grid, -reference.log_mass, phi, self.steep)
+        if stepping.space.high_order:
+            links, (begin, phi) = links_of(reference), self._corrected_start(reference, stepping)
+            stepping = stepping._replace(begin=begin)
         else:
             links, phi = self.begin(reference)
         self._require_in_range(reference, phi, moving=False)
@@ -234,6 +255,16 @@ class FlowSolver(SteadySolver):
             reference, snapshots = limit, snapshots + (reference.log_mass - limit.log_mass)
         run = Run.marched(reference, snapshots, record, departure)
         return replace(run, limit_error=max(HALTED * self.in_family, unsure)) if self.in_family or unsure else run
+
+    def _corrected_start(self, reference: Reference, stepping: Stepping) -> tuple[float, Array]:
+        """Return the time from which the cells resolve the flow, and φ then. Softening would be a kink to them."""
+        law, phi = self.origin.law, None
+        if not isinstance(law, Dirac):
+            phi = self._log_start(reference.grid, None, False) - reference.log_mass
+            phi = phi if self.steep is None else tapered(reference.grid, -reference.log_mass, phi, self.steep)
+            if not (self.blurred and self.can_open):
+                return 0.0, phi
+        return opened(reference, law, phi, self.times[0], stepping)
 
     def _require_in_range(self, reference: Reference, phi: Array, moving: bool) -> None:
         if crowding := self.regularity.crowding:

@@ -86,6 +86,16 @@ class SteadySolver:
         """Whether plain grids are so far from their limit that even the trials need the corrected scheme."""
         return False
 
+    @property
+    def early_widths(self) -> Array | float:
+        """Widths on each axis that corrected grids must resolve, though a trial does not show them at its times."""
+        return np.inf
+
+    @property
+    def can_open(self) -> bool:
+        """Whether the corrected scheme can follow the start on cells that are wider than it."""
+        return False
+
     def with_margins(self, box: Array) -> Array:
         """Return the box that corrected grids need, in order to hold all that lies in this one."""
         return box
