@@ -42,7 +42,7 @@ def steep_sides(domain: Domain, grid: Grid, potential: Array, phi: Array) -> Mas
 
 
 def front_widths(grid: Grid, potential: Array, phi: Array, steep: Mask) -> Array:
-    """Return for each steep axis the width √(D/U″) of the front that the start slides into, with U″ in its mean square."""
+    """Return on each steep axis the width of the front that the start slides into, from its mean of (U″/D)²."""
     logs, widths = phi - potential, np.full(grid.dimension, np.inf)
     for axis in np.flatnonzero(steep.any(axis=1)).tolist():
         bends, masses = np.diff(_from_edge(potential, grid, axis, 0), 2, 0), _from_edge(logs, grid, axis, 0)[1:-1]

@@ -148,7 +148,7 @@ def _differentiate(padded: Array, lines: int, out: Array) -> None:
 
 @in_place
 def _pad(padded: Array, size: int, lines: int, periodic: int, parabolic: bool) -> None:
-    """Continue each line beyond both ends: round its period, or else as the parabola or quartic through its last cells."""
+    """Continue each line beyond both ends: round its period, or as the parabola or quartic through its last cells."""
     for k in range(REACH):
         for row, inward in (((REACH - 1 - k) * lines, lines), (size + (REACH + k) * lines, -lines)):
             if periodic:

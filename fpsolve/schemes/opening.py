@@ -4,8 +4,8 @@ The corrected differences are exact for a parabola, however narrow. So with the 
 
     log m = log G(t) − U∞/2D + χ,
 
-and χ is smooth in space and time. From a point it begins as −(U[m₀] − U∞)/2D. It is stepped until the cells resolve m. Until then
-the mean field is made by Lagrange weights on the cells, which integrate smooth functions as m does.
+and χ is smooth in space and time. From a point it begins as −(U[m₀] − U∞)/2D. It is stepped until the cells
+resolve m. Until then the mean field is made by Lagrange weights on the cells, which integrate as m does.
 """
 
 import math
