@@ -10,9 +10,10 @@ from fpsolve.errors import InputError
 from fpsolve.formula.functions import enclosed
 from fpsolve.kernels.flux import Links, jumps
 from fpsolve.kernels.vectors import largest, log_normalise
+from fpsolve.model.data import Samples
 from fpsolve.model.distributions import is_histogram, jumps_of, lumps_of
 from fpsolve.model.gridded import Gridded, total
-from fpsolve.model.laws import Dirac, Frozen, Gaussian, Gibbs, Law
+from fpsolve.model.laws import Dirac, Frozen, Gaussian, Gibbs, Law, Pixels
 from fpsolve.space.blur import Quadrature, quadrature, spread
 from fpsolve.space.extent import BULK, FAINTEST, Extent, is_one_well, locate, lumps, search_space
 from fpsolve.space.grid import Domain, Grid, Points, encloses, hull, lengths, open_mesh
@@ -22,6 +23,7 @@ from fpsolve.space.survey import Survey, survey
 STEEPEST = 8.0  # the fall of log m from one cell to the next, beyond that of the equilibrium
 SLIM = 2e-3  # of the box: a lump this narrow gets only some dozens of the samples of a survey
 HEAVY_TAIL = 100.0  # how many times wider a box for the faintest lumps may be than one for the mass
+MANY_KERNELS = 150  # bandwidths across samples, beyond which a grid's quadrature must be told where the kernels are
 
 FEWEST_CELLS = 9  # across a start, below which its point values do not add up to its mass
 RIPPLED = 40  # times the spacing that shows it: a start this wide has structure within, and is no single lump
@@ -119,6 +121,10 @@ def _surveyed(law: Law, domain: Domain, extent: Extent, box: Array) -> Survey:
         return Survey.plain(domain.dimension)._replace(rough=True)
     if isinstance(law, Gaussian):  # a thin ridge is narrower than either of its marginals
         return Survey.plain(domain.dimension, TO_A_WIDTH / np.sqrt(np.linalg.inv(law.covariance).diagonal()))
+    if isinstance(law, Samples) and (lengths(extent.box) < MANY_KERNELS * law.widths).all():
+        return Survey.plain(domain.dimension, TO_A_WIDTH * law.widths)
+    if isinstance(law, Pixels):
+        return _of_pixels(law, domain, box)
     if isinstance(law, Gridded):
         return _of_gridded(law, domain, extent, box)
     if isinstance(law, Gibbs):
@@ -127,6 +133,16 @@ def _surveyed(law: Law, domain: Domain, extent: Extent, box: Array) -> Survey:
         return _with_parts(Survey.plain(1), law, box)
     seen = survey(partial(law.log_density, domain), box, extent.mode, 1.0, law.enclosure(domain.dimension))
     return _with_parts(seen, law, box) if isinstance(law, Frozen) else seen
+
+
+def _of_pixels(law: Pixels, domain: Domain, box: Array) -> Survey:
+    """Return the edges between the pixels as jumps, and half a pixel as the spacing."""
+    features = []
+    for edges, (lo, hi), (wall, _), period in zip(law.edges, box, domain.box, domain.periods, strict=True):
+        places = np.unique(wall + (edges - wall) % period if period else edges)
+        features.append(tuple(Feature(x, 0.0) for x in places.tolist() if lo < x < hi))
+    spacing = lengths(law.box) / law.values.shape / 2
+    return Survey(spacing, tuple(features), True, spacing)
 
 
 def _of_gridded(law: Gridded, domain: Domain, extent: Extent, box: Array) -> Survey:
@@ -161,6 +177,8 @@ def _with_parts(seen: Survey, law: Frozen, box: Array) -> Survey:
 def _lumps(law: Law, domain: Domain, extent: Extent) -> Array | None:
     if domain.free and isinstance(law, Frozen):
         return law.parts(domain, extent.mode, FAINTEST)
+    if domain.free and isinstance(law, Pixels):
+        return extent.box
     if not (domain.free and law.functions):
         return None
 

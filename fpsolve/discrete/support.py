@@ -6,7 +6,7 @@ import numpy as np
 
 from fpsolve.arrays import Array
 from fpsolve.discrete.start import Start
-from fpsolve.model.laws import Dirac, Frozen, Gaussian, Gibbs, Law, Uniform
+from fpsolve.model.laws import Dirac, Frozen, Gaussian, Gibbs, Law, Pixels, Uniform
 from fpsolve.model.vanishing import has_an_end, is_analytic
 from fpsolve.space.extent import directions
 from fpsolve.space.grid import open_mesh
@@ -75,4 +75,4 @@ def underflows_in_box(start: Start) -> bool:
 
 def _is_exact(law: Law) -> bool:
     """Return whether a law is zero only where it says so: a formula's logarithm is taken term by term."""
-    return isinstance(law, Uniform) or not (isinstance(law, Gibbs) or is_sampled(law) or is_analytic(law))
+    return isinstance(law, Uniform | Pixels) or not (isinstance(law, Gibbs) or is_sampled(law) or is_analytic(law))

@@ -17,7 +17,7 @@ from fpsolve.model.data import Samples, Tabulated
 from fpsolve.model.equation import AnyProblem
 from fpsolve.model.gridded import Gridded
 from fpsolve.model.kinetic import KineticProblem
-from fpsolve.model.laws import Dirac, Gaussian, Law, Uniform
+from fpsolve.model.laws import Dirac, Gaussian, Law, Pixels, Uniform
 from fpsolve.model.populations import Populations
 from fpsolve.model.problem import Problem
 from fpsolve.model.tensor import varies_in_space
@@ -154,6 +154,9 @@ class Builder:
                 if "csv" in checked(body, (), (*_CSV, "points", "bandwidth")):
                     return Samples(points(self.sheet(body, ("bandwidth",))), **self.numbers(body, "bandwidth"))
                 return Samples(**self.numbers(checked(body, ("points",), ("bandwidth",)), "points", "bandwidth"))
+            if key == "density" and isinstance(body, dict) and "box" in body:
+                values = numbers(checked(body, ("values", "box"))["values"], self.constants, "the values", 3)
+                return Pixels(values, **self.numbers(body, "box"))
             if key == "solved":
                 return self.gridded(body)
             return OF_ONE_FUNCTION[key](self.function(body, "the formula"))  # type: ignore[no-any-return]

@@ -6,7 +6,7 @@ from fpsolve.formula.functions import Function
 from fpsolve.model.data import Samples, Tabulated
 from fpsolve.model.gridded import Gridded
 from fpsolve.model.kinetic import KineticProblem
-from fpsolve.model.laws import Density, Dirac, Gaussian, Gibbs, Uniform
+from fpsolve.model.laws import Density, Dirac, Gaussian, Gibbs, Pixels, Uniform
 from fpsolve.model.phase import PhaseProblem
 from fpsolve.model.populations import Populations
 from fpsolve.model.problem import Problem
@@ -39,6 +39,8 @@ def describe(item: Any) -> Any:
         return {"gaussian": {"mean": item.mean.tolist(), "variance": item.covariance.tolist()}}
     if type(item) is Uniform:
         return {"uniform": (item.box if item.dimension else item.box[0]).tolist()}
+    if type(item) is Pixels:
+        return {"density": {"values": item.values.tolist(), "box": item.box.tolist()}}
     if type(item) is Dirac:
         return {"dirac": item.point.tolist()}
     if type(item) is Samples:

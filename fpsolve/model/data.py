@@ -1,18 +1,24 @@
 """A potential and a start that are given by data."""
 
+import math
+from functools import lru_cache, reduce
 from typing import Any
 
 import numpy as np
 
 from fpsolve.arrays import Array, finite_array, positive_number
 from fpsolve.errors import InputError
+from fpsolve.model.distributions import KERNEL_REACH
 from fpsolve.model.headings import require_axes_in_order
 from fpsolve.model.laws import Gaussian, Law
+from fpsolve.space.gauss_sums import LineSum, log_sums
 from fpsolve.space.grid import Domain
-from fpsolve.terms.pairs import PAIRS_AT_ONCE
+from fpsolve.terms.pairs import nearest_image
 
 LEAST_ROWS = 4  # of a table: they fix one cubic
 MAX_SAMPLES = 10_000  # every value of the density is a sum over all of them
+MOST_FACTORS = 2**22  # pairs of a coordinate and a point that are held at once
+MOST_IMAGES = 150  # of a kernel on each side of a period
 
 
 class Tabulated:
@@ -87,19 +93,56 @@ class Samples(Law):
             raise InputError("the samples have no spread on some axis; give a larger bandwidth")
         self._kernel = Gaussian(np.zeros(d), variance)
 
-    def log_density(self, domain: Domain, *x: Array) -> Array:
-        from scipy.special import logsumexp
+    @property
+    def widths(self) -> Array:
+        """The standard deviation of a kernel on each axis."""
+        return self._kernel.factor.diagonal()
 
-        targets, rows = np.broadcast_arrays(*x), max(1, PAIRS_AT_ONCE // len(self.points))
-        flat, result = [t.reshape(-1, 1) for t in targets], np.empty(targets[0].size)
-        for first in range(0, result.size, rows):
-            offsets = (t[first : first + rows] - y for t, y in zip(flat, self.points.T, strict=True))
-            result[first : first + rows] = logsumexp(self._kernel.log_density(domain, *offsets), axis=1)
-        return result.reshape(targets[0].shape)
+    @np.errstate(all="ignore")
+    def log_density(self, domain: Domain, *x: Array) -> Array:
+        shape = np.broadcast(*x).shape
+        if not math.prod(shape):
+            return np.empty(shape)
+        if len(x) == 1:
+            z = nearest_image(np.ravel(x[0]) - self.points[0, 0], domain.periods[0]) / self.widths[0]
+            finite = np.isfinite(z)
+            return np.where(finite, _line_sum(self, domain.periods[0])(np.where(finite, z, 0)), -abs(z)).reshape(shape)
+        targets = [np.array(s, dtype=float, ndmin=max(len(shape), 1)) for s in x]
+        return self._by_factors(domain, targets).reshape(shape)
+
+    def _by_factors(self, domain: Domain, x: list[Array]) -> Array:
+        """Return the logarithm from those of the kernel's factors, with the targets in halves if they are too many."""
+        shape, longest = np.broadcast(*x).shape, max(x, key=np.size)
+        products = math.prod(np.broadcast(*x[:-1]).shape)
+        if max(longest.size, products, 1) * len(self.points) > MOST_FACTORS:
+            axis = int(np.argmax(longest.shape if longest.size > products else np.broadcast(*x[:-1]).shape))
+            halves = zip(*(np.array_split(s, 2, axis) if s.shape[axis] > 1 else (s, s) for s in x), strict=True)
+            return np.concatenate([self._by_factors(domain, list(half)) for half in halves], axis)
+        factors = []
+        for s, u, width, period in zip(x, self.points.T, self.widths, domain.periods, strict=True):
+            z = nearest_image(s[..., None] - u, period) / width
+            factors.append(reduce(np.logaddexp, (-0.5 * np.square(z + shift) for shift in _images(period / width))))
+        return log_sums(factors, shape)
 
     def hint(self) -> Array:
         return np.asarray(np.quantile(self.points, [0, 1], axis=0).T + self._kernel.hint())
 
     def __repr__(self) -> str:
-        widths = ", ".join(f"{s:.3g}" for s in self._kernel.factor.diagonal())
+        widths = ", ".join(f"{s:.3g}" for s in self.widths)
         return f"Samples({len(self.points)} points, bandwidth {widths})"
+
+
+def _images(period: float) -> Array:
+    """Return the shifts of the images of a kernel that count, in its widths."""
+    if period and KERNEL_REACH / period > MOST_IMAGES:
+        raise InputError("the bandwidth is far wider than the period; use Uniform")
+    reach = math.ceil(KERNEL_REACH / period) if period else 0
+    return period * np.arange(-reach, reach + 1.0)
+
+
+@lru_cache(4)
+def _line_sum(law: Samples, period: float) -> LineSum:
+    """Return the sum over the points and their images, in widths from the first point."""
+    width = float(law.widths[0])
+    points = nearest_image(law.points[:, 0] - law.points[0, 0], period) / width
+    return LineSum(np.add.outer(_images(period / width), points).ravel())

@@ -2,9 +2,10 @@
 
 import itertools
 import math
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fpsolve.arrays import Array, finite_array, real_array
 from fpsolve.errors import InputError
@@ -13,7 +14,7 @@ from fpsolve.formula.functions import Function, FunctionLike, enclosed
 from fpsolve.model.distributions import adapted, bulk_of, centres_of, is_distribution, name_of
 from fpsolve.runtime.portable import Portable, copied
 from fpsolve.space.extent import Extent, locate
-from fpsolve.space.grid import SIDES, Domain, hull
+from fpsolve.space.grid import SIDES, Domain, hull, lengths
 from fpsolve.terms.pairs import nearest_image
 
 ROUNDED_PERIOD = 1e-4  # an arc this much longer than the period, as 6.2832 is, means the whole circle
@@ -116,10 +117,17 @@ class Gaussian(Law):
 
 
 class Density(Law):
-    """The law with density proportional to f."""
+    """The law with density proportional to f: a function, or with `box` an array of values on its equal cells."""
 
-    def __init__(self, f: FunctionLike, /, **constants: float) -> None:
-        self.function = Function(f, constants, role="the start")
+    def __new__(cls, f: Any = None, /, **constants: Any) -> Any:
+        if cls is not Density or isinstance(f, str) or callable(f) or not (isinstance(f, list | tuple) or np.ndim(f)):
+            return super().__new__(cls)
+        if set(constants) != {"box"}:
+            raise InputError("an array as a density needs the box that it fills, and no constants: Density(a, box=...)")
+        return Pixels(f, constants["box"])
+
+    def __init__(self, f: FunctionLike | ArrayLike, /, **constants: Any) -> None:
+        self.function = Function(cast(FunctionLike, f), constants, role="the start")
         self.functions = (self.function,)
 
     def log_density(self, domain: Domain, *x: Array) -> Array:
@@ -180,6 +188,47 @@ class Uniform(Law):
 
     def __repr__(self) -> str:
         return f"Uniform({self.box.squeeze().tolist()})"
+
+
+class Pixels(Law):
+    """The law with density proportional to values[i, j] on the cell (i, j) of a box, and zero outside it."""
+
+    smooth = False
+
+    def __init__(self, values: Any, box: Any) -> None:
+        self.values = finite_array(values, "the values of Density").copy()
+        d = self.dimension = self.values.ndim
+        if not (d and self.values.any()) or self.values.min() < 0:
+            raise InputError("the values of Density must be an array with none negative, and some positive")
+        if len(ends := as_box(box, "the box of Density")) not in (1, d):
+            raise InputError(f"values of shape {self.values.shape} need a box with one (lo, hi) for each of their axes")
+        self.box = np.array(np.broadcast_to(ends, (d, 2)))
+        self.edges = [np.linspace(lo, hi, n + 1) for (lo, hi), n in zip(self.box, self.values.shape, strict=True)]
+
+    @np.errstate(all="ignore")
+    def log_density(self, domain: Domain, *x: Array) -> Array:
+        cells = []
+        for s, (lo, hi), n, L in zip(x, self.box, self.values.shape, domain.periods, strict=True):
+            place = ((s - lo) % L if L else s - lo) * (n / (hi - lo))
+            cells.append(np.fmin(np.fmax(place, 0), n - 1).astype(int))
+        return np.asarray(np.log(self.values[tuple(cells)]) + Uniform(self.box).log_density(domain, *x))
+
+    def extent(self, domain: Domain, depth: float) -> Extent:
+        """Return the box of the cells that are not empty, whatever the depth."""
+        if (lengths(self.box) > (1 + ROUNDED_PERIOD) * np.array(domain.periods))[np.nonzero(domain.periods)].any():
+            raise InputError(f"the start {self!r} is longer than a period, and so overlaps itself; give one period")
+        filled = np.nonzero(self.values)
+        cells = np.array([np.column_stack([x[k], x[k + 1]]) for x, k in zip(self.edges, filled, strict=True)])
+        for side, walls, L in zip(cells, domain.walls, domain.periods, strict=True):
+            side[:] = side if L else side.clip(*walls)
+        if not (inside := (cells[..., 0] < cells[..., 1]).all(axis=0)).any():
+            raise InputError(f"the start {self!r} lies outside the problem's box; make them overlap")
+        cells = cells[:, inside]
+        box = Uniform(np.column_stack([cells.min(axis=(1, 2)), cells.max(axis=(1, 2))])).extent(domain, depth).box
+        return Extent(box, domain.wrapped(cells[:, [self.values[filled][inside].argmax()]].mean(axis=2))[:, 0])
+
+    def __repr__(self) -> str:
+        return f"Density({' x '.join(map(str, self.values.shape))} values, box={self.box.squeeze().tolist()})"
 
 
 class Dirac(Law):

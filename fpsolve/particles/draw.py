@@ -8,7 +8,7 @@ from numpy.random import Generator
 
 from fpsolve.arrays import Array
 from fpsolve.errors import InputError
-from fpsolve.model.laws import Dirac, Frozen, Gaussian, Law, Uniform
+from fpsolve.model.laws import Dirac, Frozen, Gaussian, Law, Pixels, Uniform
 from fpsolve.particles.envelopes import Envelope, envelope_of, log_density, walls
 from fpsolve.space.grid import Domain
 
@@ -33,7 +33,7 @@ def drawer(law: Law, domain: Domain) -> Draw:
     if isinstance(law, Frozen):
         law.require_within_period(domain)
     rng = np.random.default_rng(0)  # the preparation is the same for every seed
-    if isinstance(law, Gaussian) or (isinstance(law, Frozen) and not _wraps(law)):
+    if isinstance(law, Gaussian | Pixels) or (isinstance(law, Frozen) and not _wraps(law)):
         attempt = partial(_cut, law, domain)
         if (acceptance := attempt(rng, TRIAL_DRAWS).shape[1] / TRIAL_DRAWS) > DIRECT_ACCEPTANCE:
             return partial(_repeat, attempt, acceptance)
@@ -67,10 +67,14 @@ def _uniform(box: Array, domain: Domain, rng: Generator, count: int) -> Array:
     return domain.wrapped(rng.uniform(box[:, :1], box[:, 1:], (len(box), count)))
 
 
-def _cut(law: Gaussian | Frozen, domain: Domain, rng: Generator, count: int) -> Array:
+def _cut(law: Gaussian | Frozen | Pixels, domain: Domain, rng: Generator, count: int) -> Array:
     """Draw on the whole space, and return the points that fall in the domain."""
     if isinstance(law, Frozen):
         x = np.reshape(law.law.rvs(size=count, random_state=rng), (count, -1)).T.astype(np.float64)
+    elif isinstance(law, Pixels):
+        shape, shares = law.values.shape, law.values.ravel() / law.values.max()
+        cells = np.unravel_index(rng.choice(len(shares), count, p=shares / shares.sum()), shape)
+        x = domain.wrapped(np.array([rng.uniform(e[k], e[k + 1]) for e, k in zip(law.edges, cells, strict=True)]))
     else:
         x = domain.wrapped(law.mean[:, None] + law.factor @ rng.standard_normal((domain.dimension, count)))
     return _within(domain, x)

@@ -127,7 +127,7 @@ class _Opening:
             for k, n in zip(np.unravel_index(logs.argmax(), grid.shape), grid.shape, strict=True)
         ]
         for axis, (n, width) in enumerate(zip(grid.shape, deviations / grid.spacing, strict=True)):
-            a, b, c = table[(*peak[:axis], slice(peak[axis] - 1, peak[axis] + 2), *peak[axis + 1 :])].tolist()
+            a, b, c = (table.item(*peak[:axis], peak[axis] + k, *peak[axis + 1 :]) for k in (-1, 0, 1))
             top = peak[axis] + (min(max((c - a) / (2 * (2 * b - a - c)), -1.0), 1.0) if 2 * b > a + c else 0.0)
             matrices.append(
                 np.eye(n) if width > RESOLVED else interpolate_rows(np.eye(n), top + width * NODES, False).T
