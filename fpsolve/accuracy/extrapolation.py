@@ -4,12 +4,13 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from fpsolve.accuracy.grid_sequence import GridSequence
+from fpsolve.accuracy.grid_sequence import NUDGE, GridSequence
 from fpsolve.accuracy.heavy import beyond_the_box
 from fpsolve.accuracy.quantity import Quantity, Reading
 from fpsolve.arrays import Array, Indices
 from fpsolve.discrete.run import Run
 from fpsolve.kernels.convergence import settled_bounds
+from fpsolve.kernels.vectors import saturated_size
 from fpsolve.schemes.richardson import rough_rules
 from fpsolve.steady.near_critical import Displacement, slope_doubt
 
@@ -30,6 +31,8 @@ OWN_AGREEING, OWN_HALVED = 1 / 5, 1 / 2  # the same at a high order, where a con
 SMOOTH_DROP, USUAL_DROP = 4, 2  # levels down at which a control run is taken; from a smooth start all err alike
 BOX_SHARE, ALL_BUT = 0.45, 0.95  # loads of the box, and of grid and steps, that are worth a dearer control run
 ATTAINABLE, NEAR_NOISE = 30.0, 1e4  # of round-off: the least error that is asked for, and one that is always reported
+ALIASED = 1e-9  # how far the cells show through a blurred start, which no power of the spacing describes
+UNSEEN_NUDGE = 0.03  # of the tolerance of a step: a bound on round-off that is not worth a control run
 LARGE = 1e300  # in place of an infinite scale
 
 Runs = Callable[[int], Run]  # a method of a grid sequence: `run`, or one of its control runs
@@ -80,6 +83,8 @@ class Extrapolation:
         own = factor * self._own_error(finest)
         if not len(finest.step_ends):
             return own
+        if not sequence.run(sequence.leader).is_stepped:
+            return own + self._unstepped_error()
         # A blurred start sharpens with the grid. So does its first time error, which extrapolation then magnifies.
         # A jump in time falls elsewhere in its step on each grid.
         if sequence.solver.blurred or sequence.jumps_in_time:
@@ -124,6 +129,19 @@ class Extrapolation:
             change = abs(moved.values - self._read(self.sequence.run, self.level).values)
             error += CRITICAL_SAFETY * self._tidied(change)
         return error
+
+    def _unstepped_error(self) -> Array:
+        """Bound what round-off grows into in exact marches, and the error of any level that had to take steps."""
+        sequence, finest = self.sequence, self.sequence.run(self.level)
+        levels = range(max(0, self.level - sequence.space.lower_levels), self.level + 1)
+        checked = {k for k in levels if sequence.run(k).is_stepped}
+        # A linear flow does not magnify a nudge, which matters only once φ has decayed to about as little.
+        share = NUDGE / (saturated_size(finest.reference.mass, finest.last_phi) + 1e-300)
+        if share > UNSEEN_NUDGE * sequence.stepping.tolerance:
+            checked, share = checked | {self.level}, 0.0
+        share += min(ALIASED, sequence.stepping.tolerance) * sequence.solver.blurred
+        changes = (2 * TIME_SAFETY * self._change(sequence.halved, k) for k in checked)
+        return sum(changes, self._tidied(share * self._scale))
 
     def _own_error(self, run: Run) -> Array:
         """Return what the steps estimated for themselves. Errors can cancel in a control run and not in the limit."""

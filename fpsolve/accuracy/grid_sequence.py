@@ -10,6 +10,7 @@ from fpsolve.discrete.dense import cut
 from fpsolve.discrete.run import Run
 from fpsolve.schemes.discretisation import Discretisation
 from fpsolve.schemes.march import Stepping
+from fpsolve.solvers.flow import FlowSolver
 from fpsolve.solvers.steady import SteadySolver
 from fpsolve.space.grid import SIDES, Domain, Grid
 from fpsolve.steady.near_critical import Displacement
@@ -23,6 +24,10 @@ BUDGET = {1: 3e7, 2: 4e7, 3: 6e7}
 MAX_CELLS = {1: 60_000, 2: 600_000, 3: 1_200_000}
 LONG, BEYOND_LONG = 2000, 8  # a long flow's evaluations beyond the first so many count one in so many
 FOLLOWING_BUDGET = 4  # times the usual one, for a control run, which is of no use unless it ends
+# The sweeps of an exact march that cost as much as steps would: for each evaluation in a step, and each output time.
+SWEEPS, SWEEPS_A_TIME = {1: 700, 2: 280, 3: 280}, 20
+BLURRED_SWEEPS = {1: 3, 2: 1.5, 3: 1.5}  # times as many from a blurred start, which takes dearer control runs
+FOLLOWING_SWEEPS = 4  # times as many on the other levels, since it pays to treat all alike
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,16 +73,18 @@ class GridSequence:
 
     def run(self, level: int) -> Run:
         if ("", level) not in self._runs:
-            schedule = None if level == self.leader else self.run(self.leader).step_ends
-            stepping = self.stepping._replace(schedule=schedule)
+            if level == self.leader:
+                stepping = self.stepping._replace(sweeps=self._sweeps)
+            else:
+                stepping = self.stepping._replace(schedule=self.run(self.leader).step_ends, sweeps=self._more_sweeps)
             self._runs["", level] = self.solver.run(self.grid(level), stepping, self._nudge(level))
         return self._runs["", level]
 
     def halved(self, level: int) -> Run:
-        """Return the run of a level with each time step cut in two."""
+        """Return the run of a level with each time step cut in two. One that is exact in time is only nudged."""
         if ("halved", level) not in self._runs:
             run = self.run(level)
-            stepping = self._halving(run.step_ends)
+            stepping = self._halving(run.step_ends)._replace(sweeps=0.0 if run.is_stepped else np.inf)
             self._runs["halved", level] = self.solver.run(run.grid, stepping, self._nudge(level, halved=True))
         return self._runs["halved", level]
 
@@ -141,7 +148,19 @@ class GridSequence:
         return self.stepping._replace(schedule=halves, fading=self.stepping.fading / 2, budget=np.inf)
 
     def _following(self, step_ends: Array) -> Stepping:
-        return self.stepping._replace(schedule=step_ends, budget=FOLLOWING_BUDGET * self.stepping.budget)
+        budget = FOLLOWING_BUDGET * self.stepping.budget
+        return self.stepping._replace(schedule=step_ends, budget=budget, sweeps=self._more_sweeps)
+
+    @property
+    def _sweeps(self) -> float:
+        """The sweeps up to which the leader is marched exactly, if its flow is linear."""
+        times = len(self.solver.times) if isinstance(self.solver, FlowSolver) else 0
+        d = len(self.units)
+        return SWEEPS[d] * self.stepping.evaluations * BLURRED_SWEEPS[d] ** self.solver.blurred + SWEEPS_A_TIME * times
+
+    @property
+    def _more_sweeps(self) -> float:
+        return 0.0 if self.run(self.leader).is_stepped else FOLLOWING_SWEEPS * self._sweeps
 
     def _nudge(self, level: int, halved: bool = False) -> float:
         """Return the change of a start that shows what round-off can grow into.

@@ -33,6 +33,7 @@ NEAR_ROUND_OFF, LEAST_GAIN = 1e-7, 0.7  # a relative error that small which fall
 AIMED_LOAD, MOST_TIGHTER, LEAST_TIGHTER = 0.2, 1e-3, 0.3  # for tighter steps, and the bounds of the factor
 SPILLING_SIDE, EVERY_SIDE = 1 / 3, 1 / 7  # of the box: what is added where it spills, or else everywhere
 CONTRADICTING = 30.0  # an old bound that much smaller than the new one was luck
+EXACT_STEPS = 40  # that cost as much as the dearest march that is exact in time
 LARGE = 1e300  # in place of an infinite load, so that sums can be compared
 
 
@@ -150,7 +151,8 @@ class Refinement:
 
     @property
     def _steps(self) -> int:
-        return len(self.sequence.run(self.level).step_ends)
+        run = self.sequence.run(self.level)
+        return len(run.step_ends) if run.is_stepped else min(len(run.step_ends), EXACT_STEPS)
 
     def _refine(self) -> bool:
         # Slow gains that are far from enough deserve only a part of the budget.

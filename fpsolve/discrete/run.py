@@ -12,6 +12,7 @@ from fpsolve.discrete.dense import Dense, Stencil
 from fpsolve.discrete.energy import applied
 from fpsolve.discrete.ratio import Ratio
 from fpsolve.discrete.reference import NEUTRAL, Reference
+from fpsolve.kernels.motions.linear import ExactRecord
 from fpsolve.kernels.stepper import Record
 from fpsolve.kernels.vectors import gibbs_weights
 from fpsolve.runtime.caching import cached_property
@@ -65,12 +66,14 @@ class Run:
     slices: Callable[[], Slices | None] | None = None  # finer points still, if a start has a slanted line of zeros
     ratio: Ratio | None = None  # of a rough start to m∞, for its gradient
     limit_error: float = 0.0  # the error of φ from the member of a family that the flow ends in, or a start at m∞
+    is_stepped: bool = True  # if not, it is exact in time, and `step_ends` are the times at which it was looked at
 
     @staticmethod
     def marched(reference: Reference, snapshots: Array, record: Record, departure: float) -> "Run":
         """Return the run that a march has left."""
         surpluses, error = record.surpluses[:, 0], float(record.clock["largest_error"])
-        return Run(reference, snapshots, record.envelope, record.step_ends, departure, surpluses, error)
+        ends, is_stepped = record.step_ends, not isinstance(record, ExactRecord)
+        return Run(reference, snapshots, record.envelope, ends, departure, surpluses, error, is_stepped=is_stepped)
 
     def between(self, stencil: Stencil, **changes: Any) -> Self:
         """Return this run, whose rows are at the knots of a stencil, with rows at its times."""

@@ -34,6 +34,7 @@ class Sinks:
         self._links = np.minimum(self.cells[:, 1:], self.cells[:, :-1]) + grid.size * (self.walls[:, None] // 2)
         self._outwards = 2.0 * (self.walls % 2) - 1
         self._rates, self._slopes = np.full(len(walls), np.nan), np.zeros(len(walls))
+        self._known: tuple[Links, Array] | None = None
         for wall in regularity.walls:
             if (own := self.walls == 2 * wall.axis + wall.end).any():
                 self._vanishing(regularity, grid, wall.axis, own)
@@ -57,15 +58,21 @@ class Sinks:
 
     def losses(self, links: Links, t: float = 0.0) -> Array:
         """Return κ − r: the rate at which each cell loses mass."""
-        return np.bincount(self.cells[:, 0], exit_rates(self.faces(links)), self.size) - self.growth(t)
+        return np.bincount(self.cells[:, 0], self._exits(links), self.size) - self.growth(t)
 
     def through_walls(self, links: Links, masses: Array) -> Array:
         """Return Σκm over each wall, in shape (rows, axes, 2), for rows of masses."""
-        shares = exit_rates(self.faces(links))[:, None] * (self.walls[:, None] == np.arange(2 * self.dimension))
+        shares = self._exits(links)[:, None] * (self.walls[:, None] == np.arange(2 * self.dimension))
         return np.asarray(masses[:, self.cells[:, 0]] @ shares).reshape(len(masses), -1, 2)
 
+    def _exits(self, links: Links) -> Array:
+        """Return κ for each face. The same links are mostly asked about many times."""
+        if (known := self._known) is None or known[0] is not links:
+            known = self._known = links, exit_rates(self.faces(links))
+        return known[1]
 
-@lru_cache(8)
+
+@lru_cache(16)
 def sinks_on(regularity: object, grid: Grid) -> Sinks:
     assert isinstance(regularity, DrivenRegularity)
     return Sinks(regularity, grid)

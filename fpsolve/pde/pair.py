@@ -71,7 +71,7 @@ class Pair(SteadySolver):
         return replace(self, flows=flows, blurred=any(flow.blurred for flow in flows))
 
     def run(self, grid: Grid, stepping: Stepping, nudge: float = 0.0) -> Run:
-        first, second = self.flows
+        (first, second), stepping = self.flows, stepping._replace(sweeps=0.0)  # with the same steps their errors cancel
         a, b = first.run(grid, stepping, nudge), second.run(grid, stepping)
         ends = np.union1d(a.step_ends, b.step_ends)
         if stepping.schedule is None and len(ends):

@@ -1,6 +1,6 @@
 """How much mass is left, how fast it leaves through each wall, and the loss rate of the quasi-stationary law."""
 
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from fpsolve.steady.quasi import QuasiStationary
 
 EARLY = 1e-2  # of ∫m/t: the most that an outflow which has yet to arrive is measured against
 SETTLING = 3.0  # a rise d log / d log t up to which an outflow has arrived
+KNOWN_RUNS = 16  # whose scales are kept
 LEAST = 1e-290  # a value that is smaller is losing its digits
 AT_THE_START = "the start vanishes at the wall, and the grids do not give its slope there"
 
@@ -55,6 +56,7 @@ class Outflows(Survivals):
 
     def __init__(self, rows: Indices, dimension: int) -> None:
         self.rows, self.shape = rows, (dimension, 2)
+        self._scales = lru_cache(KNOWN_RUNS)(self._scales_of)
 
     def read(self, run: Run, entries: Indices) -> Reading:
         return Reading(leaky(run).outflow[self.rows[entries]], self._scales(leaky(run))[self.rows[entries]])
@@ -62,17 +64,16 @@ class Outflows(Survivals):
     def integrands(self, run: Run, entries: Indices) -> Array:
         return with_walls(run, run.masses[self.rows[entries]])
 
-    def _scales(self, run: LeakyRun) -> Array:
+    def _scales_of(self, run: LeakyRun) -> Array:
         scales, most = run.outflow + LEAST, EARLY * run.survival / run.solver.times
         scales, absorbs = np.maximum.accumulate(scales[::-1])[::-1], np.zeros(self.shape, dtype=bool)
         for side in run.reference.energy.regularity.domain.absorbing:
             absorbs[side] = True
-        lifted = np.zeros(self.shape)
-        for row in np.flatnonzero((scales[:, absorbs] < most[:, None]).any(axis=1))[::-1]:
-            if (np.maximum(scales[row], lifted)[absorbs] < most[row]).any():
-                rises = np.nan_to_num(run.rises(row) - SETTLING, nan=np.inf).clip(0, -np.log(LEAST))
-                lifted = np.maximum(lifted, np.minimum((run.outflow[row] + LEAST) * np.exp(rises), most[row]))
-            scales[row] = np.maximum(scales[row], lifted)
+        if len(rows := np.flatnonzero((scales[:, absorbs] < most[:, None]).any(axis=1))):
+            rises = np.fmin(run.rises(rows) - SETTLING, -np.log(LEAST)).clip(0)
+            with np.errstate(over="ignore"):
+                lifted = np.minimum((run.outflow[rows] + LEAST) * np.exp(rises), most[rows, None, None])
+            scales[rows] = np.maximum(scales[rows], np.maximum.accumulate(lifted[::-1])[::-1])
         return np.where(absorbs, scales, 1.0)
 
 

@@ -22,6 +22,7 @@ from fpsolve.output.progress import pulse
 from fpsolve.runtime.threads import allowed_threads
 from fpsolve.schemes.crowded import with_crowding
 from fpsolve.schemes.discretisation import GUMMEL, Discretisation
+from fpsolve.schemes.exact import NeedsSteps, march_exactly
 from fpsolve.space.grid import Grid
 
 ATTEMPTS_PER_CALL = 2_000_000  # times cells; between calls Python can notice Ctrl-C
@@ -58,6 +59,7 @@ class Stepping(NamedTuple):
     space: Discretisation = GUMMEL
     patience: int = MAX_ATTEMPTS  # steps that may be tried
     begin: float = 0.0  # the time of the φ that is given
+    sweeps: float = 0.0  # that a flow without a mean field may take, to be solved exactly in time
 
     @property
     def evaluations(self) -> int:
@@ -121,8 +123,12 @@ def march(
 ) -> Record:
     """Step φ to the last of the positive `times`, in place. The record has φ at each, and the ends of all steps.
 
-    The `motion` is that of `reference` unless it is given.
+    The `motion` is that of `reference` unless it is given. With `sweeps` the march is exact, or raises `NeedsSteps`.
     """
+    if stepping.sweeps:
+        if motion is not None or reference.energy.has_field:
+            raise NeedsSteps
+        return march_exactly(system, phi, times, stepping.tolerance, stepping.sweeps)
     replay, size = stepping.schedule is not None, len(phi)
     stops = times if stepping.schedule is None else stepping.schedule[stepping.schedule > stepping.begin]
     plan = Plan(

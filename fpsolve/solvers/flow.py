@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
 from functools import cache, partial
 from typing import Self
@@ -21,15 +22,17 @@ from fpsolve.kernels.flux import Links
 from fpsolve.kernels.norms import VANISHED
 from fpsolve.kernels.vectors import saturated_size
 from fpsolve.model.laws import Dirac
+from fpsolve.model.matrices import matrix_of
 from fpsolve.model.mobility import varies
 from fpsolve.runtime.caching import cached_property
 from fpsolve.schemes.discretisation import OUTFLOWING, Corrected
+from fpsolve.schemes.exact import NeedsSteps
 from fpsolve.schemes.march import Mirror, Stepping, links_of, tilt
 from fpsolve.schemes.opening import has_opening, opened, variances_of
 from fpsolve.schemes.richardson import Rules
 from fpsolve.solvers.scheme import GRADIENT
 from fpsolve.solvers.steady import NO_STEPS, SteadySolver
-from fpsolve.space.grid import Grid, hull, open_mesh
+from fpsolve.space.grid import SIDES, Grid, encloses, hull, open_mesh
 from fpsolve.steady.clusters import gathered, resolving
 from fpsolve.steady.descent import follow
 from fpsolve.steady.narrow import closer, showing
@@ -38,6 +41,8 @@ from fpsolve.steady.near_critical import displaced, is_isolated
 UNBOUNDED = "a Local energy needs a start with a bounded density, not a point mass or a pole; give it a width"
 HALTED = 1e-11  # how far φ may be from its limit when a flow halts in a family: a hundred times the force left
 SOLVED_TAILS = 1e-7  # in L²: what the tails of a start that was solved for add to φ. Less departure is none
+MOST_KEPT = 1_000_000  # times and cells of an exact march, which keeps φ at each time
+BLUR_REACH = 8  # cells, beyond which a blur leaves 1e-12 of the mass
 LIMIT_STEPS = 4  # tolerances of a step that the member of a family is wrong by, when it is found by stepping
 
 
@@ -54,6 +59,7 @@ class FlowSolver(SteadySolver):
     plain: bool = False  # whether the caller wants the Scharfetter–Gummel scheme with no correction
     steep: Mask | None = None  # the sides, if any, on which corrected grids taper the start
     front: Array | float = np.inf  # the widths of the front that slides down them
+    clear_of_walls: bool = False  # whether the start is so far from all walls that no blur of it reaches them
 
     @property
     def origin(self) -> Start:
@@ -63,10 +69,10 @@ class FlowSolver(SteadySolver):
     @property
     def rough(self) -> bool:
         # The blur leaves even powers, unless it is folded at a wall or meets a kink of the integrand.
-        walls = self.regularity.domain.has_walls
+        folded = self.regularity.domain.has_walls and not self.clear_of_walls
         if self.regularity.crowding and self.origin.seen.rough:  # a nonlinear diffusion does not commute with the blur
             return True
-        return self.regularity.rough or (self.blurred and (walls or self.times[-1] == 0))
+        return self.regularity.rough or (self.blurred and (folded or self.times[-1] == 0))
 
     @property
     def smooth_start(self) -> bool:
@@ -130,8 +136,16 @@ class FlowSolver(SteadySolver):
         return [replace(self, start=self.origin._replace(law=law)) for law in self.origin.law.rivals]
 
     def run(self, grid: Grid, stepping: Stepping, nudge: float = 0.0) -> Run:
-        """Solve on one grid. Steps end on the times, unless these far outnumber them. Then φ is interpolated."""
+        """Solve on one grid. Steps end on the times, unless these far outnumber them. Then φ is interpolated.
+
+        A linear flow takes no steps, if it is allowed the sweeps of an exact march.
+        """
         times, stops = self.times, self.scheme.stops
+        if stepping.sweeps:
+            if self._is_linear and not stepping.space.high_order and len(times) * grid.size <= MOST_KEPT:
+                with suppress(NeedsSteps):
+                    return self._stepped(grid, stepping, nudge)
+            stepping = stepping._replace(sweeps=0.0, schedule=None)  # the looks of an exact march do not suit steps
         if len(times) <= MANY_TIMES or self.regularity.jumps_in_time:
             return self._stepped(grid, stepping, nudge)
         schedule = stepping.schedule
@@ -143,13 +157,23 @@ class FlowSolver(SteadySolver):
         at_knots = replace(self, times=stencil.knots)._stepped(grid, stepping._replace(schedule=schedule), nudge)
         return at_knots.between(stencil)
 
+    @property
+    def _is_linear(self) -> bool:
+        """Whether the masses follow constant rates between neighbouring cells."""
+        plain = self.scheme.rules is None and not matrix_of(self.regularity.problem)
+        return plain and self.scheme.is_autonomous and not self.regularity.has_field
+
     def _stepped(self, grid: Grid, stepping: Stepping, nudge: float) -> Run:
         """Solve with a step that ends on each time."""
         return super().run(grid, stepping, nudge)
 
     def prepared(self, coarsest: Grid) -> Self:
         blurred = self.scheme.blurs(self.regularity, self.origin, coarsest)
-        return self if blurred == self.blurred else replace(self, blurred=blurred)
+        domain, reach = self.regularity.domain, BLUR_REACH * np.array(coarsest.spacing)[:, None] * SIDES
+        clear = blurred and domain.has_walls and encloses(domain.walls, self.origin.extent.box + reach)
+        if (blurred, clear) == (self.blurred, self.clear_of_walls):
+            return self
+        return replace(self, blurred=blurred, clear_of_walls=clear)
 
     def retargeted(self, runs: Sequence[Run]) -> Self | None:
         if not (self.is_steady and runs[-1].reference.energy.has_field) or self.in_family:

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from fpsolve.arrays import Array
+from fpsolve.arrays import Array, Indices
 from fpsolve.discrete.dense import Stencil
 from fpsolve.discrete.energy import DiscreteEnergy
 from fpsolve.discrete.forcing import DrivenRegularity
@@ -21,6 +21,7 @@ from fpsolve.kernels.motions.leaking import MOST_CHANGE, Leaking
 from fpsolve.kernels.stepper import Record
 from fpsolve.model.laws import Dirac
 from fpsolve.runtime.caching import cached_property
+from fpsolve.schemes.exact import march_exactly
 from fpsolve.schemes.march import Mirror, Stepping, links_of, march, system_of, tilt
 from fpsolve.solvers.driven import PUSH, Driven
 from fpsolve.solvers.flow import FlowSolver
@@ -35,6 +36,7 @@ from fpsolve.steady.quasi import QuasiStationary, loss_rate_of
 CLEARANCE = 4.0  # cells between a narrow start and an absorbing wall, at which its blur no longer reaches the wall
 NARROW = 8.0  # the extent of a start over the width that stands for it
 NODES = 4  # of Gauss's rule in time, on each step
+EXACT_NODES, EXACT_PANELS = 6, 4  # for each look of an exact march: no control run checks these, and they err by 1e-11
 FOLDS, MOST_FOLDS = 1.0, 50.0  # e-folds of the mass on one panel of that rule, and after which no more panels are added
 
 
@@ -76,6 +78,8 @@ def _marched(reference: Reference, phi: Array, times: Array, stepping: Stepping,
     if steady and not energy.has_field:  # h = e^(λt) m/m∞ follows the reversed chain, which has no loss
         return march(reference, system_of(reference, reversed_links(links), None, mirrors), phi, times, stepping)
     sinks, system = sinks_on(energy.regularity, energy.grid), system_of(reference, links, None, mirrors)
+    if stepping.sweeps and not energy.has_field:
+        return march_exactly(system, phi, times, stepping.tolerance, stepping.sweeps, -sinks.losses(links))
     change, answer = relaxing(reference)
     motion = Leaking(change, sinks.growth() + loss_rate_of(reference), sinks.faces(links), answer)
     if not steady:
@@ -149,14 +153,20 @@ class LeakyRun(Run):
             rates = np.concatenate([sinks.through_walls(self._links(k), m[None]) for k, m in enumerate(self.masses)])
         return np.asarray(rates * self.survival[:, None, None])
 
-    def rises(self, row: int) -> Array:
-        """Return for each wall about how fast its outflow rises, as d log / d log t."""
-        sinks, links = sinks_on(self.reference.energy.regularity, self.grid), self._links(row)
-        t, mass, (speed, shift) = self.solver.times[row], self.masses[row], np.zeros((2, self.grid.size))
-        plain, logs = links._replace(imbalance=links.drift), self.phi[row] + self.reference.log_mass
-        slope(plain, logs, shift, speed, np.empty((0, *links.rate.shape)), np.empty((2, len(mass))))
-        change, size = sinks.through_walls(links, np.array([mass * (speed - sinks.losses(links, t)), mass]))
-        return np.asarray(np.where(size > 0, t * change / np.maximum(size, 1e-320), np.inf))
+    def rises(self, rows: Indices) -> Array:
+        """Return for some rows and each wall about how fast the outflow rises, as d log / d log t."""
+        if self._changing is not None and len(rows) > 1:
+            return np.concatenate([self.rises(row) for row in rows[:, None]])
+        sinks, links = sinks_on(self.reference.energy.regularity, self.grid), self._links(rows[0])
+        times, masses, plain = self.solver.times[rows], self.masses[rows], links._replace(imbalance=links.drift)
+        speeds, shift = np.empty(masses.shape), np.zeros(self.grid.size)
+        couplings, scratch = np.empty((0, *links.rate.shape)), np.empty((2, len(shift)))
+        for logs, speed in zip(self.phi[rows] + self.reference.log_mass, speeds, strict=True):
+            slope(plain, logs, shift, speed, couplings, scratch)
+        change, size = (
+            sinks.through_walls(links, m) for m in (masses * (speeds - sinks.losses(links, times[0])), masses)
+        )
+        return np.asarray(np.where(size > 0, times[:, None, None] * change / np.maximum(size, 1e-320), np.inf))
 
     @cached_property
     def integrals(self) -> tuple[Array, Array]:
@@ -166,12 +176,15 @@ class LeakyRun(Run):
         folds = np.append(0.0, abs(np.diff(logs)).cumsum())
         most = np.interp(MOST_FOLDS, np.maximum.accumulate(np.maximum.accumulate(logs) - logs), folds)
         edges = np.unique([*ends, *times, *np.interp(np.arange(FOLDS, most, FOLDS), folds, ends)])
-        points, weights = np.polynomial.legendre.leggauss(NODES)
+        if not self.is_stepped:  # then the flow is smooth in √t
+            shares = np.linspace(0, 1, EXACT_PANELS * (len(ends) - len(times)), endpoint=False)
+            edges = np.union1d(edges, times[-1] * shares**2)
+        points, weights = np.polynomial.legendre.leggauss(count := NODES if self.is_stepped else EXACT_NODES)
         halves = np.diff(edges)[:, None] / 2
         nodes, rows = np.unique(np.append(edges[:-1, None] + halves * (1 + points), times[-1]), return_inverse=True)
-        stepping = self.stepping._replace(schedule=nodes, budget=np.inf)
+        stepping = self.stepping._replace(schedule=nodes, budget=np.inf, sweeps=0.0 if self.is_stepped else np.inf)
         dense = replace(self.solver, times=nodes).run_about(self.reference, stepping, self.nudge)
-        rows, last = rows[:-1].reshape(-1, NODES), edges.searchsorted(times) - 1
+        rows, last = rows[:-1].reshape(-1, count), edges.searchsorted(times) - 1
 
         def integral(values: Array) -> Array:
             return np.asarray(np.einsum("pn,pn...->p...", halves * weights, values[rows]).cumsum(axis=0)[last])
