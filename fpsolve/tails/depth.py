@@ -5,11 +5,12 @@ On a line −log m∞ is s log a + ∫(dU − b dx)/a, for the convention's shar
 
 import math
 from copy import copy
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 
 from fpsolve.arrays import Array
+from fpsolve.formula.functions import enclosed
 from fpsolve.formula.growth import Bracket
 from fpsolve.model.diffusion import share_of, trial_law
 from fpsolve.model.matrices import matrix_of
@@ -25,6 +26,9 @@ GROUPED = 4  # octaves within which the ends of rays share their pieces
 OCTAVES = 12  # below one, down to which a ray is followed; and at its end, over which a power is read
 INSIDE = 0.999  # of a ray: where log a is read, which at a wall would make a well of any depth
 WAVE_SAMPLES = 64  # in the last octave
+MODEST = 30.0  # the range of a diffusion whose largest value still gives a box that a trial can resolve
+FEW_SHARES = np.array([0.0, 0.125, 0.375, 0.6875, 1.0])  # of a ray, under such a one: its outer part holds the depth
+MOST_FUNCTIONS = 8  # whose waves are kept faded
 BOUNDED = 4.0  # the range of log a over those octaves, within which waves count as bounded
 
 
@@ -33,6 +37,8 @@ class RayDepth(Energy):
 
     def __init__(self, problem: Problem, domain: Domain) -> None:
         self.problem, self.domain = problem, domain
+        self._faded = lru_cache(MOST_FUNCTIONS)(partial(with_faded_waves, domain=domain, centre=domain.centre))
+        self._is_bounded = largest_diffusion(problem, domain) is not None
 
     @np.errstate(all="ignore")
     def potential(self, m: Measure, *x: Array) -> Array:
@@ -42,6 +48,8 @@ class RayDepth(Energy):
         octaves = np.ceil(np.log2(np.nan_to_num(abs(steps).max(axis=0), posinf=1.0).clip(1.0))).astype(int)
         if len(x) == 1:
             depths = self._on_a_line(problem, m, steps[0], octaves.max(initial=0))
+        elif self._is_bounded:
+            depths = self._work(problem, m, points - steps, steps, FEW_SHARES)
         else:
             depths = np.empty(len(octaves))
             for group in np.unique(groups := -(-octaves // GROUPED)).tolist():
@@ -57,7 +65,8 @@ class RayDepth(Energy):
         marks = np.append(0.0, 2 ** (np.arange(-STEPS * OCTAVES, STEPS * octaves + 1) / STEPS))
         depths, centre = np.zeros(len(steps)), self.domain.centre[:, None]
         for side in SIDES:
-            own = side * steps > 0
+            if not (own := side * steps > 0).any():
+                continue
             passed = marks.searchsorted(abs(steps[own])) - 1
             begins = np.append(marks[:-1], marks[passed])
             spans = np.append(np.diff(marks), abs(steps[own]) - marks[passed])
@@ -67,7 +76,7 @@ class RayDepth(Energy):
 
     def _work(self, problem: Problem, m: Measure, feet: Array, steps: Array, shares: Array) -> Array:
         """Return Σ(ΔU − bΔx)/a between shares of the steps, which follows jumps, extrapolated from halved pieces."""
-        drift = [with_faded_waves(b, self.domain, self.domain.centre) for b in problem.drift]
+        drift = list(map(self._faded, problem.drift))
         halves = np.interp(np.arange(2 * len(shares) - 1) / 2, np.arange(len(shares)), shares)
         ends = feet[:, None] + steps[:, None] * halves[:, None]
         heights = sum((c * term.potential_far_out(m, *ends) for c, term in problem.energy.terms()), 0 * ends[0])
@@ -86,13 +95,23 @@ class RayDepth(Energy):
         assert problem.diffusion_tensor
         squares = steps**2 + 1e-100 * self.domain.is_unbounded[:, None]
         entries = {k: f for k in self.domain.free if (f := problem.diffusion_tensor.entry(k, k))}
-        parts = (squares[k] / with_faded_waves(f, self.domain, self.domain.centre)(*x) for k, f in entries.items())
+        parts = (squares[k] / self._faded(f)(*x) for k, f in entries.items())
         return np.asarray(sum(parts) / squares.sum(axis=0))
 
 
 def is_diagonal(problem: Problem) -> bool:
     """Return whether the diffusion is not one number, and yet has one entry for each axis, none of which is zero."""
     return problem.diffusion_tensor is not None and not matrix_of(problem)
+
+
+def largest_diffusion(problem: Problem, domain: Domain) -> float | None:
+    """Return a bound on a diffusion that is proved to stay within a modest factor of it, or else None."""
+    tensor, d = problem.diffusion_tensor, domain.dimension
+    if tensor is None or tensor.timed or tensor.depends_on_law:
+        return None
+    enclosures = [f and enclosed([(1.0, f)], d) for f in {tensor.entry(k, k) for k in range(d)}]
+    bounds = np.array([one.over(domain.walls[None])[0][0] if one else [0.0, np.inf] for one in enclosures])
+    return float(bounds.max()) if bounds.max() < MODEST * bounds.min() else None
 
 
 def has_field(problem: Problem) -> bool:

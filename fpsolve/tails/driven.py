@@ -8,11 +8,13 @@ import numpy as np
 from fpsolve.arrays import Array, Indices, Mask
 from fpsolve.formula.functions import Function
 from fpsolve.formula.growth import LAST_OCTAVE, Bracket
+from fpsolve.model.diffusion import trial_law
 from fpsolve.model.laws import Gaussian, Law
 from fpsolve.model.mobility import on_axes, varies
 from fpsolve.model.problem import Problem
+from fpsolve.space.extent import directions
 from fpsolve.space.grid import Domain, Measure
-from fpsolve.tails.depth import along_rays, diffusion_powers, is_diagonal
+from fpsolve.tails.depth import along_rays, diffusion_powers, has_field, is_diagonal, largest_diffusion
 from fpsolve.tails.far_field import UNCONFINED, formulas_of
 from fpsolve.tails.tails import NO_GAIN, Tails
 from fpsolve.tails.waves import with_faded_waves
@@ -32,6 +34,7 @@ FIT_SIZES, FIT_POINTS = (
 MISFIT = 1e-11  # relative: the round-off of such a fit. Two fits may differ by ten times as much
 UNDAMPED = 1e-9  # of |A|: a rate that the fit cannot tell from zero
 WIDTH_DOUBT = 1e-8  # relative, in a width that follows from the fitted A
+FAR, LIGHT = np.geomspace(1e4, 1e13, 10), 1e3  # distances, and the power by which light tails fall at all of them
 SUPERLINEAR = 2.1  # the power of the work beyond which a pull clearly grows faster than linearly
 # Under inexact tails a mean is certain only if log|f| grows below these powers: at a finite time, and in the limit.
 SAFE_POWER, SAFE_POWER_AT_LIMIT = 1.5, 0.3
@@ -73,14 +76,15 @@ def steady_covariance(A: Array, diffusion: float) -> Array | None:
     return np.asarray(solve_continuous_lyapunov(A, 2 * diffusion * np.eye(len(A))))
 
 
-def stand_in(problem: Problem, domain: Domain) -> Problem:
+def stand_in(problem: Problem, domain: Domain, closely: bool = False) -> Problem:
     """Return a gradient flow whose equilibrium lies about where the steady state does.
 
     Its potential is the work against the drift along rays in the free axes, which on a line is exact but for
-    far waves. For a linear force it is that of the Gaussian steady state.
+    far waves. For a linear force it is that of the Gaussian steady state. Unless it must follow `closely`, a
+    diffusion that varies little counts with its largest value.
     """
     if is_diagonal(problem):
-        return along_rays(problem, domain)
+        return (not closely and _at_largest_diffusion(problem, domain)) or along_rays(problem, domain)
     if not (problem.driven and problem.drift):
         return problem
     centre, free = domain.centre, domain.free
@@ -112,6 +116,24 @@ def stand_in(problem: Problem, domain: Domain) -> Problem:
     return result
 
 
+@np.errstate(all="ignore")
+def _at_largest_diffusion(problem: Problem, domain: Domain) -> Problem | None:
+    """Return a stand-in with wider tails than the problem's, if these are so light that a factor decides nothing."""
+    largest = largest_diffusion(problem, domain)
+    if largest is None or problem.timed or problem.feels_law or formulas_of(problem) is None:
+        return None
+    steps = np.zeros((domain.dimension, len(units := directions(len(domain.free))), len(FAR)))
+    steps[list(domain.free)] = units.T[..., None] * FAR
+    x = np.array(domain.folded(list(domain.centre[:, None] + steps.reshape(len(steps), -1))))
+    pulls = -(force(problem, trial_law(domain), x) * (x - domain.centre[:, None])).sum(axis=0)
+    if not (pulls > LIGHT * largest).all():
+        return None
+    plain, result = copy(problem), copy(problem)
+    plain.diffusion_tensor, plain.diffusion = None, largest
+    result.drift, result.energy = (), stand_in(plain, domain).energy * (problem.diffusion / largest)
+    return result
+
+
 class DrivenTails(Tails):
     """The tails of the stand-in. They are `exact` on a line and for a linear force; otherwise little is claimed."""
 
@@ -119,7 +141,8 @@ class DrivenTails(Tails):
         self, problem: Problem, domain: Domain, box: Array, origin: Array, measures: Sequence[Measure], law: Law | None
     ) -> None:
         self.given = problem
-        super().__init__(stand_in(problem, domain), domain, box, origin, measures, law)
+        closely = domain.dimension == 1 and not has_field(problem)  # then the limit itself is known
+        super().__init__(stand_in(problem, domain, closely), domain, box, origin, measures, law)
         self.linear = linear_part(problem, domain) if domain.dimension > 1 and not is_diagonal(problem) else None
         self.exact = not problem.timed and (self.linear is not None or (domain.dimension == 1 and not self.may_vary))
         self.exact &= not is_diagonal(problem) and not (problem.drift and varies(problem))
