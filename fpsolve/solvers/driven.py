@@ -19,8 +19,16 @@ from fpsolve.solvers.scheme import TRANSPORT_TRIAL_CELLS, Course, Scheme, unless
 from fpsolve.space.grid import Grid
 from fpsolve.space.interpolation import interpolate_within
 from fpsolve.steady.driven import DrivenReference, driven_links, relaxing, reversed_links, steady_state, whole_field
-from fpsolve.steady.limits import FAMILY, attracts, is_neutral, limit_from, plainly, uniform_reference
-from fpsolve.steady.resolvent import slowest_rates
+from fpsolve.steady.limits import (
+    FAMILY,
+    attracts,
+    attracts_firmly,
+    is_neutral,
+    limit_from,
+    plainly,
+    two_slowest,
+    uniform_reference,
+)
 from fpsolve.tails.walls import require_followed
 
 PUSH = 0.3  # of log m, away from an unstable steady state
@@ -70,7 +78,12 @@ class Driven(Scheme):
         return steady_state(energy, np.zeros(len(phi)))
 
     def other_limit(self, flow: Course, runs: Sequence[Run]) -> Reference | None:
-        reference = runs[-1].reference
+        reference, coarse = runs[-1].reference, runs[0].reference
+        if flow.target is not None and attracts_firmly(flow.target):
+            last = runs[0].last_phi + coarse.log_mass
+            with suppress(NoEquilibriumError):  # on which the finest grid decides
+                if limit_from(coarse.energy, last, flow.mirrors, stable=coarse) is coarse:
+                    return None
         if reference.energy.regularity.problem.diffusion_tensor and not flow.mirrors and _creeps(runs):
             raise NoEquilibriumError(FAMILY)
         return unless_same(
@@ -102,7 +115,7 @@ def _followed(reference: Reference, log_masses: Array, is_steady: bool) -> Refer
 
 def _creeps(runs: Sequence[Run]) -> bool:
     """Return whether the slowest rate falls with the spacing, so that only the grids single out the steady state."""
-    coarse, fine = (np.sort(abs(slowest_rates(run.reference, 2)[0])) for run in (runs[0], runs[-1]))
+    coarse, fine = (np.sort(abs(two_slowest(run.reference))) for run in (runs[0], runs[-1]))
     return bool(fine[0] < CREEPING * coarse[0] and fine[0] < SLOW * fine[-1])
 
 

@@ -1,6 +1,7 @@
 """Where driven and kinetic flows end."""
 
 from collections.abc import Callable
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from fpsolve.kernels.motion import System
 from fpsolve.kernels.stepper import Record
 from fpsolve.model.phase import PhaseProblem
 from fpsolve.schemes.march import Mirror, Stepping, links_of, march, system_of
+from fpsolve.steady.arnoldi import Complex
 from fpsolve.steady.attractor import BASIN, LOOSE, UNSETTLED, attractor, departure, deviation, diffusion_time
 from fpsolve.steady.driven import (
     Balance,
@@ -30,11 +32,16 @@ CAPTURED = 0.02  # a driven flow this near a stable steady state, in its field a
 AT_REST = 1e-3  # the same distance, for a state that need not be stable
 GRID_RATE = 0.02  # of the next rate: what a coarse grid can make of a zero one
 DECAYING = 1e-6  # a rate below this share of the next ones may be the zero of a family
+FIRM, RESOLVED = 0.15, 0.8  # a share that a grid cannot make of zero, if its mean |z| is below the second number
+SAME = 1e-6  # the difference of the masses of one steady state, found twice
+GRACE = 3  # doublings of the time
 STRETCHES, LONGER = 40, 1.25  # of time, each so much longer than the last, in which a kinetic flow must settle
 ODD = -0.99  # the correlation of a mode with its mirror image below which a symmetric flow cannot excite it
 DRIVEN_STEPS, KINETIC_STEPS = Stepping(1e-4, 4), LOOSE._replace(tolerance=1e-3, budget=2e8)
 RESTLESS = "the flow does not settle in a stable steady state: it may cycle, travel, or rest on a saddle or a family"
 FAMILY = "these grids cannot pick the limit: to them the slowest rate is zero, as in a family of equilibria"
+
+_RATES: WeakKeyDictionary[Reference, Complex] = WeakKeyDictionary()
 
 March = Callable[[Reference, Array, Array, Stepping], Array]  # gives φ at the last of some times
 Advance = Callable[[Reference, Array, Array, Stepping, tuple[Mirror, ...]], Record]  # steps φ in place
@@ -53,16 +60,27 @@ def limit_from(
     mirrors: tuple[Mirror, ...] = (),
     advance: Advance = plainly,
     balance: Balance = balanced,
+    stable: Reference | None = None,
 ) -> Reference:
-    """Return the stable steady state that a driven flow ends in."""
+    """Return the stable steady state that a driven flow ends in. One that is known to be `stable` is tried first."""
     uniform = uniform_reference(energy)
+    if stable is not None:
+        return attractor(_Driven(uniform, mirrors, advance, balance, stable), stable, log_mass - stable.log_mass)
     return attractor(_Driven(uniform, mirrors, advance, balance), uniform, log_mass - uniform.log_mass)
 
 
 class _Driven:
     """A flow with a drift. It steps about the uniform density, since only the plain fluxes serve far from rest."""
 
-    def __init__(self, uniform: Reference, mirrors: tuple[Mirror, ...], advance: Advance, balance: Balance) -> None:
+    def __init__(
+        self,
+        uniform: Reference,
+        mirrors: tuple[Mirror, ...],
+        advance: Advance,
+        balance: Balance,
+        stable: Reference | None = None,
+    ) -> None:
+        self.stable = stable
         self.uniform, self.mirrors, self.advance, self.balance = uniform, mirrors, advance, balance
         self.doublings = self.steps = 0
         self.repelling: Reference | None = None  # the last state that was found not to attract
@@ -77,7 +95,8 @@ class _Driven:
         return phi - offset
 
     def nearby(self, reference: Reference, phi: Array) -> Reference | None:
-        if not self.doublings:  # the start itself may be too sharp for the grid
+        # The start itself may be too sharp for the grid, and a stable state is given a while to draw the flow in.
+        if self.doublings <= (GRACE if self.stable is not None else 0):
             return None
         energy, mass = reference.energy, _masses(reference, phi)
         return near_steady_state(energy, whole_field(energy, energy(mass), mass), balance=self.balance)
@@ -85,6 +104,8 @@ class _Driven:
     def limit(self, reference: Reference, phi: Array) -> Reference | None:
         mass = np.exp(phi + reference.log_mass)
         distance = deviation(reference.energy(mass) - reference.w, mass) + abs(reference.mass - mass).sum()
+        if self.stable is not None and distance < CAPTURED and abs(reference.mass - self.stable.mass).sum() < SAME:
+            return self.stable
         if reference.is_steady and distance < AT_REST and self._is_held_by_symmetry(reference):
             return reference
         if not (reference.is_steady and distance < CAPTURED) or reference is self.repelling:
@@ -101,7 +122,7 @@ class _Driven:
         """
         if not (self.mirrors and reference.energy.regularity.problem.diffusion_tensor):
             return False
-        slowest, second = np.sort(slowest_rates(reference, 2)[0].real)[:2]
+        slowest, second = np.sort(two_slowest(reference).real)[:2]
         return bool(abs(slowest) < GRID_RATE * second)
 
 
@@ -113,15 +134,30 @@ def plain_system(reference: Reference, phi: Array, mirrors: tuple[Mirror, ...]) 
     return system_of(reference, links_of(reference), gains, mirrors)._replace(smallest=1.0)
 
 
+def two_slowest(reference: Reference) -> Complex:
+    """Return the two rates of least real part about a steady state, with those close behind."""
+    if reference not in _RATES:
+        _RATES[reference] = slowest_rates(reference, 2)[0]
+    return _RATES[reference]
+
+
+def attracts_firmly(reference: Reference) -> bool:
+    """Return whether a grid resolves a steady state, and finds it so stable that a finer one will too."""
+    if not (abs(links_of(reference).drift) @ reference.mass).max() < RESOLVED:
+        return False
+    rates = two_slowest(reference)
+    return bool(rates.real.min() > FIRM * abs(rates).max())
+
+
 def attracts(reference: Reference) -> bool:
     """Return whether every small change of a steady state decays."""
-    rates = slowest_rates(reference, 2)[0]
+    rates = two_slowest(reference)
     return bool(rates.real.min() > DECAYING * abs(rates).max())
 
 
 def is_neutral(reference: Reference) -> bool:
     """Return whether the slowest change of a steady state neither grows nor decays, as in a family."""
-    rates = slowest_rates(reference, 2)[0]
+    rates = two_slowest(reference)
     return bool(abs(rates[rates.real.argmin()]) <= DECAYING * abs(rates).max())
 
 

@@ -40,6 +40,7 @@ INNER = 0.9  # the share of the first disc whose growth rates are taken from it
 OFF_AXIS = 1e-6  # in radii of the first disc: a line near the imaginary axis, on which no symmetry puts a rate
 SOLVED, USABLE = 1e-10, 1e-6  # the relative residuals that the inner iteration aims for, and must reach
 RESTART, CYCLES = 60, 2  # of that iteration, for each species
+FULL_UP_TO = 900  # cells, on which one response for each costs less than that iteration
 TOO_FAST = "the modes turn too fast or crowd too closely to tell which rates are the slowest; ask for fewer"
 TOO_STRONG = "the mean field is too strong for the iteration that finds the rates"
 
@@ -139,16 +140,24 @@ class Linearised:
         return 1 / values - shift, (abs(vectors.T) ** 2).reshape(len(values), self.species, -1).sum(axis=1)
 
     def _inverse(self, shift: Any) -> Callable[[Array], Array]:
-        """Return (A + shift)⁻¹ on changes that keep the mass of each species. The mean field enters by GMRES."""
+        """Return (A + shift)⁻¹ on changes that keep the mass of each species.
+
+        The mean field enters by GMRES, or on few cells as a full matrix.
+        """
+        from scipy.linalg import lu_factor, lu_solve
         from scipy.sparse import eye_array
         from scipy.sparse.linalg import LinearOperator, gmres
 
         size, roots = len(self.root), self.root.reshape(self.species, -1)
-        factors = positive_factors(self.matrix + shift * eye_array(size))
 
         def massless(u: Array) -> Array:
             rows = u.reshape(roots.shape)
             return np.ravel(rows - roots * (roots * rows).sum(axis=1, keepdims=True))
+
+        if self.reference.energy.has_field and size <= FULL_UP_TO:
+            full = lu_factor(self._full + shift * np.eye(size), overwrite_a=True, check_finite=False)
+            return lambda u: massless(lu_solve(full, massless(u), check_finite=False))
+        factors = positive_factors(self.matrix + shift * eye_array(size))
 
         def bare(u: Array) -> Array:
             return massless(factors.solve(massless(u)))
@@ -163,6 +172,13 @@ class Linearised:
             return np.asarray(v)
 
         return whole if self.reference.energy.has_field else bare
+
+    @cached_property
+    def _full(self) -> Array:
+        """A with the mean field, which answers to changes that keep the mass of each species."""
+        roots = (np.eye(self.species)[..., None] * self.root.reshape(self.species, -1)).reshape(self.species, -1)
+        responses = np.array([self._response(u) for u in np.eye(len(self.root)) - roots.T @ roots]).T
+        return np.asarray(self.matrix.toarray() - responses + roots.T @ (roots @ responses))
 
     @cached_property
     def levers(self) -> Levers:
