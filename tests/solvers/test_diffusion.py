@@ -154,3 +154,12 @@ def test_a_mean_field_that_sets_the_power_at_the_walls():
     assert np.isnan(flow.log_norm(2).value).all()
     with pytest.raises(InputError, match="so strong a pole"):
         fp.solve(problem, fp.Dirac(0.93), [1])
+
+
+def test_a_bounded_diffusion_under_a_mean_field():
+    """Itô's noise and a pair force leave the mean alone, and with it the limit is that of a well twice as stiff."""
+    energy = fp.Potential("x^2/2") + fp.Interaction("x^2/2")
+    flow = fp.solve(fp.Problem(energy, diffusion="(1 + 3*x^2)/(1 + x^2)", convention="ito"), fp.Gaussian(1, 0.5), [1])
+    assert_holds(flow.expect("x"), np.exp(-1), 1e-5)
+    limit = mean_of(np.square, lambda x: (1 + x**2) * (1 + 3 * x**2) ** (-11 / 9) * np.exp(-(x**2) / 3), -20, 20)
+    assert_holds(flow.equilibrium.expect("x^2"), limit, 2e-6)
