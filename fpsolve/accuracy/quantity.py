@@ -60,6 +60,10 @@ class Quantity:
     def axes(self, run: Run) -> Sequence[Array]:
         return run.grid.axes
 
+    def follows_mass(self, entries: Indices) -> bool:
+        """Return whether some entries can be read from a run whose box leaves out a part of m∞."""
+        return False
+
     def exponents(self, entries: Indices) -> Array:
         """Return for each entry the p for which its integrand is like hᵖm∞."""
         return np.ones(len(entries))

@@ -53,6 +53,11 @@ class Solution:
             raise ConvergenceError("no grid within the work limit resolves this problem; give a box and cells")
         return self.estimators[-1].finest
 
+    @property
+    def shown(self) -> Run:
+        """The same, or one that holds the mass and not all of m∞."""
+        return self.estimators[-1].shown or self.finest
+
     def rows(self, moments: Indices) -> Indices:
         """Return the row of its own run that holds each of these indices of `times`."""
         return np.maximum(moments - (len(self.estimators) - 1), 0)

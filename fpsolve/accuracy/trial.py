@@ -66,7 +66,7 @@ def spilling(run: Run, quantity: Quantity, entries: Indices, share: float) -> Ma
 def pressed(run: Run) -> bool:
     """Return whether the equilibrium peaks near a wall that cuts a free axis."""
     domain, shape = run.reference.energy.regularity.domain, run.grid.shape
-    if not (domain.free and run.reference.is_steady):
+    if not (domain.free and run.holds_limit):
         return False
     peak = np.unravel_index(run.reference.mass.argmax(), shape)
     # The box of a half-line reaches back to the wall, so a far well lies near its other end, though not on it.
@@ -79,7 +79,7 @@ def _supports(run: Run, quantity: Quantity, entries: Indices, weights: Array, sh
     grid = run.grid
     if not run.reference.energy.regularity.domain.free:
         return np.array([grid.box * SIDES] * len(entries))
-    densities = np.exp([run.envelope, run.reference.log_mass if run.reference.is_steady else run.envelope])
+    densities = np.exp([run.envelope, run.reference.log_mass if run.holds_limit else run.envelope])
     mass = _reaches(densities, grid.axes, grid, share)
     reach = np.maximum(_reaches(weights, quantity.axes(run), grid, share), np.maximum(mass[0], mass[1]))
     return np.asarray(reach if quantity.reach is None else np.fmax(reach, quantity.reach[entries] * SIDES))

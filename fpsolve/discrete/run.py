@@ -10,6 +10,7 @@ import numpy as np
 from fpsolve.arrays import Array, Indices
 from fpsolve.discrete.dense import Dense, Stencil
 from fpsolve.discrete.energy import applied
+from fpsolve.discrete.partition import Partition
 from fpsolve.discrete.ratio import Ratio
 from fpsolve.discrete.reference import NEUTRAL, Reference
 from fpsolve.kernels.motions.linear import ExactRecord
@@ -67,6 +68,7 @@ class Run:
     ratio: Ratio | None = None  # of a rough start to m∞, for its gradient
     limit_error: float = 0.0  # the error of φ from the member of a family that the flow ends in, or a start at m∞
     is_stepped: bool = True  # if not, it is exact in time, and `step_ends` are the times at which it was looked at
+    partition: Partition | None = None  # of m∞, if the reference is only the part of it within the box
 
     @staticmethod
     def marched(reference: Reference, snapshots: Array, record: Record, departure: float) -> "Run":
@@ -129,6 +131,11 @@ class Run:
     def masses(self) -> Array:
         """The mass of each cell, time first."""
         return np.asarray(np.exp(self.phi + self.reference.log_mass))
+
+    @property
+    def holds_limit(self) -> bool:
+        """Whether the reference stands for the whole of m∞."""
+        return self.reference.is_steady and self.partition is None
 
     @property
     def starts_at_limit(self) -> bool:

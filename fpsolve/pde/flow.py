@@ -105,7 +105,7 @@ class Flow(FlowMeasures):
 
     @property
     def _run(self) -> Run:
-        return self._pinned.runs[-1] if self._pinned else self._solution.finest
+        return self._pinned.runs[-1] if self._pinned else self._solution.shown
 
     def at(self, t: float) -> Snapshot:
         """Return the law at one of `times`. It can be drawn and saved, and serves as a start or a guess."""

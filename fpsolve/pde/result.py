@@ -52,7 +52,7 @@ class Result(Presentable):
     @property
     def grid(self) -> Grid:
         """The grid that `density` is given on."""
-        return (self._pinned.runs[-1] if self._pinned else self._solution.finest).grid
+        return (self._pinned.runs[-1] if self._pinned else self._solution.shown).grid
 
     def _estimate(
         self, quantity: Quantity, moments: Indices, wanted: Mask | None = None, rtol: float | None = None
@@ -86,7 +86,7 @@ class Result(Presentable):
         start = solution.estimators[0].solver.start
         at_point = self._times[0] == 0 and start is not None and isinstance(start.law, Dirac)
         finite[0] &= not at_point
-        box = solution.estimators[-1].box if solution.estimators[-1].base is None else solution.finest.grid.box
+        box = shown.grid.box if (shown := solution.estimators[-1].shown) else solution.estimators[-1].box
         box = survey_box(solution, box)
         regularity = solution.estimators[-1].solver.regularity
         means = Means(solution.rows(moments), columns, functions, box, regularity)
@@ -198,7 +198,7 @@ class Result(Presentable):
         """Draw the finest run at hand, which needs no further solve."""
         if self._pinned:
             return self._plot_densities(*self._drawn(), ax)
-        densities = np.exp(self._solution.finest.log_density(self._canvas.axes))
+        densities = np.exp(self._solution.shown.log_density(self._canvas.axes))
         return self._plot_densities(self._canvas, densities.reshape(-1, *self._canvas.shape), ax)
 
 

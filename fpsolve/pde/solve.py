@@ -23,7 +23,7 @@ from fpsolve.output.result import recorded
 from fpsolve.pde.dynamics import flow_solver
 from fpsolve.pde.flow import Flow
 from fpsolve.pde.requests import as_exponents, cell_counts, laws_of, refuse_fixed_grids, tolerance
-from fpsolve.pde.result import pin, solved_equation
+from fpsolve.pde.result import pin, solution_of, solved_equation
 from fpsolve.pde.trajectories import trajectories
 from fpsolve.quantities.trajectory import Trajectory
 from fpsolve.schemes.euler import march_euler
@@ -108,8 +108,8 @@ def _pin(flow: Flow, rtol: float, cells: Any, method: str, dt: float | None) -> 
         dt = (times[-1] / EULER_STEPS or None) if dt is None else dt
     ends = None if dt is None else _step_ends(times, positive_number(dt, "dt"))
     counts = None if cells is None else cell_counts(cells, domain)
-    box = flow.grid.box if counts is None else domain.completed(flow.grid.box)
-    grid = Grid(box, counts or flow.grid.shape, domain.periods)
+    free = solution_of(flow).finest.grid
+    grid = Grid(free.box if counts is None else domain.completed(free.box), counts or free.shape, domain.periods)
     solver = flow_solver(equation, [flow.initial], times, rtol)[0]
     pin(flow, Pinned(_pinned_runs(solver, grid, times, rtol, flow.p, ends, method)))
 

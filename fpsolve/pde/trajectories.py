@@ -7,6 +7,7 @@ import numpy as np
 
 from fpsolve.accuracy.estimator import Estimator
 from fpsolve.accuracy.solution import Solution
+from fpsolve.accuracy.two_boxes import TwoBoxes
 from fpsolve.arrays import Array
 from fpsolve.discrete.reference import Unconverged
 from fpsolve.errors import ConvergenceError, NoEquilibriumError
@@ -17,6 +18,7 @@ from fpsolve.pde.species_tails import species_tails
 from fpsolve.quantities.trajectory import Trajectory, flow_solver_of
 from fpsolve.solvers.coupled import SpeciesSolver
 from fpsolve.solvers.flow import FlowSolver
+from fpsolve.solvers.inner import inner_flow
 from fpsolve.steady.collapse import refuse_certain_collapse
 from fpsolve.tails.far_field import UNCONFINED
 from fpsolve.tails.tails import Tails
@@ -36,7 +38,9 @@ def trajectories(
         chosen = replace(solver, plain=plain, is_steady=is_steady)
         if equation.populations is not None:
             return _of_each_species(equation, chosen, box, times, rtol)
-        solution = Solution(equation, times, rtol, _estimators(Estimator(chosen, box), times), tails)
+        inner = inner_flow(chosen, box, tails, rtol)
+        estimator = TwoBoxes(chosen, box, Estimator(*inner)) if inner else Estimator(chosen, box)
+        solution = Solution(equation, times, rtol, _estimators(estimator, times), tails)
         return [_with_tails_on_the_way(solution) if is_steady and equation.has_free_energy else solution]
 
     try:

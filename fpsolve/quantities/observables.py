@@ -53,18 +53,30 @@ class Norms(Discrepancy):
     def read(self, run: Run, entries: Indices) -> Reading:
         run, rows = run.window(self.rows[entries])
         values = norm_ratios(*(self._slices(run, entries) or run.frame)[1:], rows, self.p[entries])
+        if run.partition:
+            values -= run.partition.log_share(run.reference) / self.p[entries]
         return Reading(values, values)
 
     def integrands(self, run: Run, entries: Indices) -> Array:
         (run, rows), slices = run.window(self.rows[entries]), self._slices(run, entries)
         parts = norm_integrands(*(slices or run.frame)[1:], rows, self.p[entries])
+        if run.partition:  # what m∞ adds where the mass has not come is known without the grid
+            parts *= np.exp(np.minimum(self.p[entries, None], 1.0) * np.minimum(run.phi[rows], 0.0))
         parts = slices.gathered(parts, run.frame.axes) if slices else parts
         if (lost := shapeless(run, parts)).any():
             parts[lost] = np.exp(run.frame.log_mass)
         return parts
 
+    def follows_mass(self, entries: Indices) -> bool:
+        return bool((self.p[entries] > 0).all())
+
     def exponents(self, entries: Indices) -> Array:
         return self.p[entries]
+
+    def floor(self, run: Run, reading: Reading) -> Array:
+        return super().floor(run, reading) + (
+            run.partition.integral.error / self.p[self.p > 0].min() if run.partition else 0.0
+        )
 
     def _slices(self, run: Run, entries: Indices) -> Slices | None:
         """Return points that follow the zeros of a start, at which hᵖ is rough for p < 1."""
@@ -99,6 +111,9 @@ class Means(Quantity):
         sizes = abs(self.table(run.grid))
         sizes[[f.degree == 0 for f in self.functions]] = 1.0
         return np.asarray(super().integrands(run, entries) * sizes[self.columns[entries]])
+
+    def follows_mass(self, entries: Indices) -> bool:
+        return True
 
     def remainder(self, first: Run, last: Run, entries: Indices, unseen: Mask) -> Array:
         errors = np.zeros(len(entries))
@@ -149,6 +164,9 @@ class Bulk(Quantity):
         distances = (x - means[:, :, None]) / np.maximum(spreads, run.grid.spacing)[:, :, None]
         return np.asarray(super().integrands(run, entries) * (1 + (distances**2).sum(axis=1)))
 
+    def follows_mass(self, entries: Indices) -> bool:
+        return True
+
     @staticmethod
     def _coordinates(run: Run) -> Array:
         return np.array(np.broadcast_arrays(*run.grid.points)).reshape(run.grid.dimension, -1)
@@ -171,6 +189,9 @@ class Densities(Quantity):
         for x, (lo, hi) in zip(self.grid.points, run.grid.box, strict=True):
             values *= (lo <= x) & (x <= hi)
         return Reading(values, peaks)
+
+    def follows_mass(self, entries: Indices) -> bool:
+        return True
 
     def smoothed(self, errors: Array) -> Array:
         return largest_nearby(errors, self.shape)

@@ -53,13 +53,16 @@ class PointDensities(Quantity):
         scale = np.maximum(values, np.sqrt(FAINT * peaks * values) + self.faintest * peaks)
         return Reading(values.reshape(-1, *self.shape), scale.reshape(-1, *self.shape))
 
+    def follows_mass(self, entries: Indices) -> bool:
+        return True
+
     def smoothed(self, errors: Array) -> Array:
         return np.broadcast_to(errors.max(axis=1, keepdims=True), errors.shape).copy()
 
 
 def density_at(solution: Solution, estimate: Estimating, points: Array) -> Estimate:
     """Return m in shape (times, points). It is zero outside walls, and far beyond the box zero within a bound."""
-    domain, run, times = solution.domain, solution.finest, solution.times
+    domain, run, times = solution.domain, solution.shown, solution.times
     x, box, start = domain.wrapped(points.T), run.grid.box, solution.estimators[0].solver.start
     inside = ((domain.walls[:, :1] <= x) & (x <= domain.walls[:, 1:])).all(axis=0)
     view = box + REACH[domain.dimension] * lengths(box)[:, None] * SIDES
