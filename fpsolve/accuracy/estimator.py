@@ -72,11 +72,6 @@ class Estimator:
         assert self.base is not None
         return self.base[0].run(self.base[1])
 
-    @property
-    def shown(self) -> Run | None:
-        """The finest run that holds the mass, though perhaps not all of m∞."""
-        return self.base and self.finest
-
     def estimate(self, quantity: Quantity, entries: Indices, rtol: float, outcome: Outcome) -> None:
         """Fill in those entries of the outcome that can be settled.
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from fpsolve.accuracy.estimator import Estimator, Outcome
 from fpsolve.accuracy.quantity import Quantity
+from fpsolve.accuracy.two_boxes import shown_run
 from fpsolve.accuracy.unchanged import FirstValues
 from fpsolve.arrays import Array, Indices, Mask
 from fpsolve.discrete.run import Run
@@ -56,7 +57,7 @@ class Solution:
     @property
     def shown(self) -> Run:
         """The same, or one that holds the mass and not all of m∞."""
-        return self.estimators[-1].shown or self.finest
+        return shown_run(self.estimators[-1]) or self.finest
 
     def rows(self, moments: Indices) -> Indices:
         """Return the row of its own run that holds each of these indices of `times`."""

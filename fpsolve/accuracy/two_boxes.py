@@ -33,10 +33,6 @@ class TwoBoxes(Estimator):
     def base(self, base: Foothold | None) -> None:
         self._base = base
 
-    @property
-    def shown(self) -> Run | None:
-        return self.inner.shown or super().shown
-
     def estimate(self, quantity: Quantity, entries: Indices, rtol: float, outcome: Outcome) -> None:
         if not len(entries):
             return
@@ -58,3 +54,10 @@ class TwoBoxes(Estimator):
         for k in entries[unmet].tolist():
             if whole.error[k].max() < outcome.error[k].max() or np.isnan(outcome.value[k]).any():
                 outcome.value[k], outcome.error[k], outcome.causes[k] = whole.value[k], whole.error[k], whole.causes[k]
+
+
+def shown_run(estimator: Estimator) -> Run | None:
+    """Return the finest run that holds the mass, though perhaps not all of m∞."""
+    if isinstance(estimator, TwoBoxes) and estimator.inner.base:
+        return estimator.inner.finest
+    return estimator.base and estimator.finest

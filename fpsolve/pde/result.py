@@ -8,6 +8,7 @@ import numpy as np
 
 from fpsolve.accuracy.estimator import Outcome
 from fpsolve.accuracy.quantity import Quantity
+from fpsolve.accuracy.two_boxes import shown_run
 from fpsolve.arrays import Array, Indices, Mask, finite_array
 from fpsolve.errors import InputError
 from fpsolve.formula.functions import as_functions
@@ -20,6 +21,7 @@ from fpsolve.output.result import Presentable
 from fpsolve.pde.requests import point_rows
 from fpsolve.pde.snapshot import Snapshot
 from fpsolve.quantities.finiteness import has_strong_pole, meets_far_pole
+from fpsolve.quantities.edged_means import EdgedMeans, curved_edges
 from fpsolve.quantities.observables import Densities, Means
 from fpsolve.quantities.point_values import density_at
 from fpsolve.quantities.solved_laws import solved_law
@@ -86,14 +88,14 @@ class Result(Presentable):
         start = solution.estimators[0].solver.start
         at_point = self._times[0] == 0 and start is not None and isinstance(start.law, Dirac)
         finite[0] &= not at_point
-        box = shown.grid.box if (shown := solution.estimators[-1].shown) else solution.estimators[-1].box
+        box = shown.grid.box if (shown := shown_run(solution.estimators[-1])) else solution.estimators[-1].box
         box = survey_box(solution, box)
         regularity = solution.estimators[-1].solver.regularity
         means = Means(solution.rows(moments), columns, functions, box, regularity)
         pairs = zip(functions, means.surveys, strict=True)
         poles = np.array([has_strong_pole(g, solution.domain, box, seen) for g, seen in pairs])
         poles = poles | np.column_stack([meets_far_pole(g, regularity, start, box, self._times) for g in functions])
-        outcome = self._estimate(means, moments, (finite & ~poles).ravel())
+        outcome = self._means(means, box, finite & ~poles)
         if warn and not self._pinned:
             warn_if_short([outcome.causes[k] for k in np.flatnonzero(~np.isnan(outcome.value))], solution.rtol, 4)
         value, error, reasons = arranged(outcome, shape)
@@ -110,6 +112,26 @@ class Result(Presentable):
             error[0] = FORMULA_ROUND_OFF * abs(value[0])
         estimate = Estimate(value, error, reasons)
         return estimate if listed else estimate[:, 0]
+
+    def _means(self, means: Means, box: Array, wanted: Mask) -> Outcome:
+        """Return the wanted means, by time and function. A function with curved edges gets a rule of its own."""
+        solution, (moments, columns) = self._solution, np.indices(wanted.shape).reshape(2, -1)
+        solver, times = solution.estimators[-1].solver, np.arange(len(wanted))
+        smooth = np.full(len(times), not (solution.tails and solution.tails.heavy))
+        smooth[self._times == 0] &= solver.start is None or not solver.start.seen.rough
+        edged, rest = {}, wanted.copy()
+        for k, (f, seen) in enumerate(zip(means.functions, means.surveys, strict=True)):
+            if seen.rough and (own := wanted[:, k] & smooth).any() and (edges := curved_edges(f, seen, box, solver.regularity)):
+                edged[k] = own, self._estimate(EdgedMeans(solution.rows(times), edges, solver.regularity), times, own)
+                rest[:, k] &= ~own
+        if edged:
+            means.mind(rest.any(axis=0))
+        outcome = self._estimate(means, moments, rest.ravel())
+        for k, (own, found) in edged.items():
+            for moment, entry in zip(times[own], np.flatnonzero(columns == k)[own], strict=True):
+                for part, own_part in zip(outcome, found, strict=True):
+                    part[entry] = own_part[moment]
+        return outcome
 
     def _densities(self, grid: Grid, rtol: float | None = None, moments: Indices | None = None) -> tuple[Array, Array]:
         """Return m on a grid and its error, time first. A point mass fills its cell, with an infinite error."""

@@ -93,10 +93,15 @@ class Means(Quantity):
     ) -> None:
         self.rows, self.columns, self.functions, self._regularity = rows, columns, functions, regularity
         self.surveys = [_surveyed(f, box, regularity.domain.is_free) for f in functions]
-        self.rough = any(seen.rough for seen in self.surveys)
-        self.spacing = np.min([seen.spacing for seen in self.surveys], axis=0)
+        self.mind(np.ones(len(functions), dtype=bool))
         self._tables: dict[Grid, Array] = {}
         self._torn = False  # whether a function is not smooth where a periodic axis closes
+
+    def mind(self, chosen: Mask) -> None:
+        """Ask the grids for what the chosen functions need."""
+        surveys = [seen for seen, counts in zip(self.surveys, chosen, strict=True) if counts]
+        self.rough = any(seen.rough for seen in surveys)
+        self.spacing = np.min([seen.spacing for seen in surveys], axis=0, initial=np.inf)
 
     def read(self, run: Run, entries: Indices) -> Reading:
         run, rows = run.window(self.rows[entries])

@@ -19,6 +19,7 @@ from validation.survey import (
     mobilities,
     norms,
     phases,
+    shapes,
     shared_errors,
     starts,
 )
@@ -90,4 +91,7 @@ FAMILIES = {
     "folds": Family(phases.folds, 1, 1e-6),
     "transcritical": Family(phases.transcritical, 1, 1e-6),
     "kinked_kernels": Family(phases.kinked_kernels, 1, 1e-6),
+    "curved_valleys": Family(shapes.curved_valleys, 1, 1e-6),
+    "power_flows": Family(shapes.power_flows, 1, 1e-7),
+    "regions": Family(shapes.regions, 1, 1e-7),
 }
