@@ -43,7 +43,7 @@ class Regularity(Surveys):
         self.form = form_of(self.terms)
         self.crowding = crowding_of(problem, domain)
         self.has_field = not self.form.is_linear
-        self.jumps_in_time = not all(term.is_smooth_in_law() for _, term in self.terms)  # whether φ′ may
+        self.jumps_in_time = not all(term.is_seen_smooth(self) for _, term in self.terms)  # whether φ′ may
         self.rough = problem.is_permeable  # the link across a wall brings odd powers of the spacing
         if self.crowding and any(end.absorbs for ends in domain.boundaries for end in ends):
             self.rough = True  # m vanishes there, and g′(m) like any power of it

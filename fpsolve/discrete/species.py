@@ -20,6 +20,8 @@ from fpsolve.space.grid import Domain, Grid, Measure
 from fpsolve.terms.energy import Energy, Sum, own_field
 from fpsolve.terms.field import Coupling, FieldParts
 
+MONOTONE = 0.8  # of the bending by the entropies, that the field may undo; the rest allows for other grids
+
 
 class SpeciesRegularity(Regularity):
     """The `regularities` of the populations' solitary energies, and a close look at the terms that join them."""
@@ -70,6 +72,7 @@ class SpeciesEnergy(DiscreteEnergy):
         self.fixed = np.concatenate([one.fixed for one in self.energies])
         self.moved = np.concatenate([one.moved for one in self.energies])
         self.has_field, self.parts, self.convolutions = True, FieldParts(regularity, grid), []
+        self._kernels: list[tuple[Array, Array]] = []  # each table, and its factor from each population on each
         self._units, self._measure = np.eye(self.count), self.regularity.measuring(grid)
         for k, one in enumerate(self.energies):
             self._add_solitary(k, one)
@@ -88,10 +91,39 @@ class SpeciesEnergy(DiscreteEnergy):
         """Return the populations' measures, each knowing the others."""
         return self.regularity.populations.together([self._measure(row) for row in self.rows(mass)])
 
+    @cached_property
+    def is_monotone(self) -> bool:
+        """Whether Σ cₖ δmₖ·δμₖ > 0 for any two states, where μₖ = log mₖ + Uₖ/Dₖ, and cₖ is Dₖ or Dₖ times the share.
+
+        There is then one fixed point at most, and it is stable. A skew coupling adds nothing to that sum.
+        """
+        if not self.is_quadratic or any(one.regularity.problem.driven or one.crowding for one in self.energies):
+            return False
+        D = np.array([one.diffusion for one in self.energies])
+        return any(self._unbending(c) < MONOTONE for c in (D, D * self.regularity.populations.weights))
+
+    def _unbending(self, c: Array) -> float:
+        """Bound −Σ cₖ δmₖ·fieldₖ(δm) in units of Σ cₖ‖δmₖ‖₁², which is the least that the entropies add."""
+        root, total = np.sqrt(c), 0.0
+        if self._kernels:  # each wave of the masses is coupled to itself alone
+            waves = np.add.reduce([np.multiply.outer(_waves(table), pairs) for table, pairs in self._kernels])
+            waves *= np.outer(root, 1 / root)
+            values = np.linalg.eigvalsh(waves + np.conj(waves).mT)[1:, 0] / 2  # the first would change the mass
+            total -= values[values < 0].sum()
+        if count := len(self.parts.shapes):
+            scale = np.repeat(root, self.grid.size)
+            rows = np.vstack([self.parts.shapes * scale, self.parts.probes / scale]).reshape(2 * count, self.count, -1)
+            basis, R = np.linalg.qr((rows - rows.mean(axis=2, keepdims=True)).reshape(2 * count, -1).T)
+            values, vectors = np.linalg.eigh((half := R[:, :count] @ R[:, count:].T / 2) + half.T)
+            spans = np.ptp((basis @ vectors).reshape(self.count, self.grid.size, -1), axis=1) / 2
+            total -= np.minimum(values, 0) @ (spans**2).sum(axis=0)
+        return float(total)
+
     def _add_solitary(self, k: int, energy: DiscreteEnergy) -> None:
         """Add the field that population k makes for itself."""
         unit, parts = self._units[k], energy.parts
         self.convolutions += [between_species(way, unit, unit) for way in energy.convolutions]
+        self._kernels += [(table, np.outer(unit, unit)) for table in parts.kernels]
         for shape, probe in zip(parts.shapes, parts.probes, strict=True):
             self.parts.add_product(np.outer(unit, shape).ravel(), np.outer(unit, probe).ravel())
         self.parts.bent += [(weight, np.kron(unit, features)) for weight, features in parts.bent]
@@ -111,8 +143,9 @@ class SpeciesEnergy(DiscreteEnergy):
             for weight, W, of in coupling.kernels:
                 felt[W, of] = felt.get((W, of), 0.0) + weight * unit
         for (W, of), factors in felt.items():
-            way = convolution(regularity.kernel_table(W, grid, share_ties=True), grid.periods)
-            self.convolutions.append(between_species(way, self._shares(of), factors))
+            table = regularity.kernel_table(W, grid, share_ties=True)
+            self.convolutions.append(between_species(convolution(table, grid.periods), self._shares(of), factors))
+            self._kernels.append((table, np.outer(factors, self._shares(of))))
 
     def _shares(self, of: int | None) -> Array:
         """Return the weights of the populations in the law of one of them, or in the mixture."""
@@ -137,6 +170,10 @@ def _regularity(problem: Problem, domain: Domain, box: Array) -> Regularity:
     if regularity.walls:
         raise InputError("on grids the diffusion of a population must be positive, and its drift finite, at the walls")
     return regularity
+
+
+def _waves(table: Array) -> Array:
+    return np.fft.fftn(np.fft.ifftshift(table), norm="forward").ravel()
 
 
 def _in_block(part: Callable[[Array], Array], k: int, size: int, mass: Array) -> Array:

@@ -142,7 +142,9 @@ class SpeciesSolver(FlowSolver):
     def retargeted(self, runs: Sequence[Run]) -> Self | None:
         if not self.is_steady or self.limit_known or (self._for_equilibrium and not self.stable):
             return None
-        reference = self.reference_on(runs[0].grid)
+        reference = cast(PopulationRun, runs[0]).whole
+        if reference.energy.is_monotone and not reference.at_wall():
+            return None
         limit = downstream(reference) if self._for_equilibrium else species_limit(reference, self.begin(reference)[1])
         return replace(self, target=limit, stable=False) if unless_same(limit, reference) else None
 

@@ -52,6 +52,11 @@ def refuse_certain_collapse(regularity: Regularity) -> None:
             raise NoEquilibriumError(COLLAPSE)
 
 
+def may_collapse(regularity: Regularity) -> bool:
+    """Return whether a pair that is close enough pulls with at least the critical strength."""
+    return bool(_collapsing_axes(regularity))
+
+
 def refuse_collapsed(reference: Reference) -> Reference:
     """Return the equilibrium of a grid, unless only the size of the cells keeps it from collapsing."""
     if reference.is_steady and is_collapsed(reference):

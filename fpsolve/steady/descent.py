@@ -11,11 +11,14 @@ from fpsolve.kernels.motion import System
 from fpsolve.kernels.stepper import Plan, Record, advance, new_record
 from fpsolve.schemes.crowded import with_crowding
 from fpsolve.schemes.march import Mirror, Stepping, links_of, system_of, workspace_for
-from fpsolve.steady.attractor import BASIN, UNSETTLED, attractor, departure, deviation, diffusion_time
+from fpsolve.steady.attractor import BASIN, LOOSE, UNSETTLED, attractor, departure, deviation, diffusion_time
 from fpsolve.steady.clusters import is_resolved
 from fpsolve.steady.near_critical import Branch, is_soft, sharpened
 
 ROUNDS, STEPS = 3000, 4  # of the search, and in each round
+# Rounds of loose steps far from a family. Clusters that trade mass take thousands, and no grid places the last one.
+WANDERING = 80
+COARSENING = "no limit is given: the flow lingers far from equilibrium, as clusters do that merge very slowly"
 NEVER, TOO_LATE = 1e200, 1e190  # a time that steps aim for, and one by which any flow that moves has moved
 AT_REST = 1e-100  # a flow this near an equilibrium started on it, and stays even if that is unstable
 SADDLE = 0.1  # a flow this near an unstable equilibrium may have its side chosen by round-off
@@ -57,6 +60,7 @@ class _Descent:
     """A gradient flow. It steps about the reference, so that the steps control the distance from that."""
 
     system: System | None
+    wandered = 0.0
     looked_at: float  # the residual when an equilibrium was last looked for
 
     def __init__(
@@ -71,6 +75,10 @@ class _Descent:
     def step(self, reference: Reference, phi: Array) -> Array:
         if self.rounds == ROUNDS or self.time > TOO_LATE:
             raise NoEquilibriumError(UNSETTLED)
+        if self.gains.neutral and self.size > ASTRAY:
+            self.wandered += min(self.stepping.tolerance / LOOSE.tolerance, 1.0) ** (1 / self.stepping.order)
+            if self.wandered > WANDERING:
+                raise NoEquilibriumError(COARSENING)
         if self.record is None:
             first_step = self.time / 2 or min(reference.grid.spacing) ** 2 / reference.energy.diffusion
             self.record = new_record(self.time, first_step, phi.copy(), 0, STEPS)

@@ -17,6 +17,8 @@ from fpsolve.kernels.anderson import anderson
 from fpsolve.kernels.flux import Links, jumps
 from fpsolve.kernels.motion import Motion
 from fpsolve.kernels.motions.relaxing import Levers
+from fpsolve.kernels.vectors import log_normalise
+from fpsolve.runtime.caching import cached_property
 from fpsolve.schemes.march import Stepping, TooCostly, links_of, links_on, march, system_of, tilt
 from fpsolve.space.interpolation import interpolate
 from fpsolve.steady.attractor import attractor, diffusion_time, same_limit
@@ -34,6 +36,7 @@ GOLDEN_ANGLE = 2.4  # its multiples never repeat, so no two populations are push
 EXHAUSTED = 1e-9  # the share of a Krylov vector, beyond the earlier ones, that is round-off
 NEARLY_NEUTRAL = 10 * NEUTRAL  # Arnoldi's gains are less sharp than those of a symmetric field
 LEAST_LOG_MASS = -30  # of a start that is made from a guess
+CLOSING = 0.8  # a flow whose distance from a fixed point falls so much in a stretch needs no other
 AGREED = 100 * HOME  # the distance within which two flows have one limit
 
 
@@ -95,8 +98,9 @@ class SpeciesReference(Reference):
         factors = np.cos(GOLDEN_ANGLE * np.arange(self.energy.count))
         return self.normalised(phi + size * np.outer(factors, tilt(self.grid)).ravel())
 
+    @cached_property
     def is_neutral(self) -> bool:
-        """Return whether a gain is near −1, as in a family of equilibria. Arnoldi's method finds the large gains."""
+        """Whether a gain is near −1, as in a family of equilibria. Arnoldi's method finds the large gains."""
         rows = self.energy.rows
         basis, images = list[Array](), list[Array]()
         vector = np.random.default_rng(0).standard_normal(len(self.w))
@@ -171,6 +175,7 @@ class _Game:
     """The flow of several populations. A fixed point counts as attracting once the flow has all but reached it."""
 
     stretches = steps = 0
+    distance = np.inf  # from the reference, at the last look
 
     def step(self, reference: SpeciesReference, phi: Array) -> Array:
         if self.stretches < STRETCHES and self.steps <= PATIENCE:
@@ -183,14 +188,17 @@ class _Game:
         raise NoEquilibriumError(UNSETTLED)
 
     def nearby(self, reference: SpeciesReference, phi: Array) -> SpeciesReference | None:
-        energy = reference.energy
-        return _accelerated(energy, energy(np.exp(phi + reference.log_mass))) if self.stretches else None
+        energy, mass = reference.energy, np.exp(phi + reference.log_mass)
+        before, self.distance = self.distance, reference.apart(mass)
+        if not self.stretches or (reference.is_steady and self.distance < CLOSING * min(before, 1.0)):
+            return None
+        return _accelerated(energy, energy(mass))
 
     def limit(self, reference: SpeciesReference, phi: Array) -> SpeciesReference | None:
         if not (reference.is_steady and self.stretches):
             return None
         distance = reference.apart(np.exp(phi + reference.log_mass))
-        if distance < PUSH and reference.is_neutral():
+        if distance < PUSH and reference.is_neutral:
             raise NoEquilibriumError(FAMILY)
         if distance < HOME and reference.at_wall():
             raise NoEquilibriumError(UNSETTLED)
@@ -199,17 +207,24 @@ class _Game:
 
 def _accelerated(energy: SpeciesEnergy, guess: Array, strength: float = 1.0) -> SpeciesReference | None:
     """Return what Anderson's method reaches from the guess, with the mean field scaled by `strength`."""
-    w = _levelled(energy, guess)
+    w, is_driven = _levelled(energy, guess), any(one.regularity.problem.driven or one.crowding for one in energy.energies)
 
     def image(_: Array) -> Array:
         # The masses on offer are normalised all together, so make each population's from the iterate itself.
-        masses = SpeciesReference(energy, w).mass
+        masses = SpeciesReference(energy, w).mass if is_driven else _gibbs_masses(energy, w)
         if not np.isfinite(masses).all():
             return np.full(len(w), np.nan)
         return _levelled(energy, strength * energy(masses) + (strength - 1) * energy.moved)
 
     residual = anderson(image, np.zeros(len(w)), w, TOLERANCE, ITERATIONS)
     return SpeciesReference(energy, w, residual) if residual <= ACCEPTABLE else None
+
+
+def _gibbs_masses(energy: SpeciesEnergy, w: Array) -> Array:
+    logs, masses = -energy.fixed - w, np.empty(len(w))
+    for own, out in zip(energy.rows(logs), energy.rows(masses), strict=True):
+        log_normalise(own, out, np.inf)
+    return masses
 
 
 def _levelled(energy: SpeciesEnergy, w: Array) -> Array:

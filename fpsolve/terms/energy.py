@@ -17,6 +17,7 @@ from fpsolve.space.grid import Domain, Grid, Measure, Points
 from fpsolve.terms.field import Coupling, FieldParts
 from fpsolve.terms.force import ForceTrees
 from fpsolve.terms.integrands import IntegratingMeasure, integrands_of, with_integral
+from fpsolve.terms.smoothness import is_smooth
 from fpsolve.terms.surveys import Surveys
 from fpsolve.terms.tables import TermTable, register
 from fpsolve.terms.texts import NoFormulaError, of_position
@@ -172,13 +173,16 @@ class Energy(Portable):
         return [forces.T]
 
     def is_smooth_in_law(self) -> bool:
-        """Return whether U[m] is known to be smooth in m. If it is not, the rates of a flow may jump in time."""
+        """Return whether the term declares U[m] smooth in m. If it is not, the rates of a flow may jump in time."""
         return False
+
+    def is_seen_smooth(self, surveys: Surveys) -> bool:
+        """Return whether U[m] is smooth in m: as declared, or else by what `potential` does with the masses."""
+        return self.is_smooth_in_law() or (self.runs_own_code and is_smooth(self.potential, _spread_out(surveys)))
 
     def add_to_surveys(self, weight: float, surveys: Surveys) -> None:
         """State how fine a grid weight · U needs. The default looks at `potential` for one spread-out law."""
-        sample = Grid(surveys.box, (3,) * surveys.domain.dimension, surveys.domain.periods)
-        m = sample.measure(np.full(sample.size, 1 / sample.size))
+        m = _spread_out(surveys)
         surveys.add_callable(weight, partial(own_potential, self, m))
         for f in integrands_of(self.potential, m):
             surveys.add_integrand(f)
@@ -349,6 +353,11 @@ class OfPosition(Energy):
     def potential(self, m: Measure, *x: Array) -> Array:
         values = self.energy.potential(_marginal(m), x[0].ravel())
         return np.broadcast_to(values, x[0].size).reshape(x[0].shape) + np.zeros(np.shape(x[1]))
+
+
+def _spread_out(surveys: Surveys) -> Measure:
+    sample = Grid(surveys.box, (3,) * surveys.domain.dimension, surveys.domain.periods)
+    return sample.measure(np.full(sample.size, 1 / sample.size))
 
 
 def _marginal(m: Measure) -> Measure:
