@@ -41,7 +41,8 @@ def save(result: Presentable, path: str | os.PathLike[str]) -> None:
         store = H5NetCDFStore(file, mode="w")
         data.dump_to_store(store, encoding={name: {"fletcher32": True} for name in checked})
     content.seek(0, os.SEEK_END)
-    content.write(SEAL + hashlib.sha256(content.getvalue()).digest())
+    del data, store  # densities at many times are large
+    content.write(SEAL + hashlib.sha256(content.getbuffer()).digest())
     write_file(path, content.getvalue())
 
 

@@ -19,8 +19,11 @@ from fpsolve.output.display import Picture, picture_of
 from fpsolve.particles.sample import sample
 from fpsolve.pde.result import solved_equation
 from fpsolve.pde.solve import solve
+from fpsolve.runtime.deadline import limited
 from fpsolve.space.grid import axis_names
 from fpsolve.theory.cross_validation import CrossValidation, cross_validate
+
+CHECKED_TIMES = 5  # at which particles are kept and compared; each takes megabytes
 
 
 class Part(NamedTuple):
@@ -48,7 +51,7 @@ class Study:
             self.skipped["grid"] = f"grids go up to three dimensions, not {d}, so particles stand in"
             made: Any = sample(problem, job.initial, job.times, job.particles, job.dt)
         else:
-            made = solve(problem, job.initial, job.times, job.rtol, job.p)
+            made = solve(problem, job.initial, job.times, job.rtol, job.p, max_seconds=job.max_seconds)
         names = axis_names(d, isinstance(problem, KineticProblem) and d == 2)
         self.means = [f for axis in names for f in (axis, f"{axis}^2")]
         for k, result in enumerate(made if several else [made]):
@@ -59,7 +62,8 @@ class Study:
 
     def _attempt(self, key: str, step: Callable[[], Any]) -> None:
         try:
-            step()
+            with limited(self.job.max_seconds):
+                step()
         except FpsolveError as error:
             self.skipped[key] = " ".join(str(error).split())
 
@@ -118,7 +122,9 @@ class Study:
                 self._attempt(f"hypercontractivity{tag}", exponent)
 
     def _cross_validate(self) -> None:
-        check: Any = cross_validate(self.job.problem, self.job.initial, self.job.times)
+        times = self.job.times
+        chosen = np.ceil(np.arange(1, CHECKED_TIMES + 1) * len(times) / CHECKED_TIMES).astype(int) - 1
+        check: Any = cross_validate(self.job.problem, self.job.initial, [times[k] for k in np.unique(chosen)])
         several = isinstance(check, tuple)
         data = list(map(_comparison, check)) if several else _comparison(check)
         self.parts.append(Part("cross_validation", "Particles", repr(check), data))

@@ -67,6 +67,7 @@ class Job(NamedTuple):
     particles: int  # these two serve where no grid can
     dt: float
     stated: dict[str, Any]  # rho, lipschitz and p, if the file gives them to `verify`
+    max_seconds: float | None = None
 
 
 def read_job(source: str | Path, constants: Mapping[str, float] | None = None, sheets: Sheets | None = None) -> Job:
@@ -83,7 +84,7 @@ def read_job(source: str | Path, constants: Mapping[str, float] | None = None, s
 def parse_job(text: str, path: Path, constants: Mapping[str, float] | None = None, sheets: Sheets | None = None) -> Job:
     """Return the job in the text of the file `path`. CSV data are taken from `sheets`, or else read and kept there."""
     sheets = {} if sheets is None else sheets
-    optional = ("title", "constants", "p", "rtol", "q0", "particles", "dt", *STATED)
+    optional = ("title", "constants", "p", "rtol", "q0", "particles", "dt", "max_seconds", *STATED)
     table = checked(_toml(text), ("problem", "initial", "times"), optional)
     with within("[constants]"):
         builder = Builder(path.parent, {}, sheets).with_constants(table.get("constants", {}), constants or {})
@@ -108,7 +109,9 @@ def parse_job(text: str, path: Path, constants: Mapping[str, float] | None = Non
         stated["p"] = p[p != 1].tolist()
     rtol = tolerance(rtol)
     refuse_unused(table, constants or {})
-    return Job(title, problem, initial, times, tuple(p.tolist()), rtol, q0, known, text, particles, dt, stated)
+    limit = table.get("max_seconds")
+    limit = None if limit is None else positive_number(numbers(limit, known, "'max_seconds'", 0), "max_seconds")
+    return Job(title, problem, initial, times, tuple(p.tolist()), rtol, q0, known, text, particles, dt, stated, limit)
 
 
 def _toml(text: str) -> dict[str, Any]:

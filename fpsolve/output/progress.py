@@ -9,6 +9,8 @@ from contextvars import ContextVar
 from importlib.util import find_spec
 from typing import Any
 
+from fpsolve.runtime.deadline import check
+
 DELAY = 1.0  # seconds before a bar appears
 
 
@@ -82,6 +84,7 @@ def progress(label: str | None, total: int | None = None, done: int = 0) -> Iter
 
 
 def pulse() -> None:
-    """Let the bar, if there is one, show that time has passed. Long inner loops call this."""
+    """Stop if the time limit has passed, and else let any bar show that time passes. Long inner loops call this."""
+    check()
     if (bar := _current.get()) is not None:
         bar.advance(0)

@@ -15,6 +15,7 @@ from fpsolve.model.problem import Problem
 from fpsolve.output.progress import progress
 from fpsolve.pde.flow import Flow
 from fpsolve.pde.result import kind_of
+from fpsolve.runtime.deadline import watched
 from fpsolve.space.grid import axis_names
 from fpsolve.sweeps.names import unused
 
@@ -40,11 +41,12 @@ class Point(NamedTuple):
 
 def evaluate(function: Callable[..., Any], constants: dict[str, float]) -> Point:
     """Return the point for some constants, whatever goes wrong."""
-    with progress(None), collected_warnings() as warnings, files_read() as digests:
+    with progress(None), collected_warnings() as warnings, files_read() as digests, watched() as cut_short:
         try:
             point = Point({name: _plain(item) for name, item in named(function(**constants)).items()})
         except (Exception, SystemExit) as error:
             point = Point({}, explained(error), final=not isinstance(error, PASSING))
+    point = point._replace(final=point.final and not cut_short)
     return point._replace(warning="; ".join(warnings), files=tuple(digests.items()))
 
 

@@ -40,7 +40,8 @@ def confirm(
 
     (again,) = solved(1, reseed=False)
     if not again.final:
-        raise InputError(f"cannot resume in {folder}: the finished point {settings[index]} now fails: {again.failure}")
+        why = again.failure or again.warning
+        raise InputError(f"cannot resume in {folder}: the finished point {settings[index]} now fails: {why}")
     if difference := _change(points[index], again, partial(solved, reseed=True)):
         raise InputError(
             f"{folder} holds another sweep: at {settings[index]}, {difference}; "

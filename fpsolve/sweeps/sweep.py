@@ -4,6 +4,7 @@ import inspect
 import itertools
 import math
 import os
+import re
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from functools import partial
@@ -145,14 +146,15 @@ def _file(source: Any, axes: Mapping[str, Array]) -> tuple[Any, Any, dict[str, s
         raise InputError(f"the problem has no constant {unknown[0]}; {known}")
     read_job(source, {name: job.constants[name] for name in axes}, sheets)  # each must count when all are set
     # The descriptions hold the data of any CSV files, which the text only names.
-    identity = [job.text, describe(job.problem), describe(job.initial)]
+    # A larger time limit only finishes more of the same points.
+    identity = [re.sub(r"(?m)^[ \t]*max_seconds\s*=.*\n", "", job.text), describe(job.problem), describe(job.initial)]
     solved = partial(_solved, job.text, Path(source).absolute(), sheets)
     return solved, identity, {"title": job.title, "problem_file": job.text}
 
 
 def _solved(text: str, path: Path, sheets: Sheets, /, **constants: float) -> Any:
     job = parse_job(text, path, constants, sheets)
-    flows: Any = solve(job.problem, job.initial, job.times, rtol=job.rtol, p=job.p)
+    flows: Any = solve(job.problem, job.initial, job.times, rtol=job.rtol, p=job.p, max_seconds=job.max_seconds)
     if isinstance(flows, tuple):
         return {f"population{k}": summary(flow, job.q0) for k, flow in enumerate(flows)}
     return summary(flows, job.q0)
