@@ -1,7 +1,6 @@
 """How the kernels are compiled and cached."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from types import FunctionType
 from typing import Any, TypeVar, cast
 
@@ -11,11 +10,13 @@ from numba.extending import overload
 
 from fpsolve.runtime.dispatcher import AllocatingKernel, Kernel
 from fpsolve.runtime.kernel_cache import stamp
+from fpsolve.runtime.linking import Pipeline
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Of the fast-math flags only fused multiply-adds are allowed: the others break NaN tests and expm1.
 OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}}
+OPTIONS |= {"pipeline_class": Pipeline, "no_cfunc_wrapper": True, "forceinline": False}  # or it would be inherited
 UNCOUNTED: dict[str, Any] = {"_nrt": False}  # as in the docstring of Numba's `register_jitable`
 # Numba checks a signed index for counting from the end, which keeps a loop from vectorising.
 unsigned = cast(Callable[[int], int], np.uint64)
@@ -23,16 +24,16 @@ unsigned = cast(Callable[[int], int], np.uint64)
 
 def kernel(function: F, **options: Any) -> F:
     """Compile a function, and keep the machine code on disk if some folder is writable."""
+    return _compiled(function, **{"_nrt": True} | options)
+
+
+def _compiled(function: F, **options: Any) -> F:
     # Numba notices edits to a kernel's own file but not to what it imports, so a stamp of that goes in the name.
     twin = FunctionType(function.__code__, function.__globals__, function.__name__, function.__defaults__)
     twin.__qualname__, twin.__doc__ = f"{function.__name__}_{stamp(function.__module__):x}", function.__doc__
-    options = OPTIONS | {"nogil": True, "_nrt": True, "no_cfunc_wrapper": True} | options
-    compiled = numba.njit(twin, **options)
-    if not numba.config.DISABLE_JIT:
-        compiled.__class__ = AllocatingKernel if options["_nrt"] else Kernel
-        with suppress(RuntimeError):  # no folder is writable
-            compiled.enable_caching()
-    return cast(F, compiled)
+    compiled = numba.njit(twin, **OPTIONS | {"nogil": True} | options)
+    kind = AllocatingKernel if options.get("_nrt", True) else Kernel
+    return cast(F, compiled if numba.config.DISABLE_JIT else kind.of(compiled))
 
 
 def in_place(function: F) -> F:
@@ -47,12 +48,12 @@ def reduction(function: F) -> F:
 
 def inlined(function: F) -> F:
     """Compile a function into the loops that call it, so that they vectorise."""
-    return cast(F, numba.njit(function, forceinline=True, **OPTIONS))
+    return _compiled(function, forceinline=True)
 
 
 def spliced(function: F) -> F:
-    """Write a thin function out in its callers. Each layer of calls would optimise all that lies below it once more."""
-    return kernel(function, inline="always", **UNCOUNTED)
+    """Write a thin function out in its callers, which spares a call with many arguments."""
+    return kernel(function, forceinline=True, **UNCOUNTED)
 
 
 def driver(function: F) -> F:

@@ -2,16 +2,25 @@
 
 import pickle
 import sys
+import time
 import zlib
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.serialize import dumps
+
+from fpsolve.runtime.interrupts import uninterrupted
+
+if sys.platform != "win32":
+    import fcntl
+
+PATIENCE = 60.0  # seconds, longer than any kernel takes to compile: the process that is waited for may be suspended
+PAUSE = 0.02  # seconds between tries of its lock
 
 
 class _CheckedFiles(IndexDataCacheFile):  # type: ignore[misc]
@@ -40,11 +49,38 @@ class _CheckedFiles(IndexDataCacheFile):  # type: ignore[misc]
 
 
 class KernelCache(FunctionCache):  # type: ignore[misc]
-    """The cache of one kernel. Saving after a miss replaces the files that were damaged."""
+    """The cache of one kernel. Saving after a miss replaces the files that were damaged.
+
+    Processes that miss take turns, so that one compiles and the others load what it saved.
+    """
+
+    _lock: BinaryIO | None = None
 
     def __init__(self, function: Any) -> None:
         super().__init__(function)
         self._cache_file.__class__ = _CheckedFiles
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        found = super().load_overload(signature, context)
+        if found is None and sys.platform != "win32":
+            with suppress(OSError):  # without a file or a lock, each process compiles for itself
+                self._await_turn()
+            found = super().load_overload(signature, context)
+        return found
+
+    def _await_turn(self) -> None:
+        """Take a lock that ends with the process, and that a fork does not inherit."""
+        self._lock = Path(self._cache_file._index_path).with_suffix(".lock").open("ab")
+        for _ in range(round(PATIENCE / PAUSE)):
+            with suppress(BlockingIOError, PermissionError):  # it is held
+                return fcntl.lockf(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            with uninterrupted():  # Ctrl-C is raised at the end of this block
+                time.sleep(PAUSE)
+
+    def end_turn(self) -> None:
+        """Let the next process go on."""
+        if self._lock:
+            self._lock.close()
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         with suppress(OSError, ValueError):  # no room or no right to write; a damaged file name in the index
