@@ -1,6 +1,7 @@
 """Estimating quantities, each on sequences of grids that suit it."""
 
 import math
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from fpsolve.discrete.dense import MANY_TIMES
 from fpsolve.discrete.run import AT_ONCE, Run
 from fpsolve.discrete.support import UNDERFLOWS
 from fpsolve.errors import NoEquilibriumError
+from fpsolve.runtime.deadline import TIME_UP, OutOfTime, has_passed
 from fpsolve.solvers.steady import SteadySolver
 from fpsolve.space.grid import SIDES, hull, lengths
 
@@ -53,6 +55,11 @@ class Outcome(NamedTuple):
         shape = (len(quantity.rows), *quantity.shape)
         return Outcome(np.full(shape, np.nan), np.full(shape, np.nan), [NO_BOX] * shape[0])
 
+    def adopt(self, entry: int, other: "Outcome", source: int) -> None:
+        """Replace an entry by one of another outcome."""
+        self.value[entry], self.error[entry] = other.value[source], other.error[source]
+        self.causes[entry] = other.causes[source]
+
 
 class Estimator:
     """Estimates quantities of one solution.
@@ -73,10 +80,14 @@ class Estimator:
         return self.base[0].run(self.base[1])
 
     def estimate(self, quantity: Quantity, entries: Indices, rtol: float, outcome: Outcome) -> None:
-        """Fill in those entries of the outcome that can be settled.
+        """Fill in those entries of the outcome that can be settled."""
+        with suppress(OutOfTime):
+            self._in_blocks(quantity, entries, rtol, outcome)
+        for entry in entries.tolist() if has_passed() else ():
+            outcome.causes[entry] = outcome.causes[entry] and TIME_UP
 
-        Very many times are taken in blocks, from the last to the first. Each begins on the grids of the one before.
-        """
+    def _in_blocks(self, quantity: Quantity, entries: Indices, rtol: float, outcome: Outcome) -> None:
+        """Take very many times in blocks, from the last to the first. Each begins on the grids of the one before."""
         if self.base is None and len(blocks := self._blocks(quantity, entries)) > 1:
             self._settle(quantity, _pilots(quantity, entries), rtol, outcome, None)
             if self.base is None:
@@ -135,6 +146,14 @@ class Estimator:
         if self.changes > MOST_TARGETS:
             raise NoEquilibriumError("the grids disagree on which equilibrium the flow ends in")
         return True
+
+
+class Expired(Estimator):
+    """Stands for a flow whose time was up before any grids had shown where it goes. It settles nothing."""
+
+    def estimate(self, quantity: Quantity, entries: Indices, rtol: float, outcome: Outcome) -> None:
+        for entry in entries.tolist():
+            outcome.causes[entry] = TIME_UP
 
 
 def _pilots(quantity: Quantity, entries: Indices) -> Indices:

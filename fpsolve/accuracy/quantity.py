@@ -1,7 +1,7 @@
 """What the estimator needs to know of a quantity, in order to choose grids for it and bound its error."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,9 +9,6 @@ from fpsolve.arrays import Array, Indices, Mask
 from fpsolve.discrete.run import Run
 from fpsolve.model.equation import Need
 from fpsolve.space.grid import hull
-
-if TYPE_CHECKING:
-    pass
 
 
 class Reading(NamedTuple):

@@ -14,6 +14,7 @@ from fpsolve.accuracy.trial import spilling
 from fpsolve.arrays import Array, Indices, Mask
 from fpsolve.model.matrices import matrix_of
 from fpsolve.output.progress import progress, pulse
+from fpsolve.runtime.deadline import OutOfTime, has_passed, sparing
 from fpsolve.schemes.march import TIGHTEST, TooCostly
 from fpsolve.space.grid import SIDES
 
@@ -58,24 +59,34 @@ class Refinement:
         self._widenings = 0 if quantity.heavy else WIDENINGS
         self._checked = level  # where the control runs were last run
         self._stalls, self._hopeless = 0, False
+        self._unchecked: Extrapolation | None = None  # the last limit, if it has had no control runs yet
 
     @progress("refine")
     def run(self) -> Attempt | None:
         """Return the best that was reached, or None if no run was within the budget."""
+        with suppress(TooCostly, OutOfTime), np.errstate(all="ignore"):
+            try:
+                with sparing():
+                    self._rounds()
+            except OutOfTime:
+                if self._unchecked is not None:
+                    self._check(self._unchecked)
+        return self.best
+
+    def _rounds(self) -> None:
         known: Readings = {}
         judge = Agreement if self.sequence.space.high_order else Extrapolation
-        with suppress(TooCostly), np.errstate(all="ignore"):
-            for _ in range(MOST_ROUNDS):
-                pulse()
-                if self._settle_at_a_glance(known):
-                    break
-                estimate = judge(self.sequence, self.level, self.quantity, self.entries, self.rtol, known)
-                loads = estimate.loads(estimate.grid_error)
-                if not self.sequence.space.can_converge(self.level, loads.max()):
-                    break
-                if not (self._mend_grid(loads) or self._mend_any(estimate)):
-                    break
-        return self.best
+        for _ in range(MOST_ROUNDS):
+            pulse()
+            if self._settle_at_a_glance(known):
+                return
+            estimate = judge(self.sequence, self.level, self.quantity, self.entries, self.rtol, known)
+            loads = estimate.loads(estimate.grid_error)
+            if not self.sequence.space.can_converge(self.level, loads.max()):
+                return
+            self._unchecked = estimate
+            if not (self._mend_grid(loads) or self._mend_any(estimate)):
+                return
 
     def _settle_at_a_glance(self, known: Readings) -> bool:
         """Try the cheapest bound of a smooth flow, until separate control runs have been needed."""
@@ -83,7 +94,7 @@ class Refinement:
         if self.best or not (sequence.space.high_order and sequence.solver.smooth_start) or sequence.jumps_in_time:
             return False
         glance = Glance(sequence, self.level, self.quantity, self.entries, self.rtol, known)
-        if self._mass_load() or (error := glance.error()) is None:
+        if self._mass_load(glance) or (error := glance.error()) is None:
             return False
         loads = np.outer([1.0, 0.0, 0.0, 0.0], glance.loads(error))
         self.best = Attempt(sequence, self.level, glance.value, error, glance.worthwhile, glance.asked, loads)
@@ -104,16 +115,20 @@ class Refinement:
         check_is_due = (dear and self.best is None) or self.level >= self._checked + UNCHECKED_LEVELS
         return (self.sequence.space.high_order or not check_is_due) and self._refine()
 
-    def _mend_any(self, estimate: Extrapolation) -> bool:
+    def _check(self, estimate: Extrapolation) -> tuple[Attempt, Array]:
+        """Take the control runs of a limit. Return the best attempt so far, and the loads of this one."""
         others = estimate.time_error(), estimate.box_error(), estimate.critical_error()
         loads = np.array([estimate.loads(error) for error in (estimate.grid_error, *others)])
-        loads[1] = np.maximum(loads[1], self._mass_load())
-        previous, self._checked = self.best, self.level
-        error = sum(others, estimate.grid_error)
-        now = Attempt(self.sequence, self.level, estimate.value, error, estimate.worthwhile, estimate.asked, loads)
-        self.best = _merged(previous, now)
-        unmet = self.best.loads.sum(axis=0) > 1
-        if not unmet.any() or (previous is not None and self._stalled(previous, self.best, unmet)):
+        loads[1] = np.maximum(loads[1], self._mass_load(estimate))
+        error, sequence, level = sum(others, estimate.grid_error), estimate.sequence, estimate.level
+        now = Attempt(sequence, level, estimate.value, error, estimate.worthwhile, estimate.asked, loads)
+        self.best, self._checked, self._unchecked = _merged(self.best, now), level, None
+        return self.best, loads
+
+    def _mend_any(self, estimate: Extrapolation) -> bool:
+        previous, (best, loads) = self.best, self._check(estimate)
+        unmet = best.loads.sum(axis=0) > 1
+        if not unmet.any() or (previous is not None and self._stalled(previous, best, unmet)):
             return False
         grid, time, box, critical = np.minimum(loads[:, unmet], LARGE)
         if (grid + time + box < critical).all() or (not self._widenings and (grid + time < box).all()):
@@ -132,11 +147,11 @@ class Refinement:
         small_enough = (time + box >= NEARLY_ALL) & (grid < time + box)
         return not small_enough.all() and self._refine()
 
-    def _mass_load(self) -> float:
+    def _mass_load(self, estimate: Extrapolation) -> float:
         """Return the error of the mass over rtol if it is above one, or else zero. It counts against the steps."""
         if matrix_of(self.sequence.solver.regularity.problem):  # there it is the grid's, and is extrapolated away
             return 0.0
-        run = self.sequence.run(self.level)
+        run = estimate.sequence.run(estimate.level)
         load = run.mass_error / max(self.rtol, run.noise)
         return load if load > 1 else 0.0
 
@@ -199,7 +214,7 @@ def best_attempt(
     if fallback is None or (first is not None and first.loads.sum(axis=0).max() <= 1):
         return first
     second = Refinement(fallback, fallback.first_level, quantity, entries, rtol).run()
-    return second and _merged(first, second)
+    return _merged(first, second) if second else first if has_passed() else None
 
 
 def _merged(old: Attempt | None, new: Attempt) -> Attempt:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from fpsolve.accuracy.estimator import Estimator, Outcome
+from fpsolve.accuracy.estimator import Estimator, Expired, Outcome
 from fpsolve.accuracy.quantity import Quantity
 from fpsolve.accuracy.two_boxes import shown_run
 from fpsolve.accuracy.unchanged import FirstValues
@@ -16,11 +16,11 @@ from fpsolve.arrays import Array, Indices, Mask
 from fpsolve.discrete.run import Run
 from fpsolve.errors import ConvergenceError, warn_of_accuracy
 from fpsolve.model.equation import Equation
+from fpsolve.runtime.deadline import TIME_UP, limited, present_limit
 from fpsolve.space.grid import Domain
 from fpsolve.tails.tails import Tails
 
-if TYPE_CHECKING:
-    pass
+UNRESOLVED = "no grid within the work limit resolves this problem; give a box and cells"
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +35,7 @@ class Solution:
     rtol: float
     estimators: tuple[Estimator, ...]
     tails: Tails | None
+    max_seconds: float | None = field(default_factory=present_limit)  # for each later question
     _first_values: list[FirstValues] = field(default_factory=list)  # one, which copies of the solution share
 
     @property
@@ -51,7 +52,7 @@ class Solution:
     def finest(self) -> Run:
         """The finest run of the last stretch."""
         if self.estimators[-1].base is None:
-            raise ConvergenceError("no grid within the work limit resolves this problem; give a box and cells")
+            raise ConvergenceError(TIME_UP if isinstance(self.estimators[-1], Expired) else UNRESOLVED)
         return self.estimators[-1].finest
 
     @property
@@ -72,11 +73,11 @@ class Solution:
         quantity.heavy |= self.tails is not None and self.tails.heavy
         outcome, wanted = Outcome.unknown(quantity), np.ones(len(moments), bool) if wanted is None else wanted
         stretches = np.minimum(moments, len(self.estimators) - 1)
-        for k in reversed(range(len(self.estimators))):
-            entries = np.flatnonzero(wanted & (stretches == k))
-            if k + 1 < len(self.estimators) and self.estimators[k].base is None:  # the start shares the flow's limit
-                self.estimators[k].solver = replace(self.estimators[k].solver, target=self.estimators[-1].solver.target)
-            self.estimators[k].estimate(quantity, entries, rtol or self.rtol, outcome)
+        with limited(self.max_seconds):
+            for k, estimator in reversed(list(enumerate(self.estimators))):
+                if k + 1 < len(self.estimators) and estimator.base is None:  # the start shares the flow's limit
+                    estimator.solver = replace(estimator.solver, target=self.estimators[-1].solver.target)
+                estimator.estimate(quantity, np.flatnonzero(wanted & (stretches == k)), rtol or self.rtol, outcome)
         return outcome
 
 

@@ -53,7 +53,7 @@ class TwoBoxes(Estimator):
         super().estimate(quantity, entries if is_first else entries[unmet], rtol, whole)
         for k in entries[unmet].tolist():
             if whole.error[k].max() < outcome.error[k].max() or np.isnan(outcome.value[k]).any():
-                outcome.value[k], outcome.error[k], outcome.causes[k] = whole.value[k], whole.error[k], whole.causes[k]
+                outcome.adopt(k, whole, k)
 
 
 def shown_run(estimator: Estimator) -> Run | None:

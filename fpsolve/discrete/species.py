@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fpsolve.arrays import Array
 from fpsolve.discrete.energy import DiscreteEnergy
@@ -172,7 +173,7 @@ def _regularity(problem: Problem, domain: Domain, box: Array) -> Regularity:
     return regularity
 
 
-def _waves(table: Array) -> Array:
+def _waves(table: Array) -> NDArray[np.complex128]:
     return np.fft.fftn(np.fft.ifftshift(table), norm="forward").ravel()
 
 

@@ -96,7 +96,7 @@ class Samples(Law):
     @property
     def widths(self) -> Array:
         """The standard deviation of a kernel on each axis."""
-        return self._kernel.factor.diagonal()
+        return np.asarray(self._kernel.factor.diagonal(), dtype=float)
 
     @np.errstate(all="ignore")
     def log_density(self, domain: Domain, *x: Array) -> Array:

@@ -215,7 +215,7 @@ class Pixels(Law):
 
     def extent(self, domain: Domain, depth: float) -> Extent:
         """Return the box of the cells that are not empty, whatever the depth."""
-        if (lengths(self.box) > (1 + ROUNDED_PERIOD) * np.array(domain.periods))[np.nonzero(domain.periods)].any():
+        if (lengths(self.box) > (1 + ROUNDED_PERIOD) * np.array(domain.periods))[np.flatnonzero(domain.periods)].any():
             raise InputError(f"the start {self!r} is longer than a period, and so overlaps itself; give one period")
         filled = np.nonzero(self.values)
         cells = np.array([np.column_stack([x[k], x[k + 1]]) for x, k in zip(self.edges, filled, strict=True)])

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fpsolve.accuracy.solution import Pinned, Solution
+from fpsolve.accuracy.two_boxes import shown_run
 from fpsolve.arrays import Array
 from fpsolve.discrete.run import Run
 from fpsolve.errors import InputError, NoEquilibriumError
@@ -27,6 +28,7 @@ from fpsolve.quantities import (
 )
 from fpsolve.quantities.trajectory import Trajectory
 from fpsolve.runtime.caching import cached_property
+from fpsolve.runtime.deadline import limited
 from fpsolve.steady.attractor import LOOSE
 
 if TYPE_CHECKING:
@@ -71,7 +73,8 @@ class Flow(FlowMeasures):
         self._solution.require_unchanged()
         solver = self._path.solver.for_limit()
         pinned = self._pinned and Pinned([solver.covering(self.grid.box).run(self.grid, LOOSE)])
-        limit = Equilibrium(self._equation, solver, self._solution.estimators[-1].box, self._solution.rtol, pinned)
+        with limited(self._solution.max_seconds):
+            limit = Equilibrium(self._equation, solver, self._solution.estimators[-1].box, self._solution.rtol, pinned)
         if (
             self._equation.has_free_energy  # only then does the field fix the state, by which they are compared
             and solver.regularity.has_field
@@ -160,7 +163,8 @@ class Flow(FlowMeasures):
         return None if (quick and self._pinned) or self._path.no_limit else self._norm_table(self.p)
 
     def __repr__(self) -> str:
-        return f"Flow({len(self.times)} times up to {self.times[-1]:g}, from {self.initial!r}, on {self.grid})"
+        place = f"on {self.grid}" if self._pinned or shown_run(self._solution.estimators[-1]) else "unresolved"
+        return f"Flow({len(self.times)} times up to {self.times[-1]:g}, from {self.initial!r}, {place})"
 
 
 def trajectory_of(flow: Flow) -> Trajectory:

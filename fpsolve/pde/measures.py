@@ -31,6 +31,7 @@ from fpsolve.quantities import (
     suprema,
 )
 from fpsolve.quantities.trajectory import Trajectory
+from fpsolve.runtime.deadline import limited
 
 
 class FlowMeasures(Result):
@@ -193,7 +194,7 @@ class FlowMeasures(Result):
         """Return `measure(trajectory, estimate, *arguments)` in a shape. Without one it is kept, one entry a time."""
         if shape is None and (measure, arguments) in self._known:
             return self._known[measure, arguments]
-        with collected_warnings() as messages:
+        with collected_warnings() as messages, limited(self._solution.max_seconds):
             found = measure(self._path, self._measure, *arguments)
         for message in messages:
             warn_of_accuracy(message, 3)

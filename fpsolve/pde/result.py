@@ -20,8 +20,8 @@ from fpsolve.output.figures import MAX_DRAWN, plot_densities, time_label
 from fpsolve.output.result import Presentable
 from fpsolve.pde.requests import point_rows
 from fpsolve.pde.snapshot import Snapshot
-from fpsolve.quantities.finiteness import has_strong_pole, meets_far_pole
 from fpsolve.quantities.edged_means import EdgedMeans, curved_edges
+from fpsolve.quantities.finiteness import has_strong_pole, meets_far_pole
 from fpsolve.quantities.observables import Densities, Means
 from fpsolve.quantities.point_values import density_at
 from fpsolve.quantities.solved_laws import solved_law
@@ -121,16 +121,19 @@ class Result(Presentable):
         smooth[self._times == 0] &= solver.start is None or not solver.start.seen.rough
         edged, rest = {}, wanted.copy()
         for k, (f, seen) in enumerate(zip(means.functions, means.surveys, strict=True)):
-            if seen.rough and (own := wanted[:, k] & smooth).any() and (edges := curved_edges(f, seen, box, solver.regularity)):
+            if (
+                seen.rough
+                and (own := wanted[:, k] & smooth).any()
+                and (edges := curved_edges(f, seen, box, solver.regularity))
+            ):
                 edged[k] = own, self._estimate(EdgedMeans(solution.rows(times), edges, solver.regularity), times, own)
                 rest[:, k] &= ~own
         if edged:
-            means.mind(rest.any(axis=0))
+            means.mind(np.asarray(rest.any(axis=0)))
         outcome = self._estimate(means, moments, rest.ravel())
         for k, (own, found) in edged.items():
             for moment, entry in zip(times[own], np.flatnonzero(columns == k)[own], strict=True):
-                for part, own_part in zip(outcome, found, strict=True):
-                    part[entry] = own_part[moment]
+                outcome.adopt(entry, found, moment)
         return outcome
 
     def _densities(self, grid: Grid, rtol: float | None = None, moments: Indices | None = None) -> tuple[Array, Array]:
@@ -220,7 +223,9 @@ class Result(Presentable):
         """Draw the finest run at hand, which needs no further solve."""
         if self._pinned:
             return self._plot_densities(*self._drawn(), ax)
-        densities = np.exp(self._solution.shown.log_density(self._canvas.axes))
+        if (shown := shown_run(self._solution.estimators[-1])) is None:
+            return ax
+        densities = np.exp(shown.log_density(self._canvas.axes))
         return self._plot_densities(self._canvas, densities.reshape(-1, *self._canvas.shape), ax)
 
 

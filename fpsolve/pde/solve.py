@@ -26,6 +26,7 @@ from fpsolve.pde.requests import as_exponents, cell_counts, laws_of, refuse_fixe
 from fpsolve.pde.result import pin, solution_of, solved_equation
 from fpsolve.pde.trajectories import trajectories
 from fpsolve.quantities.trajectory import Trajectory
+from fpsolve.runtime.deadline import TIME_UP, limited
 from fpsolve.schemes.euler import march_euler
 from fpsolve.solvers.flow import FlowSolver
 from fpsolve.space.grid import Grid
@@ -39,7 +40,14 @@ TARGETS = 3  # limits about which a run on fixed cells or steps is tried
 
 @overload
 def solve(
-    problem: Populations, initial: Any, times: ArrayLike, rtol: float = ..., p: ArrayLike = ..., *, method: str = ...
+    problem: Populations,
+    initial: Any,
+    times: ArrayLike,
+    rtol: float = ...,
+    p: ArrayLike = ...,
+    *,
+    method: str = ...,
+    max_seconds: float | None = ...,
 ) -> tuple[Flow, ...]: ...
 @overload
 def solve(
@@ -51,6 +59,7 @@ def solve(
     cells: Any = ...,
     method: str = ...,
     dt: float | None = ...,
+    max_seconds: float | None = ...,
 ) -> Flow: ...
 @recorded
 @progress("solve")
@@ -63,6 +72,7 @@ def solve(
     cells: Any = None,
     method: str = "adaptive",
     dt: float | None = None,
+    max_seconds: float | None = None,
 ) -> Flow | tuple[Flow, ...]:
     """Solve the flow from the law `initial`, and return it at `times`. `Populations` give one flow each.
 
@@ -74,6 +84,9 @@ def solve(
 
     `cells` fixes one grid, `dt` fixes the steps, and `method="euler"` takes backward Euler steps. Values then
     come from that one run, and their errors from a comparison with the default solution.
+
+    When `max_seconds` are up, it warns and returns what it has reached: wider bars, or NaN. Each later question to
+    the flow gets the same time again.
     """
     if not isinstance(method, str) or method not in METHODS:
         raise InputError(f"the method must be one of {METHODS}, not {method!r:.60}")
@@ -88,11 +101,11 @@ def solve(
         refuse_fixed_grids(equation)
     paths = cache(partial(trajectories, equation, laws, times, rtol, p, method == "gummel"))
     flows = [Flow(equation, law, times, p, partial(_item, paths, k)) for k, law in enumerate(laws)]
-    if fixed:
-        _pin(flows[0], rtol, cells, method, dt)
-    else:
-        solved = paths()
-        warn_if_short([cause for path in solved for cause in path.causes], rtol, stacklevel=5)
+    with limited(None if max_seconds is None else positive_number(max_seconds, "max_seconds"), stacklevel=4):
+        if fixed:
+            _pin(flows[0], rtol, cells, method, dt)
+        else:
+            warn_if_short([cause for path in paths() for cause in path.causes if cause != TIME_UP], rtol, stacklevel=5)
     return tuple(flows) if isinstance(problem, Populations) else flows[0]
 
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from fpsolve.accuracy.estimator import Estimator
+from fpsolve.accuracy.estimator import Estimator, Expired
 from fpsolve.accuracy.solution import Solution
-from fpsolve.accuracy.two_boxes import TwoBoxes
+from fpsolve.accuracy.two_boxes import TwoBoxes, shown_run
 from fpsolve.arrays import Array
 from fpsolve.discrete.reference import Unconverged
 from fpsolve.errors import ConvergenceError, NoEquilibriumError
@@ -16,6 +16,7 @@ from fpsolve.model.laws import Law
 from fpsolve.pde.dynamics import TIMED, flow_solver
 from fpsolve.pde.species_tails import species_tails
 from fpsolve.quantities.trajectory import Trajectory, flow_solver_of
+from fpsolve.runtime.deadline import TIME_UP, OutOfTime, has_passed
 from fpsolve.solvers.coupled import SpeciesSolver
 from fpsolve.solvers.flow import FlowSolver
 from fpsolve.solvers.inner import inner_flow
@@ -30,12 +31,26 @@ def trajectories(
 ) -> list[Trajectory]:
     """Solve each species for the norms of the listed exponents, or for the mean and the spread where there are none."""
     solver, box, tails = flow_solver(equation, laws, times, rtol)
+    try:
+        paths = _solved(equation, replace(solver, plain=plain), box, tails, times, rtol, p)
+        if not has_passed() or all(shown_run(path.solution.estimators[-1]) for path in paths):
+            return paths
+    except (OutOfTime, ConvergenceError, NoEquilibriumError):
+        if not has_passed():
+            raise
+    expired = (_estimators(Expired(replace(solver, is_steady=False).of(k), box), times) for k in range(len(laws)))
+    return [Trajectory(Solution(equation, times, rtol, estimators, tails), TIME_UP) for estimators in expired]
+
+
+def _solved(
+    equation: Equation, solver: FlowSolver, box: Array, tails: Tails | None, times: Array, rtol: float, p: Array
+) -> list[Trajectory]:
     no_limit = TIMED if not equation.is_autonomous else tails.refusal if tails and not solver.is_steady else UNCONFINED
     no_limit = GATHERS if equation.is_autonomous and gathers(solver.regularity.walls) else no_limit
     no_limit = (tails.no_limit if tails and equation.is_autonomous else "") or no_limit
 
     def solutions(is_steady: bool) -> list[Solution]:
-        chosen = replace(solver, plain=plain, is_steady=is_steady)
+        chosen = replace(solver, is_steady=is_steady)
         if equation.populations is not None:
             return _of_each_species(equation, chosen, box, times, rtol)
         inner = inner_flow(chosen, box, tails, rtol)
@@ -53,7 +68,7 @@ def trajectories(
                 for solution in solutions(True)
             ]
     except (NoEquilibriumError, Unconverged) as error:
-        no_limit = str(error)
+        no_limit = TIME_UP if has_passed() else str(error)
     return [Trajectory(solution, no_limit).solved_to_rtol(p[:0]) for solution in solutions(False)]
 
 

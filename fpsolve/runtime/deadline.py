@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from time import monotonic
 
-from fpsolve.errors import ConvergenceError, warn_of_accuracy
+from fpsolve.errors import ConvergenceError, NoEquilibriumError, warn_of_accuracy
 
 TIME_UP = "the time allowed by max_seconds is up"
 RESERVE = 0.25  # of the time: kept for the control runs that put error bars on what refinement has reached
@@ -45,7 +45,9 @@ def limited(seconds: float | None, stacklevel: int = 1) -> Iterator[None]:
     try:
         with install_listener("numba:compiler_lock", deadline.compiling):
             yield
-    except OutOfTime:
+    except (OutOfTime, ConvergenceError, NoEquilibriumError):
+        if not deadline.passed:  # or else it is no finding about the problem
+            raise
         raise ConvergenceError(f"{TIME_UP}; allow more than {seconds:g}") from None
     finally:
         _current.reset(token)
@@ -55,9 +57,9 @@ def limited(seconds: float | None, stacklevel: int = 1) -> Iterator[None]:
 
 
 @contextmanager
-def sparing(active: bool = True) -> Iterator[None]:
+def sparing() -> Iterator[None]:
     """Stop a block early enough for the reserve to be left."""
-    if not active or (deadline := _current.get()) is None:
+    if (deadline := _current.get()) is None:
         yield
         return
     before, deadline.share = deadline.share, 1 - RESERVE
@@ -80,16 +82,10 @@ def watched() -> Iterator[list[float]]:
 def check() -> None:
     """Raise `OutOfTime` if the time is up."""
     if (deadline := _current.get()) is not None and deadline.spent > deadline.share * deadline.seconds:
-        give_up()
-
-
-def give_up() -> None:
-    """Raise `OutOfTime`, and note that work was cut short."""
-    if (deadline := _current.get()) is not None:
         deadline.passed = True
         for limits in _watchers.get():
             limits.append(deadline.seconds)
-    raise OutOfTime
+        raise OutOfTime
 
 
 def has_passed() -> bool:

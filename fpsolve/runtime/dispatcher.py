@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any
 
 from numba.core.compiler_lock import global_compiler_lock
-from numba.core.dispatcher import _FunctionCompiler
+from numba.core.dispatcher import _FunctionCompiler  # type: ignore[attr-defined]
 from numba.core.registry import CPUDispatcher
 
 from fpsolve.runtime.caching import cached_property

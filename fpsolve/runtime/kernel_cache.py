@@ -73,7 +73,8 @@ class KernelCache(FunctionCache):  # type: ignore[misc]
         self._lock = Path(self._cache_file._index_path).with_suffix(".lock").open("ab")
         for _ in range(round(PATIENCE / PAUSE)):
             with suppress(BlockingIOError, PermissionError):  # it is held
-                return fcntl.lockf(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                fcntl.lockf(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                return
             with uninterrupted():  # Ctrl-C is raised at the end of this block
                 time.sleep(PAUSE)
 

@@ -55,7 +55,9 @@ class _Part(_Library):
         self._link_short_parts()
         if not self.is_inlined:
             self._optimize_final_module()
-            own = [f for f in self._final_module.functions if not f.is_declaration and f.linkage == llvm.Linkage.external]
+            own = [
+                f for f in self._final_module.functions if not f.is_declaration and f.linkage == llvm.Linkage.external
+            ]
             self.is_long = sum(str(function).count("\n") for function in own) > LONG
         self._finalized = True
 

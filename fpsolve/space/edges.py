@@ -64,7 +64,7 @@ class Edges:
         shares = np.r_[0, np.arange(SHIFT, SAMPLES), SAMPLES] / SAMPLES
         narrow = [[p.box[k] for p in places if lengths(p.box)[k] < NARROW * lengths(box)[k]] for k in (0, 1)]
         self.samples = [
-            np.unique(np.concatenate([lo + (hi - lo) * shares, *(np.linspace(*ends, MORE_SAMPLES) for ends in own)]))
+            np.unique(np.concatenate([lo + (hi - lo) * shares, *(np.linspace(a, b, MORE_SAMPLES) for a, b in own)]))
             for (lo, hi), own in zip(box, narrow, strict=True)
         ]
         self.tame = len(self.switches) <= MOST_SWITCHES and self.fewest.max() <= MOST_PANELS
@@ -78,7 +78,7 @@ class Edges:
         counts = np.maximum(counts, np.ceil(self.fewest)).astype(int).tolist()
         cuts = [(self.cusps[:, k, None] + lengths(self.box)[k] * GRADED).ravel().clip(*self.box[k]) for k in (0, 1)]
         x, dx = _between(np.unique([*self.box[0], *self.turns, *cuts[0]]), lengths(self.box)[0] / counts[0])
-        ends = np.union1d(np.linspace(*self.box[1], counts[1] + 1), cuts[1])
+        ends = np.union1d(np.linspace(self.box[1, 0], self.box[1, 1], counts[1] + 1), cuts[1])
         y, dy = _gauss(ends[:-1], ends[1:])
         weights = self._powers(x[:, None, None], y) * dy
 
@@ -93,7 +93,7 @@ class Edges:
         local = 2 * (s - ends[panels, None]) / np.diff(ends)[panels, None] - 1
         parts = np.einsum("gkq,kqn->gkn", self._powers(x[lines, None], s) * ds, legvander(local, len(NODES) - 1))
         weights[:, lines, panels] = 0.0
-        np.add.at(weights, (slice(None), lines, panels), parts @ TO_LAGRANGE)
+        np.add.at(weights, (np.arange(len(weights))[:, None], lines, panels), parts @ TO_LAGRANGE)
         return Rule((x, y.ravel()), (weights * dx[:, None, None]).reshape(len(weights), -1))
 
     def _powers(self, x: Array, y: Array) -> Array:
@@ -125,7 +125,9 @@ class Edges:
         # Switches can share a curve, as u > 0 and abs(u) do. Its zeros then keep the order of the switches.
         order = np.lexsort((places + kinds * NEGLIGIBLE * lengths(self.box)[1], lines))
         lines, ranks = lines[order].astype(np.int64), np.arange(len(order))
-        patterns += np.bincount(lines, np.sqrt(kinds[order] + math.pi * (1 + ranks - lines.searchsorted(lines))), len(x))
+        patterns += np.bincount(
+            lines, np.sqrt(kinds[order] + math.pi * (1 + ranks - lines.searchsorted(lines))), len(x)
+        )
         return Zeros(lines, places[order], patterns)
 
     def _zeros_of(self, k: int, x: Array) -> tuple[Indices, Array, Array]:
@@ -155,7 +157,7 @@ class Edges:
             signs = u(lines, lo[:, None] + (hi - lo)[:, None] * ZOOM) > 0
             kept = (signs[:, 1:-1] == signs[:, :1]).cumprod(axis=1).sum(axis=1)
             lo, hi = lo + (hi - lo) * ZOOM[kept], lo + (hi - lo) * ZOOM[kept + 1]
-        return lines, (lo + hi) / 2, above[:, 0]
+        return lines, (lo + hi) / 2, 1.0 * above[:, 0]
 
 
 def switches(node: Node) -> Iterator[Node]:

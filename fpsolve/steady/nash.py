@@ -207,7 +207,10 @@ class _Game:
 
 def _accelerated(energy: SpeciesEnergy, guess: Array, strength: float = 1.0) -> SpeciesReference | None:
     """Return what Anderson's method reaches from the guess, with the mean field scaled by `strength`."""
-    w, is_driven = _levelled(energy, guess), any(one.regularity.problem.driven or one.crowding for one in energy.energies)
+    w, is_driven = (
+        _levelled(energy, guess),
+        any(one.regularity.problem.driven or one.crowding for one in energy.energies),
+    )
 
     def image(_: Array) -> Array:
         # The masses on offer are normalised all together, so make each population's from the iterate itself.

@@ -76,7 +76,7 @@ def _applied(function: Callable[..., Any], *arguments: Any, **options: Any) -> _
 @dataclass(frozen=True, eq=False)
 class _WatchedMeasure(Measure):
     def expect(self, f: FunctionLike) -> Any:
-        source = f.source if isinstance(f, Function) else f
+        source: Any = f.source if isinstance(f, Function) else f
         is_plain = isinstance(f, Function) or not callable(source)
         return np.sum(self.weights * (Function(f)(*self.points) if is_plain else source(*self.points)))
 

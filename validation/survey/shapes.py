@@ -28,7 +28,10 @@ def curved_valleys(dice: Dice, rtol: float) -> Exercise:
     asked = {"log_norm(2)": 0.0, "expect('x')": 1.0, "expect('y')": 1.0}
     return Exercise(
         [f"flow = fp.solve({problem}, fp.Gaussian({mean}, {variance}), {times}, rtol={rtol})"],
-        [Value(f"flow.{q}", fine[k], abs(fine - rough)[k] + 1e-12, scale) for k, (q, scale) in enumerate(asked.items())],
+        [
+            Value(f"flow.{q}", fine[k], abs(fine - rough)[k] + 1e-12, scale)
+            for k, (q, scale) in enumerate(asked.items())
+        ],
     )
 
 
@@ -79,7 +82,10 @@ def power_flows(dice: Dice, rtol: float) -> Exercise:
     asked = {"log_norm(2)": 0.0, f"log_norm({p})": 0.0, "entropy()": 0.0, f"expect('(x - {c})/{w}')": 1.0}
     return Exercise(
         [f"flow = fp.solve({problem}, fp.Gaussian({mean}, {variance}), {times}, rtol={rtol})"],
-        [Value(f"flow.{q}", fine[k], abs(fine - rough)[k] + 1e-10, scale) for k, (q, scale) in enumerate(asked.items())],
+        [
+            Value(f"flow.{q}", fine[k], abs(fine - rough)[k] + 1e-10, scale)
+            for k, (q, scale) in enumerate(asked.items())
+        ],
     )
 
 
