@@ -51,7 +51,8 @@ def needs(run: Run, quantity: Quantity, entries: Indices, share: float) -> Needs
         path = np.exp(run.envelope)
         slopes = np.maximum(slopes, np.expm1(np.log1p(abs(links.drift)) @ path / path.sum()))
     bends += STRAIGHT
-    return Needs(reach, spills, spacing / np.maximum(slopes / DRIFT, bends / BEND), spacing / bends)
+    needed = np.maximum(spacing / np.maximum(slopes / DRIFT, bends / BEND), reference.energy.regularity.least_spacing)
+    return Needs(reach, spills, needed, spacing / bends)
 
 
 def spilling(run: Run, quantity: Quantity, entries: Indices, share: float) -> Mask:

@@ -35,6 +35,7 @@ class Regularity(Surveys):
 
     walls: tuple[Wall, ...] = ()  # at which a diffusion vanishes or has no bound
     error_powers: tuple[float, ...] = ()  # of the spacing, which those bring
+    least_spacing: Array | float = 0.0  # that a trial asks for, however steep the density is
 
     def __init__(self, problem: Problem, domain: Domain, box: Array) -> None:
         super().__init__(domain, box)
@@ -139,6 +140,12 @@ class Regularity(Surveys):
     def mean_table(self, f: Callable[..., Array], grid: Grid, seen: Survey) -> Array:
         """Return the values on the cells whose sum, weighted by the masses, is the mean of f."""
         return tabulate(f, grid, seen)
+
+    def bulk(self, grid: Grid, masses: Array) -> tuple[Array, Array]:
+        """Return for each row of masses the mean and the standard deviation on each axis."""
+        x = np.array(np.broadcast_arrays(*grid.points)).reshape(grid.dimension, -1)
+        means = masses @ x.T
+        return means, np.sqrt(np.einsum("gn,gdn->gd", masses, (x - means[:, :, None]) ** 2))
 
     def resolving(self) -> "Regularity":
         """Return the regularity whose grids resolve every feature, as rates need."""

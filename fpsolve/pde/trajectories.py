@@ -17,6 +17,7 @@ from fpsolve.pde.dynamics import TIMED, flow_solver
 from fpsolve.pde.species_tails import species_tails
 from fpsolve.quantities.trajectory import Trajectory, flow_solver_of
 from fpsolve.runtime.deadline import TIME_UP, OutOfTime, has_passed
+from fpsolve.solvers.blow_up import refuse_times_past_collapse
 from fpsolve.solvers.coupled import SpeciesSolver
 from fpsolve.solvers.flow import FlowSolver
 from fpsolve.solvers.inner import inner_flow
@@ -58,6 +59,8 @@ def _solved(
         solution = Solution(equation, times, rtol, _estimators(estimator, times), tails)
         return [_with_tails_on_the_way(solution) if is_steady and equation.has_free_energy else solution]
 
+    if equation.has_free_energy:
+        refuse_times_past_collapse(solver)
     try:
         if equation.has_free_energy:
             refuse_certain_collapse(solver.regularity)

@@ -20,6 +20,7 @@ from fpsolve.space.survey import Survey, survey
 NOISE_OF_PHI = 30.0  # a bound on φ at a start that is m∞, in units of the round-off of a run
 NEARLY_AT_LIMIT = 1e-3  # from a smaller departure, its square is an error that is worth reporting
 UNDERFLOWING = 1e-290  # an integrand that is nowhere larger has lost its shape
+ROUNDED_PLACES = 8  # units in the last place of a mean, below which no spread is known
 TORN = 1.5  # how much more a function must bend across the ends of a circle than anywhere between
 SMEARED = 0.25  # the share of a variance that is the scheme's own, from which a wave may be lost
 LEAST_WINDOW, WINDOWS = 5, 8  # errors are shared by this many cells at least, or by one of this many parts of an axis
@@ -159,22 +160,20 @@ class Bulk(Quantity):
         self.rows, self.shape = rows, (2, dimension)
 
     def read(self, run: Run, entries: Indices) -> Reading:
-        x, masses = self._coordinates(run), super().integrands(run, entries)
-        means = masses @ x.T
-        spreads = np.sqrt(np.einsum("gn,gdn->gd", masses, (x - means[:, :, None]) ** 2))
+        means, spreads = run.reference.energy.regularity.bulk(run.grid, super().integrands(run, entries))
         return Reading(np.stack([means, spreads], axis=1), spreads[:, None])
 
+    def floor(self, run: Run, reading: Reading) -> Array:
+        return np.asarray(super().floor(run, reading) + ROUNDED_PLACES * np.spacing(abs(reading.values[:, :1])))
+
     def integrands(self, run: Run, entries: Indices) -> Array:
-        (means, spreads), x = np.moveaxis(self.read(run, entries).values, 1, 0), self._coordinates(run)
+        means, spreads = np.moveaxis(self.read(run, entries).values, 1, 0)
+        x = np.array(np.broadcast_arrays(*run.grid.points)).reshape(run.grid.dimension, -1)
         distances = (x - means[:, :, None]) / np.maximum(spreads, run.grid.spacing)[:, :, None]
         return np.asarray(super().integrands(run, entries) * (1 + (distances**2).sum(axis=1)))
 
     def follows_mass(self, entries: Indices) -> bool:
         return True
-
-    @staticmethod
-    def _coordinates(run: Run) -> Array:
-        return np.array(np.broadcast_arrays(*run.grid.points)).reshape(run.grid.dimension, -1)
 
 
 class Densities(Quantity):

@@ -19,7 +19,7 @@ from fpsolve.discrete.reference import Reference
 from fpsolve.discrete.regularity import Regularity
 from fpsolve.errors import NoEquilibriumError
 from fpsolve.space.extent import directions
-from fpsolve.space.grid import lengths, open_mesh, scattered
+from fpsolve.space.grid import Grid, lengths, open_mesh, scattered
 
 COLLAPSE = (
     "there is no equilibrium: the mass collapses, since the attraction at short range overcomes the diffusion; "
@@ -59,17 +59,16 @@ def may_collapse(regularity: Regularity) -> bool:
 
 def refuse_collapsed(reference: Reference) -> Reference:
     """Return the equilibrium of a grid, unless only the size of the cells keeps it from collapsing."""
-    if reference.is_steady and is_collapsed(reference):
+    if reference.is_steady and is_collapsed(reference.energy.regularity, reference.grid, reference.mass):
         raise NoEquilibriumError(COLLAPSE)
     return reference
 
 
 @np.errstate(all="ignore")
-def is_collapsed(reference: Reference) -> bool:
+def is_collapsed(regularity: Regularity, grid: Grid, mass: Array) -> bool:
     """Return whether the peak of a density is a lump of a few cells whose pairs pull too hard for it to rest."""
-    regularity, grid = reference.energy.regularity, reference.grid
     for axes in _collapsing_axes(regularity):
-        lump, places = _lump(reference, axes)
+        lump, places = _lump(grid, mass, axes)
         inside = lump[(slice(1, -1),) * len(axes)]
         if lump.sum() - inside.sum() > RIM * lump.max() * (lump.size - inside.size):
             continue
@@ -124,9 +123,9 @@ def _stretching(f: Callable[..., Array], axes: tuple[int, ...], x: Sequence[Arra
     return np.asarray((wider - narrower) / (2 * np.log(STRETCH)))
 
 
-def _lump(reference: Reference, axes: tuple[int, ...]) -> tuple[Array, list[Array]]:
+def _lump(grid: Grid, mass: Array, axes: tuple[int, ...]) -> tuple[Array, list[Array]]:
     """Return the masses, summed over the other axes, of the cells around the peak, and where they lie."""
-    grid, mass = reference.grid, reference.mass.reshape(reference.grid.shape)
+    mass = mass.reshape(grid.shape)
     peak, around = np.unravel_index(mass.argmax(), grid.shape), np.arange(-LUMP, LUMP + 1)
     places = [np.array(x[i]) for x, i in zip(grid.axes, peak, strict=True)]
     for k, steps in zip(axes, open_mesh([around.astype(float)] * len(axes)), strict=True):
