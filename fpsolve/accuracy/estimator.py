@@ -8,6 +8,7 @@ import numpy as np
 
 from fpsolve.accuracy.fit import sequences
 from fpsolve.accuracy.grid_sequence import GridSequence
+from fpsolve.accuracy.growing import grown
 from fpsolve.accuracy.inexact import start_error
 from fpsolve.accuracy.quantity import Quantity
 from fpsolve.accuracy.refinement import Attempt, best_attempt
@@ -124,6 +125,16 @@ class Estimator:
                 foothold = attempt[:2] if attempt else foothold
                 _record(outcome, quantity, entries[kept], attempt, rtol)
             entries = entries[~kept]
+            if quantity.searched and len(entries) and self.base and self.base[0].space.high_order:
+                found, entries = grown(self.base[0], quantity, entries, rtol)
+                for sequence, served in found:
+                    _record(
+                        outcome,
+                        quantity,
+                        served,
+                        best_attempt(sequence, sequence.first_level, quantity, served, rtol),
+                        rtol,
+                    )
             box = solver.regularity.domain.clip(run.grid.box + NEW_MARGIN * np.diff(run.grid.box) * SIDES)
         if len(entries):
             for sequence, served in sequences(solver, box, quantity, entries, rtol, self.base is not None):

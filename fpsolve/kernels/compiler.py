@@ -29,7 +29,9 @@ def kernel(function: F, **options: Any) -> F:
 
 def _compiled(function: F, **options: Any) -> F:
     # Numba notices edits to a kernel's own file but not to what it imports, so a stamp of that goes in the name.
-    twin = FunctionType(function.__code__, function.__globals__, function.__name__, function.__defaults__)
+    twin = FunctionType(
+        function.__code__, function.__globals__, function.__name__, function.__defaults__, function.__closure__
+    )
     twin.__qualname__, twin.__doc__ = f"{function.__name__}_{stamp(function.__module__):x}", function.__doc__
     compiled = numba.njit(twin, **OPTIONS | {"nogil": True} | options)
     kind = AllocatingKernel if options.get("_nrt", True) else Kernel

@@ -115,7 +115,7 @@ def compile_loop(trees: tuple[Tree, ...], pairs: bool) -> Any:
             operands = [value(part) for part in parts]
             if name in _INSTRUCTIONS:
                 return reduce(lambda u, w: getattr(builder, _INSTRUCTIONS[name])(u, w, flags=["contract"]), operands)
-            function = types.Dispatcher(_operation(name))
+            function = numba.typeof(_operation(name))
             signature = function.get_call_type(context.typing_context, (types.float64,) * len(parts), {})
             return context.get_function(function, signature)(builder, operands)
 

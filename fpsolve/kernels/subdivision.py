@@ -106,9 +106,15 @@ def _axis_to_halve(tape: Tape, row: int, rows: Enclosed, cell: Array, box: Array
 @in_place
 def _halve(cell: Array, axis: int, cut: float, halves: Array, first: int) -> None:
     for side in range(2):
-        for k in range(len(cell)):
-            halves[first + side, k, 0], halves[first + side, k, 1] = cell[k, 0], cell[k, 1]
+        _store(cell, halves, first + side)
         halves[first + side, axis, 1 - side] = cut
+
+
+@in_place
+def _store(cell: Array, cells: Array, place: int) -> None:
+    """Copy by a loop. To assign a slice, Numba would spend two seconds on compiling its error message."""
+    for k in range(len(cell)):
+        cells[place, k, 0], cells[place, k, 1] = cell[k, 0], cell[k, 1]
 
 
 @kernel
@@ -145,7 +151,8 @@ def last_cells(tape: Tape, row: int, box: Array, negligible: float) -> tuple[Arr
     most = MOST_ON_A_LINE if axes < 2 else MOST_ON_A_CURVE
     # All cells in the order of their making, with their levels, their endings and their parents.
     cells, states = np.empty((64, d, 2)), np.zeros((64, 3), np.int64)
-    cells[0], count, i, ended = box, 1, 0, False
+    _store(box, cells, 0)
+    count, i, ended = 1, 0, False
     while i < count:
         level, parent = states[i, 0], states[i, 2]
         enclose(tape, cells[i], rows)
@@ -228,7 +235,7 @@ def wells(tape: Tape, box: Array, walls: Array, bulk: Array, depth: float, budge
     d, rows = len(box), room_for(tape, len(box))
     centre, size = (bulk[:, 0] + bulk[:, 1]) / 2, (bulk[:, 1] - bulk[:, 0]) / 2
     cells, heights, count, kept, best = np.empty((budget, d, 2)), np.empty(budget), 1, 0, math.inf
-    cells[0] = box
+    _store(box, cells, 0)
     for i in range(budget):
         if i == count:
             break
@@ -251,7 +258,8 @@ def wells(tape: Tape, box: Array, walls: Array, bulk: Array, depth: float, budge
             count += 2
         else:
             # The centre of a cell on the edge of a support can lie outside it.
-            cells[kept], heights[kept] = cell, rows.centre[-1, 1] if rows.centre[-1, 1] < op.LARGEST / 2 else value[0]
+            _store(cell, cells, kept)
+            heights[kept] = rows.centre[-1, 1] if rows.centre[-1, 1] < op.LARGEST / 2 else value[0]
             kept += value[0] > -math.inf
     low = heights[:kept] <= best + depth
     return cells[:kept][low], heights[:kept][low]

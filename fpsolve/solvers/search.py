@@ -201,7 +201,10 @@ def states_on(
             with suppress(ConvergenceError):
                 ends.append(descend(Reference(energy, guess), SHORT_DESCENT))
         for reference in filter(None, ends):
-            if not (is_collapsed(reference.energy.regularity, reference.grid, reference.mass) or any(alike(reference, other) for other in found)):
+            if not (
+                is_collapsed(reference.energy.regularity, reference.grid, reference.mass)
+                or any(alike(reference, other) for other in found)
+            ):
                 found.append(reference)
                 yield reference
         if len(found) >= MOST_STATES:

@@ -27,8 +27,8 @@ def test_heat_flows_from_pixels_and_is_saved(tmp_path):
     (x, y), mass = flow.grid.axes, 2 * VALUES.mean()
     truth = heated(np.linspace(0, 2, 8), x, 0.1) @ VALUES @ heated(np.linspace(0.5, 1.5, 6), y, 0.1).T / mass
     assert_density_holds(flow, truth, 1e-4)
-    fp.save(flow, tmp_path / "flow.npz")
-    assert (fp.load(tmp_path / "flow.npz").initial.values == VALUES).all()
+    flow.save(tmp_path / "flow.nc")
+    assert (fp.load(tmp_path / "flow.nc").initial.values == VALUES).all()
 
 
 def test_pixels_wrap_round_a_circle_and_are_drawn_from():
