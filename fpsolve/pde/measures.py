@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fpsolve.accuracy.solution import warn_if_short
 from fpsolve.arrays import Array
 from fpsolve.errors import InputError, collected_warnings, warn_of_accuracy
 from fpsolve.formula.functions import Function, FunctionLike
@@ -60,6 +61,8 @@ class FlowMeasures(Result):
 
     def _log_norms(self, exponents: Array) -> Estimate:
         ratios = self._path.norm_ratios(exponents, self._pinned)
+        if self._path.is_put_off and not self._pinned and 2.0 in exponents:
+            warn_if_short(self._path.shortfalls(self._path.known_norms[2.0].causes), self._solution.rtol, 4)
         if not set(exponents.tolist()) <= {1.0, *self.p.tolist()}:  # for those, `solve` has warned
             self._warn_if_strict(ratios, 5)
         return divergences.log_norms(ratios, exponents, not self._path.no_limit)

@@ -16,10 +16,12 @@ from fpsolve.quantities.finiteness import finite_norms
 from fpsolve.quantities.observables import Bulk, Norms
 from fpsolve.runtime.caching import cached_property
 from fpsolve.solvers.flow import FlowSolver
+from fpsolve.space.grid import Grid
 from fpsolve.tails.box import depth_for
 from fpsolve.tails.tails import NEAR_THRESHOLD
 
 AT_A_WALL = "the density is not known well enough at a wall, or far out, to tell whether the norm is finite"
+GLANCE_CELLS, HIGH_UP = 16, 20.0  # on each axis; and the height of V/D from which m∞ has no mass to speak of
 START_GAIN = 10  # how much more finely the norms of the start are solved for
 SHALLOWER = 8  # e-folds less than the depth of a box, to which the starting points of a norm are followed
 
@@ -32,6 +34,7 @@ class Trajectory:
     def __init__(self, solution: Solution, no_limit: str = "") -> None:
         self.solution, self.no_limit = solution, no_limit
         self.causes: list[str] = []  # why the results that rtol applies to miss it
+        self.is_put_off = False  # whether the norms that rtol applies to were left until they are asked for
         self.known_norms: dict[float, Outcome] = {}
         self._kept: dict[object, Any] = {}
 
@@ -105,19 +108,37 @@ class Trajectory:
         return Outcome(np.where(infinite, np.inf, value), np.where(infinite, 0.0, error), causes)
 
     def solved_to_rtol(self, p: Array) -> Self:
-        """Solve for what rtol applies to: the norms of these exponents, and the bulk at times that have none."""
+        """Solve for what rtol applies to: the norms of these exponents, and the bulk at times that have none.
+
+        The default norm of a start that is wider than m∞ is dear, and may never be wanted, so it is put off.
+        """
         known = np.zeros(len(self.solution.times), dtype=bool)
-        if len(p):
+        self.is_put_off = p.tolist() == [2.0] and self.solution.times[-1] > 0 and self._is_fed_from_afar()
+        if len(p) and not self.is_put_off:
             value, _, causes = self.norm_ratios(p, None)
-            # Tails that are known only roughly leave most norms open, which is no news to warn of.
-            rough = self.solution.tails is not None and not self.solution.tails.exact
-            rough |= bool(self.solver.regularity.walls)
-            self.causes = [cause for cause in causes if not (rough and cause == self.doubt) and cause != REMOTE]
+            self.causes = self.shortfalls(causes)
             known[:] = np.isfinite(value).reshape(len(known), -1).any(axis=1)
         self.causes += self.bulk((~known).nonzero()[0])
         for estimator in self.solution.estimators[:-1]:
             estimator.wants_base = False  # or whatever is first asked about time zero would shape later answers
         return self
+
+    def shortfalls(self, causes: list[str]) -> list[str]:
+        """Return the causes of missed norms that deserve a warning. Tails that are known roughly leave most open."""
+        tails = self.solution.tails
+        rough = (tails is not None and not tails.exact) or bool(self.solver.regularity.walls)
+        return [cause for cause in causes if not (rough and cause == self.doubt) and cause != REMOTE]
+
+    @np.errstate(all="ignore")
+    def _is_fed_from_afar(self) -> bool:
+        """Return whether m₀² e^(V/D) peaks on the rim of the first box, high up the potential."""
+        start, regularity = self.solver.origin, self.solver.regularity
+        if isinstance(start.law, Dirac):
+            return False
+        grid = Grid(regularity.box, [GLANCE_CELLS] * len(regularity.box), regularity.domain.periods)
+        heights = regularity.potential(grid.points)
+        peak = np.unravel_index(np.argmax(2 * start.log_density(grid.points) + heights), grid.shape)
+        return bool({0, GLANCE_CELLS - 1} & set(peak) and heights[peak] > heights.min() + HIGH_UP)
 
     def bulk(self, moments: Indices) -> list[str]:
         """Settle the mean and the spread at some times, and return why any misses rtol."""

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 from validation.cases import load_flows
 from validation.peers.settings import ready_peer, tuned_settings
 
+RTOL, ROUND_OFF = 1.05e-6, 1e-13  # the default, with room for a peak between the cells; and a bar that counts as zero
 PROMPT = {1: 5, 2: 30}  # times T, by dimension
 GIVING_UP = 100  # times T, within which a question that has no answer must say so
 PATIENCE = 300  # times T, after which a question is stopped
@@ -99,6 +100,8 @@ def _timed(ask: Ask) -> tuple[float, str]:
             exec(ask.setup, names)
             caught.clear()  # `solve` warns of its default norm, which may not be what is asked
             answer = eval(ask.question, names)
+        if ask.question == "flow.density":
+            answer = fp.Estimate(answer, names["flow"].density_error)
         fault = _fault_of(ask, answer, [str(w.message) for w in caught if w.category is fp.AccuracyWarning])
     except Impatient:
         fault = "stopped"
@@ -114,9 +117,25 @@ def _timed(ask: Ask) -> tuple[float, str]:
 def _fault_of(ask: Ask, answer: Any, warned: list[str]) -> str:
     if ask.refusal:
         return "not refused"
-    value = np.asarray(getattr(answer, "value", answer))
+    value = answer.value
     if np.isnan(value).any():
-        return f"NaN: {getattr(answer, 'reason', '')}"
+        return f"NaN: {answer.reason}"
     if ask.truth is not None and (abs(value - ask.truth) > answer.error + ask.doubt + 1e-14).any():
         return f"OUTSIDE: {answer}, true {ask.truth}"
-    return f"misses rtol: {warned[0]}" if warned else ""
+    if warned:
+        return f"misses rtol: {warned[0]}"
+    load = _load(ask, answer)
+    return f"misses rtol by a factor of {load:.2g}" if load > 1 else ""
+
+
+@np.errstate(all="ignore")
+def _load(ask: Ask, answer: Any) -> float:
+    """Return the widest bar over what rtol allows. Most measures give no warning at the default tolerance."""
+    scale = abs(answer.value)
+    if "expect" in ask.question or "spectrum" in ask.question:  # which do
+        return 0.0
+    if "density" in ask.question:
+        scale = scale.max(axis=tuple(range(1, scale.ndim)), keepdims=True)
+    if "free_energy" in ask.question:  # whose zero is arbitrary
+        scale = np.maximum(scale, 1.0)
+    return float(np.max(answer.error / (RTOL * scale + ROUND_OFF)))
