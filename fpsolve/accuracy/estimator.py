@@ -16,6 +16,7 @@ from fpsolve.accuracy.trial import spilling
 from fpsolve.accuracy.underflow import underflowed
 from fpsolve.arrays import Array, Indices
 from fpsolve.discrete.dense import MANY_TIMES
+from fpsolve.discrete.reference import Unconverged
 from fpsolve.discrete.run import AT_ONCE, Run
 from fpsolve.discrete.support import UNDERFLOWS
 from fpsolve.errors import NoEquilibriumError
@@ -83,9 +84,26 @@ class Estimator:
     def estimate(self, quantity: Quantity, entries: Indices, rtol: float, outcome: Outcome) -> None:
         """Fill in those entries of the outcome that can be settled."""
         with suppress(OutOfTime):
-            self._in_blocks(quantity, entries, rtol, outcome)
+            self._with_fallback(quantity, entries, rtol, outcome)
         for entry in entries.tolist() if has_passed() else ():
             outcome.causes[entry] = outcome.causes[entry] and TIME_UP
+
+    def _with_fallback(self, quantity: Quantity, entries: Indices, rtol: float, outcome: Outcome) -> None:
+        """Ask the solver, and its fallback for what that leaves unsettled."""
+        if (fallback := self.solver.fallback) is None or not len(entries):
+            return self._in_blocks(quantity, entries, rtol, outcome)
+        with suppress(Unconverged, NoEquilibriumError):
+            self._in_blocks(quantity, entries, rtol, outcome)
+        if self.base is None and self.wants_base:
+            self.solver, self.changes = fallback, 0
+            return self._in_blocks(quantity, entries, rtol, outcome)
+        unmet = np.array([k for k in entries if outcome.causes[k] not in ("", ROUND_OFF)], int)
+        other = Outcome.unknown(quantity)
+        with suppress(Unconverged, NoEquilibriumError):
+            Estimator(fallback, self.box).estimate(quantity, unmet, rtol, other)
+        for k in unmet:
+            if other.error[k].max() < np.nan_to_num(outcome.error[k].max(), nan=np.inf):
+                outcome.adopt(k, other, k)
 
     def _in_blocks(self, quantity: Quantity, entries: Indices, rtol: float, outcome: Outcome) -> None:
         """Take very many times in blocks, from the last to the first. Each begins on the grids of the one before."""

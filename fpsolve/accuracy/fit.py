@@ -8,7 +8,7 @@ import numpy as np
 
 from fpsolve.accuracy.grid_sequence import BUDGET, GridSequence, affordable_cells
 from fpsolve.accuracy.quantity import Quantity
-from fpsolve.accuracy.trial import STRAIGHT, Needs, needs, pressed
+from fpsolve.accuracy.trial import BEND, STRAIGHT, Needs, needs, pressed
 from fpsolve.arrays import Array, Indices
 from fpsolve.discrete.run import Run
 from fpsolve.errors import NoEquilibriumError
@@ -34,6 +34,7 @@ NEXT_TRIAL = 1.5  # times the cells: the least that is worth another trial
 RESOLVED, BLURRED = 2.5, 4.0  # a trial's spacing over that needed: up to which it is trusted, and from which on useless
 WAITING = 2  # rounds for which entries that are served wait for the others, to share their grids
 MARGIN, GROWTH, MOST_ZOOM = 0.15, 0.4, 8  # of the next trial: box beyond the reach; box added at a spill; finer cells
+CAREFUL_GROWTH = 0.08  # at first, for differences of log m, whose steps shorten with the speed at the edge
 OFF_THE_WALL = 0.05  # cells: a reach that ended exactly on the wall would count as spilling ever after
 FIRST_LEVEL, STRICTER = 3, (3e-5, 1e-7)  # the level at which refinement begins, and tolerances that each need one more
 FEWEST_UNITS, ROUNDING = 3, 0.2  # of the coarsest grid; so much of a unit is not worth another
@@ -77,6 +78,8 @@ def sequences(
         if (escapes := escapes + hurried) > RUNAWAY:
             raise NoEquilibriumError(RUNS_AWAY)
         need = needs(trial, quantity, entries, TAIL_SHARE * rtol)
+        if solver.scheme.space:  # differences of log m do not mind how steep that is
+            need = need._replace(spacing=BEND * need.width)
         most = min(affordable_cells(d, MORE_STEPS * len(trial.step_ends) * stepping.evaluations), quantity.most_cells)
         finest = NEXT_TRIAL * grid.size > most / 2
         # A coarse trial blurs a narrow density, and misplaces an integrand that lies far out on a slope.
@@ -93,7 +96,8 @@ def sequences(
             if not some:
                 return
             waited = WAITING + 1
-        grid = _next_grid(solver, trial, need, most / 2, finest, hurried)
+        growth = min(CAREFUL_GROWTH * 2**done, GROWTH) if solver.scheme.space and not hurried else GROWTH
+        grid = _next_grid(solver, trial, need, most / 2, finest, hurried, growth)
 
 
 def _corrected_trial(solver: SteadySolver, grid: Grid, crude: Stepping, first: bool) -> Run | None:
@@ -130,7 +134,9 @@ def _coarseness(grid: Grid, need: Needs) -> Array:
     return np.asarray((grid.spacing / need.spacing).max(axis=1))
 
 
-def _next_grid(solver: SteadySolver, trial: Run, need: Needs, most: float, finest: bool, hurried: bool) -> Grid:
+def _next_grid(
+    solver: SteadySolver, trial: Run, need: Needs, most: float, finest: bool, hurried: bool, growth: float
+) -> Grid:
     """Zoom in on what matters, with a margin, and grow where an integrand that is resolved meets the wall."""
     grid, coarseness = trial.grid, _coarseness(trial.grid, need)
     old, spacing = grid.box * SIDES, np.array(grid.spacing)
@@ -138,7 +144,7 @@ def _next_grid(solver: SteadySolver, trial: Run, need: Needs, most: float, fines
     inner += (2 * spacing + MARGIN * inner.sum(axis=1))[:, None]
     reach = np.minimum(inner, old) if coarseness.max() > RESOLVED else old
     spills = need.spills[(coarseness < BLURRED) | finest | hurried].any(axis=0)
-    reach = reach + GROWTH * reach.sum(axis=1)[:, None] * spills
+    reach = reach + growth * reach.sum(axis=1)[:, None] * spills
     box = centred(reach * SIDES, grid.box, solver)
     if hurried:  # grow fast, and leave the resolution for later
         box = centred((old + 2 * np.maximum(box * SIDES - old, 0)) * SIDES, grid.box, solver)

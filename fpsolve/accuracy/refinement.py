@@ -12,7 +12,6 @@ from fpsolve.accuracy.grid_sequence import GridSequence
 from fpsolve.accuracy.quantity import Quantity
 from fpsolve.accuracy.trial import spilling
 from fpsolve.arrays import Array, Indices, Mask
-from fpsolve.model.matrices import matrix_of
 from fpsolve.output.progress import progress, pulse
 from fpsolve.runtime.deadline import OutOfTime, has_passed, sparing
 from fpsolve.schemes.march import TIGHTEST, TooCostly
@@ -149,7 +148,7 @@ class Refinement:
 
     def _mass_load(self, estimate: Extrapolation) -> float:
         """Return the error of the mass over rtol if it is above one, or else zero. It counts against the steps."""
-        if matrix_of(self.sequence.solver.regularity.problem):  # there it is the grid's, and is extrapolated away
+        if self.sequence.solver.scheme.space:  # there it is the grid's, and is extrapolated away
             return 0.0
         run = estimate.sequence.run(estimate.level)
         load = run.mass_error / max(self.rtol, run.noise)
@@ -211,7 +210,7 @@ def best_attempt(
     first, fallback = None, sequence.fallback
     if fallback is None or (quantity.pointwise and not quantity.rough):
         first = Refinement(sequence, level, quantity, entries, rtol).run()
-    if fallback is None or (first is not None and first.loads.sum(axis=0).max() <= 1):
+    if fallback is None or (first is not None and (sequence.space.is_last or first.loads.sum(axis=0).max() <= 1)):
         return first
     second = Refinement(fallback, fallback.first_level, quantity, entries, rtol).run()
     return _merged(first, second) if second else first if has_passed() else None

@@ -49,7 +49,8 @@ def require_solvable(problem: Problem, domain: Domain, among_others: bool) -> No
 def diffusion_at(problem: Problem, *x: Array) -> Array:
     """Return the matrices A of the flux −A∇m, in shape (*points, axes, axes)."""
     tensor = problem.diffusion_tensor or problem.mobility
-    assert tensor is not None
+    if tensor is None:
+        return np.broadcast_to(problem.diffusion * np.eye(len(x)), (*np.broadcast(*x).shape, len(x), len(x)))
     return tensor(*x) * (problem.diffusion if problem.mobility else 1.0)
 
 

@@ -98,9 +98,9 @@ def scheme_of(equation: Equation, stops: Array, regularity: Regularity, start: S
 
         return Timed(stops)
     if equation.is_driven:
-        from fpsolve.solvers.driven import Driven
+        from fpsolve.solvers.carried import Carried, suits
 
-        return Driven()
+        return Carried(regularity, start) if suits(regularity, start) else Carried.fallback
     if equation.friction is not None:
         from fpsolve.solvers.kinetic import Kinetic
 

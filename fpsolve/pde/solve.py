@@ -141,7 +141,7 @@ def _pinned_runs(
     solver: FlowSolver, grid: Grid, times: Array, rtol: float, p: Array, ends: Array | None, method: str
 ) -> list[Run]:
     stepping = stepping_for(rtol, p, grid.dimension)._replace(budget=np.inf)
-    solver = solver.targeted(grid)
+    solver = (solver.fallback or solver).targeted(grid)
     for _ in range(TARGETS):
         if not times[-1] or ends is None:
             run = solver.run(grid, stepping)

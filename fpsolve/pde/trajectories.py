@@ -46,6 +46,7 @@ def trajectories(
 def _solved(
     equation: Equation, solver: FlowSolver, box: Array, tails: Tails | None, times: Array, rtol: float, p: Array
 ) -> list[Trajectory]:
+    solver = (solver.plain and solver.fallback) or solver
     no_limit = TIMED if not equation.is_autonomous else tails.refusal if tails and not solver.is_steady else UNCONFINED
     no_limit = GATHERS if equation.is_autonomous and gathers(solver.regularity.walls) else no_limit
     no_limit = (tails.no_limit if tails and equation.is_autonomous else "") or no_limit

@@ -18,7 +18,7 @@ from fpsolve.schemes.march import links_of
 from fpsolve.solvers.coupled import PopulationRun
 from fpsolve.space.grid import Grid, hull
 from fpsolve.steady.arnoldi import Complex
-from fpsolve.steady.logarithmic import LogLinearised
+from fpsolve.steady.logarithmic import LogLinearised, LogReference
 from fpsolve.steady.resolvent import APART, Disc, Linearised, in_order, linearised, slowest_rates
 from fpsolve.tails.depth import is_diagonal
 
@@ -170,7 +170,8 @@ def complex_rates(solution: Solution, count: int, problems: Sequence[Problem], p
 
 
 def _linearised(reference: Reference, count: int = 1) -> Linearised:
-    return LogLinearised(reference, count) if matrix_of(reference.energy.regularity.problem) else linearised(reference)
+    in_logs = isinstance(reference, LogReference) or matrix_of(reference.energy.regularity.problem)
+    return LogLinearised(reference, count) if in_logs else linearised(reference)
 
 
 def _whole(run: Run) -> Reference:

@@ -13,6 +13,7 @@ from fpsolve.schemes.march import links_of
 from fpsolve.space.grid import Grid
 from fpsolve.space.interpolation import interpolate
 from fpsolve.steady.driven import Chain
+from fpsolve.steady.logarithmic import LogReference
 
 LARGEST_EXPONENT = 700.0  # whose exponential is still a float
 BALANCED = 1e-6  # a net flux below this share of the flux one way is measured against that share
@@ -28,7 +29,7 @@ class Currents(Quantity):
         self.grid, self.shape = grid, (grid.dimension, *grid.shape) if grid.dimension > 1 else ()
 
     def read(self, run: Run, entries: Indices) -> Reading:
-        if matrix_of(run.reference.energy.regularity.problem):
+        if isinstance(run.reference, LogReference) or matrix_of(run.reference.energy.regularity.problem):
             return self._field(run.grid, *_under_matrix(run.reference))
         reference, grid, chain = run.reference, run.grid, Chain(links_of(run.reference))
         area = grid.cell_volume / np.array(grid.spacing)[:, None]

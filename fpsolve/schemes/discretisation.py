@@ -16,6 +16,7 @@ class Discretisation:
     high_order = False  # whether the finest value is taken as it is, on so few grids that all can share their steps
     lower_levels = WINDOW + 2  # that have a part in a limit, below the finest
     last_level = math.inf
+    is_last = False  # whether plain grids are not worth a try where it has fallen short
     widening = 0.1  # of the box, on each free side, by which a control run shows the error of the box
 
     def cells(self, level: int) -> float:
@@ -96,4 +97,22 @@ class Outflowing(Corrected):
     FEW_STEPS = 100  # most steps follow a front where nothing has weight, and their errors do not add up
 
 
-GUMMEL, CORRECTED, OUTFLOWING = Discretisation(), Corrected(), Outflowing()
+class Upwind(Corrected):
+    """The differences of log m of `kernels.motions.logarithmic`. No plain scheme does better, so they go on longer."""
+
+    last_level = 16
+    is_last = True
+    DENSITY = {1: 2.4, 2: 2.0, 3: 1.1}
+    STEP_SHARE = 0.04
+
+    def correction(self, layout: Indices, potential: Array) -> Correction:
+        return PLAIN
+
+    def step_tolerance(self, rtol: float, trial_steps: int, jumps_in_time: bool) -> float:
+        return min((self.JUMPING_SHARE if jumps_in_time else self.STEP_SHARE) * rtol, self.LOOSEST)
+
+    def most_steps(self, rtol: float, trial_steps: int) -> int:
+        return 400_000
+
+
+GUMMEL, CORRECTED, OUTFLOWING, UPWIND = Discretisation(), Corrected(), Outflowing(), Upwind()

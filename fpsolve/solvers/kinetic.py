@@ -66,7 +66,7 @@ class Kinetic(Scheme):
     def march(
         self, flow: Course, reference: Reference, links: Links, phi: Array, stepping: Stepping
     ) -> tuple[Reference, Record]:
-        if stepping.tolerance < LOOSE.tolerance:  # trial runs stay cheap
+        if stepping.tolerance < LOOSE.tolerance and not stepping.space.high_order:  # trial runs stay cheap
             stepping = stepping._replace(tolerance=max(STRICTER * stepping.tolerance, TIGHTEST), slack=SLACK)
         return reference, self.marched(flow.mirrors, reference, phi, flow.times, stepping)
 

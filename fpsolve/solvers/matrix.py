@@ -19,9 +19,10 @@ from fpsolve.kernels.stepper import Record
 from fpsolve.model.laws import Dirac, Gaussian
 from fpsolve.model.matrices import MATRIX
 from fpsolve.model.stops import SHARP
+from fpsolve.schemes.discretisation import UPWIND, Corrected
 from fpsolve.schemes.march import Mirror, Stepping, links_on
 from fpsolve.schemes.richardson import BLURRED_TRANSPORT_RULES, TRANSPORT_RULES
-from fpsolve.solvers.kinetic import Kinetic
+from fpsolve.solvers.kinetic import SLACK, Kinetic
 from fpsolve.solvers.scheme import Course
 from fpsolve.solvers.timed import after_switch, through_stops
 from fpsolve.space.grid import Grid, lengths
@@ -42,6 +43,8 @@ UNSTABLE = "the steady state that was found is unstable; give a guess near anoth
 
 class Matrix(Kinetic):
     """A gradient flow with a full mobility, about a Gibbs state. A Gaussian start need not be resolved."""
+
+    space: Corrected | None = UPWIND
 
     def __init__(self, regularity: Regularity, start: Start | None) -> None:
         is_point = start is not None and isinstance(start.law, Dirac)
@@ -74,16 +77,14 @@ class Matrix(Kinetic):
         return ()
 
     def motion(self, reference: Reference, phi: Array) -> Motion:
-        medium, w = Medium(reference.energy, 0.0, (phi + reference.log_mass).min()), reference.energy(reference.mass)
-        if not reference.is_steady:
-            return medium.plain(w)
-        motion = medium.about(reference.log_mass, w)
-        return motion._replace(margins=motion.margins._replace(capped=not self.stays_gaussian))
+        medium = Medium(reference.energy, 0.0, (phi + reference.log_mass).min(), self.stays_gaussian)
+        w = reference.energy(reference.mass)
+        return medium.about(reference.log_mass, w) if reference.is_steady else medium.plain(w)
 
     def march(
         self, flow: Course, reference: Reference, links: Links, phi: Array, stepping: Stepping
     ) -> tuple[Reference, Record]:
-        stepping = stepping._replace(order=max(stepping.order, STABLE_ORDER))
+        stepping = stepping._replace(order=max(stepping.order, STABLE_ORDER), slack=SLACK)
         if self.is_blurred and stepping.tolerance < LOOSE.tolerance:
             stepping = stepping._replace(tolerance=min(stepping.tolerance, BLURRED_TOLERANCE))
         reference, record = super().march(flow, reference, links, phi, stepping)
@@ -167,17 +168,18 @@ class TimedMatrix(DrivenMatrix):
     def marched(
         self, mirrors: tuple[Mirror, ...], reference: Reference, phi: Array, times: Array, stepping: Stepping
     ) -> Record:
-        motion = _Changing(reference, phi, np.append(0.0, self.stops), SHARP * times[-1])
+        motion = _Changing(reference, phi, np.append(0.0, self.stops), SHARP * times[-1], self.stays_gaussian)
         return through_stops(reference, self.first_links(reference), phi, times, stepping, motion, self.stops)
 
 
 class _Changing:
     """φ′ about the uniform density, with the medium of each time."""
 
-    def __init__(self, reference: Reference, phi: Array, stops: Array, gap: float) -> None:
+    def __init__(self, reference: Reference, phi: Array, stops: Array, gap: float, is_gaussian: bool) -> None:
+        self.is_gaussian = is_gaussian
         self.lowest = float((phi + reference.log_mass).min())
         self.energy, self.w, self.stops, self.gap = reference.energy, reference.w, stops, gap
 
     def rate(self, system: System, t: float, phi: Array, out: Array, couplings: Array, room: Room) -> None:
-        motion = Medium(self.energy, after_switch(t, self.stops, self.gap), self.lowest).plain(self.w)
+        motion = Medium(self.energy, after_switch(t, self.stops, self.gap), self.lowest, self.is_gaussian).plain(self.w)
         motion.rate(system, t, phi, out, couplings, room)

@@ -14,6 +14,7 @@ from fpsolve.discrete.run import Run
 from fpsolve.discrete.start import Start
 from fpsolve.kernels.flux import Links
 from fpsolve.kernels.stepper import Record
+from fpsolve.schemes.discretisation import Corrected
 from fpsolve.schemes.march import Mirror, Stepping, links_of, links_on, march, symmetries, system_of, tilt
 from fpsolve.schemes.richardson import Rules
 from fpsolve.space.grid import Grid
@@ -50,6 +51,8 @@ class Scheme:
     has_gibbs_states: ClassVar = True  # if not, the search for the limit begins about the uniform density
     trial_cells: ClassVar = TRIAL_CELLS
     stops: Array = np.empty(0)  # times at which the coefficients may jump
+    space: Corrected | None = None  # the grids of a high order, if it has that order of its own
+    fallback: "Scheme | None" = None  # the scheme for what this one does not settle
     rules: Rules | None = None  # of extrapolation, if its errors have other powers than even ones
 
     def spacing(self, start: Start, diffusion: float, time: float) -> Array | float:

@@ -17,7 +17,6 @@ from fpsolve.discrete.support import is_sampled
 from fpsolve.errors import ConvergenceError
 from fpsolve.kernels.flux import Links
 from fpsolve.model.laws import Dirac, Gaussian
-from fpsolve.model.matrices import matrix_of
 from fpsolve.schemes.discretisation import CORRECTED, Corrected
 from fpsolve.schemes.march import Stepping
 from fpsolve.schemes.richardson import SMOOTH_RULES, TRANSPORT_RULES, WALL_RULES, Rules
@@ -67,7 +66,7 @@ class SteadySolver:
     @property
     def rules(self) -> Rules:
         """How the values on plain grids are extrapolated, unless something is rough."""
-        if matrix_of(self.regularity.problem):
+        if self.scheme.space:
             return TRANSPORT_RULES
         return WALL_RULES if self.regularity.domain.has_walls else SMOOTH_RULES
 
@@ -79,6 +78,8 @@ class SteadySolver:
     @property
     def high_order(self) -> Corrected | None:
         """The discretisation to try before the plain one, if there is any."""
+        if self.scheme.space:
+            return self.scheme.space if self.smooth_start else None
         return CORRECTED if self.correctable else None
 
     @property
@@ -99,6 +100,11 @@ class SteadySolver:
     def with_margins(self, box: Array) -> Array:
         """Return the box that corrected grids need, in order to hold all that lies in this one."""
         return box
+
+    @property
+    def fallback(self) -> Self | None:
+        """The solver for what this one does not settle, if there is any."""
+        return self.scheme.fallback and replace(self, scheme=self.scheme.fallback, blurred=False)
 
     @property
     def spacing(self) -> Array:

@@ -1,9 +1,9 @@
-"""The steady state under a matrix of diffusion on one grid, by Newton's method for log m, and the flow near it."""
+"""The steady state of a drift or a matrix on one grid, by Newton's method for log m, and the flow near it."""
 
 import itertools
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -14,10 +14,10 @@ from fpsolve.discrete.medium import EMPTY, Medium
 from fpsolve.discrete.reference import Reference, Unconverged, responses
 from fpsolve.discrete.run import log_sum
 from fpsolve.kernels.anderson import anderson
-from fpsolve.kernels.motions.logarithmic import GHOSTS, Logarithmic, log_slope
+from fpsolve.kernels.motions.logarithmic import GHOSTS, REACH, Logarithmic, log_slope
 from fpsolve.output.progress import pulse
 from fpsolve.runtime.caching import cached_property
-from fpsolve.schemes.chain import positive_factors
+from fpsolve.schemes.banded import band_factors
 from fpsolve.schemes.march import Stepping, TooCostly, links_on, march, system_of
 from fpsolve.space.grid import Grid, open_mesh
 from fpsolve.space.interpolation import interpolate
@@ -25,6 +25,7 @@ from fpsolve.steady.attractor import deviation, diffusion_time
 from fpsolve.steady.driven import MAGNIFIED, DrivenReference
 from fpsolve.steady.resolvent import Linearised
 
+DEEP_WEIGHT = 1e-4
 ITERATIONS = 30
 CONVERGED, ACCEPTABLE = 1e-11, 1e-8  # the size of the last Newton step; and one at which round-off may stall them
 WEIGHT = 0.5  # the power of m by which the size of a step is weighted
@@ -63,33 +64,33 @@ class LogReference(DrivenReference):
 def steady_state(energy: DiscreteEnergy, logs: Array, guess: Array | None) -> LogReference:
     """Return the steady state near guesses for log m and its mean field, or else one that the flow from there nears."""
     medium, uniform = Medium(energy), LogReference(energy, np.zeros(len(logs)), 0.0, False)
-    if guess is not None and (found := _near(medium, logs, guess.copy())):
+    if guess is not None and (found := near_state(energy, logs, guess.copy())):
         return found
     phi, span = np.maximum(logs - log_sum(logs), EMPTY) - uniform.log_mass, FIRST_SPAN * diffusion_time(uniform)
     system = system_of(uniform, uniform.links, None, ())._replace(smallest=1.0)
     with suppress(TooCostly):
         for stretch in range(STRETCHES):
             march(uniform, system, phi, np.array([span * LONGER**stretch]), APPROACH, medium.plain(uniform.w))
-            if found := _near(medium, phi, energy(np.exp(phi + uniform.log_mass))):
+            if found := near_state(energy, phi, energy(np.exp(phi + uniform.log_mass))):
                 return found
     if len(phi) <= TRIAL_SIZE:
         return LogReference(energy, phi, 1.0, True)  # with no digit, but it shows where the box should be
     raise Unconverged(NOT_FOUND)
 
 
-def _near(medium: Medium, logs: Array, w: Array) -> LogReference | None:
+def near_state(energy: DiscreteEnergy, logs: Array, w: Array, depth: float = FROZEN) -> LogReference | None:
     """Return the steady state that Newton's method reaches, while Anderson's iterates the mean field w in place."""
-    energy = medium.energy
+    first = w.copy()
+    newton = _Newton(Medium(energy, 0.0, logs.min() - logs.max()).plain(first), energy.grid, logs, depth)
 
-    def under_field() -> LogReference:
-        nonlocal logs
-        logs, doubt = steady_logs(medium.plain(w), energy.grid, logs)
-        return LogReference(energy, logs, doubt, True)
+    def field(_: Array) -> Array:
+        psi = newton.solved(w - first)
+        return energy(np.exp(psi - np.log(len(psi))))
 
     with suppress(Unconverged):
-        if not energy.has_field or anderson(lambda _: under_field().w, 0 * w, w, CONVERGED, ITERATIONS) < ACCEPTABLE:
-            reference = under_field()
-            reference.residual += MAGNIFIED * deviation(reference.w - w, reference.mass)
+        if not energy.has_field or anderson(field, 0 * w, w, CONVERGED, ITERATIONS) < ACCEPTABLE:
+            reference = LogReference(energy, newton.solved(w - first), 0.0, True)
+            reference.residual = newton.doubt() + MAGNIFIED * deviation(reference.w - w, reference.mass)
             return reference
     return None
 
@@ -102,26 +103,35 @@ def slope_of(motion: Logarithmic, phi: Array, w: Array | None = None) -> Array:
     return out
 
 
-def jacobian(rate: Callable[[Array], Array], grid: Grid, at: Array, step: float) -> Any:
-    """Return the sparse derivative of a rate. Cells that share no stencil are moved together."""
-    from scipy.sparse import csc_array
+def jacobian(rate: Callable[[Array], Array], grid: Grid, at: Array, step: float, is_mixed: bool) -> Any:
+    """Return the sparse derivative of a rate. Cells that share no stencil are moved together.
+
+    Without mixed derivatives a cell feels only its own lines, so whole slices across an axis are moved at once. A cell
+    in such a slice then also feels what a constant does along the other axes, which is taken off again.
+    """
+    from scipy.sparse import coo_array
 
     colourings = [_colours(n, period > 0) for n, period in zip(grid.shape, grid.periods, strict=True)]
-    here, rows, columns, values = rate(at), [], [], []
-    for nearest in itertools.product(*colourings):
-        sources = np.ravel_multi_index(np.ix_(*nearest), grid.shape).ravel()
-        moved = at.copy()
-        moved[sources] += step
-        change = rate(moved) - here
-        rows.append(felt := np.flatnonzero(change))
-        columns.append(sources[felt])
-        values.append(change[felt] / step)
-    return csc_array((np.concatenate(values), (np.concatenate(rows), np.concatenate(columns))), (grid.size,) * 2)
+    whole, here, cells = [np.arange(n) for n in grid.shape], rate(at), np.arange(grid.size)
+    slices = [(*whole[:k], colour, *whole[k + 1 :]) for k, colours in enumerate(colourings) for colour in colours]
+    table = cells.reshape(grid.shape)
+    sources = np.array(
+        [table[np.ix_(*one)].ravel() for one in (itertools.product(*colourings) if is_mixed else slices)]
+    )
+    changes = np.array([rate(moved) for moved in at + step * (sources == cells)]) - here
+    if not is_mixed:
+        sources, changes = (
+            np.vstack([sources, cells]),
+            np.vstack([changes, (1 - len(whole)) * (rate(at + step) - here)]),
+        )
+    felt = np.nonzero(changes)
+    return coo_array((changes[felt] / step, (felt[1], sources[felt])), (grid.size,) * 2)
 
 
+@lru_cache(64)
 def _colours(n: int, periodic: bool) -> list[Indices]:
     """Return for each colour on an axis the nearest cell of that colour to each cell."""
-    width, cells = 2 * GHOSTS + 1, np.arange(n)
+    width, cells = 2 * REACH + 1, np.arange(n)
     laps = max(n // width, 1)
     starts = np.arange(laps) * n // laps if periodic else np.arange(0, n, width)
     colours = cells - starts[starts.searchsorted(cells, "right") - 1]
@@ -130,36 +140,59 @@ def _colours(n: int, periodic: bool) -> list[Indices]:
     return [np.where(colours == k, gaps, n).argmin(axis=1) for k in range(colours.max() + 1)]
 
 
-@np.errstate(all="ignore")
-def steady_logs(motion: Logarithmic, grid: Grid, psi: Array) -> tuple[Array, float]:
-    """Return log m up to a constant, and its doubt. It solves ψ′ = λ, where λ is the scheme's own gain of mass.
+class _Newton:
+    """Finds ψ = log m, up to a constant, with ψ′ = λ, where λ is the scheme's own gain of mass.
 
-    ψ is held at its peak, whose column of the Jacobian is given to λ. Cells with next to no mass keep their guess.
+    ψ is held at its peak, and λ is the unknown in its place. Cells that lie more than a `depth` below keep their guess.
+    The factors of the Jacobian serve one mean field after another.
     """
-    from scipy.sparse import csc_array, diags_array
 
-    rate, cells, size, factors = partial(slope_of, motion), np.arange(grid.size), np.inf, None
-    for _ in range(ITERATIONS):
-        pulse()
-        psi = psi - log_sum(psi) + np.log(grid.size)
-        if factors is None:
-            peak, free = int(psi.argmax()), 1.0 * (psi > psi.max() - FROZEN)
-            gain = csc_array((np.ones(grid.size), (cells, 0 * cells + peak)), (grid.size,) * 2)
-            try:
-                matrix = gain - jacobian(rate, grid, psi, PROBE) * (cells != peak)
-                factors = positive_factors(diags_array(free) @ matrix + diags_array(1 - free))
-            except RuntimeError:  # it is singular
+    def __init__(self, motion: Logarithmic, grid: Grid, psi: Array, depth: float) -> None:
+        self.motion, self.grid, self.psi, self.depth = motion, grid, psi, depth
+        self.size, self.is_stale = np.inf, True
+
+    @np.errstate(all="ignore")
+    def solved(self, w: Array) -> Array:
+        """Return ψ under a change w of the mean field, with a mean of one for e^ψ."""
+        rate, psi, size = partial(slope_of, self.motion, w=w), self.psi, np.inf
+        for _ in range(ITERATIONS):
+            pulse()
+            psi, is_fresh = psi - log_sum(psi) + np.log(len(psi)), self.is_stale
+            if self.is_stale:
+                self._factorise(rate, psi)
+            depth, step = psi.max() - psi, self.factors.solve(self.free * rate(psi))
+            step = (step - step[self.peak] * self.gain).clip(-WILD - DEEPER * depth, WILD + DEEPER * depth)
+            weights = np.maximum(np.exp(-WEIGHT * depth), (self.depth == np.inf) * DEEP_WEIGHT / (1 + depth))
+            before, size, psi = size, float(abs(step * weights).max()), psi + step
+            if (
+                not size < max(min(SHRINKING * before, 1.0), ACCEPTABLE)
+                and (is_fresh or not size < 1)
+                and not size < 0.01
+            ):
                 break
-        depth, step = psi.max() - psi, factors.solve(free * rate(psi)) * (cells != peak)
-        step = step.clip(-WILD - DEEPER * depth, WILD + DEEPER * depth)
-        before, size, psi = size, float(abs(step * np.exp(-WEIGHT * depth)).max()), psi + step
-        if not size < max(min(SHRINKING * before, 1.0), ACCEPTABLE):
-            break
-        if size < CONVERGED or ACCEPTABLE > size > before / 2:
-            return psi, size + _misplaced(psi, factors.solve(1.0 * (cells == peak), "T"), grid)
-        if size > min(NEAR, before / GAIN):
-            factors = None
-    raise Unconverged(NOT_FOUND)
+            if size < CONVERGED or ACCEPTABLE > size > before / 2:
+                self.psi, self.size = psi - log_sum(psi) + np.log(len(psi)), size
+                return self.psi
+            self.is_stale = size > min(NEAR, before / GAIN)
+        raise Unconverged(NOT_FOUND)
+
+    def doubt(self) -> float:
+        """Return the error of the last ψ."""
+        return self.size + _misplaced(self.psi, self.factors.solve(self.pin, "T"), self.grid)
+
+    def _factorise(self, rate: Callable[[Array], Array], psi: Array) -> None:
+        """Factorise −J with a drain at the peak, which makes it regular and leaves alone a step that is 0 there."""
+        matrix = jacobian(rate, self.grid, psi, PROBE, self.motion.terms.is_mixed)
+        self.peak, self.free = int(psi.argmax()), 1.0 * (psi > psi.max() - self.depth)
+        self.pin = 1.0 * (np.arange(len(psi)) == self.peak)
+        drain = abs(matrix.data[matrix.row == self.peak]).sum()
+        matrix.data *= -self.free[matrix.row]
+        try:
+            self.factors = band_factors(matrix, 1 - self.free + drain * self.pin, self.grid)
+        except RuntimeError:  # it is singular
+            raise Unconverged(NOT_FOUND) from None
+        gain = self.factors.solve(self.free)
+        self.gain, self.is_stale = gain / gain[self.peak], False
 
 
 def _misplaced(psi: Array, left: Array, grid: Grid) -> float:
@@ -184,12 +217,16 @@ class LogLinearised(Linearised):
         super().__init__(reference)
         self.medium, self.count = Medium(reference.energy), count
         motion = self.medium.about(reference.log_mass, reference.w)
-        self.motion = motion._replace(margins=motion.margins._replace(flat=True))  # so the edge has no modes of its own
+        self.motion = motion._replace(
+            margins=motion.margins._replace(fading=0.0, inlets=1 + motion.margins.inlets)
+        )  # so the edge has no modes of its own
 
     @cached_property
     def matrix(self) -> Any:
         grid, logs = self.reference.grid, self.reference.log_mass
-        entries = jacobian(lambda phi: slope_of(self.motion, phi), grid, np.zeros(grid.size), LINEAR).tocoo()
+        entries = jacobian(
+            partial(slope_of, self.motion), grid, np.zeros(grid.size), LINEAR, self.motion.terms.is_mixed
+        )
         entries.data *= -np.exp((logs[entries.row] - logs[entries.col]) / 2)
         return entries.tocsc()
 

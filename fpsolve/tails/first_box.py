@@ -139,6 +139,8 @@ def first_box(problem: Problem, domain: Domain, law: Law | None, times: Array | 
     settles = not problem.timed and wells[0] is not None and tails.may_settle
     if start and problem.driven and not settles:  # a well that the mass has no time to fill needs no cells
         reach = course.holding(start.box, [None])
+        if problem.drift and not (problem.timed or problem.coefficients) and times is not None and times[-1]:
+            reach = _tube(problem, domain, start, course.spread, float(times[-1]))
         box = np.clip(box, reach[:, :1], reach[:, 1:])
     if tails.heavy and (start or wells[0]):
         heavy_limit = not start or (tails.b.power < HEAVY).any()
@@ -247,8 +249,8 @@ def _is_held(
 
 
 @np.errstate(all="ignore")
-def _travels(problem: Problem, domain: Domain, origin: Array, stops: Array, end: float) -> Array:
-    """Return the least and the greatest shift, on each axis, of a point mass that follows the force without noise."""
+def _path(problem: Problem, domain: Domain, origin: Array, stops: Array, end: float) -> tuple[Array, Array]:
+    """Return some times, and the shifts by then of a point mass that follows the force without noise."""
     from scipy.integrate import BDF  # LSODA is quicker, but before SciPy 1.17 all threads share its state
 
     def velocity(t: float, x: Array) -> Array:
@@ -258,13 +260,27 @@ def _travels(problem: Problem, domain: Domain, origin: Array, stops: Array, end:
             -FASTEST, FASTEST
         )
 
-    path = [origin]
+    times, path = [0.0], [origin]
     for a, b in pairwise(np.unique([0.0, *stops, end])):
         stepper = BDF(velocity, a + INSIDE * (b - a), path[-1].copy(), b - INSIDE * (b - a), rtol=ROUGHLY, atol=ROUGHLY)
         for _ in range(MOST_STEPS):
             if stepper.status != "running":
                 break
             stepper.step()
+            times.append(stepper.t)
             path.append(stepper.y.copy())
-    shifts = np.nan_to_num(np.array(path) - origin).clip(-FARTHEST, FARTHEST)
+    return np.array(times), np.nan_to_num(np.array(path) - origin).clip(-FARTHEST, FARTHEST)
+
+
+def _travels(problem: Problem, domain: Domain, origin: Array, stops: Array, end: float) -> Array:
+    """Return the least and the greatest shift of that point mass, on each axis."""
+    shifts = _path(problem, domain, origin, stops, end)[1]
     return np.column_stack([shifts.min(axis=0), shifts.max(axis=0)])
+
+
+def _tube(problem: Problem, domain: Domain, start: Extent, spread: Array, end: float) -> Array:
+    """Return a box around a start that spreads while it is carried. It keeps clear of poles that the mass has left."""
+    times, shifts = _path(problem, domain, start.mode, np.empty(0), end)
+    times, shifts = np.append(times, end), np.vstack([shifts, shifts[-1]])
+    widths = np.hypot(start.box - start.mode[:, None], spread * np.sqrt(times / end)[:, None, None])
+    return hull(*((start.mode + shifts)[..., None] + widths * SIDES))

@@ -36,9 +36,9 @@ def _plain(problem: Problem) -> Problem:
 
 def linear_force(problem: Problem, domain: Domain) -> tuple[Array, Array] | None:
     """Return B and c if the matrix is constant, and the force is c − Bx."""
-    if (tensor := problem.diffusion_tensor or problem.mobility) is None or tensor.varies_in_space:
+    if (tensor := problem.diffusion_tensor or problem.mobility) and tensor.varies_in_space:
         return None
-    if not problem.mobility:
+    if not (tensor and problem.mobility):
         return linear_part(_plain(problem), domain)
     pushed, pulled, mobility = _plain(problem), _plain(problem), tensor(*domain.centre[:, None])[0]
     pushed.energy, pulled.drift = Sum(()), ()

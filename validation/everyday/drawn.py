@@ -73,6 +73,7 @@ def _problem(dice: Dice, dynamics: str, axes: str, boundary: str, diffusion: flo
     elif dynamics == "mobility":
         more += f", mobility={uneven!r}"
     elif dynamics == "kinetic":
+        walls = ", box=[(-np.pi, np.pi), (-5, 5)], boundary='periodic'" * circle
         return f"fp.KineticProblem({energy}, friction={dice.log_uniform(0.5, 3)}{more}{walls})"
     elif dynamics == "populations":
         rival = f"fp.Potential({_potential(dice, axes, boundary)!r})"
