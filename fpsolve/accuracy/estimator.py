@@ -37,6 +37,7 @@ NO_BOX = "no box within the work limit holds the integrand"
 NO_CONVERGENCE = "the grids within the work limit show no convergence"
 LUMP_MARGIN, NEW_MARGIN = 0.1, 0.2  # of a box: around the lumps, and around the base grid for what spills from it
 HELD_SHARE = 0.1  # of rtol: an integrand with less than this at the walls is held by the base grid
+DEAR_SHARE = 10.0  # the same where new grids are so dear that a control run on a wider box had better decide
 PILOTS = 24  # times that stand for very many while the base grids are chosen: half evenly spread, half early
 TO_A_TRIAL = 8  # the cells of a usual grid, over those of a first trial
 MOST_TARGETS = 3  # changes of the equilibrium aimed at
@@ -137,7 +138,8 @@ class Estimator:
             box = solver.regularity.domain.clip(hull(box, held + margin * SIDES))
         if foothold is not None and len(entries):
             run = foothold[0].run(foothold[1])
-            kept = ~spilling(run, quantity, entries, HELD_SHARE * rtol).any(axis=(1, 2))
+            share = DEAR_SHARE if foothold[0].space.is_last else HELD_SHARE
+            kept = ~spilling(run, quantity, entries, share * rtol).any(axis=(1, 2))
             if kept.any():
                 attempt = best_attempt(*foothold, quantity, entries[kept], rtol)
                 foothold = attempt[:2] if attempt else foothold

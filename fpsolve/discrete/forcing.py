@@ -99,14 +99,15 @@ class DrivenRegularity(Regularity):
 
     @cached_property
     def lumps(self) -> Array | None:
-        boxes = [
-            super().lumps,
-            None if self.problem.timed else sinks(self.problem.given(self.law), self.domain, self.box),
-        ]
+        boxes = [super().lumps]
         if self.problem.features and not np.isnan(places := weighted_places(self.problem, self.domain, self.law)).all():
             boxes.append(places)
         found = [box for box in boxes if box is not None]
         return hull(*found) if found else None
+
+    @cached_property
+    def sinks(self) -> Array | None:
+        return None if self.problem.timed else sinks(self.problem.given(self.law), self.domain, self.box)
 
     def course(self, f: Function, grid: Grid) -> Callable[[float], Array]:
         """Return the map from a time to a drift or a moving potential on the cells of a grid."""

@@ -101,6 +101,11 @@ class Regularity(Surveys):
             wells,
         )
 
+    @cached_property
+    def sinks(self) -> Array | None:
+        """A box around the places at which a drift comes to rest, which a steady state may fill."""
+        return None
+
     def covering(self, box: Array) -> "Regularity":
         """Return a regularity whose survey takes in the box, and is not far coarser than it."""
         return self if self.surveyed(box) else type(self)(self.problem, self.domain, box)

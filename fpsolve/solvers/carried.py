@@ -69,7 +69,7 @@ def _sharpened(plain: Reference) -> Reference:
 
 
 def suits(regularity: Regularity, start: Start | None) -> bool:
-    """Return whether a problem with a drift, and its start if it has one, is as smooth as differences of log m need, and gains.
+    """Return whether a problem with a drift is smooth enough for differences of log m, and gains by them.
 
     It does if the law is Gaussian, for which they are exact, or if the drift carries the start far before it spreads.
     """

@@ -75,6 +75,10 @@ class FlowSolver(SteadySolver):
         return self.regularity.rough or (self.blurred and (folded or self.times[-1] == 0))
 
     @property
+    def seeks_rest(self) -> bool:
+        return self.is_steady
+
+    @property
     def smooth_start(self) -> bool:
         return self.scheme.is_autonomous and super().smooth_start
 

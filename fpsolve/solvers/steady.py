@@ -120,7 +120,12 @@ class SteadySolver:
     def lumps(self) -> list[Array]:
         """Boxes that every grid must cover, lest all of them miss a lump of the start or a well alike."""
         boxes = self.regularity.lumps, self.start and self.start.lumps, self.scheme.havens(self.regularity)
-        return [box for box in boxes if box is not None]
+        return [box for box in (*boxes, self.regularity.sinks if self.seeks_rest else None) if box is not None]
+
+    @property
+    def seeks_rest(self) -> bool:
+        """Whether its runs hold a steady state, and not only the mass at finite times."""
+        return True
 
     @property
     def rivals(self) -> list[Self]:

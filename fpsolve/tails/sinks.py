@@ -8,6 +8,7 @@ from fpsolve.arrays import Array
 from fpsolve.formula.algebra import ZERO, number, total
 from fpsolve.formula.elementary import derivative
 from fpsolve.formula.enclosure import enclosure_of
+from fpsolve.formula.evaluation import evaluator
 from fpsolve.formula.parsed import variables
 from fpsolve.model.problem import Problem
 from fpsolve.space.extent import FAINTEST, search_space
@@ -34,12 +35,15 @@ def sinks(problem: Problem, domain: Domain, box: Array, depth: Callable[..., Arr
     if not domain.free or None in drift or all(f.degree is not None and f.degree <= most for f, most in degrees):
         return None
     V = total(*(number(c) * (f.node(d) or ZERO) for c, f in potentials))
-    squares = total(*((b - derivative(V, x)) ** 2 for b, x in zip(filter(None, drift), axes, strict=True)))
+    forces = [b - derivative(V, x) for b, x in zip(filter(None, drift), axes, strict=True)]
+    squares = total(*(force**2 for force in forces))
     enclosure = enclosure_of((((lengths(box).min() / problem.diffusion) ** 2, squares),), axes)
     cells, sizes = enclosure.wells(search_space(domain, box), domain.walls, box, np.inf)
-    if not len(cells):
-        return None
     points, centre = cells[np.argsort(sizes)[:MOST_SINKS]].mean(axis=2), box.mean(axis=1)
+    if d > 1 and not depth:
+        points = _zeros([evaluator(force, axes) for force in forces], points, problem.diffusion / lengths(box).min())
+    if not len(points):
+        return None
     if depth:
         return _around_lowest(points, depth(*points.T), domain)
     path = centre[:, None, None] + (points - centre).T[..., None] * SHARES
@@ -50,6 +54,14 @@ def sinks(problem: Problem, domain: Domain, box: Array, depth: Callable[..., Arr
     if np.mean(abs(work - rougher) > UNRESOLVED * np.trapezoid(abs(pulls), SHARES) + problem.diffusion) > 0.5:
         return None
     return _around_lowest(points, (sum(c * f(*points.T) for c, f in potentials) - work) / problem.diffusion, domain)
+
+
+def _zeros(forces: list[Callable[..., Array]], points: Array, slight: float) -> Array:
+    """Return the zeros near the points. Along a slow manifold the force is small, but carries the mass on."""
+    from scipy.optimize import root
+
+    found = [root(lambda x: [force(tuple(x)) for force in forces], point) for point in points]
+    return np.array([one.x for one in found if abs(one.fun).max() < slight])
 
 
 def _around_lowest(points: Array, heights: Array, domain: Domain) -> Array | None:
