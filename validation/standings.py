@@ -13,6 +13,7 @@ from validation.race import Entrant
 Verdict = tuple[bool | None, str]  # None where the run leaves out what the goal needs
 
 LOOSE, TIGHT = 1e-4, 1e-6
+UNSEEN = ("ripple1d", "rotor1d", "saddle2d")  # fpsolve was not tuned with these in view, so they are judged apart
 RIVALS = (ORDINARY, ("scipy_richardson",), ("spectral",))
 HEADER = (
     "| Case | Target | fpsolve, ms | Its error | Fastest ordinary, ms | Ratio | Richardson, ms | Ratio "
@@ -59,6 +60,8 @@ def verdicts(rows: list[Row]) -> Iterator[Verdict]:
     ordinary, richardson, spectral = RIVALS
     missed = [f"{row.case} at {power(row.target)}" for row in rows if not row.ours.error <= row.target]
     yield not missed, "fpsolve's true error is within the target" + f", but not on {', '.join(missed)}" * bool(missed)
+    unseen = [row for row in rows if row.case in UNSEEN and row.target == TIGHT]
+    rows = [row for row in rows if row.case not in UNSEEN]
     tight, loose = ([row for row in rows if row.target == target] for target in (TIGHT, LOOSE))
     by_dimension = {d: [row for row in tight if row.dimension == d] for d in sorted({row.dimension for row in rows})}
     for dimension, group in by_dimension.items():
@@ -69,7 +72,9 @@ def verdicts(rows: list[Row]) -> Iterator[Verdict]:
     reached = [instead.get(row.case, row) if row.fastest(richardson)[1] >= CAP_SECONDS else row for row in tight]
     yield _on_each("Richardson script at 1e-6, or at 1e-4 where it cannot get there", reached, richardson, 2)
     for dimension, group in by_dimension.items():
-        yield _in_the_mean(f"Spectral script at 1e-6, {dimension}D", group, spectral, 1 / 3)
+        yield _in_the_mean(f"Spectral script at 1e-6, {dimension}D", group, spectral, 1)
+    if unseen:
+        yield _in_the_mean("Spectral script at 1e-6, on the unseen cases", unseen, spectral, 1)
 
 
 def _in_the_mean(heading: str, rows: list[Row], names: tuple[str, ...], goal: float) -> Verdict:

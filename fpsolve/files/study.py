@@ -108,7 +108,10 @@ class Study:
             heading = f"Hypercontractivity exponent, from q0 = {job.q0:g}"
             add("hypercontractivity", heading, [("t", "q*(t)"), *zip(t, found, strict=True)], found)
 
-        self.results[("flow" if on_grid else "sample") + tag] = flow
+        if on_grid:
+            self._attempt(f"flow{tag}.nc", lambda: flow.grid)  # without one there is nothing to save
+        if f"flow{tag}.nc" not in self.skipped:
+            self.results[("flow" if on_grid else "sample") + tag] = flow
         self._attempt(f"means{tag}", means)
         if leaks := on_grid and not solved_equation(flow).conserves_mass:
             self._attempt(f"exits{tag}", exits)

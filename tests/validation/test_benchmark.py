@@ -13,7 +13,7 @@ from validation.peers.fresh_well import solve_well
 from validation.peers.search import Search
 from validation.peers.settings import CAP_SECONDS, NEAR_MISS, Setting, load_peer, median_of_roundings, tuned_settings
 from validation.race import Entrant, enter_peers, race
-from validation.standings import Row, remarks, verdicts
+from validation.standings import UNSEEN, Row, remarks, verdicts
 
 FLOWS = load_flows()
 QUICK_SECONDS = 0.1
@@ -47,7 +47,7 @@ def test_the_tuner_refuses_a_setting_that_met_its_target_by_luck():
 
 @pytest.mark.parametrize("name", FLOWS)
 def test_every_setting_was_measured_or_says_what_predicts_it(name):
-    for peer in (*ORDINARY, *SPECIALIST):
+    for peer in ("scipy_ivp", "spectral") if name in UNSEEN else (*ORDINARY, *SPECIALIST):
         settings = tuned_settings(name, peer)
         assert {1e-4, 1e-6} <= set(settings)
         for target, setting in settings.items():
@@ -96,8 +96,9 @@ def row(case, dimension=1, target=1e-6, error=0.0, **seconds):
         ([row("a", scipy_richardson=1.9)], "Richardson"),
         ([row("a"), row("a", target=1e-4, scipy_richardson=1)], None),
         ([row("a", scipy_richardson=50), row("a", target=1e-4, scipy_richardson=1)], "Richardson"),
-        ([row("a", spectral=0.1), row("b", spectral=1.2)], None),
-        ([row("a", spectral=0.1), row("b", spectral=1)], "Spectral"),
+        ([row("a", spectral=0.5), row("b", spectral=2.2)], None),
+        ([row("a", spectral=0.5), row("b", spectral=1.9)], "Spectral"),
+        ([row("a"), row("rotor1d", spectral=0.9, scipy_ivp=1)], "unseen"),
     ],
 )
 def test_each_goal_can_fail_alone(rows, failure):

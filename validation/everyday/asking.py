@@ -102,7 +102,7 @@ def _timed(ask: Ask) -> tuple[float, str]:
             answer = eval(ask.question, names)
         if ask.question == "flow.density":
             answer = fp.Estimate(answer, names["flow"].density_error)
-        fault = _fault_of(ask, answer, [str(w.message) for w in caught if w.category is fp.AccuracyWarning])
+        fault = fault_of(ask, answer, [str(w.message) for w in caught if w.category is fp.AccuracyWarning])
     except Impatient:
         fault = "stopped"
     except fp.FpsolveError as error:
@@ -114,13 +114,13 @@ def _timed(ask: Ask) -> tuple[float, str]:
     return time.process_time() - began, fault
 
 
-def _fault_of(ask: Ask, answer: Any, warned: list[str]) -> str:
+def fault_of(ask: Ask, answer: Any, warned: list[str]) -> str:
     if ask.refusal:
         return "not refused"
     value = answer.value
     if np.isnan(value).any():
         return f"NaN: {answer.reason}"
-    if ask.truth is not None and (abs(value - ask.truth) > answer.error + ask.doubt + 1e-14).any():
+    if ask.truth is not None and np.any(abs(value - ask.truth) > answer.error + ask.doubt + 1e-14):
         return f"OUTSIDE: {answer}, true {ask.truth}"
     if warned:
         return f"misses rtol: {warned[0]}"
@@ -131,7 +131,7 @@ def _fault_of(ask: Ask, answer: Any, warned: list[str]) -> str:
 @np.errstate(all="ignore")
 def _load(ask: Ask, answer: Any) -> float:
     """Return the widest bar over what rtol allows. Most measures give no warning at the default tolerance."""
-    scale = abs(answer.value)
+    scale = np.abs(answer.value)
     if "expect" in ask.question or "spectrum" in ask.question:  # which do
         return 0.0
     if "density" in ask.question:
