@@ -196,6 +196,7 @@ def _sequence(
     effort = LAST_RESORT if starved or solver.needs_high_order else 1.0
     stepping = stepping._replace(
         space=space,
+        order=max(stepping.order, space.least_order),
         tolerance=max(space.step_tolerance(rtol, steps, plain.jumps_in_time), TIGHTEST),
         patience=space.most_steps(rtol, steps),
         budget=effort * stepping.budget,

@@ -17,6 +17,7 @@ class Discretisation:
     lower_levels = WINDOW + 2  # that have a part in a limit, below the finest
     last_level = math.inf
     is_last = False  # whether plain grids are not worth a try where it has fallen short
+    least_order = 0  # of the steps
     widening = 0.1  # of the box, on each free side, by which a control run shows the error of the box
 
     def cells(self, level: int) -> float:
@@ -102,8 +103,9 @@ class Upwind(Corrected):
 
     last_level = 16
     is_last = True
+    least_order = 6  # steps of a lower order must be far shorter where log m is steep
     DENSITY = {1: 2.4, 2: 2.0, 3: 1.1}
-    STEP_SHARE = 0.04
+    STEP_SHARE = 0.04  # transport does not damp the errors of the steps, which add up
 
     def correction(self, layout: Indices, potential: Array) -> Correction:
         return PLAIN
@@ -112,7 +114,7 @@ class Upwind(Corrected):
         return min((self.JUMPING_SHARE if jumps_in_time else self.STEP_SHARE) * rtol, self.LOOSEST)
 
     def most_steps(self, rtol: float, trial_steps: int) -> int:
-        return 400_000
+        return 400_000  # only the work limit ends a run
 
 
 GUMMEL, CORRECTED, OUTFLOWING, UPWIND = Discretisation(), Corrected(), Outflowing(), Upwind()

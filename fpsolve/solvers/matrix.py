@@ -28,7 +28,7 @@ from fpsolve.solvers.timed import after_switch, through_stops
 from fpsolve.space.grid import Grid, lengths
 from fpsolve.steady.attractor import LOOSE
 from fpsolve.steady.limits import DECAYING
-from fpsolve.steady.logarithmic import FROZEN, STABLE_ORDER, LogLinearised, LogReference, steady_state
+from fpsolve.steady.logarithmic import FROZEN, LogLinearised, LogReference, steady_state
 from fpsolve.steady.resolvent import slowest_rates
 from fpsolve.tails.matrix import linear_force, steady_gaussian
 
@@ -84,7 +84,7 @@ class Matrix(Kinetic):
     def march(
         self, flow: Course, reference: Reference, links: Links, phi: Array, stepping: Stepping
     ) -> tuple[Reference, Record]:
-        stepping = stepping._replace(order=max(stepping.order, STABLE_ORDER), slack=SLACK)
+        stepping = stepping._replace(order=max(stepping.order, UPWIND.least_order), slack=SLACK)
         if self.is_blurred and stepping.tolerance < LOOSE.tolerance:
             stepping = stepping._replace(tolerance=min(stepping.tolerance, BLURRED_TOLERANCE))
         reference, record = super().march(flow, reference, links, phi, stepping)

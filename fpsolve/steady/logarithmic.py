@@ -18,6 +18,7 @@ from fpsolve.kernels.motions.logarithmic import GHOSTS, REACH, Logarithmic, log_
 from fpsolve.output.progress import pulse
 from fpsolve.runtime.caching import cached_property
 from fpsolve.schemes.banded import band_factors
+from fpsolve.schemes.discretisation import UPWIND
 from fpsolve.schemes.march import Stepping, TooCostly, links_on, march, system_of
 from fpsolve.space.grid import Grid, open_mesh
 from fpsolve.space.interpolation import interpolate
@@ -34,9 +35,8 @@ FROZEN = 60.0  # the depth below the peak beyond which Newton's steps go astray,
 TRIAL_SIZE = 1200  # the most cells of a grid that only looks for a box
 SHRINKING = 0.8  # steps that shrink less have set out too far from the steady state
 NEAR, GAIN = 0.03, 4.0  # the factors are kept while steps are this short, and shrink by so much
-STABLE_ORDER = 6  # steps of a lower order must be far shorter where log m is steep
 FIRST_SPAN, LONGER, STRETCHES = 3e-4, 3.0, 8  # the flow is followed for such a share of L²/D, and then ever longer
-APPROACH = Stepping(1e-2, STABLE_ORDER, patience=1000)
+APPROACH = Stepping(1e-2, UPWIND.least_order, patience=1000)
 PROBE, LINEAR = 1e-6, 1e-30  # changes of log m for a difference quotient, and of φ
 LEAKING = 0.03  # a share of the mass that may be in the wrong well, above which extrapolation is not trusted
 HARMONICS = 2.0  # for each rate asked for: the multiples of the current's frequency among which it is looked for

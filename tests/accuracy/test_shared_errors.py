@@ -228,6 +228,7 @@ def test_a_flow_in_the_plane_for_which_plain_grids_are_too_coarse():
 def test_a_wave_is_not_lost_in_a_law_that_every_grid_smears():
     # The law stays N(exp(−t), D), but at these Péclet numbers each grid makes it seven times as wide, or more.
     with pytest.warns(fp.AccuracyWarning):
-        flow = fp.solve(fp.Problem(fp.Potential("x^2/2"), diffusion=1e-6), fp.Gaussian(1, 1e-6), [1], rtol=1e-3)
+        problem = fp.Problem(fp.Potential("x^2/2"), diffusion=1e-6)
+        flow = fp.solve(problem, fp.Gaussian(1, 1e-6), [1], rtol=1e-3, method="gummel")
         found = flow.expect("cos(2000*(x - exp(-1)))")
     assert found.reason or abs(found.value[0] - np.exp(-2)) <= found.error[0]
