@@ -62,16 +62,18 @@ def galerkin(terms: Terms, start: str, times: list[float], n: int) -> Array:
         change = w * flux @ slopes + w * r(x, t) * m @ values
         return np.append(change - total @ change * c, total @ change)
 
-    def jacobian(t: float, state: Array) -> Array:  # SciPy's own steps would be too short for the faint modes
-        steps = NUDGE * np.eye(len(state))
-        return np.array([rate(t, state + step) - rate(t, state - step) for step in steps]).T / (2 * NUDGE)
+    def jacobian(t: float, state: Array, nudge: float = NUDGE) -> Array:  # SciPy's steps are too short for faint modes
+        steps = nudge * np.eye(len(state))
+        return np.array([rate(t, state + step) - rate(t, state - step) for step in steps]).T / (2 * nudge)
 
     first = w * function(start)(x) @ values
     first = np.append(first / (total @ first), 0.0)
     states = solve_ivp(rate, (0, times[-1]), first, "LSODA", times, rtol=1e-10, atol=1e-11, jac=jacobian).y
     laws = values @ (states[:-1] / (total @ states[:-1]))
     losses = [-rate(t, state)[-1] for t, state in zip(times, states.T, strict=True)]
-    rates = [-np.sort_complex(np.linalg.eigvals(jacobian(*one)))[-3] for one in zip(times, states.T, strict=True)]
+    # The error of the differences is alike for all n, so that comparing two would not show it. It is extrapolated away.
+    sharp = [(4 * jacobian(*one) - jacobian(*one, 2 * NUDGE)) / 3 for one in zip(times, states.T, strict=True)]
+    rates = [-np.sort_complex(np.linalg.eigvals(matrix))[-3] for matrix in sharp]
     return np.array(
         [w * x @ laws, w * x**2 @ laws, np.exp(states[-1]), losses, np.where(np.isreal(rates), np.real(rates), np.nan)]
     )
