@@ -14,7 +14,7 @@ from fpsolve.solvers.flow import FlowSolver
 from fpsolve.space.grid import Grid, lengths
 from fpsolve.steady.collapse import is_collapsed, may_collapse
 
-CELLS = {1: (200, 400), 2: (40, 80)}  # on each axis of the two grids
+CELLS = {1: (128, 256), 2: (40, 80)}  # on each axis of the two grids
 STEPS = Stepping(1e-2, 3, patience=300)  # from one look to the next
 LATER = 1.04  # each look is so much later than the last
 ESCAPED = 1e-3  # a share of the mass in the outer tenths of a free axis, from which the box is too small to tell
