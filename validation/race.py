@@ -73,8 +73,8 @@ def enter_peer(peer: str, case: Case, setting: Setting) -> Entrant:
 
 def enter_peers(peers: list[str], name: str, case: Case, target: float, everyone: bool) -> list[Entrant]:
     """Set the peers up. Those over the cap are skipped, and unless `everyone` is asked for, so are the far slower."""
-    settings = {peer: tuned_settings(name, peer)[target] for peer in peers}
-    fastest = min((settings[peer].seconds for peer in peers if peer in ORDINARY), default=math.inf)
+    settings = {peer: own[target] for peer in peers if (own := tuned_settings(name, peer))}
+    fastest = min((settings[peer].seconds for peer in settings if peer in ORDINARY), default=math.inf)
     entrants = []
     for peer, setting in settings.items():
         if setting.seconds >= CAP_SECONDS:
