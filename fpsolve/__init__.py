@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from fpsolve.files.saving import load as load
     from fpsolve.inputs.job import read_job as read_job
     from fpsolve.inputs.spreadsheet import read_csv as read_csv
+    from fpsolve.learning.deep_network import DeepNetwork as DeepNetwork
+    from fpsolve.learning.gan import GAN as GAN
     from fpsolve.measures.estimate import Estimate as Estimate
     from fpsolve.model.data import Samples as Samples
     from fpsolve.model.data import Tabulated as Tabulated
@@ -48,6 +50,7 @@ if TYPE_CHECKING:
     from fpsolve.pde.equilibrium import equilibrium as equilibrium
     from fpsolve.pde.exits import exit_time as exit_time
     from fpsolve.pde.flow import Flow as Flow
+    from fpsolve.pde.flows import Flows as Flows
     from fpsolve.pde.joint import JointFlow as JointFlow
     from fpsolve.pde.joint import solve_joint as solve_joint
     from fpsolve.pde.snapshot import Snapshot as Snapshot
@@ -105,6 +108,9 @@ else:
         "pde.equilibrium": ["Equilibrium", "equilibrium"],
         "pde.exits": ["exit_time"],
         "pde.flow": ["Flow"],
+        "pde.flows": ["Flows"],
+        "learning.gan": ["GAN"],
+        "learning.deep_network": ["DeepNetwork"],
         "pde.joint": ["JointFlow", "solve_joint"],
         "pde.snapshot": ["Snapshot"],
         "pde.solve": ["solve"],

@@ -36,7 +36,7 @@ LAYERS = [
     ["quantities"],
     ["optimal"],
     ["pde", "particles"],
-    ["proofs"],
+    ["proofs", "learning"],
     ["theory"],
     ["inputs"],
     ["sweeps"],

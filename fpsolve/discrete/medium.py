@@ -95,7 +95,7 @@ class Medium:
         d, has_field = self.grid.dimension, self.energy.has_field
         felt = (self._table(one) if has_field else np.empty((*one.shape[:-1], 0)) for one in (self._mobility, lean))
         is_mixed = bool(self.spread[~np.eye(d, dtype=bool)].any())
-        return Terms(*map(self._table, (self.spread, velocity, source)), *felt, is_mixed)  # type: ignore[call-arg]
+        return Terms._make([*map(self._table, (self.spread, velocity, source)), *felt, is_mixed])
 
     def _table(self, values: Array) -> Array:
         table = np.zeros((*values.shape[:-1], self.margins.reaches.shape[1]))
@@ -115,7 +115,7 @@ def _coefficients(problem: Problem, x: Array, h: Array) -> tuple[Array, Array, A
     for k, b in enumerate(problem.drift):
         drift[k] += b(*x)
     if np.ndim(lost := lost_drift(problem, list(x), h)):
-        drift -= np.moveaxis(lost, -1, 0)
+        drift -= np.moveaxis(np.asarray(lost), -1, 0)
     return spread, mobility, drift
 
 

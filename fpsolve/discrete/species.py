@@ -92,6 +92,12 @@ class SpeciesEnergy(DiscreteEnergy):
         """Return the populations' measures, each knowing the others."""
         return self.regularity.populations.together([self._measure(row) for row in self.rows(mass)])
 
+    def cross_field(self, mass: Array) -> Array:
+        """Return the part of the field that the terms which join the populations make."""
+        return np.asarray(
+            self(mass) - np.concatenate([one(m) for one, m in zip(self.energies, self.rows(mass), strict=True)])
+        )
+
     @cached_property
     def is_monotone(self) -> bool:
         """Whether Σ cₖ δmₖ·δμₖ > 0 for any two states, where μₖ = log mₖ + Uₖ/Dₖ, and cₖ is Dₖ or Dₖ times the share.

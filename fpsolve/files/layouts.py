@@ -27,6 +27,7 @@ from fpsolve.files.variables import (
 from fpsolve.inputs.builder import build
 from fpsolve.inputs.description import describe
 from fpsolve.measures.estimate import Estimate
+from fpsolve.measures.table import Math
 from fpsolve.output.result import Presentable, origin_of, with_origin
 from fpsolve.particles.sample import Sample
 from fpsolve.pde.continuation import Branch, Continuation, references_of
@@ -266,6 +267,7 @@ def _check_variables(checks: list[Check]) -> Variables:
         variables[name] = text("check", [getattr(check, name) for check in checks])
     for name in ("label", "relation", "along"):
         variables[name] = text("claim", [getattr(claim, name) for claim in claims])
+    variables["label_tex"] = text("claim", [getattr(claim.label, "tex", "") for claim in claims])
     variables["applicable"] = ("check", np.array([check.applicable for check in checks], dtype=bool))
     variables["critical_rho"] = ("check", np.array([check.critical_rho for check in checks], dtype=float))
     variables["ceiling"] = ("claim", np.array([claim.ceiling for claim in claims], dtype=float))
@@ -290,6 +292,8 @@ def _checks_in(data: Dataset) -> list[Check]:
         data = data.assign(ceiling=("claim", np.full(data.sizes["claim"], np.inf)))
     rows = _rows(data, "claim_check", "label", "relation", "along", "ceiling")
     for k, (owner, label, relation, along, ceiling) in enumerate(rows):
+        if "label_tex" in data and (tex := str(data["label_tex"].values[k])):
+            label = Math(label, tex)
         own = data["point_claim"].values == k
         measured, bound = (
             Estimate(e.value[own], e.error[own], e.reasons[own], bool(data[f"{side}_statistical"].values[own].any()))

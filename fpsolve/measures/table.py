@@ -30,6 +30,7 @@ class Table(NamedTuple):
     header: Sequence[Any]
     rows: Sequence[Sequence[Any]]
     caption: str = ""
+    is_prose: bool = False  # whether its cells are words, which HTML sets flush left
 
     def to_html(self) -> str:
         """Return a <table>. Of a large one, only the first and the last rows and columns are shown."""
@@ -39,7 +40,8 @@ class Table(NamedTuple):
 
         body = "".join(line(row, "td") for row in _ends(self.rows, ["…"]))
         caption = f"<caption>{escape(self.caption)}</caption>" if self.caption else ""
-        return f"<table>{caption}<thead>{line(self.header, 'th')}</thead><tbody>{body}</tbody></table>"
+        kind = ' class="prose"' * self.is_prose
+        return f"<table{kind}>{caption}<thead>{line(self.header, 'th')}</thead><tbody>{body}</tbody></table>"
 
     def to_latex(self) -> str:
         """Return a tabular that needs no package. The caption, and the reasons for missing values, are comments.

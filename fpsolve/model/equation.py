@@ -96,7 +96,7 @@ class Equation:
         if departure := next(filter(None, (one.departure for one in self.species)), None):
             return departure
         if self.populations is not None:
-            return "the populations feel each other, and each has its own energy; measure their norms or means"
+            return "the populations feel each other, and each has its own energy; ask all that solve returned at once"
         if self.friction is None:
             return "the mobility is a full matrix, for which it is not built"
         return "the problem is kinetic; its overdamped counterpart is problem.spatial"

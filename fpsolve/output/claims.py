@@ -1,17 +1,17 @@
-"""Figures that set a measured side against a bound."""
+"""Figures that set a measured side against a bound, and rows of panels."""
 
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from fpsolve.arrays import Array
 from fpsolve.errors import InputError
 from fpsolve.measures.estimate import Estimate
-from fpsolve.output.figures import add_legend, curve_style, labelled_axes, write_label
+from fpsolve.output.figures import FEW_POINTS, add_legend, curve_style, labelled_axes, write_label
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -19,38 +19,73 @@ if TYPE_CHECKING:
 
 COLUMNS = 3
 HEADROOM = 1e6  # a bound this far above all that was measured would flatten the curves
+BENEATH = 0.45  # of the height of the curves: the room that is left under them for the legend
 
 
-def plot_sides(
-    sides: Mapping[str, tuple[Array, Estimate, Estimate]], *, title: str, xlabel: str, remark: str, ax: Axes | None
-) -> Axes:
-    """Draw the sizes of each named (x, measured, bound) as dots and as dashes, or else the remark."""
-    ax = labelled_axes(ax, xlabel, "size: measured (dots), bound (dashes)")
-    write_label(ax.set_title("", fontsize="medium", y=1.0), title)  # a fixed place spares the layout a search
-    if not sides:
-        ax.set_axis_off()
-        ax.text(0.5, 0.5, textwrap.fill(remark, 40), ha="center", transform=ax.transAxes, parse_math=False)
-        return ax
-    sizes = abs(np.concatenate([measured.value for _, measured, _ in sides.values()]))
-    largest = sizes.max(where=np.isfinite(sizes), initial=0.0)
-    handles, labels = [], []
-    for k, (name, (x, measured, bound)) in enumerate(sides.items()):
-        colour, shown = curve_style(k)["color"], abs(bound.value) <= HEADROOM * (largest or 1.0)
-        handles += ax.plot(x, abs(measured.value), "o", color=colour, ms=4)
-        ax.plot(x[shown], abs(bound.value[shown]), "--", marker="_", ms=10, color=colour, linewidth=1)
-        for side, seen in ((measured, np.isfinite(measured.value)), (bound, shown)):
-            size, error = abs(side.value[seen]), side.error[seen]
-            ax.vlines(x[seen], size - error, size + error, color=colour, alpha=0.4)
-        labels.append(name if shown.all() else f"{name} (bound off the scale)")
+class Sides(NamedTuple):
+    """The two sides of one claim, at the points x."""
+
+    label: str
+    x: Array
+    measured: Estimate
+    bound: Estimate
+
+
+def plot_sides(claims: Sequence[Sides], *, xlabel: str, ylabel: str, is_identity: bool, ax: Axes | None) -> Axes:
+    """Draw the size of each measured side as a line, its bound as dashes, and the room between them as a shade."""
+    from matplotlib.lines import Line2D
+
+    if all(len(claim.x) == 1 for claim in claims):
+        return _plot_bars(claims, ylabel, ax)
+    ax = labelled_axes(ax, xlabel, ylabel)
+    sizes = abs(np.concatenate([claim.measured.value for claim in claims]))
+    most = HEADROOM * (sizes.max(where=np.isfinite(sizes), initial=0.0) or 1.0)
+    handles: list[Any] = []
+    for k, (_, x, *sides) in enumerate(claims):
+        order, colour = np.argsort(x), curve_style(k)["color"]
+        x, few = x[order], len(x) <= FEW_POINTS
+        measured, bound = (np.where(abs(side.value) <= most, abs(side.value), np.nan)[order] for side in sides)
+        handles += ax.plot(x, measured, ls="" if is_identity and few else "-", marker="o" * few, ms=3.5, color=colour)
+        ax.plot(x, bound, ls="--", marker="_" * few, color=colour, linewidth=1)
+        ax.fill_between(x, measured, bound, color=colour, alpha=0.1, linewidth=0)
+        for size, side in zip((measured, bound), sides, strict=True):
+            ax.vlines(x, size - side.error[order], size + side.error[order], color=colour, alpha=0.4)
     drawn = np.concatenate([np.asarray(line.get_ydata()) for line in ax.lines])
     drawn = drawn[np.isfinite(drawn) & (drawn > 0)]
     if len(drawn) and drawn.max() > 10 * drawn.min():
         ax.set_yscale("log")
         ax.minorticks_off()  # they would take half the time of the figure
-        ax.set_ylim(drawn.min() / 3, drawn.max() * 3)
+        ax.set_ylim(drawn.min() * (drawn.min() / drawn.max()) ** BENEATH, drawn.max() * 2)
     else:
         ax.set_ylim(0, 1.2 * drawn.max(initial=0.0) or 1.0)
-    add_legend(ax, handles, labels)
+    key = "formula" if is_identity else "bound"
+    key += ", partly off the scale" * any((abs(claim.bound.value) > most).any() for claim in claims)
+    handles.append(Line2D([], [], ls="--", color="0.3", linewidth=1))
+    add_legend(ax, handles, [*(claim.label for claim in claims), key], "x-small")
+    return ax
+
+
+def _plot_bars(claims: Sequence[Sides], label: str, ax: Axes | None) -> Axes:
+    """Draw claims of one point each as pairs of bars."""
+    ax, places, handles = labelled_axes(ax, label, ""), np.arange(len(claims)), []
+    for shift, side, colour in ((-0.2, "measured", curve_style(0)["color"]), (0.2, "bound", "0.7")):
+        values = np.array([np.ravel(getattr(claim, side).value)[0] for claim in claims])
+        handles.append(ax.barh(places + shift, np.where(np.isfinite(values), abs(values), 0.0), 0.36, color=colour))
+        ax.bar_label(handles[-1], [f"{value:.3g}" for value in values], padding=3, fontsize="small")
+    ax.set_yticks(places, [""] * len(claims))
+    for place, claim in zip(places.tolist(), claims, strict=True):
+        write_label(ax.text(0.01, place - 0.45, "", transform=ax.get_yaxis_transform(), fontsize="small"), claim.label)
+    ax.set_ylim(len(claims) + 0.1, -0.8)
+    ax.margins(x=0.2)
+    add_legend(ax, handles, ["measured", "bound"], "x-small")
+    return ax
+
+
+def plot_remark(remark: str, ax: Axes | None) -> Axes:
+    """Write why there is nothing to draw."""
+    ax = labelled_axes(ax, "", "")
+    ax.set_axis_off()
+    ax.text(0.5, 0.5, textwrap.fill(remark, 40), ha="center", transform=ax.transAxes, parse_math=False)
     return ax
 
 
@@ -65,6 +100,7 @@ def panels(count: int, axes: Sequence[Axes] | None, figure: Figure | None = None
         import matplotlib.pyplot as plt
 
         figure = plt.figure(layout="constrained")
-    rows, columns = max(-(-count // COLUMNS), 1), max(min(count, COLUMNS), 1)
+    columns = 2 if count == 4 else max(min(count, COLUMNS), 1)
+    rows = max(-(-count // columns), 1)
     figure.set_size_inches(4.4 * columns, 3.4 * rows)
     return [figure.add_subplot(rows, columns, k + 1) for k in range(count)]

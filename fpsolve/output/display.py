@@ -23,9 +23,11 @@ class Picture(NamedTuple):
     png: bytes
     description: str
     width: float
+    caption: str = ""
 
     def _repr_html_(self) -> str:
-        return image(self.png, "png", self.description, self.width)
+        shown = image(self.png, "png", self.description, self.width)
+        return f"<figure>{shown}<figcaption>{escape(self.caption)}</figcaption></figure>" if self.caption else shown
 
 
 def picture_of(draw: Callable[..., Any], count: int | None = None, dpi: int = PRINT_DPI) -> Picture:

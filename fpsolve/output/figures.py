@@ -20,10 +20,10 @@ if TYPE_CHECKING:
 # The palette of Okabe and Ito, without its yellow, which is faint on white.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 _DASHES = ("-", "--", ":", "-.")
-_FEW_POINTS = 15  # up to here errors are bars; beyond, a band
-MAX_DRAWN = len(_COLOURS)  # densities in one figure
+FEW_POINTS = 15  # up to here errors are bars; beyond, a band
+MOST_DRAWN = len(_COLOURS), 3  # densities in one figure: as curves, and in the plane
 SIZE = (6.4, 4.2)  # inches
-TIME = Math("t")
+TIME, LIMIT = Math("t"), Math("equilibrium", r"$m_\infty$")
 
 
 def plot_curves(
@@ -52,7 +52,7 @@ def plot_curves(
         bounded = shown & np.isfinite(error)
         y, error = np.where(shown, value, np.nan), np.where(bounded, error, np.nan)
         style = curve_style(k)
-        few = x.size <= _FEW_POINTS
+        few = x.size <= FEW_POINTS
         # A point between two gaps has no line, so it needs a marker and a bar even among many.
         alone = shown & (few | ~np.convolve(shown, [True, False, True])[1:-1])
         handles += ax.plot(x, y, marker="o" if alone.any() else "", markevery=list(alone), ms=4, **style)
@@ -120,8 +120,7 @@ def plot_values(values: Mapping[str, float | None], *, title: str, ax: Axes | No
     ax.set_yticks(range(len(values)), [getattr(name, "tex", name) for name in values])
     ax.set_ylim(len(values), -1)
     ax.margins(x=0.2)
-    write_label(ax.set_title("", fontsize="medium"), title)
-    return ax
+    return write_title(ax, title)
 
 
 def value_label(symbol: str, value: float) -> Math:
@@ -132,6 +131,11 @@ def value_label(symbol: str, value: float) -> Math:
 def time_label(t: float) -> Math:
     """Return the label "t = value"."""
     return value_label("t", t)
+
+
+def drawn_moments(count: int, most: int) -> list[int]:
+    """Return the indices of the times that a figure has room for, from the first to the last."""
+    return sorted({round(k) for k in np.linspace(0, count - 1, most).tolist()})
 
 
 def drawn_marginal(axes: Sequence[Array], density: Array) -> Array:
@@ -163,13 +167,20 @@ def labelled_axes(ax: Axes | None, xlabel: str, ylabel: str) -> Axes:
     return ax
 
 
-def add_legend(ax: Axes, handles: Sequence[Any], labels: Sequence[str]) -> None:
+def add_legend(ax: Axes, handles: Sequence[Any], labels: Sequence[str], size: str = "small") -> None:
     if not handles:
         return
     # The names go in afterwards: some versions of Matplotlib drop those that start with "_".
-    legend = ax.legend(handles, [""] * len(handles), loc="best", fontsize="small")
+    legend = ax.legend(handles, [""] * len(handles), loc="best", fontsize=size)
     for text, label in zip(legend.get_texts(), labels, strict=True):
         write_label(text, label)
+
+
+def write_title(ax: Axes, title: str) -> Axes:
+    """Set a title, if there is one. Its fixed place spares the layout a search."""
+    if title:
+        write_label(ax.set_title("", fontsize="medium", y=1.0), title)
+    return ax
 
 
 def write_label(place: Text, label: str) -> None:

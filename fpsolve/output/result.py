@@ -20,7 +20,7 @@ import numpy as np
 from fpsolve.measures.estimate import Estimate
 from fpsolve.measures.table import Table
 from fpsolve.model.snapshot import traced
-from fpsolve.output.display import PRINT_DPI, SCREEN_DPI, picture_from, picture_of
+from fpsolve.output.display import PRINT_DPI, SCREEN_DPI, Picture, picture_from, picture_of
 from fpsolve.runtime import formats
 from fpsolve.runtime.portable import Portable
 
@@ -31,6 +31,8 @@ Arguments = ParamSpec("Arguments")
 Made = TypeVar("Made")
 Shown = TypeVar("Shown", bound="Presentable")
 PROBLEMS, LAWS = ("problem", "populations"), ("initial", "guess", "law", "around")  # names of arguments
+
+FOR_EACH_POPULATION = ("solve", "equilibrium", "sample", "cross_validate")  # the calls that give one result for each
 
 
 class Origin(NamedTuple):
@@ -48,6 +50,7 @@ class Presentable(Portable):
     """The base of every result."""
 
     _origin = Origin("", {})
+    _caption = ""  # of its figure in a report
     _sketch: Any
     _table: Any
 
@@ -74,6 +77,13 @@ def origin_of(result: Presentable) -> Origin:
 def with_origin(result: Shown, origin: Origin) -> Shown:
     """Return the result, which from now on remembers the origin."""
     return result._from(origin)
+
+
+def population_of(result: Presentable) -> str:
+    """Return the name of the population that a result shows, or nothing if its problem has only one law."""
+    origin = result._origin
+    is_one_of_several = origin.call in FOR_EACH_POPULATION and origin.part and isinstance(origin.part[0], int)
+    return f"population {origin.part[0]}" if is_one_of_several else ""
 
 
 def recorded(function: Callable[Arguments, Made]) -> Callable[Arguments, Made]:
@@ -112,35 +122,52 @@ def _remembered(argument: Any) -> Any:
     """Return an argument as an origin keeps it. Of a result, which may be large, that is only its own origin."""
     if isinstance(argument, Presentable):
         return Presentable()._from(argument._origin)
+    if isinstance(argument, list | tuple) and any(isinstance(one, Presentable) for one in argument):
+        return list(map(_remembered, argument))
     return copy(argument) if isinstance(argument, list | np.ndarray) else argument
 
 
-def html_of(result: Any, quick: bool = True) -> str:
-    """Return HTML for a result, figure, axes, `Estimate` or text, or for a list or dict of them."""
+def caption_of(result: Presentable) -> str:
+    """Return what the figure of a result shows."""
+    name = population_of(result)
+    return f"{name.capitalize()}. " * bool(name and result._caption) + result._caption
+
+
+def html_of(result: Any, quick: bool = True, heading: str = "") -> str:
+    """Return HTML for a result, figure, axes, `Estimate` or text, or for a list or dict of them.
+
+    Under a `heading`, each figure gets a caption: its own, or else that heading.
+    """
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
     if isinstance(result, Axes | Figure):
         figure: Any = result.figure
-        return picture_from(figure, partial(figure.savefig, format="png", dpi=PRINT_DPI))._repr_html_()
+        result = picture_from(figure, partial(figure.savefig, format="png", dpi=PRINT_DPI))
+    if isinstance(result, Picture):
+        return result._replace(caption=result.caption or heading)._repr_html_()
     if isinstance(result, Table):
         return result.to_html()
     if not hasattr(result, "plot"):
-        return str(result._repr_html_()) if hasattr(result, "_repr_html_") else _plain(result, quick)
+        return str(result._repr_html_()) if hasattr(result, "_repr_html_") else _plain(result, quick, heading)
     parts = [f"<pre>{escape(str(result))}</pre>"]
+    if hasattr(result, "overview"):
+        parts = [table.to_html() for table in result.overview()]
     if hasattr(result, "_table") and (table := result._table(quick=quick)):
         parts.append(table.to_html())
     if draw := getattr(result, "_sketch", result.plot) if quick else result.plot:
-        count = len(result) if isinstance(result, Mapping | tuple) else None
-        parts.append(picture_of(draw, count, SCREEN_DPI if quick else PRINT_DPI)._repr_html_())
+        picture = picture_of(draw, getattr(result, "panel_count", None), SCREEN_DPI if quick else PRINT_DPI)
+        caption = heading and ((isinstance(result, Presentable) and caption_of(result)) or heading)
+        parts.append(picture._replace(caption=caption)._repr_html_())
     return "<div>" + "\n".join(parts) + "</div>"
 
 
-def _plain(item: Any, quick: bool) -> str:
+def _plain(item: Any, quick: bool, heading: str) -> str:
     if isinstance(item, Mapping):
         if all(isinstance(value, Estimate | str | int | float) for value in item.values()):
             return Table(["name", "value"], list(item.items())).to_html()
-        return "\n".join(f"<h3>{escape(str(name))}</h3>{html_of(value, quick)}" for name, value in item.items())
-    if type(item) in (list, tuple):
-        return "\n".join(html_of(entry, quick) for entry in item)
+        parts = ((str(name), html_of(value, quick, heading and str(name))) for name, value in item.items())
+        return "\n".join(f"<h3>{escape(name)}</h3>{part}" for name, part in parts)
+    if isinstance(item, list | tuple) and not hasattr(item, "_fields"):
+        return "\n".join(html_of(entry, quick, heading) for entry in item)
     return f"<pre>{escape(str(item))}</pre>"

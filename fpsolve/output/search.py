@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fpsolve.arrays import Array
-from fpsolve.output.figures import add_legend, curve_style, labelled_axes, write_label
+from fpsolve.output.figures import add_legend, curve_style, labelled_axes, write_title
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -28,7 +28,7 @@ def plot_search(
     """Mark each point by its verdict, against its margin or a second parameter, and ring the hardest."""
     (xlabel, x), (ylabel, y) = [*tried.items(), ("margin", margins)][:2]
     ax, handles = labelled_axes(ax, xlabel, ylabel), {}
-    write_label(ax.set_title("", fontsize="medium"), title)
+    write_title(ax, title)
     for k, (verdict, marker) in enumerate(MARKERS.items()):
         if (chosen := np.array(verdicts) == verdict).any():
             handles[verdict] = ax.plot(x[chosen], y[chosen], marker, ms=4, color=curve_style(k)["color"])[0]

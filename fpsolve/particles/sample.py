@@ -22,9 +22,9 @@ from fpsolve.model.laws import as_law
 from fpsolve.model.populations import Populations
 from fpsolve.model.problem import Problem
 from fpsolve.model.stops import stops_for, views_for
-from fpsolve.output.figures import plot_densities, time_label
+from fpsolve.output.figures import MOST_DRAWN, drawn_moments, plot_densities, time_label, write_title
 from fpsolve.output.progress import progress
-from fpsolve.output.result import Presentable, recorded
+from fpsolve.output.result import Presentable, population_of, recorded
 from fpsolve.particles.draw import Draw, drawer
 from fpsolve.particles.dynamics import Dynamics, Steps, steps_between
 from fpsolve.particles.general import dynamics_of
@@ -92,19 +92,24 @@ class Sample(Presentable):
             return Estimate(unit * scaled.value, unit * scaled.error, scaled.reason, statistical=True)
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        """Draw a histogram for each time: of x in 1D, and of (x, y) beyond."""
+        """Draw a histogram for some of the times: of x in 1D, and of (x, y) beyond."""
         clouds = self.positions[..., :2].reshape(len(self.times), self.replicas * self.particles, -1)
         count, d = clouds.shape[1:]
+        chosen = drawn_moments(len(self.times), MOST_DRAWN[d > 1])
+        times, clouds = self.times[chosen], clouds[chosen]
         bins = int(np.clip(2 * count ** (1 / (d + 2)), FEWEST_BINS, MOST_BINS))
         ends = np.quantile(clouds, PLOTTED, axis=1)
         edges = [np.histogram_bin_edges(ends[..., axis], bins) for axis in range(d)]
         volume = math.prod(e[1] - e[0] for e in edges)
         densities: dict[str, Array] = {
             time_label(t): np.histogramdd(cloud, edges)[0] / (count * volume)
-            for t, cloud in zip(self.times, clouds, strict=True)
+            for t, cloud in zip(times, clouds, strict=True)
         }
         names = "xv" if self.kinetic and self.positions.shape[3] == 2 else "xy"
-        return plot_densities([(e[1:] + e[:-1]) / 2 for e in edges], densities, ax=ax, names=names)
+        ax = plot_densities([(e[1:] + e[:-1]) / 2 for e in edges], densities, ax=ax, names=names)
+        return write_title(ax, population_of(self))
+
+    _caption = "Histograms of the particles at some of the times, with all replicas pooled."
 
     def __repr__(self) -> str:
         return (

@@ -99,6 +99,8 @@ class Continuation(Presentable):
         critical, coexistence = ([float(value) for value in values] for values in (self.critical, self.coexistence))
         return plot_branches(curves, critical, coexistence, ylabel=label, ax=ax)
 
+    _caption = "The branches of equilibria: solid where they are stable, and dashed where not."
+
     def __repr__(self) -> str:
         (lo, hi), count = self.interval, len(self.branches)
         changes = f"changes at {', '.join(map(str, self.critical))}" if self.critical else "does not change"

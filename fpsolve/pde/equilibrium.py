@@ -50,6 +50,7 @@ class Equilibrium(Result, Solved):
     """A steady state, or one population's part of it. Made by `equilibrium`, or found as `Flow.equilibrium`."""
 
     _times = np.array([np.inf])
+    _caption = "The density of the equilibrium m∞."
 
     def __init__(
         self, equation: Equation, solver: SteadySolver, box: Array, rtol: float, pinned: Pinned | None = None

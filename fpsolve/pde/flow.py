@@ -18,7 +18,8 @@ from fpsolve.measures.estimate import Estimate
 from fpsolve.measures.table import Math, Table
 from fpsolve.model.equation import Equation
 from fpsolve.model.laws import Law
-from fpsolve.output.figures import TIME, plot_curves, value_label
+from fpsolve.output.figures import TIME, plot_curves, value_label, write_title
+from fpsolve.output.result import population_of
 from fpsolve.pde.equilibrium import Equilibrium
 from fpsolve.pde.measures import FlowMeasures
 from fpsolve.pde.requests import as_exponents
@@ -38,6 +39,8 @@ if TYPE_CHECKING:
 
 ANOTHER = 0.25  # the total variation beyond which two grids have not found the same equilibrium
 LOST_LIMIT = "the grids within the work limit lose the equilibrium that the flow ends in; give a smaller box"
+DENSITIES = "The density m_t at some of the times. In the plane the last is shaded, and earlier ones are contours."
+NORMS = "The size of log ‖h‖_p for h = m_t/m∞, with its error bars. A straight line is an exponential decay."
 LOG_NORM_SIZE = Math("|log ‖m_t/m∞‖_p|", r"$|\log\,\Vert m_t/m_\infty\Vert_p|$")
 
 
@@ -135,7 +138,12 @@ class Flow(FlowMeasures):
         norms = self.log_norm(exponents)
         sizes = Estimate(abs(norms.value), norms.error)
         curves: dict[str, Estimate] = {value_label("p", q): sizes[:, k] for k, q in enumerate(exponents)}
-        return plot_curves(self.times, curves, xlabel=TIME, ylabel=LOG_NORM_SIZE, log=True, ax=ax)
+        ax = plot_curves(self.times, curves, xlabel=TIME, ylabel=LOG_NORM_SIZE, log=True, ax=ax)
+        return write_title(ax, population_of(self))
+
+    @property
+    def _caption(self) -> str:  # type: ignore[override]
+        return DENSITIES if self._path.no_limit else NORMS
 
     def plot_density(self, ax: Axes | None = None) -> Axes:
         """Draw the density at some of the times, from the first to the last."""

@@ -143,6 +143,8 @@ class JointFlow(Presentable):
         """Draw both relative entropies against time."""
         return plot_curves(self.times, self._entropies(), xlabel=TIME, ylabel="relative entropy", log=True, ax=ax)
 
+    _caption = "The entropy of the joint law, relative to independent copies of m∞ and of m_t."
+
     def _sketch(self, ax: Axes) -> Axes:
         return self.flow._sketch(ax)
 

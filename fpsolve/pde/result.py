@@ -16,8 +16,8 @@ from fpsolve.measures.estimate import Estimate
 from fpsolve.model.equation import Equation
 from fpsolve.model.gridded import Gridded
 from fpsolve.model.laws import Dirac, Law
-from fpsolve.output.figures import MAX_DRAWN, plot_densities, time_label
-from fpsolve.output.result import Presentable
+from fpsolve.output.figures import LIMIT, MOST_DRAWN, drawn_moments, plot_densities, time_label, write_title
+from fpsolve.output.result import Presentable, population_of
 from fpsolve.pde.requests import point_rows
 from fpsolve.pde.snapshot import Snapshot
 from fpsolve.quantities.edged_means import EdgedMeans, curved_edges
@@ -215,9 +215,9 @@ class Result(Presentable):
     def _plot_densities(self, grid: Grid, densities: Array, ax: Axes | None) -> Axes:
         """Draw some of the densities, which belong to the last of the times."""
         times = self._times[-len(densities) :]
-        chosen = np.unique(np.linspace(0, len(times) - 1, MAX_DRAWN if grid.dimension == 1 else 3).round()).astype(int)
-        named = {time_label(float(times[k])) if times[k] < np.inf else "equilibrium": densities[k] for k in chosen}
-        return plot_densities(grid.axes, named, ax=ax, names=self._letters)
+        chosen = drawn_moments(len(times), MOST_DRAWN[grid.dimension > 1])
+        named: dict[str, Array] = {time_label(times[k]) if times[k] < np.inf else LIMIT: densities[k] for k in chosen}
+        return write_title(plot_densities(grid.axes, named, ax=ax, names=self._letters), population_of(self))
 
     def _sketch(self, ax: Axes) -> Axes:
         """Draw the finest run at hand, which needs no further solve."""

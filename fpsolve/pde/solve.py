@@ -22,6 +22,7 @@ from fpsolve.output.progress import progress
 from fpsolve.output.result import recorded
 from fpsolve.pde.dynamics import flow_solver
 from fpsolve.pde.flow import Flow
+from fpsolve.pde.flows import Flows
 from fpsolve.pde.requests import as_exponents, cell_counts, laws_of, refuse_fixed_grids, tolerance
 from fpsolve.pde.result import pin, solution_of, solved_equation
 from fpsolve.pde.trajectories import trajectories
@@ -48,7 +49,7 @@ def solve(
     *,
     method: str = ...,
     max_seconds: float | None = ...,
-) -> tuple[Flow, ...]: ...
+) -> Flows: ...
 @overload
 def solve(
     problem: Problem | KineticProblem,
@@ -73,7 +74,7 @@ def solve(
     method: str = "adaptive",
     dt: float | None = None,
     max_seconds: float | None = None,
-) -> Flow | tuple[Flow, ...]:
+) -> Flow | Flows:
     """Solve the flow from the law `initial`, and return it at `times`. `Populations` give one flow each.
 
     `rtol` is the relative error aimed at in log‖h‖_p for the listed `p`. Where those norms are infinite or do not
@@ -106,7 +107,7 @@ def solve(
             _pin(flows[0], rtol, cells, method, dt)
         else:
             warn_if_short([cause for path in paths() for cause in path.causes if cause != TIME_UP], rtol, stacklevel=5)
-    return tuple(flows) if isinstance(problem, Populations) else flows[0]
+    return Flows(flows) if isinstance(problem, Populations) else flows[0]
 
 
 def _item(paths: Callable[[], list[Trajectory]], k: int) -> Trajectory:

@@ -84,7 +84,8 @@ class Informations(Functional):
 class Dissipations(Informations):
     """∫|∇(φ + c)|² dm, or for a kinetic flow γ∫|∂ᵥ(φ + c)|² dm."""
 
-    name, needs, fields = "dissipation", (Need.FREE_ENERGY, Need.SEALED_WALLS), (1,)
+    name, fields = "dissipation", (1,)
+    needs: tuple[Need, ...] = (Need.FREE_ENERGY, Need.SEALED_WALLS)
 
     def product(self, *slopes: Array) -> Array:
         return super().product(*slopes) if self.friction is None else self.friction * slopes[0][1] ** 2
@@ -118,23 +119,23 @@ class Growths(Informations):
 
 
 def fisher(path: Trajectory, estimate: Estimating) -> Estimate:
-    return _integrated(path, estimate, Informations, np.ones(1), np.ones(1))
+    return integrated(path, estimate, Informations, np.ones(1), np.ones(1))
 
 
 def dissipation(path: Trajectory, estimate: Estimating) -> Estimate:
     diffusion = path.solver.regularity.problem.diffusion
-    return _integrated(path, estimate, Dissipations, np.ones(1), np.full(1, diffusion**2))
+    return integrated(path, estimate, Dissipations, np.ones(1), np.full(1, diffusion**2))
 
 
 def lp_growth(path: Trajectory, estimate: Estimating, p: Array) -> Estimate:
     if path.solver.regularity.problem.diffusion_tensor:
         raise InputError(TENSOR)
-    return _integrated(path, estimate, Growths, p, (1 - p) * path.solver.regularity.problem.diffusion)
+    return integrated(path, estimate, Growths, p, (1 - p) * path.solver.regularity.problem.diffusion)
 
 
 def entropy_growth(path: Trajectory, estimate: Estimating) -> Estimate:
     """Return −D∫∇φ·∇(φ + c) dm, which is d/dt H(m|m∞): the limit of `lp_growth` over p − 1 at p = 1."""
-    return _integrated(path, estimate, Growths, np.ones(1), np.full(1, -path.solver.regularity.problem.diffusion))
+    return integrated(path, estimate, Growths, np.ones(1), np.full(1, -path.solver.regularity.problem.diffusion))
 
 
 def information_table(path: Trajectory, p: Array, factors: Array, limit: bool = True) -> Table:
@@ -158,8 +159,9 @@ def information_table(path: Trajectory, p: Array, factors: Array, limit: bool = 
     return table
 
 
-def _integrated(path: Trajectory, estimate: Estimating, kind: type[Informations], p: Array, factors: Array) -> Estimate:
-    table = information_table(path, p, factors, limit=kind is not Dissipations)
+def integrated(path: Trajectory, estimate: Estimating, kind: type[Informations], p: Array, factors: Array) -> Estimate:
+    """Return the integrals of a kind for each exponent, times the factors."""
+    table = information_table(path, p, factors, limit=not issubclass(kind, Dissipations))
     quantity = kind(path, table.moments, p[table.columns])
     return table.filled(estimate(quantity, table.moments, table.open), factors[table.columns])
 

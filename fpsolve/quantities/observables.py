@@ -204,7 +204,8 @@ class Densities(Quantity):
 class FreeEnergies(Quantity):
     """𝓕 = F + D∫m log m, with errors relative to D."""
 
-    name, needs = "free_energy", (Need.FREE_ENERGY,)
+    name = "free_energy"
+    needs: tuple[Need, ...] = (Need.FREE_ENERGY,)
 
     def __init__(self, rows: Indices) -> None:
         self.rows = rows

@@ -108,7 +108,7 @@ class Slopes(Quantity):
 
 def free_energy_rate(path: Trajectory, _: Estimating) -> Estimate:
     table = open_table(path, lambda potential, squares: potential + potential**2 / squares, limit=False)
-    return table.filled(_slopes(path, table, FreeEnergies if path.no_limit else Gaps))
+    return table.filled(time_slopes(path, table, FreeEnergies if path.no_limit else Gaps))
 
 
 def log_norm_rate(path: Trajectory, _: Estimating, p: Array) -> Estimate:
@@ -124,15 +124,21 @@ def _ratio_rate(path: Trajectory, p: Array, factors: Array) -> Estimate:
     table = information_table(path, p, -factors)
     exponents = p[table.columns]
     reach = path.reach(table.moments, exponents)
-    rates = _slopes(path, table, lambda rows: Norms(rows, exponents.repeat(POINTS)), reach)
+    rates = time_slopes(path, table, lambda rows: Norms(rows, exponents.repeat(POINTS)), reach)
     return table.filled(rates, factors[table.columns])
 
 
-def _slopes(path: Trajectory, table: Table, kind: Callable[[Indices], Quantity], reach: Array | None = None) -> Outcome:
+def has_no_past(path: Trajectory) -> bool:
+    """Return whether the flow changes too abruptly at its start for differences in time."""
+    rough = path.solver.origin.seen.rough or path.solver.regularity.rough or path.solution.domain.has_walls
+    return bool(rough or start_information(path.solver, 1.0) != 0)
+
+
+def time_slopes(
+    path: Trajectory, table: Table, kind: Callable[[Indices], Quantity], reach: Array | None = None
+) -> Outcome:
     """Return the time derivatives in the open entries, after closing those at a start that has none."""
-    solver, at_start = path.solver, path.solution.times[table.moments] == 0
-    rough = solver.origin.seen.rough or solver.regularity.rough or path.solution.domain.has_walls
-    if at_start.any() and (rough or start_information(solver, 1.0) != 0):
+    if (at_start := path.solution.times[table.moments] == 0).any() and has_no_past(path):
         table.close(at_start, NO_PAST)
     around = path.kept(stencils)
     slopes = Slopes(kind(around.rows[table.moments].ravel()), around.weights[table.moments])

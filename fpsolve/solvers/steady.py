@@ -104,7 +104,7 @@ class SteadySolver:
     @property
     def fallback(self) -> Self | None:
         """The solver for what this one does not settle, if there is any."""
-        return self.scheme.fallback and replace(self, scheme=self.scheme.fallback, blurred=False)
+        return replace(self, scheme=self.scheme.fallback, blurred=False) if self.scheme.fallback else None
 
     @property
     def spacing(self) -> Array:

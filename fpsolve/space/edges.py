@@ -157,7 +157,7 @@ class Edges:
             signs = u(lines, lo[:, None] + (hi - lo)[:, None] * ZOOM) > 0
             kept = (signs[:, 1:-1] == signs[:, :1]).cumprod(axis=1).sum(axis=1)
             lo, hi = lo + (hi - lo) * ZOOM[kept], lo + (hi - lo) * ZOOM[kept + 1]
-        return lines, (lo + hi) / 2, 1.0 * above[:, 0]
+        return lines, (lo + hi) / 2, above[:, 0].astype(np.float64)
 
 
 def switches(node: Node) -> Iterator[Node]:

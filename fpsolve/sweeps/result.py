@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import io
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
@@ -15,6 +16,7 @@ import numpy as np
 from fpsolve.arrays import Array
 from fpsolve.errors import InputError
 from fpsolve.measures.estimate import Estimate
+from fpsolve.measures.table import Math
 from fpsolve.output.figures import plot_curves
 from fpsolve.output.result import Presentable
 from fpsolve.runtime.atomic import write_file
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
     from xarray import Dataset
 
 MOST_CURVES, MOST_PANELS = 7, 12
+LABELS = {"log_norm": r"$\log\,\Vert m_t/m_\infty\Vert_p$", "hypercontractivity": "$q^*(t)$", "survival": r"$\int m_t$"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -107,9 +110,11 @@ class Sweep(Presentable):
         count, curves = int(np.prod(shape)), {}
         for flat in np.linspace(0, count - 1, min(count, MOST_CURVES)).round().astype(int):
             place = {dim: choices[dim][k] for dim, k in zip(axes, np.unravel_index(flat, shape), strict=True)}
-            label = ", ".join(f"{dim} = {axes[dim][k]:.12g}" for dim, k in place.items() if dim != along)
-            curves[label or name] = estimate[tuple((place | {along: order}).values())]
-        ax = plot_curves(axes[along][order], curves, xlabel=along, ylabel=name, ax=ax)
+            label = ", ".join(
+                f"{'t' if dim == 'time' else dim} = {axes[dim][k]:.12g}" for dim, k in place.items() if dim != along
+            )
+            curves[label or _label(name)] = estimate[tuple((place | {along: order}).values())]
+        ax = plot_curves(axes[along][order], curves, xlabel=along, ylabel=_label(name), ax=ax)
         if count > MOST_CURVES:
             ax.set_title(f"{MOST_CURVES} of {count} curves", fontsize="small")
         return ax
@@ -145,6 +150,16 @@ class Sweep(Presentable):
         for setting, reason in failures[:5]:
             lines.append(f"  {', '.join(f'{name} = {value:g}' for name, value in setting.items())}: {reason}")
         return "\n".join(lines)
+
+
+def _label(name: str) -> str:
+    """Return the mathematical label of a quantity that `summary` gives. A user's own name stays as it is."""
+    found = re.fullmatch(r"(?:(?:population)?(\d+)_)?(log_norm|hypercontractivity|survival|mean_([xyzv])(2?))", name)
+    if not found:
+        return name
+    population, own, axis, square = found.groups()
+    tex = rf"$\mathrm{{E}}\,{axis}{'^2' * bool(square)}$" if axis else LABELS[own]
+    return Math(name, tex + f", population {population}" * bool(population))
 
 
 def assembled(constants: Mapping[str, Array], points: Sequence[Point], attributes: Mapping[str, str]) -> Dataset:

@@ -14,6 +14,7 @@ import numpy as np
 from fpsolve.arrays import Array, whole_number
 from fpsolve.errors import ConvergenceError, InputError, collected_warnings
 from fpsolve.measures.estimate import Estimate, as_estimate
+from fpsolve.measures.table import Math
 from fpsolve.model.laws import as_law
 from fpsolve.model.problem import Problem, gradient_flow
 from fpsolve.output.result import recorded
@@ -101,8 +102,10 @@ def particle_energy_decay(study: Study) -> list[Claim]:
         first = int(np.isfinite(gaps.value).argmax())
         t, gaps, entropy = joint.times[first:], gaps[first:], joint.entropy()[first:]
         bound = through(partial(study.bound, n, t[1:] - t[0]), gaps[0])
-        claims.append(Claim(f"gap <= decay + bias, N = {n}", t[1:], gaps[1:], "<=", bound))
-        claims.append(Claim(f"H <= gap, N = {n}", t, entropy, "<=", gaps))
+        claims.append(
+            Claim(Math(f"gap <= decay + bias, N = {n}", f"free energy, $N = {n}$"), t[1:], gaps[1:], "<=", bound)
+        )
+        claims.append(Claim(Math(f"H <= gap, N = {n}", f"entropy against it, $N = {n}$"), t, entropy, "<=", gaps))
     return claims
 
 
@@ -126,7 +129,7 @@ def wasserstein_bound(study: Study) -> list[Claim]:
     for n in admitted:
         k, scale = study.particles.index(n), study.rho * n / 2
         measured = Estimate(scale * (high + low)[:, k], scale * (high - low)[:, k])
-        claims.append(Claim(f"N = {n}", t, measured, "<=", through(partial(bound, n), gap, Estimate(half, half))))
+        claims.append(Claim(Math(f"N = {n}"), t, measured, "<=", through(partial(bound, n), gap, Estimate(half, half))))
     return claims
 
 
@@ -139,7 +142,7 @@ def entropy_bound(study: Study) -> list[Claim]:
     for n in admitted:
         joint = study.joint(n)
         half = through(partial(study.bound, n, joint.times[-1:]), study.gaps(n)[0])
-        claims.append(Claim(f"N = {n}", joint.times[-1:], joint.chaos_entropy()[-1:], "<=", 2 * half))
+        claims.append(Claim(Math(f"N = {n}"), joint.times[-1:], joint.chaos_entropy()[-1:], "<=", 2 * half))
     return claims
 
 

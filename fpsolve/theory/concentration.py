@@ -5,6 +5,7 @@ import numpy as np
 from fpsolve.arrays import Array, Indices
 from fpsolve.errors import ConvergenceError
 from fpsolve.measures.estimate import Estimate
+from fpsolve.measures.table import Math
 from fpsolve.pde.flow import Flow
 from fpsolve.theory.norms import ABOVE_ONE, clearly_finite, log_norms, require_finite
 from fpsolve.theory.report import Claim, tightest
@@ -34,7 +35,7 @@ def concentration(flow: Flow, given: Given) -> list[Claim]:
         candidates = []
         for k, level in enumerate(levels):
             bound, tail = _probability(logs[k, best[k], np.arange(len(times))]), tails[moments, k]
-            claim = Claim(f"f = {name}, r = {level:.3g}", times, tail, "<=", bound, ceiling=1.0)
+            claim = Claim(Math(f"f = {name}, r = {level:.3g}"), times, tail, "<=", bound, ceiling=1.0)
             candidates.append(claim.at_points(~(tail.error > RESOLVED * tail.value)))
         if seen := [claim for claim in candidates if len(claim.at)]:
             claims.append(tightest(seen))

@@ -13,6 +13,7 @@ import numpy as np
 from fpsolve.arrays import Array, finite_array
 from fpsolve.errors import ConvergenceError, InputError, NoEquilibriumError, collected_warnings
 from fpsolve.measures.estimate import STANDARD_ERRORS, Estimate, as_estimate
+from fpsolve.measures.table import Math
 from fpsolve.output.progress import progress
 from fpsolve.output.result import Presentable, recorded
 from fpsolve.output.search import plot_search
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 NOT_REFUTED = "not refuted"
+SIGNS = {"<=": r"\leq", ">=": r"\geq", "==": "="}
 SPREAD = 128  # Sobol points: on one axis they meet every interval that is 2% of the range
 MOST_RANGES, MOST_CORNERED = 12, 5  # parameters at all, and those up to which every corner is tried too
 POPULATION, GENERATIONS = 12, 10  # of the differential evolution that follows, from the best of those points
@@ -47,7 +49,14 @@ def check(left: Any, relation: Literal["<=", ">=", "=="], right: Any) -> Check:
     if 0 in shape:
         raise InputError("the sides of a check are empty")
     measured, bound = (_flat_bounds(side, shape) for side in sides)
-    claim = Claim(f"left {relation} right", np.arange(float(len(measured))), measured, relation, bound, "entry")
+    claim = Claim(
+        Math(f"left {relation} right", f"left ${SIGNS[relation]}$ right"),
+        np.arange(float(len(measured))),
+        measured,
+        relation,
+        bound,
+        "entry",
+    )
     return Check("conjecture", "your own", [claim])
 
 
@@ -77,6 +86,8 @@ class Falsification(Presentable):
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the margin against the one parameter, or else the verdicts in the plane of the first two."""
         return plot_search(self.tried, self.margins, self.verdicts, self.point, title=self.verdict, ax=ax)
+
+    _caption = "The points that the search tried, by their verdicts. The hardest is ringed."
 
     def __repr__(self) -> str:
         counts = ", ".join(f"{self.verdicts.count(name)} {name}" for name in sorted(set(self.verdicts)))

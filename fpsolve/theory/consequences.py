@@ -5,6 +5,7 @@ import numpy as np
 from fpsolve.arrays import Array, Indices
 from fpsolve.errors import ConvergenceError
 from fpsolve.measures.estimate import Estimate
+from fpsolve.measures.table import Math
 from fpsolve.pde.flow import Flow, trajectory_of
 from fpsolve.quantities import distances, information
 from fpsolve.theory.norms import ABOVE_ONE, clearly_finite, first_finite, log_norms, with_entropy
@@ -19,8 +20,16 @@ def poincare(flow: Flow, given: Given) -> list[Claim]:
     """2ρ Var f ≤ E|∇f|² under m∞: for every f, through the least quotient λ, or in 3D for f = each coordinate."""
     quotients = {"lambda": flow.equilibrium.poincare()} if flow.grid.dimension < 3 else given.once(_quotients, flow)
     rho = np.array([given.rho])
+    words = {"lambda": r"the least quotient $\lambda$"}
     return [
-        Claim(f"{name} >= 2 rho", rho, quotient[None], ">=", Estimate(2 * rho, 0.0), along="rho")
+        Claim(
+            Math(f"{name} >= 2 rho", rf"{words.get(name, name)}, against $2\rho$"),
+            rho,
+            quotient[None],
+            ">=",
+            Estimate(2 * rho, 0.0),
+            "rho",
+        )
         for name, quotient in quotients.items()
     ]
 
@@ -40,7 +49,8 @@ def talagrand(flow: Flow, given: Given) -> list[Claim]:
     """ρW₂²(m_t, m∞) ≤ H(m_t|m∞)."""
     known, (label, distance) = given.once(with_entropy, flow, 1), given.once(_distance, flow)
     bound = flow.entropy()[known] / given.rho
-    return [Claim(f"{label} <= H/rho", flow.times[known], distance[known] ** 2, "<=", bound)]
+    label = Math(f"{label} <= H/rho", label.replace("W2^2", "$W_2^2$") + r", against $H(m_t|m_\infty)/\rho$")
+    return [Claim(label, flow.times[known], distance[known] ** 2, "<=", bound)]
 
 
 def _distance(flow: Flow) -> tuple[str, Estimate]:
@@ -60,7 +70,7 @@ def entropy_growth(flow: Flow, given: Given) -> list[Claim]:
     """d/dt H(m_t|m∞) = −D∫|∇h|²/h dm∞ + ∫∇h·(b_t − b∞) dm∞."""
     path = trajectory_of(flow)
     formula = information.entropy_growth(path, path.solution.estimate)
-    return [Claim("d/dt H", flow.times, flow.rate_of("entropy"), "==", formula[:, 0])]
+    return [Claim(Math("d/dt H", "by differences in time"), flow.times, flow.rate_of("entropy"), "==", formula[:, 0])]
 
 
 def lp_envelope(flow: Flow, given: Given) -> list[Claim]:
@@ -71,13 +81,14 @@ def lp_envelope(flow: Flow, given: Given) -> list[Claim]:
         moments, norms = given.once(_later_norms, flow, first, p)
         if len(moments):
             bound = envelope(given, p, p0, flow.times[moments] - t0, start)
-            label = f"|log ||h||_{p:g}| after tau_p = {t0 + sum(_folds(p, p0)) / given.rate:.3g}"
+            tau = t0 + sum(_folds(p, p0)) / given.rate
+            label = Math(f"|log ||h||_{p:g}| after tau_p = {tau:.3g}", rf"$p = {p:g}$, $\tau_p = {tau:.3g}$")
             claims.append(Claim(label, flow.times[moments], norms, "<=", bound))
         # A norm that is finite from the start says nothing of τ_p.
         if (entry := given.once(flow.entry_time, p)).value > t0:
             tau = t0 + sum(_folds(p, given.once(_largest_exponent, flow, first, p0))) / given.rate
-            label = f"entry into L^{p:g} <= tau_p"
-            claims.append(Claim(label, np.array([tau]), entry[None], "<=", Estimate([tau], 0.0)))
+            label = Math(f"entry into L^{p:g} <= tau_p", rf"time of entry into $L^{{{p:g}}}$, against $\tau_p$")
+            claims.append(Claim(label, np.array([tau]), entry[None], "<=", Estimate([tau], 0.0), "tau_p"))
     if not claims:
         raise ConvergenceError("none of the norms is clearly finite yet; give later times")
     return claims

@@ -85,6 +85,8 @@ class Coupling(Presentable):
         curves: dict[str, Estimate] = {value_label("N", n): errors[:, k] for k, n in enumerate(self.particles)}
         return plot_curves(self.times, curves, xlabel=TIME, ylabel=label, log=True, ax=ax)
 
+    _caption = "The mean squared distance of each particle from its mean-field copy, with standard errors."
+
     def _table(self, quick: bool) -> Table:
         return self.error().tabulated(self.times, [value_label("N", n) for n in self.particles], TIME, "E|Xᵢ − X̄ᵢ|²")
 

@@ -19,8 +19,8 @@ from fpsolve.model.kinetic import KineticProblem
 from fpsolve.model.populations import Populations
 from fpsolve.model.problem import Problem
 from fpsolve.output.claims import panels
-from fpsolve.output.figures import plot_densities, time_label
-from fpsolve.output.result import Presentable, recorded
+from fpsolve.output.figures import drawn_moments, plot_densities, time_label, write_title
+from fpsolve.output.result import Presentable, population_of, recorded
 from fpsolve.particles.coupled import Coupled, Schedule, even_schedule
 from fpsolve.particles.probes import means, probes_for
 from fpsolve.particles.sample import Sample, prepare, replica_mean, samples_of, stops_near
@@ -38,6 +38,7 @@ HIGHER_ORDERS = 0.25  # the share of a measured bias that is allowed for its ter
 FEW_REPLICAS = 8  # a given sample with fewer does not show its own spread
 FEW_GAPS = 0.1  # the share of bounded probes that may be left out for want of a mean on the grid
 SMALL_BIAS = 0.5  # standard errors: steps are shortened until their bias is no more than this
+MOST_COMPARED = 4  # times in a figure, whose histograms overlap
 
 
 class Comparison(NamedTuple):
@@ -109,14 +110,17 @@ class CrossValidation(Presentable):
         (grid, densities), times = drawn_densities(self.flow), self.sample.times
         marginals = densities.reshape(len(times), grid.shape[0], -1).sum(axis=2)
         marginals = marginals * grid.cell_volume / grid.spacing[0]
-        ax = plot_densities(grid.axes[:1], {time_label(t): marginals[k] for k, t in enumerate(times)}, ax=ax)
-        clouds = self.sample.positions[..., 0].reshape(len(times), -1)
-        for line, x in zip(ax.lines[-len(times) :], clouds, strict=True):
+        chosen = drawn_moments(len(times), MOST_COMPARED)
+        ax = plot_densities(grid.axes[:1], {time_label(times[k]): marginals[k] for k in chosen}, ax=ax)
+        clouds = self.sample.positions[chosen, ..., 0].reshape(len(chosen), -1)
+        for line, x in zip(ax.lines[-len(chosen) :], clouds, strict=True):
             bins = int(np.clip(2 * x.size ** (1 / 3), 8, 80))
             counts, edges = np.histogram(x, bins, tuple(np.quantile(x, [0.0005, 0.9995])))
             ax.stairs(counts / (x.size * np.diff(edges)), edges, fill=True, color=line.get_color(), alpha=0.2)
-        ax.set_title("grid (lines) and particles (histograms)", fontsize="medium")
-        return ax
+        name = population_of(self) or population_of(self.flow)
+        return write_title(ax, f"{name}: " * bool(name) + "grid (lines) and particles (histograms)")
+
+    _caption = "The density of x on the grid (lines) and among independent particles (histograms)."
 
     def _sketch(self, ax: Axes) -> Axes:
         return self.sample.plot(ax)
@@ -159,7 +163,14 @@ class CrossValidations(Presentable, tuple[CrossValidation, ...]):
         """Draw each population on its own axes."""
         return [one.plot(ax) for one, ax in zip(self, panels(len(self), axes), strict=True)]
 
-    _sketch = None
+    @property
+    def panel_count(self) -> int:
+        return len(self)
+
+    _sketch, _caption = (
+        None,
+        "For each population, the density of x on the grid (lines) and among particles (histograms).",
+    )
 
     def __repr__(self) -> str:
         return "\n\n".join(f"Population {k}. {one!r}" for k, one in enumerate(self))

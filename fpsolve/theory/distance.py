@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -15,6 +16,7 @@ from fpsolve.output.figures import TIME, add_legend, plot_curves
 from fpsolve.output.result import Presentable, recorded
 from fpsolve.particles.sample import Sample, replica_mean
 from fpsolve.pde.flow import Flow
+from fpsolve.pde.flows import weights_of
 from fpsolve.pde.pair import separation
 from fpsolve.pde.requests import transport_order
 from fpsolve.pde.result import kind_of, solution_of
@@ -22,6 +24,7 @@ from fpsolve.pde.result import kind_of, solution_of
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+Results = Flow | Sample | Sequence[Flow] | Sequence[Sample]
 CLEAR = 0.7  # the largest relative error of a distance whose logarithm is worth fitting
 
 
@@ -51,12 +54,16 @@ class Distance(Presentable):
         """Draw the distance against time on a logarithmic axis, with the fitted exponential."""
         name, rate = Math(f"W_{self.order}"), self.rate
         first = len(ax.lines) if ax else 0
-        ax = plot_curves(self.times, {name: self.wasserstein}, xlabel=TIME, ylabel="distance", log=True, ax=ax)
+        ax = plot_curves(
+            self.times, {name: self.wasserstein}, xlabel=TIME, ylabel="Wasserstein distance", log=True, ax=ax
+        )
         if np.isfinite(rate.value):
             t, logs, _ = self._logarithms()
             fit = ax.plot(t, np.exp(logs.mean() - rate.value * (t - t.mean())), "k:")
             add_legend(ax, [ax.lines[first], *fit], [name, Math(f"rate {rate}", f"rate {rate.to_latex()}")])
         return ax
+
+    _caption = "The Wasserstein distance between the two flows, with the fitted exponential decay."
 
     def _logarithms(self) -> tuple[Array, Array, Array]:
         """Return the times that count in the fit, log W at them, and its error."""
@@ -69,14 +76,34 @@ class Distance(Presentable):
 
 
 @recorded
-def distance(flow_a: Flow | Sample, flow_b: Flow | Sample, order: int = 1) -> Distance:
+def distance(flow_a: Results, flow_b: Results, order: int = 1) -> Distance:
     """Return W₁ or W₂ between two results of `solve`, or two of `sample`, that have the same times.
 
     Flows are solved again, together. Beyond one dimension the bar spans a lower and an upper bound.
+    Between all the results for two `Populations` it is the average (Σ wₖ W(mₖ, m′ₖ)ᵖ)^(1/p), for the order p.
     """
     order = transport_order(order)
+    if not (isinstance(flow_a, Sequence) and isinstance(flow_b, Sequence)):
+        return _between(flow_a, flow_b, order)
+    weights, others = weights_of(flow_a), weights_of(flow_b)
+    if len(weights) != len(others) or not np.allclose(weights, others, rtol=1e-12, atol=0):
+        raise InputError("the averaged distance needs the same environment on both sides; give them the same weights")
+    each = [_between(a, b, order) for a, b in zip(flow_a, flow_b, strict=True)]
+    return Distance(each[0].times, order, _averaged([one.wasserstein for one in each], np.array(weights), order))
+
+
+def _averaged(distances: list[Estimate], weights: Array, order: int) -> Estimate:
+    """Return the weighted Lᵖ norm of distances. By the triangle inequality its error is that of their errors."""
+    parts = np.array([(one.value, one.error) for one in distances])
+    value, error = np.tensordot(weights, abs(parts) ** order, 1) ** (1 / order)
+    reasons = [next(filter(None, own), "") for own in zip(*(one.reasons for one in distances), strict=True)]
+    return Estimate(value, error, np.array(reasons, dtype=object), distances[0].statistical)
+
+
+def _between(flow_a: object, flow_b: object, order: int) -> Distance:
     if not any(isinstance(flow_a, kind) and isinstance(flow_b, kind) for kind in (Flow, Sample)):
         raise InputError(f"give two results of solve or two of sample, not {flow_a!r:.40} and {flow_b!r:.40}")
+    assert isinstance(flow_a, Flow | Sample) and isinstance(flow_b, Flow | Sample)
     if not np.array_equal(flow_a.times, flow_b.times):
         raise InputError("the two flows have different times; give them the same")
     if isinstance(flow_a, Sample) and isinstance(flow_b, Sample):

@@ -7,6 +7,7 @@ import numpy as np
 from fpsolve.arrays import Array
 from fpsolve.errors import ConvergenceError
 from fpsolve.measures.estimate import Estimate
+from fpsolve.measures.table import Math
 from fpsolve.pde.flow import Flow, trajectory_of
 from fpsolve.theory.norms import ABOVE_ONE, BELOW_ONE, clearly_finite, first_finite, log_norms
 from fpsolve.theory.report import Claim, tightest
@@ -56,7 +57,9 @@ def hypercontractivity(flow: Flow, given: Given, side: int = 1) -> list[Claim]:
         if given.lipschitz:
             factor = given.diffusion * (q0 - 1) * given.lipschitz**2 / (4 * epsilon)
             defect = _integral_of_square(flow.wasserstein(1)[first:], elapsed[: count + 1], factor, growth)
-        label = f"q0 = {q0:g} from t = {flow.times[first]:.3g}, eps = {epsilon:.3g}"
+        t0 = flow.times[first]
+        tex = rf"$q_0 = {q0:g}$, $\varepsilon = {epsilon:.3g}$" + f", $t_0 = {t0:.3g}$" * bool(t0)
+        label = Math(f"q0 = {q0:g} from t = {t0:.3g}, eps = {epsilon:.3g}", tex)
         claims.append(Claim(label, t[:count], measured, relation, starts[q0] + defect))
     shown = claims[: min(len(SHOWN), len(epsilons))]
     hardest = tightest(claims)

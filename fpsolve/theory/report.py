@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import re
 import textwrap
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -13,10 +14,12 @@ from numpy.typing import ArrayLike
 
 from fpsolve.arrays import Array, Mask
 from fpsolve.measures.estimate import Estimate
-from fpsolve.measures.table import Math, Table, aligned
-from fpsolve.output.claims import panels, plot_sides
+from fpsolve.measures.table import Math, Table, aligned, typeset
+from fpsolve.output.claims import Sides, panels, plot_remark, plot_sides
+from fpsolve.output.figures import write_title
 from fpsolve.output.result import Presentable
 from fpsolve.runtime.caching import cached_property
+from fpsolve.theory.titles import AXES, RATES, TITLES
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -167,10 +170,42 @@ class Check(Presentable):
         return self.obstacle
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        """Draw both sides of every claim."""
-        sides = {claim.label: (claim.at, claim.measured, claim.bound) for claim in self.claims}
-        along = self.claims[0].along if self.claims else ""
-        return plot_sides(sides, title=f"{self.name}: {self.verdict}", xlabel=along, remark=self.obstacle, ax=ax)
+        """Draw both sides of the claims, under the verdict and the ratio of the sides where it is decided."""
+        cited = self.source.split()[-1] if self.source.endswith(")") else f"({self.source})"  # a formula by its number
+        heading = self.title + f" {cited}" * (self.name in TITLES and self.name != "conjecture")
+        if not self.claims:
+            return write_title(plot_remark(self.obstacle, ax), f"{heading}\n{self.verdict}")
+        deciding, ylabel = self._deciding[0], TITLES.get(self.name, ("", "size of each side"))[1]
+        sides = [
+            Sides(claim.label, claim.at, *(side + np.zeros(len(claim.at)) for side in (claim.measured, claim.bound)))
+            for claim in self.claims
+            if claim.along == deciding.along
+        ]
+        xlabel, is_identity = AXES.get(deciding.along, deciding.along), deciding.relation == "=="
+        ax = plot_sides(sides, xlabel=xlabel, ylabel=ylabel, is_identity=is_identity, ax=ax)
+        return write_title(ax, f"{heading}\n{self.verdict}{self._sharpness}")
+
+    _caption = "The measured side against its bound, which is dashed. The shade is the room between them."
+
+    @property
+    def title(self) -> str:
+        """The statement's name in words."""
+        return TITLES[self.name][0] if self.name in TITLES else self.name.replace("_", " ")
+
+    @property
+    def margin_text(self) -> str:
+        """The margin, and if that is negative though the check holds, the tolerance within which it is."""
+        margin = self.margin
+        return f"{margin:+.1e}" + f" (tolerance {margin.error:.1e})" * bool(self.verdict == HOLDS and margin.value < 0)
+
+    @property
+    @np.errstate(all="ignore")
+    def _sharpness(self) -> str:
+        if self._deciding[0].relation == "==":
+            size = abs(self.margin.value) + self.margin.error
+            return f": equal to a relative {size:.0e}" if self.verdict == HOLDS else ""
+        ratio = np.divide(self.measured.value, self.bound.value)
+        return f": measured/bound = {ratio:.3g} at the tightest" if 0 < ratio < np.inf else ""
 
     def as_dict(self) -> dict[str, Any]:
         names = ("source", "verdict", "reason", "where", "measured", "bound", "margin", "critical_rho")
@@ -218,9 +253,41 @@ class Report(Presentable, Mapping[str, Check]):
         return len(self.checks)
 
     def plot(self, axes: Sequence[Axes] | None = None) -> Sequence[Axes]:
-        """Draw every check, each on its own axes."""
-        chosen = panels(len(self), axes)
-        return [check.plot(ax) for check, ax in zip(self.checks, chosen, strict=True)]
+        """Draw each check that has something to show. Given an axes for every check, it draws them all."""
+        checks = self.checks if axes is not None and np.size(np.array(axes, dtype=object)) == len(self) else self._drawn
+        return [check.plot(ax) for check, ax in zip(checks, panels(len(checks), axes), strict=True)]
+
+    @property
+    def _drawn(self) -> Sequence[Check]:
+        return [check for check in self.checks if check.claims] or self.checks[:1]
+
+    @property
+    def panel_count(self) -> int:
+        """The number of panels that `plot` draws."""
+        return len(self._drawn)
+
+    _caption = (
+        "Each statement's measured side (solid, or dots for an identity) against its bound (dashed), where h = m_t/m∞. "
+        "The narrower the shade between them, the sharper the bound."
+    )
+
+    def overview(self) -> list[Table]:
+        """Return the ladder of rates, if there are any, and the verdicts, with what each rests on."""
+        rates = [[RATES.get(name, name), rate] for name, rate in self.rates.items()]
+        ladder = Table(
+            ["rate of decay", "value"], rates, "The ladder of rates, from the promised to the observed", True
+        )
+        header = ["statement", "source", "verdict", "measured", "bound", "margin", "critical ρ"]
+        rows = [[check.title, *_cells(check)] for check in self.checks]
+        verdicts = Table(header, rows, "The verdicts, each at its tightest point", True)
+        notes = [[note] for note in (*self._reasons(lambda check: check.title), *self.notes)]
+        return [*[ladder] * bool(rates), verdicts, *[Table(["reasons and hypotheses"], notes, "", True)] * bool(notes)]
+
+    def _reasons(self, name: Callable[[Check], str]) -> list[str]:
+        return [
+            f"{', '.join(name(check) for check in self.checks if check.reason == reason)}: {reason}."
+            for reason in dict.fromkeys(check.reason for check in self.checks if check.reason)
+        ]
 
     _sketch = None  # so many panels take seconds to draw
 
@@ -228,9 +295,9 @@ class Report(Presentable, Mapping[str, Check]):
         """Return a tabular of the checks, each at its tightest point."""
         rows: list[list[Any]] = []
         for check in self.checks:  # side by side, two values with all their digits would be wider than a page
-            rows.append([f"{check.name}: {check.verdict}"])
+            rows.append([f"{check.title}: {check.verdict}"])
             if check.claims:
-                sides = {"measured": check.measured, "bound": check.bound}
+                sides = {"measured": check.measured, "bound": check.bound, "margin": _typeset_margin(check)}
                 rows += [[Math(side, rf"\quad {side}"), value] for side, value in sides.items()]
         return Table(["check", "value"], rows).to_latex()
 
@@ -240,21 +307,23 @@ class Report(Presentable, Mapping[str, Check]):
 
     def __repr__(self) -> str:
         table = [["check", "source", "verdict", "measured", "bound", "margin", "critical rho"]]
-        for check in self.checks:
-            figures = (f"{check.measured:.5g}", f"{check.bound:.5g}", f"{check.margin:+.1e}")
-            critical = "" if np.isnan(check.critical_rho) else f"{check.critical_rho:.3g}"
-            table.append([check.name, check.source, check.verdict, *(figures if check.claims else [""] * 3), critical])
-        reasons = [
-            f"{', '.join(check.name for check in self.checks if check.reason == reason)}: {reason}."
-            for reason in dict.fromkeys(check.reason for check in self.checks if check.reason)
-        ]
+        table += [[check.name, *_cells(check)] for check in self.checks]
         sections = {
             "Checks, each at its tightest point": aligned(table),
-            "Why": _listed(reasons),
+            "Why": _listed(self._reasons(lambda check: check.name)),
             "Decay rates": aligned([(name, str(rate)) for name, rate in self.rates.items()]),
             "Hypotheses": _listed(self.notes),
         }
         return "\n\n".join(f"{title}\n{body}" for title, body in sections.items() if body)
+
+
+def _cells(check: Check) -> list[str]:
+    figures = (f"{check.measured:.5g}", f"{check.bound:.5g}", check.margin_text) if check.claims else ("", "", "")
+    return [check.source, check.verdict, *figures, "" if np.isnan(check.critical_rho) else f"{check.critical_rho:.3g}"]
+
+
+def _typeset_margin(check: Check) -> Math:
+    return Math(check.margin_text, re.sub(r"[-+]?(\d\S*\d|nan|inf)", lambda n: f"${typeset(n[0])}$", check.margin_text))
 
 
 def _listed(sentences: Sequence[str]) -> str:

@@ -12,6 +12,7 @@ import numpy as np
 
 from fpsolve.arrays import Array
 from fpsolve.measures.estimate import Estimate
+from fpsolve.measures.table import Math, typeset
 from fpsolve.model.problem import Problem
 from fpsolve.pde.flow import Flow, trajectory_of
 from fpsolve.quantities.decay import decay_rates
@@ -30,6 +31,8 @@ from fpsolve.theory.report import Claim, through
 RATE_SHARES = np.array([0.01, 0.1, 0.3, 0.5, 0.7, 0.9, 0.99])  # ρ′/ρ
 DECAY_EXPONENTS = (-1.0, 0.5, 2.0)
 LOOSER = 10.0  # norms that are this much less accurate than the flow still give a rate that is as accurate
+BY_DIFFERENCES = Math("d/dt free energy", "by differences in time")
+ENTROPY, GIBBS, GAP = r"H(m|m_\infty)", r"H(m|\hat m)", r"(\mathcal{F} - \mathcal{F}_\infty)/D"  # in labels
 
 T = TypeVar("T")
 
@@ -81,11 +84,15 @@ def energy_decay(flow: Flow, given: Given) -> list[Claim]:
     t, gap, known = flow.times, flow.free_energy_gap(), with_entropy(flow, 2)
     first, later = known[0], known[1:]
     bound = gap[first] * np.exp(-given.rate * (t[later] - t[first]))
-    decay = Claim(f"gap <= decay from t = {t[first]:.3g}", t[later], gap[later], "<=", bound)
+    label = Math(f"gap <= decay from t = {t[first]:.3g}", rf"against $e^{{-4\rho D(t - t_0)}}$, $t_0 = {t[first]:.3g}$")
+    decay = Claim(label, t[later], gap[later], "<=", bound)
     if is_linear(flow.problem):
         return [decay]
     entropy = given.diffusion * flow.entropy()
-    return [decay, Claim("D H <= gap", t[known], entropy[known], "<=", gap[known])]
+    return [
+        decay,
+        Claim(Math("D H <= gap", r"$D\,H(m_t|m_\infty)$, against the gap"), t[known], entropy[known], "<=", gap[known]),
+    ]
 
 
 def l2_decay(flow: Flow, given: Given) -> list[Claim]:
@@ -94,9 +101,8 @@ def l2_decay(flow: Flow, given: Given) -> list[Claim]:
     later = np.arange(first + 1, len(flow.times))
     bound = partial(l2_bound, given, flow.times[later] - flow.times[first])
     square = given.once(_squares, flow, first)
-    return [
-        Claim(f"||h - 1||^2 from t = {flow.times[first]:.3g}", flow.times[later], square, "<=", through(bound, start))
-    ]
+    label = Math(f"||h - 1||^2 from t = {flow.times[first]:.3g}", f"from $t_0 = {flow.times[first]:.3g}$")
+    return [Claim(label, flow.times[later], square, "<=", through(bound, start))]
 
 
 def l2_bound(given: Given, elapsed: Array, log_norm: float) -> Array:
@@ -129,24 +135,31 @@ def lp_decay(flow: Flow, given: Given) -> list[Claim]:
     given.once(require_finite, flow, ABOVE_ONE)
     p = np.array(given.p)
     observed = given.once(observed_rates, flow, given.p, given.gap)
-    return [Claim("decay rate >= 4 rho D", p, observed, ">=", Estimate(np.full(len(p), given.rate), 0.0), along="p")]
+    label = Math("decay rate >= 4 rho D", r"observed, against $4\rho D$")
+    return [Claim(label, p, observed, ">=", Estimate(np.full(len(p), given.rate), 0.0), along="p")]
 
 
 def dissipation(flow: Flow, given: Given) -> list[Claim]:
     """d𝓕/dt = −∫|∇U + D∇log m|² dm."""
     formula = -flow.dissipation()
-    return [Claim("d/dt free energy", flow.times, flow.rate_of("free_energy"), "==", formula)]
+    return [Claim(BY_DIFFERENCES, flow.times, flow.rate_of("free_energy"), "==", formula)]
 
 
 def entropy_sandwich(flow: Flow, given: Given) -> list[Claim]:
     """H(m|m∞) ≤ (𝓕(m) − 𝓕(m∞))/D ≤ H(m|m̂) ≤ (1 + M/ρ + M²/2ρ²) H(m|m∞)."""
     known = with_entropy(flow, 1)
     t, entropy, gibbs = flow.times[known], flow.entropy()[known], flow.gibbs_entropy()[known]
-    gap = flow.free_energy_gap()[known] / given.diffusion
+    gap, factor = flow.free_energy_gap()[known] / given.diffusion, f"{given.sandwich:.3g}"
     return [
-        Claim("H <= gap/D", t, entropy, "<=", gap),
-        Claim("gap/D <= H(m|Gibbs)", t, gap, "<=", gibbs),
-        Claim(f"H(m|Gibbs) <= {given.sandwich:.3g} H", t, gibbs, "<=", given.sandwich * entropy),
+        Claim(Math("H <= gap/D", rf"${ENTROPY} \leq {GAP}$"), t, entropy, "<=", gap),
+        Claim(Math("gap/D <= H(m|Gibbs)", rf"${GAP} \leq {GIBBS}$"), t, gap, "<=", gibbs),
+        Claim(
+            Math(f"H(m|Gibbs) <= {factor} H", rf"${GIBBS} \leq {typeset(factor)}\,{ENTROPY}$"),
+            t,
+            gibbs,
+            "<=",
+            given.sandwich * entropy,
+        ),
     ]
 
 
@@ -154,6 +167,5 @@ def lp_growth(flow: Flow, given: Given) -> list[Claim]:
     """d/dt ∫hᵖ dm∞ = p(p − 1)D(−∫hᵖ⁻²|∇h|² dm∞ + ∫hᵖ⁻¹∇h·(b_t − b∞) dm∞), as the rate of log‖h‖_p."""
     exponents = [*[q for q in ABOVE_ONE if clearly_finite(flow, q).all()][:1], *BELOW_ONE]
     rates, formulas = flow.rate_of("log_norm", exponents), flow.lp_growth(exponents)
-    return [
-        Claim(f"d/dt log ||h||_{p:g}", flow.times, rates[:, k], "==", formulas[:, k]) for k, p in enumerate(exponents)
-    ]
+    labels = [Math(f"d/dt log ||h||_{p:g}", f"$p = {p:g}$") for p in exponents]
+    return [Claim(label, flow.times, rates[:, k], "==", formulas[:, k]) for k, label in enumerate(labels)]

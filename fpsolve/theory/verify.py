@@ -17,6 +17,7 @@ from fpsolve.model.populations import Populations
 from fpsolve.model.problem import Problem, beyond_gradient_flow, gradient_flow
 from fpsolve.output.progress import progress
 from fpsolve.output.result import recorded
+from fpsolve.pde.equilibrium import equilibrium
 from fpsolve.pde.flow import Flow, trajectory_of
 from fpsolve.pde.requests import as_exponents, grid_domain, laws_of
 from fpsolve.pde.result import solution_of, solved_equation
@@ -37,6 +38,7 @@ from fpsolve.theory.statements import Given, observed_rates
 GLANCE, FINE, FINEST = 0.015, 0.4 * CLOSE, 0.02 * CLOSE
 IDENTITY, SHARP, LOOSE = (FINE, FINEST), (ROUGH, FINE, FINEST), (GLANCE, ROUGH, FINE, FINEST)
 HORIZON = 3.5  # |q − 1| is followed up to e to this power, or as far as the user's times need
+ENVIRONMENT = "Conforti, Kazeykina and Ren"  # the source of the identity for populations
 MEASURED = "measured"  # in place of a value of ρ
 BEYOND_GAP = 1.5  # times twice the gap, which no true 4ρD exceeds
 
@@ -90,13 +92,17 @@ def verify(
     derived from the energy. `rho="measured"` takes the least that is measured along the flow and at m∞.
     `q0` is the first exponent of hypercontractivity: one above 1, one below, or one of each.
     `checks` are statements of your own, by name, which are tested as well. `p` lists the exponents of `lp_decay`.
-    Where the problem is not the paper's equation, every check is "not applicable", with the reason.
+    Where the problem is not the paper's equation, every check is "not applicable", with the reason. Only the
+    dissipation identity is also tested for populations that descend one free energy.
     """
     table = STATEMENTS | _own_statements(checks)
     if obstacle := _other_equation(problem):
         laws_of(problem, initial)  # a faulty start is still an error
         reason = f"the paper's equation is not the one posed: it needs {obstacle}"
-        return Report([Check(name, one.source, obstacle=reason, applicable=False) for name, one in table.items()])
+        found = {name: Check(name, one.source, obstacle=reason, applicable=False) for name, one in table.items()}
+        if isinstance(problem, Populations):
+            found["dissipation"] = _dissipation_of_all(problem, initial, times)
+        return Report(list(found.values()))
     law = as_law(initial)
     grid_domain(gradient_flow(problem, "verify"), law)
     exponents, asked = _first_exponents(q0), None if times is None else _user_times(times)
@@ -131,6 +137,34 @@ def verify(
             observed, gap = _observed(partial(flow, "whole", ROUGH), BELOW_ONE if p is None else decaying)
     rates = Rates(promised, None if "convex" in failures else measured, gap, observed)
     return Report(list(results.values()), used, rates, notes)
+
+
+def _dissipation_of_all(problem: Populations, initial: Any, times: ArrayLike | None) -> Check:
+    """Return the check of d𝓕/dt = −Σ wₖ∫|∇Uₖ + Dₖ∇log mₖ|² dmₖ, by default at times like those of relaxation."""
+    asked = None if times is None else _user_times(times)["early"]
+
+    def claims(rtol: float) -> list[Claim]:
+        try:
+            flows = solve(problem, initial, _relaxation_times(problem, initial) if asked is None else asked, rtol, p=1)
+            rate, formula = flows.rate_of("free_energy"), -flows.dissipation()
+        except InputError as error:
+            raise NotApplicableError(str(error)) from None
+        return [Claim(statements.BY_DIFFERENCES, flows[0].times, rate, "==", formula)]
+
+    with collected_warnings():
+        for rtol in IDENTITY:
+            if (check := checked("dissipation", ENVIRONMENT, (), {}, partial(claims, rtol))).verdict != UNDECIDED:
+                break
+    return check
+
+
+def _relaxation_times(problem: Populations, initial: Any) -> Array:
+    """Return early times, on the scale of the slowest rates."""
+    try:
+        rates = equilibrium(problem, initial, ROUGH)[0].spectrum(2).value.real
+    except (NoEquilibriumError, ConvergenceError):
+        rates = np.full(2, np.nan)
+    return _own_times(rates, np.nan, problem.diffusion)["early"]
 
 
 def _other_equation(problem: object) -> str | None:
@@ -243,7 +277,7 @@ def _own_times(rates: Array, promised: float, diffusion: float) -> dict[str, Arr
     quick = np.nanmax([*abs(rates), 2 * rates[0], promised, diffusion if np.isnan(rates).all() else 0.0])
     slow = next((2 * rate for rate in rates if rate > 1e-9 * quick), quick)
     whole = np.append(0.0, np.geomspace(0.5 / quick, 8 / max(slow, quick / 8), 5))
-    return {"whole": whole, "early": whole[2:4]}
+    return {"whole": whole, "early": whole[1:5]}
 
 
 def _observed(flow: Callable[[], Flow], p: tuple[float, ...]) -> tuple[Estimate, Estimate]:

@@ -17,6 +17,7 @@ from validation.peers.settings import ready_peer, tuned_settings
 RTOL, ROUND_OFF = 1.05e-6, 1e-13  # the default, with room for a peak between the cells; and a bar that counts as zero
 PROMPT = {1: 5, 2: 30}  # times T, by dimension
 GIVING_UP = 100  # times T, within which a question that has no answer must say so
+MOST_TRIES = 3
 PATIENCE = 300  # times T, after which a question is stopped
 
 
@@ -66,14 +67,15 @@ def unit() -> float:
 
 
 def reply_to(ask: Ask) -> Reply:
-    """Ask once, and again for as long as that has compiled something."""
+    """Ask once, and again for as long as that has compiled or loaded a kernel."""
     from numba.core import event
 
-    while True:
-        with event.install_recorder("numba:compile") as compilations:
+    for _ in range(MOST_TRIES):
+        with event.install_recorder("numba:compiler_lock") as compilations:
             seconds, fault = _timed(ask)
         if not compilations.buffer:
-            return Reply(ask, seconds / unit(), fault)
+            break
+    return Reply(ask, seconds / unit(), fault)
 
 
 def summary(replies: Sequence[Reply]) -> str:

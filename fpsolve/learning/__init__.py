@@ -1,0 +1,1 @@
+"""Models of learning as mean-field flows, which particles train."""
