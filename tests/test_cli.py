@@ -185,4 +185,4 @@ def test_a_file_can_ask_for_the_measured_rho_and_its_own_exponents(tmp_path, cap
     assert report["constants"]["rho"] == pytest.approx(5.09447195, rel=2e-3)
     assert report["checks"]["lp_decay"]["where"].endswith("p = 3")
     assert report["checks"]["lp_decay"]["critical_rho"] == pytest.approx((np.pi**2 + 9 / 4) / 2, rel=1e-3)
-    assert "critical rho" in (tmp_path / "out" / "report.html").read_text()
+    assert "critical ρ" in (tmp_path / "out" / "report.html").read_text("utf-8")

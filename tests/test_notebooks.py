@@ -8,7 +8,7 @@ import pytest
 from nbclient import NotebookClient
 
 ROOT = Path(__file__).parent.parent
-NAMES = ["lp-convergence", "hypercontractivity", "flow-2d", "phase-transition", "chaos-and-training"]
+NAMES = sorted(path.stem for path in ROOT.glob("notebooks/*.ipynb"))
 
 
 def outputs(notebook):

@@ -3,7 +3,6 @@
 import json
 import math
 from collections.abc import Callable, Iterator
-from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
@@ -23,6 +22,7 @@ from fpsolve.particles.sample import sample
 from fpsolve.pde.flow import DENSITIES
 from fpsolve.pde.result import solved_equation
 from fpsolve.pde.solve import solve
+from fpsolve.runtime.caching import cached_property
 from fpsolve.runtime.deadline import limited
 from fpsolve.space.grid import axis_names
 from fpsolve.theory.cross_validation import CrossValidation, cross_validate

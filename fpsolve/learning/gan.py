@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 MOST_DATA = 10_000_000
 CELLS = 150  # of the quadrature: a third each follow the data, follow the prior, and are spread evenly
 PRIOR_REACH = 5.0  # standard deviations of the prior that the cells cover
-VARIANCES = (1e-8, 9.0, 9.0)  # of (c, a, b) at the start. With c = 0 the generator is the prior
+VARIANCES = (1e-8, 25.0, 25.0)  # of (c, a, b) at the start. With c = 0 the generator is the prior
 TIMES = tuple(np.linspace(0, 30, 7))
 STEP, KINETIC_STEP = 1.0, 0.7  # over T and over √T: the generator answers the discriminator with the stiffness 1/T
 MOST_BINS = 80
@@ -78,11 +78,13 @@ class GAN(Energy):
 
     def gradient(self, m: Measure, *x: Array) -> Points:
         c, a, b = x
-        heights = self._activations(a, b)
+        heights = self._activations(a, b, np.float32)  # four times as fast, and the noise of a step is far larger
         at_neurons = all(one is other for one, other in zip(x, m.points, strict=True)) and c.ndim == 1
-        gap = self._target - self._response((m.weights * c) @ heights if at_neurons else self._critic(m))
-        level = heights @ gap
-        tests = np.column_stack([self._nodes * gap, gap])
+        gap = self._target - self._response(
+            (m.weights * c).astype(np.float32) @ heights if at_neurons else self._critic(m)
+        )
+        tests = np.column_stack([self._nodes * gap, gap]).astype(np.float32)
+        level = (heights @ tests[:, 1]).astype(np.float64)
         slopes = tests.sum(axis=0) - np.square(heights, out=heights) @ tests
         return level, c * slopes[..., 0], c * slopes[..., 1]
 
@@ -97,7 +99,7 @@ class GAN(Energy):
     def train(
         self,
         times: ArrayLike = TIMES,
-        neurons: int = 2000,
+        neurons: int = 6000,
         friction: float | None = None,
         replicas: int = 2,
         seed: int = 0,
@@ -146,9 +148,11 @@ class GAN(Energy):
         add_legend(ax, handles, ["data", *(time_label(run.times[k]) for k in chosen)])
         return ax
 
-    def _activations(self, a: Array, b: Array) -> Array:
+    def _activations(self, a: Array, b: Array, dtype: type = np.float64) -> Array:
         """Return tanh(as + b) at the nodes."""
-        arguments = np.multiply.outer(a, self._nodes) + b[..., None]
+        arguments: Array = np.stack(np.broadcast_arrays(a, b), axis=-1, dtype=dtype) @ np.array(
+            [self._nodes, np.ones(len(self._nodes))], dtype
+        )
         return np.asarray(np.tanh(arguments, out=arguments))
 
     def _critic(self, m: Measure) -> Array:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -128,9 +128,10 @@ def value_label(symbol: str, value: float) -> Math:
     return Math(f"{symbol} = {value:g}", f"${symbol} = {typeset(f'{value:g}')}$")
 
 
-def time_label(t: float) -> Math:
-    """Return the label "t = value"."""
-    return value_label("t", t)
+def time_label(t: float, among: Iterable[float] = ()) -> Math:
+    """Return the label "t = value". Among other times it is rounded to three digits, if those tell them apart."""
+    rounded = [f"{one:.3g}" for one in among]
+    return value_label("t", float(f"{t:.3g}") if 0 < len(rounded) == len(set(rounded)) and t < 1000 else t)
 
 
 def drawn_moments(count: int, most: int) -> list[int]:

@@ -102,7 +102,7 @@ class Sample(Presentable):
         edges = [np.histogram_bin_edges(ends[..., axis], bins) for axis in range(d)]
         volume = math.prod(e[1] - e[0] for e in edges)
         densities: dict[str, Array] = {
-            time_label(t): np.histogramdd(cloud, edges)[0] / (count * volume)
+            time_label(t, times): np.histogramdd(cloud, edges)[0] / (count * volume)
             for t, cloud in zip(times, clouds, strict=True)
         }
         names = "xv" if self.kinetic and self.positions.shape[3] == 2 else "xy"

@@ -216,7 +216,9 @@ class Result(Presentable):
         """Draw some of the densities, which belong to the last of the times."""
         times = self._times[-len(densities) :]
         chosen = drawn_moments(len(times), MOST_DRAWN[grid.dimension > 1])
-        named: dict[str, Array] = {time_label(times[k]) if times[k] < np.inf else LIMIT: densities[k] for k in chosen}
+        named: dict[str, Array] = {
+            time_label(times[k], times[chosen]) if times[k] < np.inf else LIMIT: densities[k] for k in chosen
+        }
         return write_title(plot_densities(grid.axes, named, ax=ax, names=self._letters), population_of(self))
 
     def _sketch(self, ax: Axes) -> Axes:

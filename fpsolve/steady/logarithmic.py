@@ -172,7 +172,7 @@ class _Newton:
                 break
             if size < CONVERGED or ACCEPTABLE > size > before / 2:
                 self.psi, self.size = psi - log_sum(psi) + np.log(len(psi)), size
-                return self.psi
+                return np.asarray(self.psi)
             self.is_stale = size > min(NEAR, before / GAIN)
         raise Unconverged(NOT_FOUND)
 

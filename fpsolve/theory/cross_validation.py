@@ -111,7 +111,7 @@ class CrossValidation(Presentable):
         marginals = densities.reshape(len(times), grid.shape[0], -1).sum(axis=2)
         marginals = marginals * grid.cell_volume / grid.spacing[0]
         chosen = drawn_moments(len(times), MOST_COMPARED)
-        ax = plot_densities(grid.axes[:1], {time_label(times[k]): marginals[k] for k in chosen}, ax=ax)
+        ax = plot_densities(grid.axes[:1], {time_label(times[k], times[chosen]): marginals[k] for k in chosen}, ax=ax)
         clouds = self.sample.positions[chosen, ..., 0].reshape(len(chosen), -1)
         for line, x in zip(ax.lines[-len(chosen) :], clouds, strict=True):
             bins = int(np.clip(2 * x.size ** (1 / 3), 8, 80))

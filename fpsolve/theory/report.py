@@ -295,11 +295,11 @@ class Report(Presentable, Mapping[str, Check]):
         """Return a tabular of the checks, each at its tightest point."""
         rows: list[list[Any]] = []
         for check in self.checks:  # side by side, two values with all their digits would be wider than a page
-            rows.append([f"{check.title}: {check.verdict}"])
+            rows.append([f"{check.title}: {check.verdict}", *([_typeset_margin(check)] if check.claims else [])])
             if check.claims:
-                sides = {"measured": check.measured, "bound": check.bound, "margin": _typeset_margin(check)}
+                sides = {"measured": check.measured, "bound": check.bound}
                 rows += [[Math(side, rf"\quad {side}"), value] for side, value in sides.items()]
-        return Table(["check", "value"], rows).to_latex()
+        return Table(["statement", "margin, and both sides"], rows).to_latex()
 
     def as_dict(self) -> dict[str, Any]:
         checks = {check.name: check.as_dict() for check in self.checks}

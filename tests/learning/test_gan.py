@@ -18,7 +18,9 @@ def test_the_potential_and_its_gradient_are_derivatives_of_the_value():
     m, *nudged = (Measure(points, 0.2 + h * np.array([1, -1, 0, 0, 0]), (0.0,) * 3) for h in (0, 1e-6, -1e-6))
     potential = gan.potential(m, *points)
     assert (gan.value(nudged[0]) - gan.value(nudged[1])) / 2e-6 == pytest.approx(potential[0] - potential[1])
-    np.testing.assert_allclose(gan.gradient(m, *points), fp.Energy.gradient(gan, m, *points), atol=1e-7)
+    np.testing.assert_allclose(
+        gan.gradient(m, *points), fp.Energy.gradient(gan, m, *points), atol=1e-6
+    )  # single precision
 
 
 @pytest.mark.parametrize("friction", [None, 1])

@@ -82,7 +82,7 @@ def test_nelsons_case_holds_with_no_room():
     for rate in report.rates.values():
         assert_inside(rate, 2)
     assert "Hessian" not in repr(report)
-    assert all(ax.lines for ax in report.plot())
+    assert all(ax.lines or ax.patches for ax in report.plot())
 
 
 def test_both_sides_match_closed_forms_for_any_diffusion():
@@ -133,7 +133,7 @@ def test_the_theorems_do_not_apply_without_convexity():
     report = fp.verify(fp.Problem(fp.Potential("x^4/4 - x^2/2") + fp.Interaction("x^2/2")), fp.Gaussian(0.5, 0.3))
     assert named(report, "holds") == IDENTITIES | {"poincare", "talagrand_t2"}  # which need only ρ
     assert all("not convex" in report[name].reason for name in named(report, "not applicable"))
-    assert len(named(report, "not applicable")) == len(report.plot()) - 5
+    assert len(report.plot()) == report.panel_count == len(report) - len(named(report, "not applicable")) == 5
 
 
 def test_a_laplace_start_is_in_no_lp():
