@@ -29,4 +29,4 @@ def refuse_words_among_numbers(cells: Any) -> None:
         words = others[others.str.contains(r"[^\W\d]") & ~others.str.strip("<>").str.fullmatch(f"{MISSING}|NaT")]
         if 0 < len(words) <= len(column) - len(others):
             where = f"line {words.index[0] + 1} has {words.iloc[0]!r:.40} among numbers"
-            raise InputError(f"{where}, so it may be no data; mend it, or start it with #")
+            raise InputError(f"{where}, so it may be no data; correct it, or start it with #")

@@ -14,7 +14,7 @@ from fpsolve.schemes.march import Stepping
 LOOSE = Stepping(1e-2, 3)
 BASIN = 0.15  # in units of the stability margin: a flow this near a stable equilibrium ends in it
 DISTINCT = 0.02  # a total variation distance between two limits that the error of a grid does not explain
-UNSETTLED = "the flow does not settle in an equilibrium"
+UNSETTLED = "the flow does not settle in an equilibrium within the work limit"
 ON_THE_EDGE = "the start lies too near the edge between two basins to tell which equilibrium the flow ends in"
 
 R = TypeVar("R", bound=Reference)
