@@ -61,7 +61,7 @@ class Extrapolation:
         error *= CROWDED_SAFETY if solver.regularity.error_powers else 1.0
         if any(finest.grid.spacing > np.minimum(sequence.solver.spacing, quantity.spacing)):
             error[:] = np.inf  # every grid may have missed the same feature
-        error = error.reshape(shape)
+        error = error.reshape(shape) + quantity.unresolved(finest, entries)
         error[quantity.is_washed_out(sequence.run(max(set(solved) - {level})), finest, entries)] = np.inf
         self.value, self.grid_error = value.reshape(shape), self._tidied(error)
         scale = np.fmin(abs(self.value) if quantity.logarithmic else scale, LARGE)

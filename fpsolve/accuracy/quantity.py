@@ -84,6 +84,10 @@ class Quantity:
         """
         return 0.0
 
+    def unresolved(self, run: Run, entries: Indices) -> Array | float:
+        """Bound an error that all grids up to this one share, and that a finer one may remove."""
+        return 0.0
+
     def is_washed_out(self, coarser: Run, finest: Run, entries: Indices) -> Mask | bool:
         """Return for each entry whether the grids smear the law so much that none of them can show it."""
         return False

@@ -41,6 +41,11 @@ class AveragedRegularity(Regularity):
         self.rough = True
         self.least_spacing = lengths(box) / USUAL_CELLS * np.array([bool(own) for own in layers])
 
+    @property
+    def corners(self) -> list[list[float]]:
+        """None, since means are taken under the Gibbs weight itself."""
+        return [[] for _ in self.box]
+
     def resolving(self) -> Regularity:
         return Regularity(self.problem, self.domain, self.box)
 

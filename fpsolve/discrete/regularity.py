@@ -142,6 +142,15 @@ class Regularity(Surveys):
         """Return the least diffusion in a box."""
         return float(self.diffusivities(box).min())
 
+    @property
+    def corners(self) -> list[list[float]]:
+        """The places on each axis at which the cells round a law off: walls, kinks and jumps."""
+        return [
+            [wall for wall, end in zip(self.box[k].tolist(), ends, strict=True) if end.is_wall]
+            + [place for seen in self.seen.values() for place in seen.corners[k]]
+            for k, ends in enumerate(self.domain.boundaries)
+        ]
+
     def mean_table(self, f: Callable[..., Array], grid: Grid, seen: Survey) -> Array:
         """Return the values on the cells whose sum, weighted by the masses, is the mean of f."""
         return tabulate(f, grid, seen)

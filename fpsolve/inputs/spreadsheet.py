@@ -82,7 +82,9 @@ def _body(table: Any, lines: list[str], separator: str, header: bool | None, ski
     cells, usual = table.iloc[first:, used | above if named else used], lines[(counts == width)[::-1].idxmax()]
     for k in cells.index[counts.iloc[first:] != width]:  # a cell too many or too few would shift the others
         if separator == " " or lines[k].count(separator) != usual.count(separator):
-            raise InputError(f"line {k + 1}, {lines[k]!r:.40}, does not fit the columns; correct it, or start it with #")
+            raise InputError(
+                f"line {k + 1}, {lines[k]!r:.40}, does not fit the columns; correct it, or start it with #"
+            )
     titles = [words_of(line, separator if separator in line or width == 1 else " ") for line in lines[:start]]
     top = titles[table.index[first - 1]] if first else []  # the last line above that is no comment
     if 0 < len(top) == cells.shape[1] - 1:  # a title, or headings that leave out a column of row labels

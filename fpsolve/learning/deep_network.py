@@ -22,6 +22,7 @@ from numpy.typing import ArrayLike
 
 from fpsolve.arrays import Array, finite_array, positive_number, whole_number
 from fpsolve.errors import ConvergenceError, InputError
+from fpsolve.learning.units import standard_unit
 from fpsolve.measures.estimate import Estimate
 from fpsolve.measures.table import Math
 from fpsolve.model.laws import Gaussian
@@ -82,8 +83,8 @@ class DeepNetwork:
         self.state = features + HIDDEN + 1 if state is None else whole_number(state, "the state", features + 1)
         self.depth, self.decay = positive_number(depth, "the depth"), positive_number(decay, "decay")
         self.diffusion = positive_number(diffusion, "the diffusion")
-        self._scales = np.where((spreads := self.inputs.std(axis=0)) > 0, spreads, 1.0)
-        self._label_scale = float(self.labels.std()) or 1.0
+        self._scales = standard_unit(self.inputs, "the inputs")
+        self._label_scale = standard_unit(self.labels, "the labels").item()
         self._first, self._aims = self._entering(self.inputs), (self.labels - self.labels.mean()) / self._label_scale
         self._last: tuple[object, list[Pass]] = None, []
 

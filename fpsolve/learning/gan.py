@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from fpsolve.arrays import Array, finite_array, output_times, positive_number, whole_number
 from fpsolve.errors import InputError
+from fpsolve.learning.units import standard_unit
 from fpsolve.measures.estimate import Estimate
 from fpsolve.measures.table import Math
 from fpsolve.model.kinetic import KineticProblem
@@ -24,7 +25,7 @@ from fpsolve.terms.potential import Potential
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-MOST_DATA = 10_000_000
+MOST_DATA, MOST_DRAWS = 10_000_000, 100_000_000
 CELLS = 150  # of the quadrature: a third each follow the data, follow the prior, and are spread evenly
 PRIOR_REACH = 5.0  # standard deviations of the prior that the cells cover
 VARIANCES = (1e-8, 25.0, 25.0)  # of (c, a, b) at the start. With c = 0 the generator is the prior
@@ -54,7 +55,7 @@ class GAN(Energy):
             raise InputError(f"the prior must be a Gaussian in one dimension, not {prior!r:.60}")
         self.data = np.sort(points.ravel())
         self.temperature, self.decay = positive_number(temperature, "the temperature"), positive_number(decay, "decay")
-        mean, spread = self.data.mean(), self.data.std()
+        mean, spread = self.data.mean(), standard_unit(self.data, "the data").item()
         centre, width = (mean, spread) if prior is None else (prior.mean.item(), prior.factor.item())
 
         # Every datum lies in a cell, and no cell holds much of the data or of the prior.
@@ -134,7 +135,9 @@ class GAN(Energy):
 
     def generate(self, run: Sample, count: int, seed: int = 0) -> Array:
         """Return draws from the generator at the last time, with the replicas pooled."""
-        shares = np.random.default_rng(whole_number(seed, "the seed", 0)).random(whole_number(count, "the count", 1))
+        if (count := whole_number(count, "the count", 1)) > MOST_DRAWS:
+            raise InputError(f"ask for at most {MOST_DRAWS:,} draws at a time")
+        shares = np.random.default_rng(whole_number(seed, "the seed", 0)).random(count)
         return np.asarray(np.interp(shares, np.append(0.0, self.masses(run)[-1].mean(axis=0).cumsum()), self.faces))
 
     def plot(self, run: Sample, ax: Axes | None = None) -> Axes:

@@ -20,7 +20,7 @@ from fpsolve.output.figures import LIMIT, MOST_DRAWN, drawn_moments, plot_densit
 from fpsolve.output.result import Presentable, population_of
 from fpsolve.pde.requests import point_rows
 from fpsolve.pde.snapshot import Snapshot
-from fpsolve.quantities.edged_means import EdgedMeans, curved_edges
+from fpsolve.quantities.edged_means import EdgedMeans, edges_of
 from fpsolve.quantities.finiteness import has_strong_pole, meets_far_pole
 from fpsolve.quantities.observables import Densities, Means
 from fpsolve.quantities.point_values import density_at
@@ -92,6 +92,8 @@ class Result(Presentable):
         box = survey_box(solution, box)
         regularity = solution.estimators[-1].solver.regularity
         means = Means(solution.rows(moments), columns, functions, box, regularity)
+        if start is not None and self._times[0] == 0:
+            means.corners = [a + b for a, b in zip(means.corners, start.seen.corners, strict=True)]
         pairs = zip(functions, means.surveys, strict=True)
         poles = np.array([has_strong_pole(g, solution.domain, box, seen) for g, seen in pairs])
         poles = poles | np.column_stack([meets_far_pole(g, regularity, start, box, self._times) for g in functions])
@@ -114,17 +116,18 @@ class Result(Presentable):
         return estimate if listed else estimate[:, 0]
 
     def _means(self, means: Means, box: Array, wanted: Mask) -> Outcome:
-        """Return the wanted means, by time and function. A function with curved edges gets a rule of its own."""
+        """Return the wanted means, by time and function. A function with edges may get a rule of its own."""
         solution, (moments, columns) = self._solution, np.indices(wanted.shape).reshape(2, -1)
         solver, times = solution.estimators[-1].solver, np.arange(len(wanted))
         smooth = np.full(len(times), not (solution.tails and solution.tails.heavy))
         smooth[self._times == 0] &= solver.start is None or not solver.start.seen.rough
-        edged, rest = {}, wanted.copy()
+        edged, rest, base = {}, wanted.copy(), solution.estimators[-1].base
+        high_order = bool(base and base[0].space.high_order)
         for k, (f, seen) in enumerate(zip(means.functions, means.surveys, strict=True)):
             if (
                 seen.rough
                 and (own := wanted[:, k] & smooth).any()
-                and (edges := curved_edges(f, seen, box, solver.regularity))
+                and (edges := edges_of(f, seen, box, solver.regularity, high_order))
             ):
                 edged[k] = own, self._estimate(EdgedMeans(solution.rows(times), edges, solver.regularity), times, own)
                 rest[:, k] &= ~own
@@ -150,7 +153,7 @@ class Result(Presentable):
 
     def _density_at(self, points: Any) -> Estimate:
         """Return m at some points, time first."""
-        rows, shape = point_rows(points, self.grid.dimension)
+        rows, shape = point_rows(points, self._solution.domain.dimension)
         found = self._at_rows(rows)
         return found if shape else found[:, 0]
 

@@ -1,4 +1,4 @@
-"""Means of formulas that jump or kink along curves, under a smooth law in the plane."""
+"""Means of formulas that jump or kink, at points of a line or along curves in the plane, under a smooth law."""
 
 from collections.abc import Sequence
 
@@ -10,13 +10,14 @@ from fpsolve.discrete.regularity import Regularity
 from fpsolve.discrete.run import Run, log_density_at
 from fpsolve.formula.functions import Function
 from fpsolve.quantities.observables import Means
-from fpsolve.space.edges import Edges, Rule, switches
-from fpsolve.space.grid import Grid
+from fpsolve.space.edges import Cuts, Edges, Rule, switches
+from fpsolve.space.grid import Grid, lengths
 from fpsolve.space.interpolation import ceiling
 from fpsolve.space.poles import Pole
 from fpsolve.space.survey import Survey
 
 ROWS_AT_ONCE = 8  # that are interpolated together
+FEW_WAVES = 16  # across the box: the rule on the coarsest cells follows so many of f
 QUADRATURE = 1e-12  # of the spread of f: what the places of the curves leave open
 
 
@@ -26,7 +27,7 @@ class EdgedMeans(Means):
     The cells then have to resolve m alone, and no blur lowers their order.
     """
 
-    def __init__(self, rows: Indices, edges: Edges, regularity: Regularity) -> None:
+    def __init__(self, rows: Indices, edges: Edges | Cuts, regularity: Regularity) -> None:
         super().__init__(rows, 0 * rows, [edges.f], edges.box, regularity)
         self.rough, self.spacing = False, np.inf
         self._edges = {edges.box.tobytes(): edges}
@@ -53,17 +54,22 @@ class EdgedMeans(Means):
     def _rule(self, grid: Grid) -> Rule | None:
         if (key := (box := grid.box.tobytes(), grid.shape)) not in self._rules:
             if box not in self._edges:
-                self._edges[box] = Edges(self.functions[0], grid.box)
+                self._edges[box] = next(iter(self._edges.values())).on(grid.box)
             self._rules[key] = self._edges[box].rule(grid.shape) if self._edges[box].tame else None
         return self._rules[key]
 
 
-def curved_edges(f: Function, seen: Survey, box: Array, regularity: Regularity) -> Edges | None:
-    """Return the edges of f, if some follow no axis, and if they are all that is not smooth in f or in the law."""
-    if len(box) != 2 or not seen.rough or regularity.rough or regularity.walls or (tree := f.node(2)) is None:
+def edges_of(f: Function, seen: Survey, box: Array, regularity: Regularity, high_order: bool) -> Edges | Cuts | None:
+    """Return the edges of f, if they are all that is not smooth in f or in the law, and if a blur would do worse.
+
+    In the plane it would if some follow no axis, and on a line if the law was solved at a high order.
+    """
+    if len(box) > 2 or not seen.rough or regularity.rough or regularity.walls or (tree := f.node(len(box))) is None:
         return None
     if any(isinstance(feature, Pole) and min(feature.powers) <= 0 for own in seen.features for feature in own):
         return None
+    if len(box) == 1:
+        return Cuts(f, box, seen.features[0]) if high_order and seen.spacing[0] > lengths(box)[0] / FEW_WAVES else None
     if not any(len(u.symbols) == 2 for u in switches(tree)):
         return None
     return edges if (edges := Edges(f, box)).tame else None
@@ -74,10 +80,10 @@ def _log_density(run: Run, rows: Indices, axes: Sequence[Array]) -> Array:
     if run.exact:
         return run.exact(axes)[rows]
     grid = run.grid
-    i, j = (
+    cells = [
         ((x - lo) // h).astype(int).clip(0, n - 1)
         for x, (lo, _), h, n in zip(axes, grid.box, grid.spacing, grid.shape, strict=True)
-    )
+    ]
     logs = run.phi[rows] + (run.reference.log_mass - np.log(grid.cell_volume))
-    highest = ceiling(grid, logs, (1, 1))[:, (i[:, None] * grid.shape[1] + j).ravel()]
+    highest = ceiling(grid, logs, (1,) * len(axes))[:, np.ravel_multi_index(np.ix_(*cells), grid.shape).ravel()]
     return np.minimum(log_density_at(run.reference, run.phi[rows], axes), highest)

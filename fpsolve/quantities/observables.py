@@ -13,6 +13,7 @@ from fpsolve.formula.functions import Function
 from fpsolve.kernels.norms import norm_integrands, norm_ratios
 from fpsolve.model.equation import Need
 from fpsolve.quantities.remainders import feature_error, wave_error
+from fpsolve.quantities.strips import strip_error
 from fpsolve.space.grid import Grid
 from fpsolve.space.poles import log_size, with_poles
 from fpsolve.space.survey import Survey, survey
@@ -95,6 +96,7 @@ class Means(Quantity):
         self.rows, self.columns, self.functions, self._regularity = rows, columns, functions, regularity
         self.surveys = [_surveyed(f, box, regularity.domain.is_free) for f in functions]
         self.mind(np.ones(len(functions), dtype=bool))
+        self.corners = regularity.corners
         self._tables: dict[Grid, Array] = {}
         self._torn = False  # whether a function is not smooth where a periodic axis closes
 
@@ -127,6 +129,15 @@ class Means(Quantity):
             if (f := self.functions[k]).degree is None:
                 waves = wave_error(f, first, last, row, self.table(last.grid)[k])
                 errors[j] = waves or feature_error(f, first, last, row)
+        return errors
+
+    def unresolved(self, run: Run, entries: Indices) -> Array | float:
+        if not (self.rough and any(self.corners)):
+            return 0.0
+        (run, rows), errors = run.window(self.rows[entries]), np.zeros(len(entries))
+        for k in np.unique(columns := self.columns[entries]):
+            masses = run.masses[rows[columns == k]]
+            errors[columns == k] = strip_error(self.functions[k], self.surveys[k], self.corners, run.grid, masses)
         return errors
 
     def is_washed_out(self, coarser: Run, finest: Run, entries: Indices) -> Mask | bool:

@@ -93,7 +93,7 @@ def _on_axis(grid: Grid, axis: int, found: Sequence[Feature]) -> tuple[Array, Ar
     cuts, gaps = [np.linspace(lo, hi, n + 1)], []
     for feature in found:
         centre, radius = feature.centre, feature.radius
-        cuts.append(centre + radius * np.linspace(-1, 1, max(n // 2, FEWEST_CUTS) if radius else 1))
+        cuts.append(centre + radius * np.linspace(-1, 1, FEWEST_CUTS + n // 2 if radius else 1))
         if isinstance(feature, Pole):
             inner = min(max(feature.inner, SHALLOW * h * (grid.dimension > 2)) * scatter, h / 4)
             gaps.append((feature, inner))

@@ -18,9 +18,10 @@ from fpsolve.formula.algebra import Node, call, number
 from fpsolve.formula.evaluation import evaluator
 from fpsolve.formula.functions import Function, enclosed
 from fpsolve.formula.parsed import variables
+from fpsolve.space.blur import quadrature
 from fpsolve.space.features import NARROW, NEGLIGIBLE
 from fpsolve.space.grid import Grid, lengths
-from fpsolve.space.lines import SHIFT, spread_of
+from fpsolve.space.lines import SHIFT, Feature, spread_of
 
 SAMPLES, MORE_SAMPLES = 256, 17  # along each axis, and across each place where the formula is sharp
 ZOOM = np.linspace(0, 1, 17)  # a bracket is cut into sixteen
@@ -35,8 +36,29 @@ TO_LAGRANGE = np.linalg.inv(legvander(NODES, len(NODES) - 1))
 class Rule(NamedTuple):
     """Weights on the tensor product of `axes`, whose sums against a smooth m are ∫gm, for g = 1, f, |f| and f²."""
 
-    axes: tuple[Array, Array]
+    axes: tuple[Array, ...]
     weights: Array
+
+
+class Cuts(NamedTuple):
+    """The edges of f on a line, where they are its `features`."""
+
+    f: Function
+    box: Array
+    features: tuple[Feature, ...]
+    tame: bool = True
+
+    def on(self, box: Array) -> "Cuts":
+        return self._replace(box=box)
+
+    def rule(self, cells: tuple[int, ...]) -> Rule:
+        (x,), (dx,), _ = quadrature(Grid(self.box, cells, (0.0,)), [self.features])
+        return Rule((x,), _powers(self.f, x) * dx)
+
+
+def _powers(f: Function, *x: Array) -> Array:
+    values = f.finite(*x)
+    return np.array([np.ones(values.shape), values, abs(values), values**2])
 
 
 class Zeros(NamedTuple):
@@ -72,6 +94,9 @@ class Edges:
         self.turns = self._turns() if self.tame else np.empty(0)
         self.tame &= len(self.turns) <= MOST_TURNS
 
+    def on(self, box: Array) -> "Edges":
+        return Edges(self.f, box)
+
     def rule(self, cells: tuple[int, ...]) -> Rule:
         """Return the rule for a density that so many cells resolve."""
         counts = [math.ceil(max(PANELS, n / PANELS**2) * math.sqrt(m)) for n, m in zip(self.fewest, cells, strict=True)]
@@ -80,7 +105,7 @@ class Edges:
         x, dx = _between(np.unique([*self.box[0], *self.turns, *cuts[0]]), lengths(self.box)[0] / counts[0])
         ends = np.union1d(np.linspace(self.box[1, 0], self.box[1, 1], counts[1] + 1), cuts[1])
         y, dy = _gauss(ends[:-1], ends[1:])
-        weights = self._powers(x[:, None, None], y) * dy
+        weights = _powers(self.f, x[:, None, None], y) * dy
 
         # On a panel that a curve cuts, each node gets the integral against its own Lagrange polynomial.
         lines, places, _ = self._zeros(x)
@@ -91,14 +116,10 @@ class Edges:
         s, ds = _gauss(lows, np.r_[places, ends[panels[is_last] + 1]])
         lines, panels = np.r_[lines, lines[is_last]], np.r_[panels, panels[is_last]]
         local = 2 * (s - ends[panels, None]) / np.diff(ends)[panels, None] - 1
-        parts = np.einsum("gkq,kqn->gkn", self._powers(x[lines, None], s) * ds, legvander(local, len(NODES) - 1))
+        parts = np.einsum("gkq,kqn->gkn", _powers(self.f, x[lines, None], s) * ds, legvander(local, len(NODES) - 1))
         weights[:, lines, panels] = 0.0
         np.add.at(weights, (np.arange(len(weights))[:, None], lines, panels), parts @ TO_LAGRANGE)
         return Rule((x, y.ravel()), (weights * dx[:, None, None]).reshape(len(weights), -1))
-
-    def _powers(self, x: Array, y: Array) -> Array:
-        values = self.f.finite(x, y)
-        return np.array([np.ones(values.shape), values, abs(values), values**2])
 
     def _turns(self) -> Array:
         """Return the x at which the pattern of zeros on a line changes."""

@@ -11,12 +11,13 @@ import numpy as np
 from fpsolve.arrays import Array
 from fpsolve.formula.enclosure import Enclosure, Place
 from fpsolve.space.grid import lengths
-from fpsolve.space.lines import MARGIN, NOISE, Feature, Lines, Stretch
+from fpsolve.space.lines import BUMP_ORDER, MARGIN, NOISE, Feature, Lines, Stretch
 
 NEGLIGIBLE = NOISE / 10  # in units of the function: an operation that moves it by less is not looked into
 NARROW = 1 / 8  # of the box: a place that is wider is no feature of an axis, but a ripple or a slanted edge
 POINT = 1e-6  # of the box: round-off spreads a double root over less
 ALIASED = 2.0  # steps: a cell holds up to four radians, so samples do not resolve a smaller one
+LAYER_CELLS = 2  # of a grid, in a cell of the bounds at the end of the box
 CELLS_ACROSS = 8  # that resolve a narrow place
 
 
@@ -49,7 +50,7 @@ class Finder(NamedTuple):
             (a, b), side = place.box[self.axis].tolist(), self._side(place)
             if not (place.singular and place.finished and side < POINT * (hi - lo)):
                 spacing = side / CELLS_ACROSS if place.singular else min(side / CELLS_ACROSS, 2 * self._cell(place))
-                if self._shows(place, side / 3):
+                if self._shows(place, side / 3) or (not place.singular and self._shows_at_an_end(place)):
                     found.append(Found(Feature((a + b) / 2, side / 2), (a, b), spacing))
             elif not apart([(a, b)], [one for one in found if not one.feature.radius]):
                 continue
@@ -75,6 +76,21 @@ class Finder(NamedTuple):
         """Return the spacing for each smooth place that the samples resolve."""
         return [self._cell(p) for p in places if p.finished and not (p.singular or self._is_aliased(p))]
 
+    def layers(self, places: Sequence[Place]) -> list[float]:
+        """Return the spacing for each narrow, smooth place at an end of the box, where long strides do not look."""
+        return [
+            self._cell(p) / LAYER_CELLS
+            for p in places
+            if p.finished and not (p.singular or self._is_aliased(p)) and self._is_layer(p)
+        ]
+
+    def _is_layer(self, place: Place) -> bool:
+        length = self.box[self.axis, 1] - self.box[self.axis, 0]
+        return bool(
+            self._side(place) < length / 2
+            and max(self._way_to_an_end(place)[0], 3 * self._cell(place)) < NARROW * length
+        )
+
     def slanted_edges(self, places: Sequence[Place], enclosure: Enclosure) -> list[float]:
         """Return for each slanted or curved edge, strip or ridge the spacing at which quadrature sees it.
 
@@ -99,6 +115,19 @@ class Finder(NamedTuple):
         (lo, hi), centre = self.box[self.axis].tolist(), float(place.box[self.axis].mean())
         step = min(step, self.step, (centre - lo) / MARGIN, (hi - centre) / MARGIN)
         return Lines(self.f, place.points, self.axis, self.unit).is_irregular(centre, step)
+
+    def _shows_at_an_end(self, place: Place) -> bool:
+        """Return whether f varies at a place too near an end of the box for samples on both sides."""
+        gap, stretch = self._way_to_an_end(place)
+        if gap >= MARGIN * self.step:
+            return False
+        _, table, noise = Lines(self.f, place.points, self.axis, self.unit).sample(*stretch, 2 * MARGIN)
+        return bool(abs(np.diff(table, BUMP_ORDER)).max() > noise)
+
+    def _way_to_an_end(self, place: Place) -> tuple[float, Stretch]:
+        """Return the distance from a place to the nearer end of the box, and the way from that over a finest cell."""
+        (lo, hi), (a, b), cells = self.box[self.axis].tolist(), place.box[self.axis].tolist(), place.cells[:, self.axis]
+        return (a - lo, (lo, cells[:, 1].min())) if a - lo < hi - b else (hi - b, (cells[:, 0].max(), hi))
 
     def _is_wide(self, place: Place) -> bool:
         return bool(self._side(place) > NARROW * (self.box[self.axis, 1] - self.box[self.axis, 0]))

@@ -36,6 +36,11 @@ class Survey(NamedTuple):
     rough: bool
     finest: Array  # the spacing that also resolves the features, and keeps neighbouring ones apart
 
+    @property
+    def corners(self) -> list[list[float]]:
+        """The kinks and jumps on each axis."""
+        return [[one.centre for one in own if not one.radius] for own in self.features]
+
     @staticmethod
     def plain(dimension: int, spacing: Array | float = np.inf) -> "Survey":
         """Return the survey of a function without features."""
@@ -87,7 +92,8 @@ def _along(
     # Samples measure the spacing closely, but not beside a kink, nor for a place that has no line.
     unmeasured = places if rough else places[MOST_PLACES:] if len(box) > 1 else []
     measured = np.inf if rough else step * resolving_stride(table, UNFELT * noise)
-    spacing = min([measured, *edges, *(ripple.spacing for ripple in ripples), *finder.spacings(unmeasured)])
+    others = *edges, *(ripple.spacing for ripple in ripples), *finder.spacings(unmeasured), *finder.layers(places)
+    spacing = min([measured, *others])
 
     # A curved or slanted edge meets each line elsewhere, so that no cut along the axis follows it. The first serves.
     if enclosure and edges:

@@ -11,13 +11,14 @@ from fpsolve.formula.functions import Function
 from fpsolve.formula.growth import LAST_OCTAVE, Growth, growth, horizon
 from fpsolve.formula.parsed import variables
 from fpsolve.formula.ranges import log_evaluator
-from fpsolve.kernels.powers import FIRST_OCTAVE, UNDERFLOW
+from fpsolve.kernels.powers import FIRST_OCTAVE, STEEPEST, UNDERFLOW
 from fpsolve.space.extent import directions
 from fpsolve.space.grid import Domain, Points
 
 FEET = np.array([0.001, 0.191, 0.382, 0.618, 0.809, 0.999])  # shares of a bounded axis at which rays start
 ASPECT = np.array([1.0, 0.61, 0.37])  # stretches of the axes that turn directions off every diagonal
 SLOPE_STEP = 1e-9  # of the radius: well inside the flank of a curved valley
+STEADY = 1e-4  # the doubt in a power below which a function is taken to follow it for ever
 
 
 class Rays(NamedTuple):
@@ -87,8 +88,17 @@ class Rays(NamedTuple):
         return growth(lambda steps: f(*self.points(steps)), self.steps)
 
     def magnitude(self, f: Function) -> Growth:
-        """Return the growth of log(1 + |f|), by its running maximum, since f may oscillate."""
-        return self.growth(lambda *x: np.fmax.accumulate(log1p_size(f, *x), axis=1))
+        """Return the growth of log(1 + |f|), by its running maximum, since f may oscillate.
+
+        That of a small or a slow power c Rᵃ is not yet a log R at the end of the rays, so a is read from |f| itself.
+        """
+        logs = self.growth(lambda *x: np.fmax.accumulate(log1p_size(f, *x), axis=1))
+        if not (unsettled := logs.power > logs.doubt).any():
+            return logs
+        own = self.growth(lambda *x: np.fmax.accumulate(abs(f(*x)), axis=1))
+        is_power = unsettled & (own.doubt < np.minimum(own.power, STEADY)) & (own.power < STEEPEST)
+        settled = 0 * own.power, own.doubt, own.power * np.log(2), own.octave
+        return Growth(*np.where(is_power, settled, logs))
 
     def squared_slopes(self, f: Callable[..., Array]) -> Array:
         """Return |∇f|² at the end of each ray."""

@@ -179,8 +179,11 @@ class Tails(FarField):
     @np.errstate(all="ignore")
     def infinite_limit_mean(self, f: Function) -> float:
         """Return ±∞ if ∫f dm∞ certainly is, and otherwise NaN. Beyond a line it takes every ray, or a valley."""
-        share = ratio(self.rays.magnitude(f), self._per_octave(self.b))
-        diverges, signs = share.low > 1 + MARGIN, np.sign(f(*self.rays.points(self.rays.steps[:, -LAST:])))
+        share = ratio(size := self.rays.magnitude(f), fall := self._per_octave(self.b))
+        rises = ~(size.gain <= fall.gain) | (
+            size.octave < fall.octave
+        )  # the integrand is seen to, and not only expected
+        diverges, signs = (share.low > 1 + MARGIN) & rises, np.sign(f(*self.rays.points(self.rays.steps[:, -LAST:])))
         decided = diverges | (self.rays.on_a_line & (share.high < 1 - MARGIN))
         if decided.all() and diverges.any() and np.ptp(signs[diverges]) == 0:
             return float(signs[diverges][0, 0] * math.inf)

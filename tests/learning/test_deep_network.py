@@ -67,3 +67,10 @@ def test_it_fits_a_wave_with_any_number_of_layers(layers):
 def test_labels_that_do_not_fit_the_inputs_are_refused():
     with pytest.raises(fp.InputError, match="one label for each"):
         fp.DeepNetwork(INPUTS, LABELS[1:])
+
+
+def test_a_constant_feature_changes_no_scale():
+    network = fp.DeepNetwork(np.column_stack([INPUTS, np.full(32, 0.1)]), LABELS)
+    run = network.train([1], replicas=1)
+    near, nearer = (network.predict(run, [[1, 0.1 + gap]]) for gap in (1e-9, 0))
+    np.testing.assert_allclose(near, nearer, atol=1e-7)

@@ -45,7 +45,7 @@ def test_the_units_of_the_data_do_not_matter():
     np.testing.assert_allclose(other, 1e3 * one, rtol=1e-2)
 
 
-@pytest.mark.parametrize("data", [[1.0], [2, 2, 2], [[1, 2], [3, 4]], [0, np.nan]])
+@pytest.mark.parametrize("data", [[1.0], [2, 2, 2], [[1, 2], [3, 4]], [0, np.nan], [0, 1e200], [0, 1e-200]])
 def test_data_that_have_no_density_on_a_line_are_refused(data):
     with pytest.raises(fp.InputError, match="the data"):
         fp.GAN(data)

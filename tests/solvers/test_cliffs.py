@@ -4,6 +4,8 @@ import re
 
 import numpy as np
 import pytest
+from scipy.integrate import solve_ivp
+from scipy.stats import norm
 
 import fpsolve as fp
 from fpsolve.space.grid import Measure
@@ -90,3 +92,19 @@ def test_everyday_problems_are_valid_input():
     for index in range(150):
         problem, start = re.match(r"flow = fp.solve\((.*\)), (fp\.\w+\(.*\)), np.lin", draw(0, index).setup).groups()
         assert isinstance(eval(problem), fp.Problem | fp.KineticProblem | fp.Populations) and eval(start)
+
+
+def test_the_chance_of_one_well_is_given_for_a_wide_start_in_a_cold_double_well():
+    def backward(cells):
+        """Return 1 − ∫u′F₀, where u_t = Du″ − V′u′ from a step, and F₀ is the start's distribution function."""
+        x, h = np.linspace(-1, 1, cells + 1, retstep=True)
+        drift, spread = 4 * x[1:-1] * (1 - x[1:-1] ** 2) / (2 * h), 0.05 / h**2
+
+        def rate(_, u):
+            return np.r_[0, spread * np.diff(u, 2) + drift * (u[2:] - u[:-2]), 0]
+
+        u = solve_ivp(rate, (0, 0.3), np.heaviside(x.round(9), 0.5), rtol=1e-9, atol=1e-11).y[:, -1]
+        return 1 - np.diff(u) @ norm.cdf(x[1:] - h / 2, 1, 2**0.5)
+
+    flow = fp.solve(fp.Problem(fp.Potential("(x^2 - 1)^2"), diffusion=0.05), fp.Gaussian(1, 2), [0.3])
+    assert_holds(flow.expect("x > 0"), (4 * backward(800) - backward(400)) / 3, 1e-6, uncertainty=1e-8)
