@@ -145,9 +145,10 @@ class Regularity(Surveys):
     @property
     def corners(self) -> list[list[float]]:
         """The places on each axis at which the cells round a law off: walls, kinks and jumps."""
+        own = [seen.corners for seen in self.seen.values() if len(seen.features) == len(self.box)]
         return [
             [wall for wall, end in zip(self.box[k].tolist(), ends, strict=True) if end.is_wall]
-            + [place for seen in self.seen.values() for place in seen.corners[k]]
+            + [place for corners in own for place in corners[k]]
             for k, ends in enumerate(self.domain.boundaries)
         ]
 

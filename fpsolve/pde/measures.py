@@ -123,13 +123,13 @@ class FlowMeasures(Result):
         """Return the rate of loss through each wall, in shape (times, axes, 2): the density of the exit time."""
         from fpsolve.quantities import losses
 
-        return self._measured(losses.outflow, shape=(len(self.times), self._solution.domain.dimension, 2))
+        return self._measured(losses.outflow, shape=(len(self.times), self.grid.dimension, 2))
 
     def absorbed(self) -> Estimate:
         """Return the mass that has left through each wall by each time, in shape (times, axes, 2)."""
         from fpsolve.quantities import losses
 
-        return self._measured(losses.absorbed, shape=(len(self.times), self._solution.domain.dimension, 2))
+        return self._measured(losses.absorbed, shape=(len(self.times), self.grid.dimension, 2))
 
     def entropy(self) -> Estimate:
         """Return H(m|m∞) = ∫log h dm."""
@@ -174,7 +174,7 @@ class FlowMeasures(Result):
 
     def tail(self, f: Any, r: ArrayLike) -> Estimate:
         """Return m[f − ∫f dm ≥ r], in shape (times,), or (times, len(r)) for a list."""
-        function, levels = Function(f).traced(self._solution.domain.dimension), flat_numbers(r, "r")
+        function, levels = Function(f).traced(self.grid.dimension), flat_numbers(r, "r")
         return self._measured(exceedances.tail, function, levels, self._expect([f])[:, 0], shape=self._by_time(r))
 
     def rate_of(self, quantity: str, p: ArrayLike | None = None) -> Estimate:

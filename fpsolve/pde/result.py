@@ -153,7 +153,7 @@ class Result(Presentable):
 
     def _density_at(self, points: Any) -> Estimate:
         """Return m at some points, time first."""
-        rows, shape = point_rows(points, self._solution.domain.dimension)
+        rows, shape = point_rows(points, self.grid.dimension)
         found = self._at_rows(rows)
         return found if shape else found[:, 0]
 

@@ -13,9 +13,9 @@ from fpsolve.formula.functions import Function
 from fpsolve.kernels.norms import norm_integrands, norm_ratios
 from fpsolve.model.equation import Need
 from fpsolve.quantities.remainders import feature_error, wave_error
-from fpsolve.quantities.strips import strip_error
 from fpsolve.space.grid import Grid
 from fpsolve.space.poles import log_size, with_poles
+from fpsolve.space.strips import strip_error
 from fpsolve.space.survey import Survey, survey
 
 NOISE_OF_PHI = 30.0  # a bound on φ at a start that is m∞, in units of the round-off of a run

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import re
 import textwrap
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -14,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from fpsolve.arrays import Array, Mask
 from fpsolve.measures.estimate import Estimate
+from fpsolve.measures.latex import escaped
 from fpsolve.measures.table import Math, Table, aligned, typeset
 from fpsolve.output.claims import Sides, panels, plot_remark, plot_sides
 from fpsolve.output.figures import write_title
@@ -295,11 +295,16 @@ class Report(Presentable, Mapping[str, Check]):
         """Return a tabular of the checks, each at its tightest point."""
         rows: list[list[Any]] = []
         for check in self.checks:  # side by side, two values with all their digits would be wider than a page
-            rows.append([f"{check.title}: {check.verdict}", *([_typeset_margin(check)] if check.claims else [])])
-            if check.claims:
-                sides = {"measured": check.measured, "bound": check.bound}
-                rows += [[Math(side, rf"\quad {side}"), value] for side, value in sides.items()]
-        return Table(["statement", "margin, and both sides"], rows).to_latex()
+            heading = f"{check.title}: {check.verdict}"
+            if not check.claims:
+                rows.append([heading])
+                continue
+            margin = f"{check.margin:+.1e}"
+            rows.append([Math(f"{heading}, margin {margin}", f"{escaped(heading)}, margin ${typeset(margin)}$")])
+            sides: dict[str, Any] = {"measured": check.measured, "bound": check.bound}
+            sides |= {"tolerance": float(f"{check.margin.error:.1e}")} if check.margin_text != margin else {}
+            rows += [[Math(side, rf"\quad {side}"), value] for side, value in sides.items()]
+        return Table(["statement", "value"], rows).to_latex()
 
     def as_dict(self) -> dict[str, Any]:
         checks = {check.name: check.as_dict() for check in self.checks}
@@ -320,10 +325,6 @@ class Report(Presentable, Mapping[str, Check]):
 def _cells(check: Check) -> list[str]:
     figures = (f"{check.measured:.5g}", f"{check.bound:.5g}", check.margin_text) if check.claims else ("", "", "")
     return [check.source, check.verdict, *figures, "" if np.isnan(check.critical_rho) else f"{check.critical_rho:.3g}"]
-
-
-def _typeset_margin(check: Check) -> Math:
-    return Math(check.margin_text, re.sub(r"[-+]?(\d\S*\d|nan|inf)", lambda n: f"${typeset(n[0])}$", check.margin_text))
 
 
 def _listed(sentences: Sequence[str]) -> str:

@@ -237,8 +237,8 @@ def test_ctrl_c_while_a_kernel_returns_arrays(work):
 @pytest.mark.parametrize("function", ["march", "best_attempt", "_record"])
 def test_an_interrupted_question_can_be_asked_again(function):
     first, second = (fp.solve(WELL, START, [0.5, 1], rtol=1e-4) for _ in range(2))
-    assert interrupted(lambda: second.expect("abs(x)"), function)
-    assert bits(second.expect("abs(x)")) == bits(first.expect("abs(x)"))
+    assert interrupted(lambda: second.expect("cos(20*x)"), function)  # which needs finer grids
+    assert bits(second.expect("cos(20*x)")) == bits(first.expect("cos(20*x)"))
 
 
 SNAPSHOTS = """
