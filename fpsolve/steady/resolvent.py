@@ -80,11 +80,11 @@ class Linearised:
 
     @cached_property
     def local_part(self) -> Any:
-        """The local terms' share of A. They shift U/D by s δm/m, which drives S times its jump over each link."""
+        """The local terms' share of A. They shift U/D by s δm/m, whose jump over a link drives S D/a times as much."""
         logs, targets = self.reference.log_mass, self.targets
-        log_mean = both_ways(targets, self.log_mean, self.log_mean)
-        spreading = generator(targets, *(np.exp(log_mean - scale) for scale in (logs, (logs + logs[targets]) / 2)))
-        return spreading * self.stiffness
+        log_mean, gain = (both_ways(targets, one, one) for one in (self.log_mean, self.levers.gain))
+        rates = (gain * np.exp(log_mean - scale) for scale in (logs, (logs + logs[targets]) / 2))
+        return generator(targets, *rates) * self.stiffness
 
     @cached_property
     def coupling(self) -> float:

@@ -183,3 +183,8 @@ def solved(g, start=START, **options):
 def test_what_is_refused(ask, message):
     with pytest.raises(fp.InputError, match=message):
         ask()
+
+
+def test_the_local_term_adds_the_same_rate_to_each_axis_whatever_its_diffusion():
+    problem = fp.Problem(fp.Local("0.25*m^2"), box=[(0, 1), (0, 1)], boundary="reflect", diffusion=[0.3, 0.7])
+    assert_holds(fp.equilibrium(problem, rtol=1e-4).spectrum(2), np.pi**2 * (np.array([0.3, 0.7]) + 0.5), 1e-4)
