@@ -29,6 +29,7 @@ CRITICAL_SAFETY = 2.0  # the error from a critical equilibrium, over the change 
 OWN_JUMPING, OWN_SMOOTH, OWN_ROUGH = 3.0, 0.75, 1.5
 OWN_AGREEING, OWN_HALVED = 1 / 5, 1 / 2  # the same at a high order, where a control run next to the value backs it
 SMOOTH_DROP, USUAL_DROP = 4, 2  # levels down at which a control run is taken; from a smooth start all err alike
+BOX_FADING = 0.5  # the most that a change by a wider box is taken to fall from one level to the next, as Δx³ does
 BOX_SHARE, ALL_BUT = 0.45, 0.95  # loads of the box, and of grid and steps, that are worth a dearer control run
 ATTAINABLE, NEAR_NOISE = 30.0, 1e4  # of round-off: the least error that is asked for, and one that is always reported
 ALIASED = 1e-9  # how far the cells show through a blurred start, which no power of the spacing describes
@@ -102,7 +103,7 @@ class Extrapolation:
             return self._tidied(tail.error)
         error = self.quantity.box_safety * self._coarse_widening()
         if self.loads(error).max() > BOX_SHARE:
-            error = self.quantity.box_safety * self._change(self.sequence.widened, self.level)
+            error = self.quantity.box_safety * self._fine_widening()
         reference = self.sequence.run(self.level).reference
         if reference.doubts and (slope := slope_doubt(reference, self.sequence.widened(self.level).reference)):
             error = error + self._leaning_error(slope)
@@ -149,6 +150,13 @@ class Extrapolation:
 
     def _coarse_widening(self) -> Array:
         return self._raised(self.sequence.widened, USUAL_DROP, COARSE_BOX)
+
+    def _fine_widening(self) -> Array:
+        """Return the change on the finest grid, unless the grid error of mass that slides in may have cancelled it."""
+        widened, level = self.sequence.widened, self.level
+        taken = [k for runs, k in self._known if runs == widened and level - USUAL_DROP <= k < level]
+        earlier = [BOX_FADING ** (level - k) * self._change(widened, k) for k in taken]
+        return np.asarray(np.max([self._change(widened, level), *earlier], axis=0))
 
     def _raised(self, control: Runs, drop: int, coarse_factor: float) -> Array:
         """Return the change that a control run makes, up to `drop` levels down, raised for what it may miss there."""
@@ -201,6 +209,9 @@ class Agreement(Extrapolation):
 
     def _coarse_widening(self) -> Array:
         return self._change(self.sequence.widened, self._control_level(self.sequence.widened, self.level - 1))
+
+    def _fine_widening(self) -> Array:
+        return self._change(self.sequence.widened, self.level)
 
 
 class Glance(Extrapolation):

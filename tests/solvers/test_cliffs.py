@@ -108,3 +108,11 @@ def test_the_chance_of_one_well_is_given_for_a_wide_start_in_a_cold_double_well(
 
     flow = fp.solve(fp.Problem(fp.Potential("(x^2 - 1)^2"), diffusion=0.05), fp.Gaussian(1, 2), [0.3])
     assert_holds(flow.expect("x > 0"), (4 * backward(800) - backward(400)) / 3, 1e-6, uncertainty=1e-8)
+
+
+def test_a_wider_box_that_changes_nothing_by_luck_is_not_believed():
+    well = fp.Potential("0.545*x^2 + 0.301*sin(1.83*x) + 0.464*y^4 - 0.355*y^2 + 0.263*y")
+    problem, p = fp.Problem(well, [(-0.879, 2.16), (-4, 4)], 0.302, ["reflect", "free"]), [-2.9, -2, 0, 3]
+    flow = fp.solve(problem, fp.Gibbs("1.46*x + (y + 0.417)^2/0.814"), [0.349, 0.774, 0.881], 2.65e-4, p)
+    truth = [-0.0168905657, -0.0144055861, -0.0065727650]  # from the survey's independent solver for products
+    assert_holds(flow.log_norm(p)[1, :3], truth, 2.65e-4, uncertainty=4e-10)

@@ -9,6 +9,7 @@ from scipy.special import expit, lambertw
 import fpsolve as fp
 from fpsolve.inputs.builder import build
 from fpsolve.inputs.description import describe
+from tests.bars import assert_holds
 from validation.collocation import reflecting_axis
 from validation.survey.crowds import CrowdedLine
 
