@@ -22,6 +22,7 @@ RUNS_AWAY = "no equilibrium was found: the mass runs to the wall of every box; i
 TAIL_SHARE = 0.001  # of rtol: the share of an integrand that may lie outside the box, on each side
 ROUNDS, RUNAWAY = 20, 6  # trials in all, and those that an equilibrium may stay pressed to a wall
 FARTHEST = {1: 12.0, 2: 4.0, 3: 2.5}  # times the first box; cells grow like its square on each axis
+REMOTE = 2.0  # times that: where the search for the integrand of a norm ends, as it must near the time of entry
 LAST_RESORT = 4.0  # the work limit of a high order where plain grids are too coarse, over the usual one
 ORDERS = ((3e-3, 4), (2e-5, 5), (0.0, 6))  # of the steps, for a tolerance above each bound
 # The tolerance of a step over rtol, and the first step over the first time. A first step that is far longer than a
@@ -92,7 +93,9 @@ def sequences(
             if every:
                 return
             entries, need, waited = entries[~served], need.of(~served), 0
-        if finest and _coarseness(grid, need).min() > BLURRED and not hurried:
+        is_norm = not quantity.heavy and (quantity.exponents(entries) != 1).all()
+        remote = is_norm and (lengths(grid.box) > REMOTE * FARTHEST[d] * lengths(box)).any()
+        if (remote or (finest and _coarseness(grid, need).min() > BLURRED)) and not hurried:
             if not some:
                 return
             waited = WAITING + 1

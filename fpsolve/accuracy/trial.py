@@ -20,6 +20,7 @@ HEAVY_SHARE = 0.02  # of an integrand with a power tail: as much in the last cel
 
 STRAIGHT = 1e-9  # the bend of a flat integrand, which then needs no cells
 PRESSED = 0.47  # of the box, from its middle: a peak in the last cell or two of a trial grid
+CLEAR_OF_THE_WALL = 15.0  # the fall of log m∞ to the walls beyond which they do not hold it
 TOUCHING = 0.01  # cells from a wall, within which a reach has met it
 
 
@@ -72,7 +73,10 @@ def pressed(run: Run) -> bool:
     peak = np.unravel_index(run.reference.mass.argmax(), shape)
     # The box of a half-line reaches back to the wall, so a far well lies near its other end, though not on it.
     at_end = any(peak[k] == end % shape[k] for k, end in domain.free_ends if k in domain.half_lines)
-    return at_end or any(abs((int(peak[k]) + 0.5) / shape[k] - 0.5) > PRESSED for k in domain.lines)
+    logs = run.reference.log_mass.reshape(shape)
+    near = [k for k in domain.lines if abs((int(peak[k]) + 0.5) / shape[k] - 0.5) > PRESSED]
+    # A box that has grown on one side, for a far integrand, also leaves the peak near its other wall.
+    return at_end or any(logs.take([0, -1], k).max() > logs[peak] - CLEAR_OF_THE_WALL for k in near)
 
 
 def _supports(run: Run, quantity: Quantity, entries: Indices, weights: Array, share: float) -> Array:

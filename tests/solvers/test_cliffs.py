@@ -116,3 +116,13 @@ def test_a_wider_box_that_changes_nothing_by_luck_is_not_believed():
     flow = fp.solve(problem, fp.Gibbs("1.46*x + (y + 0.417)^2/0.814"), [0.349, 0.774, 0.881], 2.65e-4, p)
     truth = [-0.0168905657, -0.0144055861, -0.0065727650]  # from the survey's independent solver for products
     assert_holds(flow.log_norm(p)[1, :3], truth, 2.65e-4, uncertainty=4e-10)
+
+
+@pytest.mark.filterwarnings("ignore::fpsolve.AccuracyWarning")
+@pytest.mark.parametrize("as_drift", [False, True])
+def test_a_norm_whose_integrand_is_out_of_reach_leaves_the_others_alone(as_drift):
+    t, energy = np.array([0.3, np.log(2.002) / 2]), fp.Potential("x^2/2") + fp.Moments("x", "-u1^2/4")
+    problem = fp.Problem(None, drift="E[x]/2 - x") if as_drift else fp.Problem(energy)
+    flow = fp.solve(problem, fp.Gaussian(-2, 3), t, 1e-4, p=[0, 2])  # ‖h‖₂ is finite from log(2)/2 on
+    mean, variance = -2 * np.exp(-t / 2), 1 + 2 * np.exp(-2 * t)
+    assert_holds(flow.log_norm(0), (1 - np.log(variance) - (1 + mean**2) / variance) / 2, 1e-4)
