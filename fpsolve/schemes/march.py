@@ -157,9 +157,6 @@ def march(
     return record._replace(step_ends=np.concatenate(ends), surpluses=np.concatenate(surpluses))
 
 
-step_through = march
-
-
 def workspace_for(reference: Reference, motion: Motion, system: System, stepping: Stepping) -> Workspace:
     """Return room for the threads that share the sequences of a step. Users' own code is never run by several."""
     safe = reference.energy.built_in and (isinstance(motion, tuple) or callable(motion))  # any other may keep a state

@@ -16,7 +16,7 @@ from fpsolve.kernels.motion import Motion, Room, System
 from fpsolve.kernels.motions.changing import Coefficients, Evolving, after_switch, typical_size
 from fpsolve.kernels.stepper import Record
 from fpsolve.model.stops import SHARP
-from fpsolve.schemes.march import Mirror, Stepping, TooCostly, links_on, step_through, system_of
+from fpsolve.schemes.march import Mirror, Stepping, TooCostly, links_on, march, system_of
 from fpsolve.solvers.driven import Driven
 from fpsolve.solvers.scheme import Course
 from fpsolve.steady.driven import DrivenReference
@@ -113,7 +113,7 @@ def through_stops(
     if stepping.schedule is not None:
         stepping = stepping._replace(schedule=np.union1d(stepping.schedule, ends))
     system = system_of(reference, links, None, (), stepping.space)._replace(smallest=1.0)
-    record = step_through(reference, system, phi, ends, stepping, motion)
+    record = march(reference, system, phi, ends, stepping, motion)
     return record._replace(snapshots=record.snapshots[ends.searchsorted(times)])
 
 
