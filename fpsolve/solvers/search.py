@@ -22,12 +22,13 @@ from fpsolve.discrete.reference import (
 )
 from fpsolve.discrete.regularity import Regularity
 from fpsolve.errors import ConvergenceError, warn_of_accuracy
-from fpsolve.solvers.steady import SteadySolver
+from fpsolve.solvers.steady import UNSTABLE, SteadySolver
 from fpsolve.space.grid import SIDES, Grid, lengths
 from fpsolve.steady.attractor import deviation
 from fpsolve.steady.clusters import ALIKE, BLOB, LOST, WORTHWHILE, affordable, bends, blob, is_rotation, resolving
 from fpsolve.steady.collapse import is_collapsed
 from fpsolve.steady.narrow import closer, hidden_widths, showing
+from fpsolve.steady.near_critical import is_soft
 from fpsolve.steady.places import box_around, inside, places
 
 FLAT = 1e-7  # a second variation below this is that of a family, along which Newton's method must not move
@@ -72,10 +73,10 @@ class NearestSolver(SteadySolver):
             return super().reference_on(grid, stable)
         energy = DiscreteEnergy(self.regularity, grid)
         if self.target is not None:
-            guess = self.target.carried_to(energy)
-        else:
-            guess = imitating(energy, self._start_masses(energy))
-        return newton(energy, guess) or find_equilibrium(energy, guess)
+            carried = _nearest(energy, self.target.carried_to(energy))
+            if self.start is None or not _has_crossed(self.target, carried):
+                return carried
+        return _nearest(energy, imitating(energy, self._start_masses(energy)))
 
     def _targeted(self, grid: Grid) -> Self:
         if (target := self.target) is None or not self.regularity.has_field:
@@ -91,6 +92,15 @@ class NearestSolver(SteadySolver):
             return solver
         finer = Grid(grid.box, cells.tolist(), grid.periods)
         return replace(self, widest=np.array(finer.spacing))._targeted(finer)
+
+
+def _has_crossed(target: Reference, carried: Reference) -> bool:
+    """Return whether the target is unstable on another grid. That has new branches, and the guess must choose again."""
+    return carried.energy.regularity.rough and is_soft(target) and carried.gains.margin < UNSTABLE < target.gains.margin
+
+
+def _nearest(energy: DiscreteEnergy, guess: Array) -> Reference:
+    return newton(energy, guess) or find_equilibrium(energy, guess)
 
 
 def newton(energy: DiscreteEnergy, guess: Array) -> Reference | None:

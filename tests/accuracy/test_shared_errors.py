@@ -116,12 +116,16 @@ def test_a_state_next_to_a_fold():
     assert_holds(mean, self_consistent_mean(D, 0.3, 0.6066), 1e-6)
 
 
-def test_grids_that_all_lie_below_a_critical_point_do_not_hide_the_branch():
-    """The blur weakens |sin x|, whose second wave is −4 cos(2x)/3π. Near the onset only that wave counts."""
-    problem = on_circle(fp.Interaction(f"{1.5 * np.pi * (1 + 1e-6)!r}*abs(sin(x))"))
-    with short_of_rtol():
-        mean = fp.equilibrium(problem, fp.Gibbs("-cos(2*x)"), rtol=1e-2).expect("cos(2*x)")
-    assert_holds(mean, coherence(2 + 2e-6), uncertainty=5e-4, atol=0.1)
+@pytest.mark.parametrize("excess", [1e-2, 1e-4])
+def test_grids_that_all_lie_below_a_critical_point_do_not_hide_the_branch(excess):
+    """The blur weakens |sin x|, whose waves cos 2x and cos 4x have the gains 1 + ε and (1 + ε)/5.
+
+    Expanding the two equations of self-consistency gives E cos 2x = √(8ε/3) (1 + O(ε)).
+    """
+    problem = on_circle(fp.Interaction(f"{1.5 * np.pi * (1 + excess)!r}*abs(sin(x))"))
+    onset = np.sqrt(8 * excess / 3)
+    mean = fp.equilibrium(problem, fp.Gibbs("-cos(2*x)"), rtol=1e-3).expect("cos(2*x)")
+    assert_holds(mean, onset, uncertainty=2 * excess * onset, atol=1e-3)
 
 
 @pytest.mark.parametrize(("power", "centre"), [(-0.8, 0), (-0.97, 0), (-0.5, 0.7), (-0.9, 0.7)])

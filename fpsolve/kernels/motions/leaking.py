@@ -15,6 +15,7 @@ from fpsolve.kernels.vectors import add_multiple
 MOST_CHANGE = 1e3  # of the mass within one step, by a factor. Beyond it, 1 + surplus would lose its digits
 LEAST_PIVOT = 1e-290
 SETTLED, MOST_ITERATIONS = 1e-10, 2000  # of Noda's iteration, whose next change is the square of the last
+SHORT_SHIFT = 1 - 1e-15  # of the least leak is taken out, or round-off could leave a deep well with none at all
 
 
 class Faces(NamedTuple):
@@ -137,7 +138,7 @@ def principal_mode(up: Array, down: Array, leaks: Array, logs: Array) -> bool:
             most, least = max(most, f[i]), min(least, f[i])
         for i in range(size):
             logs[i] += np.log(f[i] / most)
-            leaks[i] = (1 - f[i] / most) / f[i]
+            leaks[i] = (1 - SHORT_SHIFT * f[i] / most) / f[i]
             if i:
                 up[i - 1], down[i] = up[i - 1] * (f[i] / f[i - 1]), down[i] * (f[i - 1] / f[i])
         if most - least < SETTLED * most:
