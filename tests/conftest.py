@@ -1,5 +1,6 @@
 """Settings shared by all tests. Warnings are errors through pyproject.toml."""
 
+import gc
 import os
 import signal
 import sys
@@ -15,6 +16,8 @@ settings.register_profile(
     "fpsolve", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
 )
 settings.load_profile("fpsolve")
+
+gc.set_threshold(50_000)  # with so many libraries loaded, the usual rate of collections takes a twentieth of the time
 
 
 @pytest.fixture(autouse=True)

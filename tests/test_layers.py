@@ -63,8 +63,13 @@ def package():
 
 
 @cache
+def every_node(tree):
+    return list(ast.walk(tree))
+
+
+@cache
 def nodes(tree, *kinds):
-    return [node for node in ast.walk(tree) if isinstance(node, kinds)]
+    return [node for node in every_node(tree) if isinstance(node, kinds)]
 
 
 def last_name(node):

@@ -7,11 +7,12 @@ removes. Convolved with a Gaussian about one cell wide, it leaves errors that ar
 import math
 from collections.abc import Callable, Sequence
 from functools import cache, partial, reduce
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from fpsolve.arrays import Array
+from fpsolve.kernels.sharing import share
 from fpsolve.space.grid import Grid, open_mesh
 from fpsolve.space.lines import Feature
 from fpsolve.space.poles import Pole, log_size, with_poles
@@ -126,7 +127,11 @@ def _on_axis(grid: Grid, axis: int, found: Sequence[Feature]) -> tuple[Array, Ar
 def spread(grid: Grid, rule: Quadrature, values: Array) -> Array:
     """Share the weighted values at the nodes among nearby cells, by a Gaussian folded back at the walls."""
     for axis, (x, w) in enumerate(zip(rule.nodes, rule.weights, strict=True)):
-        shared = _sharing(grid, axis, x, w) @ values.reshape(len(x), -1)
+        n, rows = grid.shape[axis], np.ascontiguousarray(values.reshape(len(x), -1), dtype=float)
+        places = (x - grid.axes[axis][0]) / grid.spacing[axis]
+        cells = np.arange(math.floor(places.min()) - REACH, math.ceil(places.max()) + REACH + 1)
+        folded = cells % n if grid.periods[axis] else np.minimum(cells % (2 * n), (-1 - cells) % (2 * n))
+        share(places - cells[0], w, rows, WIDTH, REACH, folded, shared := np.zeros((n, rows.shape[1])))
         values = shared.T  # the next axis comes to the front
     return np.ravel(values)
 
@@ -141,30 +146,11 @@ def tabulate(f: Callable[..., Array], grid: Grid, seen: Survey) -> Array:
 
 
 def tabulator(grid: Grid, seen: Survey) -> Callable[[Callable[..., Array]], Array]:
-    """Return `tabulate` for many functions that have no pole. The rule and its shares are found once."""
+    """Return `tabulate` for many functions that have no pole. The rule is found once."""
     if not seen.rough:
         return lambda f: f(*grid.points).ravel()
     rule = quadrature(grid, seen.features)
-    sharings = [_sharing(grid, axis, x, w) for axis, (x, w) in enumerate(zip(rule.nodes, rule.weights, strict=True))]
-
-    def table(f: Callable[..., Array]) -> Array:
-        values = f(*open_mesh(rule.nodes))
-        for sharing in sharings:
-            values = (sharing @ values.reshape(sharing.shape[1], -1)).T
-        return np.ravel(values) / grid.cell_volume
-
-    return table
-
-
-def _sharing(grid: Grid, axis: int, x: Array, weights: Array) -> Any:
-    from scipy.sparse import csc_array
-
-    n, place = grid.shape[axis], (x - grid.axes[axis][0]) / grid.spacing[axis]
-    cells = np.rint(place).astype(int)[:, None] + np.arange(-REACH, REACH + 1)
-    shares = np.exp(-0.5 * ((cells - place[:, None]) / WIDTH) ** 2)
-    shares *= (weights / shares.sum(axis=1))[:, None]
-    folded = cells % n if grid.periods[axis] else np.minimum(cells % (2 * n), (-1 - cells) % (2 * n))
-    return csc_array((shares.ravel(), folded.ravel(), np.arange(len(x) + 1) * cells.shape[1]), (n, len(x)))
+    return lambda f: spread(grid, rule, f(*open_mesh(rule.nodes))) / grid.cell_volume
 
 
 def _panels(edges: Array, count: int) -> tuple[Array, Array]:

@@ -67,7 +67,8 @@ def _decayed(form: sparse.csc_matrix, start: Array, t: float) -> Array:
     angles = math.pi * np.arange(1, CONTOUR, 2) / CONTOUR
     places = CONTOUR * (0.5017 * angles / np.tan(0.6407 * angles) - 0.6122 + 0.2645j * angles)
     slopes = 0.5017 * (1 / np.tan(0.6407 * angles) - 0.6407 * angles / np.sin(0.6407 * angles) ** 2) + 0.2645j
-    solved = [splu(t * form + z * sparse.identity(len(start), format="csc")).solve(start + 0j) for z in places]
+    shifted = (t * form + z * sparse.identity(len(start), format="csc") for z in places)
+    solved = [splu(matrix, "MMD_AT_PLUS_A", diag_pivot_thresh=0.01).solve(start + 0j) for matrix in shifted]
     return 2 * ((np.exp(places) * slopes) @ np.array(solved)).imag
 
 
