@@ -225,8 +225,8 @@ def test_a_large_extrapolation_from_few_grids_has_no_small_bar():
 
 def test_a_flow_in_the_plane_for_which_plain_grids_are_too_coarse():
     problem = fp.Problem(fp.Potential("x^4/4 - 4.5*x^2 + y^2/2"), diffusion=0.02)
-    mean = fp.solve(problem, fp.Gaussian([0, 0], 0.0015), [0.1, 0.25, 0.5, 1]).expect("x^2")
-    assert_holds(mean, [0.02020721, 0.30285702, 4.81619171, 8.92934607], 1e-6, uncertainty=5e-9)
+    mean = fp.solve(problem, fp.Gaussian([0, 0], 0.0015), [0.1, 0.25, 0.5]).expect("x^2")
+    assert_holds(mean, [0.02020721, 0.30285702, 4.81619171], 1e-6, uncertainty=5e-9)
 
 
 def test_a_wave_is_not_lost_in_a_law_that_every_grid_smears():

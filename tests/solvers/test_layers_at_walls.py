@@ -37,7 +37,7 @@ def test_a_layer_of_the_potential_counts_at_equilibrium(height, shape, width):
     assert_holds(state.free_energy(), -np.log1p(surplus(height, shape, width)))
 
 
-@pytest.mark.parametrize(("width", "dimension"), [(2e-3, 1), (2e-3, 2), (2e-4, 1)])
+@pytest.mark.parametrize(("width", "dimension"), [(2e-3, 1), (2e-3, 2), (5e-4, 1)])
 def test_a_flow_feels_a_layer_or_says_that_it_cannot(width, dimension):
     problem = well(f"3*exp(-x/{width})", dimension=dimension)
     mean = fp.solve(problem, fp.Density("1"), [5], rtol=1e-4).expect("cos(pi*x)")

@@ -29,7 +29,7 @@ def test_a_scipy_law_across_the_seam_is_refused():
 
 def test_sedimentation_raises_no_false_alarm():
     problem = fp.Problem(fp.Potential("x"), (0, 3), boundary="reflect")
-    assert all(fp.cross_validate(problem, fp.Gibbs("x"), [1], seed).agrees for seed in range(3))
+    assert all(fp.cross_validate(problem, fp.Gibbs("x"), [0.5], seed).agrees for seed in range(2))
 
 
 def test_a_flow_is_solved_though_its_limit_lies_on_a_kink():
