@@ -29,6 +29,7 @@ CRITICAL_SAFETY = 2.0  # the error from a critical equilibrium, over the change 
 OWN_JUMPING, OWN_SMOOTH, OWN_ROUGH = 3.0, 0.75, 1.5
 OWN_AGREEING, OWN_HALVED = 1 / 5, 1 / 2  # the same at a high order, where a control run next to the value backs it
 SMOOTH_DROP, USUAL_DROP = 4, 2  # levels down at which a control run is taken; from a smooth start all err alike
+LARGEST_WEIGHT = 15.0  # of one grid in a limit, and so of an error that the others do not share
 BOX_FADING = 0.5  # the most that a change by a wider box is taken to fall from one level to the next, as Δx³ does
 BOX_SHARE, ALL_BUT = 0.45, 0.95  # loads of the box, and of grid and steps, that are worth a dearer control run
 ATTAINABLE, NEAR_NOISE = 30.0, 1e4  # of round-off: the least error that is asked for, and one that is always reported
@@ -141,7 +142,7 @@ class Extrapolation:
         if share > UNSEEN_NUDGE * sequence.stepping.tolerance:
             checked, share = checked | {self.level}, 0.0
         share += min(ALIASED, sequence.stepping.tolerance) * sequence.solver.blurred
-        changes = (2 * TIME_SAFETY * self._change(sequence.halved, k) for k in checked)
+        changes = (LARGEST_WEIGHT * self._change(sequence.halved, k) for k in checked)
         return sum(changes, self._tidied(share * self._scale))
 
     def _own_error(self, run: Run) -> Array:

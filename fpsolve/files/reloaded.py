@@ -7,7 +7,7 @@ import numpy as np
 from xarray import Dataset
 
 from fpsolve.accuracy.estimator import Outcome
-from fpsolve.arrays import Array
+from fpsolve.arrays import Array, Indices
 from fpsolve.errors import FpsolveError, InputError, NoEquilibriumError, collected_warnings
 from fpsolve.files.origins import Described, attributes_of, built_if_stated, origin_in, repeated
 from fpsolve.files.variables import bulk_variables, estimate_in, grid_in
@@ -96,14 +96,14 @@ class Reloaded(Result):
             return self._unknown((len(self._times), len(rows)))
         return self._again._at_rows(rows)
 
-    def _saved_densities(self) -> tuple[Grid, Array]:
-        return self.grid, self.density.reshape(-1, *self.grid.shape)
+    def _saved_densities(self, moments: Indices) -> tuple[Grid, Array]:
+        return self.grid, self.density.reshape(-1, *self.grid.shape)[moments]
 
-    def _drawn(self) -> Any:
-        return self._saved_densities() if isinstance(self._again, str) else self._again._drawn()
+    def _drawn(self, moments: Indices) -> Any:
+        return self._saved_densities(moments) if isinstance(self._again, str) else self._again._drawn(moments)
 
     def _sketch(self, ax: Any) -> Any:
-        return self._plot_densities(*self._saved_densities(), ax)
+        return self._plot_densities(self._saved_densities, ax)
 
     def __repr__(self) -> str:
         return str(self._data.attrs["summary"])

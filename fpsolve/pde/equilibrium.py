@@ -203,7 +203,7 @@ class Equilibrium(Result, Solved):
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the density."""
-        return self._plot_densities(*self._drawn(), ax)
+        return self._plot_densities(self._drawn, ax)
 
     def __repr__(self) -> str:
         mean, spread = Estimate(self._bulk.value[0], self._bulk.error[0])

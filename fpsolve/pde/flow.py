@@ -147,13 +147,13 @@ class Flow(FlowMeasures):
 
     def plot_density(self, ax: Axes | None = None) -> Axes:
         """Draw the density at some of the times, from the first to the last."""
-        return self._plot_densities(*self._drawn(), ax)
+        return self._plot_densities(self._drawn, ax)
 
     def animate(self, path: str | PathLike[str] | None = None, fps: float = 10) -> Animation:
         """Return the density as a GIF with a frame for each time, and save it if a path is given."""
         from fpsolve.output.animation import animate
 
-        grid, densities = self._drawn()
+        grid, densities = self._drawn(np.arange(len(self.times)))
         animation = animate(grid.axes, self.times, densities, fps, self._letters)
         if path is not None:
             animation.save(path)

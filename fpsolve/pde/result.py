@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -200,11 +201,11 @@ class Result(Presentable):
     def _free_densities(self) -> tuple[Array, Array]:
         return self._densities(self.grid)
 
-    def _drawn(self) -> tuple[Grid, Array]:
-        """Return a grid fine enough for a figure, and the densities on it."""
+    def _drawn(self, moments: Indices) -> tuple[Grid, Array]:
+        """Return a grid fine enough for a figure, and some of the densities on it."""
         if self._pinned:
-            return self.grid, self._own_densities()
-        return self._canvas, self._densities(self._canvas, max(self._solution.rtol, DRAWN_RTOL))[0]
+            return self.grid, self._own_densities()[moments]
+        return self._canvas, self._densities(self._canvas, max(self._solution.rtol, DRAWN_RTOL), moments)[0]
 
     @property
     def _canvas(self) -> Grid:
@@ -215,23 +216,25 @@ class Result(Presentable):
     def _letters(self) -> str:
         return "xv" if self._kind == "kinetic" else "xy"
 
-    def _plot_densities(self, grid: Grid, densities: Array, ax: Axes | None) -> Axes:
-        """Draw some of the densities, which belong to the last of the times."""
-        times = self._times[-len(densities) :]
-        chosen = drawn_moments(len(times), MOST_DRAWN[grid.dimension > 1])
+    def _plot_densities(self, drawn: Callable[[Indices], tuple[Grid, Array]], ax: Axes | None, first: int = 0) -> Axes:
+        """Draw the densities that a function gives for a few of the moments, from the `first` on."""
+        chosen = first + np.array(drawn_moments(len(self._times) - first, MOST_DRAWN[self.grid.dimension > 1]))
+        (grid, densities), times = drawn(chosen), self._times[chosen]
         named: dict[str, Array] = {
-            time_label(times[k], times[chosen]) if times[k] < np.inf else LIMIT: densities[k] for k in chosen
+            time_label(t, times) if t < np.inf else LIMIT: m for t, m in zip(times, densities, strict=True)
         }
         return write_title(plot_densities(grid.axes, named, ax=ax, names=self._letters), population_of(self))
 
     def _sketch(self, ax: Axes) -> Axes:
         """Draw the finest run at hand, which needs no further solve."""
         if self._pinned:
-            return self._plot_densities(*self._drawn(), ax)
+            return self._plot_densities(self._drawn, ax)
         if (shown := shown_run(self._solution.estimators[-1])) is None:
             return ax
-        densities = np.exp(shown.log_density(self._canvas.axes))
-        return self._plot_densities(self._canvas, densities.reshape(-1, *self._canvas.shape), ax)
+        canvas = self._canvas
+        densities = np.exp(shown.log_density(canvas.axes)).reshape(-1, *canvas.shape)
+        first = len(self._times) - len(densities)  # a run has the last of the times
+        return self._plot_densities(lambda moments: (canvas, densities[moments - first]), ax, first)
 
 
 # What the rest of the package reads of a result. These are functions so that users do not take them for its interface.
@@ -249,8 +252,8 @@ def kind_of(result: Result) -> str:
     return result._kind
 
 
-def drawn_densities(result: Result) -> tuple[Grid, Array]:
-    return result._drawn()
+def drawn_densities(result: Result, moments: Indices) -> tuple[Grid, Array]:
+    return result._drawn(moments)
 
 
 def pin(result: Result, pinned: Pinned) -> None:

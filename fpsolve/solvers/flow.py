@@ -27,7 +27,7 @@ from fpsolve.model.mobility import varies
 from fpsolve.runtime.caching import cached_property
 from fpsolve.schemes.discretisation import OUTFLOWING, Corrected
 from fpsolve.schemes.exact import NeedsSteps
-from fpsolve.schemes.march import Mirror, Stepping, links_of, tilt
+from fpsolve.schemes.march import TIGHTEST, Mirror, Stepping, links_of, tilt
 from fpsolve.schemes.opening import has_opening, opened, variances_of
 from fpsolve.schemes.richardson import Rules
 from fpsolve.solvers.scheme import GRADIENT
@@ -42,6 +42,7 @@ UNBOUNDED = "a Local energy needs a start with a bounded density, not a point ma
 HALTED = 1e-11  # how far φ may be from its limit when a flow halts in a family: a hundred times the force left
 SOLVED_TAILS = 1e-7  # in L²: what the tails of a start that was solved for add to φ. Less departure is none
 MOST_KEPT = 1_000_000  # times and cells of an exact march, which keeps φ at each time
+UNSHARED = 0.1  # of the tolerance: for steps on one grid among exact ones, whose error extrapolation magnifies
 BLUR_REACH = 8  # cells, beyond which a blur leaves 1e-12 of the mass
 LIMIT_STEPS = 4  # tolerances of a step that the member of a family is wrong by, when it is found by stepping
 
@@ -149,7 +150,9 @@ class FlowSolver(SteadySolver):
             if self._is_linear and not stepping.space.high_order and len(times) * grid.size <= MOST_KEPT:
                 with suppress(NeedsSteps):
                     return self._stepped(grid, stepping, nudge)
-            stepping = stepping._replace(sweeps=0.0, schedule=None)  # the looks of an exact march do not suit steps
+            # The looks of an exact march do not suit steps. Nor do exact grids share the error of these.
+            tolerance = stepping.tolerance * (1.0 if stepping.schedule is None else UNSHARED)
+            stepping = stepping._replace(sweeps=0.0, schedule=None, tolerance=max(tolerance, TIGHTEST))
         if len(times) <= MANY_TIMES or self.regularity.jumps_in_time:
             return self._stepped(grid, stepping, nudge)
         schedule = stepping.schedule

@@ -107,11 +107,12 @@ class CrossValidation(Presentable):
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw histograms of the particles' x over the grid's density, or over its marginal in x."""
-        (grid, densities), times = drawn_densities(self.flow), self.sample.times
+        chosen = np.array(drawn_moments(len(self.sample.times), MOST_COMPARED))
+        (grid, densities), times = drawn_densities(self.flow, chosen), self.sample.times[chosen]
         marginals = densities.reshape(len(times), grid.shape[0], -1).sum(axis=2)
         marginals = marginals * grid.cell_volume / grid.spacing[0]
-        chosen = drawn_moments(len(times), MOST_COMPARED)
-        ax = plot_densities(grid.axes[:1], {time_label(times[k], times[chosen]): marginals[k] for k in chosen}, ax=ax)
+        named: dict[str, Array] = {time_label(t, times): m for t, m in zip(times, marginals, strict=True)}
+        ax = plot_densities(grid.axes[:1], named, ax=ax)
         clouds = self.sample.positions[chosen, ..., 0].reshape(len(chosen), -1)
         for line, x in zip(ax.lines[-len(chosen) :], clouds, strict=True):
             bins = int(np.clip(2 * x.size ** (1 / 3), 8, 80))

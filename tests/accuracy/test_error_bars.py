@@ -189,3 +189,10 @@ def test_a_slow_trial_is_given_up_and_the_next_is_run():
 def test_the_shared_assertion_takes_no_boundless_bar(value, error, limits):
     with pytest.raises(AssertionError):
         assert_holds(fp.Estimate(value, error), 1, **limits)
+
+
+def test_the_error_of_one_stepped_grid_among_exact_ones_counts_with_its_weight():
+    """The finest grid of this flow is too dear to march exactly, and extrapolation magnifies the error of its steps."""
+    trial = draw_trial(1401, 208)
+    assert trial.family == "mobility2d"
+    assert not Survey([run_trial(trial)]).count(*FAULTS)
