@@ -13,7 +13,7 @@ import numpy as np
 
 from fpsolve.arrays import Array, Mask
 from fpsolve.errors import InputError, NoEquilibriumError
-from fpsolve.formula.algebra import Node
+from fpsolve.formula.algebra import ONE, Node
 from fpsolve.formula.elementary import derivative
 from fpsolve.formula.evaluation import evaluator
 from fpsolve.formula.parsed import variables
@@ -58,6 +58,7 @@ class Crowding:
             [evaluator(node, (m,)) for node in nodes]
             for nodes in ([g for _, g in terms], firsts, [m * derivative(first, m) for first in firsts])
         ]
+        self.monomials = _monomials([(c, first) for (c, _), first in zip(terms, firsts, strict=True)], m)
         if not self._is_valid(np.array([anchor]))[0]:
             raise InputError(self._fault(anchor, "every law here"))
         bad = LOGS[~self._is_valid(LOGS)]
@@ -198,6 +199,19 @@ class Crowding:
             if len(np.unique(PIECES[node.kind](*arguments))) > 1:
                 return True
         return any(map(self._has_kink, node.args))
+
+
+def _monomials(terms: list[tuple[float, Node]], m: Node) -> Array | None:
+    """Return positive rows c and p with which some weighted formulas add up to Σ c mᵖ and a constant, if any do."""
+    found = []
+    for weight, part in ((weight, part) for weight, node in terms for part in node.parts("sum") if part.symbols):
+        factor, *others = (one for one in part.parts("product") if one.symbols)
+        base, power = factor.args if factor.kind == "power" else (factor, ONE)
+        if others or base != m or power.symbols:
+            return None
+        c, p = (float(evaluator(node, (m,))((np.ones(()),))) for node in (part, power))
+        found.append((weight * c, p))
+    return np.array(found).T.copy() if found and np.min(found) > 0 else None
 
 
 _crowding = lru_cache(64)(Crowding)

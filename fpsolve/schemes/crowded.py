@@ -9,6 +9,7 @@ from fpsolve.discrete.energy import CrowdedChange, applied
 from fpsolve.discrete.reference import Reference
 from fpsolve.kernels.flux import excess_mass
 from fpsolve.kernels.motion import Motion, Room, System, rate
+from fpsolve.kernels.motions.porous import Porous
 from fpsolve.model.crowding import Crowding
 from fpsolve.schemes.chain import neighbours
 
@@ -43,5 +44,11 @@ class Crowded:
 
 def with_crowding(motion: Motion, reference: Reference, system: System) -> Motion:
     """Return the motion that the steps take."""
-    crowding = reference.energy.crowding
-    return Crowded(motion, reference, crowding, system) if crowding else motion
+    energy, crowding = reference.energy, reference.energy.crowding
+    if not crowding:
+        return motion
+    if crowding.monomials is None or not isinstance(motion, CrowdedChange):
+        return Crowded(motion, reference, crowding, system)
+    factors, powers = crowding.monomials  # whose steps can be compiled
+    logs = np.log(factors)[:, None] + np.outer(powers, energy.log_density(reference.log_mass))
+    return Porous(energy.mean_field_about(reference.mass), powers, np.exp(logs), logs, neighbours(system.links))

@@ -8,6 +8,8 @@ import pytest
 import fpsolve as fp
 from fpsolve.kernels.step import step
 from fpsolve.schemes import march
+from validation.collocation import reflecting_axis
+from validation.survey.crowds import CrowdedLine
 
 V = fp.Potential("x^2/2")
 
@@ -57,6 +59,16 @@ def test_a_driven_mean_field_until_it_is_faint(pull):
     flow, interpreted = solved(fp.Problem(pull, (-9, 10), drift="1 - x"), fp.Gaussian(1, 1), t, rtol=1e-2)
     assert_within(flow.entropy(), np.exp(-4 * t) / 8, 1e-2)
     assert interpreted == isinstance(pull, Pull)
+
+
+@pytest.mark.parametrize("g", ["m^3 + m^1.5/2 - m", "m*(m^2 + sqrt(m)/2)"])
+def test_a_porous_medium(g):
+    energy = V + 2 * fp.Local(g) + fp.Interaction("-exp(-x^2)")
+    problem, t = fp.Problem(energy, (-2, 2), 0.5, "reflect"), [0.2, 0.6]
+    flow, interpreted = solved(problem, fp.Gibbs("(x - 0.5)^2/2"), t, rtol=1e-5)
+    line = CrowdedLine(reflecting_axis(-2, 2, 56), 0.5, "4*m^3 + m^1.5/2", "x^2/2", "-exp(-x^2)", "0")
+    assert_within(flow.expect("x^2"), line.expect("x^2", line.path("(x - 0.5)^2/2", t, 1e-10)), 1e-4)
+    assert interpreted == g.startswith("m*(")
 
 
 @pytest.mark.parametrize("threads", [1, 2])

@@ -1,5 +1,7 @@
 """Local energies, against closed forms and independent solvers."""
 
+from collections import Counter
+
 import numpy as np
 import pytest
 from scipy.integrate import quad, solve_ivp
@@ -9,6 +11,7 @@ from scipy.special import expit, lambertw
 import fpsolve as fp
 from fpsolve.inputs.builder import build
 from fpsolve.inputs.description import describe
+from fpsolve.solvers import scheme
 from tests.bars import assert_holds
 from validation.collocation import reflecting_axis
 from validation.survey.crowds import CrowdedLine
@@ -88,14 +91,19 @@ def test_the_rates_of_a_quasi_stationary_law_match_collocation():
     holds(state.spectrum(2), np.sort(-np.linalg.eigvals(jacobian).real)[1:3], slack=1e-8)
 
 
-def test_the_steps_are_implicit_so_finer_grids_need_no_more_of_them(monkeypatch):
-    from fpsolve.schemes.crowded import Crowded
+@pytest.mark.parametrize("g", ["4*m^2", "8*m*log(1 + m)"])
+def test_the_steps_are_implicit_so_finer_grids_need_no_more_of_them(g, monkeypatch):
+    steps, march = Counter(), scheme.march
 
-    sizes, rate = [], Crowded.rate
-    monkeypatch.setattr(Crowded, "rate", lambda *given: sizes.append(len(given[3])) or rate(*given))
+    def counted(*given):
+        record = march(*given)
+        steps[len(given[2])] += len(record.step_ends)
+        return record
+
+    monkeypatch.setattr(scheme, "march", counted)
     for cells in (101, 801):
-        assert fp.solve(POROUS, START, [1], rtol=1e-4, cells=cells).grid.shape == (cells,)
-    assert 0 < sizes.count(801) < 2 * sizes.count(101)
+        assert fp.solve(fp.Problem(WELL + fp.Local(g)), START, [1], rtol=1e-4, cells=cells).grid.shape == (cells,)
+    assert 0 < steps[801] < 2 * steps[101]
 
 
 def test_the_plain_scheme_has_order_two():
