@@ -2,10 +2,12 @@
 
 import math
 from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from fpsolve.accuracy.agreeing import confirmed
 from fpsolve.accuracy.fit import sequences
 from fpsolve.accuracy.grid_sequence import GridSequence
 from fpsolve.accuracy.growing import grown
@@ -169,8 +171,11 @@ class Estimator:
 
     def _retarget(self, attempt: Attempt) -> bool:
         """Change the solver, and say so, if the finest grids show that it aimed at the wrong equilibrium."""
-        sequence = attempt.sequence
-        better = sequence.solver.retargeted([sequence.run(attempt.level - 2), sequence.run(attempt.level)])
+        solver, runs = attempt.sequence.solver, [attempt.sequence.run(attempt.level - k) for k in (2, 0)]
+        better = solver.retargeted(runs)
+        if better and (solver.regularity.rough or self.changes):  # coarser grids may lack the new target
+            better = replace(better, widest=np.minimum(better.widest, runs[-1].grid.spacing))
+        better = better or confirmed(solver, runs[-1])
         if better is None:
             return False
         self.solver, self.changes = better, self.changes + 1

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from fpsolve.accuracy.agreeing import hidden_layers, lagging
 from fpsolve.accuracy.grid_sequence import NUDGE, GridSequence
 from fpsolve.accuracy.heavy import beyond_the_box
 from fpsolve.accuracy.quantity import Quantity, Reading
@@ -12,6 +13,7 @@ from fpsolve.discrete.run import Run
 from fpsolve.kernels.convergence import settled_bounds
 from fpsolve.kernels.vectors import saturated_size
 from fpsolve.schemes.richardson import rough_rules
+from fpsolve.solvers.flow import FlowSolver
 from fpsolve.steady.near_critical import Displacement, slope_doubt
 
 USELESS = 0.3  # beyond this relative error the grids are too coarse for their differences to bound anything
@@ -63,7 +65,7 @@ class Extrapolation:
         error *= CROWDED_SAFETY if solver.regularity.error_powers else 1.0
         if any(finest.grid.spacing > np.minimum(sequence.solver.spacing, quantity.spacing)):
             error[:] = np.inf  # every grid may have missed the same feature
-        error = error.reshape(shape) + quantity.unresolved(finest, entries)
+        error = self._with_shared_faults(error.reshape(shape), values) + quantity.unresolved(finest, entries)
         error[quantity.is_washed_out(sequence.run(max(set(solved) - {level})), finest, entries)] = np.inf
         self.value, self.grid_error = value.reshape(shape), self._tidied(error)
         scale = np.fmin(abs(self.value) if quantity.logarithmic else scale, LARGE)
@@ -118,6 +120,19 @@ class Extrapolation:
             self.grid_error = self.grid_error + (self._leaning_error(slope) if reference.doubts else np.inf)
             return np.zeros(self.value.shape)
         return self._leaning_error(0.0)
+
+    def _with_shared_faults(self, error: Array, values: Array) -> Array:
+        """Return the error of plain grids, raised where they all hide a layer, or all hurry past a saddle."""
+        sequence, solver, finest = self.sequence, self.sequence.solver, self.sequence.run(self.level)
+        if sequence.space.high_order or not (len(finest.step_ends) and isinstance(solver, FlowSolver)):
+            return error
+        times = solver.times[self.quantity.rows[self.entries]]
+        if solver.rough or sequence.domain.has_walls:
+            cells = [sequence.space.cells(self.level - k) for k in (3, 2, 1, 0)]
+            error = error * hidden_layers(values[-4:].reshape(4, *error.shape), cells, finest, times)
+        if np.any(finest.moves):
+            error[lagging([sequence.run(max(self.level - k, 0)) for k in (4, 2, 0)], times)] = np.inf
+        return error
 
     def _solved(self, levels: range) -> Sequence[int]:
         """Return the level whose run stands for each of these."""

@@ -65,7 +65,7 @@ def sequences(
     if quantity.reach is not None:  # leave out at once what is beyond any grid
         entries = entries[~(lengths(quantity.reach[entries]) >= FARTHEST[d] * lengths(box)).any(axis=1)]
     for done in range(ROUNDS if len(entries) else 0):
-        grid = solver.first_grid(grid)
+        grid = _no_coarser(solver.first_grid(grid), solver.widest)
         solver = solver.targeted(grid)
         grid = solver.trial_grid(grid)
         stepping = stepping_for(rtol, quantity.exponents(entries), d, solver.smooth_start)
@@ -101,6 +101,13 @@ def sequences(
             waited = WAITING + 1
         growth = min(CAREFUL_GROWTH * 2**done, GROWTH) if solver.scheme.space and not hurried else GROWTH
         grid = _next_grid(solver, trial, need, most / 2, finest, hurried, growth)
+
+
+def _no_coarser(grid: Grid, widest: Array | float) -> Grid:
+    if np.isinf(widest).all() or (grid.spacing <= widest * np.ones(1)).all():
+        return grid
+    cells = np.maximum(grid.shape, 2 * np.ceil(lengths(grid.box) / widest / 2))
+    return Grid(grid.box, cells.astype(int).tolist(), grid.periods)
 
 
 def _corrected_trial(solver: SteadySolver, grid: Grid, crude: Stepping, first: bool) -> Run | None:

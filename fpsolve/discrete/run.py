@@ -69,13 +69,25 @@ class Run:
     limit_error: float = 0.0  # the error of φ from the member of a family that the flow ends in, or a start at m∞
     is_stepped: bool = True  # if not, it is exact in time, and `step_ends` are the times at which it was looked at
     partition: Partition | None = None  # of m∞, if the reference is only the part of it within the box
+    moves: Array | float = 0.0  # ‖Δm‖₁ in each step, if a mean field made that worth keeping
 
     @staticmethod
     def marched(reference: Reference, snapshots: Array, record: Record, departure: float) -> "Run":
         """Return the run that a march has left."""
         surpluses, error = record.surpluses[:, 0], float(record.clock["largest_error"])
+        moves = record.moves if len(record.moves) else 0.0
         ends, is_stepped = record.step_ends, not isinstance(record, ExactRecord)
-        return Run(reference, snapshots, record.envelope, ends, departure, surpluses, error, is_stepped=is_stepped)
+        return Run(
+            reference,
+            snapshots,
+            record.envelope,
+            ends,
+            departure,
+            surpluses,
+            error,
+            is_stepped=is_stepped,
+            moves=moves,
+        )
 
     def between(self, stencil: Stencil, **changes: Any) -> Self:
         """Return this run, whose rows are at the knots of a stencil, with rows at its times."""
@@ -117,6 +129,11 @@ class Run:
     def totals(self) -> Array:
         """The mass of each row."""
         return np.concatenate([run.masses.sum(axis=1) for run in self.windows()])
+
+    @cached_property
+    def lags(self) -> Array:
+        """∫ t ‖∂ₜm‖₁ dt up to the end of each step."""
+        return np.asarray(np.cumsum((self.step_ends - np.diff(self.step_ends, prepend=0.0) / 2) * self.moves))
 
     @property
     def grid(self) -> Grid:

@@ -9,7 +9,7 @@ from fpsolve.kernels.compiler import in_place
 from fpsolve.kernels.flux import excess_mass
 from fpsolve.kernels.motion import FADED, Motion, System, for_any_motion
 from fpsolve.kernels.step import Workspace, step
-from fpsolve.kernels.vectors import assign_multiple, gibbs_weights, largest, weighted_dot
+from fpsolve.kernels.vectors import assign_multiple, exponentials, gibbs_weights, largest, weighted_dot
 
 TAIL_TOLERANCE = 0.3  # the step error allowed in φ where no integrand has weight
 SAFETY, MOST_GROWTH, LEAST_GROWTH = 0.85, 5.0, 0.1  # of the next step: the usual controller of an embedded method
@@ -41,12 +41,16 @@ class Record(NamedTuple):
     envelope: Array  # the largest log m that each cell has had
     step_ends: Array
     surpluses: Array  # the mass that each species gained in each step, before it was renormalised
+    moves: Array  # ‖Δm‖₁ in each step, unless this is empty
 
 
-def new_record(time: float, first_step: float, log_mass: Array, snapshots: int, steps: int, species: int = 1) -> Record:
+def new_record(
+    time: float, first_step: float, log_mass: Array, snapshots: int, steps: int, species: int = 1, moves: bool = False
+) -> Record:
     """Return the record of a march from m = exp(log_mass), with room for the steps of one call of `advance`."""
     clock = np.array([(time, first_step, 0, 0, 0.0)], CLOCK)[0]
-    return Record(clock, np.empty((snapshots, len(log_mass))), log_mass, np.empty(steps), np.empty((steps, species)))
+    kept = np.empty((snapshots, len(log_mass)))
+    return Record(clock, kept, log_mass, np.empty(steps), np.empty((steps, species)), np.empty(steps * moves))
 
 
 def advance(motion: Motion, system: System, plan: Plan, phi: Array, record: Record, work: Workspace) -> int:
@@ -76,6 +80,8 @@ def _advance(motion: Motion, system: System, plan: Plan, phi: Array, record: Rec
         clock["step"] = max(dt * growth, clock["step"] if accepted and growth > 1 else 0.0)
         if not accepted:
             continue
+        if len(record.moves):
+            record.moves[taken] = _moved(system.log_mass, phi, work.new)
         _accept(system, work.new, phi, record.envelope, record.surpluses[taken], spare)
         clock["largest_error"] = max(clock["largest_error"], relative)
         clock["time"] = record.step_ends[taken] = t + dt if pieces > 1 else stop
@@ -108,6 +114,14 @@ def _step_error(system: System, plan: Plan, phi: Array, defect: Array, weights: 
         size, wrong = np.sqrt(weighted_dot(weights, phi, phi)), np.sqrt(weighted_dot(weights, defect, defect))
         error = max(error, wrong / max(min(size, 1.0 if p == 1 else np.sqrt(size)), system.smallest))
     return error
+
+
+@in_place
+def _moved(log_mass: Array, phi: Array, new: Array) -> float:
+    total = 0.0
+    for i in range(len(phi)):
+        total += abs(exponentials(log_mass[i] + new[i])[0] - exponentials(log_mass[i] + phi[i])[0])
+    return total
 
 
 @in_place

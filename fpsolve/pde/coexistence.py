@@ -13,7 +13,8 @@ from fpsolve.arrays import Array
 from fpsolve.pde.branches import PRESSED, SPAN, DiscreteEnergies, Point
 from fpsolve.pde.critical import Change, distinct, grid_limit
 from fpsolve.pde.path import Path
-from fpsolve.solvers.search import free_energy, is_same, newton, wall_mass
+from fpsolve.solvers.search import free_energy, newton, wall_mass
+from fpsolve.steady.clusters import is_same
 
 PLACES = np.linspace(0, SPAN, 21)  # at which the phases are compared: as close as the longest steps along a branch
 ROUND_OFF = 1e-13  # of a free energy, relative

@@ -12,8 +12,9 @@ from fpsolve.output.result import recorded
 from fpsolve.pde.dynamics import first_regularity
 from fpsolve.pde.equilibrium import Equilibrium, bulk_of, equilibrium
 from fpsolve.pde.requests import tolerance
-from fpsolve.solvers.search import NearestSolver, free_energy, is_same, search, support
+from fpsolve.solvers.search import NearestSolver, free_energy, search, support
 from fpsolve.steady.adrift import is_adrift
+from fpsolve.steady.clusters import is_same
 from fpsolve.steady.near_critical import fork, is_soft
 
 ENERGY_DIGITS = 9  # to which free energies are compared, so that mirror images keep the order in which they were found

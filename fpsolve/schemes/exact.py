@@ -63,7 +63,7 @@ def march_exactly(
     phi[:] = kept[-1]
     clock = new_record(times[-1], np.inf, phi, 0, 0).clock
     clock["largest_error"] = error
-    return ExactRecord(clock, kept, np.log(highest) + system.log_mass, ends, gains[:, None] - 1)
+    return ExactRecord(clock, kept, np.log(highest) + system.log_mass, ends, gains[:, None] - 1, np.empty(0))
 
 
 def _looks(last: float) -> Array:

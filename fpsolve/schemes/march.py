@@ -137,8 +137,11 @@ def march(
     allowed = min(stepping.budget / (size * stepping.evaluations), stepping.patience) + 2 * len(stops)
     chunk = max(min(ATTEMPTS_PER_CALL // (size * stepping.evaluations), int(allowed) + 1), 2)
     first_step = np.inf if replay else times[0] * stepping.opening
-    record = new_record(stepping.begin, first_step, phi + reference.log_mass, len(times), chunk, system.species)
-    motion, ends, surpluses = with_crowding(motion or reference.motion(), reference, system), [], []
+    may_lag = reference.energy.has_field and not stepping.space.high_order
+    record = new_record(
+        stepping.begin, first_step, phi + reference.log_mass, len(times), chunk, system.species, may_lag
+    )
+    motion, ends, surpluses, moves = with_crowding(motion or reference.motion(), reference, system), [], [], []
     work, now = workspace_for(reference, motion, system, stepping), 0.0
     refuse_if_meaningless(reference, phi, now)
     if stepping.begin:  # what came before counts as one step
@@ -147,6 +150,7 @@ def march(
         taken = advance(motion, system, plan, phi, record, work)
         ends.append(record.step_ends[:taken].copy())
         surpluses.append(record.surpluses[:taken].copy())
+        moves.append(record.moves[:taken].copy())
         if record.clock["stop"] == len(stops):
             break
         pulse()
@@ -154,7 +158,9 @@ def march(
         if attempts > allowed or (chunk > STALLED and 0 <= now - before < ROUND_OFF * STALLED * now):
             refuse_if_meaningless(reference, phi, now)
             raise TooCostly(f"the time steps are too short to get beyond t = {record.clock['time']:.3g}")
-    return record._replace(step_ends=np.concatenate(ends), surpluses=np.concatenate(surpluses))
+    return record._replace(
+        step_ends=np.concatenate(ends), surpluses=np.concatenate(surpluses), moves=np.concatenate(moves)
+    )
 
 
 def workspace_for(reference: Reference, motion: Motion, system: System, stepping: Stepping) -> Workspace:

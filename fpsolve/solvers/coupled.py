@@ -101,7 +101,7 @@ class SpeciesSolver(FlowSolver):
 
     @property
     def spacing(self) -> Array:
-        return np.asarray(np.minimum(self.shared.spacing, self.widths / 2))
+        return np.asarray(np.minimum(self.shared.spacing, np.minimum(self.widths, self.widest) / 2))
 
     def of(self, k: int) -> Self:
         start = self.starts[k] if self.starts else None
@@ -149,6 +149,18 @@ class SpeciesSolver(FlowSolver):
         return replace(self, target=limit, stable=False) if unless_same(limit, reference) else None
 
     @property
+    def may_change_branch(self) -> bool:
+        return self.is_steady and self.shared.rough and (self.stable or bool(self.starts)) and not self.index
+
+    def limit_on(self, grid: Grid) -> Reference:
+        if self._for_equilibrium and self.starts:
+            return replace(self, target=None).reference_on(grid)
+        return super().limit_on(grid)
+
+    def limit_of(self, run: Run) -> Reference:
+        return cast(PopulationRun, run).whole
+
+    @property
     def _for_equilibrium(self) -> bool:
         return bool(self.times[-1] == np.inf)
 
@@ -182,6 +194,7 @@ class SpeciesSolver(FlowSolver):
         energy, envelope = _of_all(whole.energy), whole.log_mass
         snapshots, ends, error = np.zeros((1, len(envelope))), NO_STEPS, 0.0
         departures, surpluses = np.ones(energy.count), np.empty((energy.count, 0))
+        moves: Array | float = 0.0
         if not self._for_equilibrium:
             links, first = self.begin(whole)
             snapshots, envelope = first[None], first + whole.log_mass
@@ -189,6 +202,7 @@ class SpeciesSolver(FlowSolver):
                 phi = whole.tilted(first, nudge) if nudge else first.copy()
                 record = march(whole, system_of(whole, links, None, ()), phi, self.times, stepping)
                 snapshots, ends, envelope = record.snapshots, record.step_ends, record.envelope
+                moves = record.moves if len(record.moves) else 0.0
                 surpluses, error = record.surpluses.T, float(record.clock["largest_error"])
             # A population that starts in equilibrium can be driven away by the others.
             squares = np.minimum(np.vstack([first, snapshots]) ** 2, 1) * whole.mass
@@ -198,4 +212,4 @@ class SpeciesSolver(FlowSolver):
         parts = zip(whole.references, blocks, departures.tolist(), surpluses, strict=True)
         own = [(reference, phi, envelope, ends, size, gained, error) for reference, phi, size, gained in parts]
         everyone = [Run(*one) for one in own]
-        return [PopulationRun(*one, everyone=everyone, whole=whole, index=k) for k, one in enumerate(own)]
+        return [PopulationRun(*one, moves=moves, everyone=everyone, whole=whole, index=k) for k, one in enumerate(own)]

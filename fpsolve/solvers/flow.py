@@ -30,7 +30,7 @@ from fpsolve.schemes.exact import NeedsSteps
 from fpsolve.schemes.march import TIGHTEST, Mirror, Stepping, links_of, tilt
 from fpsolve.schemes.opening import has_opening, opened, variances_of
 from fpsolve.schemes.richardson import Rules
-from fpsolve.solvers.scheme import GRADIENT
+from fpsolve.solvers.scheme import GRADIENT, PAST_A_SADDLE
 from fpsolve.solvers.steady import NO_STEPS, SteadySolver
 from fpsolve.space.grid import SIDES, Grid, encloses, hull, open_mesh
 from fpsolve.steady.clusters import gathered, resolving
@@ -96,7 +96,7 @@ class FlowSolver(SteadySolver):
         own = self.scheme.spacing(self.origin, self.regularity.slowest_diffusion(self.origin.extent.box), self.times[0])
         if self.regularity.crowding:  # which makes even the spread of a narrow start depend on its shape
             own = np.minimum(own, self.origin.own_spacing)
-        return np.asarray(np.minimum(self.regularity.spacing, own))
+        return np.asarray(np.minimum(super().spacing, own))
 
     @property
     def correctable(self) -> bool:
@@ -188,6 +188,11 @@ class FlowSolver(SteadySolver):
         limit = self.scheme.other_limit(self, runs)
         return None if limit is None else replace(self, target=limit)
 
+    def limit_on(self, grid: Grid) -> Reference:
+        run = self.run(grid, PAST_A_SADDLE)
+        better = self.retargeted([run, run])
+        return better.target if better and better.target else self.limit_of(run)
+
     def reference_on(self, grid: Grid, stable: bool = False) -> Reference:
         return super().reference_on(grid) if self.is_steady else self.scheme.uniform(self._energy_on(grid))
 
@@ -195,7 +200,7 @@ class FlowSolver(SteadySolver):
         """Return a solver for m∞. In a family only the flow itself can tell which member that is."""
         if self.in_family:
             return _LimitSolver(**{f.name: getattr(self, f.name) for f in fields(self)})
-        return SteadySolver(self.regularity, self.target, scheme=self.scheme)
+        return SteadySolver(self.regularity, self.target, scheme=self.scheme, widest=self.widest)
 
     def begin(self, reference: Reference) -> tuple[Links, Array]:
         """Return the links, and φ at time zero."""

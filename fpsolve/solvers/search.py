@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -25,7 +25,7 @@ from fpsolve.errors import ConvergenceError, warn_of_accuracy
 from fpsolve.solvers.steady import UNSTABLE, SteadySolver
 from fpsolve.space.grid import SIDES, Grid, lengths
 from fpsolve.steady.attractor import deviation
-from fpsolve.steady.clusters import ALIKE, BLOB, LOST, WORTHWHILE, affordable, bends, blob, is_rotation, resolving
+from fpsolve.steady.clusters import BLOB, LOST, STRAYED, WORTHWHILE, affordable, bends, blob, is_same, resolving
 from fpsolve.steady.collapse import is_collapsed
 from fpsolve.steady.narrow import closer, hidden_widths, showing
 from fpsolve.steady.near_critical import is_soft
@@ -35,6 +35,7 @@ FLAT = 1e-7  # a second variation below this is that of a family, along which Ne
 MOST_STATES = 40
 BLOB_PLACES = {1: (0, -0.1, 0.1, -0.2, 0.2, -0.3, 0.3, -0.4, 0.4), 2: (0, -0.25, 0.25), 3: (-0.2, 0.2)}
 SEARCH_CELLS = {1: 64, 2: 32, 3: 18}  # on each axis of the first box
+AT_KINKS = 4  # times as many on a line, where the blur of a rough energy would move a fold by several percent
 HELD = 1e-9  # the most mass at a wall of the box, for an equilibrium that is not the wall's doing
 WIDENINGS = 3  # of the box, each to twice its size
 BISECTIONS = 16  # at low D the mass changes wells within a tiny part of the line between two states
@@ -44,7 +45,6 @@ TOO_NARROW = (
     "the energy may hold clusters that are too narrow for a grid on the whole box, so equilibria may be missing"
 )
 SAME_SPREAD = 0.1  # the share by which two grids may differ on the deviation of one state
-STRAYED = 0.05  # the total variation by which a state may move from one grid to another
 NESTING = 4.0  # the ratio of one box about a narrow state to the next
 SUPPORT = 32.0  # how far below its peak log m is followed
 NEWTON_STEPS, DAMPINGS = 40, 0.5 ** np.arange(7)  # the most steps, and the shares of each that are tried
@@ -61,12 +61,6 @@ REGRIDDINGS = 12  # the most changes of the grid or the box in one search
 @dataclass(frozen=True, eq=False)
 class NearestSolver(SteadySolver):
     """Solves for the equilibrium nearest to the target or the start, even if it repels every iteration."""
-
-    widest: Array | float = field(default=np.inf, kw_only=True)  # the spacing beyond which grids have lost the target
-
-    @property
-    def spacing(self) -> Array:
-        return np.asarray(np.minimum(self.regularity.spacing, self.widest / 2))  # the coarsest grid may have twice this
 
     def reference_on(self, grid: Grid, stable: bool = False) -> Reference:
         if not self.regularity.has_field or (self.target is not None and self.target.grid is grid):
@@ -155,11 +149,6 @@ def free_energy(reference: Reference) -> float:
     )
 
 
-def is_same(one: Reference, other: Reference) -> bool:
-    """Return whether two equilibria of one energy are the same, up to a rotation."""
-    return bool(abs(one.mass - other.mass).sum() < ALIKE) or is_rotation(one, other)
-
-
 def alike(one: Reference, other: Reference) -> bool:
     """Return whether two equilibria of one energy are the same, or belong to one continuous family."""
     if is_same(one, other):
@@ -227,6 +216,7 @@ def search(regularity: Regularity) -> list[Reference]:
     Its cells show the narrowest state that the energy can hold, or else smaller boxes are searched as well.
     """
     spots, least = places(regularity), np.full(len(regularity.box), SEARCH_CELLS[len(regularity.box)])
+    least *= AT_KINKS if regularity.rough and len(least) == 1 else 1
     whole = box_around(regularity, spots)
     grid = Grid(whole, affordable(least * lengths(whole) / lengths(regularity.box)).tolist(), regularity.domain.periods)
     centres = spots if len(spots) else whole.mean(axis=1)[None]

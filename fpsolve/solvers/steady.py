@@ -47,6 +47,7 @@ class SteadySolver:
     displacement: Displacement | None = field(default=None, kw_only=True)  # of a critical equilibrium, in a control run
     scheme: Scheme = field(default=GRADIENT, kw_only=True)
     index: int = field(default=0, kw_only=True)  # of the species that its runs show
+    widest: Array | float = field(default=np.inf, kw_only=True)  # the spacing beyond which grids have lost the target
 
     @property
     def trial_cells(self) -> dict[int, int]:
@@ -109,7 +110,7 @@ class SteadySolver:
     @property
     def spacing(self) -> Array:
         """A spacing on each axis that the finest grid must reach, lest all grids miss a feature alike."""
-        return self.regularity.spacing
+        return np.asarray(np.minimum(self.regularity.spacing, self.widest / 2))  # the coarsest grid may have twice this
 
     @property
     def diffused(self) -> float:
@@ -182,6 +183,22 @@ class SteadySolver:
         if self.stable and reference.gains.margin < UNSTABLE:
             return replace(self, target=self.scheme.steady(reference.energy, reference.w, stable=True), stable=False)
         return None
+
+    @property
+    def may_change_branch(self) -> bool:
+        """Whether a finer grid, which blurs the energy less, might choose another equilibrium."""
+        is_chosen = self.seeks_rest and (self.stable or self.start is not None) and self.target is not None
+        return is_chosen and self.regularity.rough and self.regularity.has_field
+
+    def limit_on(self, grid: Grid) -> Reference:
+        """Return the equilibrium that one grid would choose by itself."""
+        target = (replace(self, target=None) if self.start else self)._targeted(grid).target
+        assert target is not None
+        return target
+
+    def limit_of(self, run: Run) -> Reference:
+        """Return the equilibrium of a run."""
+        return run.reference
 
     def reference_on(self, grid: Grid, stable: bool = False) -> Reference:
         """Return the equilibrium on a grid."""

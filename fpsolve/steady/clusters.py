@@ -18,6 +18,7 @@ BLOB = 0.06  # the width of a blob, as a share of the box
 WORTHWHILE = 1.2  # a grid with fewer times the cells shows nothing new
 FLAT = 1e-9  # gives a finite width to an axis along which U does not bend
 INVARIANT = 1e-7  # a relative change of U under a rotation that is round-off
+STRAYED = 0.05  # the total variation by which a state may move from one grid to another
 ALIKE = 1e-4  # the L¹ distance below which two equilibria on one grid are the same
 MOST_ALIASED = 0.05  # of a cluster's shortest wave, that is put down to the cells
 
@@ -84,9 +85,14 @@ def turning_axes(reference: Reference) -> tuple[int, ...]:
     return tuple(axes)
 
 
+def is_same(one: Reference, other: Reference) -> bool:
+    """Return whether two equilibria of one energy are the same, up to a rotation."""
+    return bool(abs(one.mass - other.mass).sum() < ALIKE) or is_rotation(one, other)
+
+
 def is_rotation(one: Reference, other: Reference) -> bool:
     """Return whether two equilibria on one grid differ only by a rotation, which keeps the size of each wave."""
-    if not (axes := turning_axes(one)):
+    if len(one.mass) > one.grid.size or not (axes := turning_axes(one)):  # several populations are not turned
         return False
     first, second = (
         abs(np.fft.fftn(reference.mass.reshape(reference.grid.shape), axes=axes)) for reference in (one, other)
