@@ -12,6 +12,8 @@ from validation.cases import Array
 from validation.survey.dice import Dice
 from validation.survey.questions import Exercise, refined
 
+MOST_CALLS = 200_000  # of the Riccati equation, on which LSODA can stall
+
 
 def _gauss(count: int) -> tuple[Array, Array]:
     nodes, weights = np.polynomial.legendre.leggauss(count)
@@ -48,17 +50,21 @@ def eigenfunction_log_norm(V: Polynomial, d: float, mean: float, variance: float
         y = a + (b - a) * s
         u = np.sinc((y[:, None] - x) / h) @ modes[n]
         sums[n] = (b - a) * w @ (u * np.exp(V(y) / (2 * d) - top[n] + log_start(y)))
-    s, w = _gauss(200 + 50 * level)
+    (s, w), calls = _gauss(200 + 50 * level), iter(range(MOST_CALLS))
     for side, end in zip((-1, 1), ends, strict=True):
         span = mean + side * (14 * math.sqrt(variance) + abs(end - mean)) - end
 
         def riccati(at: float, state: Array, end: Array = end, span: Array = span) -> Array:
+            next(calls)
             r = state[::2]
             return np.column_stack([span * ((slope(end + span * at) * r - rates) / d - r * r), span * r]).ravel()
 
         first = np.column_stack([rates / slope(end + span), 0 * rates]).ravel()
         options = {"rtol": 10.0 ** (-11 - level), "atol": 1e-12, "lband": 1, "uband": 0}
-        logs = solve_ivp(riccati, (1, 0), first, "LSODA", [*s[::-1], 0], **options).y[1::2, ::-1]
+        try:
+            logs = solve_ivp(riccati, (1, 0), first, "LSODA", [*s[::-1], 0], **options).y[1::2, ::-1]
+        except StopIteration:  # the calls have run out, so the problem is drawn again
+            return np.full(level + 1, np.nan)
         logs = logs[:, 1:] - logs[:, :1] + log_start(end[:, None] + span[:, None] * s)
         at_end = modes[np.arange(len(rates)), x.searchsorted(end)]
         sums += at_end * abs(span) * (np.exp(logs + (V(end) / (2 * d) - top)[:, None]) @ w)
