@@ -147,8 +147,7 @@ def test_a_sample_that_does_not_fit_is_refused():
 
 def test_a_wave_whose_far_values_look_like_growth_still_has_a_mean():
     problem = fp.Problem(fp.Potential("(r^2-2)^2/8") + fp.Interaction("2*exp(-r^2/2)"))
-    start, times = fp.Gibbs("(r^2-2)^2/8-x-.5*y"), [0.2, 1]
-    assert fp.cross_validate(problem, start, times, sample=fp.sample(problem, start, times, 200, 0.01)).agrees
+    assert fp.cross_validate(problem, fp.Gibbs("(r^2-2)^2/8-x-.5*y"), [0.2, 1]).agrees
 
 
 @pytest.mark.parametrize(("name", "factor"), [("readme", 1.02), ("readme", 0.98), ("kink", 0.98)])
